@@ -1,0 +1,1 @@
+"""Where workers run: a local pool, or Slurm through submitit."""

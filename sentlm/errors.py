@@ -1,0 +1,30 @@
+"""Errors that are the user's to mend. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad input. The message names the cause and the remedy."""
+
+
+class MissingInput(InputError):
+    """Data, a model or an extra is not on this machine. It blocks the runs that need it, and no others."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
+    """The error for a name that is not among `valid`, with the nearest one that is."""
+    names = [str(each) for each in valid]
+    message = f"unknown {kind} {name!r}."
+    if not names:
+        return InputError(f"{message} There are none.")
+    by_lower = {each.lower(): each for each in names}
+    if near := difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5):
+        message += f" Did you mean {by_lower[near[0]]!r}?"
+    shown = ", ".join(names[:24]) + (f" and {len(names) - 24} more" if len(names) > 24 else "")
+    return InputError(f"{message} Valid: {shown}.")
+
+
+def install_hint(extra: str) -> str:
+    """The sentence that tells a user how to get an optional dependency."""
+    return f'Install it with `pip install ".[{extra}]"` in a clone of sentlm.'

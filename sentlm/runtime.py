@@ -1,0 +1,49 @@
+"""What long work needs to know of the place where it runs. None of it is part of a run's id."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Strategy = Literal["ddp", "zero2", "zero3"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+class Interrupted(BaseException):
+    """Raised by work that was asked to stop, once it has saved. `except Exception` does not swallow it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """How one run is spread over hardware, from the profile."""
+
+    processes: int = 1
+    """Ranks on all nodes together. Above 1, each has RANK, LOCAL_RANK, WORLD_SIZE, LOCAL_WORLD_SIZE and MASTER_*."""
+    nodes: int = 1
+    gpus: int | None = None
+    """GPUs a node. 0 means the CPU; None means a GPU if torch sees one."""
+    strategy: Strategy = "ddp"
+    deepspeed: Mapping[str, Any] | None = None
+    """The user's own DeepSpeed settings, which take the place of `strategy`."""
+    accumulation: int = 1
+    """Micro-batches that each process makes of its share of a batch."""
+    activation_checkpointing: bool = False
+    precision: Precision = "auto"
+    checkpoint_minutes: float = 15.0
+
+
+@dataclass(kw_only=True)
+class Runtime:
+    """One attempt at a run, as the code that does the work sees it."""
+
+    checkpoints: Path
+    """This attempt's own folder, shared by its ranks. Create it when saving. It is removed when the run is done."""
+    earlier_checkpoints: Sequence[Path] = ()
+    """The folders of earlier attempts, newest first. Read them; never write there."""
+    execution: Execution = field(default_factory=Execution)
+    should_stop: Callable[[], bool] = lambda: False
+    """True once the job must end: save, then raise `Interrupted`. Work that never asks is simply ended."""
+    progress: Callable[[int, int], None] = lambda done, total: None
+    """Reports steps done of a total. Cheap enough to call at every step."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Facts to keep in the result beside the metrics, such as `precision`, counts and samples."""

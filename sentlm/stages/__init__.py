@@ -1,0 +1,12 @@
+"""The built-in stages, which join the science packages to the sweep engine. Each loads torch only when it runs."""
+
+BUILT_IN = {
+    "embed": "sentlm.stages.embed:Embed",
+    "sentence_model": "sentlm.stages.sentence_model:SentenceModel",
+    "token_model": "sentlm.stages.token_model:TokenModel",
+    "probe": "sentlm.stages.probe:Probe",
+    "mteb": "sentlm.stages.mteb:Mteb",
+    "decoder": "sentlm.stages.decoder:Decoder",
+    "simcse": "sentlm.stages.simcse:SimCSE",
+    "discourse_encoder": "sentlm.stages.discourse_encoder:DiscourseEncoder",
+}

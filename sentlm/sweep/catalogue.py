@@ -1,0 +1,93 @@
+"""How stages turn the names in a sweep into data and models while the sweep is planned."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sentlm.errors import InputError
+from sentlm.sweep import files
+from sentlm.sweep.store import Store
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Data or a model that runs read. Build each one once, inside `Catalogue.once`."""
+
+    identity: Any
+    """JSON that goes into the run id: content hashes, revisions and options, never names or paths.
+    While the input is missing, anything that tells it from other inputs."""
+    location: Any = None
+    """JSON from which the run opens it. Paths in it are absolute."""
+    missing: str | None = None
+    """If it is not on this machine: what is absent, and how to get it."""
+    code: tuple[str, ...] = ()
+    """The user's modules that opening it imports. They are frozen at launch."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One name under `encoders:` or `datasets:` in a sweep file, not yet validated."""
+
+    spec: Mapping[str, Any]
+    base: Path
+    """The folder of the file that declares it, from which its relative paths start."""
+    where: str
+    """File, line and key, to start an error message with."""
+
+
+@dataclass(kw_only=True)
+class Catalogue:
+    """The sweep's own entries, the data folder, and the store's memory of hashes and revisions."""
+
+    store: Store
+    base: Path
+    """The folder of the sweep file."""
+    data: Path
+    """The data folder, with one sub-folder a dataset. It may not exist yet."""
+    encoders: Mapping[str, Entry] = field(default_factory=dict)
+    datasets: Mapping[str, Entry] = field(default_factory=dict)
+    download: bool = False
+    """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """`compute()`, called once a plan for each key."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]  # type: ignore[no-any-return, unused-ignore]
+
+    def cached(self, key: str, compute: Callable[[], T]) -> T:
+        """`compute()`, which gives JSON, remembered in the store's cache. The key must hold all it depends on."""
+        path = self.store.cache(key)
+        if (found := files.read_json(path)) is not None:
+            return found["value"]  # type: ignore[no-any-return, unused-ignore]
+        value = compute()
+        files.write_cache(path, {"value": value})
+        return value
+
+    def digest(self, path: Path) -> str:
+        """The SHA-256 of a file's content, cached by its size and modification time."""
+
+        def compute() -> str:
+            with path.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+
+        try:
+            stat = path.stat()
+            return self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", compute)
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+
+    def pinned(self, key: str) -> Any:
+        """What `pin` recorded under this key, or None."""
+        found = files.read_json(self.store.pin(key))
+        return None if found is None else found["value"]
+
+    def pin(self, key: str, value: Any) -> Any:
+        """Record JSON, such as a model's revision, for good. The first value wins, and is returned."""
+        files.create_json(self.store.pin(key), {"key": key, "value": value})
+        return self.pinned(key)

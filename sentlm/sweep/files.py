@@ -1,0 +1,93 @@
+"""Writes that are safe on NFS and Lustre: aside, sync, then rename or link. Modes follow the umask."""
+
+import contextlib
+import errno
+import os
+from typing import Any
+
+import orjson
+
+StrPath = str | os.PathLike[str]
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def aside(path: StrPath) -> str:
+    """A name beside `path` that nobody else will choose."""
+    return f"{os.fspath(path)}.{os.urandom(6).hex()}.tmp"
+
+
+def remove(path: StrPath) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def names(folder: StrPath) -> list[str]:
+    """What is in a folder, which need not exist."""
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _write_aside(path: StrPath, content: bytes) -> str:
+    temporary = aside(path)
+    try:
+        descriptor = os.open(temporary, _CREATE, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(temporary), exist_ok=True)
+        descriptor = os.open(temporary, _CREATE, 0o666)
+    try:
+        written = 0
+        while written < len(content):
+            written += os.write(descriptor, content[written:])
+        os.fsync(descriptor)
+    except BaseException:
+        remove(temporary)
+        raise
+    finally:
+        os.close(descriptor)
+    return temporary
+
+
+def write(path: StrPath, content: bytes) -> None:
+    """Put a whole file at `path`, in place of any that is there."""
+    os.replace(_write_aside(path, content), path)
+
+
+def create(path: StrPath, content: bytes) -> bool:
+    """Put a whole file at `path` unless one is there. True for the one caller that made it."""
+    temporary = _write_aside(path, content)
+    try:
+        os.link(temporary, path)
+    except FileExistsError:
+        return os.stat(temporary).st_nlink == 2  # NFS can lose the reply to a link that succeeded
+    finally:
+        remove(temporary)
+    return True
+
+
+def write_json(path: StrPath, value: Any) -> None:
+    write(path, orjson.dumps(value))
+
+
+def create_json(path: StrPath, value: Any) -> bool:
+    return create(path, orjson.dumps(value))
+
+
+def write_cache(path: StrPath, value: Any) -> None:
+    """Write what can be computed again, if the store can be written at all."""
+    with contextlib.suppress(OSError):
+        write_json(path, value)
+
+
+def read_json(path: StrPath) -> Any:
+    """The value in a file, or None if the file is absent or is not JSON."""
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            return orjson.loads(stream.readall())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, orjson.JSONDecodeError):
+        return None

@@ -1,0 +1,90 @@
+"""The launches of a sweep: writing a manifest, and finding the latest by the name that the user types."""
+
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+import orjson
+
+from sentlm import shipped
+from sentlm.errors import InputError, unknown
+from sentlm.sweep import files
+from sentlm.sweep.manifest import Manifest
+from sentlm.sweep.store import Store
+
+
+def numbers(store: Store, sweep: str) -> list[int]:
+    stems = (name.removesuffix(".json") for name in files.names(store.launches(sweep)) if name.endswith(".json"))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def load(store: Store, sweep: str, number: int) -> Manifest:
+    path = store.manifest(sweep, number)
+    try:
+        manifest = Manifest.from_json(files.read_json(path))
+    except (TypeError, KeyError):
+        raise InputError(
+            f"the manifest {path} is damaged. Move it away and `sentlm run` the sweep: finished runs are kept."
+        ) from None
+    manifest.sweep, manifest.number = sweep, number
+    return manifest
+
+
+def source_of(path: Path) -> str:
+    """How a manifest names its sweep file."""
+    return path.stem if path.parent == shipped.folder("sweeps") else str(path)
+
+
+def _source(store: Store, sweep: str) -> str | None:
+    found = numbers(store, sweep)
+    manifest = files.read_json(store.manifest(sweep, found[-1])) if found else None
+    return manifest.get("source") if isinstance(manifest, dict) else None
+
+
+def folder_for(store: Store, path: Path) -> str:
+    """The sweep's folder in the store: the file's name, with a suffix if another file of that name is in use."""
+    source = source_of(path)
+    suffixed = f"{path.stem}-{hashlib.sha256(source.encode()).hexdigest()[:6]}"
+    if numbers(store, suffixed):
+        return suffixed
+    taken = _source(store, path.stem)
+    in_use = taken is not None and taken != source and (taken in shipped.names("sweeps") or Path(taken).is_file())
+    return suffixed if in_use else path.stem
+
+
+def latest(store: Store, name: str) -> Manifest:
+    """The latest launch of the sweep that `name` means. The sweep's file need not exist."""
+    launched = sorted(sweep for sweep in files.names(store.sweeps) if numbers(store, sweep))
+    try:
+        path = shipped.find("sweeps", name)
+    except InputError:
+        path = None
+    sweep = folder_for(store, path) if path else Path(name).name.removesuffix(".yaml").removesuffix(".yml")
+    if sweep not in launched and name in launched:
+        sweep = name
+    if sweep in launched:
+        return load(store, sweep, numbers(store, sweep)[-1])
+    start = f"{name!r} has not been launched in the store {store.root}."
+    if path or not launched:
+        others = f" Launched there: {', '.join(launched)}." if launched else ""
+        raise InputError(f"{start} Start it with `sentlm run {name}`, or name its store with --store.{others}")
+    raise InputError(f"{start} It is an {unknown('sweep', sweep, launched)}")
+
+
+def _content(manifest: Manifest) -> bytes:
+    return orjson.dumps(manifest.to_json() | {"number": 0, "created": ""})
+
+
+def save(store: Store, manifest: Manifest) -> Manifest:
+    """Record a launch. If the latest one is the same in every way and still open, that one stands for it."""
+    store.create()
+    manifest.created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
+    while True:
+        last = max(numbers(store, manifest.sweep), default=0)
+        if last and not store.closed(manifest.sweep, last).exists():
+            previous = load(store, manifest.sweep, last)
+            if _content(previous) == _content(manifest):
+                return previous
+        manifest.number = last + 1
+        if files.create_json(store.manifest(manifest.sweep, manifest.number), manifest.to_json()):
+            return manifest

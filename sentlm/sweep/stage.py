@@ -1,0 +1,83 @@
+"""What a stage is: typed, frozen parameters that name what they need and have a method that does the work."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from sentlm.runtime import Execution, Runtime
+from sentlm.sweep.catalogue import Catalogue, Input
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """A finished run that another one needs."""
+
+    id: str
+    artifact: Path
+    metrics: Mapping[str, Any]
+    details: Mapping[str, Any]
+
+
+@dataclass(kw_only=True)
+class Context(Runtime):
+    """What `Stage.run` is given. The keys of `inputs` and `upstream` are those of `Stage.needs`."""
+
+    id: str
+    artifact: Path
+    """Where to write files for later runs. Create it first. It is published, whole, when the run succeeds."""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """The `location` of each `Input`."""
+    upstream: Mapping[str, Upstream] = field(default_factory=dict)
+
+
+class Stage(BaseModel):
+    """A kind of work. Its fields are a run's parameters, and must be values that JSON can hold.
+
+    A run's id is a hash of the stage's name and version, its parameters, and the identity of all that it needs.
+    Building a stage, `needs` and `check` happen on the login node for every run of a sweep: keep them light.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+    version: ClassVar[int] = 1
+    """Raise it when a change of the code changes results."""
+    outside_id: ClassVar[frozenset[str]] = frozenset()
+    """Parameters that stay out of the id: names and paths, whose content enters through `needs`."""
+    added: ClassVar[Mapping[str, Any]] = {}
+    """Parameters added later, with the value that older runs had. At that value they stay out of the id."""
+    select: ClassVar[Mapping[str, str] | None] = None
+    """The default for an experiment's `select`, such as `{"metric": "dev_accuracy", "mode": "max"}`."""
+    trains: ClassVar[bool] = False
+    """Whether the profile's processes, nodes and strategy apply. Every rank calls `run`; rank 0's answer counts."""
+    accumulates: ClassVar[bool] = True
+    """Whether a training run that is out of GPU memory may be retried with more gradient accumulation."""
+
+    def needs(self, catalogue: Catalogue) -> Mapping[str, "Stage | Input"]:
+        """The runs that must finish first, and the data and models that this one reads.
+
+        Raise `InputError` for a name that means nothing. What is merely absent is an `Input` with `missing` set.
+        """
+        return {}
+
+    def check(self, execution: Execution) -> None:
+        """Raise `InputError` if this run cannot be done that way."""
+
+    def siblings(self) -> Hashable | None:
+        """Runs of this stage that give the same key, other than None, go to `run_together` in one call."""
+        return None
+
+    def artifact_bytes(self, catalogue: Catalogue) -> int | None:
+        """The size of the artifact, where it can be known before running. Only `plan` asks."""
+        return None
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        """Do the work and return the metrics. Raise `FloatingPointError` for a loss that is not finite."""
+        raise NotImplementedError(f"{type(self).__name__} must define run(self, context)")
+
+    @classmethod
+    def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
+        """Do some siblings in one pass. A later attempt may be given another set of them."""
+        return [stage.run(context) for stage, context in runs]

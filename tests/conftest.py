@@ -1,0 +1,38 @@
+"""Fixtures for every test. What a test cannot find makes it skip with the reason; in CI it fails instead."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.store import Store
+from tests.support import ROOT, Project, require
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+for name in ("SENTLM_STORE", "SENTLM_DATA"):
+    os.environ.pop(name, None)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real datasets."""
+    folder = Path(os.environ.get("SENTLM_TEST_DATA", ROOT.parent / "shared" / "data"))
+    require(folder.is_dir(), "needs the real datasets: set SENTLM_TEST_DATA to their folder")
+    return folder
+
+
+@pytest.fixture
+def catalogue(tmp_path):
+    return Catalogue(store=Store(tmp_path / "store"), base=tmp_path, data=tmp_path / "data")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
