@@ -1,0 +1,103 @@
+"""Training under DeepSpeed's ZeRO. Only runs that ask for it import this module."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import deepspeed
+import torch
+from accelerate import DeepSpeedPlugin
+from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state, safe_set_full_optimizer_state
+from torch import nn
+
+from sentlm.runtime import Execution
+from sentlm.training.engine import MOMENTS, Engine, Tensors, adamw, checkpoint_activations
+from sentlm.training.recipe import FILLED_IN, Recipe
+
+_BUCKET = 2**24  # DeepSpeed's own default holds 2 GB a bucket, whatever the size of the model
+
+
+def plugin(execution: Execution, precision: str, pieces: int, share: int, clip: float | None, gpu: bool) -> Any:
+    """The user's settings or the strategy's, completed from the run. Weights stay in fp32: bf16 means autocast."""
+    given = execution.deepspeed or {"zero_optimization": {"stage": int(execution.strategy.removeprefix("zero"))}}
+    settings = {key: _without_auto(value) for key, value in given.items() if value != "auto"}
+    for key in (*FILLED_IN, "fp16", "bf16", "bfloat16"):
+        settings.pop(key, None)
+    settings["zero_optimization"].setdefault("reduce_bucket_size", _BUCKET)
+    settings.setdefault("zero_force_ds_cpu_optimizer", False)  # torch's fused AdamW needs no compiler on the node
+    settings |= {
+        "train_micro_batch_size_per_gpu": -(-share // pieces),
+        "gradient_accumulation_steps": pieces,
+        "gradient_clipping": clip or 0.0,  # left out, it would be 1
+    }
+    if precision == "bf16":
+        settings["torch_autocast"] = {"enabled": True, "dtype": "bfloat16", "lower_precision_safe_modules": []}
+    if not gpu:  # gloo does the same work as this extension, which takes minutes to compile
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    return DeepSpeedPlugin(hf_ds_config=settings, zero3_init_flag=False)
+
+
+def _without_auto(value: Any) -> Any:
+    """A copy in which each "auto" is left to DeepSpeed's default."""
+    if isinstance(value, Mapping):
+        return {key: _without_auto(each) for key, each in value.items() if each != "auto"}
+    return copy.deepcopy(value)
+
+
+class ZeroEngine(Engine):
+    """ZeRO flattens and shards the model that it is given, so it is given a copy.
+
+    The caller's model waits in host memory and receives the weights when they are wanted. Evaluation, generation and
+    saving then work as they do without ZeRO, and no process has to keep step with the others through them.
+    """
+
+    def __init__(self, accelerator: Any, model: nn.Module, recipe: Recipe, activation_checkpointing: bool) -> None:
+        self.accelerator, self.model = accelerator, model.cpu()
+        self._sharded = copy.deepcopy(model)
+        self.recomputes = activation_checkpointing and checkpoint_activations(self._sharded)
+        self._trained = {name: each for name, each in self._sharded.named_parameters() if each.requires_grad}
+        self.module, self.optimizer = accelerator.prepare(self._sharded, adamw(self._sharded, recipe))
+        self._adamw = self.module.optimizer.optimizer
+
+    def set_lr(self, lr: float) -> None:
+        for group in self._adamw.param_groups:
+            group["lr"] = lr
+
+    def update(self) -> None:
+        """DeepSpeed has clipped and stepped within the last backward pass."""
+
+    @torch.no_grad()
+    def current(self) -> nn.Module:
+        for name, parameter in self._trained.items():
+            self.model.get_parameter(name).copy_(safe_get_full_fp32_param(parameter))
+        for name, buffer in self._sharded.named_buffers():
+            self.model.get_buffer(name).copy_(buffer)
+        return self.model
+
+    def rest(self) -> None:
+        self.model.cpu()
+
+    def moments(self) -> Tensors:
+        step = float(next(iter(self._adamw.state.values()))["step"])
+        moments = {}
+        for name, parameter in self._trained.items():
+            for key in MOMENTS:
+                whole = safe_get_full_optimizer_state(parameter, key)
+                if self.accelerator.is_main_process:
+                    moments[f"{key}/{name}"] = whole.cpu()
+            moments[f"step/{name}"] = torch.tensor(step)
+        return moments
+
+    def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
+        """The optimiser must have taken a step already: DeepSpeed lays out its state only then."""
+        for name, parameter in self._trained.items():
+            for key in MOMENTS:
+                if (saved := moments.get(f"{key}/{name}")) is not None:
+                    safe_set_full_optimizer_state(parameter, saved.to(self.accelerator.device), key)
+        step = max(int(value) for key, value in moments.items() if key.startswith("step/"))
+        for state in self._adamw.state.values():
+            state["step"] = torch.full_like(state["step"], step) if torch.is_tensor(state["step"]) else step
+
+    def close(self) -> None:
+        self._adamw.state.clear()
+        self.module.destroy()
