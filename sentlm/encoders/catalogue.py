@@ -1,0 +1,95 @@
+"""The encoders that sentlm knows by name, and the forms that an entry under `encoders:` can take."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
+
+from sentlm.errors import InputError, unknown
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "bert": {"model": "google-bert/bert-base-uncased"},
+    "bert_large": {"model": "google-bert/bert-large-uncased"},
+    "scibert": {"model": "allenai/scibert_scivocab_uncased"},
+    "simcse": {"model": "princeton-nlp/sup-simcse-bert-base-uncased"},
+    "sbert": {"model": "sentence-transformers/all-mpnet-base-v2"},
+    "sbert_nli": {"model": "sentence-transformers/bert-base-nli-mean-tokens"},
+    # Its vocabulary is cased, but it was fine-tuned on lower-cased text.
+    "scibert_nli": {"model": "gsarti/scibert-nli", "lowercase": True},
+    "cmlm": {"model": "sentence-transformers/use-cmlm-multilingual"},
+    "minilm": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+    **{f"multiberts_{n}": {"model": f"google/multiberts-seed_{n}"} for n in range(5)},
+    **{f"multiberts_simcse_{n}": {"stage": "simcse", "params": {"encoder": f"multiberts_{n}"}} for n in range(5)},
+}
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+
+class ModelSpec(_Spec):
+    model: str = Field(min_length=1)
+    """A name on the Hugging Face hub, or a folder."""
+    revision: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
+    """A branch, tag or commit of a hub model."""
+    lowercase: StrictBool | None = None
+    """Whether to lower-case the text. By default the model's files decide."""
+
+
+class StageSpec(_Spec):
+    stage: str
+    """A stage that trains an encoder."""
+    params: dict[str, Any] = {}
+    step: StrictInt | None = Field(None, ge=0)
+    """A checkpoint that the run keeps. By default, its end."""
+
+
+class FunctionSpec(_Spec):
+    function: str = Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$")
+    """`module:name` of a callable from a list of sentences to an array with one row for each."""
+    params: dict[str, Any] = {}
+    """Keyword arguments for it."""
+    version: int | str | None = None
+    """Change it when the function's results change."""
+
+
+class VectorsSpec(_Spec):
+    vectors: str
+    """A .npy file with one row for each sentence of the list."""
+    sentences: str
+    """The list that `sentlm sentences` exported."""
+
+
+Spec = ModelSpec | StageSpec | FunctionSpec | VectorsSpec
+_FORMS: dict[str, type[Spec]] = {
+    "model": ModelSpec,
+    "stage": StageSpec,
+    "function": FunctionSpec,
+    "vectors": VectorsSpec,
+}
+
+
+def parse(entry: Mapping[str, Any]) -> Spec:
+    kinds = [kind for kind in _FORMS if kind in entry]
+    if len(kinds) > 1:
+        raise InputError(f"an encoder has one source, and this one has {' and '.join(kinds)}. Keep one.")
+    valid = dict.fromkeys(key for kind in kinds or _FORMS for key in _FORMS[kind].model_fields)
+    for key in entry:
+        if key not in valid:
+            raise unknown("key", key, valid)
+    if not kinds:
+        raise InputError(f"say where the encoder comes from, with one of: {', '.join(_FORMS)}.")
+    try:
+        return _FORMS[kinds[0]].model_validate(dict(entry))
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = problem["loc"][0] if problem["loc"] else "params"
+    if problem["type"] == "missing":
+        return f"the key {key!r} is required."
+    if key == "function":
+        return f"function: write it as module:name, not {problem['input']!r}."
+    return f"{key}: {problem['msg'].removeprefix('Value error, ').rstrip('.')} (got {problem['input']!r})."

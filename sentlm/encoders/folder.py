@@ -1,0 +1,126 @@
+"""Reads a model folder without loading the model: which files count, and the shape that they describe."""
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from sentlm.encoders.shape import Shape
+from sentlm.errors import InputError
+from sentlm.text import read_text
+
+VOCABULARIES = (
+    "tokenizer.json",
+    "vocab.txt",
+    "vocab.json",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
+    "tokenizer.model",
+)
+_SETTINGS = (
+    "config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+    "bpe.codes",
+)
+_WEIGHTS = (
+    re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?"),
+    re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?"),
+)
+# These number positions from 2, so two rows of their position table are never a token's.
+_OFFSET_POSITIONS = {"roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer", "data2vec-text"}
+_USUAL_LENGTH = 512
+
+
+def weight_files(names: Collection[str]) -> list[str]:
+    """The weights among a folder's files: safetensors where there are any, or else .bin."""
+    for pattern in _WEIGHTS:
+        if found := sorted(filter(pattern.fullmatch, names)):
+            return found
+    return []
+
+
+def needed_files(names: Collection[str]) -> list[str]:
+    """Of a folder's files, those that decide what the model computes."""
+    return [*(name for name in (*_SETTINGS, *VOCABULARIES) if name in names), *weight_files(names)]
+
+
+def read_settings(path: Path, kind: type = dict) -> Any:
+    """A model's JSON file. One that is absent is empty."""
+    if not path.is_file():
+        return kind()
+    try:
+        found = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}). Get the model again.") from None
+    if not isinstance(found, kind):
+        raise InputError(f"{path} is not a model's {path.name}. Get the model again.")
+    return found
+
+
+def transformer_folder(folder: Path) -> Path:
+    """Where the transformer is. Older sentence-transformers models keep it in a sub-folder."""
+    modules = read_settings(folder / "modules.json", list)
+    return folder / str(modules[0].get("path", "")) if modules and isinstance(modules[0], dict) else folder
+
+
+def model_files(folder: Path) -> list[str]:
+    """The files of a transformer's folder that count. Raises InputError if they do not make a whole model."""
+    try:
+        names = {path.name for path in folder.iterdir() if path.is_file()}
+    except OSError as error:
+        raise InputError(f"cannot read the model folder {folder}: {error.strerror}.") from None
+    if "config.json" not in names:
+        raise InputError(
+            f"{folder} has no config.json. Give a folder saved by transformers or sentence-transformers; "
+            "bring any other model in with `function:` or `vectors:`."
+        )
+    weights = weight_files(names)
+    if not any(not name.endswith(".json") for name in weights):
+        raise InputError(f"{folder} has no weights. Add the model's model.safetensors or pytorch_model.bin.")
+    for index in (name for name in weights if name.endswith(".json")):
+        if absent := set(read_settings(folder / index).get("weight_map", {}).values()) - names:
+            raise InputError(f"{folder} lacks {min(absent)}, which {index} lists. Get the model again.")
+    if names.isdisjoint(VOCABULARIES):
+        raise InputError(
+            f"{folder} has no vocabulary, so every word would be read as unknown. "
+            "Add the tokenizer's files (tokenizer.json or vocab.txt), with tokenizer.save_pretrained(folder)."
+        )
+    for name in needed_files(names):
+        if (folder / name).stat().st_size < 200 and (folder / name).read_bytes().startswith(b"version https://git-lfs"):
+            raise InputError(f"{folder / name} is a Git LFS pointer, not the file. Run `git lfs pull` there.")
+    return needed_files(names)
+
+
+def _first_number(settings: dict[str, Any], *keys: str) -> int | None:
+    """A tokenizer with no limit states 1e30, and XLNet -1."""
+    numbers = (settings.get(key) for key in keys)
+    return next((int(n) for n in numbers if isinstance(n, int | float) and 0 < n < 1e9), None)
+
+
+def read_shape(folder: Path) -> Shape:
+    config = read_settings(folder / "config.json")
+    width = _first_number(config, "hidden_size", "d_model", "dim", "n_embd", "emb_dim")
+    layers = _first_number(config, "encoder_layers", "num_hidden_layers", "num_layers", "n_layers", "n_layer")
+    if not (width and layers and isinstance(config.get("model_type"), str)):
+        raise InputError(
+            f"{folder / 'config.json'} does not give a text encoder's model_type, hidden_size and num_hidden_layers. "
+            'Add what is missing (an early BERT checkpoint needs "model_type": "bert"), or use `function:`.'
+        )
+    positions = (
+        None if "t5" in config["model_type"] else _first_number(config, "max_position_embeddings", "n_positions")
+    )
+    if positions and config["model_type"] in _OFFSET_POSITIONS:
+        positions -= 2
+    stated = _first_number(read_settings(folder / "sentence_bert_config.json"), "max_seq_length") or _first_number(
+        read_settings(folder / "tokenizer_config.json"), "model_max_length", "max_len"
+    )
+    max_length = min(filter(None, (stated, positions)), default=_USUAL_LENGTH)
+    return Shape(width=width, layers=layers, max_length=max_length, positions=positions)

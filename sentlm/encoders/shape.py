@@ -1,0 +1,65 @@
+"""What is known of an encoder before it is loaded, and the choice of a layer and a pooling. No torch here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sentlm.errors import InputError
+
+POOLINGS = ("mean", "max", "cls", "cls_before_pooler")
+LAYER_NAMES = ("first", "last", "mean")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    width: int
+    layers: int = 0
+    """Hidden states are numbered 0, the embeddings, to `layers`."""
+    max_length: int = 512
+    """Tokens of a sentence that are read unless the sweep says otherwise, special ones included."""
+    positions: int | None = None
+    """The most tokens that the model can read, if it has such a limit."""
+    loader: str | None = None
+    """For a trained encoder that is not a Hugging Face model, and gives one vector a sentence: `module:name` of a
+    function from its folder and a device to an object with `encode(sentences)` and, if it cuts sentences short,
+    `count_truncated(sentences)`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """One way to make a vector of an encoder's hidden states."""
+
+    layer: int | Literal["mean"]
+    """A number, or the mean of all hidden states, the embeddings included."""
+    pooling: str
+    normalize: bool = False
+
+
+def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | str:
+    """`layer` as a number, or `mean`. While the model is missing, `last` stays as it is."""
+    number = 1 if layer == "first" else shape.layers if shape and layer == "last" else layer
+    if shape and isinstance(number, int) and number > shape.layers:
+        raise InputError(f"it has no layer {layer}. Its layers are 0, the embeddings, to {shape.layers}.")
+    if pooling == "cls" and (number != shape.layers if shape else layer in ("first", "mean", 0)):
+        raise InputError(
+            f"pooling 'cls' is the output of the pooler, which reads only the last layer, not layer {layer!r}. "
+            f"Use 'cls_before_pooler', or exclude {{layer: {layer}, pooling: cls}}."
+        )
+    return number
+
+
+def token_limit(max_length: int | None, shape: Shape | None) -> int | None:
+    """The tokens of a sentence that are read."""
+    if shape is None:
+        return max_length
+    if max_length and shape.positions and max_length > shape.positions:
+        raise InputError(
+            f"max_length is {max_length}, and it reads at most {shape.positions} tokens. Lower max_length."
+        )
+    return max_length or shape.max_length
+
+
+def no_pooler(reason: str) -> InputError:
+    return InputError(
+        f"pooling 'cls' is the output of the pooler, and this model's pooler is {reason}. "
+        "Use 'cls_before_pooler' or 'mean', or exclude 'cls' for this encoder."
+    )

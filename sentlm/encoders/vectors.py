@@ -1,0 +1,58 @@
+"""The artifact of an `embed` run: one vector for each distinct sentence, found by the sentence's hash."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from sentlm.errors import InputError
+
+KEY = np.dtype("S16")
+INDEX_BYTES = KEY.itemsize + 8
+"""What the index takes for a sentence."""
+
+
+def keys_of(sentences: Iterable[str]) -> np.ndarray:
+    keys = bytearray()
+    for sentence in sentences:
+        keys += hashlib.blake2b(sentence.encode(errors="surrogatepass"), digest_size=KEY.itemsize).digest()
+    return np.frombuffer(keys, KEY)
+
+
+class Index:
+    """Sorted keys, and the row of each."""
+
+    def __init__(self, keys: np.ndarray, rows: np.ndarray, *, remedy: str) -> None:
+        self.keys, self.rows, self._remedy = keys, rows, remedy
+
+    def find(self, sentences: Iterable[str]) -> np.ndarray:
+        found = [np.empty(0, np.int64)]
+        stream = iter(sentences)
+        while some := list(islice(stream, 65536)):
+            keys = keys_of(some)
+            places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            if len(absent := np.flatnonzero(self.keys[places] != keys)):
+                raise InputError(f"there is no vector for the sentence {some[absent[0]][:200]!r}. {self._remedy}")
+            found.append(self.rows[places])
+        return np.concatenate(found)
+
+
+class Vectors:
+    """`vectors.array[vectors.rows(sentences)]` is float32 [sentences, width]. The array is memory-mapped."""
+
+    def __init__(self, folder: Path) -> None:
+        self.array: np.ndarray = np.load(folder / "vectors.npy", mmap_mode="r")
+        self.width: int = self.array.shape[1]
+        self.truncated: int = json.loads((folder / "counts.json").read_bytes())["truncated"]
+        """Distinct sentences that were longer than the encoder reads."""
+        self._index = Index(
+            np.load(folder / "keys.npy", mmap_mode="r"),
+            np.load(folder / "rows.npy", mmap_mode="r"),
+            remedy=f"{folder} holds those of one dataset or task, each exactly as it was read.",
+        )
+
+    def rows(self, sentences: Iterable[str]) -> np.ndarray:
+        return self._index.find(sentences)

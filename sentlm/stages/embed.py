@@ -1,0 +1,100 @@
+"""Stage `embed`: one vector for each distinct sentence of a dataset or a probe task."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from sentlm.stages.encoders import resolve
+from sentlm.stages.representation import Needs, Representation, encoder_of, view_of
+from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.stage import Context
+
+
+class Embed(Representation):
+    """Its metrics are counts: distinct `sentences`, `repeated` and `truncated` ones, and the vectors' `width`."""
+
+    dataset: str | None = None
+    task: str | None = None
+    """A probe task, in place of a dataset."""
+
+    outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"dataset", "task"}
+
+    @model_validator(mode="after")
+    def _one_text(self) -> Self:
+        if (self.dataset is None) == (self.task is None):
+            raise ValueError("embed takes a `dataset` or a `task`. Give one of them.")
+        return self
+
+    def text(self, catalogue: Catalogue) -> tuple[str, Input]:
+        """The kind of text, which is its key in `needs`, and the text."""
+        if self.task is not None:
+            from sentlm.stages.tasks import task_input
+
+            return "task", task_input(catalogue, self.task)
+        from sentlm.stages.datasets import dataset_input
+
+        return "dataset", dataset_input(catalogue, str(self.dataset))
+
+    def needs(self, catalogue: Catalogue) -> Needs:
+        return self.encoder_needs(catalogue) | dict([self.text(catalogue)])
+
+    def siblings(self) -> Hashable:
+        return self.encoder, self.max_length, self.dataset, self.task
+
+    def artifact_bytes(self, catalogue: Catalogue) -> int | None:
+        kind, text = self.text(catalogue)
+        shape = resolve(catalogue, self.encoder).shape
+        if text.missing or shape is None:
+            return None
+        from sentlm.encoders.vectors import INDEX_BYTES
+        from sentlm.encoders.writing import first_occurrences
+
+        def count() -> int:
+            return int(first_occurrences(sentences_of(kind, text.location)).sum())
+
+        key = f"distinct sentences {kind} {text.identity}"
+        return catalogue.once(key, lambda: catalogue.cached(key, count)) * (4 * shape.width + INDEX_BYTES)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        return self.run_together([(self, context)])[0]
+
+    @classmethod
+    def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
+        passes = defaultdict(list)
+        for stage, context in runs:
+            passes[stage.siblings()].append(context)
+        counts = {key: _one_pass(contexts) for key, contexts in passes.items()}
+        return [dict(counts[stage.siblings()]) for stage, _ in runs]
+
+
+def sentences_of(kind: str, location: Any) -> Iterable[str]:
+    """The sentences of what `Embed.text` gave, perhaps with repeats."""
+    if kind == "task":
+        from sentlm.stages.tasks import task_sentences
+
+        return task_sentences(location)
+    from sentlm.stages.datasets import load_dataset
+
+    splits = load_dataset(location).splits.values()
+    return (sentence for split in splits for example in split for sentence in example.sentences)
+
+
+def _one_pass(contexts: Sequence[Context]) -> dict[str, int]:
+    from sentlm.encoders.writing import Target, write_vectors
+
+    first = contexts[0]
+    targets = [Target(view_of(context), context.artifact, context) for context in contexts]
+    encoder = encoder_of(first, {target.view.pooling for target in targets})
+    for context in contexts:
+        context.details.update(context.inputs["representation"], **first.inputs["encoder"].get("origin", {}))
+    kind = "task" if "task" in first.inputs else "dataset"
+    return write_vectors(encoder, lambda: sentences_of(kind, first.inputs[kind]), targets)
+
+
+@functools.lru_cache(maxsize=4096)
+def embed_run(*parameters: Any) -> Embed:
+    """Thousands of runs share each one, and building it costs more than finding it."""
+    return Embed(**dict(zip(Embed.model_fields, parameters, strict=True)))
