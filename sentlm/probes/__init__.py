@@ -1,0 +1,1 @@
+"""SentEval, DiscoEval and MTEB."""

@@ -1,0 +1,70 @@
+"""Copies a task's data from the Hugging Face hub into the data folder, so that compute nodes need no network."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset, DatasetDict, load_from_disk
+
+from sentlm.errors import MissingInput
+from sentlm.probes.mteb.names import HUB_RECORD
+from sentlm.probes.mteb.package import keeping_random_state, members, open_task
+
+_INDEX = "index.json"
+_PLAIN = ("relevant_docs", "top_ranked")
+
+
+def fetch(name: str, folder: Path) -> None:
+    """Save the data as the package prepares it, at the revision that it pins. The folder appears whole or not at all."""
+    aside = folder.with_name(f".{folder.name}.{os.urandom(6).hex()}.tmp")
+    sources, index = {}, {}
+    try:
+        for task in members(open_task(name)):
+            try:
+                with keeping_random_state():
+                    task.load_data()
+                if hasattr(task, "convert_v1_dataset_format_to_v2"):
+                    task.convert_v1_dataset_format_to_v2(num_proc=None)
+                aside.mkdir(parents=True, exist_ok=True)
+                index[task.metadata.name] = _save(task.dataset, aside)
+            finally:
+                task.unload_data()
+            sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
+        (aside / _INDEX).write_text(json.dumps(index))
+        (aside / HUB_RECORD).write_text(json.dumps({"task": name, "datasets": sources}, indent=1))
+        aside.rename(folder)
+    except Exception as error:  # `datasets` has no one class for a failed download
+        if not (folder / HUB_RECORD).is_file():  # otherwise another process got there first
+            reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+            raise MissingInput(f"could not download it: {reason}.") from None
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def attach(task: Any, folder: Path) -> None:
+    """Give a task the data that `fetch` saved. Its tables are memory-mapped."""
+    index = json.loads((folder / _INDEX).read_bytes())
+    for member in members(task):
+        member.dataset, member.data_loaded = _load(index[member.metadata.name], folder), True
+
+
+def _save(data: Any, folder: Path) -> dict[str, Any]:
+    if isinstance(data, Dataset):
+        name = f"table-{len(list(folder.iterdir()))}"
+        data.save_to_disk(folder / name)
+        return {"table": name}
+    if isinstance(data, Mapping):
+        return {"parts": {key: {"plain": part} if key in _PLAIN else _save(part, folder) for key, part in data.items()}}
+    return {"plain": data}
+
+
+def _load(saved: Mapping[str, Any], folder: Path) -> Any:
+    if "table" in saved:
+        return load_from_disk(folder / saved["table"])
+    if "plain" in saved:
+        return saved["plain"]
+    parts = {key: _load(part, folder) for key, part in saved["parts"].items()}
+    return DatasetDict(parts) if all(isinstance(part, Dataset) for part in parts.values()) else parts

@@ -1,0 +1,66 @@
+"""Where the official SentEval and DiscoEval files lie in a data folder, and where they come from."""
+
+from pathlib import Path
+
+from sentlm.data.download import download, download_folder
+from sentlm.probes.tasks import OFFICIAL, SPLITS
+
+REPOSITORIES = {"senteval": "facebookresearch/SentEval", "discoeval": "ZeweiChu/DiscoEval"}
+COMMITS = {
+    "senteval": "5d6dc117d1ac30357ddaeb7347fb5684e9b87015",
+    "discoeval": "262b253b4955c5c754607971cc854a4f3fc77030",
+}
+RAW_HOST = "https://raw.githubusercontent.com"
+
+_LICENSED = {"PDTB-E": "the Penn Discourse Treebank", "PDTB-I": "the Penn Discourse Treebank", "RST": "RST-DT"}
+
+
+def file_names(name: str) -> dict[str, str]:
+    """The files of a task, by what each one holds."""
+    suite, _, rest = name.partition("/")
+    if suite == "senteval":
+        return {"all": f"{rest}.txt"}
+    if rest == "RST":
+        return {split: f"RST_{split.upper()}.pkl" for split in SPLITS}
+    names = {"train": "train.txt", "dev": "valid.txt", "test": "test.txt"}
+    return names | {"labels": "labelset.txt"} if rest.startswith("PDTB") else names
+
+
+def _in_repository(name: str) -> str:
+    """The task's folder below its repository's `data`."""
+    suite, _, rest = name.partition("/")
+    return "probing" if suite == "senteval" else rest
+
+
+def locate(name: str, data: Path) -> dict[str, Path]:
+    """The task's files, all in one folder: the first that has all, or else some, or else the usual one."""
+    suite, inner, names = OFFICIAL[name].suite, _in_repository(name), file_names(name)
+    own = data / suite
+    roots = [own, own / "data", data / REPOSITORIES[suite].split("/")[1] / "data", data, data / "data", own / "derived"]
+    folders = [root / inner for root in roots]
+    if suite == "senteval":
+        folders.insert(1, own)
+    found = [{role: folder / file for role, file in names.items()} for folder in folders]
+    return max(found, key=lambda files: sum(path.is_file() for path in files.values()))
+
+
+def is_public(name: str) -> bool:
+    return OFFICIAL[name].group not in _LICENSED
+
+
+def fetch(name: str, files: dict[str, Path]) -> None:
+    """Download a public task to these paths, whole or not at all."""
+    suite = OFFICIAL[name].suite
+    address = f"{RAW_HOST}/{REPOSITORIES[suite]}/{COMMITS[suite]}/data/{_in_repository(name)}"
+    if suite == "senteval":
+        download(f"{address}/{files['all'].name}", files["all"])
+    else:
+        download_folder([f"{address}/{path.name}" for path in files.values()], files["train"].parent)
+
+
+def how_to_get(name: str) -> str:
+    kind = OFFICIAL[name]
+    place = f"data/{_in_repository(name)} of https://github.com/{REPOSITORIES[kind.suite]}"
+    if is_public(name):
+        return f"Copy it from {place}, or point --data at the folder that has it."
+    return f"It comes from {_LICENSED[kind.group]}, which the LDC licenses. With a licence, copy it from {place}."

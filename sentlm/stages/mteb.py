@@ -1,0 +1,131 @@
+"""Stage `mteb`: one MTEB task on one representation. Its vectors are streamed, never stored."""
+
+import os
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from sentlm.errors import InputError, MissingInput, install_hint, unknown
+from sentlm.probes.mteb import files
+from sentlm.probes.mteb.names import HUB_RECORD, TYPES
+from sentlm.stages.representation import Representation
+from sentlm.stages.tasks import try_download
+from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.stage import Context, Stage
+from sentlm.text import read_json
+
+_NO_EXTRA = f"the `mteb` package is not installed. {install_hint('mteb')}"
+
+
+class Mteb(Representation):
+    """The task's main score, by the `mteb` package's own evaluators."""
+
+    task: str
+    """A task's name in the `mteb` package."""
+    path: str | None = None
+    """A folder of your own files to score by this task's protocol, from the sweep file. By default <data>/mteb/<task>."""
+
+    outside_id = Representation.outside_id | {"path"}
+
+    def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
+        data = catalogue.once(("mteb", self.task, self.path), lambda: _data(catalogue, self.task, self.path))
+        return {"data": data, **self.encoder_needs(catalogue)}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        if _installed() is None:
+            raise MissingInput(_NO_EXTRA)
+        from sentlm.probes.mteb.scoring import score
+
+        source, encoder = context.inputs["data"], self.open_encoder(context)
+        value, facts = score(self.task, source, encoder.encode, context.progress)
+        context.details.update(
+            facts,
+            suite="mteb",
+            group=facts["task_type"],
+            source="hub" if "hub" in source else "local",
+            truncated=encoder.truncated,
+        )
+        return {"score": value}
+
+
+def _installed() -> str | None:
+    try:
+        return metadata.version("mteb")
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _task_type(catalogue: Catalogue, name: str, version: str | None) -> str:
+    """Only a name outside the 56 costs an import of the package, and only once a store."""
+    if name in TYPES:
+        return TYPES[name]
+    if version is None:
+        raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_NO_EXTRA}")
+
+    def look_up() -> str:
+        from sentlm.probes.mteb.package import open_task
+
+        return str(open_task(name).metadata.type)
+
+    return catalogue.cached(f"mteb {version} type of {name}", look_up)
+
+
+def _data(catalogue: Catalogue, name: str, path: str | None) -> Input:
+    version = catalogue.once("mteb version", _installed)
+    task_type = _task_type(catalogue, name, version)
+    if version is None:
+        return Input({"task": name, "path": path}, missing=_NO_EXTRA)
+    root = catalogue.data.absolute() / "mteb"
+    if path is not None:
+        folder = (catalogue.base / Path(path).expanduser()).absolute()
+    else:
+        folder = root / name
+        if not folder.exists() and (upstream := root / files.UPSTREAM_FOLDERS.get(name, name)).exists():
+            folder = upstream
+    failure = ""
+    if catalogue.download and path is None and not folder.exists():
+        failure = try_download(catalogue, lambda: _fetch(name, folder), "hub")
+    if (folder / HUB_RECORD).is_file():
+        return _hub_copy(name, folder)
+    if not folder.exists():
+        how = "Check `path`." if path else "`sentlm fetch` copies it there from the hub, or put your own files there."
+        return Input(
+            {"task": name, "path": path}, missing=f"the MTEB task {name} needs {folder}. {how} {failure}".strip()
+        )
+    return _own_files(catalogue, name, task_type, folder)
+
+
+def _fetch(name: str, folder: Path) -> None:
+    for variable in ("SENTLM_OFFLINE", "HF_HUB_OFFLINE"):
+        if os.environ.get(variable, "").lower() in ("1", "on", "yes", "true"):
+            raise MissingInput(f"could not download it: {variable} is set.")
+    print(f"Downloading the MTEB task {name} to {folder}", file=sys.stderr)
+    from sentlm.probes.mteb.hub import fetch
+
+    fetch(name, folder)
+
+
+def _hub_copy(name: str, folder: Path) -> Input:
+    record = read_json(folder / HUB_RECORD)
+    if not isinstance(record, dict) or record.get("task") != name:
+        raise InputError(f"{folder} is not a copy of the MTEB task {name}. Use that task's folder, or delete this one.")
+    return Input({"hub": record["datasets"]}, {"hub": str(folder)})
+
+
+def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) -> Input:
+    if task_type not in files.LOCAL_TYPES or name == "CQADupstackRetrieval":
+        raise InputError(
+            f"the MTEB task {name} cannot be read from local files. Move {folder} away, and fetch the task."
+        )
+    found = files.locate(name, task_type, folder)
+    if absent := [str(path) for path in found.values() if not path.is_file()]:
+        missing = (
+            f"the MTEB task {name} needs {' and '.join(absent)}, or the same as Parquet, TSV or CSV. "
+            f"Add what is absent, or move {folder} away so that `sentlm fetch` can copy the task from the hub."
+        )
+        return Input({"task": name, "folder": str(folder)}, missing=missing)
+    identity = {role: catalogue.digest(path) for role, path in found.items()}
+    catalogue.cached(f"mteb files are sound {task_type} {identity}", lambda: len(files.read(task_type, found)))
+    return Input({"files": identity}, {"files": {role: str(path) for role, path in found.items()}})

@@ -1,0 +1,85 @@
+"""Stage `probe`: how well a small classifier reads a property off frozen sentence vectors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from pydantic import Field, StrictInt
+
+from sentlm.errors import InputError
+from sentlm.probes.tasks import SPLITS, Kind, Protocol
+from sentlm.stages.representation import Representation
+from sentlm.stages.tasks import corpus_of, load_task, task_input
+from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.stage import Context, Stage
+
+
+class Probe(Representation):
+    """One SentEval, DiscoEval or corpus task on one representation, by the task's official protocol."""
+
+    task: str
+    """`senteval/<file>`, `discoeval/<folder>` or `corpus/<kind>/<dataset>`."""
+    limit: StrictInt | None = Field(default=None, ge=10)
+    """Use, and embed, at most this many rows of each split: a fixed sample."""
+    hidden: StrictInt | None = Field(default=None, ge=0, le=20_000)
+    """Hidden units; 0 is a linear classifier. By default 2000 for DC and 0 for the rest. word_content is always linear."""
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout on the hidden units, where there are any."""
+    seed: StrictInt = Field(default=1111, ge=0, lt=2**32)
+    """Sets the classifier's first weights and its batches, never the task's rows."""
+
+    outside_id = Representation.outside_id | {"task"}
+    select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
+
+    def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
+        corpus = corpus_of(self.task)
+        if "@" in self.task and not corpus:
+            raise InputError(f"the task {self.task!r} has an @ in it. Give a sample's size as the parameter `limit`.")
+        name = self.task if self.limit is None else f"{self.task}@{self.limit}"
+        task = task_input(catalogue, name)
+        # These tasks only rearrange a dataset's sentences, so they share the vectors that its training runs use.
+        if corpus and corpus[0] != "bigram_shift" and self.limit is None:
+            return {"task": task, "vectors": self.vectors(dataset=corpus[1])}
+        return {"task": task, "vectors": self.vectors(task=name)}
+
+    def protocol(self, kind: Kind) -> Protocol:
+        hidden = kind.protocol.hidden if self.hidden is None or kind.always_linear else self.hidden
+        return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        from sentlm.encoders.vectors import Vectors
+        from sentlm.probes.classifier import fit
+        from sentlm.probes.features import examples
+        from sentlm.training.hardware import wants_gpu
+
+        task = load_task(context.inputs["task"])
+        vectors = Vectors(context.upstream["vectors"].artifact)
+        protocol = self.protocol(task.kind)
+        splits = {split: examples(task, split, lambda s: vectors.array[vectors.rows(s)], self.seed) for split in SPLITS}
+        found = fit(
+            splits,
+            len(task.classes),
+            protocol,
+            seed=self.seed,
+            device="cuda" if wants_gpu(context.execution) else "cpu",
+            progress=context.progress,
+        )
+        context.details.update(
+            suite=task.kind.suite,
+            group=task.kind.group,
+            rows={split: len(rows) for split, rows in task.splits.items()},
+            limit=self.limit,
+            classes=len(task.classes),
+            hidden=protocol.hidden,
+            l2=found.l2,
+            strengths=[
+                {"l2": l2, "dev_accuracy": accuracy, "passes": found.passes_by_l2[l2]}
+                for l2, accuracy in found.dev_by_l2.items()
+            ],
+            truncated=vectors.truncated,
+        )
+        return {
+            "dev_accuracy": found.dev_accuracy,
+            "test_accuracy": found.test_accuracy,
+            "random_accuracy": 100 / len(task.classes),
+        }

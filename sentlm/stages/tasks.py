@@ -1,0 +1,116 @@
+"""Turns the name of a probing task into its data, for the stages that embed it and probe it.
+
+A name may end in `@N`, which means a sample of at most N rows of each split.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.probes import corpus, readers, sources
+from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, Task
+from sentlm.stages.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.sweep.catalogue import Catalogue, Input
+
+# Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
+_VERSION = 1
+# Each download from a host that is out of reach waits for a time-out, so a plan stops trying after this many.
+_MOST_FAILED_DOWNLOADS = 3
+
+
+def task_input(catalogue: Catalogue, name: str) -> Input:
+    """The task's data. Files that are there are read through once, so a broken one is refused before anything runs."""
+    return catalogue.once(("task", name), lambda: _resolve(catalogue, name))
+
+
+def load_task(location: Mapping[str, Any]) -> Task:
+    if "dataset" in location:
+        dataset = load_dataset(location["dataset"])
+        end = -1 if dataset.task == "nli" else None  # a hypothesis does not follow its premise in any text
+        documents = {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
+        task = corpus.build(location["kind"], documents)
+    else:
+        task = readers.read(location["name"], {role: Path(path) for role, path in location["files"].items()})
+    return task.sample(location["limit"]) if "limit" in location else task
+
+
+def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
+    """All that the task needs embedded, each sentence once."""
+    return dict.fromkeys(load_task(location).sentences()).keys()
+
+
+def corpus_of(name: str) -> tuple[str, str] | None:
+    """The kind and the dataset of a name of the form `corpus/<kind>/<dataset>`."""
+    suite, _, rest = name.partition("/")
+    if suite != "corpus":
+        return None
+    kind, _, dataset = rest.partition("/")
+    if kind not in FROM_CORPUS:
+        raise unknown("kind of corpus task", kind, FROM_CORPUS)
+    if not dataset:
+        raise InputError(f"the task {name!r} names no dataset. Write it as corpus/{kind}/<dataset>.")
+    return kind, dataset
+
+
+def _resolve(catalogue: Catalogue, name: str) -> Input:
+    whole, at, limit = name.rpartition("@")
+    if at and limit.isdecimal() and int(limit) > 0:
+        full = task_input(catalogue, whole)
+        sample = {"limit": int(limit)}
+        return Input(full.identity | sample, full.location and full.location | sample, full.missing, full.code)
+    if parts := corpus_of(name):
+        return _from_corpus(catalogue, name, *parts)
+    if name not in OFFICIAL:
+        if domains := [each for each in OFFICIAL if each.lower().startswith(f"{name.lower()}/")]:
+            raise InputError(f"{name!r} is several tasks. Name them one by one: {', '.join(domains)}.")
+        raise unknown("probing task", name, [*OFFICIAL, "corpus/<kind>/<dataset>"])
+    return _official(catalogue, name)
+
+
+def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
+    dataset_task(catalogue, dataset)
+    data = dataset_input(catalogue, dataset)
+    identity = {"version": _VERSION, "kind": kind, "dataset": data.identity}
+    if data.missing:
+        return Input(identity, missing=data.missing)
+    try:
+        return _checked(catalogue, Input(identity, {"kind": kind, "dataset": data.location}, code=data.code))
+    except InputError as error:
+        raise InputError(f"cannot build {name}: {error}") from None
+
+
+def _official(catalogue: Catalogue, name: str) -> Input:
+    files = sources.locate(name, catalogue.data.absolute())
+    failure = ""
+    # A folder that has some of the files is the user's own: official files are never mixed in with them.
+    if catalogue.download and sources.is_public(name) and not any(path.exists() for path in files.values()):
+        failure = try_download(catalogue, lambda: sources.fetch(name, files))
+    if absent := [str(path) for path in files.values() if not path.is_file()]:
+        missing = f"the task {name} needs {', '.join(absent)}. {sources.how_to_get(name)} {failure}"
+        return Input({"task": name}, missing=missing.rstrip())
+    kind = OFFICIAL[name]
+    identity = {
+        "version": _VERSION,
+        "protocol": [kind.suite, kind.group, kind.always_linear],
+        "files": {role: catalogue.digest(path) for role, path in files.items()},
+    }
+    return _checked(catalogue, Input(identity, {"name": name, "files": {role: str(files[role]) for role in files}}))
+
+
+def try_download(catalogue: Catalogue, fetch: Callable[[], None], host: str = "github") -> str:
+    """Call `fetch`. The answer is empty, or a sentence on why the data is still not there."""
+    failures: list[MissingInput] = catalogue.once(("failed task downloads", host), list)
+    if len(failures) >= _MOST_FAILED_DOWNLOADS:
+        return f"No download was tried, since {len(failures)} others had failed."
+    try:
+        fetch()
+    except MissingInput as error:
+        failures.append(error)
+        return f"sentlm {error}"
+    return ""
+
+
+def _checked(catalogue: Catalogue, found: Input) -> Input:
+    catalogue.cached(f"task is sound {found.identity}", lambda: len(load_task(found.location).classes))
+    return found
