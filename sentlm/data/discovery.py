@@ -1,0 +1,119 @@
+"""Finds a dataset's files in a folder, and the split of each from its name."""
+
+import glob
+import re
+from pathlib import Path
+
+from sentlm.errors import InputError
+
+Files = dict[str, list[Path]]
+"""By split. The key `all` holds files that belong to no split."""
+
+UNSPLIT = "all"
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_YEAR_LISTS = {"2013le_papers": "train", "2014_papers": "dev", "2015_papers": "test"}
+_ENDINGS = {"", ".txt", ".tsv", ".tab", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".lower", ".dat"}
+_NOT_DATA = re.compile(
+    r"[._~].*|(readme|licen[cs]e|notice|copying|citation|changelog|makefile|dataset_(infos?|dict)|state\.json)\b.*",
+    re.IGNORECASE,
+)
+_ROUND = re.compile(r"r\d+", re.IGNORECASE)
+_SHARD = re.compile(r"r?\d+|of|part\d*")
+_DEPTH = 3
+
+
+def ending(path: Path) -> str:
+    """A file's ending, in lower case and without `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _words(path: Path) -> list[str]:
+    return re.findall(r"[a-z]+(?<!\br)|r?\d+", path.name.lower().replace("_", " "))
+
+
+def _split_of(path: Path) -> str:
+    named = {SPLIT_WORDS[word] for word in _words(path) if word in SPLIT_WORDS}
+    return named.pop() if len(named) == 1 else _YEAR_LISTS.get(path.name, UNSPLIT)
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not _NOT_DATA.fullmatch(path.name))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _data_files(folder: Path) -> list[Path]:
+    # A link that leads nowhere counts, so that reading it fails aloud.
+    return [path for path in _entries(folder) if ending(path) in _ENDINGS and not path.is_dir()]
+
+
+def _by_name(folder: Path) -> Files:
+    found: Files = {}
+    for path in _data_files(folder):
+        found.setdefault(_split_of(path), []).append(path)
+    if len(found) > 1:
+        found.pop(UNSPLIT, None)
+    for split, paths in found.items():
+        kinds = {
+            ending(path) if split == UNSPLIT else tuple(word for word in _words(path) if not _SHARD.fullmatch(word))
+            for path in paths
+        }
+        copies = len(paths) > 1 and any(re.search(r"\(\d+\)", path.name) for path in paths)  # train (1).csv
+        if len(kinds) > 1 or copies:
+            what, key = ("the data", "path") if split == UNSPLIT else (f"the {split} split", split)
+            names = ", ".join(path.name for path in paths[:8])
+            raise InputError(f"{folder}: several files could be {what} ({names}). Name the right ones with `{key}:`.")
+    return found
+
+
+def in_folder(folder: Path, depth: int = _DEPTH) -> Files:
+    """The data in a folder: its own files, its sub-folders named as splits or rounds, or its one sub-folder's."""
+    inner = [path for path in _entries(folder) if path.is_dir()]
+    if (folder / "split").is_dir() and any(path.name in ("txt_tokenized", "sentences") for path in inner):
+        return _by_name(folder / "split")
+    own = _by_name(folder)
+    if own and UNSPLIT not in own:
+        return own
+    parts: Files = {}
+    for path in inner:
+        if split := SPLIT_WORDS.get(path.name.lower()):
+            parts.setdefault(split, []).extend(_data_files(path))
+        elif _ROUND.fullmatch(path.name):
+            for split, paths in _by_name(path).items():
+                parts.setdefault(split, []).extend(paths)
+    if found := {split: paths for split, paths in parts.items() if paths} or own:
+        return found
+    below = {path.name: files for path in inner if depth and (files := in_folder(path, depth - 1))}
+    if len(below) > 1:
+        raise InputError(f"{folder}: several folders hold data ({', '.join(below)}). Name the right one with `path:`.")
+    return next(iter(below.values()), {})
+
+
+def matching(pattern: str, base: Path) -> list[Path]:
+    """What a path, or a pattern with `*`, `?` or `[...]`, names from `base`."""
+    relative = Path(pattern.replace("\\", "/")).expanduser()
+    if (base / relative).exists():
+        return [base / relative]
+    return [base / name for name in sorted(glob.glob(str(relative), root_dir=base))]
+
+
+def find(pattern: str, base: Path) -> Files:
+    """The data that a folder, a file or a pattern holds. A single file is a whole dataset, whatever its name."""
+    paths = matching(pattern, base)
+    if len(paths) == 1 and paths[0].is_dir():
+        return in_folder(paths[0])
+    found: Files = {}
+    for path in paths:
+        if not path.is_dir():
+            found.setdefault(_split_of(path) if len(paths) > 1 else UNSPLIT, []).append(path)
+    return found
+
+
+def named(pattern: str, base: Path) -> list[Path]:
+    """The files that a pattern names for one split. A folder stands for the data files in it."""
+    return [each for path in matching(pattern, base) for each in (_data_files(path) if path.is_dir() else [path])]

@@ -1,0 +1,43 @@
+"""The plain records that every layout is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Task = Literal["ordering", "labelling", "nli"]
+TASKS: tuple[Task, ...] = ("ordering", "labelling", "nli")
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    sentences: tuple[str, ...]
+    """Ordering: in the true order. NLI: the premise's sentences, then the hypothesis."""
+    labels: tuple[int, ...] = ()
+    """Positions in `Dataset.classes`: none for ordering, one a sentence for labelling, one for NLI."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    task: Task
+    splits: dict[str, list[Example]]
+    """`train`, `dev` and `test`. None is empty."""
+    classes: tuple[str, ...] = ()
+    counts: dict[str, int] = field(default_factory=dict)
+    """How often each rule of `sentlm.data.prepare.RULES` changed or left out a document, if it did."""
+
+    def sentences(self) -> list[str]:
+        """Every distinct sentence, in order of first appearance."""
+        return list(dict.fromkeys(each for split in self.splits.values() for one in split for each in one.sentences))
+
+
+class Document(NamedTuple):
+    """What a reader finds in a file, before any rule is applied. An NLI pair is two texts and one label."""
+
+    path: Path
+    line: int | str
+    texts: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    split: str | None = None
+    """The split that the file itself gives this document."""

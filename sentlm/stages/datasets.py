@@ -1,0 +1,143 @@
+"""Turns a dataset's name into an `Input` while a sweep is planned, and that into records when a run needs them.
+
+A dataset is read once, when its files are first seen, so broken data is refused before anything is submitted. Its
+identity is the hash of the records read: the same data in another layout, encoding or folder gives the same run ids.
+"""
+
+import contextlib
+import hashlib
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sentlm.data import source, statistics
+from sentlm.data.known import KNOWN
+from sentlm.data.locate import Declared
+from sentlm.data.prepare import RULES
+from sentlm.data.records import TASKS, Dataset
+from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.sweep import files
+from sentlm.sweep.catalogue import Catalogue, Input
+
+log = logging.getLogger(__name__)
+
+CORPUS_TASKS = ("sentences", "triples", "structured", "sts")
+"""Entries for these tasks feed the decoder and the encoders that sentlm trains: see `sentlm.stages.corpora`."""
+
+
+@contextlib.contextmanager
+def _blaming(catalogue: Catalogue, name: str) -> Iterator[None]:
+    """Starts an error's message with the entry that it is about."""
+    try:
+        yield
+    except InputError as error:
+        entry = catalogue.datasets.get(name)
+        kind = MissingInput if isinstance(error, MissingInput) else InputError
+        raise kind(f"{entry.where if entry and kind is InputError else f'dataset {name}'}: {error}") from None
+
+
+def _is_corpus(catalogue: Catalogue, name: str) -> bool:
+    entry = catalogue.datasets.get(name)
+    return entry is not None and entry.spec.get("task") in CORPUS_TASKS
+
+
+def _declared(catalogue: Catalogue, name: str) -> Declared:
+    def declare() -> Declared:
+        entry = catalogue.datasets.get(name)
+        if entry is None and name not in KNOWN:
+            raise unknown("dataset", name, dataset_names(catalogue))
+        with _blaming(catalogue, name):
+            if _is_corpus(catalogue, name):
+                raise InputError(f"this stage needs a dataset whose task is one of {', '.join(TASKS)}.")
+            return Declared.of(name, entry.spec if entry else {}, entry.base if entry else catalogue.base)
+
+    return catalogue.once(("dataset entry", name), declare)
+
+
+def dataset_names(catalogue: Catalogue) -> list[str]:
+    """The built-in datasets and the sweep's own, for ordering, labelling and NLI."""
+    return [name for name in {**KNOWN, **catalogue.datasets} if not _is_corpus(catalogue, name)]
+
+
+def check_datasets(catalogue: Catalogue) -> None:
+    """Raise `InputError` for any mistake under `datasets:`, used or not. Opens no data."""
+    for name in dataset_names(catalogue):
+        _declared(catalogue, name)
+
+
+def dataset_task(catalogue: Catalogue, name: str) -> str:
+    """`ordering`, `labelling` or `nli`. Known while the data is missing, too."""
+    return _declared(catalogue, name).spec.task
+
+
+def _keep(path: Path, content: bytes) -> None:
+    with contextlib.suppress(OSError):
+        files.write(path, content)
+
+
+def _summarise(catalogue: Catalogue, found: source.Source) -> dict[str, Any]:
+    dataset, how = source.read(found)
+    content = source.encode(dataset)
+    digest = hashlib.sha256(content).hexdigest()
+    _keep(catalogue.store.cache(f"records {digest}"), content)
+    return {
+        "records": digest,
+        **statistics.table3(dataset),
+        "distinct_sentences": len(dataset.sentences()),
+        "classes": list(dataset.classes),
+        "counts": dataset.counts,
+        "overlap": statistics.overlap(dataset),
+        **how,
+    }
+
+
+def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | None]:
+    def resolve() -> tuple[Input, dict[str, Any] | None]:
+        declared = _declared(catalogue, name)
+        try:
+            with _blaming(catalogue, name):
+                found = declared.source(catalogue.data, download=catalogue.download)
+                summary = catalogue.cached(f"dataset {source.signature(found)}", lambda: _summarise(catalogue, found))
+        except MissingInput as error:
+            return Input(identity={"missing": name}, missing=str(error)), None
+        if counts := summary["counts"]:
+            log.warning("dataset %s: %s.", name, "; ".join(f"{n:,} {RULES[rule]}" for rule, n in counts.items()))
+        digest = summary["records"]
+        copy = str(catalogue.store.cache(f"records {digest}"))
+        location = {"name": name, "records": digest, "copy": copy, "counts": counts, "source": found}
+        return Input(identity={"records": digest}, location=location), summary
+
+    return catalogue.once(("dataset", name), resolve)
+
+
+def dataset_input(catalogue: Catalogue, name: str) -> Input:
+    """The dataset, to put in a stage's `needs`."""
+    return _resolved(catalogue, name)[0]
+
+
+def dataset_summary(catalogue: Catalogue, name: str) -> dict[str, Any] | None:
+    """Sizes, classes, counts and overlap, as `sentlm data` shows them. None while the data is missing."""
+    return _resolved(catalogue, name)[1]
+
+
+def dataset_sentence_count(catalogue: Catalogue, name: str) -> int | None:
+    """The number of distinct sentences, or None while the data is missing."""
+    summary = dataset_summary(catalogue, name)
+    return None if summary is None else int(summary["distinct_sentences"])
+
+
+def load_dataset(location: Mapping[str, Any]) -> Dataset:
+    """The very records that the run's id stands for: from the store's copy, or else from the files."""
+    copy = Path(location["copy"])
+    with contextlib.suppress(OSError):
+        if hashlib.sha256(content := copy.read_bytes()).hexdigest() == location["records"]:
+            return source.decode(content, location["counts"])
+    dataset, _ = source.read(location["source"])
+    if hashlib.sha256(content := source.encode(dataset)).hexdigest() != location["records"]:
+        raise InputError(
+            f"dataset {location['name']} has changed since the sweep was launched. "
+            "Put the old files back, or use `sentlm run` to launch on the new ones."
+        )
+    _keep(copy, content)
+    return dataset

@@ -1,0 +1,24 @@
+"""The one way of opening a user's text and tables: a file as people really save it reads like a clean one.
+
+Whatever is broken or ambiguous raises `InputError` with the file, the line and the cause.
+"""
+
+from sentlm.text.lines import fault, read_lines, read_text, tidy
+from sentlm.text.objects import parquet_label_names, read_json, read_jsonl, read_parquet
+from sentlm.text.tables import column_key, find_header, read_rows, read_table, rows_under
+
+__all__ = [
+    "column_key",
+    "fault",
+    "find_header",
+    "parquet_label_names",
+    "read_json",
+    "read_jsonl",
+    "read_lines",
+    "read_parquet",
+    "read_rows",
+    "read_table",
+    "read_text",
+    "rows_under",
+    "tidy",
+]

@@ -1,0 +1,84 @@
+"""JSON, JSON Lines and Parquet."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sentlm.text.lines import fault, open_bytes, read_lines, read_text, refuse_stand_in
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_unique)
+
+
+def _parse(path: Path, line: int | None, text: str) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        cause = f"this is not JSON ({error.msg.removesuffix(' at')}, column {error.colno}). Mend or remove it."
+        raise fault(path, line or error.lineno, cause) from None
+    except (ValueError, RecursionError) as error:
+        raise fault(path, line, f"this JSON cannot be read: {error}. Mend or remove it.") from None
+
+
+def read_json(path: Path) -> Any:
+    """The one JSON value in a file."""
+    return _parse(path, None, read_text(path))
+
+
+def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The object on each line that is not empty, with the line's number."""
+    for number, line in read_lines(path):
+        if line.strip():
+            value = _parse(path, number, line)
+            if not isinstance(value, dict):
+                raise fault(path, number, 'each line must hold one JSON object, such as {"text": "..."}.')
+            yield number, value
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with open_bytes(path) as stream:
+        refuse_stand_in(path, stream.read(200))
+    try:
+        with pyarrow.parquet.ParquetFile(path) as table:
+            yield table
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise fault(path, None, f"this Parquet file is damaged ({error}). Copy or download it again.") from None
+
+
+def read_parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row, with its number from 1."""
+    with _parquet(path) as table:
+        yield from enumerate((row for batch in table.iter_batches(4096) for row in batch.to_pylist()), 1)
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    while isinstance(feature, list | dict) and feature:
+        if isinstance(feature, dict) and isinstance(feature.get("names"), list):
+            return [str(name) for name in feature["names"]]
+        feature = feature[0] if isinstance(feature, list) else feature.get("feature")
+    return None
+
+
+def parquet_label_names(path: Path) -> dict[str, list[str]]:
+    """For each column of class numbers, the names that the Hugging Face `datasets` library recorded."""
+    with _parquet(path) as table:
+        metadata = table.schema_arrow.metadata or {}
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"].items()
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return {}
+    return {column: names for column, feature in features if (names := _class_names(feature))}
