@@ -7,7 +7,12 @@ from typing import Any
 import deepspeed
 import torch
 from accelerate import DeepSpeedPlugin
-from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state, safe_set_full_optimizer_state
+from deepspeed.utils import (
+    safe_get_full_fp32_param,
+    safe_get_full_optimizer_state,
+    safe_set_full_optimizer_state,
+    safe_set_local_optimizer_state,
+)
 from torch import nn
 
 from sentlm.runtime import Execution
@@ -78,6 +83,7 @@ class ZeroEngine(Engine):
         self.model.cpu()
 
     def moments(self) -> Tensors:
+        self._link_state()
         step = float(next(iter(self._adamw.state.values()))["step"])
         moments = {}
         for name, parameter in self._trained.items():
@@ -90,13 +96,29 @@ class ZeroEngine(Engine):
 
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
         """The optimiser must have taken a step already: DeepSpeed lays out its state only then."""
+        self._link_state()
         for name, parameter in self._trained.items():
             for key in MOMENTS:
                 if (saved := moments.get(f"{key}/{name}")) is not None:
-                    safe_set_full_optimizer_state(parameter, saved.to(self.accelerator.device), key)
+                    self._set_state(parameter, key, saved.to(self.accelerator.device))
         step = max(int(value) for key, value in moments.items() if key.startswith("step/"))
         for state in self._adamw.state.values():
             state["step"] = torch.full_like(state["step"], step) if torch.is_tensor(state["step"]) else step
+
+    def _set_state(self, parameter: nn.Parameter, key: str, whole: torch.Tensor) -> None:
+        if self.module.zero_optimization_stage() < 3:
+            safe_set_full_optimizer_state(parameter, whole, key)
+        else:  # there the call above fails for a size that the processes do not divide
+            shards = nn.functional.pad(whole.flatten(), (0, -whole.numel() % self.accelerator.num_processes))
+            mine = shards.view(self.accelerator.num_processes, -1)[self.accelerator.process_index]
+            safe_set_local_optimizer_state(parameter, mine, key)
+
+    def _link_state(self) -> None:
+        """ZeRO-1 and -2 tie parameters to their state after stepping the first group only, and so miss the others."""
+        zero = self.module.optimizer
+        if hasattr(zero, "_hp_optimizer_states_linked"):
+            zero._hp_optimizer_states_linked = False
+            zero._lazy_init_hp_params_optimizer_state()
 
     def close(self) -> None:
         self._adamw.state.clear()

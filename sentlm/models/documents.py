@@ -1,0 +1,108 @@
+"""A split of a downstream task as flat arrays, and how predictions for it are scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from sentlm.data.records import Example, Task
+
+Averaging = Literal["sentences", "documents"]
+
+
+def places(lengths: np.ndarray) -> np.ndarray:
+    """Each sentence's place in its document: 0, 1, 2, 0, 1 for lengths 3 and 2."""
+    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class Documents:
+    """Documents laid end to end."""
+
+    task: Task
+    lengths: np.ndarray
+    """The number of sentences in each document."""
+    sentences: np.ndarray
+    """A number for each sentence, by which a model finds its vector or its tokens."""
+    labels: np.ndarray
+    """Ordering: each sentence's true place, from 0. Labelling: its class. NLI: one class a document."""
+
+    @classmethod
+    def of(cls, task: Task, examples: Sequence[Example], sentences: np.ndarray) -> Self:
+        lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
+        given = np.array([label for example in examples for label in example.labels], dtype=np.int64)
+        return cls(task, lengths, sentences, places(lengths) if task == "ordering" else given)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.lengths.cumsum() - self.lengths
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def take(self, indices: np.ndarray) -> "Documents":
+        lengths = self.lengths[indices]
+        rows = np.repeat(self._starts[indices], lengths) + places(lengths)
+        return Documents(self.task, lengths, self.sentences[rows], self.labels[indices if self.task == "nli" else rows])
+
+    def shuffled(self, seed: Sequence[int], copies: int = 1) -> "Documents":
+        """For ordering, `copies` shuffles of each document. The other tasks keep their order, and one copy."""
+        if self.task != "ordering":
+            return self
+        whole = self.take(np.tile(np.arange(len(self)), copies))
+        rows = whole._sorted_by(np.random.default_rng(seed).random(len(whole.sentences)))
+        return Documents(self.task, whole.lengths, whole.sentences[rows], whole.labels[rows])
+
+    def targets(self) -> np.ndarray:
+        """What a model learns to give: classes or, for ordering, true position / n, from 1/n to 1."""
+        if self.task != "ordering":
+            return self.labels
+        return ((self.labels + 1) / np.repeat(self.lengths, self.lengths)).astype(np.float32)
+
+    def decide(self, outputs: np.ndarray) -> np.ndarray:
+        """A model's outputs as labels: the highest class or, for ordering, each sentence's rank in its document.
+
+        Ties keep the order of the input, which is shuffled, so they tell nothing of the true one.
+        """
+        if self.task != "ordering":
+            return outputs.argmax(axis=1)
+        ranks = np.empty_like(self.labels)
+        ranks[self._sorted_by(outputs[:, 0])] = places(self.lengths)
+        return ranks
+
+    def accuracy(self, predicted: np.ndarray, averaging: Averaging = "sentences") -> float:
+        """In percent. Only ordering can be averaged over documents."""
+        right = predicted == self.labels
+        if self.task == "ordering" and averaging == "documents":
+            return 100 * float((np.add.reduceat(right, self._starts, dtype=np.int64) / self.lengths).mean())
+        return 100 * float(right.mean())
+
+    def chance(self, classes: int, averaging: Averaging = "sentences") -> float:
+        """The expected accuracy of a uniformly random guess. A random order puts one sentence a document in place."""
+        if self.task != "ordering":
+            return 100 / classes
+        return 100 * float((1 / self.lengths).mean() if averaging == "documents" else 1 / self.lengths.mean())
+
+    def perfect_match(self, predicted: np.ndarray) -> float:
+        """The percentage of documents with every sentence in its place."""
+        return 100 * float(np.logical_and.reduceat(predicted == self.labels, self._starts).mean())
+
+    def tau(self, predicted: np.ndarray) -> float:
+        """Kendall's tau between the predicted and the true order, averaged over documents, times 100."""
+        agreement = np.zeros(len(self))
+        for gap in range(1, self.lengths.max()):  # every pair of sentences that lie `gap` apart in the input
+            signs = np.sign((predicted[gap:] - predicted[:-gap]) * (self.labels[gap:] - self.labels[:-gap]))
+            together = self._owners[gap:] == self._owners[:-gap]
+            agreement += np.bincount(self._owners[gap:], signs * together, len(self))
+        pairs = self.lengths * (self.lengths - 1) / 2
+        return 100 * float(np.divide(agreement, pairs, out=np.ones(len(self)), where=pairs > 0).mean())
+
+    def _sorted_by(self, keys: np.ndarray) -> np.ndarray:
+        """The rows in order of their keys, within each document."""
+        return np.lexsort((keys, self._owners))

@@ -1,0 +1,110 @@
+"""Training and scoring on ordering, labelling and NLI, the same for sentence-level and token-level models."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sentlm.models.documents import Averaging, Documents
+from sentlm.models.sentence_level import initialise
+from sentlm.training.batches import Batch, Share
+from sentlm.training.loop import Trainer
+
+# Each use of a seed draws from its own stream. The loop's order of examples has two numbers, and these have three.
+_TRAINING_SHUFFLES, _EVALUATION_SHUFFLES = 1, 2
+
+
+class Predictor(nn.Module):
+    """A linear head on a body's states. With no classes it predicts one number, a sentence's relative position."""
+
+    def __init__(self, body: nn.Module, width: int, classes: int) -> None:
+        super().__init__()
+        self.body, self.classes = body, classes
+        self.head = nn.Linear(width, classes or 1)
+        initialise(self.head)
+
+    def forward(self, targets: Tensor | None = None, **inputs: Any) -> Tensor:
+        """The summed loss or, without targets, the outputs."""
+        states = self.body(**inputs)
+        # bf16 has three digits, too few to keep the predicted positions of a document apart.
+        with torch.autocast(states.device.type, enabled=False):
+            outputs = self.head(states.float())
+            if targets is None:
+                return outputs
+            if self.classes:
+                return F.cross_entropy(outputs, targets, reduction="sum")
+            return F.mse_loss(outputs[:, 0], targets, reduction="sum")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A dataset, and how a model is shown it."""
+
+    splits: Mapping[str, Documents]
+    inputs: Callable[[Documents], dict[str, Any]]
+    """The body's arguments for a batch."""
+    averaging: Averaging = "sentences"
+    eval_seed: int = 0
+    """Settles the shuffles of the validation and test documents."""
+    shuffles: int = 1
+    """Shuffles of each training document in an epoch."""
+    reshuffle: bool = False
+    """Whether each epoch draws new ones."""
+    eval_batch_size: int = 64
+
+    def held_out(self, split: str) -> Documents:
+        return self.splits[split].shuffled([self.eval_seed, split == "test", _EVALUATION_SHUFFLES])
+
+    def predict(self, trainer: Trainer, model: Predictor, documents: Documents) -> np.ndarray:
+        def outputs(indices: np.ndarray) -> list[np.ndarray]:
+            return [model(**trainer.to_device(self.inputs(documents.take(indices)))).cpu().numpy()]
+
+        joined = np.concatenate(trainer.predict(model, len(documents), outputs, self.eval_batch_size))
+        if not np.isfinite(joined).all():
+            raise FloatingPointError("the model's outputs are not finite. Try a lower learning rate.")
+        return documents.decide(joined)
+
+    def score(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
+        """The metrics on the test split, beside their baselines."""
+        test = self.held_out("test")
+        predicted = self.predict(trainer, model, test)
+        metrics = {
+            "test_accuracy": test.accuracy(predicted, self.averaging),
+            "random_accuracy": test.chance(model.classes, self.averaging),
+        }
+        if test.task == "ordering":
+            return metrics | {"test_tau": test.tau(predicted), "test_perfect_match": test.perfect_match(predicted)}
+        commonest = np.bincount(self.splits["train"].labels).argmax()
+        return metrics | {"majority_accuracy": test.accuracy(np.full_like(test.labels, commonest))}
+
+    def solve(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
+        """Train, validating after each epoch, and score the kept epoch once on the test split."""
+        dev = self.held_out("dev")
+
+        @functools.lru_cache(maxsize=1)
+        def training(draw: int) -> Documents:
+            return self.splits["train"].shuffled([trainer.seed, draw, _TRAINING_SHUFFLES], self.shuffles)
+
+        def collate(share: Share) -> Batch:
+            documents = training(share.epoch if self.reshuffle else 0).take(share.indices)
+            targets = torch.from_numpy(documents.targets())
+            return Batch(self.inputs(documents) | {"targets": targets}, len(targets))
+
+        def validate(_: nn.Module) -> float:
+            return dev.accuracy(self.predict(trainer, model, dev), self.averaging)
+
+        history = trainer.fit(model, len(training(0)), collate, validate=validate)
+        curve = list(history.scores.values())
+        best = int(np.argmax(curve))
+        trainer.runtime.details.update(
+            parameters=sum(parameter.numel() for parameter in model.parameters()),
+            best_epoch=best + 1,
+            dev_curve=[round(score, 3) for score in curve],
+            loss_curve=[round(loss, 6) for loss in np.reshape(history.losses, (len(curve), -1)).mean(axis=1).tolist()],
+        )
+        return {"dev_accuracy": curve[best if trainer.recipe.keep == "best" else -1]} | self.score(trainer, model)

@@ -1,0 +1,129 @@
+"""The token-level baseline: a pretrained encoder reads a whole document, and is fine-tuned.
+
+Ordering and labelling see `[CLS] [SEP] first [SEP] second ...`, and each [SEP] carries the next sentence's prediction.
+NLI sees BERT's usual pair, `[CLS] premise [SEP] hypothesis [SEP]`, and reads [CLS].
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentlm.encoders.folder import read_settings, transformer_folder
+from sentlm.encoders.loading import load_model
+from sentlm.errors import InputError
+from sentlm.models.documents import Documents
+
+_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
+
+
+def shortened(sizes: np.ndarray, budget: int) -> np.ndarray:
+    """Sentence sizes that fit the budget together: all that exceed one limit, the highest possible, are cut to it.
+
+    The limit depends on the sizes alone and not on their order, so a cut tells nothing of a sentence's position.
+    """
+    if sizes.sum() <= budget:
+        return sizes
+    rising = np.sort(sizes)
+    # With the k shortest left whole, the others share the rest equally.
+    return np.minimum(sizes, ((budget - rising.cumsum() + rising) // np.arange(len(sizes), 0, -1)).max())
+
+
+class Tokens:
+    """The word pieces of sentences, laid end to end, and batches of documents made from them."""
+
+    def __init__(self, tokenizer: Any, sentences: Sequence[str], max_length: int) -> None:
+        self.cls, self.sep = tokenizer.cls_token_id, tokenizer.sep_token_id
+        if self.cls is None or self.sep is None:
+            raise InputError(
+                "token_model needs an encoder with [CLS] and [SEP] tokens, such as BERT or RoBERTa, "
+                f"and the tokenizer in {tokenizer.name_or_path} lacks them. Choose another encoder."
+            )
+        self.pad, self.max_length = tokenizer.pad_token_id or 0, max_length
+        pieces, sizes = [], []
+        for start in range(0, len(sentences), 4096):
+            # A sentence that holds the text "[SEP]" must not be read as two.
+            some = tokenizer(
+                list(sentences[start : start + 4096]),
+                add_special_tokens=False,
+                split_special_tokens=True,
+                truncation=True,
+                max_length=max_length,
+                return_attention_mask=False,
+                return_token_type_ids=False,
+            )["input_ids"]
+            pieces.append(np.fromiter(chain.from_iterable(some), np.int32))
+            sizes += map(len, some)
+        self._pieces, self._sizes = np.concatenate(pieces), np.array(sizes, dtype=np.int64)
+        self._starts = self._sizes.cumsum() - self._sizes
+
+    def count_shortened(self, splits: Iterable[Documents]) -> int:
+        """The number of documents that do not fit whole. Raises `InputError` for one that cannot be made to fit."""
+        count = 0
+        for split in splits:
+            marks = _marks(split.task, split.lengths)
+            if (needed := int((marks + split.lengths).max())) > self.max_length:
+                raise InputError(
+                    f"a document has {split.lengths.max()} sentences, which need at least {needed} tokens, and the "
+                    f"model reads {self.max_length}. Raise max_length, or lower the dataset's max_sentences."
+                )
+            sizes = np.add.reduceat(self._sizes[split.sentences], split.lengths.cumsum() - split.lengths)
+            count += int((sizes + marks > self.max_length).sum())
+        return count
+
+    def inputs(self, documents: Documents) -> dict[str, Tensor]:
+        """What `TokenLevel` takes for these documents."""
+        rows, hypotheses, read = [], [], []
+        for number, sentences in enumerate(np.split(documents.sentences, documents.lengths.cumsum()[:-1])):
+            sizes = shortened(self._sizes[sentences], self.max_length - int(_marks(documents.task, len(sentences))))
+            texts = [self._pieces[at : at + size] for at, size in zip(self._starts[sentences], sizes, strict=True)]
+            if documents.task == "nli":
+                rows.append(np.concatenate([[self.cls], *texts[:-1], [self.sep], texts[-1], [self.sep]]))
+                hypotheses.append(len(rows[-1]) - sizes[-1] - 1)
+                read.append((number, 0))
+            else:
+                rows.append(np.concatenate([[self.cls], *chain.from_iterable(([self.sep], text) for text in texts)]))
+                hypotheses.append(len(rows[-1]))
+                read += [(number, place) for place in (sizes + 1).cumsum() - sizes]
+        lengths = np.array([len(row) for row in rows])
+        places = np.arange(lengths.max())
+        real = places < lengths[:, None]
+        ids = np.full(real.shape, self.pad, dtype=np.int64)
+        ids[real] = np.concatenate(rows)
+        return {
+            "input_ids": torch.from_numpy(ids),
+            "attention_mask": torch.from_numpy(real).long(),
+            "segments": torch.from_numpy(real & (places >= np.array(hypotheses)[:, None])).long(),
+            "read": torch.tensor([number * len(places) + place for number, place in read]),
+        }
+
+
+def _marks(task: str, sentences: Any) -> Any:
+    """The special tokens in a document of this many sentences."""
+    return 3 if task == "nli" else sentences + 1
+
+
+class TokenLevel(nn.Module):
+    """Tokens in; out come the last layer's states at the places that carry predictions."""
+
+    def __init__(self, folder: Path, *, layers: int | None = None, dropout: float = 0.1, segments: bool = True) -> None:
+        super().__init__()
+        settings = read_settings(transformer_folder(folder) / "config.json")
+        overrides: dict[str, Any] = {name: dropout for name in _DROPOUTS if name in settings}
+        if layers is not None:
+            overrides["n_layers" if "n_layers" in settings else "num_hidden_layers"] = layers
+        self.encoder = load_model(folder, **overrides)
+        if hasattr(self.encoder, "pooler"):
+            self.encoder.pooler = None  # nothing reads it, and DDP stops at a parameter without a gradient
+        self.width: int = self.encoder.config.hidden_size
+        self.segments = segments and getattr(self.encoder.config, "type_vocab_size", 0) > 1
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, segments: Tensor, read: Tensor) -> Tensor:
+        """The first three are [documents, tokens]; `read` numbers places in them, row by row."""
+        marked = {"token_type_ids": segments} if self.segments else {}
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask, **marked).last_hidden_state
+        return states.flatten(0, 1).index_select(0, read)

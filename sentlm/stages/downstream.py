@@ -1,0 +1,117 @@
+"""What the stages `sentence_model` and `token_model` share: the tasks, the recipe and the scoring."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from sentlm.data.records import Dataset, Task
+from sentlm.runtime import Execution
+from sentlm.sweep.stage import Context, Stage
+from sentlm.training.recipe import Recipe, Schedule, check
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import nn
+
+    from sentlm.models.documents import Documents
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """A dataset with a number in place of each sentence."""
+
+    task: Task
+    classes: tuple[str, ...]
+    splits: Mapping[str, "Documents"]
+    counts: Mapping[str, int]
+
+    @classmethod
+    def of(cls, dataset: Dataset, number: Callable[[Iterable[str]], "np.ndarray"]) -> "Numbered":
+        from sentlm.models.documents import Documents
+
+        splits = {
+            name: Documents.of(dataset.task, examples, number(each for one in examples for each in one.sentences))
+            for name, examples in dataset.splits.items()
+        }
+        return cls(dataset.task, dataset.classes, splits, dataset.counts)
+
+    @property
+    def longest(self) -> int:
+        return max(int(split.lengths.max()) for split in self.splits.values())
+
+    def details(self) -> dict[str, Any]:
+        """The sizes of the paper's Table 3. An NLI hypothesis counts as a sentence."""
+        sizes = {name: len(split) for name, split in self.splits.items()}
+        mean = sum(len(split.sentences) for split in self.splits.values()) / sum(sizes.values())
+        data = sizes | {"max_sentences": self.longest, "mean_sentences": round(mean, 3)}
+        return {"task": self.task, "data": data, "counts": dict(self.counts)}
+
+
+class Downstream(Stage):
+    select = {"metric": "dev_accuracy", "mode": "max"}  # noqa: RUF012
+    trains = True
+    costs = ("dataset", "batch_size", "epochs")
+    preload = ("sentlm.models.downstream", "torch._dynamo")  # the first optimiser imports it
+
+    dataset: str
+    seed: int = Field(0, ge=0)
+    """Settles the first weights, the order of examples, the training shuffles and dropout."""
+    epochs: int = Field(10, ge=1)
+    batch_size: int = Field(32, ge=1)
+    """Documents a step, over all processes together."""
+    lr: float = Field(3e-5, gt=0)
+    warmup_ratio: float = Field(0.06, ge=0, le=1)
+    schedule: Schedule = "linear"
+    """After warm-up the learning rate falls linearly to 0, or stays."""
+    weight_decay: float = Field(0.01, ge=0)
+    """AdamW's, on matrices only. At 0 the optimiser is Adam."""
+    clip: float | None = Field(1.0, gt=0)
+    """The largest norm of the gradient, or null for no clipping."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    test_epoch: Literal["best", "last"] = "best"
+    """The epoch whose scores are reported: the best on validation, or the last."""
+    ordering_accuracy: Literal["sentences", "documents"] = "sentences"
+    """Pooled over all sentences, or the mean of each document's accuracy."""
+    eval_seed: int | None = Field(0, ge=0)
+    """Settles the shuffles of validation and test documents, the same for every run. With null they follow `seed`."""
+    segments: bool = True
+    """Whether a segment embedding marks an NLI hypothesis."""
+    keep_weights: bool = False
+    """Whether to leave the reported epoch's weights in the run's artifact."""
+
+    def check(self, execution: Execution) -> None:
+        check(execution, self.batch_size)
+
+    def _solve(
+        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **problem: Any
+    ) -> Mapping[str, Any]:
+        """Train a head and the body under it, which `body` builds and returns with its width."""
+        from sentlm.models.downstream import Predictor, Problem
+        from sentlm.training.checkpoints import write_tensors
+        from sentlm.training.engine import weights_of
+        from sentlm.training.loop import Trainer
+
+        recipe = Recipe(
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            lr=self.lr,
+            warmup_ratio=self.warmup_ratio,
+            schedule=self.schedule,
+            weight_decay=self.weight_decay,
+            clip=self.clip,
+            keep=self.test_epoch,
+        )
+        eval_seed = self.seed if self.eval_seed is None else self.eval_seed
+        task = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **problem)
+        context.details.update(data.details())
+        with Trainer(context, recipe, seed=self.seed) as trainer:
+            model = Predictor(*body(), len(data.classes))
+            metrics = task.solve(trainer, model)
+            if self.keep_weights and trainer.is_main:
+                write_tensors(context.artifact / "model.safetensors", weights_of(model))
+                described = {"task": data.task, "classes": data.classes, "params": self.model_dump(mode="json")}
+                (context.artifact / "model.json").write_text(json.dumps(described, indent=2))
+        return metrics

@@ -1,0 +1,89 @@
+"""Stage `token_model`: the baseline that fine-tunes a pretrained encoder on all the tokens of a document."""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from sentlm.errors import InputError
+from sentlm.stages.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.stages.downstream import Downstream, Numbered
+from sentlm.stages.representation import model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.stage import Context, Stage
+
+if TYPE_CHECKING:
+    from sentlm.models.token_level import Tokens
+
+_LATEST: dict[str, tuple[Numbered, "Tokens"]] = {}
+"""The dataset that this process tokenised last, which its next run most likely reads too."""
+
+
+class TokenModel(Downstream):
+    outside_id = frozenset({"dataset", "encoder"})
+    costs = (*Downstream.costs, "encoder", "model_layers", "shuffles", "max_length")
+    preload = (*Downstream.preload, "sentlm.models.token_level", "transformers.models.bert.modeling_bert")
+
+    encoder: str = "bert"
+    epochs: int = Field(15, ge=1)
+    model_layers: int | None = Field(None, ge=1)
+    """Keeps only the encoder's first layers. The paper keeps 1 for NIPS and AAN."""
+    shuffles: int = Field(1, ge=1, le=1000)
+    """For ordering, the shuffles of each training document in an epoch. The paper has 8 for NIPS and AAN."""
+    reshuffle: bool = False
+    """Whether each epoch draws new shuffles."""
+    max_length: int = Field(512, ge=5)
+    """Tokens of a document, or the encoder's limit if that is lower. Past it, the longest sentences are shortened."""
+
+    def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
+        if (self.shuffles > 1 or self.reshuffle) and (task := dataset_task(catalogue, self.dataset)) != "ordering":
+            raise InputError(
+                f"`shuffles` and `reshuffle` are for ordering, and the task of {self.dataset} is {task}. "
+                "Set them in a sub-grid that has only ordering datasets."
+            )
+        shape = model_shape(catalogue, self.encoder)
+        if shape and self.model_layers and self.model_layers > shape.layers:
+            raise InputError(
+                f"model_layers is {self.model_layers}, and the encoder {self.encoder!r} has {shape.layers} layers. "
+                "Lower it, or leave it out to keep them all."
+            )
+        return {"dataset": dataset_input(catalogue, self.dataset), **model_needs(catalogue, self.encoder)}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        from sentlm.encoders.folder import read_shape
+        from sentlm.models.token_level import TokenLevel
+
+        folder = model_folder(context)
+        max_length = min(self.max_length, read_shape(folder).positions or self.max_length)
+        data, tokens = _tokenised(context, max_length)
+        context.details.update(max_length=max_length, shortened=tokens.count_shortened(data.splits.values()))
+
+        def body() -> tuple[TokenLevel, int]:
+            model = TokenLevel(folder, layers=self.model_layers, dropout=self.dropout, segments=self.segments)
+            return model, model.width
+
+        return self._solve(
+            context,
+            data,
+            body,
+            inputs=tokens.inputs,
+            shuffles=self.shuffles,
+            reshuffle=self.reshuffle,
+            eval_batch_size=16,
+        )
+
+
+def _tokenised(context: Context, max_length: int) -> tuple[Numbered, "Tokens"]:
+    import numpy as np
+
+    from sentlm.models.token_level import Tokens
+
+    key = json.dumps([context.inputs, str(model_folder(context)), max_length])
+    if key not in _LATEST:
+        _LATEST.clear()
+        dataset = load_dataset(context.inputs["dataset"])
+        numbers = {sentence: number for number, sentence in enumerate(dataset.sentences())}
+        data = Numbered.of(dataset, lambda sentences: np.fromiter(map(numbers.__getitem__, sentences), np.int64))
+        _LATEST[key] = data, Tokens(model_tokenizer(context), list(numbers), max_length)
+    return _LATEST[key]
