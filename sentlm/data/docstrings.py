@@ -68,7 +68,8 @@ def documents(files: list[Path]) -> list[Document]:
             continue
         for line, docstring in _docstrings(tree):
             for sentences in _paragraphs(docstring):
-                if len(seen.intersection(sentences)) * 2 < len(sentences):
+                keys = {re.sub(r"\W", "", sentence.lower()) for sentence in sentences}
+                if len(keys & seen) * 2 < len(keys):
                     found.append(Document(path, line, sentences))
-                    seen.update(sentences)
+                    seen |= keys
     return found

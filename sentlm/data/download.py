@@ -32,14 +32,18 @@ def file_name(url: str) -> str:
     return name.lstrip(".") or "data"
 
 
+def offline() -> str | None:
+    """The environment variable that forbids downloads, if one is set."""
+    variables = ("SENTLM_OFFLINE", "HF_HUB_OFFLINE")
+    return next((name for name in variables if os.environ.get(name, "").lower() in ("1", "on", "yes", "true")), None)
+
+
 def _refuse_if_offline(url: str) -> None:
     parts = urllib.parse.urlsplit(url)
     if parts.scheme not in ("http", "https"):
         raise ValueError("the address must start with http:// or https://")
-    for variable in ("SENTLM_OFFLINE", "HF_HUB_OFFLINE"):
-        offline = os.environ.get(variable, "").lower() in ("1", "on", "yes", "true")
-        if offline and parts.hostname not in ("127.0.0.1", "::1", "localhost"):
-            raise ValueError(f"{variable} is set")
+    if (variable := offline()) and parts.hostname not in ("127.0.0.1", "::1", "localhost"):
+        raise ValueError(f"{variable} is set")
 
 
 def _save(url: str, path: Path, sha256: str | None) -> None:

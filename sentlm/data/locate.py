@@ -2,35 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
-
-from pydantic import ValidationError
+from typing import Any
 
 from sentlm.data import discovery
 from sentlm.data.discovery import UNSPLIT, Files
-from sentlm.data.known import KNOWN, Known
-from sentlm.data.records import SPLITS, TASKS
+from sentlm.data.known import Known
+from sentlm.data.records import SPLITS
 from sentlm.data.source import Source
-from sentlm.data.spec import Layout, Options, Role, Spec
-from sentlm.errors import InputError, MissingInput, unknown
-
-_CHOICES = {"task": TASKS, "layout": get_args(Layout), "columns": get_args(Role), "limit": SPLITS}
-
-
-def _problem(error: ValidationError) -> InputError:
-    problems = error.errors()
-    problem = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
-    key = str(problem["loc"][0])
-    if problem["type"] == "extra_forbidden":
-        return unknown("key", key, Spec.model_fields)
-    if problem["type"] == "missing":
-        return InputError(f"`task` is missing. Give one of {', '.join(TASKS)}, or a built-in dataset as `base`.")
-    if problem["type"] == "literal_error":
-        return unknown(key if key in ("task", "layout") else f"key of `{key}`", problem["input"], _CHOICES[key])
-    return InputError(f"`{key}`: {problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.60}.")
+from sentlm.data.spec import Options, Spec
+from sentlm.errors import InputError, MissingInput
 
 
 @dataclass(frozen=True)
@@ -42,25 +24,6 @@ class Declared:
     base: Path
     """The folder from which the entry's paths start."""
     known: Known | None
-
-    @classmethod
-    def of(cls, name: str, entry: Mapping[str, Any], base: Path) -> "Declared":
-        entry = {key: value for key, value in entry.items() if value is not None}
-        if "base" in entry and str(entry["base"]) not in KNOWN:
-            raise unknown("base", entry["base"], KNOWN)
-        known = KNOWN.get(entry.get("base", name))
-        try:
-            spec = Spec.model_validate({"task": known.task, **entry} if known else entry)
-        except ValidationError as error:
-            raise _problem(error) from None
-        if spec.task == "nli" and known and known.task != "nli" and not (spec.path or spec.train or spec.url):
-            raise InputError(f"{spec.base or name} is a dataset for {known.task}, and has no pairs for the nli task.")
-        for url in spec.url or ():
-            if not url.startswith(("http://", "https://")):
-                raise InputError(
-                    f"`url` must start with http:// or https://, and {url!r} does not. For a file, use `path`."
-                )
-        return cls(name, spec, base, known)
 
     @property
     def options(self) -> dict[str, Any]:

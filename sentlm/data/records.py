@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 
 Task = Literal["ordering", "labelling", "nli"]
 TASKS: tuple[Task, ...] = ("ordering", "labelling", "nli")
-Split = Literal["train", "dev", "test"]
-SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+SPLITS = ("train", "dev", "test")
 
 
 @dataclass(frozen=True, slots=True)

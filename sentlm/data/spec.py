@@ -1,26 +1,57 @@
 """What a sweep file may say about a dataset."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from sentlm.data.records import SPLITS, Split, Task
+from sentlm.data.records import SPLITS, Task
+from sentlm.errors import unknown
 
 Layout = Literal[
     "auto",
-    *("eos", "tabs", "paragraphs", "blocks", "title_abstract", "logeswaran", "vist", "pubmed"),
-    *("jsonl", "json", "csv", "tsv", "parquet", "rebart", "rocstories"),
+    "eos",
+    "tabs",
+    "paragraphs",
+    "blocks",
+    "title_abstract",
+    "logeswaran",
+    "vist",
+    "rebart",
+    "rocstories",
+    "pubmed",
+    "jsonl",
+    "json",
+    "csv",
+    "tsv",
+    "parquet",
 ]
-Role = Literal["sentences", "labels", "text", "premise", "hypothesis", "label", "document", "position", "split"]
+ROLES = ("sentences", "labels", "text", "premise", "hypothesis", "label", "document", "position", "split")
 
-_Names = Annotated[
-    list[Annotated[str, Field(min_length=1)]],
-    Field(min_length=1),
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
+
+def _keys_among(kind: str, valid: Sequence[str]) -> AfterValidator:
+    def check(given: dict[str, Any]) -> dict[str, Any]:
+        for key in given:
+            if key not in valid:
+                raise ValueError(str(unknown(kind, key, valid)))
+        return given
+
+    return AfterValidator(check)
+
+
+def _web_address(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError(f"{url!r} does not start with http:// or https://. For a file on this machine, use `path`.")
+    return url
+
+
+_ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+_Names = Annotated[list[_Name], Field(min_length=1), _ONE_OR_MANY]
 _Limits = Annotated[
-    dict[Split, Annotated[int, Field(ge=1)]],
+    dict[str, Annotated[int, Field(ge=1)]],
     BeforeValidator(lambda value: value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)),
+    _keys_among("split", SPLITS),
 ]
 
 
@@ -31,7 +62,7 @@ class Options(BaseModel):
 
     task: Task
     layout: Layout = "auto"
-    columns: dict[Role, _Names] = {}
+    columns: Annotated[dict[str, _Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
     resplit: bool = False
     """Whether to pool the splits that the files have and draw new ones."""
@@ -49,10 +80,10 @@ class Spec(Options):
 
     base: str | None = None
     """A built-in dataset, whose task and files this entry starts from."""
-    path: Annotated[str, Field(min_length=1)] | None = None
+    path: _Name | None = None
     """A folder, a file or a pattern. `train`, `dev` and `test` start from it, if they are given too."""
     train: _Names | None = None
     dev: _Names | None = None
     test: _Names | None = None
-    url: _Names | None = None
+    url: Annotated[list[Annotated[str, AfterValidator(_web_address)]], Field(min_length=1), _ONE_OR_MANY] | None = None
     """Files or archives to download into the dataset's folder when it is absent."""

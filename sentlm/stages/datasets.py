@@ -16,9 +16,11 @@ from sentlm.data.known import KNOWN
 from sentlm.data.locate import Declared
 from sentlm.data.prepare import RULES
 from sentlm.data.records import TASKS, Dataset
+from sentlm.data.spec import Spec
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.sweep import files
-from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.catalogue import Catalogue, Entry, Input
+from sentlm.sweep.schema import validate
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +49,17 @@ def _declared(catalogue: Catalogue, name: str) -> Declared:
         entry = catalogue.datasets.get(name)
         if entry is None and name not in KNOWN:
             raise unknown("dataset", name, dataset_names(catalogue))
-        with _blaming(catalogue, name):
-            if _is_corpus(catalogue, name):
-                raise InputError(f"this stage needs a dataset whose task is one of {', '.join(TASKS)}.")
-            return Declared.of(name, entry.spec if entry else {}, entry.base if entry else catalogue.base)
+        entry = entry or Entry({}, catalogue.base, f"dataset {name}")
+        given = {key: value for key, value in entry.spec.items() if value is not None}
+        if _is_corpus(catalogue, name):
+            raise InputError(f"{entry.where}: this stage needs a dataset whose task is one of {', '.join(TASKS)}.")
+        if "base" in given and str(given["base"]) not in KNOWN:
+            raise InputError(f"{entry.where}.base: {unknown('built-in dataset', given['base'], KNOWN)}")
+        if "task" in given and given["task"] not in TASKS:
+            raise InputError(f"{entry.where}.task: {unknown('task', given['task'], (*TASKS, *CORPUS_TASKS))}")
+        known = KNOWN.get(given.get("base", name))
+        spec = validate(Spec, {"task": known.task, **given} if known else given, entry.where)
+        return Declared(name, spec, entry.base, known)
 
     return catalogue.once(("dataset entry", name), declare)
 
@@ -64,6 +73,11 @@ def check_datasets(catalogue: Catalogue) -> None:
     """Raise `InputError` for any mistake under `datasets:`, used or not. Opens no data."""
     for name in dataset_names(catalogue):
         _declared(catalogue, name)
+
+
+def dataset_base(catalogue: Catalogue, name: str) -> str:
+    """The built-in dataset that an entry starts from, or else its own name."""
+    return _declared(catalogue, name).spec.base or name
 
 
 def dataset_task(catalogue: Catalogue, name: str) -> str:
