@@ -1,17 +1,17 @@
 """Stage `mteb`: one MTEB task on one representation. Its vectors are streamed, never stored."""
 
-import os
 import sys
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from sentlm.data.download import offline
 from sentlm.errors import InputError, MissingInput, install_hint, unknown
 from sentlm.probes.mteb import files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.representation import Representation
-from sentlm.stages.tasks import try_download
+from sentlm.stages.tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 from sentlm.text import read_json
@@ -25,9 +25,11 @@ class Mteb(Representation):
     task: str
     """A task's name in the `mteb` package."""
     path: str | None = None
-    """A folder of your own files to score by this task's protocol, from the sweep file. By default <data>/mteb/<task>."""
+    """A folder of files to score by this task's protocol, from the sweep file. By default <data>/mteb/<task>."""
 
     outside_id = Representation.outside_id | {"path"}
+    costs = ("task", "path", "encoder", "layer")
+    preload = ("sentlm.probes.mteb.scoring", "sentlm.encoders.transformer")
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         data = catalogue.once(("mteb", self.task, self.path), lambda: _data(catalogue, self.task, self.path))
@@ -38,13 +40,15 @@ class Mteb(Representation):
             raise MissingInput(_NO_EXTRA)
         from sentlm.probes.mteb.scoring import score
 
-        source, encoder = context.inputs["data"], self.open_encoder(context)
+        data = context.inputs["data"]
+        source = Path(data["hub"]) if "hub" in data else unchanged_files(data)
+        encoder = self.open_encoder(context)
         value, facts = score(self.task, source, encoder.encode, context.progress)
         context.details.update(
             facts,
             suite="mteb",
             group=facts["task_type"],
-            source="hub" if "hub" in source else "local",
+            source="hub" if "hub" in data else "local",
             truncated=encoder.truncated,
         )
         return {"score": value}
@@ -98,9 +102,8 @@ def _data(catalogue: Catalogue, name: str, path: str | None) -> Input:
 
 
 def _fetch(name: str, folder: Path) -> None:
-    for variable in ("SENTLM_OFFLINE", "HF_HUB_OFFLINE"):
-        if os.environ.get(variable, "").lower() in ("1", "on", "yes", "true"):
-            raise MissingInput(f"could not download it: {variable} is set.")
+    if variable := offline():
+        raise MissingInput(f"could not download it: {variable} is set.")
     print(f"Downloading the MTEB task {name} to {folder}", file=sys.stderr)
     from sentlm.probes.mteb.hub import fetch
 
@@ -126,6 +129,7 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
             f"Add what is absent, or move {folder} away so that `sentlm fetch` can copy the task from the hub."
         )
         return Input({"task": name, "folder": str(folder)}, missing=missing)
-    identity = {role: catalogue.digest(path) for role, path in found.items()}
-    catalogue.cached(f"mteb files are sound {task_type} {identity}", lambda: len(files.read(task_type, found)))
-    return Input({"files": identity}, {"files": {role: str(path) for role, path in found.items()}})
+    location = files_location(catalogue, found)
+    digests = location["digests"]
+    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(files.read(task_type, found)))
+    return Input({"files": digests}, location)

@@ -22,7 +22,7 @@ class Probe(Representation):
     limit: StrictInt | None = Field(default=None, ge=10)
     """Use, and embed, at most this many rows of each split: a fixed sample."""
     hidden: StrictInt | None = Field(default=None, ge=0, le=20_000)
-    """Hidden units; 0 is a linear classifier. By default 2000 for DC and 0 for the rest. word_content is always linear."""
+    """Hidden units; 0 is a linear classifier. By default 2000 for DC, else 0. word_content is always linear."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout on the hidden units, where there are any."""
     seed: StrictInt = Field(default=1111, ge=0, lt=2**32)
@@ -30,6 +30,8 @@ class Probe(Representation):
 
     outside_id = Representation.outside_id | {"task"}
     select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
+    costs = ("task", "limit", "hidden")
+    preload = ("sentlm.probes.classifier", "sentlm.encoders.loading")
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         corpus = corpus_of(self.task)
@@ -47,10 +49,10 @@ class Probe(Representation):
         return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
 
     def run(self, context: Context) -> Mapping[str, Any]:
+        from sentlm.encoders.loading import choose_device
         from sentlm.encoders.vectors import Vectors
         from sentlm.probes.classifier import fit
         from sentlm.probes.features import examples
-        from sentlm.training.hardware import wants_gpu
 
         task = load_task(context.inputs["task"])
         vectors = Vectors(context.upstream["vectors"].artifact)
@@ -61,7 +63,7 @@ class Probe(Representation):
             len(task.classes),
             protocol,
             seed=self.seed,
-            device="cuda" if wants_gpu(context.execution) else "cpu",
+            device=choose_device(context.execution),
             progress=context.progress,
         )
         context.details.update(

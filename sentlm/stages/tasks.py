@@ -3,6 +3,7 @@
 A name may end in `@N`, which means a sample of at most N rows of each split.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.probes import corpus, readers, sources
 from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, Task
-from sentlm.stages.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.stages.datasets import dataset_input, load_dataset
 from sentlm.sweep.catalogue import Catalogue, Input
 
 # Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
@@ -31,7 +32,7 @@ def load_task(location: Mapping[str, Any]) -> Task:
         documents = {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
         task = corpus.build(location["kind"], documents)
     else:
-        task = readers.read(location["name"], {role: Path(path) for role, path in location["files"].items()})
+        task = readers.read(location["name"], unchanged_files(location))
     return task.sample(location["limit"]) if "limit" in location else task
 
 
@@ -69,7 +70,6 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
 
 
 def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
-    dataset_task(catalogue, dataset)
     data = dataset_input(catalogue, dataset)
     identity = {"version": _VERSION, "kind": kind, "dataset": data.identity}
     if data.missing:
@@ -89,13 +89,30 @@ def _official(catalogue: Catalogue, name: str) -> Input:
     if absent := [str(path) for path in files.values() if not path.is_file()]:
         missing = f"the task {name} needs {', '.join(absent)}. {sources.how_to_get(name)} {failure}"
         return Input({"task": name}, missing=missing.rstrip())
-    kind = OFFICIAL[name]
-    identity = {
-        "version": _VERSION,
-        "protocol": [kind.suite, kind.group, kind.always_linear],
-        "files": {role: catalogue.digest(path) for role, path in files.items()},
+    kind, location = OFFICIAL[name], files_location(catalogue, files)
+    protocol = [kind.suite, kind.group, kind.always_linear]
+    identity = {"version": _VERSION, "protocol": protocol, "files": location["digests"]}
+    return _checked(catalogue, Input(identity, location | {"name": name}))
+
+
+def files_location(catalogue: Catalogue, files: Mapping[str, Path]) -> dict[str, Any]:
+    return {
+        "files": {role: str(path) for role, path in files.items()},
+        "digests": {role: catalogue.digest(path) for role, path in files.items()},
     }
-    return _checked(catalogue, Input(identity, {"name": name, "files": {role: str(files[role]) for role in files}}))
+
+
+def unchanged_files(location: Mapping[str, Any]) -> dict[str, Path]:
+    """The files of a `files_location`. A score on one that was edited since would be stored under the old id."""
+    for role, path in location["files"].items():
+        try:
+            with open(path, "rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}. Put it where every node can read it.") from None
+        if digest != location["digests"][role]:
+            raise InputError(f"{path} has changed since the sweep was launched. Use `sentlm run` again.")
+    return {role: Path(path) for role, path in location["files"].items()}
 
 
 def try_download(catalogue: Catalogue, fetch: Callable[[], None], host: str = "github") -> str:

@@ -18,7 +18,7 @@ _PLAIN = ("relevant_docs", "top_ranked")
 
 
 def fetch(name: str, folder: Path) -> None:
-    """Save the data as the package prepares it, at the revision that it pins. The folder appears whole or not at all."""
+    """Save the data as the package prepares it, at the revision that it pins. It appears whole or not at all."""
     aside = folder.with_name(f".{folder.name}.{os.urandom(6).hex()}.tmp")
     sources, index = {}, {}
     try:

@@ -42,21 +42,20 @@ class _Adapter(AbsEncoder):
 
 def score(
     name: str,
-    source: Mapping[str, Any],
+    source: Path | Mapping[str, Path],
     encode: Callable[[list[str]], np.ndarray],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[float, dict[str, Any]]:
-    """The task's main score in percent, and facts about it. `source` has `hub`, a folder, or `files`, paths by role."""
+    """The task's main score in percent, and facts about it. `source` is a copy from the hub, or files by role."""
     adapter = _Adapter(encode, progress)
     with keeping_random_state(), _no_side_files(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="The task .* is superseded")
         task = open_task(name)
         try:
-            if "hub" in source:
-                hub.attach(task, Path(source["hub"]))
+            if isinstance(source, Path):
+                hub.attach(task, source)
             else:
-                paths = {role: Path(path) for role, path in source["files"].items()}
-                _attach_files(task, files.read(task.metadata.type, paths))
+                _attach_files(task, files.read(task.metadata.type, source))
             # The result cache knows a model by name alone: it would answer for one layer with another's score.
             results = mteb.evaluate(
                 adapter,
