@@ -1,0 +1,108 @@
+"""A seeded random sample of a corpus of any size, drawn and read back without holding its text in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+BLOCK = 16_384
+
+
+def draw(read: Callable[[], Iterable[str]], folder: Path, *, size: int, held_out: int, seed: int) -> dict[str, int]:
+    """Write the splits `train`, `dev` and `test` into `folder` and return their sizes. `read` is called three times.
+
+    Every line gets a random key. The lowest keys are held out, whatever `size` is. Training takes the next lowest,
+    but never a copy of a held-out sentence: BookCorpus has whole books twice.
+    """
+    kept_aside, total = _lowest_distinct(read(), 2 * held_out, seed)
+    barred = set(kept_aside)
+    wanted = lowest(read(), size, seed, lambda sentence: sentence not in barred)
+    folder.mkdir(parents=True, exist_ok=True)
+    return {
+        "corpus": total,
+        "train": _write(folder, "train", at(read(), wanted)),
+        "dev": _write(folder, "dev", kept_aside[0::2]),
+        "test": _write(folder, "test", kept_aside[1::2]),
+    }
+
+
+def lowest(items: Iterable[T], size: int, seed: int, eligible: Callable[[T], bool] = lambda item: True) -> np.ndarray:
+    """The positions, rising, of a uniform sample of `size` eligible items, or of all if there are fewer."""
+    keys, positions = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    held, bar = 0, np.iinfo(np.uint64).max
+
+    def trim() -> None:
+        keys[:], positions[:] = [np.concatenate(keys)], [np.concatenate(positions)]
+        if len(keys[0]) > size:
+            best = np.argpartition(keys[0], size - 1)[:size]
+            keys[0], positions[0] = keys[0][best], positions[0][best]
+
+    for start, block, block_keys in _keyed(items, seed):
+        chosen = np.array([i for i in np.flatnonzero(block_keys <= bar).tolist() if eligible(block[i])], np.int64)
+        keys.append(block_keys[chosen])
+        positions.append(start + chosen)
+        if (held := held + len(chosen)) > size + size // 4:
+            trim()
+            held, bar = size, keys[0].max()
+    trim()
+    return np.sort(positions[0])
+
+
+def at(items: Iterable[T], positions: np.ndarray) -> Iterator[T]:
+    """The items at rising positions."""
+    stream, previous = iter(items), -1
+    for position in map(int, positions):
+        yield from islice(stream, position - previous - 1, position - previous)
+        previous = position
+
+
+def _keyed(items: Iterable[T], seed: int) -> Iterator[tuple[int, list[T], np.ndarray]]:
+    # The raw stream of a bit generator is the same in every version of numpy, unlike its distributions.
+    bits, stream, start = np.random.PCG64(seed), iter(items), 0
+    while block := list(islice(stream, BLOCK)):
+        yield start, block, bits.random_raw(len(block))
+        start += len(block)
+
+
+def _lowest_distinct(sentences: Iterable[str], size: int, seed: int) -> tuple[list[str], int]:
+    """The different sentences with the lowest keys, lowest first, and the length of the corpus."""
+    best: dict[str, int] = {}
+    bar, total = np.iinfo(np.uint64).max, 0
+    for start, block, keys in _keyed(sentences, seed):
+        total = start + len(block)
+        for i in np.flatnonzero(keys <= bar).tolist():
+            best[block[i]] = min(int(keys[i]), best.get(block[i], bar))
+        best = dict(sorted(best.items(), key=lambda item: item[1])[:size])
+        if len(best) == size:
+            bar = max(best.values())
+    return list(best), total
+
+
+def _write(folder: Path, split: str, sentences: Iterable[str]) -> int:
+    def ends(stream: Any) -> Iterator[int]:
+        yield (end := 0)
+        for sentence in sentences:
+            end += stream.write(f"{sentence}\n".encode())
+            yield end
+
+    with (folder / f"{split}.txt").open("wb") as stream:
+        offsets = np.fromiter(ends(stream), np.int64)
+    np.save(folder / f"{split}.offsets.npy", offsets)
+    return len(offsets) - 1
+
+
+class Sample:
+    """One split of a sample. Its sentences stay on disk until they are asked for."""
+
+    def __init__(self, folder: Path, split: str) -> None:
+        self._text = np.memmap(folder / f"{split}.txt", np.uint8, mode="r")
+        self._offsets = np.load(folder / f"{split}.offsets.npy", mmap_mode="r")
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        return [self._text[self._offsets[row] : self._offsets[row + 1] - 1].tobytes().decode() for row in rows]

@@ -1,0 +1,54 @@
+"""The decoder's task: batches from a frozen encoder, held-out loss, and sentences written back."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from sentlm.models.decoder import PADDING, Targets, VectorDecoder
+from sentlm.training.batches import Batch
+from sentlm.training.loop import Trainer
+
+_SENTENCES_AT_ONCE = 16  # with four beams each, T5-large's cache for 128 tokens takes 1.6 GB
+
+
+class Reconstruction:
+    def __init__(
+        self, trainer: Trainer, model: VectorDecoder, encode: Callable[[list[str]], np.ndarray], targets: Targets
+    ) -> None:
+        self.trainer, self.model, self.encode, self.targets = trainer, model, encode, targets
+
+    def _vectors(self, sentences: list[str]) -> torch.Tensor:
+        # A user's own encoder may be a torch model, and must give the vectors in evaluation that it gave in training.
+        with torch.autocast(self.trainer.device.type, enabled=False):
+            return torch.tensor(self.encode(sentences), device=self.trainer.device)
+
+    def batch(self, sentences: list[str]) -> Batch:
+        targets = self.targets.batch(sentences)
+        return Batch({"vectors": self._vectors(sentences), "targets": targets}, count=int((targets != PADDING).sum()))
+
+    def loss(self, sentences: Sequence[str], vectors_of: Sequence[str] | None = None) -> float:
+        """Nats a token, given each sentence's own vector or that of its counterpart in `vectors_of`."""
+        sources = vectors_of or sentences
+
+        def by_sentence(rows: np.ndarray) -> list[tuple[float, int]]:
+            targets = self.targets.batch([sentences[row] for row in rows]).to(self.trainer.device)
+            losses = self.model.losses(self._vectors([sources[row] for row in rows]), targets)
+            return list(zip(losses.tolist(), (targets != PADDING).sum(dim=1).tolist(), strict=True))
+
+        losses, tokens = zip(
+            *self.trainer.predict(self.model, len(sentences), by_sentence, _SENTENCES_AT_ONCE), strict=True
+        )
+        if not math.isfinite(loss := sum(losses) / sum(tokens)):
+            raise FloatingPointError(f"the held-out loss is {loss}, in {self.trainer.precision}.")
+        return loss
+
+    def write(self, sentences: Sequence[str], beams: int) -> list[str]:
+        """What beam search makes of each sentence's vector."""
+
+        def written(rows: np.ndarray) -> list[str]:
+            vectors = self._vectors([sentences[row] for row in rows])
+            return self.targets.text(self.model.generate(vectors, beams=beams, max_tokens=self.targets.max_tokens))
+
+        return self.trainer.predict(self.model, len(sentences), written, _SENTENCES_AT_ONCE)

@@ -1,0 +1,74 @@
+"""How close written sentences are to their references: BLEU, ROUGE and BERTScore, all in percent."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import torch
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
+from sacrebleu.metrics import BLEU
+
+ROUGES = ("rouge1", "rouge2", "rougeL")
+
+
+def overlap_scores(candidates: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    """Corpus BLEU, the mean F1 of each ROUGE, and the share of sentences that came back word for word."""
+    pairs = list(zip(candidates, references, strict=True))
+    rouge = RougeScorer(ROUGES, tokenizer=DefaultTokenizer(use_stemmer=False))
+    by_pair = [rouge.score(reference, candidate) for candidate, reference in pairs]
+    return {
+        # `force`: BookCorpus comes tokenised, which sacrebleu would warn of.
+        "bleu": BLEU(force=True).corpus_score(list(candidates), [list(references)]).score,
+        **{name: 100 * fmean(scores[name].fmeasure for scores in by_pair) for name in ROUGES},
+        "exact_match": 100 * fmean(candidate.split() == reference.split() for candidate, reference in pairs),
+    }
+
+
+class BertScorer:
+    """BERTScore F1 (Zhang et al., 2020) on a model's last hidden states, without idf weights or rescaling.
+
+    Load the model with only as many layers as the score should use.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model, self.tokenizer = model.eval(), tokenizer
+        # To a byte-level tokenizer "dog" and " dog" are different words, and the metric is defined on the second.
+        # Other tokenizers ignore the space.
+        self.prefix = " " if tokenizer.tokenize(" a") != tokenizer.tokenize("a") else ""
+
+    def __call__(self, candidates: Sequence[str], references: Sequence[str], batch_size: int = 32) -> list[float]:
+        """One score a pair, in order. A pair with an empty side scores 0."""
+        scores: list[float] = []
+        # Scores differ in their third digit, which bf16 does not have.
+        with torch.no_grad(), torch.autocast(self.model.device.type, enabled=False):
+            for start in range(0, len(references), batch_size):
+                part = slice(start, start + batch_size)
+                scores += self._match(self._states(candidates[part]), self._states(references[part])).tolist()
+        return scores
+
+    def _states(self, sentences: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Unit vectors [batch, tokens, width], where there are tokens, and which of them are the sentence's own."""
+        tokens = self.tokenizer(
+            [self.prefix + each.strip() if each.strip() else "" for each in sentences],
+            padding=True,
+            truncation=True,
+            return_special_tokens_mask=True,
+            return_tensors="pt",
+        ).to(self.model.device)
+        states = self.model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"]).last_hidden_state
+        present = tokens["attention_mask"].bool()
+        return torch.nn.functional.normalize(states, dim=-1), present, present & (tokens["special_tokens_mask"] == 0)
+
+    @staticmethod
+    def _match(candidate: Sequence[torch.Tensor], reference: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Each word takes its nearest token of the other sentence. [CLS] and [SEP] may be taken, but take none."""
+
+        def mean_best(source: Sequence[torch.Tensor], target: Sequence[torch.Tensor]) -> torch.Tensor:
+            (vectors, _, words), (others, present, _) = source, target
+            best = (vectors @ others.mT).masked_fill(~present[:, None], -1).amax(dim=2)
+            return (best * words).sum(dim=1) / words.sum(dim=1)
+
+        precision, recall = mean_best(candidate, reference), mean_best(reference, candidate)
+        both_written = candidate[2].any(dim=1) & reference[2].any(dim=1)
+        return torch.where(both_written, 200 * precision * recall / (precision + recall), 0)

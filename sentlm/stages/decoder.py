@@ -1,0 +1,138 @@
+"""Stage `decoder`: how much of a sentence T5's decoder can write back from its vector."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from sentlm.errors import InputError
+from sentlm.runtime import Execution
+from sentlm.stages.corpora import CorpusSample
+from sentlm.stages.representation import Needs, Representation, model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.trained import Trained, loss_curve, require_type
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.stage import Context
+from sentlm.training.recipe import check
+
+if TYPE_CHECKING:
+    from sentlm.training.loop import Trainer
+
+
+class Decoder(Trained, Representation):
+    """The defaults are the paper's. The encoder is frozen, and encodes each batch as it comes."""
+
+    model: str = "google-t5/t5-large"
+    """The T5 checkpoint whose decoder is trained."""
+    dataset: str = "bookcorpus"
+    sentences: int = Field(2_000_000, ge=1)
+    """The size of the training sample. A smaller corpus is used whole."""
+    held_out: int = Field(5000, ge=2)
+    """Sentences for validation, and as many for the test."""
+    sample_seed: int = Field(0, ge=0)
+    """Settles the sample. It is apart from `seed`, so that repeats are scored on the same sentences."""
+    batch_size: int = Field(32, ge=1)
+    lr: float = Field(1e-5, gt=0)
+    dropout: float | None = Field(None, ge=0, lt=1)
+    """By default, the checkpoint's own."""
+    max_tokens: int = Field(128, ge=2)
+    """T5's tokens that are learnt and written of a sentence, its end included."""
+    beams: int = Field(4, ge=1)
+    bertscore_model: str | None = "FacebookAI/roberta-large"
+    """With null there is no BERTScore."""
+    bertscore_layer: int = Field(17, ge=1)
+    samples: int = Field(20, ge=0)
+    """Reconstructions to keep in the result."""
+    keep_weights: bool = False
+
+    outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"model", "dataset", "bertscore_model"}
+    select = {"metric": "dev_loss", "mode": "min"}  # noqa: RUF012
+    costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
+    preload = ("sentlm.models.reconstruction", "sentlm.models.text_metrics", "sentlm.encoders.transformer")
+
+    def needs(self, catalogue: Catalogue) -> Needs:
+        sample = CorpusSample(
+            dataset=self.dataset, sentences=self.sentences, held_out=self.held_out, sample_seed=self.sample_seed
+        )
+        needs = self.encoder_needs(catalogue) | model_needs(catalogue, self.model) | {"sample": sample}
+        require_type(catalogue, self.model, ("t5",), "the decoder is T5's")
+        if self.bertscore_model is not None:
+            needs |= model_needs(catalogue, self.bertscore_model, "bertscore")
+            if (shape := model_shape(catalogue, self.bertscore_model)) and self.bertscore_layer > shape.layers:
+                raise InputError(
+                    f"bertscore_layer is {self.bertscore_layer}, and {self.bertscore_model!r} has {shape.layers} "
+                    "layers. Set it to the layer that suits that model, such as 9 for bert-base."
+                )
+        return needs
+
+    def check(self, execution: Execution) -> None:
+        check(execution, self.batch_size, fp16=False)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        from transformers import T5ForConditionalGeneration
+
+        from sentlm.data.corpus_sample import Sample
+        from sentlm.encoders.loading import load_model
+        from sentlm.models.decoder import Targets, VectorDecoder
+        from sentlm.models.reconstruction import Reconstruction
+        from sentlm.training.checkpoints import write_tensors
+        from sentlm.training.engine import weights_of
+        from sentlm.training.loop import Trainer
+
+        self.check(context.execution)
+        sample = context.upstream["sample"]
+        train, dev, test = (Sample(sample.artifact, split) for split in ("train", "dev", "test"))
+        references = test.take(range(len(test)))
+        targets = Targets(model_tokenizer(context), self.max_tokens)
+        # Before the seed is set: whether opening it draws random numbers must not reach the decoder's first weights.
+        encoder = self.open_encoder(context)
+        width = encoder.width
+        with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
+            rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
+            model = VectorDecoder(load_model(model_folder(context), T5ForConditionalGeneration, **rate), width)
+            task = Reconstruction(trainer, model, encoder.encode, targets)
+            history = trainer.fit(model, len(train), lambda share: task.batch(train.take(share.indices)))
+            metrics = {
+                "dev_loss": task.loss(dev.take(range(len(dev)))),
+                "test_loss": task.loss(references),
+                "shuffled_loss": task.loss(references, vectors_of=[*references[1:], references[0]]),
+            }
+            written = task.write(references, self.beams)
+            metrics |= self._scores(
+                context, trainer, references, {"": written, "ceiling_": targets.round_trip(references)}
+            )
+            if self.keep_weights and trainer.is_main:
+                write_tensors(context.artifact / "model.safetensors", weights_of(model))
+        context.details.update(
+            data=dict(sample.metrics),
+            parameters=sum(each.numel() for each in model.parameters()),
+            targets_cut=targets.count_cut(references),
+            loss_curve=loss_curve(history.losses),
+            samples=[
+                {"reference": one, "written": other}
+                for one, other in zip(references, written[: self.samples], strict=False)
+            ],
+        )
+        return metrics
+
+    def _scores(
+        self, context: Context, trainer: "Trainer", references: list[str], candidates: Mapping[str, list[str]]
+    ) -> dict[str, float]:
+        """Every text metric of each list of candidates, under that list's prefix."""
+        from sentlm.encoders.loading import load_model
+        from sentlm.models.text_metrics import BertScorer, overlap_scores
+
+        scorer = None
+        if self.bertscore_model is not None:
+            judge = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
+            scorer = BertScorer(judge, model_tokenizer(context, "bertscore"))
+
+        def scores(written: list[str]) -> dict[str, float]:
+            if scorer is None:
+                return overlap_scores(written, references)
+            by_pair = trainer.predict(
+                judge, len(written), lambda rows: scorer([written[i] for i in rows], [references[i] for i in rows])
+            )
+            return overlap_scores(written, references) | {"bertscore": fmean(by_pair)}
+
+        return {prefix + name: value for prefix, each in candidates.items() for name, value in scores(each).items()}

@@ -1,0 +1,115 @@
+"""Stage `discourse_encoder`: a GRU trained on the structure of documents. Its output is an encoder."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from sentlm.encoders.shape import Shape
+from sentlm.errors import InputError, unknown
+from sentlm.runtime import Execution
+from sentlm.stages.corpora import CorpusIndex
+from sentlm.stages.representation import Needs
+from sentlm.stages.trained import Trained, loss_curve
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.stage import Context
+from sentlm.training.recipe import check
+
+if TYPE_CHECKING:
+    from sentlm.data.structured_index import Index
+
+HEADS = {
+    "nsp": ("previous", "next"),
+    "nl": ("level",),
+    "spp": ("sentence_position", "paragraph_position"),
+    "sdt": ("section_title", "document_title"),
+}
+"""What each criterion predicts."""
+
+
+def _criteria(value: Any) -> str:
+    """One spelling for each combination, so that `SPP + NSP` and `[nsp, spp]` are the same run."""
+    given = value.split("+") if isinstance(value, str) else value
+    if not isinstance(given, list | tuple) or not given:
+        raise ValueError(f"give one or more of {', '.join(HEADS)}, as a list or as nsp+spp.")
+    names = [str(each).strip().lower() for each in given]
+    if wrong := [name for name in names if name not in HEADS]:
+        raise ValueError(str(unknown("criterion", wrong[0], HEADS)))
+    return "+".join(name for name in HEADS if name in names)
+
+
+class DiscourseEncoder(Trained):
+    """The loss is the sum of the criteria's. `final/` is the encoder after the last step."""
+
+    criteria: Annotated[str, BeforeValidator(_criteria)] = "nsp"
+    """Any of `nsp`, `nl`, `spp` and `sdt`, as a list or joined by `+`."""
+    dataset: str = "wikitext103"
+    documents: int | None = Field(None, ge=1)
+    """The size of a random sample of documents to train on. By default, all."""
+    held_out: int = Field(20, ge=1)
+    """Whole documents on which the losses are measured."""
+    sample_seed: int = Field(0, ge=0)
+    vocabulary: int = Field(50_000, ge=1)
+    """How many of the commonest training words the encoder knows."""
+    max_length: int = Field(200, ge=1)
+    """Words of a sentence that are read."""
+    embedding_width: int = Field(300, ge=1)
+    hidden_width: int = Field(1200, ge=1)
+    """Of each direction. Vectors are twice as wide."""
+    head_width: int = Field(300, ge=1)
+    batch_size: int = Field(64, ge=1)
+    lr: float = Field(1e-3, gt=0)
+
+    outside_id: ClassVar[frozenset[str]] = frozenset({"dataset"})
+    select = {"metric": "dev_loss", "mode": "min"}  # noqa: RUF012
+    costs = ("dataset", "documents", "criteria", "epochs", "max_steps", "batch_size", "hidden_width", "vocabulary")
+    preload = ("sentlm.models.discourse", "sentlm.training.loop")
+
+    def encoder_shape(self, catalogue: Catalogue) -> Shape:
+        width, loader = 2 * self.hidden_width, "sentlm.models.discourse:TrainedEncoder"
+        return Shape(width=width, max_length=self.max_length, loader=loader)
+
+    def needs(self, catalogue: Catalogue) -> Needs:
+        return {"index": CorpusIndex(**{name: getattr(self, name) for name in CorpusIndex.model_fields})}
+
+    def check(self, execution: Execution) -> None:
+        check(execution, self.batch_size)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        import numpy as np
+
+        from sentlm.data.structured_index import Index
+        from sentlm.models.discourse import DiscourseModel, Examples, GruEncoder, held_out_losses
+        from sentlm.training.loop import Trainer
+
+        index, criteria = Index(context.upstream["index"].artifact), self.criteria.split("+")
+        for criterion in criteria:
+            _require_structure(index, criterion)
+        examples = Examples(index, [head for criterion in criteria for head in HEADS[criterion]], self.max_length)
+        with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
+            # The encoder is drawn first, so that under one seed every set of criteria starts from the same one.
+            encoder = GruEncoder(len(index.vocabulary), self.embedding_width, self.hidden_width)
+            model = DiscourseModel(encoder, examples.heads, self.head_width)
+            losses = {"untrained": held_out_losses(trainer, model, examples, index.dev)}
+            history = trainer.fit(model, len(index.train), lambda share: examples.batch(index.train[share.indices]))
+            losses["trained"] = held_out_losses(trainer, model, examples, index.dev)
+            others = np.random.default_rng(self.sample_seed).permutation(index.dev)
+            losses["shuffled"] = held_out_losses(trainer, model, examples, others)
+            if trainer.is_main:
+                encoder.export(context.artifact / "final", index.vocabulary, self.max_length)
+        context.details.update(
+            data=dict(context.upstream["index"].metrics), dev_losses=losses, loss_curve=loss_curve(history.losses)
+        )
+        trained = losses["trained"]
+        measured = {name: heads for name in criteria if (heads := [head for head in HEADS[name] if head in trained])}
+        by_criterion = {f"dev_loss_{name}": sum(trained[head] for head in heads) for name, heads in measured.items()}
+        return {"dev_loss": sum(trained.values()), **by_criterion}
+
+
+def _require_structure(index: "Index", criterion: str) -> None:
+    if not any(index.rows[head][index.train].any() for head in HEADS[criterion]):
+        lacking = {"nl": "section", "sdt": "title"}.get(criterion, "second sentence")
+        raise InputError(
+            f"no training document has a {lacking}, so {criterion} has nothing to predict. "
+            "Leave it out of `criteria`, or check the corpus's headings."
+        )

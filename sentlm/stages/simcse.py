@@ -1,0 +1,102 @@
+"""Stage `simcse`: supervised SimCSE from a BERT checkpoint. Its output is an encoder."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from sentlm.data.triples import read_scored_pairs, read_triples
+from sentlm.encoders.shape import Shape, token_limit
+from sentlm.errors import InputError
+from sentlm.runtime import Execution
+from sentlm.stages.corpora import corpus_input, corpus_paths, corpus_size
+from sentlm.stages.encoders import about
+from sentlm.stages.representation import Needs, model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.trained import Trained, loss_curve, require_type
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.stage import Context
+from sentlm.training.recipe import Schedule, check
+
+_WITH_POOLER = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet", "albert")
+
+
+class SimCSE(Trained):
+    """The defaults are those of the official script on its four GPUs. `final/` is the checkpoint best on `sts`."""
+
+    encoder: str = "bert"
+    """The checkpoint to start from."""
+    dataset: str = "nli_for_simcse"
+    sts: str = "stsb"
+    """Scored pairs that choose the checkpoint."""
+    epochs: int = Field(3, ge=1)
+    batch_size: int = Field(512, ge=1)
+    """Triples a step, over all processes together. Each premise has twice as many candidates."""
+    lr: float = Field(5e-5, gt=0)
+    schedule: Schedule = "linear"
+    clip: float | None = Field(1.0, gt=0)
+    temperature: float = Field(0.05, gt=0)
+    max_length: int = Field(32, ge=3)
+    """Tokens of a training sentence that are read."""
+    dropout: float | None = Field(None, ge=0, lt=1)
+    """By default, the checkpoint's own."""
+    validate_every: int = Field(125, ge=1)
+    save_steps: Annotated[tuple[PositiveInt, ...], AfterValidator(lambda steps: tuple(sorted(set(steps))))] = ()
+    """Steps after which the model is also kept, as `step-N/`."""
+
+    outside_id: ClassVar[frozenset[str]] = frozenset({"encoder", "dataset", "sts"})
+    select = {"metric": "dev_spearman", "mode": "max"}  # noqa: RUF012
+    accumulates = False
+    costs = ("dataset", "epochs", "max_steps", "batch_size", "max_length")
+    preload = ("sentlm.models.simcse", "sentlm.encoders.loading")
+
+    def encoder_shape(self, catalogue: Catalogue) -> Shape | None:
+        return model_shape(catalogue, self.encoder)
+
+    def needs(self, catalogue: Catalogue) -> Needs:
+        base = model_needs(catalogue, self.encoder)
+        require_type(catalogue, self.encoder, _WITH_POOLER, "SimCSE trains a pooler over [CLS]")
+        with about(f"encoder {self.encoder!r}"):
+            token_limit(self.max_length, self.encoder_shape(catalogue))
+        triples = corpus_input(catalogue, self.dataset, "triples")
+        if self.save_steps and not triples.missing:
+            count = corpus_size(catalogue, triples, 1)
+            if self.save_steps[-1] > (steps := self.recipe().steps(count)):
+                raise InputError(
+                    f"save_steps has {self.save_steps[-1]}, and training on the {count:,} triples of {self.dataset!r} "
+                    f"takes {steps:,} steps. Choose earlier steps, more epochs or a smaller batch."
+                )
+        return base | {"dataset": triples, "sts": corpus_input(catalogue, self.sts, "sts")}
+
+    def check(self, execution: Execution) -> None:
+        check(execution, self.batch_size, accumulates=False)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        from sentlm.encoders.loading import load_model
+        from sentlm.models.simcse import ContrastiveEncoder, collate, sts_score
+        from sentlm.training.loop import Trainer
+
+        self.check(context.execution)
+        triples, left_out = read_triples(corpus_paths(context.inputs["dataset"]))
+        pairs = read_scored_pairs(corpus_paths(context.inputs["sts"]))
+        tokenizer = model_tokenizer(context)
+        rates = () if self.dropout is None else ("hidden_dropout_prob", "attention_probs_dropout_prob")
+        with Trainer(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
+            bert = load_model(model_folder(context), **dict.fromkeys(rates, self.dropout))
+            model = ContrastiveEncoder(bert, self.temperature)
+            score = partial(sts_score, trainer, pairs, tokenizer)
+            untrained = score(model)
+            batch = partial(collate, triples, tokenizer, self.max_length)
+            history = trainer.fit(model, len(triples), batch, validate=score, keep_steps=self.save_steps)
+            if trainer.is_main:
+                unused = model_tokenizer(context)  # one that has been called would save its last padding and length
+                model.export(context.artifact / "final", unused)
+                for step in self.save_steps:
+                    trainer.load_kept(model, step)
+                    model.export(context.artifact / f"step-{step}", unused)
+        context.details.update(
+            data={"train": len(triples), "incomplete": left_out, "dev": len(pairs)},
+            dev_curve={str(step): value for step, value in {0: untrained, **history.scores}.items()},
+            loss_curve=loss_curve(history.losses),
+        )
+        return {"dev_spearman": max(history.scores.values())}

@@ -1,0 +1,60 @@
+"""What the stages `decoder`, `simcse` and `discourse_encoder` share."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import Field
+
+from sentlm.encoders.folder import read_settings
+from sentlm.errors import InputError
+from sentlm.stages.encoders import resolve
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.stage import Stage
+from sentlm.training.recipe import Recipe, Schedule
+
+_CURVE_POINTS = 100
+
+
+class Trained(Stage):
+    """The optimiser's settings. By default it is plain Adam at a constant rate."""
+
+    trains = True
+
+    seed: int = Field(0, ge=0)
+    """Settles new weights, the order of examples and dropout."""
+    epochs: int = Field(1, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    """Ends training, and the schedule, before the epochs are over."""
+    batch_size: int = Field(ge=1)
+    """Examples a step, over all processes together."""
+    lr: float = Field(gt=0)
+    warmup_ratio: float = Field(0.0, ge=0, le=1)
+    schedule: Schedule = "constant"
+    weight_decay: float = Field(0.0, ge=0)
+    clip: float | None = Field(None, gt=0)
+    """The largest norm of the gradient, or null for no clipping."""
+
+    def recipe(self, **more: Any) -> Recipe:
+        return Recipe(**{name: getattr(self, name) for name in Trained.model_fields if name != "seed"}, **more)
+
+
+def loss_curve(losses: Sequence[float]) -> list[float]:
+    """The loss of each step or, past a hundred steps, the means of a hundred stretches."""
+    points = min(len(losses), _CURVE_POINTS)
+    return [fmean(losses[len(losses) * i // points : len(losses) * (i + 1) // points]) for i in range(points)]
+
+
+def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: str) -> None:
+    """Refuse a model that is on this machine and is of another architecture."""
+
+    def model_type() -> Any:
+        source = resolve(catalogue, name)
+        folder = (source.input.location or {}).get("folder")
+        if source.run is not None:  # SimCSE's, from a model with a pooler
+            return "bert"
+        return folder and read_settings(Path(folder) / "config.json")["model_type"]
+
+    if (found := catalogue.once(("model type", name), model_type)) and found not in types:
+        raise InputError(f"{name!r} is a {found} model, and {why}. Give one whose model_type is {', '.join(types)}.")
