@@ -1,6 +1,7 @@
 """Turns rows with named columns (JSON, CSV, TSV, Parquet) into documents. The names show what a row is."""
 
 import ast
+import itertools
 import json
 import re
 import warnings
@@ -10,8 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.discovery import SPLIT_WORDS
-from sentlm.data.records import Document
+from sentlm.data.records import MAX_CHARACTERS, Document
 from sentlm.data.sentences import split_sentences
 from sentlm.data.spec import Options
 from sentlm.text import column_key, fault
@@ -66,9 +66,13 @@ def expected(options: Options) -> str:
     return f"The {options.task} task needs {shapes}. {remedy}"
 
 
-def document_sentences(text: str) -> list[str]:
+def document_sentences(path: Path, line: int | str, text: str) -> tuple[str, ...]:
     """The sentences of a whole document: between its `<eos>` marks, or else found by the splitter."""
-    return EOS.split(text) if EOS.search(text) else split_sentences(text)
+    if EOS.search(text):
+        return tuple(EOS.split(text))
+    if len(text) > MAX_CHARACTERS:
+        raise fault(path, line, f"this text has over {MAX_CHARACTERS:,} characters. Divide it into documents.")
+    return tuple(split_sentences(text))
 
 
 @dataclass
@@ -80,10 +84,13 @@ class _Row:
     values: dict[str, Any]
     columns: Columns
     class_names: Mapping[str, list[str]]
+    spelled: Mapping[str, str]
+    """Each column's name as the file writes it."""
 
     def _wrong(self, key: str, value: Any, wanted: str) -> Exception:
         shown = "empty" if value is None or value == "" else f"{value!r:.60}"
-        return fault(self.path, self.line, f"`{key}` must hold {wanted}, and it is {shown}. Mend or remove the row.")
+        cause = f"`{self.spelled.get(key, key)}` must hold {wanted}, and it is {shown}. Mend or remove the row."
+        return fault(self.path, self.line, cause)
 
     def _list(self, key: str) -> list[Any] | None:
         """A list, or the list that a cell spells in JSON or as pandas writes it."""
@@ -112,7 +119,7 @@ class _Row:
         if len(keys) > 1:
             return [part for key in keys for part in self._texts(key, self.values.get(key) or "")]
         if (listed := self._list(keys[0])) is None:
-            return document_sentences(self.text("sentences"))
+            return list(self.whole("sentences"))
         shuffled = self._list("shufsents") if keys == ["origsents"] else None
         if shuffled is None or not all(re.fullmatch(r"\s*-?\d{1,9}\s*", str(each)) for each in listed):
             return self._texts(keys[0], listed)
@@ -153,12 +160,10 @@ class _Row:
         return float(self.values[key])
 
     def split(self) -> str | None:
-        if "split" not in self.columns:
-            return None
-        key = self.columns["split"][0]
-        if (split := SPLIT_WORDS.get(str(self.values.get(key)).strip().lower())) is None:
-            raise self._wrong(key, self.values.get(key), "train, dev or test")
-        return split
+        return str(self.values.get(self.columns["split"][0])).strip().lower() if "split" in self.columns else None
+
+    def whole(self, role: str) -> tuple[str, ...]:
+        return document_sentences(self.path, self.line, self.text(role))
 
     def as_document(self, texts: Iterable[str], labels: Iterable[str] = ()) -> Document:
         return Document(self.path, self.line, tuple(texts), tuple(labels), self.split())
@@ -174,7 +179,7 @@ def _python_list(cell: str) -> list[Any]:
     return list(ast.literal_eval(tree))
 
 
-def _joined(rows: list[_Row]) -> Iterator[Document]:
+def _joined(rows: list[_Row]) -> Document:
     """The document that rows of one sentence each make."""
     first = rows[0]
     if "position" in first.columns:
@@ -187,20 +192,38 @@ def _joined(rows: list[_Row]) -> Iterator[Document]:
     if stray := next((row for row in rows if row.split() != first.split()), None):
         raise fault(stray.path, stray.line, f"document {stray.document()!r} is in two splits. Put it in one.")
     labels = [row.label() for row in rows] if "label" in first.columns else []
-    yield first.as_document([row.text("text") for row in rows], labels)
+    return first.as_document([row.text("text") for row in rows], labels)
 
 
-def _grouped(rows: list[_Row]) -> Iterator[Document]:
+def _grouped(rows: list[_Row]) -> list[Document]:
     groups: dict[str, list[_Row]] = {}
     for row in rows:
         groups.setdefault(row.document(), []).append(row)
     columns = rows[0].columns
-    # An id beside whole documents: it never repeats, or it is the same on every row, as CSAbstruct's is.
-    if "label" not in columns and "position" not in columns and len(groups) in (1, len(rows)):
-        yield from (row.as_document(document_sentences(row.text("text"))) for row in rows)
-    else:
-        for group in groups.values():
-            yield from _joined(group)
+    # An id beside whole documents hardly repeats, or is the same on every row, as CSAbstruct's is.
+    if "label" not in columns and "position" not in columns and not 1 < len(groups) <= 0.9 * len(rows):
+        return [row.as_document(row.whole("text")) for row in rows]
+    if "position" not in columns:
+        for name, run in itertools.groupby(rows, _Row.document):
+            if (row := next(run)) is not groups[name][0]:
+                cause = f"document {name!r} starts again here. Keep its rows together, or add a `position` column."
+                raise fault(row.path, row.line, cause)
+    return [_joined(group) for group in groups.values()]
+
+
+def _columns(path: Path, line: int | str, names: list[str], options: Options) -> Columns:
+    keys = {_key(name): name for name in names}
+    if (columns := match(keys, options)) is None:
+        raise fault(path, line, f"the columns are {', '.join(names[:12]) or 'none'}. {expected(options)}")
+    order = next((keys[key] for key in ("order", "goldorder", "permutation") if key in keys), None)
+    if order and options.task == "ordering" and not (options.columns or "shuffledsentences" in keys):
+        raise fault(
+            path,
+            line,
+            f"`{order}` suggests that the sentences are not in their true order. If they are, name them with "
+            f"`columns:`. With one sentence a row, name `{order}` as the `position`.",
+        )
+    return columns
 
 
 def documents(
@@ -211,12 +234,14 @@ def documents(
 ) -> Iterator[Document]:
     """The documents in a file's rows. The first row's columns say what every row must hold."""
     names = {column_key(column): listed for column, listed in (class_names or {}).items()}
-    columns, one_a_row = None, []
+    columns: Columns = {}
+    spelled: dict[str, str] = {}
+    one_a_row = []
     for line, raw in rows:
         values = {_key(name): value for name, value in raw.items()}
-        if columns is None and (columns := match(values, options)) is None:
-            raise fault(path, line, f"the columns are {', '.join(list(raw)[:12]) or 'none'}. {expected(options)}")
-        row = _Row(path, line, values, columns, names)
+        if not columns:
+            columns, spelled = _columns(path, line, list(raw), options), {_key(name): name for name in raw}
+        row = _Row(path, line, values, columns, names, spelled)
         if "document" in columns:
             one_a_row.append(row)
         elif "premise" in columns:
@@ -226,6 +251,6 @@ def documents(
                 row.columns = match(values, options) or columns
             yield row.as_document(row.sentences(), row.labels() if "labels" in columns else ())
         else:
-            yield row.as_document(document_sentences(row.text("text")))
+            yield row.as_document(row.whole("text"))
     if one_a_row:
         yield from _grouped(one_a_row)

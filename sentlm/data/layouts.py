@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,28 +14,60 @@ from sentlm.data.sentences import split_sentences
 from sentlm.data.spec import Options
 from sentlm.text import fault
 from sentlm.text.lines import open_bytes
-from sentlm.text.tables import Header
+from sentlm.text.tables import Header, unquoted
 
 _SAMPLE_LINES = 400
 _NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
+_LABEL = re.compile(r"\S{1,40}( \S{1,40}){0,2}")
+_OBJECT = re.compile(r'\{\s*["\'].*\}')
+_ID_COLUMN = re.compile(r"^(?:[\w.-]{1,40}\t|\d+[,;]\S)|\t[\w-]{1,40}$")
+_AFTER_SENTENCE = r"[.?!]"
+_AFTER_LABEL = r'^"?[\w -]{1,40}'
+_PUBMED_LINE = re.compile(rf'"?###|{_AFTER_LABEL}"?[;,]\S|.*\t')
+
+
+def _is_empty(line: tuple[int, str]) -> bool:
+    return not line[1].strip()
+
+
+def _ended(line: str) -> bool:
+    return line.rstrip().rstrip(" \"')]”").endswith((".", "?", "!"))
 
 
 def _filled(path: Path) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in text.read_lines(path) if line.strip())
+    return itertools.filterfalse(_is_empty, text.read_lines(path))
 
 
 def _blocks(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    return (list(block) for filled, block in itertools.groupby(lines, lambda line: bool(line[1].strip())) if filled)
+    return (list(block) for empty, block in itertools.groupby(lines, _is_empty) if not empty)
+
+
+def _most(lines: Iterable[str], holds: Callable[[str], object]) -> bool:
+    answers = [bool(holds(line)) for line in itertools.islice(lines, _SAMPLE_LINES)]
+    return any(answers) and sum(answers) * 2 >= len(answers)
+
+
+def _delimiter(path: Path, before: str) -> str:
+    """A tab, unless a spreadsheet saved the file with semicolons or commas, which then follow the pattern `before`."""
+    lines = [line for _, line in itertools.islice(_filled(path), _SAMPLE_LINES)]
+    if not _most(lines, lambda line: "\t" in line):
+        for delimiter in ";,":
+            if _most(lines, re.compile(rf'{before}"*{delimiter}"*\w').search):
+                return delimiter
+    return "\t"
 
 
 def _eos(path: Path, options: Options) -> Iterator[Document]:
-    for number, line in _filled(path):
-        if any(map(str.isalnum, line)):  # a spreadsheet saves an empty row as its delimiters
-            yield Document(path, number, tuple(columns.EOS.split(line)))
+    # Whatever stuck to each first or last sentence would give its position away.
+    lines = [(number, unquoted(line.strip())) for number, line in _filled(path) if any(map(str.isalnum, line))]
+    if _most((line for _, line in lines), _ID_COLUMN.search):
+        cause = "a column of names or numbers stands beside the text. Remove it, or add a header that names `text`."
+        raise fault(path, next(number for number, line in lines if _ID_COLUMN.search(line)), cause)
+    return (Document(path, number, tuple(columns.EOS.split(line))) for number, line in lines)
 
 
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
-    rows = list(text.read_rows(path))
+    rows = list(text.read_rows(path, _delimiter(path, _AFTER_SENTENCE)))
     wide = [row for row in rows[:_SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
     names = [[bool(_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
     if len(wide) > 1 and all(names[0]) and not any(map(all, names[1:])):
@@ -48,7 +80,8 @@ def _tabs(path: Path, options: Options) -> Iterator[Document]:
 
 
 def _paragraphs(path: Path, options: Options) -> Iterator[Document]:
-    return (Document(path, number, tuple(split_sentences(line))) for number, line in _filled(path))
+    for number, line in _filled(path):
+        yield Document(path, number, columns.document_sentences(path, number, unquoted(line.strip())))
 
 
 def _sentence_blocks(path: Path, options: Options) -> Iterator[Document]:
@@ -60,7 +93,7 @@ def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
     for block in _blocks(text.read_lines(path)):
         if len(block) > 2:
             raise fault(path, block[2][0], "a title and its abstract must be followed by an empty line. Add one.")
-        yield Document(path, block[-1][0], tuple(split_sentences(block[-1][1])))
+        yield Document(path, block[-1][0], columns.document_sentences(path, *block[-1]))
 
 
 def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
@@ -76,21 +109,25 @@ def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
 
 
 def _pubmed(path: Path, options: Options) -> Iterator[Document]:
-    rows: list[tuple[int, str, str]] = []
-    started = False
-    for number, line in itertools.chain(text.read_lines(path), [(0, "###")]):
-        opens = line.lstrip().startswith("###")
-        # Where `###` opens documents, empty lines say nothing. Where it does not, they end documents.
-        if rows and (opens or not (started or line.strip())):
-            labels = tuple(label for _, label, _ in rows) if options.task == "labelling" else ()
-            yield Document(path, rows[0][0], tuple(sentence for _, _, sentence in rows), labels)
-            rows = []
-        started |= opens
-        if line.strip() and not opens:
-            label, _, sentence = line.partition("\t")
-            if not (label.strip() and sentence.strip()):
-                raise fault(path, number, "expected `###id`, or a label, a tab and a sentence. Mend or remove it.")
-            rows.append((number, label, sentence))
+    rows = list(text.read_rows(path, _delimiter(path, _AFTER_LABEL)))
+    # Where `###` opens documents, empty lines say nothing. Where it does not, they end documents.
+    marked = any(cells[0].startswith("###") for _, cells in rows)
+    documents: list[list[tuple[int, str, str]]] = [] if marked else [[]]
+    previous = 0
+    for number, cells in rows:
+        filled = [cell for cell in cells if cell]
+        opens = cells[0].startswith("###")
+        if opens or (not marked and number > previous + 1):
+            documents.append([])
+        previous = number
+        if opens or not (documents or (len(filled) == 2 and filled[1].endswith((".", "?", "!")))):
+            continue  # a mark, or a title above the first
+        if len(filled) != 2 or not documents or not _LABEL.fullmatch(filled[0]):
+            raise fault(path, number, "expected `###id`, or below it a label, a tab and a sentence. Mend the line.")
+        documents[-1].append((number, *filled))  # type: ignore[arg-type]
+    for document in filter(None, documents):
+        numbers, labels, sentences = zip(*document, strict=True)
+        yield Document(path, numbers[0], sentences, labels if options.task == "labelling" else ())
 
 
 def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
@@ -127,7 +164,13 @@ def _parquet(path: Path, options: Options) -> Iterator[Document]:
 
 
 def _header(path: Path, options: Options) -> Header | None:
-    return text.find_header(path, lambda keys: columns.match(keys, options) is not None)
+    header = text.find_header(path, lambda keys: columns.match(keys, options) is not None)
+    if header is None or options.task != "ordering" or options.columns or options.layout != "auto":
+        return header
+    # One word makes a header for ordering, and prose has such words too: "speech, text, and images".
+    prose = any(len(name) > 60 or name.endswith((".", "?", "!")) or "<eos>" in name for name in header.names)
+    below_prose = len(header.names) == 1 and any(_ended(line) or "<eos>" in line for _, line in header.above)
+    return None if prose or below_prose else header
 
 
 def _table(path: Path, options: Options) -> Iterator[Document]:
@@ -174,10 +217,10 @@ def _prose_layout(path: Path, sample: list[tuple[int, str]]) -> str:
     lines = [several for block in blocks for several in block]
     if len(pairs) * 2 > len(blocks) and sum(pair == [False, True] for pair in pairs) * 2 > len(pairs):
         return "title_abstract"
-    if sum(lines) * 2 > len(lines):
+    ended = sum(_ended(line) for _, line in sample)
+    if sum(lines) * 2 >= len(lines) and ended * 2 >= len(lines):
         return "paragraphs"
-    ended = sum(line.rstrip(" \"')]”").endswith((".", "?", "!")) for _, line in sample)
-    if sum(lines) * 4 <= len(lines) and ended * 4 >= len(lines) * 3 and (len(blocks) > 1 or len(lines) <= 64):
+    if sum(lines) * 4 <= len(lines) and ended * 4 >= len(lines) * 3 and sum(len(block) > 1 for block in blocks) > 1:
         return "blocks"
     raise fault(
         path,
@@ -195,28 +238,23 @@ def detect(path: Path, options: Options) -> str:
             return "parquet"
     if is_document_list(path):
         return "logeswaran"
-    sample = list(itertools.islice(text.read_lines(path), _SAMPLE_LINES))
-    lines = [line.strip() for _, line in sample if line.strip()] or [line for _, line in _filled(path)]
-    if not lines:
+    sample = list(itertools.islice(itertools.dropwhile(_is_empty, text.read_lines(path)), _SAMPLE_LINES))
+    if not (lines := [line.strip() for _, line in sample if line.strip()]):
         raise fault(path, None, "the file is empty. Copy it again, or remove it.")
-
-    def most(holds: Callable[[str], object]) -> bool:
-        return sum(bool(holds(line)) for line in lines) * 2 >= len(lines)
-
-    if ending(path) in (".json", ".jsonl", ".ndjson") or re.match(r'\{\s*("|$)|\[\s*(\{|$)', lines[0]):
-        whole = lines[0][0] == "[" or not lines[0].endswith("}") or len(lines) == 1
-        return "json" if whole and ending(path) not in (".jsonl", ".ndjson") else "jsonl"
-    if any(line.startswith("###") for line in lines[:30]) and any("\t" in line for line in lines):
+    if re.match(r"\[\s*(\{|$)|\{$", lines[0]) or (ending(path) == ".json" and not _most(lines[1:], _OBJECT.fullmatch)):
+        return "json"
+    if ending(path) in (".json", ".jsonl", ".ndjson") or _most(lines, _OBJECT.fullmatch):
+        return "jsonl"
+    if any(re.match('"?###', line) for line in lines[:30]) and _most(lines, _PUBMED_LINE.match):
         return "pubmed"
     if _header(path, options) or options.columns:
         return "csv"
     if options.task != "ordering":
-        in_blocks = len(list(_blocks(iter(sample)))) > 1 and most(lambda line: re.fullmatch(r"[\w -]+\t[^\t]+", line))
-        header = all(_NAME.fullmatch(cell.strip()) for cell in lines[0].split("\t"))
-        return "pubmed" if options.task == "labelling" and in_blocks and not header else "csv"
-    if most(columns.EOS.search):
+        in_blocks = len(list(_blocks(iter(sample)))) > 1 and all(line.count("\t") == 1 for line in lines)
+        return "pubmed" if options.task == "labelling" and in_blocks else "csv"
+    if _most(lines, columns.EOS.search):
         return "eos"
-    if most(lambda line: "\t" in line):
+    if _most(lines, lambda line: "\t" in line) or _delimiter(path, _AFTER_SENTENCE) != "\t":
         return "tabs"
     if any(map(columns.EOS.search, lines)):
         return "eos"

@@ -2,12 +2,13 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
-from sentlm.data.discovery import UNSPLIT
-from sentlm.data.records import SPLITS, Dataset, Document, Example
+from sentlm.data.discovery import SPLIT_WORDS, UNSPLIT
+from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example
 from sentlm.data.sentences import split_sentences
 from sentlm.data.spec import Options
 from sentlm.errors import InputError, unknown
@@ -20,7 +21,6 @@ RULES = {
     "shortened": "documents cut to `max_sentences`",
     "divided": "documents divided into parts of at most `max_sentences`",
 }
-MAX_SENTENCE_CHARACTERS = 100_000
 MAX_CLASSES = 1000
 
 _NLI = ("entailment", "neutral", "contradiction")
@@ -30,20 +30,25 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 Splits = dict[str, list[Document]]
 
 
+@lru_cache(maxsize=4096)
 def _label(raw: str) -> str:
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(raw).casefold())
+    """One spelling for a label, whatever its case, spaces or final full stop, and for `1`, `1.0` and `1e0`."""
+    label = tidy(unicodedata.normalize("NFKC", raw)).casefold()
+    if re.fullmatch(r"[-+]?\d{1,9}(\.\d*)?(e[-+]?\d\d?)?", label) and float(label).is_integer():
+        return str(int(float(label)))
+    return label.removesuffix(".") if label[:1].isalpha() else label
 
 
 def _checked(document: Document, task: str, counts: Counter[str]) -> Document | None:
     """The document in its plain form, or None if a rule leaves it out."""
     path, line = document.path, document.line
     texts, labels = [tidy(each) for each in document.texts], [_label(each) for each in document.labels]
-    while task != "nli" and texts and not texts[-1]:  # the unused columns of a table
-        texts.pop()
-    while labels and not labels[-1]:
+    while labels and not labels[-1]:  # the unused columns of a table
         labels.pop()
-    if any(len(each) > MAX_SENTENCE_CHARACTERS for each in texts):
-        raise fault(path, line, f"a sentence has over {MAX_SENTENCE_CHARACTERS:,} characters. Check the layout.")
+    while task != "nli" and len(texts) > len(labels) and not texts[-1]:
+        texts.pop()
+    if any(len(each) > MAX_CHARACTERS for each in texts):
+        raise fault(path, line, f"a sentence has over {MAX_CHARACTERS:,} characters. Check the layout.")
     if any(not each.isascii() and _SURROGATE.search(each) for each in (*texts, *labels)):
         raise fault(path, line, "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it.")
     if task == "ordering":
@@ -61,6 +66,21 @@ def _checked(document: Document, task: str, counts: Counter[str]) -> Document | 
     return document._replace(texts=tuple(texts), labels=tuple(labels))
 
 
+def _split(document: Document, of_file: str, first: Document) -> str:
+    """A document's split: its file's, or else what its `split` column says."""
+    if document.split is None:
+        return of_file
+    if of_file == UNSPLIT:
+        if document.split not in SPLIT_WORDS:
+            cause = f"the split is {document.split!r:.60}. Write train, dev or test, or set `resplit: true`."
+            raise fault(document.path, document.line, cause)
+        return SPLIT_WORDS[document.split]
+    if document.path == first.path and SPLIT_WORDS.get(document.split) != SPLIT_WORDS.get(first.split or ""):
+        cause = f"this {of_file} file holds rows of several splits. Give the file itself as `path:`."
+        raise fault(document.path, document.line, cause)
+    return of_file
+
+
 def _named_nli_labels(splits: Splits) -> Splits:
     """Spells out e, n and c, and 0, 1 and 2 unless the numbers may be a two-class task's own."""
     seen = {document.labels[0] for documents in splits.values() for document in documents}
@@ -74,9 +94,9 @@ def _named_nli_labels(splits: Splits) -> Splits:
     }
 
 
-def _classes(splits: Splits, resplit: bool) -> tuple[str, ...]:
+def _classes(splits: Splits) -> tuple[str, ...]:
     """The labels that training can see, in an order that does not depend on the files'."""
-    pools = [documents for split, documents in splits.items() if resplit or split in ("train", UNSPLIT)]
+    pools = [documents for split, documents in splits.items() if split in ("train", UNSPLIT)]
     seen = {label for documents in pools for document in documents for label in document.labels}
     if len(seen) > MAX_CLASSES:
         raise fault(pools[0][0].path, None, f"over {MAX_CLASSES:,} different labels. Check `columns:`.")
@@ -120,8 +140,6 @@ def _draw(pool: list[Document], shares: dict[str, float], options: Options) -> S
 
 def _complete(splits: Splits, options: Options) -> Splits:
     """All three splits: those that are absent are held out of the training documents."""
-    if options.resplit:
-        splits = {UNSPLIT: [document for documents in splits.values() for document in documents]}
     pool = splits.get("train", []) + splits.get(UNSPLIT, [])
     shares = dict(zip(SPLITS, options.shares, strict=True))
     shares = {split: share for split, share in shares.items() if split == "train" or split not in splits}
@@ -165,14 +183,14 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
             why = "no pair has a label" if options.task == "nli" else "no document has two sentences"
             raise fault(documents[0].path, documents[0].line, f"{why}, from here on. Check the file and `layout:`.")
         for document in kept:
-            splits.setdefault((document.split if split == UNSPLIT else None) or split, []).append(document)
-    if not (options.resplit or "train" in splits or UNSPLIT in splits):
+            splits.setdefault(UNSPLIT if options.resplit else _split(document, split, kept[0]), []).append(document)
+    if not ("train" in splits or UNSPLIT in splits):
         first = next(iter(splits.values()))[0]
         raise fault(first.path, None, "no row is in the train split. Set `resplit: true` to draw all three anew.")
     if options.task == "nli":
         splits = _named_nli_labels(splits)
-    classes = _classes(splits, options.resplit)
-    drawn = [split for split in SPLITS if options.resplit or split not in splits]
+    classes = _classes(splits)
+    drawn = [split for split in SPLITS if split not in splits]
     splits = _complete(splits, options)
     examples = {
         split: list(_examples(_sample(splits[split], options.limit.get(split), options.seed), options, classes, counts))

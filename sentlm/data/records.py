@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 Task = Literal["ordering", "labelling", "nli"]
 TASKS: tuple[Task, ...] = ("ordering", "labelling", "nli")
 SPLITS = ("train", "dev", "test")
+MAX_CHARACTERS = 100_000
+"""In a sentence, or in a text that is to be split into sentences."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,4 +41,4 @@ class Document(NamedTuple):
     texts: tuple[str, ...]
     labels: tuple[str, ...] = ()
     split: str | None = None
-    """The split that the file itself gives this document."""
+    """What the file's `split` column says, if it has one."""

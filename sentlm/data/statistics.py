@@ -1,9 +1,12 @@
 """What the paper's Table 3 says of a dataset, and what its splits share."""
 
 import itertools
+from collections import Counter
 from typing import Any
 
 from sentlm.data.records import SPLITS, Dataset
+
+_MARKS = str.maketrans("", "", ".,;:!?\"'`()[]-")
 
 
 def table3(dataset: Dataset) -> dict[str, Any]:
@@ -27,4 +30,7 @@ def overlap(dataset: Dataset) -> dict[str, int]:
     return shared
 
 
-_MARKS = str.maketrans("", "", ".,;:!?\"'`()[]-")
+def rare_classes(dataset: Dataset) -> list[str]:
+    """Classes that occur once in all, among a hundred labels or more. They are usually misspellings."""
+    seen = Counter(label for examples in dataset.splits.values() for one in examples for label in one.labels)
+    return [dataset.classes[label] for label, count in sorted(seen.items()) if count == 1 and seen.total() >= 100]

@@ -100,6 +100,7 @@ def _summarise(catalogue: Catalogue, found: source.Source) -> dict[str, Any]:
         **statistics.table3(dataset),
         "distinct_sentences": len(dataset.sentences()),
         "classes": list(dataset.classes),
+        "rare_classes": statistics.rare_classes(dataset),
         "counts": dataset.counts,
         "overlap": statistics.overlap(dataset),
         **how,
@@ -117,6 +118,10 @@ def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | 
             return Input(identity={"missing": name}, missing=str(error)), None
         if counts := summary["counts"]:
             log.warning("dataset %s: %s.", name, "; ".join(f"{n:,} {RULES[rule]}" for rule, n in counts.items()))
+        if rare := summary["rare_classes"]:
+            log.warning(
+                "dataset %s: these labels occur only once, and may be misspelt: %s.", name, ", ".join(rare[:10])
+            )
         digest = summary["records"]
         copy = str(catalogue.store.cache(f"records {digest}"))
         location = {"name": name, "records": digest, "copy": copy, "counts": counts, "source": found}

@@ -3,7 +3,9 @@
 import codecs
 import gzip
 import io
+import os
 import re
+import stat
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -59,6 +61,8 @@ def refuse_stand_in(path: Path, head: bytes) -> None:
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """A file's content, through gzip if it is compressed. A failure to read it is an `InputError`."""
     try:
+        if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe cannot be read twice, and opening it may never return
+            raise InputError(f"cannot read {path}: it is a folder, a pipe or a device. Name a plain file.")
         with open(path, "rb") as stream:
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 with gzip.GzipFile(fileobj=stream) as unpacked:

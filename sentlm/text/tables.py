@@ -14,12 +14,18 @@ Row = tuple[int, list[str]]
 _DELIMITERS = "\t,;|"
 _HEADER_WITHIN = 30
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_SENTENCE = re.compile(r"\w \w+ ?[.?!]$")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
 
 
 def column_key(name: str) -> str:
     """What is left of a column's name without case, spaces and punctuation: `Story ID` is `storyid`."""
     return "".join(character for character in name.casefold() if character.isalnum())
+
+
+def unquoted(cell: str) -> str:
+    """A cell without the quotes that a CSV writer put on it, if it has them."""
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def _csv_rows(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, first: int) -> Iterator[Row]:
@@ -58,14 +64,9 @@ def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[Row]:
     bare = any('"' in cell and not _QUOTED.fullmatch(cell) for _, cells in rows for cell in cells)
     if bare and (joined := _cells_across_lines(lines)):
         return joined
-
-    def unquoted(cell: str) -> str:
-        # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
-        if cell.startswith('"') and _QUOTED.fullmatch(cell) and not (bare and cell.count('"') == 2):
-            return cell[1:-1].replace('""', '"')
-        return cell
-
-    return ((number, [unquoted(cell) for cell in cells]) for number, cells in rows)
+    # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
+    speech = 2 if bare else 0
+    return ((at, [cell if cell.count('"') in (0, speech) else unquoted(cell) for cell in cells]) for at, cells in rows)
 
 
 def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first: int = 1) -> Iterator[Row]:
@@ -91,30 +92,36 @@ class Header:
     line: int
     delimiter: str
     names: list[str]
+    above: list[tuple[int, str]]
+    """The lines that are taken for a title."""
 
 
 def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
     """The first row near the top whose cells, as `column_key`s, satisfy `fits`. What is above it is a title."""
     filled = ((number, line) for number, line in read_lines(path) if line.strip(f" {_DELIMITERS}"))
-    for number, line in itertools.islice(filled, _HEADER_WITHIN):
+    top = list(itertools.islice(filled, _HEADER_WITHIN))
+    for index, (number, line) in enumerate(top):
         if len(line) > 1 << 16:
             continue
         # A header of one column shows no delimiter: the file's ending decides.
         usual = "," if ".csv" in path.name.lower() else "\t"
         for delimiter in sorted(_DELIMITERS, key=lambda each: (-line.count(each), each != usual)):
-            names = [cell.strip().strip('"').strip() for cell in line.split(delimiter)]
-            if fits([column_key(name) for name in names]):
-                cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
-                return Header(number, delimiter, [cell.strip() for cell in cells])
+            cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
+            if fits([column_key(cell) for cell in cells]):
+                return Header(number, delimiter, [cell.strip() for cell in cells], top[:index])
     return None
 
 
 def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row below a header, by the `column_key` of its columns."""
+    """Each row below a header, by the names of its columns."""
     keys = [column_key(name) for name in header.names]
     if twice := next((key for key in keys if key and keys.count(key) > 1), None):
         raise fault(path, header.line, f"two columns are named {twice!r}. Rename or remove one.")
     width = max(index for index, key in enumerate(keys, 1) if key)
+    for number, line in header.above:
+        cells = next(csv.reader([line.replace("\r", " ")], delimiter=header.delimiter))
+        if sum(map(bool, cells)) == width > 1 and any(_SENTENCE.search(cell) for cell in cells):
+            raise fault(path, number, f"this looks like data, but the header is on line {header.line}. Move it up.")
     for number, cells in read_rows(path, header.delimiter, first=header.line):
         if number == header.line or (len(cells[0]) < 64 and _repeats(cells, keys)):
             continue
@@ -123,7 +130,11 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
             raise fault(path, number, f"{cause} Put quotes round any cell that holds {header.delimiter!r}.")
         yield (
             number,
-            {key: cell for key, cell in itertools.zip_longest(keys[:width], cells[:width], fillvalue="") if key},
+            {
+                key: cell
+                for key, cell in itertools.zip_longest(header.names[:width], cells[:width], fillvalue="")
+                if key
+            },
         )
 
 
@@ -140,5 +151,6 @@ def read_table(
     header = find_header(path, lambda keys: all(wanted[name] in keys for name in columns))
     if header is None:
         raise fault(path, 1, f"found no header with the columns {', '.join(columns)}. Add one as the first row.")
+    spelled = {column_key(name): name for name in header.names}
     for number, row in rows_under(path, header):
-        yield number, {name: row.get(key, "") for name, key in wanted.items()}
+        yield number, {name: row.get(spelled.get(key, ""), "") for name, key in wanted.items()}
