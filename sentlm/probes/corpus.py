@@ -2,7 +2,7 @@
 
 import random
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from sentlm.errors import InputError
 from sentlm.probes.tasks import FROM_CORPUS, SPLITS, Row, Task, both_orders, sample
@@ -25,6 +25,8 @@ _WANTS = {
     "bigram_shift": "2 sentences of 3 words or more that no earlier split has",
 }
 _LENGTH_BINS = 6
+# Every run builds its task again, so none reads further than this many sentences into a corpus without splits.
+_MOST_READ = 120_000
 
 
 def build(name: str, corpus: Mapping[str, Documents]) -> Task:
@@ -43,6 +45,21 @@ def build(name: str, corpus: Mapping[str, Documents]) -> Task:
         if len({row.label for row in rows}) < 2:
             raise InputError(f"{name} needs {_WANTS[name]} in the {split} split. Add documents, or drop the task.")
     return Task(kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows})))
+
+
+def divide(texts: Iterable[Documents]) -> dict[str, Documents]:
+    """Splits for a corpus that has none, 80/10/10. The documents of one text, such as an article, stay together."""
+    kept, size = [], 0
+    for text in texts:
+        kept.append(text)
+        if (size := size + sum(map(len, text))) >= _MOST_READ:
+            break
+    held_out = sample(range(len(kept)), 2 * max(1, len(kept) // 10), "held out")
+    home = dict.fromkeys(held_out, "dev") | dict.fromkeys(sample(held_out, len(held_out) // 2, "test"), "test")
+    return {
+        split: [document for number, text in enumerate(kept) if home.get(number, "train") == split for document in text]
+        for split in SPLITS
+    }
 
 
 def _from_passages(name: str, documents: Documents, most: int, seed: str) -> list[Row]:

@@ -9,7 +9,7 @@ from pydantic import Field, StrictInt
 from sentlm.errors import InputError
 from sentlm.probes.tasks import SPLITS, Kind, Protocol
 from sentlm.stages.representation import Representation
-from sentlm.stages.tasks import corpus_of, load_task, task_input
+from sentlm.stages.tasks import load_task, rearranged_dataset, task_input
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -34,14 +34,12 @@ class Probe(Representation):
     preload = ("sentlm.probes.classifier", "sentlm.encoders.loading")
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        corpus = corpus_of(self.task)
-        if "@" in self.task and not corpus:
-            raise InputError(f"the task {self.task!r} has an @ in it. Give a sample's size as the parameter `limit`.")
+        if self.task.partition("@")[2].isdecimal():
+            raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
         name = self.task if self.limit is None else f"{self.task}@{self.limit}"
         task = task_input(catalogue, name)
-        # These tasks only rearrange a dataset's sentences, so they share the vectors that its training runs use.
-        if corpus and corpus[0] != "bigram_shift" and self.limit is None:
-            return {"task": task, "vectors": self.vectors(dataset=corpus[1])}
+        if self.limit is None and (dataset := rearranged_dataset(catalogue, name)):
+            return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
 
     def protocol(self, kind: Kind) -> Protocol:

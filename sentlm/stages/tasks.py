@@ -6,11 +6,14 @@ A name may end in `@N`, which means a sample of at most N rows of each split.
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from sentlm.data.sentences import split_sentences
+from sentlm.data.structured import Document
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.probes import corpus, readers, sources
 from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, Task
+from sentlm.stages.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.datasets import dataset_input, load_dataset
 from sentlm.sweep.catalogue import Catalogue, Input
 
@@ -26,14 +29,26 @@ def task_input(catalogue: Catalogue, name: str) -> Input:
 
 
 def load_task(location: Mapping[str, Any]) -> Task:
-    if "dataset" in location:
-        dataset = load_dataset(location["dataset"])
-        end = -1 if dataset.task == "nli" else None  # a hypothesis does not follow its premise in any text
-        documents = {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
-        task = corpus.build(location["kind"], documents)
+    if "kind" in location:
+        task = corpus.build(location["kind"], _documents(location["form"], location["dataset"]))
     else:
         task = readers.read(location["name"], unchanged_files(location))
     return task.sample(location["limit"]) if "limit" in location else task
+
+
+def _documents(form: str | None, location: Mapping[str, Any]) -> Mapping[str, corpus.Documents]:
+    if form == "sentences":
+        return corpus.divide([[sentence]] for sentence in corpus_sentences(location))
+    if form == "structured":
+        return corpus.divide(map(_paragraphs, corpus_documents(location)))
+    dataset = load_dataset(location)
+    end = -1 if dataset.task == "nli" else None  # a hypothesis does not follow its premise in any text
+    return {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
+
+
+def _paragraphs(article: Document) -> corpus.Documents:
+    paragraphs = (paragraph for section in article.sections for paragraph in section.paragraphs)
+    return [split_sentences(each) if isinstance(each, str) else each for each in paragraphs]
 
 
 def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
@@ -41,7 +56,7 @@ def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
     return dict.fromkeys(load_task(location).sentences()).keys()
 
 
-def corpus_of(name: str) -> tuple[str, str] | None:
+def _corpus_of(name: str) -> tuple[str, str] | None:
     """The kind and the dataset of a name of the form `corpus/<kind>/<dataset>`."""
     suite, _, rest = name.partition("/")
     if suite != "corpus":
@@ -54,13 +69,24 @@ def corpus_of(name: str) -> tuple[str, str] | None:
     return kind, dataset
 
 
+def rearranged_dataset(catalogue: Catalogue, name: str) -> str | None:
+    """The dataset whose own vectors serve this task, if the task makes no new sentences."""
+    parts = _corpus_of(name)
+    return parts[1] if parts and parts[0] != "bigram_shift" and not _unsplit_form(catalogue, parts[1]) else None
+
+
+def _unsplit_form(catalogue: Catalogue, dataset: str) -> Literal["sentences", "structured"] | None:
+    form = corpus_task(catalogue, dataset)
+    return form if form in ("sentences", "structured") else None
+
+
 def _resolve(catalogue: Catalogue, name: str) -> Input:
     whole, at, limit = name.rpartition("@")
     if at and limit.isdecimal() and int(limit) > 0:
         full = task_input(catalogue, whole)
         sample = {"limit": int(limit)}
-        return Input(full.identity | sample, full.location and full.location | sample, full.missing, full.code)
-    if parts := corpus_of(name):
+        return Input(full.identity | sample, full.location and full.location | sample, full.missing)
+    if parts := _corpus_of(name):
         return _from_corpus(catalogue, name, *parts)
     if name not in OFFICIAL:
         if domains := [each for each in OFFICIAL if each.lower().startswith(f"{name.lower()}/")]:
@@ -70,12 +96,15 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
 
 
 def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
-    data = dataset_input(catalogue, dataset)
+    form = _unsplit_form(catalogue, dataset)
+    if form == "sentences" and FROM_CORPUS[kind].parts > 1:
+        raise InputError(f"{name} needs documents, and {dataset} has single sentences. Use a dataset for `ordering`.")
+    data = corpus_input(catalogue, dataset, form) if form else dataset_input(catalogue, dataset)
     identity = {"version": _VERSION, "kind": kind, "dataset": data.identity}
     if data.missing:
         return Input(identity, missing=data.missing)
     try:
-        return _checked(catalogue, Input(identity, {"kind": kind, "dataset": data.location}, code=data.code))
+        return _checked(catalogue, Input(identity, {"kind": kind, "form": form, "dataset": data.location}))
     except InputError as error:
         raise InputError(f"cannot build {name}: {error}") from None
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.stats import pearsonr, spearmanr
+from scipy.stats import spearmanr
 from sklearn.metrics import average_precision_score, ndcg_score
 from transformers import AutoModel, AutoTokenizer
 
@@ -121,9 +121,10 @@ def test_pair_classification_is_average_precision(run, pairs, unit):
 def test_summaries_are_ranked_by_their_nearest_human_one(run, sentence, unit):
     human, machine = [sentence(), sentence()], [sentence() for _ in range(6)]
     row = {"text": "a", "human_summaries": human, "machine_summaries": machine, "relevance": [1, 5, 2, 4, 3, 0]}
-    # The first version of the task reports Pearson's correlation under Spearman's name, and the package keeps that.
-    expected = pearsonr([max(unit(m) @ unit(h) for h in human) for m in machine], row["relevance"]).statistic
-    assert run("SummEval", {"test.jsonl": [row]}).metrics["score"] == pytest.approx(100 * expected, abs=1e-2)
+    expected = spearmanr([max(unit(m) @ unit(h) for h in human) for m in machine], row["relevance"]).statistic
+    # The package keeps a known fault in the task's first version: it averages the correlation with its p-value.
+    found = run("SummEvalSummarization.v2", {"test.jsonl": [row]})
+    assert found.metrics["score"] == pytest.approx(100 * expected, abs=1e-2)
 
 
 @pytest.mark.parametrize(("task", "unrelated"), [("MTOPDomainClassification", 50), ("RedditClustering", 0)])

@@ -113,3 +113,23 @@ def test_each_corpus_task_runs_and_shares_the_datasets_vectors_if_it_can(catalog
 
 def test_a_corpus_task_is_missing_while_its_dataset_is(catalogue):
     assert "nips" in task_input(catalogue, "corpus/BSO/nips@50").missing
+
+
+def test_a_file_of_sentences_gives_the_tasks_that_need_no_documents(catalogue, tiny, write, sentence):
+    write("lines.txt", [[sentence(5 + n % 12)] for n in range(300)])
+    catalogue.datasets = {"lines": Entry({"task": "sentences", "path": "lines.txt"}, catalogue.data, "lines")}
+    run = run_stage(Probe(encoder=tiny, task="corpus/sentence_length/lines"), catalogue)
+    assert run.details["rows"] == {"train": 240, "dev": 30, "test": 30}
+    with pytest.raises(InputError, match="needs documents"):
+        task_input(catalogue, "corpus/BSO/lines")
+
+
+def test_articles_are_split_whole_and_passages_stay_inside_a_paragraph(catalogue, write):
+    for n in range(10):
+        paragraphs = [[f"Article{n} {part} begins here. Article{n} {part} ends there.\n"] for part in ("one", "two")]
+        write(f"wiki/{n}.md", [[f"# Title {n}\n"], *paragraphs])
+    catalogue.datasets = {"wiki": Entry({"task": "structured", "path": "wiki"}, catalogue.data, "wiki")}
+    splits = load_task(task_input(catalogue, "corpus/BSO/wiki").location).splits
+    assert all(row.parts[0][0].split()[:2] == row.parts[1][0].split()[:2] for rows in splits.values() for row in rows)
+    articles = [{row.parts[0][0].split()[0] for row in rows} for rows in splits.values()]
+    assert ([len(each) for each in articles], len(set().union(*articles))) == ([8, 1, 1], 10)
