@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from sentlm.errors import InputError, unknown
 
@@ -24,7 +24,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 
 
 class _Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
 
 class ModelSpec(_Spec):
@@ -32,7 +32,7 @@ class ModelSpec(_Spec):
     """A name on the Hugging Face hub, or a folder."""
     revision: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
     """A branch, tag or commit of a hub model."""
-    lowercase: StrictBool | None = None
+    lowercase: bool | None = None
     """Whether to lower-case the text. By default the model's files decide."""
 
 
@@ -40,17 +40,25 @@ class StageSpec(_Spec):
     stage: str
     """A stage that trains an encoder."""
     params: dict[str, Any] = {}
-    step: StrictInt | None = Field(None, ge=0)
+    step: int | None = Field(None, ge=0)
     """A checkpoint that the run keeps. By default, its end."""
 
 
 class FunctionSpec(_Spec):
-    function: str = Field(pattern=r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$")
+    function: str
     """`module:name` of a callable from a list of sentences to an array with one row for each."""
     params: dict[str, Any] = {}
     """Keyword arguments for it."""
     version: int | str | None = None
     """Change it when the function's results change."""
+
+    @field_validator("function")
+    @classmethod
+    def _importable(cls, target: str) -> str:
+        module, _, name = target.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), name)):
+            raise ValueError(f"got {target!r}; write it as module:name, such as my_encoders:elmo.")
+        return target
 
 
 class VectorsSpec(_Spec):
@@ -69,27 +77,13 @@ _FORMS: dict[str, type[Spec]] = {
 }
 
 
-def parse(entry: Mapping[str, Any]) -> Spec:
+def form_of(entry: Mapping[str, Any]) -> type[Spec]:
     kinds = [kind for kind in _FORMS if kind in entry]
     if len(kinds) > 1:
         raise InputError(f"an encoder has one source, and this one has {' and '.join(kinds)}. Keep one.")
-    valid = dict.fromkeys(key for kind in kinds or _FORMS for key in _FORMS[kind].model_fields)
+    if kinds:
+        return _FORMS[kinds[0]]
     for key in entry:
-        if key not in valid:
-            raise unknown("key", key, valid)
-    if not kinds:
-        raise InputError(f"say where the encoder comes from, with one of: {', '.join(_FORMS)}.")
-    try:
-        return _FORMS[kinds[0]].model_validate(dict(entry))
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    key = problem["loc"][0] if problem["loc"] else "params"
-    if problem["type"] == "missing":
-        return f"the key {key!r} is required."
-    if key == "function":
-        return f"function: write it as module:name, not {problem['input']!r}."
-    return f"{key}: {problem['msg'].removeprefix('Value error, ').rstrip('.')} (got {problem['input']!r})."
+        if not any(key in form.model_fields for form in _FORMS.values()):
+            raise unknown("key", key, _FORMS)
+    raise InputError(f"say where the encoder comes from, with one of: {', '.join(_FORMS)}.")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from tokenizers import normalizers
+from transformers import AutoModel, AutoModelForTextEncoding, AutoTokenizer, PreTrainedModel
 
 from sentlm.encoders import weights
 from sentlm.encoders.folder import model_files, read_settings, read_shape, transformer_folder
@@ -66,7 +67,7 @@ def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
     model_files(folder)
     with _loading("tokenizer", folder):
         case = _implied_lowercase(folder) if lowercase is None else lowercase
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
+        tokenizer = AutoTokenizer.from_pretrained(
             folder, local_files_only=True, trust_remote_code=False, **({} if case is None else {"do_lower_case": case})
         )
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
@@ -85,7 +86,7 @@ def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
     return tokenizer
 
 
-def load_model(folder: Path, model_class: Any = None, **config: Any) -> Any:
+def load_model(folder: Path, model_class: Any = None, **config: Any) -> PreTrainedModel:
     """The model in float32, on the CPU, in evaluation mode. By default, the encoder without any head.
 
     `config` overrides config.json, as in `num_hidden_layers=1`. A checkpoint that lacks weights is refused, but for
@@ -97,7 +98,7 @@ def load_model(folder: Path, model_class: Any = None, **config: Any) -> Any:
         torch.default_generator.manual_seed(0)
         # Sentence encoders made from T5 keep no decoder, so it must not be asked for.
         text_only = "t5" in read_settings(folder / "config.json").get("model_type", "")
-        default = transformers.AutoModelForTextEncoding if text_only else transformers.AutoModel
+        default = AutoModelForTextEncoding if text_only else AutoModel
         model, report = (model_class or default).from_pretrained(
             folder,
             dtype=torch.float32,
@@ -118,7 +119,7 @@ def load_model(folder: Path, model_class: Any = None, **config: Any) -> Any:
     return model.eval()
 
 
-def pooler_fault(model: Any) -> str | None:
+def pooler_fault(model: PreTrainedModel) -> str | None:
     """Why the pooler of a model from `load_model` gives nothing meaningful, or None if it is trained."""
     biases = [value for name, value in model.named_parameters() if weights.is_pooler_bias(name)]
     if model.pooler_was_absent or not biases:

@@ -5,6 +5,7 @@ A vector file therefore only grows, and its checkpoint is the file itself with a
 """
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -34,21 +35,30 @@ class Target:
     runtime: Runtime
 
 
+class _OtherOrder(Exception):
+    """A checkpoint's rows are not those that this attempt would have written, as after an upgrade of the tokenizer."""
+
+
+def _fingerprint(keys: np.ndarray) -> str:
+    return hashlib.sha256(keys.data).hexdigest()
+
+
 class _GrowingFile:
     """A .npy file of `total` rows, in an attempt's checkpoint folder."""
 
-    def __init__(self, runtime: Runtime, total: int) -> None:
-        runtime.checkpoints.mkdir(parents=True, exist_ok=True)
-        self.path, self.total = runtime.checkpoints / "vectors.npy", total
+    def __init__(self, folder: Path, earlier: Sequence[Path], total: int) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path, self.total = folder / "vectors.npy", total
         self.rows = self.width = 0
         self._stream = self.path.open("wb")
-        saved = [state | {"folder": folder} for folder in runtime.earlier_checkpoints if (state := self._saved(folder))]
+        self._inherited: str | None = None
+        saved = [state | {"folder": each} for each in earlier if (state := self._saved(each))]
         if saved:
             best = max(saved, key=lambda state: state["rows"])
-            with (best["folder"] / self.path.name).open("rb") as earlier:
+            with (best["folder"] / self.path.name).open("rb") as stream:
                 for start in range(0, best["bytes"], _COPY_BYTES):
-                    self._stream.write(earlier.read(min(_COPY_BYTES, best["bytes"] - start)))
-            self.rows, self.width = best["rows"], best["width"]
+                    self._stream.write(stream.read(min(_COPY_BYTES, best["bytes"] - start)))
+            self.rows, self.width, self._inherited = best["rows"], best["width"], best["order"]
 
     def _saved(self, folder: Path) -> dict | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
@@ -56,6 +66,13 @@ class _GrowingFile:
             if state["total"] == self.total and (folder / self.path.name).stat().st_size >= state["bytes"]:
                 return dict(state)
         return None
+
+    def check_order(self, keys: np.ndarray) -> None:
+        """Once `keys`, those of the rows reached so far, cover what an earlier attempt wrote, compare them."""
+        if self._inherited and len(keys) >= self.rows:
+            if _fingerprint(keys[: self.rows]) != self._inherited:
+                raise _OtherOrder
+            self._inherited = None
 
     def append(self, array: np.ndarray) -> None:
         if not self.rows:
@@ -67,12 +84,12 @@ class _GrowingFile:
         self._stream.write(array.astype("<f4", copy=False).tobytes())
         self.rows += len(array)
 
-    def save(self) -> None:
+    def save(self, keys: np.ndarray) -> None:
         self._stream.flush()
         os.fsync(self._stream.fileno())
         state = {"rows": self.rows, "width": self.width, "total": self.total, "bytes": self._stream.tell()}
         aside = self.path.with_name("saved.tmp")
-        aside.write_text(json.dumps(state))
+        aside.write_text(json.dumps(state | {"order": self._inherited or _fingerprint(keys[: self.rows])}))
         aside.replace(self.path.with_name("saved.json"))
 
     def close(self) -> None:
@@ -96,51 +113,25 @@ def first_occurrences(sentences: Iterable[str]) -> np.ndarray:
     return first
 
 
-def _chunks(sentences: Iterator[str]) -> Iterator[list[str]]:
-    while chunk := list(islice(sentences, CHUNK)):
-        yield chunk
-
-
 def write_vectors(
     encoder: Encoder, sentences: Callable[[], Iterable[str]], targets: Sequence[Target]
 ) -> dict[str, int]:
-    """Fill each target's artifact and return the counts. `sentences` is called twice, and none of it is kept."""
+    """Fill each target's artifact and return the counts. `sentences` is called again for each pass, and never kept."""
     first = first_occurrences(sentences())
-    total = int(first.sum())
-    if not total:
+    keys = np.empty(first.sum(), KEY)
+    if not len(keys):
         raise InputError("there are no sentences to embed. Check the dataset's files.")
-    keys = np.empty(total, KEY)
-    interval = min(_SAVE_SECONDS, 60 * targets[0].runtime.execution.checkpoint_minutes)
-    done = truncated = 0
-    with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(contextlib.closing(_GrowingFile(each.runtime, total))) for each in targets]
-        for target, file in zip(targets, files, strict=True):
-            if file.rows:
-                target.runtime.details["continued_from"] = file.rows
-        saved_at = time.monotonic()
-        for chunk in _chunks(compress(sentences(), first)):
-            chunk_keys = keys_of(chunk)
-            for batch in encoder.batches(chunk):
-                end = done + len(batch.places)
-                behind = [at for at, file in enumerate(files) if file.rows < end]
-                if behind:
-                    arrays = vectors_of(encoder, batch, [targets[at].view for at in behind])
-                    for at, array in zip(behind, arrays, strict=True):
-                        files[at].append(array[files[at].rows - done :])
-                keys[done:end] = chunk_keys[batch.places]
-                done, truncated = end, truncated + batch.truncated
-                for target, file in zip(targets, files, strict=True):
-                    target.runtime.progress(file.rows, total)
-                stop = done < total and any(target.runtime.should_stop() for target in targets)
-                if stop or done == total or time.monotonic() - saved_at >= interval:
-                    for file in files:
-                        file.save()
-                    saved_at = time.monotonic()
-                if stop:
-                    raise Interrupted
-    if done != total:
-        raise InputError("the sentences changed while they were being embedded. Run the sweep again.")
-    counts = {"sentences": total, "repeated": len(first) - total, "truncated": truncated, "width": files[0].width}
+    for continuing in (True, False):
+        with contextlib.ExitStack() as stack, contextlib.suppress(_OtherOrder):
+            files = []
+            for runtime in (target.runtime for target in targets):
+                file = _GrowingFile(runtime.checkpoints, runtime.earlier_checkpoints if continuing else (), len(keys))
+                files.append(stack.enter_context(contextlib.closing(file)))
+                runtime.details["continued_from"] = file.rows
+            truncated = _fill(encoder, compress(sentences(), first), targets, files, keys)
+            break
+    repeated = len(first) - len(keys)
+    counts = {"sentences": len(keys), "repeated": repeated, "truncated": truncated, "width": files[0].width}
     rows = np.argsort(keys)
     keys.sort()
     for target, file in zip(targets, files, strict=True):
@@ -150,3 +141,35 @@ def write_vectors(
         np.save(target.artifact / "rows.npy", rows)
         (target.artifact / "counts.json").write_text(json.dumps(counts))
     return counts
+
+
+def _fill(
+    encoder: Encoder, sentences: Iterator[str], targets: Sequence[Target], files: list[_GrowingFile], keys: np.ndarray
+) -> int:
+    """Write the rows that each file lacks, and the key of every row. Returns the count of truncated sentences."""
+    interval = min(_SAVE_SECONDS, 60 * targets[0].runtime.execution.checkpoint_minutes)
+    saved_at = time.monotonic()
+    done = truncated = 0
+    while chunk := list(islice(sentences, CHUNK)):
+        chunk_keys = keys_of(chunk)
+        for batch in encoder.batches(chunk):
+            start, done, truncated = done, done + len(batch.places), truncated + batch.truncated
+            keys[start:done] = chunk_keys[batch.places]
+            for file in files:
+                file.check_order(keys[:done])
+            if behind := [at for at, file in enumerate(files) if file.rows < done]:
+                arrays = vectors_of(encoder, batch, [targets[at].view for at in behind])
+                for at, array in zip(behind, arrays, strict=True):
+                    files[at].append(array[files[at].rows - start :])
+            for target, file in zip(targets, files, strict=True):
+                target.runtime.progress(file.rows, len(keys))
+            stop = done < len(keys) and any(target.runtime.should_stop() for target in targets)
+            if stop or done == len(keys) or time.monotonic() - saved_at >= interval:
+                for file in files:
+                    file.save(keys)
+                saved_at = time.monotonic()
+            if stop:
+                raise Interrupted
+    if done != len(keys):
+        raise InputError("the sentences changed while they were being embedded. Run the sweep again.")
+    return truncated

@@ -7,20 +7,29 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from sentlm.stages.corpora import corpus_input, corpus_sentences, corpus_task
+from sentlm.stages.datasets import dataset_input, load_dataset
 from sentlm.stages.encoders import resolve
 from sentlm.stages.representation import Needs, Representation, encoder_of, view_of
+from sentlm.stages.tasks import task_input, task_sentences
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context
+
+TEXTS = ("dataset", "corpus", "task")
+"""The kinds of text, each of which is also its key in `needs`."""
 
 
 class Embed(Representation):
     """Its metrics are counts: distinct `sentences`, `repeated` and `truncated` ones, and the vectors' `width`."""
 
     dataset: str | None = None
+    """Of ordering, labelling or NLI, or a corpus whose task is `sentences`, which is streamed."""
     task: str | None = None
     """A probe task, in place of a dataset."""
 
     outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"dataset", "task"}
+    costs = ("encoder", "dataset", "task")
+    preload = ("sentlm.encoders.neural", "sentlm.encoders.opening", "sentlm.encoders.writing")
 
     @model_validator(mode="after")
     def _one_text(self) -> Self:
@@ -29,14 +38,12 @@ class Embed(Representation):
         return self
 
     def text(self, catalogue: Catalogue) -> tuple[str, Input]:
-        """The kind of text, which is its key in `needs`, and the text."""
-        if self.task is not None:
-            from sentlm.stages.tasks import task_input
-
-            return "task", task_input(catalogue, self.task)
-        from sentlm.stages.datasets import dataset_input
-
-        return "dataset", dataset_input(catalogue, str(self.dataset))
+        """Its kind, one of `TEXTS`, and the text."""
+        if self.dataset is None:
+            return "task", task_input(catalogue, str(self.task))
+        if corpus_task(catalogue, self.dataset) == "sentences":
+            return "corpus", corpus_input(catalogue, self.dataset, "sentences")
+        return "dataset", dataset_input(catalogue, self.dataset)
 
     def needs(self, catalogue: Catalogue) -> Needs:
         return self.encoder_needs(catalogue) | dict([self.text(catalogue)])
@@ -73,11 +80,9 @@ class Embed(Representation):
 def sentences_of(kind: str, location: Any) -> Iterable[str]:
     """The sentences of what `Embed.text` gave, perhaps with repeats."""
     if kind == "task":
-        from sentlm.stages.tasks import task_sentences
-
         return task_sentences(location)
-    from sentlm.stages.datasets import load_dataset
-
+    if kind == "corpus":
+        return corpus_sentences(location)
     splits = load_dataset(location).splits.values()
     return (sentence for split in splits for example in split for sentence in example.sentences)
 
@@ -90,7 +95,7 @@ def _one_pass(contexts: Sequence[Context]) -> dict[str, int]:
     encoder = encoder_of(first, {target.view.pooling for target in targets})
     for context in contexts:
         context.details.update(context.inputs["representation"], **first.inputs["encoder"].get("origin", {}))
-    kind = "task" if "task" in first.inputs else "dataset"
+    kind = next(kind for kind in TEXTS if kind in first.inputs)
     return write_vectors(encoder, lambda: sentences_of(kind, first.inputs[kind]), targets)
 
 

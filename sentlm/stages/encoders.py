@@ -1,15 +1,12 @@
 """Turns an encoder's name into what a run needs: a model's files, an upstream run, a function or stored vectors."""
 
 import contextlib
-import importlib
-import importlib.machinery
 import importlib.util
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from sentlm.encoders import catalogue as specs
 from sentlm.encoders import hub
@@ -17,7 +14,9 @@ from sentlm.encoders.folder import model_files, read_shape, transformer_folder
 from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages import BUILT_IN
+from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Entry, Input
+from sentlm.sweep.schema import validate
 from sentlm.sweep.stage import Stage
 
 _TRAINERS = ("simcse", "discourse_encoder")
@@ -48,10 +47,14 @@ def about(subject: str) -> Iterator[None]:
 def check_encoders(catalogue: Catalogue) -> None:
     """Validate every entry under `encoders:`, used or not. Reads no model and downloads nothing."""
     for name, entry in catalogue.encoders.items():
-        with about(entry.where):
-            spec = specs.parse(entry.spec)
-            if isinstance(spec, specs.StageSpec):
-                _trainer(spec, catalogue, name)
+        if isinstance(spec := _spec(entry), specs.StageSpec):
+            _trainer(spec, entry, catalogue, name)
+
+
+def _spec(entry: Entry) -> specs.Spec:
+    with about(entry.where):
+        form: Any = specs.form_of(entry.spec)
+    return validate(form, dict(entry.spec), entry.where)
 
 
 def resolve(catalogue: Catalogue, name: str) -> Source:
@@ -71,16 +74,15 @@ def _entry(catalogue: Catalogue, name: str) -> Entry:
 
 def _resolve(catalogue: Catalogue, name: str) -> Source:
     entry = _entry(catalogue, name)
+    spec = _spec(entry)
+    if isinstance(spec, specs.StageSpec):
+        return _trained(_trainer(spec, entry, catalogue, name), spec.step, catalogue)
     with about(entry.where):
-        match spec := specs.parse(entry.spec):
-            case specs.ModelSpec():
-                return _model(spec, entry.base, catalogue, name)
-            case specs.StageSpec():
-                return _trained(spec, catalogue, name)
-            case specs.FunctionSpec():
-                return _function(spec, entry.base)
-            case specs.VectorsSpec():
-                return _stored(spec, entry.base, catalogue, name)
+        if isinstance(spec, specs.FunctionSpec):
+            return _function(spec, entry.base)
+        if isinstance(spec, specs.VectorsSpec):
+            return _stored(spec, entry.base, catalogue, name)
+        return _model(spec, entry.base, catalogue, name)
 
 
 def _stamps(paths: list[Path], catalogue: Catalogue) -> dict[str, tuple[int, str, str]]:
@@ -132,21 +134,14 @@ def _from_hub(model: str, revision: str, catalogue: Catalogue) -> Path:
     return snapshot if catalogue.pin(key, snapshot.name) == snapshot.name else _from_hub(model, revision, catalogue)
 
 
-def _trainer(spec: specs.StageSpec, catalogue: Catalogue, name: str) -> Any:
-    if spec.stage not in _TRAINERS:
-        raise unknown("stage for an encoder", spec.stage, _TRAINERS)
-    _refuse_circle(catalogue, name)
-    module, _, attribute = BUILT_IN[spec.stage].partition(":")
-    kind = getattr(importlib.import_module(module), attribute)
-    for key in spec.params:
-        if key not in kind.model_fields:
-            raise unknown(f"parameter of {spec.stage}", key, kind.model_fields)
-    try:
-        run = kind.model_validate(spec.params)
-    except ValidationError as error:
-        raise InputError(f"params: {specs.first_problem(error)}") from None
+def _trainer(spec: specs.StageSpec, entry: Entry, catalogue: Catalogue, name: str) -> Any:
+    with about(entry.where):
+        if spec.stage not in _TRAINERS:
+            raise unknown("stage for an encoder", spec.stage, _TRAINERS)
+        _refuse_circle(catalogue, name)
+    run = validate(targets.load(BUILT_IN[spec.stage]), spec.params, f"{entry.where}.params")
     if spec.step is not None and spec.step not in getattr(run, "save_steps", ()):
-        raise InputError(f"that run keeps no checkpoint at step {spec.step}. Add it to `save_steps` under `params`.")
+        raise InputError(f"{entry.where}.step: that run keeps no step {spec.step}. Add it to `save_steps` in `params`.")
     return run
 
 
@@ -161,10 +156,9 @@ def _refuse_circle(catalogue: Catalogue, name: str) -> None:
         chain.append(start)
 
 
-def _trained(spec: specs.StageSpec, catalogue: Catalogue, name: str) -> Source:
-    run = _trainer(spec, catalogue, name)
+def _trained(run: Any, step: int | None, catalogue: Catalogue) -> Source:
     shape = run.encoder_shape(catalogue)
-    part = "final" if spec.step is None else f"step-{spec.step}"
+    part = "final" if step is None else f"step-{step}"
     loader = shape.loader if shape else None
     return Source(input=Input(part, {"part": part, "loader": loader}), run=run, shape=shape, transformer=not loader)
 
@@ -172,11 +166,13 @@ def _trained(spec: specs.StageSpec, catalogue: Catalogue, name: str) -> Source:
 def _function(spec: specs.FunctionSpec, base: Path) -> Source:
     module = spec.function.partition(":")[0]
     top = module.partition(".")[0]
+    if str(base) not in sys.path:
+        sys.path.insert(0, str(base))
     # Importing it could load torch or TensorFlow on the login node.
-    if not (importlib.machinery.PathFinder.find_spec(top, [str(base)]) or importlib.util.find_spec(top)):
+    if not importlib.util.find_spec(top):
         beside = [path.stem for path in sorted(base.glob("*.py"))]
         raise InputError(f"{unknown('module', top, beside)} Put it beside the sweep file, or install it.")
-    location = {"function": spec.function, "params": spec.params, "base": str(base.resolve())}
+    location = {"function": spec.function, "params": spec.params, "base": str(base)}
     return Source(input=Input(spec.model_dump(), location, code=(module,)), transformer=False)
 
 

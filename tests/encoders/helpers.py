@@ -68,6 +68,14 @@ def identity(stage, catalogue):
     }
 
 
+def counting_sentences(seen):
+    def count(module, arguments, output):
+        if type(module).__name__ == "BertEmbeddings":
+            seen.append(len(output))
+
+    return torch.nn.modules.module.register_module_forward_hook(count)
+
+
 class Opener(Representation):
     def needs(self, catalogue):
         return self.encoder_needs(catalogue)

@@ -1,0 +1,87 @@
+"""The cost of embedding: seven representations against one, the first layer alone, and sentence-transformers.
+
+Method: the `embed` stage runs in this process, on one thread, from the dataset to the finished vector files, with the
+model already loaded. The text is a seeded sample of CSAbstruct from SENTLM_DATA. The contenders take turns, and each
+one's time is its least CPU time over the rounds. sentence-transformers encodes the same distinct sentences with
+its default batch size and writes nothing; its vectors must agree with ours. bert-base is used for the first two
+figures, and all-MiniLM-L6-v2, on more sentences, for the third.
+"""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+
+from sentlm.encoders.vectors import Vectors
+from sentlm.stages.datasets import load_dataset
+from sentlm.stages.embed import Embed
+from sentlm.sweep.catalogue import Catalogue, Entry
+from sentlm.sweep.stage import Context
+from sentlm.sweep.store import Store
+
+ROUNDS = 3
+FIRST = [("first", pooling) for pooling in ("mean", "max", "cls_before_pooler")]
+LAST = [("last", pooling) for pooling in ("mean", "max", "cls", "cls_before_pooler")]
+
+
+def embed(catalogue, encoder, dataset, views, **more):
+    runs = []
+    for layer, pooling in views:
+        stage = Embed(encoder=encoder, dataset=dataset, layer=layer, pooling=pooling, **more)
+        needs = stage.needs(catalogue)
+        if missing := next((need.missing for need in needs.values() if need.missing), None):
+            raise SystemExit(missing)
+        name, inputs = os.urandom(8).hex(), {key: need.location for key, need in needs.items()}
+        store = catalogue.store
+        context = Context(id=name, artifact=store.artifact(name), checkpoints=store.checkpoints(name, 1), inputs=inputs)
+        runs.append((stage, context))
+    Embed.run_together(runs)
+    return runs[0][1]
+
+
+def least_seconds(*contenders):
+    times = np.empty((ROUNDS, len(contenders)))
+    for place in np.ndindex(times.shape):
+        start = time.process_time()
+        contenders[place[1]]()
+        times[place] = time.process_time() - start
+    return times.min(axis=0)
+
+
+def report(name, value, unit, target, met):
+    print(json.dumps({"name": name, "value": round(value, 3), "unit": unit, "target": target, "met": bool(met)}))
+
+
+def main(folder):
+    torch.set_num_threads(1)
+    samples = {"few": {"train": 8, "dev": 2, "test": 2}, "more": {"train": 30, "dev": 5, "test": 5}}
+    datasets = {name: Entry({"base": "csabstruct", "limit": limit}, folder, name) for name, limit in samples.items()}
+    data = Path(os.environ.get("SENTLM_DATA", folder)).absolute()
+    catalogue = Catalogue(store=Store(folder), base=folder, data=data, datasets=datasets, download=True)
+
+    embed(catalogue, "bert", "few", FIRST)
+    one, seven, first = least_seconds(
+        *(lambda views=views: embed(catalogue, "bert", "few", views) for views in (LAST[:1], LAST + FIRST, FIRST))
+    )
+    report("embed: seven representations against one", seven / one, "times the cost", "<= 1.1", seven <= 1.1 * one)
+    # One layer of twelve, and what does not shrink: the tokenizer, the embeddings and the files.
+    report("embed: the first layer against the last", first / one, "times the cost", "< 2/12", first < one / 6)
+
+    context = embed(catalogue, "minilm", "more", LAST[:1], normalize=True)
+    sentences, vectors = load_dataset(context.inputs["dataset"]).sentences(), Vectors(context.artifact)
+    peer = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    np.testing.assert_allclose(vectors.array[vectors.rows(sentences[:64])], peer.encode(sentences[:64]), atol=1e-5)
+    ours, theirs = least_seconds(
+        lambda: embed(catalogue, "minilm", "more", LAST[:1], normalize=True), lambda: peer.encode(sentences)
+    )
+    report("embed: against sentence-transformers", theirs / ours, "times the speed", ">= 1", ours <= theirs)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
