@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from sentlm.errors import InputError
@@ -52,7 +53,7 @@ def _data_files(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if ending(path) in _ENDINGS and not path.is_dir()]
 
 
-def _by_name(folder: Path) -> Files:
+def _by_name(folder: Path, given: Collection[str]) -> Files:
     found: Files = {}
     for path in _data_files(folder):
         found.setdefault(_split_of(path), []).append(path)
@@ -64,19 +65,19 @@ def _by_name(folder: Path) -> Files:
             for path in paths
         }
         copies = len(paths) > 1 and any(re.search(r"\(\d+\)", path.name) for path in paths)  # train (1).csv
-        if len(kinds) > 1 or copies:
+        if (len(kinds) > 1 or copies) and split not in given:
             what, key = ("the data", "path") if split == UNSPLIT else (f"the {split} split", split)
             names = ", ".join(path.name for path in paths[:8])
             raise InputError(f"{folder}: several files could be {what} ({names}). Name the right ones with `{key}:`.")
     return found
 
 
-def in_folder(folder: Path, depth: int = _DEPTH) -> Files:
+def _in_folder(folder: Path, given: Collection[str], depth: int = _DEPTH) -> Files:
     """The data in a folder: its own files, its sub-folders named as splits or rounds, or its one sub-folder's."""
     inner = [path for path in _entries(folder) if path.is_dir()]
     if (folder / "split").is_dir() and any(path.name in ("txt_tokenized", "sentences") for path in inner):
-        return _by_name(folder / "split")
-    own = _by_name(folder)
+        return _by_name(folder / "split", given)
+    own = _by_name(folder, given)
     if own and UNSPLIT not in own:
         return own
     parts: Files = {}
@@ -84,17 +85,17 @@ def in_folder(folder: Path, depth: int = _DEPTH) -> Files:
         if split := SPLIT_WORDS.get(path.name.lower()):
             parts.setdefault(split, []).extend(_data_files(path))
         elif _ROUND.fullmatch(path.name):
-            for split, paths in _by_name(path).items():
+            for split, paths in _by_name(path, given).items():
                 parts.setdefault(split, []).extend(paths)
     if found := {split: paths for split, paths in parts.items() if paths} or own:
         return found
-    below = {path.name: files for path in inner if depth and (files := in_folder(path, depth - 1))}
+    below = {path.name: files for path in inner if depth and (files := _in_folder(path, given, depth - 1))}
     if len(below) > 1:
         raise InputError(f"{folder}: several folders hold data ({', '.join(below)}). Name the right one with `path:`.")
     return next(iter(below.values()), {})
 
 
-def matching(pattern: str, base: Path) -> list[Path]:
+def _matching(pattern: str, base: Path) -> list[Path]:
     """What a path, or a pattern with `*`, `?` or `[...]`, names from `base`."""
     relative = Path(pattern.replace("\\", "/")).expanduser()
     if (base / relative).exists():
@@ -102,11 +103,14 @@ def matching(pattern: str, base: Path) -> list[Path]:
     return [base / name for name in sorted(glob.glob(str(relative), root_dir=base))]
 
 
-def find(pattern: str, base: Path) -> Files:
-    """The data that a folder, a file or a pattern holds. A single file is a whole dataset, whatever its name."""
-    paths = matching(pattern, base)
+def find(pattern: str, base: Path, given: Collection[str]) -> Files:
+    """The data that a folder, a file or a pattern holds. A single file is a whole dataset, whatever its name.
+
+    The user has named the files of the `given` splits, so those may be ambiguous here.
+    """
+    paths = _matching(pattern, base)
     if len(paths) == 1 and paths[0].is_dir():
-        return in_folder(paths[0])
+        return _in_folder(paths[0], given)
     found: Files = {}
     for path in paths:
         if not path.is_dir():
@@ -116,4 +120,4 @@ def find(pattern: str, base: Path) -> Files:
 
 def named(pattern: str, base: Path) -> list[Path]:
     """The files that a pattern names for one split. A folder stands for the data files in it."""
-    return [each for path in matching(pattern, base) for each in (_data_files(path) if path.is_dir() else [path])]
+    return [each for path in _matching(pattern, base) for each in (_data_files(path) if path.is_dir() else [path])]

@@ -62,7 +62,7 @@ def _save(url: str, path: Path, sha256: str | None) -> None:
         promised = reply.length
         task = bar.add_task(file_name(url).replace("[", r"\["), total=promised)
         while block := reply.read(1 << 18):
-            if not stream.tell():
+            if not stream.tell() and not block.startswith(b"PK"):  # a zip archive is welcome here
                 refuse_stand_in(Path(file_name(url)), block)
             stream.write(block)
             digest.update(block)

@@ -1,6 +1,5 @@
 """From a dataset's name and entry to its files, or to the exact steps that would bring them here."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +39,11 @@ class Declared:
         return data / (self.spec.base if self.spec.base and not self.spec.url else self.name)
 
     def _discovered(self, data: Path) -> Files:
+        given = {*self._given, *([UNSPLIT] if self.spec.train else [])}
         if self.spec.path:
-            return discovery.find(self.spec.path, self.base)
+            return discovery.find(self.spec.path, self.base, given)
         places = self.known.places if self.known and not self.spec.url else [self.name]
-        return next((found for place in places if (found := discovery.find(place, data))), {})
+        return next((found for place in places if (found := discovery.find(place, data, given))), {})
 
     def _files(self, data: Path) -> Files:
         """Files given split by split take the place of those found. A built-in dataset keeps its other splits."""
@@ -61,9 +61,7 @@ class Declared:
                 named.setdefault(split, []).extend(paths)
         if len(given) < len(SPLITS) and (not given or self.spec.path or self.spec.url or self.known):
             taken = {path.resolve() for paths in named.values() for path in paths}
-            # Naming a file is the remedy for a folder that is ambiguous, so it must not fail for that.
-            with contextlib.suppress(*([InputError] if "train" in given and not self.known else [])):
-                found = self._discovered(data)
+            found = self._discovered(data)
             found = {split: [path for path in paths if path.resolve() not in taken] for split, paths in found.items()}
             if "train" in given:
                 found.pop(UNSPLIT, None)

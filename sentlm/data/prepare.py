@@ -84,7 +84,7 @@ def _split(document: Document, of_file: str, first: Document) -> str:
 def _named_nli_labels(splits: Splits) -> Splits:
     """Spells out e, n and c, and 0, 1 and 2 unless the numbers may be a two-class task's own."""
     seen = {document.labels[0] for documents in splits.values() for document in documents}
-    names = {name[0]: name for name in _NLI} if seen & {"e", "c"} else {}
+    names = {name[0]: name for name in _NLI} if seen & {"e", "c", *_NLI} else {}
     numbers = {label for label in seen if label.isdigit()}
     if numbers <= {"0", "1", "2"} and ("2" in numbers or numbers != seen):
         names |= {str(number): name for number, name in enumerate(_NLI)}

@@ -1,0 +1,97 @@
+import csv
+import gzip
+import io
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sentlm.errors import InputError
+from sentlm.text import read_jsonl, read_lines, read_rows, read_table, read_text
+
+CELLS = st.text('ab ,;"é\u2028', min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(content):
+        (tmp_path / "file.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "file.txt"
+
+    return file
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends(file, encoding, newline):
+    text = "plain\n\n“Café” costs 3 €\nlast"
+    assert read_text(file(text.replace("\n", newline).encode(encoding))) == text + "\n"
+
+
+def test_windows_1252_is_noticed_however_late_it_comes(file):
+    assert list(read_lines(file(b"plain\n" * 20_000 + b"caf\xe9\n")))[-1] == (20_001, "café")
+
+
+def test_only_line_ends_end_a_line(file):
+    line = "a\u2028b\u2029c\x85d\x0be\x0cf\x1cg\rh"
+    assert list(read_lines(file(f"{line}\r\nnext\n"))) == [(1, line), (2, "next")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("é\n".encode() + "é\n".encode("cp1252"), "line 2: the file mixes encodings: line 1 is UTF-8"),
+        ("ok\né".encode() + b"\xc3\n", "line 2: this line is UTF-8 with damaged bytes"),
+        (b"ok\n" + "Жизнь".encode("cp1251"), "line 2: the text is not UTF-8, UTF-16 or Windows-1252"),
+        ("ok\nこんにちは\n".encode("shift-jis"), "line 2: the text is not UTF-8"),
+        ("cut short\n".encode("utf-16")[:-1], "UTF-16 text is damaged"),
+        (b"a good first line\nthen \0\0", "line 2: there are zero bytes"),
+        (gzip.compress(b"text\n" * 100, mtime=0)[:-9], "compressed file is damaged"),
+        ("version https://git-lfs.github.com/spec/v1\n".encode("utf-16"), "git lfs pull"),
+        (b"PK\x03\x04\x14\0\x06\0", "Excel workbook"),
+        (b"\n<!DOCTYPE html>\n<html>", "web page"),
+    ],
+    ids=range(10),
+)
+def test_what_is_not_text_is_refused(file, content, message):
+    with pytest.raises(InputError, match=rf"file\.txt.*{message}"):
+        read_text(file(content))
+
+
+def test_what_is_not_a_file_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path, tmp_path / "pipe", tmp_path / "absent"):
+        with pytest.raises(InputError, match=f"cannot read {path}"):
+            read_text(path)
+
+
+@pytest.mark.parametrize("line", ["[1]", '{"a": 1, "a": 2}', "[" * 100_000, '{"a": ' + "9" * 5000 + "}"], ids=range(4))
+def test_json_lines_hold_one_plain_object_each(file, line):
+    with pytest.raises(InputError, match="line 3: "):
+        list(read_jsonl(file(f"{{}}\n\n{line}\n")))
+
+
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=2), min_size=1), st.sampled_from(",;\t"), st.booleans())
+def test_what_a_csv_writer_wrote_comes_back(file, rows, delimiter, quote_all):
+    stream = io.StringIO()
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    csv.writer(stream, delimiter=delimiter, quoting=quoting).writerows([["Left ", "RIGHT"], *rows])
+    assert [list(row.values()) for _, row in read_table(file(stream.getvalue()), ["left", "right"])] == rows
+
+
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=4), min_size=1))
+def test_quotes_never_change_the_shape_of_a_tab_separated_file(file, rows):
+    rows = [[*row, "end"] for row in rows]
+    path = file("".join("\t".join(row) + "\n" for row in rows))
+    assert [len(cells) for _, cells in read_rows(path)] == [len(row) for row in rows]
+    assert [cells for _, cells in read_rows(path, quoting=False)] == rows
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_quoted_cell_may_hold_a_line_break_and_rows_keep_their_lines(file, delimiter):
+    path = file('Title\n\nid|text\n1|"two\nlines"\n\n2|plain\n'.replace("|", delimiter))
+    assert list(read_table(path, ["text"], ["note"])) == [
+        (4, {"text": "two\nlines", "note": ""}),
+        (7, {"text": "plain", "note": ""}),
+    ]
