@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sentlm.models.documents import Averaging, Documents
-from sentlm.models.sentence_level import initialise
+from sentlm.models.sentence_level import Linear
 from sentlm.training.batches import Batch, Share
 from sentlm.training.loop import Trainer
 
@@ -25,8 +25,7 @@ class Predictor(nn.Module):
     def __init__(self, body: nn.Module, width: int, classes: int) -> None:
         super().__init__()
         self.body, self.classes = body, classes
-        self.head = nn.Linear(width, classes or 1)
-        initialise(self.head)
+        self.head = Linear(width, classes or 1)
 
     def forward(self, targets: Tensor | None = None, **inputs: Any) -> Tensor:
         """The summed loss or, without targets, the outputs."""

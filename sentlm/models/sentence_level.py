@@ -20,6 +20,19 @@ EPSILON = 1e-12
 INITIAL_STD = 0.02
 
 
+class Linear(nn.Linear):
+    """With BERT's initialisation."""
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=INITIAL_STD)
+        nn.init.zeros_(self.bias)
+
+
+class Embedding(nn.Embedding):
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=INITIAL_STD)
+
+
 def head_count(width: int) -> int:
     """As many heads of 64 or more dimensions as divide the width: 12 for 768."""
     return next(heads for heads in range(max(width // 64, 1), 0, -1) if width % heads == 0)
@@ -51,11 +64,11 @@ class Layer(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = head_count(width), dropout
-        self.query_key_value = nn.Linear(width, 3 * width)
-        self.attention_output = nn.Linear(width, width)
+        self.query_key_value = Linear(width, 3 * width)
+        self.attention_output = Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, eps=EPSILON)
-        self.expand = nn.Linear(width, 4 * width)
-        self.contract = nn.Linear(4 * width, width)
+        self.expand = Linear(width, 4 * width)
+        self.contract = Linear(4 * width, width)
         self.output_norm = nn.LayerNorm(width, eps=EPSILON)
 
     def forward(self, rows: Tensor, packing: Packing) -> Tensor:
@@ -78,7 +91,7 @@ class PackedEncoder(nn.Module):
         self.layers = nn.ModuleList(Layer(width, dropout) for _ in range(layers))
         self._checkpointing: Mapping[str, Any] | None = None
 
-    def gradient_checkpointing_enable(self, options: Mapping[str, Any]) -> None:
+    def activation_checkpointing_enable(self, options: Mapping[str, Any]) -> None:
         self._checkpointing = options
 
     def forward(self, rows: Tensor, lengths: np.ndarray) -> Tensor:
@@ -109,14 +122,13 @@ class SentenceLevel(nn.Module):
         super().__init__()
         nli = task == "nli"
         self.width = width
-        self.adapter = nn.Linear(vector_width, width) if always_adapt or vector_width != width else nn.Identity()
-        self.cls = nn.Embedding(1, width) if nli else None
-        self.positions = None if task == "ordering" else nn.Embedding(longest + nli, width)
-        self.segments = nn.Embedding(2, width) if nli and segments else None
+        self.adapter = Linear(vector_width, width) if always_adapt or vector_width != width else nn.Identity()
+        self.cls = Embedding(1, width) if nli else None
+        self.positions = None if task == "ordering" else Embedding(longest + nli, width)
+        self.segments = Embedding(2, width) if nli and segments else None
         self.norm = nn.LayerNorm(width, eps=EPSILON)
         self.dropout = nn.Dropout(dropout)
         self.encoder = PackedEncoder(layers, width, dropout)
-        self.apply(initialise)
 
     def forward(self, vectors: Tensor, lengths: np.ndarray) -> Tensor:
         """`vectors` is [sum of lengths, vector width]."""
@@ -137,14 +149,6 @@ class SentenceLevel(nn.Module):
             rows = rows + self.segments(index(place == np.repeat(lengths - 1, lengths)))
         rows = self.encoder(self.dropout(self.norm(rows)), lengths)
         return rows if self.cls is None else rows.index_select(0, index(np.flatnonzero(place == 0)))
-
-
-def initialise(module: nn.Module) -> None:
-    """BERT's initialisation."""
-    if isinstance(module, nn.Linear | nn.Embedding):
-        nn.init.normal_(module.weight, std=INITIAL_STD)
-    if isinstance(module, nn.Linear):
-        nn.init.zeros_(module.bias)
 
 
 def vector_inputs(vectors: np.ndarray, documents: Documents) -> dict[str, Any]:

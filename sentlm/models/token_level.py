@@ -44,7 +44,8 @@ class Tokens:
                 f"and the tokenizer in {tokenizer.name_or_path} lacks them. Choose another encoder."
             )
         self.pad, self.max_length = tokenizer.pad_token_id or 0, max_length
-        pieces, sizes = [], []
+        pieces = []
+        sizes: list[int] = []
         for start in range(0, len(sentences), 4096):
             # A sentence that holds the text "[SEP]" must not be read as two.
             some = tokenizer(

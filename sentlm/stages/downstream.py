@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -53,8 +53,8 @@ class Numbered:
 class Downstream(Stage):
     select = {"metric": "dev_accuracy", "mode": "max"}  # noqa: RUF012
     trains = True
-    costs = ("dataset", "batch_size", "epochs")
-    preload = ("sentlm.models.downstream", "torch._dynamo")  # the first optimiser imports it
+    costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs")
+    preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream", "torch._dynamo")  # optimisers import the second
 
     dataset: str
     seed: int = Field(0, ge=0)

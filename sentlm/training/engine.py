@@ -35,12 +35,13 @@ def adamw(model: nn.Module, recipe: Recipe) -> torch.optim.AdamW:
     return torch.optim.AdamW([group for group in groups if group["params"]], lr=recipe.lr, fused=True)
 
 
-def checkpoint_activations(module: nn.Module, *, reentrant: bool = False) -> bool:
+def checkpoint_activations(module: Any) -> bool:
     """Turn on activation checkpointing in each part that offers it as transformers does. True if any did."""
     if getattr(module, "supports_gradient_checkpointing", False):
-        module.gradient_checkpointing_enable({"use_reentrant": reentrant})  # type: ignore[operator]
+        enable = getattr(module, "activation_checkpointing_enable", None) or module.gradient_checkpointing_enable
+        enable({"use_reentrant": False})
         return True
-    return sum(checkpoint_activations(child, reentrant=reentrant) for child in module.children()) > 0
+    return sum(checkpoint_activations(child) for child in module.children()) > 0
 
 
 class Engine:
@@ -55,18 +56,21 @@ class Engine:
         self.module, self.optimizer = accelerator.prepare(model, self._adamw)
 
     def set_lr(self, lr: float) -> None:
-        for group in self.optimizer.param_groups:
+        for group in self._adamw.param_groups:
             group["lr"] = lr
 
     def update(self) -> None:
         """Clip the accumulated gradient and take the step."""
-        if self.clip is not None and self.accelerator.scaler is not None:
-            self.accelerator.clip_grad_norm_(self._trained.values(), self.clip)
-        elif self.clip is not None:
-            # The fused kernel divides by `grad_scale` as it reads each gradient, which spares a pass over them all.
-            norm = nn.utils.get_total_norm([each.grad for each in self._trained.values() if each.grad is not None])
-            self._adamw.grad_scale = ((norm + 1e-6) / self.clip).clamp(min=1).float()  # type: ignore[attr-defined]
-        self.optimizer.step()
+        if self.accelerator.scaler is not None:  # fp16: Accelerate undoes the loss scaling, and skips an overflow
+            if self.clip is not None:
+                self.accelerator.clip_grad_norm_(self._trained.values(), self.clip)
+            self.optimizer.step()
+        else:
+            if self.clip is not None:
+                # The fused kernel divides each gradient by `grad_scale` as it reads it, which spares a pass.
+                norm = nn.utils.get_total_norm([each.grad for each in self._trained.values() if each.grad is not None])
+                self._adamw.grad_scale = ((norm + 1e-6) / self.clip).clamp(min=1)  # type: ignore[attr-defined]
+            self._adamw.step()  # Accelerate's wrapper would search the import path twice at every step
         for parameter in self._trained.values():
             parameter.grad = None
 

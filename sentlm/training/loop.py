@@ -136,8 +136,8 @@ class Trainer:
                 if validate and (history.step % validate_every == 0 or history.step == steps):
                     self._validate(engine, validate)
                 runtime.progress(history.step, steps)
-                due = time.monotonic() - saved_at >= 60 * runtime.execution.checkpoint_minutes
-                stop, due = self._sum([runtime.should_stop(), due])
+                minutes = (time.monotonic() - saved_at) / 60
+                stop, due = self._sum([runtime.should_stop(), minutes >= runtime.execution.checkpoint_minutes])
                 if stop or due:
                     self._save(engine.current(), engine.moments() if history.step < steps else {})
                     saved_at = time.monotonic()
@@ -208,8 +208,8 @@ class Trainer:
         # Dropout is seeded anew at each step, so a checkpoint needs no generator's state.
         generator = torch.cuda if self.device.type == "cuda" else torch.default_generator
         generator.manual_seed(self._derived_seed(f"step {step} rank {self.rank}"))
-        counts = self._sum(sum(np.array(batch.count, dtype=float, ndmin=1) * real for batch, real in batches).tolist())
-        weights = torch.tensor([1 / count if count else 0.0 for count in counts], device=self.device)
+        mine = np.sum([np.array(batch.count, dtype=float, ndmin=1) * real for batch, real in batches], axis=0)
+        weights = torch.tensor([1 / count if count else 0.0 for count in self._sum(mine.tolist())], device=self.device)
         engine.set_lr(lr)
         loss = 0.0
         for batch, real in batches:

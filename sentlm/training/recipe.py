@@ -42,7 +42,7 @@ class Recipe:
     validate_every: int | None = None
     """Steps between validations. None means once an epoch. The last step is always validated."""
     keep: Literal["best", "last"] = "best"
-    """The weights that training ends with: those with the highest validation score (the first on a tie), or the last."""
+    """The weights to end with: those with the highest validation score (the first on a tie), or the last."""
 
     def steps_per_epoch(self, examples: int) -> int:
         return math.ceil(examples / self.batch_size)

@@ -64,10 +64,6 @@ class ZeroEngine(Engine):
         self.module, self.optimizer = accelerator.prepare(self._sharded, adamw(self._sharded, recipe))
         self._adamw = self.module.optimizer.optimizer
 
-    def set_lr(self, lr: float) -> None:
-        for group in self._adamw.param_groups:
-            group["lr"] = lr
-
     def update(self) -> None:
         """DeepSpeed has clipped and stepped within the last backward pass."""
 
