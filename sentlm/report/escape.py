@@ -1,9 +1,40 @@
 """Keeps a user's names as text in CSV, Markdown, LaTeX and a terminal. It imports nothing heavy."""
 
 import re
+import unicodedata
 from typing import Any
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = {
+    **{special: f"\\{special}" for special in "_%&#${}"},
+    **{bracket: f"{{{bracket}}}" for bracket in "[]*`"},  # after \\ these start an option; ` makes ligatures
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\N{EN DASH}": "--",
+    "\N{EM DASH}": "---",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "\N{MINUS SIGN}": r"\ensuremath{-}",
+    "\N{MULTIPLICATION SIGN}": r"\ensuremath{\times}",
+    "\N{GREEK SMALL LETTER RHO}": r"\ensuremath{\rho}",
+    "\N{GREEK SMALL LETTER TAU}": r"\ensuremath{\tau}",
+    "±": r"\ensuremath{\pm}",
+    "≥": r"\ensuremath{\geq}",
+    "≤": r"\ensuremath{\leq}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "Ø": r"\O{}",
+    "æ": r"\ae{}",
+    "ł": r"\l{}",
+}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
 
 
 def csv_cell(value: Any) -> Any:
@@ -12,3 +43,33 @@ def csv_cell(value: Any) -> Any:
         return value
     risky = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if risky else value
+
+
+def one_line(text: str) -> str:
+    """Control characters spelt out, so that a name cannot break a row or drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def markdown(text: str) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or character.isascii():
+        return _LATEX.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def latex(text: str) -> str:
+    """Text that pdflatex sets with no package loaded. A character that it lacks becomes its code point."""
+    plain = unicodedata.normalize("NFC", one_line(text))
+    return "-{}-".join("".join(map(_latex_character, part)) for part in plain.split("--"))
+
+
+def slug(text: str) -> str:
+    """A name that is safe in a file name, a shell and a LaTeX macro's argument."""
+    return re.sub(r"[^A-Za-z0-9_.+-]+", "-", text).strip("-.")[:80] or "x"

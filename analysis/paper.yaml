@@ -1,0 +1,354 @@
+# The exhibits of Sancheti, Dale, Kozhevnikov and Elbayad, "Less Mature is More Adaptable for Sentence-level Language
+# Modeling", under the paper's own numbers, and its seven findings as rules. Each part of the sweep uses this file too.
+title: Less mature is more adaptable
+optional: true
+
+labels:
+  encoder: {bert: BERT, scibert: SciBERT, simcse: SimCSE, sbert: SBERT, sbert_nli: SBERT-NLI,
+            scibert_nli: SciBERT-NLI, cmlm: CMLM}
+  layer: {first: first, last: last}
+  pooling: {mean: mean, max: max, cls: CLS, cls_before_pooler: CLS-BP}
+  dataset: {nips: NIPS, aan: AAN, sind: SIND, rocstories: ROCStories, csabstruct: CSAbstruct, anli: ANLI}
+  metric: {test_accuracy: Accuracy (%), test_tau: Kendall's τ (×100), test_perfect_match: Perfect match (%),
+           bleu: BLEU, rouge1: ROUGE-1, rouge2: ROUGE-2, rougeL: ROUGE-L, bertscore: BERTScore,
+           details.data.max_sentences: Longest, details.data.mean_sentences: Mean,
+           details.data.train: Train, details.data.dev: Dev, details.data.test: Test}
+
+axes:
+  model:
+    of: encoder
+    values:
+      BERT: [bert, multiberts_0, multiberts_1, multiberts_2, multiberts_3, multiberts_4]
+      SimCSE: [simcse, "multiberts_simcse_*"]
+  checkpoint:
+    of: encoder
+    values:
+      default: [bert, simcse]
+      seed 0: [multiberts_0, multiberts_simcse_0]
+      seed 1: [multiberts_1, multiberts_simcse_1]
+      seed 2: [multiberts_2, multiberts_simcse_2]
+      seed 3: [multiberts_3, multiberts_simcse_3]
+      seed 4: [multiberts_4, multiberts_simcse_4]
+
+outside:
+  published_sizes:
+    source: Sancheti et al. (2025), Table 3
+    axes: [dataset]
+    path: published/sancheti-table3.csv
+  published_accuracy:
+    source: Sancheti et al. (2025), Table 4
+    axes: [dataset, level]
+    path: published/sancheti-table4.csv
+
+scores:
+  # Encoders are compared at their last layer, with the mean, except SimCSE with CLS.
+  encoders:
+    from: downstream
+    where: &encoders
+      - {encoder: [bert, scibert, sbert, sbert_nli, scibert_nli, cmlm], layer: last, pooling: mean}
+      - {encoder: simcse, layer: last, pooling: cls}
+  accuracy:
+    from: downstream
+    average: &settings
+      over: dataset
+      into: setting
+      groups:
+        Ordering, sci.: [nips, aan]
+        Ordering, gen.: [sind, rocstories]
+        Labelling, sci.: [csabstruct]
+        NLI, gen.: [anli]
+  ordering:
+    from: accuracy
+    where: {setting: "Ordering*"}
+  pretrained: {from: multiberts, average: *settings}
+  seeds:
+    from: [ordering, pretrained]
+    where: {model: [BERT, SimCSE], layer: last}
+  sentence_level:
+    from: encoders
+    where: {encoder: bert}
+    set: {level: Sentence}
+  token: {from: token_level, set: {level: Token}}
+  random: {from: [downstream, token_level], metric: random_accuracy, per: dataset, set: {level: Random, encoder: Random}}
+  sizes:
+    from: [downstream, token_level]
+    metric: [details.data.max_sentences, details.data.mean_sentences, details.data.train, details.data.dev,
+             details.data.test]
+    per: dataset
+    set: {origin: here}
+  their_sizes: {from: published_sizes, set: {origin: paper}}
+  senteval_groups: {from: senteval, average: senteval}
+  discoeval_groups: {from: discoeval, average: discoeval}
+  mteb_groups: {from: mteb, average: mteb}
+  probes: {from: [senteval_groups, discoeval_groups, mteb_groups]}
+  main_probes:
+    from: probes
+    where: {probe: [Surface, Syntactic, Semantic, SentEval, DiscoEval, MTEB]}
+  decoded: {from: decodability, metric: [bleu, rouge1, rouge2, rougeL, bertscore]}
+
+tables:
+  table3:
+    title: "Table 3: sentences in an example, and examples in each split"
+    from: [sizes, their_sizes]
+    rows: [dataset, origin]
+    columns: metric
+  table4:
+    title: "Table 4: accuracy (%) of token-level and sentence-level models"
+    note: The sentence-level model reads the mean of BERT's last layer.
+    from: [random, token, sentence_level, published_accuracy]
+    rows: dataset
+    columns: level
+    digits: 2
+  encoder_accuracy:
+    title: Accuracy (%) by encoder and dataset
+    from: [encoders, random]
+    rows: encoder
+    columns: dataset
+    digits: 2
+  ordering_metrics:
+    title: Sentence ordering by encoder
+    from: downstream
+    metric: [test_accuracy, test_tau, test_perfect_match]
+    where:
+      - {encoder: [bert, scibert, sbert, sbert_nli, scibert_nli, cmlm], layer: last, pooling: mean,
+         dataset: &ordering_datasets [nips, aan, sind, rocstories]}
+      - {encoder: simcse, layer: last, pooling: cls, dataset: *ordering_datasets}
+    rows: [dataset, encoder]
+    columns: metric
+    terminal: false
+  representations:
+    title: Accuracy (%) of every representation
+    from: downstream
+    rows: [encoder, layer, pooling]
+    columns: dataset
+    terminal: false
+  pretraining_seeds:
+    title: Accuracy (%) of every MultiBERTs representation
+    from: multiberts
+    rows: [model, checkpoint, layer, pooling]
+    columns: dataset
+    terminal: false
+
+figures:
+  figure2:
+    title: "Figure 2: accuracy by encoder"
+    from: accuracy
+    where: *encoders
+    rows: encoder
+    panels: setting
+  figure3:
+    title: "Figure 3: accuracy by pooling of the last layer"
+    from: accuracy
+    where: {encoder: &three [bert, scibert, simcse], layer: last}
+    rows: pooling
+    columns: encoder
+    panels: setting
+  figure4: &first_against_last
+    title: "Figure 4: BERT's first and last layers, beside SBERT"
+    from: ordering
+    where: {encoder: [bert, sbert, sbert_nli]}
+    rows: [encoder, pooling]
+    columns: layer
+    panels: setting
+  figure5:
+    title: "Figure 5: BERT against SimCSE for each pretraining seed"
+    from: seeds
+    where: [{model: BERT, pooling: mean}, {model: SimCSE, pooling: cls}]
+    rows: checkpoint
+    columns: model
+    panels: setting
+  figure9:
+    title: "Figure 9: decodability by encoder"
+    from: decoded
+    where: *encoders
+    rows: encoder
+    panels: metric
+    unit: Score
+  figure9_poolings:
+    title: "Figure 9: decodability by pooling"
+    from: decoded
+    where: {encoder: [bert, simcse]}
+    rows: pooling
+    columns: encoder
+    panels: metric
+    unit: Score
+  figure10: &probe_map
+    title: "Figure 10: probe scores by encoder"
+    from: probes
+    where: *encoders
+    rows: probe
+    columns: encoder
+    draw: heatmap
+    shade: rows
+    unit: Score (%)
+  figure11: &poolings_map
+    <<: *probe_map
+    title: "Figure 11: probe scores of BERT's poolings"
+    where: {encoder: bert}
+    columns: [layer, pooling]
+  figure12: {<<: *poolings_map, title: "Figure 12: probe scores of SimCSE's poolings", where: {encoder: simcse}}
+  figure13: {<<: *poolings_map, title: "Figure 13: probe scores of SciBERT's poolings", where: {encoder: scibert}}
+  figure14:
+    title: "Figure 14: BERT's poolings for each pretraining seed"
+    from: seeds
+    where: {model: BERT}
+    rows: checkpoint
+    columns: pooling
+    panels: setting
+  figure15a:
+    <<: *first_against_last
+    title: "Figure 15a: SimCSE's first and last layers, beside SBERT"
+    where: {encoder: [simcse, sbert, sbert_nli]}
+  figure15b:
+    <<: *first_against_last
+    title: "Figure 15b: SciBERT's first and last layers, beside SBERT and SciBERT-NLI"
+    where: {encoder: [scibert, sbert, scibert_nli]}
+
+correlations:
+  figure6:
+    title: "Figure 6: probes against accuracy, across encoders"
+    x: {from: main_probes, where: *encoders}
+    y: {from: accuracy, where: *encoders}
+    over: encoder
+    rows: probe
+    columns: setting
+  figure7:
+    title: "Figure 7: probes against accuracy, across poolings"
+    x: {from: main_probes, where: {encoder: *three}}
+    y: {from: accuracy, where: {encoder: *three}}
+    over: [encoder, layer, pooling]
+    within: encoder
+    rows: probe
+    columns: setting
+  figure8:
+    title: "Figure 8: decodability against accuracy, across encoders"
+    x: {from: decoded, where: *encoders}
+    y: {from: accuracy, where: *encoders}
+    over: encoder
+    rows: metric
+    columns: setting
+
+numbers:
+  BertNips: {from: sentence_level, where: {dataset: nips}}
+  BertAan: {from: sentence_level, where: {dataset: aan}}
+  BertSind: {from: sentence_level, where: {dataset: sind}}
+  BertRocstories: {from: sentence_level, where: {dataset: rocstories}}
+  BertCsabstruct: {from: sentence_level, where: {dataset: csabstruct}}
+  BertAnli: {from: sentence_level, where: {dataset: anli}}
+
+# The paper states its findings in words. The margins are this project's reading of them: points of accuracy, or of
+# Spearman's coefficient. Accuracies need two seeds or datasets, and correlations the paper's seven entries.
+findings:
+  - claim: Mean-pooled BERT beats SBERT and SimCSE and comes close to CMLM, which is best except on scientific ordering.
+    rules:
+      - &on_accuracy
+        says: BERT beats SBERT
+        left: &bert {from: accuracy, where: {encoder: bert, layer: last, pooling: mean}}
+        right: {from: accuracy, where: {encoder: sbert}}
+        pair: setting
+        above: 0
+        share: 0.75
+        min_n: 2
+      - <<: *on_accuracy
+        says: BERT beats SimCSE
+        right: {from: accuracy, where: {encoder: simcse, layer: last, pooling: cls}}
+      - <<: *on_accuracy
+        says: BERT is close to CMLM
+        right: {from: accuracy, where: {encoder: cmlm}}
+        above: -2
+      - <<: *on_accuracy
+        says: CMLM beats every other encoder, except on scientific ordering
+        left: {from: accuracy, where: {encoder: cmlm, setting: ["Ordering, gen.", "Labelling*", "NLI*"]}}
+        right: &others
+          from: accuracy
+          where:
+            - {encoder: [bert, scibert, sbert, sbert_nli, scibert_nli], layer: last, pooling: mean}
+            - {encoder: simcse, layer: last, pooling: cls}
+        share: 1
+      - <<: *on_accuracy
+        says: Some encoder beats CMLM on scientific ordering
+        left: *others
+        right: {from: accuracy, where: {encoder: cmlm, setting: "Ordering, sci."}}
+        share: 0.15  # one of the six
+  - claim: CLS before the pooler beats CLS after it.
+    rules:
+      - <<: *on_accuracy
+        says: CLS-BP beats CLS
+        left: {from: accuracy, where: {layer: last, pooling: cls_before_pooler}}
+        right: {from: accuracy, where: {layer: last, pooling: cls}}
+        pair: [encoder, setting]
+  - claim: On ordering, BERT's mean-pooled first layer beats SBERT for scientific text, and not for general text.
+    rules:
+      - &first_layer
+        says: It beats SBERT on scientific text
+        left: {from: accuracy, where: {encoder: bert, layer: first, pooling: mean}}
+        right: {from: accuracy, where: {encoder: sbert, setting: "Ordering, sci."}}
+        pair: setting
+        above: 0
+        min_n: 2
+      - <<: *first_layer
+        says: It loses to SBERT on general text
+        right: {from: accuracy, where: {encoder: sbert, setting: "Ordering, gen."}}
+        above: null
+        below: 0
+  - claim: On ordering, the trends of BERT against SimCSE, and of BERT's poolings, hold across pretraining seeds.
+    rules:
+      - &across_seeds
+        says: BERT beats SimCSE for each seed
+        left: {from: pretrained, where: {model: BERT, layer: last, pooling: mean}}
+        right: {from: pretrained, where: {model: SimCSE, layer: last, pooling: cls}}
+        pair: [checkpoint, setting]
+        above: 0
+        share: 0.9
+        min_pairs: 3
+        min_n: 2
+      - <<: *across_seeds
+        says: BERT's CLS-BP beats its CLS for each seed
+        left: {from: pretrained, where: {model: BERT, layer: last, pooling: cls_before_pooler}}
+        right: {from: pretrained, where: {model: BERT, layer: last, pooling: cls}}
+      - <<: *across_seeds
+        says: BERT's mean beats its CLS for each seed
+        right: {from: pretrained, where: {model: BERT, layer: last, pooling: cls}}
+  - claim: >-
+      Across encoders, syntactic and discourse probes correlate with accuracy more than MTEB does. Across poolings, MTEB
+      correlates more strongly than across encoders.
+    rules:
+      - &on_correlation
+        says: Syntactic probes correlate more than MTEB
+        left: {from: figure6, where: {probe: Syntactic}}
+        right: {from: figure6, where: {probe: MTEB}}
+        pair: setting
+        above: 0.1
+        share: 0.75
+        min_n: 7
+      - <<: *on_correlation
+        says: DiscoEval correlates more than MTEB
+        left: {from: figure6, where: {probe: DiscoEval}}
+      - <<: *on_correlation
+        says: MTEB correlates more across poolings
+        left: {from: figure7, where: {probe: MTEB}}
+  - claim: Decodability by BERTScore correlates strongly with NLI and labelling, and weakly to moderately with ordering.
+    rules:
+      - says: Strongly with NLI and labelling
+        left: {from: figure8, where: {metric: bertscore, setting: ["Labelling*", "NLI*"]}}
+        above: 0.7
+        min_n: 7
+      - says: Weakly to moderately with ordering
+        left: {from: figure8, where: {metric: bertscore, setting: "Ordering*"}}
+        above: 0
+        below: 0.7
+        min_n: 7
+  - claim: Sentence-level models equal or beat token-level ones on ordering and labelling, and lose on NLI.
+    rules:
+      - &on_levels
+        says: Sentence level equals or beats token level on ordering and labelling
+        left: {from: sentence_level}
+        right: {from: token, where: {dataset: [nips, aan, sind, rocstories, csabstruct]}}
+        pair: dataset
+        above: -0.5
+        min_n: 2
+      - <<: *on_levels
+        says: Sentence level loses on NLI
+        right: {from: token, where: {dataset: anli}}
+        above: null
+        below: -0.5

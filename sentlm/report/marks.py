@@ -1,0 +1,61 @@
+"""What could mislead a reader: the marks beside numbers, and the warnings about a whole report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Mark(Enum):
+    """Its letter, that letter raised, and its meaning."""
+
+    REPEATS = ("r", "ʳ", "repeats are missing")
+    TUNING = ("t", "ᵗ", "tuned on fewer settings or seeds than the experiment has")
+    NOT_FINITE = ("n", "ⁿ", "runs without a finite score are left out")
+    EDGE = ("e", "ᵉ", "the best setting is at the edge of the grid")
+    PARTIAL = ("a", "ᵃ", "an average over only part of its set")
+    UNEVEN = ("d", "ᵈ", "averaged over a different set than its neighbours")
+    UNFINISHED = ("u", "ᵘ", "unfinished entries are left out")
+    PUBLISHED = ("p", "ᵖ", "published, not measured here")
+
+    def __init__(self, letter: str, raised: str, meaning: str) -> None:
+        self.letter, self.raised, self.meaning = letter, raised, meaning
+
+
+Marks = frozenset[Mark]
+NONE: Marks = frozenset()
+UNSETTLED: Marks = frozenset({Mark.REPEATS, Mark.TUNING, Mark.UNEVEN, Mark.UNFINISHED})
+"""A number with one of these will change when the sweep is finished, so no finding rests on it."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    gap: bool = True
+    """Whether the strict option fails on it."""
+
+
+def in_order(marks: Marks) -> list[Mark]:
+    return [mark for mark in Mark if mark in marks] if marks else []
+
+
+def letters(marks: Marks) -> str:
+    return "".join(mark.letter for mark in in_order(marks))
+
+
+def raised(marks: Marks) -> str:
+    return "".join(mark.raised for mark in in_order(marks))
+
+
+def union(each: Iterable[Marks]) -> Marks:
+    return NONE.union(*each)
+
+
+def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else noun if noun.endswith("s") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -1,0 +1,169 @@
+"""Follows a number of the report back to its entries, their winning settings, runs, jobs and data."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sentlm.errors import InputError, unknown
+from sentlm.report import marks
+from sentlm.report.build import Report
+from sentlm.report.entries import Entry, as_text, spelt
+from sentlm.report.escape import one_line
+from sentlm.report.marks import counted
+from sentlm.report.points import METRIC, Point, matches
+from sentlm.report.source import Source
+from sentlm.report.tables import Cell, key_of, rounded, style_for
+
+_NAMES = ("dataset", "task", "encoder", "model")
+
+
+def _finite(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def _inputs(source: Source, run_id: str) -> list[dict[str, str]]:
+    """The data and models that a run read, itself or through the runs before it."""
+    manifest, found = source.manifest, {}
+    for each in (run_id, *manifest.upstream(run_id)):
+        block, cell = manifest.runs[each]
+        params = block.params_of(cell)
+        for role, place in manifest.link(each).inputs.items():
+            name = params.get(role) if role in _NAMES or isinstance(params.get(role), str) else None
+            identity = as_text(manifest.inputs[place]["identity"])
+            found.setdefault(identity, {"role": role, "name": as_text(name or ""), "identity": identity})
+    return list(found.values())
+
+
+def of_entry(entry: Entry) -> dict[str, Any]:
+    source = entry.experiment.source
+    chosen = None
+    if entry.settings > 1 and entry.runs:
+        seeds = "the first seed" if entry.experiment.block.protocol == "winner" else counted(entry.seeds, "seed")
+        chosen = (
+            f"best of {counted(entry.contenders, 'setting')} by {entry.experiment.selects_on} "
+            f"({entry.validation:.6g}) on {seeds}{', as recorded' if entry.recorded else ''}"
+        )
+    runs = []
+    for run_id in entry.runs:
+        result: Any = source.read(run_id) or {}
+        block, cell = source.manifest.runs[run_id]
+        run = {"id": run_id, "seed": block.params_of(cell).get("seed"), "metrics": source.summaries[run_id].metrics}
+        run |= {key: result.get(key) for key in ("job", "host", "log", "code", "finished")}
+        runs.append(run | {"precision": source.summaries[run_id].precision})
+    first = entry.runs[0] if entry.runs else None
+    upstream = dict.fromkeys(source.manifest.upstream(first)) if first else {}
+    return {
+        "experiment": entry.experiment.name,
+        "axes": entry.axes,
+        "setting": entry.setting,
+        "chosen": chosen,
+        "runs": runs,
+        "upstream": [{"id": run_id, "stage": source.manifest.runs[run_id][0].stage} for run_id in upstream],
+        "inputs": _inputs(source, first) if first else [],
+    }
+
+
+def of_number(cell: Cell) -> dict[str, Any]:
+    """What is known of a number, without its parts."""
+    point = cell.point
+    assert point is not None
+    return {
+        "key": cell.key,
+        "shown": cell.text,
+        "value": _finite(point.value),
+        "sd": _finite(point.sd),
+        "n": point.n,
+        "across": point.across,
+        "remarks": [*(f"{mark.meaning.capitalize()}." for mark in marks.in_order(point.marks)), *point.remarks],
+    }
+
+
+def leaves(point: Point) -> list[Point]:
+    return list({(id(leaf.entry or leaf), leaf.axes[METRIC]): leaf for leaf in point.leaves()}.values())
+
+
+def whole(cell: Cell) -> dict[str, Any]:
+    assert cell.point is not None
+    parts = [
+        {"metric": leaf.axes[METRIC], "value": _finite(leaf.value)}
+        | (of_entry(leaf.entry) if leaf.entry else {"axes": {"of": str(leaf)}, "published": " ".join(leaf.remarks)})
+        for leaf in leaves(cell.point)
+    ]
+    return of_number(cell) | {"entries": parts}
+
+
+def _entry_cells(report: Report, name: str) -> list[Cell]:
+    for experiment in report.experiments:
+        if experiment.name == name:
+            points = [each for metric in experiment.headline[:1] for each in report.scores.measured(experiment, metric)]
+            style = style_for(points, None)
+            return [
+                Cell(rounded(point.value, style), point.value, point, key_of(name, *point.entry.axes.values()))
+                for point in points
+                if point.finished and point.entry
+            ]
+    return []
+
+
+def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
+    """The numbers that a key, the start of a key, or an experiment's name means, narrowed by `axis=value`."""
+    numbers = report.numbers
+    cells = (
+        [numbers[name]] if name in numbers else [cell for key, cell in numbers.items() if key.startswith(f"{name}/")]
+    )
+    cells = cells or _entry_cells(report, name)
+    if not cells:
+        names = [*report.tables, *report.macros, *(each.name for each in report.experiments if each.done)]
+        within = [key for key in numbers if key.startswith(f"{name.partition('/')[0]}/")]
+        raise unknown("number", name, within or dict.fromkeys(names))
+    axes = report.scores.axes
+    for selector in selectors:
+        axis, equals, wanted = selector.partition("=")
+        if not equals:
+            raise InputError(f"{selector!r} is not a selector. Write axis=value, such as encoder=bert.")
+        values = [(cell, axes.value(cell.point, axis)) for cell in cells if cell.point]
+        axes.require([cell.point for cell in cells if cell.point], [axis])
+        cells = [cell for cell, value in values if matches(value, wanted) or _same_number(value, wanted)]
+        if not cells:
+            raise unknown(axis, wanted, dict.fromkeys(value for _, value in values if value))
+    return cells
+
+
+def _same_number(value: str | None, wanted: str) -> bool:
+    try:
+        return float(value or "") == float(wanted)
+    except ValueError:
+        return False
+
+
+def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
+    if "published" in part:
+        yield f"{part['axes']['of']}: {part['metric']} {part['value']:.6g}. {part['published']}"
+        return
+    yield f"{part['experiment']}: {spelt(part['axes'])}".rstrip(": ")
+    if part["value"] is not None:
+        yield f"  score     {part['metric']} {part['value']:.6g}"
+    if part["setting"]:
+        yield f"  setting   {spelt(part['setting'])}"
+    if part["chosen"]:
+        yield f"            {part['chosen']}"
+    for run in part["runs"]:
+        value = run["metrics"].get(part["metric"])
+        seed = "" if run["seed"] is None else f"  seed {run['seed']}"
+        yield f"  run       {run['id']}{seed}" + ("" if value is None else f"  {value:.6g}")
+        yield f"            job {run['job']} on {run['host']}, code {str(run['code'])[:8]} {run['precision'] or ''}".rstrip()
+        if run["log"]:
+            yield f"            log {run['log']}"
+    for upstream in part["upstream"]:
+        yield f"  needs     {upstream['id']}  {upstream['stage']}"
+    for each in part["inputs"]:
+        yield f"  input     {' '.join(filter(None, [each['role'], each['name']]))}: {each['identity']}"
+
+
+def as_lines(traced: dict[str, Any]) -> Iterator[str]:
+    count = f"  (n = {counted(traced['n'], traced['across'])})" if traced["n"] else ""
+    yield f"{traced['key']} = {traced['shown']}{count}"
+    yield from map(one_line, traced["remarks"])
+    for part in traced["entries"]:
+        yield ""
+        yield from map(one_line, _entry_lines(part))

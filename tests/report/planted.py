@@ -1,0 +1,129 @@
+"""Stores with the shape of real sweeps and made-up scores. They are test data, never results."""
+
+import hashlib
+import math
+import os
+import random
+
+import orjson
+
+from sentlm.report import build, loading, spec
+from sentlm.stages import BUILT_IN
+from sentlm.sweep import definition, launches, targets
+from sentlm.sweep.grid import Grid
+from sentlm.sweep.manifest import Block, Link, Manifest
+from sentlm.sweep.store import FORMAT, Store
+
+SMALL_PAPER = ["vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}", "vars.repeats=2"]
+QUALITY = {"cmlm": 6, "bert": 5, "scibert": 4, "simcse": 3, "scibert_nli": 2, "sbert_nli": 1, "sbert": 0}
+VIEW = {"mean": 0.0, "max": -0.21, "cls": -0.43, "cls_before_pooler": 0.17}
+LEVEL = {"nips": 50, "aan": 60, "sind": 45, "rocstories": 65, "csabstruct": 70, "anli": 38}
+CHANCE = {"nips": 16.1, "aan": 20.3, "sind": 20, "rocstories": 20, "csabstruct": 20, "anli": 100 / 3}
+WINNING_LR, DECOY_LR = 2e-5, 3e-5
+TYPES = ("Clustering", "Classification", "Reranking", "STS")
+
+
+def manifest_of(sweep, overrides=()):
+    """The sweep's real grids, with ids that need no data and no models."""
+    loaded = definition.load(str(sweep), overrides)
+    manifest = Manifest(sweep=loaded.path.stem, blocks=[], report=loaded.report, code="a" * 16, source=str(sweep))
+    manifest.links.append(Link(inputs={"dataset": 0}))
+    manifest.inputs.append({"identity": "sha256:planted", "location": "/private/data", "missing": None})
+    for name, experiment in loaded.experiments.items():
+        size, axes = Grid(name, experiment, loaded.places).expand()
+        select = targets.load(BUILT_IN[experiment.stage]).select if experiment.stage in BUILT_IN else None
+        block = Block(
+            experiment=name,
+            stage=experiment.stage,
+            target=experiment.stage,
+            params=dict(experiment.params),
+            axes=axes,
+            ids=[],
+            links=[1] * size,
+            select=experiment.select.model_dump() if experiment.select else select and {"mode": "max", **select},
+            protocol=experiment.protocol,
+        )
+        cells = (repr((block.stage, sorted(block.params_of(cell).items()))) for cell in range(size))
+        block.ids = [hashlib.sha256(cell.encode()).hexdigest()[:16] for cell in cells]
+        manifest.blocks.append(block)
+    return manifest
+
+
+def plant(root, manifest, answer):
+    """Launch a manifest in a store. `answer(experiment, params)` gives a result's own fields, or None if unfinished."""
+    store = Store(root)
+    launches.save(store, manifest)
+    for shard in range(256):
+        os.makedirs(f"{store.results}/{shard:02x}", exist_ok=True)
+    for run_id, (block, cell) in manifest.runs.items():
+        params = block.params_of(cell)
+        if (own := answer(block.experiment, params)) is None:
+            continue
+        result = {"format": FORMAT, "id": run_id, "stage": block.stage, "version": 1, "params": params, "needs": {}}
+        result |= {"inputs": {"dataset": "sha256:planted"}, "details": {}, "seconds": 61.5, "cpu_seconds": 60.25}
+        result |= {"peak_memory_mb": 2048.0, "artifact_bytes": 0, "cpus": 4, "gpus": 1, "attempt": 1, "host": "node7"}
+        result |= {"finished": "2026-01-01T00:00:00+00:00", "code": manifest.code, "job": f"4242_{cell % 10}"}
+        result |= {"versions": {"python": "3.11.2", "torch": "2.13.0"}, "log": f"sweeps/x/batches/1/{cell % 10}.log"}
+        with open(store.result(run_id), "wb") as stream:
+            stream.write(orjson.dumps(result | own))
+    return store
+
+
+def report_of(store, sweep, file=None):
+    source = loading.open_source(str(sweep), store.root)
+    return build.build(source, spec.for_sweep(source.manifest, file and str(file)))
+
+
+def noise(*key):
+    return random.Random(repr(key)).uniform(-1, 1)
+
+
+def quality(params):
+    encoder = params["encoder"]
+    if encoder.startswith("multiberts"):
+        base = QUALITY["simcse" if "simcse" in encoder else "bert"] + 0.1 * int(encoder[-1])
+    else:
+        base = QUALITY.get(encoder, 3 + 2 * noise(encoder))
+    layer = params.get("layer", "last")
+    depth = -((layer - 9) ** 2) / 20 if isinstance(layer, int) else -2.05 * (layer == "first")
+    return base + VIEW[params.get("pooling", "mean")] + depth
+
+
+def accuracy(params):
+    """The mean test accuracy that the winning setting of a sentence-level entry has."""
+    return LEVEL[params["dataset"]] + quality(params)
+
+
+def _trained(experiment, params):
+    dataset = params["dataset"]
+    score = accuracy(params) + (0 if experiment != "token_level" else 3 if dataset == "anli" else -4)
+    wins = params["lr"] == WINNING_LR and params["batch_size"] == 16 and params.get("warmup_ratio", 0.06) == 0.06
+    spread = 0.3 if params["seed"] % 2 else -0.3
+    metrics = {"dev_accuracy": score - (0 if wins else 1) + spread, "random_accuracy": CHANCE[dataset]}
+    metrics["test_accuracy"] = score + spread + (9 if params["lr"] == DECOY_LR else 0)
+    if dataset not in ("csabstruct", "anli"):
+        metrics |= {"test_tau": score + 10 + spread, "test_perfect_match": score / 3 + spread}
+    sizes = {"train": 100 * LEVEL[dataset], "dev": 400, "test": 500, "max_sentences": 12, "mean_sentences": 5.25}
+    curves = {name: [score + epoch / 7 for epoch in range(10)] for name in ("dev_curve", "loss_curve")}
+    return {"metrics": metrics, "details": {"data": sizes, "precision": "bf16", "best_epoch": 7, **curves}}
+
+
+def paper(experiment, params):
+    """Probes rise with accuracy, but surface probes are noise. MTEB falls across encoders and rises within one."""
+    if "dataset" in params and "lr" in params:
+        return _trained(experiment, params)
+    good, task = quality(params), params.get("task", "")
+    if experiment == "decodability":
+        names = ("bleu", "rouge1", "rouge2", "rougeL", "bertscore")
+        return {"metrics": {name: 20 + 12 * place + good for place, name in enumerate(names)}}
+    if experiment.startswith("mteb"):
+        encoder = quality({"encoder": params["encoder"]})
+        score = 45 + 15 * noise(task) - 0.3 * encoder + 4 * (good - encoder)
+        return {
+            "metrics": {"score": score},
+            "details": {"task_type": next((t for t in TYPES if t in task), "Retrieval")},
+        }
+    if task in ("senteval/sentence_length", "senteval/word_content"):
+        good = 3 * noise(params["encoder"], params.get("layer"), params.get("pooling"))
+    score = 55 + 15 * noise(task) + good
+    return {"metrics": {"dev_accuracy": score, "test_accuracy": score - math.pi / 10, "random_accuracy": 50.0}}
