@@ -11,6 +11,7 @@ from sentlm.sweep.store import Store
 from tests.support import ROOT, Project, require
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["SENTLM_OFFLINE"] = "1"
 for name in ("SENTLM_STORE", "SENTLM_DATA"):
     os.environ.pop(name, None)
 

@@ -18,6 +18,9 @@ DataOption = Annotated[
     Path | None,
     typer.Option("--data", envvar="SENTLM_DATA", help="One sub-folder a dataset.", show_default="data/ in the store"),
 ]
+ClusterOption = Annotated[
+    str | None, typer.Option("--cluster", metavar="PROFILE", help="A profile file, or the name of a shipped one.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -1,5 +1,10 @@
 """The built-in stages, which join the science packages to the sweep engine. Each loads torch only when it runs."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sentlm.sweep.catalogue import Catalogue
+
 BUILT_IN = {
     "embed": "sentlm.stages.embed:Embed",
     "sentence_model": "sentlm.stages.sentence_model:SentenceModel",
@@ -10,3 +15,22 @@ BUILT_IN = {
     "simcse": "sentlm.stages.simcse:SimCSE",
     "discourse_encoder": "sentlm.stages.discourse_encoder:DiscourseEncoder",
 }
+UPSTREAM_ONLY = {
+    "corpus_index": "sentlm.stages.corpora:CorpusIndex",
+    "corpus_sample": "sentlm.stages.corpora:CorpusSample",
+}
+"""Stages that the planner derives, and that no experiment names."""
+
+
+def check_catalogue(catalogue: "Catalogue") -> None:
+    """Refuse a bad entry under `encoders:` or `datasets:`, whether or not an experiment uses it."""
+    if catalogue.datasets:
+        from sentlm.stages.corpora import check_corpora
+        from sentlm.stages.datasets import check_datasets
+
+        check_datasets(catalogue)
+        check_corpora(catalogue)
+    if catalogue.encoders:
+        from sentlm.stages.representation import check_encoders
+
+        check_encoders(catalogue)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 from typing import Any
 
 import orjson
@@ -23,6 +24,10 @@ def aside(path: StrPath) -> str:
 def remove(path: StrPath) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def remove_tree(folder: StrPath) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def names(folder: StrPath) -> list[str]:
@@ -82,6 +87,14 @@ def write_cache(path: StrPath, value: Any) -> None:
     """Write what can be computed again, if the store can be written at all."""
     with contextlib.suppress(OSError):
         write_json(path, value)
+
+
+def write_hint(path: str, value: Any) -> None:
+    """Write what is of passing interest, without waiting for the disk. A reader may find it half written."""
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb") as stream:
+            stream.write(orjson.dumps(value))
 
 
 def read_json(path: StrPath) -> Any:

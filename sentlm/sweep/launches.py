@@ -88,3 +88,20 @@ def save(store: Store, manifest: Manifest) -> Manifest:
         manifest.number = last + 1
         if files.create_json(store.manifest(manifest.sweep, manifest.number), manifest.to_json()):
             return manifest
+
+
+def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
+    """If nothing more is submitted for a launch: `why` (cancelled, superseded or barren) and a `message`."""
+    return files.read_json(store.closed(sweep, number))  # type: ignore[no-any-return, unused-ignore]
+
+
+def close(store: Store, sweep: str, number: int, why: str, message: str = "") -> None:
+    files.write_json(store.closed(sweep, number), {"why": why, "message": message})
+
+
+def open_numbers(store: Store, sweep: str) -> list[int]:
+    return [number for number in numbers(store, sweep) if not store.closed(sweep, number).exists()]
+
+
+def cancelled(store: Store, manifest: Manifest) -> bool:
+    return (closure(store, manifest.sweep, manifest.number) or {}).get("why") == "cancelled"

@@ -59,6 +59,8 @@ class Block:
     """What the profile and the experiment ask for each job."""
     trains: bool = False
     accumulates: bool = True
+    costs: list[str] = field(default_factory=list)
+    """The parameters that set how long a run takes."""
 
     @property
     def label(self) -> str:
@@ -97,10 +99,15 @@ class Manifest:
     report: str | None = None
     """The report file that the sweep names: an absolute path, or the name of a shipped one."""
     data: str = ""
+    """The data folder, unless it is the store's own."""
     profile: dict[str, Any] = field(default_factory=dict)
-    profile_source: str | None = None
-    modules: list[str] = field(default_factory=list)
-    """The user's modules that runs import."""
+    folders: dict[str, str] = field(default_factory=dict)
+    """Where the relative paths of `definition` start: by `section.name`, and under `""` for the file itself."""
+    cwd: str = ""
+    """The folder from which it was launched, in which runs start."""
+    python: str = ""
+    modules: dict[str, str] = field(default_factory=dict)
+    """The user's top-level modules that runs import, each with the folder that it was frozen from."""
     code: str = ""
     """The fingerprint of the frozen code."""
     trial: bool = False

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import orjson
 
@@ -29,6 +29,8 @@ class Result(TypedDict):
     seconds: float
     """Wall time of the attempt that finished. Siblings that were done together share theirs equally."""
     cpu_seconds: float
+    startup_seconds: NotRequired[float]
+    """What the process spent on imports just before this run."""
     peak_memory_mb: float
     artifact_bytes: int
     cpus: float

@@ -54,6 +54,10 @@ class Stage(BaseModel):
     """Whether the profile's processes, nodes and strategy apply. Every rank calls `run`; rank 0's answer counts."""
     accumulates: ClassVar[bool] = True
     """Whether a training run that is out of GPU memory may be retried with more gradient accumulation."""
+    costs: ClassVar[tuple[str, ...]] = ()
+    """The parameters that set how long a run takes. A trial measures one run for each combination of them."""
+    preload: ClassVar[tuple[str, ...]] = ()
+    """Heavy modules that `run` imports. A worker loads them first, so that no run's time includes them."""
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, "Stage | Input"]:
         """The runs that must finish first, and the data and models that this one reads.

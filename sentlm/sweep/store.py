@@ -26,6 +26,7 @@ class Store:
         self.scratch = self.root / "scratch"
         self.sweeps = self.root / "sweeps"
         self.codes = self.root / "code"
+        self.logs = self.root / "logs"
         self.damaged = self.root / "damaged"
         self._marker = self.root / "store.json"
         found = files.read_json(self._marker)
@@ -62,6 +63,16 @@ class Store:
         """Where an attempt writes its artifact before it is published."""
         return self.scratch / run_id / f"{attempt}.artifact"
 
+    def progress(self, run_id: str) -> str:
+        return f"{self.scratch}/{run_id}/progress.json"
+
+    def exchange(self, run_id: str, attempt: int) -> Path:
+        """Where the ranks of an attempt find their task and leave their answers."""
+        return self.scratch / run_id / f"{attempt}.ranks"
+
+    def log(self, job: str) -> Path:
+        return self.logs / f"{job}.log"
+
     def code(self, fingerprint: str) -> Path:
         return self.codes / fingerprint
 
@@ -88,6 +99,10 @@ class Store:
         """Says that one experiment of a launch was stopped early."""
         return self.launches(sweep) / f"{launch}.halted.{block}"
 
+    def notice(self, sweep: str) -> Path:
+        """Why the last unattended submission failed."""
+        return self.sweeps / sweep / "notice.json"
+
     def leases(self, sweep: str) -> Path:
         return self.sweeps / sweep / "leases"
 
@@ -95,5 +110,5 @@ class Store:
         return self.sweeps / sweep / "batches"
 
     def batch(self, sweep: str, number: int) -> Path:
-        """The folder of one job array or group of local workers: its list of runs, its script and its logs."""
+        """The folder of one job array or group of local workers: its list of runs and its scripts."""
         return self.batches(sweep) / str(number)

@@ -47,7 +47,9 @@ class Contest:
         best = (max if self.block.select["mode"] == "max" else min)(scores, key=scores.__getitem__)
         if not record:
             return self.firsts[best]
-        files.create_json(self.record_path(store, done), {"select": self.block.select, "scores": scores, "winner": best})
+        files.create_json(
+            self.record_path(store, done), {"select": self.block.select, "scores": scores, "winner": best}
+        )
         return self.winner(store, done)
 
 

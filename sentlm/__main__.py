@@ -1,0 +1,3 @@
+from sentlm.cli.main import main
+
+main()

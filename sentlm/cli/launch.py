@@ -1,0 +1,124 @@
+"""The commands run, resume and cancel."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sentlm.cli import words
+from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+
+if TYPE_CHECKING:
+    from sentlm.sweep.definition import Sweep
+    from sentlm.sweep.store import Store
+
+WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
+WorkersOption = Annotated[int | None, typer.Option(min=1, help="The most jobs at once.", show_default=False)]
+
+
+def run(
+    sweep: SweepArgument,
+    overrides: OverridesArgument = None,
+    cluster: ClusterOption = None,
+    wait: WaitOption = False,
+    workers: WorkersOption = None,
+    trial: Annotated[bool, typer.Option("--trial", help="Do one run of each kind, so that `plan` can price.")] = False,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Do the runs that are not done: here, or on Slurm with --cluster."""
+    from sentlm.cli.planning import load_profile
+    from sentlm.sweep import definition
+    from sentlm.sweep.store import Store
+
+    found = definition.load(sweep, overrides or ())
+    _launch(sweep, found, Store(store), data, load_profile(cluster, workers), wait=wait, trial=trial)
+
+
+def resume(
+    sweep: SweepArgument,
+    wait: WaitOption = False,
+    cluster: ClusterOption = None,
+    workers: WorkersOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Take over runs held on a host that cannot be asked.")] = False,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Repeat the last launch with today's code, and retry failed runs."""
+    from sentlm.cli.planning import as_launched, load_profile
+    from sentlm.sweep import launches
+    from sentlm.sweep.store import Store
+
+    opened = Store(store)
+    last = launches.latest(opened, sweep)
+    profile = load_profile(cluster) if cluster else last.profile or load_profile(None)
+    profile = profile | ({"max_jobs": workers} if workers else {})
+    data = data or (Path(last.data) if last.data else None)
+    _launch(
+        sweep, as_launched(last), opened, data, profile, wait=wait, trial=last.trial, force=force, folder=last.sweep
+    )
+
+
+def _launch(
+    name: str,
+    sweep: "Sweep",
+    store: "Store",
+    data: Path | None,
+    profile: dict[str, Any],
+    *,
+    wait: bool,
+    trial: bool,
+    force: bool = False,
+    folder: str | None = None,
+) -> None:
+    from sentlm.cli import display
+    from sentlm.cli.planning import make_plan
+    from sentlm.cluster import launch
+    from sentlm.cluster.local import Pool
+    from sentlm.cluster.reconcile import reconcile
+    from sentlm.cluster.site import Site
+    from sentlm.errors import InputError
+    from sentlm.sweep.attempts import Owner
+
+    on_slurm = profile["backend"] == "slurm"
+    plan = make_plan(sweep, store, data, profile, download=True, fit=Site().fit if on_slurm else dict)
+    plan.manifest.trial = trial
+    if folder:
+        plan.manifest.sweep, plan.manifest.source = folder, str(sweep.path)
+    manifest = launch.record(store, plan.manifest, plan.modules, force=force)
+    if on_slurm:
+        outcome = reconcile(store, manifest.sweep, Owner.me())
+        display.say_submitted(name, outcome)
+        if outcome.stuck and not wait:
+            raise InputError(
+                "your jobs fill the site's submit limit, so nothing can carry this sweep on. "
+                f"Use `sentlm resume {name} --wait`, which submits as room comes free."
+            )
+        if not wait and not (outcome.state and outcome.state.settled):
+            return
+    try:
+        with display.Progress(store) as progress:
+            now = launch.wait(store, manifest, progress.show) if on_slurm else None
+            if now is None:
+                state = Pool(store, manifest).run(progress.show)
+                now = launch.Look.of_ended(store, state)
+    except KeyboardInterrupt:
+        going_on = "The jobs go on." if on_slurm else "Finished runs and checkpoints are kept."
+        display.note(f"Stopped. {going_on} Continue with `sentlm resume {name}{' --wait' * on_slurm}`.")
+        raise typer.Exit(130) from None
+    display.say_ended(name, store, now)
+    if len(now.state.done) < now.state.counts()["total"]:
+        raise typer.Exit(1)
+
+
+def cancel(sweep: SweepArgument, store: StoreOption = None, data: DataOption = None) -> None:
+    """Stop a sweep's jobs and followers. Results and checkpoints are kept."""
+    from sentlm.cli import display
+    from sentlm.cluster import launch
+    from sentlm.sweep import launches
+    from sentlm.sweep.store import Store
+
+    opened = Store(store)
+    jobs = launch.cancel(opened, launches.latest(opened, sweep))
+    queued = f" and its {words.count(jobs, 'job')}" if jobs else ""
+    display.note(f"Cancelled {sweep}{queued}. Continue with `sentlm resume {sweep}`.")

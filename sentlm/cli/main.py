@@ -1,0 +1,63 @@
+"""The `sentlm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sentlm import __version__
+from sentlm.cli import archive, data, launch, plan, report, sentences, status
+from sentlm.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    plan.plan,
+    launch.run,
+    status.status,
+    launch.resume,
+    launch.cancel,
+    status.results,
+    report.report,
+    report.trace,
+    archive.export,
+    archive.import_,
+    data.data,
+    sentences.sentences,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sentlm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Large studies of sentence encoders, from one YAML grid to a paper's tables."""
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("sentlm").addHandler(handler)
+    logging.getLogger("sentlm").propagate = False
+    try:
+        app(prog_name="sentlm")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        place = f" {error.filename}:" if error.filename else ""
+        print(f"error:{place} {error.strerror or error}. Check space and permissions, then try again.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,144 @@
+"""The commands status and results."""
+
+import sys
+import time
+from collections import Counter
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sentlm.cli.options import DataOption, JsonOption, StoreOption, SweepArgument
+
+if TYPE_CHECKING:
+    from sentlm.cluster.launch import Look
+    from sentlm.sweep.store import Store
+
+
+def print_json(value: Any) -> None:
+    import orjson
+
+    sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.flush()
+
+
+def _as_json(name: str, store: "Store", look: "Look", by: list[str]) -> dict[str, Any]:
+    from sentlm.cli import display
+    from sentlm.sweep import diagnosis
+    from sentlm.sweep.state import STATES
+
+    state = look.state
+    return state.counts() | {
+        "groups": [
+            dict(zip(by or ["experiment"], key, strict=True)) | {name: counts[name] for name in STATES}
+            for key, counts in display.tally(state, by).items()
+        ],
+        "failures": [
+            {
+                "runs": len(group.ids),
+                "cause": group.cause,
+                "summary": group.summary,
+                "message": group.message,
+                "experiment": group.experiment,
+                "shared": group.shared,
+                "example": group.ids[0],
+            }
+            for group in diagnosis.groups(state)
+        ],
+        "blocked_by": Counter(state.blocked.values()),
+        "jobs": [{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in look.jobs],
+        "codes": Counter(each.code for each in state.done.values()),
+        "seconds_left": display.seconds_left(state),
+        "warnings": display.warnings(name, store, look),
+    }
+
+
+def status(
+    sweep: SweepArgument,
+    by: Annotated[list[str] | None, typer.Option(metavar="AXIS", help="Count by an axis. May be repeated.")] = None,
+    json: JsonOption = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep showing it until nothing more will happen.")] = False,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Show progress, time left, and what failed and why."""
+    from rich.live import Live
+
+    from sentlm.cli import display
+    from sentlm.cluster import launch
+    from sentlm.sweep import launches
+    from sentlm.sweep.state import Ledger
+    from sentlm.sweep.store import Store
+
+    opened, axes = Store(store), [name for each in by or () for name in each.split(",")]
+    manifest, ledger, console = launches.latest(opened, sweep), Ledger(opened), display.console()
+    live = Live(console=console, auto_refresh=False) if watch and not json and sys.stdout.isatty() else None
+    started, idle, shown = time.monotonic(), 0, None
+    try:
+        while True:
+            before = time.process_time()
+            look = launch.look(opened, manifest, ledger)
+            if live:
+                live.start()
+                live.update(display.whole(sweep, opened, look, axes, bars=True), refresh=True)
+            elif shown != (shown := look.state.counts()):
+                if json:
+                    print_json(_as_json(sweep, opened, look, axes))
+                else:
+                    console.print(display.whole(sweep, opened, look, axes, bars=sys.stdout.isatty()))
+            idle = 0 if look.jobs or look.state.running or look.error else idle + 1
+            if not watch or look.state.settled or idle > 3:
+                return
+            time.sleep(max(min(1 + (time.monotonic() - started) / 30, 15), (time.process_time() - before) * 5))
+            if launches.numbers(opened, manifest.sweep)[-1] != manifest.number:
+                manifest = launches.latest(opened, sweep)
+    except KeyboardInterrupt:
+        return
+    finally:
+        if live:
+            live.stop()
+
+
+class Format(StrEnum):
+    csv = "csv"
+    json = "json"
+
+
+def results(
+    sweep: SweepArgument,
+    format: Annotated[Format, typer.Option(help="The form of the rows.")] = Format.csv,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Print one row for each finished run of the experiments."""
+    import csv
+    import json
+
+    from sentlm.cli import display
+    from sentlm.report.escape import csv_cell
+    from sentlm.sweep import launches
+    from sentlm.sweep import results as stored
+    from sentlm.sweep.store import Store
+
+    opened = Store(store)
+    manifest = launches.latest(opened, sweep)
+    rows: list[dict[str, Any]] = []
+    for block in manifest.experiments:
+        cells = {run_id: cell for cell, run_id in reversed(list(enumerate(block.ids)))}
+        for run_id, result in stored.scan(opened, dict.fromkeys(block.ids)):
+            if result is None:
+                display.note(f"warning: {opened.result(run_id)} is damaged and left out. `sentlm resume` redoes it.")
+                continue
+            params = block.params_of(cells[run_id])
+            rows.append({"id": run_id, "experiment": block.experiment, "params": params, "metrics": result["metrics"]})
+    if format is Format.json:
+        print_json(rows)
+        return
+    columns = [(part, name) for part in ("params", "metrics") for name in {n: 0 for row in rows for n in row[part]}]
+    uses = Counter(["id", "experiment", *(name for _, name in columns)])
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
+    writer.writerow(["id", "experiment", *(csv_cell(f"{p}.{name}" if uses[name] > 1 else name) for p, name in columns)])
+    for row in rows:
+        values = (row["experiment"], *(row[part].get(name) for part, name in columns))
+        cells_out = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
+        writer.writerow([row["id"], *cells_out])

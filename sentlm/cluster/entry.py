@@ -1,0 +1,33 @@
+"""Where every job starts: `python sentlm.zip STORE SWEEP VERB ...`, in the code that was frozen at launch."""
+
+import os
+import sys
+from pathlib import Path
+
+from sentlm.sweep.store import Store
+
+
+def _rank(store: Store, sweep: str, launch: str, folder: str) -> int:
+    from sentlm.cluster.job import enter
+    from sentlm.sweep import launches
+    from sentlm.sweep.children import serve_rank
+
+    if "SENTLM_PARENT" not in os.environ:  # started by srun
+        os.environ |= {"RANK": os.environ["SLURM_PROCID"], "LOCAL_RANK": os.environ["SLURM_LOCALID"]}
+    enter(store, launches.load(store, sweep, int(launch)))
+    return serve_rank(store, Path(folder))
+
+
+def main() -> None:
+    root, sweep, verb, *arguments = sys.argv[1:]
+    store = Store(root)
+    if verb == "follow":
+        from sentlm.cluster.follower import follow
+
+        sys.exit(follow(store, sweep, *map(int, arguments)))
+    if verb == "rank":
+        # A failed rank's exit handlers could wait for the others, which wait for it.
+        os._exit(_rank(store, sweep, *arguments))
+    from sentlm.cluster import job
+
+    sys.exit((job.work_on_slurm if verb == "work" else job.work_here)(store, sweep, *map(int, arguments)))

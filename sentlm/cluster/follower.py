@@ -1,0 +1,41 @@
+"""The follower job: takes the reconciling step once, when an array has ended, and ends."""
+
+import contextlib
+import time
+
+from sentlm.cluster import commands
+from sentlm.cluster.job import slurm_owner
+from sentlm.cluster.reconcile import reconcile
+from sentlm.errors import InputError
+from sentlm.sweep import files, logs
+from sentlm.sweep.store import Store
+
+PATIENCE_SECONDS = 300
+MAX_REQUEUES = 500
+
+
+def follow(store: Store, sweep: str, polls: int) -> int:
+    """A full disk, a silent controller or a full queue is waited out by requeueing, which needs no new job."""
+    me, deadline = slurm_owner(), time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            outcome = reconcile(store, sweep, me, polls=polls)
+        except OSError as error:
+            logs.say(f"sentlm: {error}")
+        except InputError as error:
+            logs.say(f"sentlm: {error}")
+            with contextlib.suppress(OSError):
+                files.write_json(store.notice(sweep), f"follower job {me.job} could not submit: {error}")
+            if not isinstance(error, commands.Unanswered):
+                return 1
+        else:
+            logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
+            if not outcome.stuck:
+                return 0
+            break
+        if time.monotonic() > deadline:
+            break
+        time.sleep(5)
+    if me.restart < MAX_REQUEUES:
+        commands.attempt("scontrol", "requeue", me.job)
+    return 1

@@ -1,0 +1,192 @@
+"""The life of a worker job: start its workers, and when they end, requeue or make way."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+from sentlm.cluster import commands, queue, sbatch
+from sentlm.cluster.queue import Job, Queue
+from sentlm.sweep import freeze, launches, logs
+from sentlm.sweep.attempts import Owner
+from sentlm.sweep.batches import Batch, Folder
+from sentlm.sweep.children import die_with_parent
+from sentlm.sweep.manifest import Manifest
+from sentlm.sweep.store import Store
+from sentlm.sweep.supervisor import Host, Stop
+from sentlm.sweep.worker import Worker
+
+EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
+
+
+def slurm_owner() -> Owner:
+    """This process, as a part of its job. An element goes by array_index: its plain id can mean the whole array."""
+    environment = os.environ
+    array, index = environment.get("SLURM_ARRAY_JOB_ID"), environment.get("SLURM_ARRAY_TASK_ID")
+    job = f"{array}_{index}" if array and index else environment["SLURM_JOB_ID"]
+    return Owner.me(job, int(environment.get("SLURM_RESTART_COUNT", 0)))
+
+
+def enter(store: Store, manifest: Manifest) -> None:
+    """Give this process the folder and the code of the launch."""
+    os.chdir(manifest.cwd if os.path.isdir(manifest.cwd) else store.root)
+    freeze.thaw(store, manifest.code, manifest.modules)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _work(store: Store, manifest: Manifest, folder: Folder, batch: Batch, host: Host, stop: Stop, place: float) -> int:
+    threads = max(1, batch.resources["cpus"] // batch.resources["workers_per_job"])
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+        os.environ[name] = str(threads)
+    worker = Worker(store, manifest, folder, batch, host, stop)
+    if worker.run(place):
+        return EXHAUSTED
+    return STOPPED_AFTER_PROGRESS if worker.progressed else STOPPED
+
+
+def _open(store: Store, sweep: str, number: int) -> tuple[Manifest, Folder, Batch] | None:
+    folder = Folder(store, sweep, number)
+    if (batch := folder.load()) is None:
+        logs.say("sentlm: this batch was given up before the job started")
+        return None
+    manifest = launches.load(store, sweep, batch.launch)
+    enter(store, manifest)
+    return manifest, folder, batch
+
+
+def work_here(store: Store, sweep: str, number: int, index: int, parent: int) -> int:
+    """One worker of the local pool."""
+    stop = Stop()
+    die_with_parent(parent)
+    owner = Owner.me()
+    _write_to(store, owner.name)
+    if (found := _open(store, sweep, number)) is None:
+        return EXHAUSTED
+    manifest, folder, batch = found
+    logs.mark_job(0, {"memory_gb": batch.resources["memory_gb"]})
+    host = Host(
+        owner=owner,
+        log=store.log(owner.name),
+        liveness=partial(Queue, store),
+        rank_command=sbatch.entry(store, manifest, "rank", manifest.number),
+        memory_gb=batch.resources["memory_gb"],
+    )
+    return _work(store, manifest, folder, batch, host, stop, index / batch.spread)
+
+
+def _write_to(store: Store, name: str) -> None:
+    store.logs.mkdir(exist_ok=True)
+    descriptor = os.open(store.log(name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    os.close(descriptor)
+
+
+def _me(owner: Owner) -> Job | None:
+    """This start of this job, if the queue has it running."""
+    found = queue.jobs(f"--jobs={owner.job}")
+    return next(
+        (job for job in found if (job.id, job.restart, job.state) == (owner.job, owner.restart, "RUNNING")), None
+    )
+
+
+def _granted_gb(batch: Batch) -> float | None:
+    if batch.resources["memory_gb"]:
+        return float(batch.resources["memory_gb"])
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    return (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) / 1024 or None
+
+
+def work_on_slurm(store: Store, sweep: str, number: int) -> int:
+    """One element of an array."""
+    stop, owner = Stop(), slurm_owner()
+    if (found := _open(store, sweep, number)) is None:
+        return EXHAUSTED
+    manifest, folder, batch = found
+    resources, (array, _, index) = batch.resources, owner.job.partition("_")
+    if not folder.register(array):
+        logs.say(f"sentlm: job {folder.job} has this batch already")
+        return EXHAUSTED
+    logs.mark_job(owner.restart, {"memory_gb": _granted_gb(batch), "host": socket.gethostname()})
+    latest_end = time.monotonic() + resources["time_minutes"] * 60
+
+    def seconds_left() -> float:
+        with contextlib.suppress(commands.SlurmError):
+            if job := _me(owner):
+                return job.seconds_left
+        return latest_end - time.monotonic()
+
+    def work(slot: int) -> int:
+        host = Host(
+            owner=slurm_owner(),
+            log=store.log(f"{owner.job}.{slot}" if slot else owner.job),
+            liveness=partial(Queue, store),
+            rank_command=sbatch.entry(store, manifest, "rank", manifest.number),
+            across_nodes=sbatch.srun(resources, resources["processes"]) if resources["nodes"] > 1 else (),
+            memory_gb=_granted_gb(batch),
+            seconds_left=seconds_left,
+            warning_seconds=sbatch.warning_seconds(resources["time_minutes"]) + 65,  # Slurm may warn a minute early
+        )
+        if slot:
+            _write_to(store, host.log.stem)
+        place = (batch.first + int(index or 0) + slot / resources["workers_per_job"]) / batch.spread
+        return _work(store, manifest, folder, batch, host, stop, place)
+
+    codes = [work(0)] if resources["workers_per_job"] == 1 else _side_by_side(work, resources["workers_per_job"], stop)
+    if set(codes) == {EXHAUSTED}:
+        if index:  # the elements still waiting would find nothing to do, and the follower waits for them
+            commands.attempt("scancel", "--state=PENDING", array)
+    elif stop and not launches.cancelled(store, manifest):
+        _after_stop(owner, stop, progressed=STOPPED_AFTER_PROGRESS in codes)
+    return BROKEN if BROKEN in codes else 0
+
+
+def _after_stop(owner: Owner, stop: Stop, *, progressed: bool) -> None:
+    """Requeue at a time limit only after progress. Otherwise the follower decides, and can give more time."""
+    try:
+        job = _me(owner)
+    except commands.SlurmError:
+        if stop.signal == signal.SIGTERM:  # to exit now could forfeit a preemption's requeue; to requeue, undo a cancel
+            time.sleep(300)
+        return
+    if job and (progressed or stop.signal == signal.SIGTERM or job.seconds_left > 400):
+        logs.say("sentlm: requeueing")
+        commands.attempt("scontrol", "requeue", owner.job)
+
+
+def _side_by_side(work: Callable[[int], int], count: int, stop: Stop) -> list[int]:
+    """Several workers in one job, spread over its GPUs."""
+    devices = [each for each in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if each]
+    parent, running = os.getpid(), set()
+    for slot in range(count):
+        if (pid := os.fork()) == 0:
+            code = BROKEN
+            try:
+                die_with_parent(parent)
+                if devices:
+                    os.environ["CUDA_VISIBLE_DEVICES"] = devices[slot % len(devices)]
+                code = work(slot)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(code)
+        running.add(pid)
+    codes, passed_on = [], 0
+    while running:
+        if stop.signal != passed_on:
+            passed_on = stop.signal
+            for pid in running:
+                os.kill(pid, passed_on)
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid in running:
+            running.remove(pid)
+            codes.append(code if (code := os.waitstatus_to_exitcode(status)) >= 0 else BROKEN)
+        else:
+            time.sleep(0.1)
+    return codes

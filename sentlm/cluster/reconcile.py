@@ -1,0 +1,266 @@
+"""The one repeatable step: what the sweep wants, less what is done and what is in flight, is submitted."""
+
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from sentlm.cluster import commands, lease, profile, queue, sbatch
+from sentlm.cluster.commands import SlurmError
+from sentlm.cluster.queue import Job, Queue
+from sentlm.cluster.sbatch import OverLimit, Request
+from sentlm.cluster.site import Site
+from sentlm.sweep import batches, files, launches, logs
+from sentlm.sweep.attempts import Owner
+from sentlm.sweep.batches import Batch, Folder
+from sentlm.sweep.manifest import Manifest
+from sentlm.sweep.state import Ledger, State
+from sentlm.sweep.store import Store
+
+MAX_BLIND_POLLS = 200
+"""How often followers look again at runs whose owner cannot be asked after."""
+
+
+@dataclass
+class Outcome:
+    state: State | None = None
+    """Of the newest open launch."""
+    submitted: list[tuple[str, int]] = field(default_factory=list)
+    """Each new array, with its size."""
+    jobs: int = 0
+    """Worker jobs in the queue afterwards."""
+    stuck: bool = False
+    """Work is left, and the submit limit leaves no room for a job that would see to it."""
+
+
+def worker_request(store: Store, manifest: Manifest, batch: Batch, number: int, *, array: bool = True) -> Request:
+    command = sbatch.entry(store, manifest, "work", number)
+    if batch.resources["srun"] and batch.resources["nodes"] == 1:
+        command = [*sbatch.srun(batch.resources, 1), *command]
+    name = f"{sbatch.prefix(store, manifest.sweep)}{number}"
+    size = batch.jobs if array else None
+    return Request(name=name, command=command, cwd=manifest.cwd, resources=batch.resources, size=size)
+
+
+def follower_request(store: Store, manifest: Manifest, name: str, flag: str, polls: int = 0) -> Request:
+    return Request(
+        name=f"{sbatch.prefix(store, manifest.sweep)}{name}",
+        command=sbatch.entry(store, manifest, "follow", polls),
+        cwd=manifest.cwd,
+        resources=profile.follower_resources(manifest.profile),
+        flags=[flag],
+    )
+
+
+def jobs_for(batch: Batch) -> int:
+    """The most jobs that a batch can keep busy."""
+    return math.ceil(len(batch.units) / batch.resources["workers_per_job"])
+
+
+def reconcile(store: Store, sweep: str, me: Owner, *, ledger: Ledger | None = None, polls: int = 0) -> Outcome:
+    with lease.held(store, sweep, me):
+        return _Step(store, sweep, me, ledger or Ledger(store), polls).run()
+
+
+class _Step:
+    def __init__(self, store: Store, sweep: str, me: Owner, ledger: Ledger, polls: int) -> None:
+        self._store, self._sweep, self._me, self._ledger, self._polls = store, sweep, me, ledger, polls
+        self._site = Site()
+        self._prefix = sbatch.prefix(store, sweep)
+        self._outcome = Outcome()
+        self._errors: list[SlurmError] = []
+        self._live: dict[int, tuple[Folder, Batch]] = {}
+        self._named: dict[str, list[Job]] = defaultdict(list)
+        self._arrays: dict[int, str] = {}
+        self._queued = 0
+
+    def run(self) -> Outcome:
+        store, sweep = self._store, self._sweep
+        found = [(folder, batch) for folder in batches.open_folders(store, sweep) if (batch := folder.load())]
+        for job in queue.of_users(batches.users(store, sweep)):
+            self._queued += job.user == os.getuid()
+            if job.name.startswith(self._prefix) and job.id != self._me.job and not self._dropped_if_held(job):
+                self._named[job.name.removeprefix(self._prefix)].append(job)
+        every = (launches.load(store, sweep, number) for number in reversed(launches.open_numbers(store, sweep)))
+        manifests = {each.number: each for each in every if each.profile["backend"] == "slurm"}
+        states = {number: self._ledger.survey(each, self._look, settle=True) for number, each in manifests.items()}
+        for folder, batch in found:
+            if jobs := self._named.get(str(folder.number)):
+                self._live[folder.number] = (folder, batch)
+                self._arrays[folder.number] = folder.job or jobs[0].array
+                self._outcome.jobs += len(jobs)
+            elif batch.launch in states or launches.closure(store, sweep, batch.launch):
+                self._judge(folder, batch, states.get(batch.launch))
+        states = {number: state for number, state in states.items() if not launches.closure(store, sweep, number)}
+        taken: set[str] = set()  # a run belongs to the newest launch that has it
+        unfinished = []
+        for state in states.values():
+            self._outcome.state = self._outcome.state or state
+            if any(run_id not in taken for group in (state.ready, state.waiting, state.running) for run_id in group):
+                unfinished.append(state)
+            if state is self._outcome.state:
+                self._retire(manifests, state.manifest)
+            self._submit(state, [run_id for run_id in state.ready if run_id not in taken], manifests)
+            taken |= state.manifest.runs.keys() if len(states) > 1 else set()
+        if unfinished and unfinished[0].manifest.profile.get("followers", True):
+            self._follow(unfinished[0])
+        if self._errors:
+            raise self._errors[0]
+        files.remove(store.notice(sweep))
+        return self._outcome
+
+    def _look(self, owners: set[Owner]) -> Queue:
+        look = Queue(self._store, owners)
+        if look.error:
+            raise look.error
+        return look
+
+    def _dropped_if_held(self, job: Job) -> bool:
+        """A restarted controller can hold a job for ever, and with it the follower that waits for it."""
+        if job.started or "launch failed requeued held" not in job.reason.replace("_", " "):
+            return False
+        commands.attempt("scancel", job.id)
+        return True
+
+    def _judge(self, folder: Folder, batch: Batch, state: State | None) -> None:
+        """No job of this batch is left. End the chain if it was cancelled, or was the second in a row to do nothing."""
+        store, sweep = self._store, self._sweep
+        if state is None or folder.job is None:
+            folder.end()
+            return
+        listed = {run_id for unit in batch.units for run_id in unit}
+        left = listed & state.ready.keys()
+        written = sorted(path for path in store.logs.glob(f"{folder.job}[_.]*log") if path.name.count(".") == 1)
+        barren = bool(left) and (not folder.worked.exists() or batch.untouched(state) >= listed)
+        endings = [queue.explained(logs.of_start(path)[1]) for path in written] if left else []
+        if endings and all(each and each["summary"] == queue.CANCELLED for each in endings):
+            launches.close(store, sweep, batch.launch, "cancelled", f"job {folder.job} was cancelled")
+        elif barren and self._previous_was_barren(batch.launch):
+            said = logs.of_start(written[0])[1].strip().splitlines()[-1:] if written else []
+            where = f"Its log {written[0]} ends: {said[0][:300]}" if said else f"It left no log in {store.logs}"
+            launches.close(store, sweep, batch.launch, "barren", f"job {folder.job} did no work. {where}")
+        folder.end(barren=barren, launch=batch.launch)
+
+    def _previous_was_barren(self, launch: int) -> bool:
+        for number in reversed(batches.numbers(self._store, self._sweep)):
+            ended = files.read_json(Folder(self._store, self._sweep, number).ended)
+            if ended and ended["launch"] == launch:
+                return bool(ended["barren"])
+        return False
+
+    def _retire(self, manifests: dict[int, Manifest], newest: Manifest) -> None:
+        """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
+        for number, (_, batch) in self._live.items():
+            jobs = self._named[str(number)]
+            older = manifests.get(batch.launch)
+            if (
+                older
+                and not _alike(older, newest)
+                and all(each in newest.runs for unit in batch.units for each in unit)
+            ):
+                if waiting := [job for job in jobs if not job.started]:
+                    commands.attempt("scancel", "--state=PENDING", self._arrays[number])
+                    self._outcome.jobs -= len(waiting)
+                    self._queued -= len(waiting)
+
+    def _submit(self, state: State, ready: list[str], manifests: dict[int, Manifest]) -> None:
+        manifest = state.manifest
+        wants = []
+        for batch in batches.group(state, ready):
+            covered: set[str] = set()
+            serving = 0
+            for number, (_, other) in self._live.items():
+                if other.resources == batch.resources and _alike(manifests.get(other.launch), manifest):
+                    covered |= other.untouched(state)
+                    serving += len(self._named[str(number)])
+            fresh = [unit for unit in batch.units if not covered.issuperset(unit)]
+            if jobs_for(batch) > 2 * serving > 0:  # a long backlog takes more jobs as room comes free
+                wants.append((batch, jobs_for(batch) - serving))
+            elif fresh:
+                wants.append((new := replace(batch, units=fresh), jobs_for(new)))
+        room = (manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS) - self._outcome.jobs
+        for place, (batch, want) in enumerate(sorted(wants, key=lambda each: each[1])):
+            share = min(want, math.ceil(room / (len(wants) - place)))
+            try:
+                room -= self._submit_arrays(manifest, batch, share, len(wants) - place)
+            except SlurmError as error:
+                self._errors.append(error)
+
+    def _submit_arrays(self, manifest: Manifest, batch: Batch, jobs: int, kinds_left: int) -> int:
+        """Submit up to `jobs` workers, as arrays that each have a follower. Returns how many went in."""
+        follower = int(manifest.profile.get("followers", True))
+        largest = self._site.max_array
+        slots = self._site.max_submitted(batch.resources) - self._queued
+        slots = max(slots // kinds_left, min(slots, 1 + follower)) if slots < math.inf else slots
+        sizes: list[int] = []
+        while (size := int(min(jobs - sum(sizes), largest or 1, slots - follower))) > 0:
+            sizes.append(size)
+            slots -= size + follower
+        done = 0
+        for size in sizes:
+            asked = size
+            while size:
+                part = replace(batch, jobs=size, first=done, spread=sum(sizes))
+                folder = Folder.create(self._store, self._sweep, part)
+                request = worker_request(self._store, manifest, part, folder.number, array=bool(largest))
+                try:
+                    job = request.submit(self._store, folder.path, lambda: folder.job)  # noqa: B023
+                except SlurmError as error:
+                    folder.end()
+                    if not isinstance(error, OverLimit):
+                        raise
+                    size //= 2  # a limit that could not be read
+                    continue
+                folder.register(job)
+                self._live[folder.number], self._arrays[folder.number] = (folder, part), folder.job or job
+                self._outcome.submitted.append((job, size))
+                self._outcome.jobs += size
+                self._queued += size
+                done += size
+                if follower:
+                    self._add_follower(manifest, folder, size)
+                break
+            if size < asked:
+                break
+        return done
+
+    def _add_follower(self, manifest: Manifest, folder: Folder, spare: int = 0) -> None:
+        """If the submit limit refuses the follower, one of the array's `spare` new jobs makes way for it."""
+        array, name = self._arrays[folder.number], f"{folder.number}.next"
+        request = follower_request(self._store, manifest, name, f"--dependency=afterany:{array}")
+        request.resources = self._site.fit(dict(request.resources))
+        for may_cancel in (spare > 1, False):
+            try:
+                job = request.submit(self._store, folder.path)
+            except OverLimit:
+                if may_cancel:
+                    commands.attempt("scancel", f"{array}_{spare - 1}")
+                continue
+            self._named[name].append(Job(job, "PENDING", 0, math.inf, os.getuid(), "Dependency", request.name))
+            self._queued += 1
+            return
+
+    def _waits(self, name: str) -> bool:
+        return any(not job.started for job in self._named.get(name, ()))
+
+    def _follow(self, state: State) -> None:
+        """See to it that some job will take this step again."""
+        for number, (folder, _) in self._live.items():
+            if not self._waits(f"{number}.next"):
+                self._add_follower(state.manifest, folder)
+        if any(self._waits(name) for name in self._named if not name.isdecimal()) or self._errors:
+            return
+        if not state.ready and state.unsure == state.running.keys() and self._polls >= MAX_BLIND_POLLS:
+            return
+        # Another sweep's job holds runs that this one needs, or there was no room: look again, ever less often.
+        delay = min(10 * 2 ** min(self._polls // 3, 10), 900)
+        request = follower_request(self._store, state.manifest, "poll", f"--begin=now+{delay}", self._polls + 1)
+        request.resources = self._site.fit(dict(request.resources))
+        try:
+            request.submit(self._store, self._store.batches(self._sweep) / "polls")
+        except OverLimit:
+            self._outcome.stuck = True
+
+
+def _alike(one: Manifest | None, other: Manifest) -> bool:
+    return one is not None and (one.code, one.profile) == (other.code, other.profile)

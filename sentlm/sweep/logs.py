@@ -1,0 +1,70 @@
+"""Logs are one a job. Marks in them say where each start of the job, and each run, begins."""
+
+import contextlib
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+_JOB = b"=== sentlm job, start "
+_MARK = b"\n=== sentlm "
+
+
+def say(text: str) -> None:
+    """Write to the job's log. A full disk does not make that an error."""
+    with contextlib.suppress(OSError):
+        os.write(1, f"{text}\n".encode(errors="replace"))
+
+
+def mark_job(restart: int, facts: dict[str, Any]) -> None:
+    say(f"\n{_JOB.decode()}{restart} {orjson.dumps(facts).decode()}")
+
+
+def mark_runs(ids: Sequence[str], attempt: int) -> None:
+    say(f"\n=== sentlm run {' '.join(ids)} attempt {attempt}")
+
+
+def mark_end(reason: str) -> None:
+    say(f"\n=== sentlm worker ends: {reason}")
+
+
+@contextlib.contextmanager
+def _mapped(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as stream:
+            content: Any = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):  # absent or empty
+        content = memoryview(b"")
+    with content:
+        yield content or b""
+
+
+def of_start(path: Path, restart: int | None = None) -> tuple[dict[str, Any], str]:
+    """The facts that one start of a job (by default its last) gave, and the end of what followed."""
+    with _mapped(path) as content:
+        mark = _JOB + (b"" if restart is None else b"%d " % restart)
+        start = content.rfind(mark)
+        end = content.find(_JOB, start + 1) if start >= 0 else -1
+        end = len(content) if end < 0 else end
+        facts = {}
+        if start >= 0:
+            with contextlib.suppress(orjson.JSONDecodeError):
+                facts = orjson.loads(content[content.find(b"{", start) : content.find(b"\n", start)])
+        return facts, content[max(start, end - 20_000, 0) : end].decode(errors="replace")
+
+
+def of_run(path: Path, run_id: str) -> str:
+    """Every part of a log that belongs to one run."""
+    parts = []
+    with _mapped(path) as content:
+        at = content.find(run_id.encode())
+        while at >= 0:
+            line = content.rfind(b"\n", 0, at)
+            if content[line : line + len(_MARK) + 4] == _MARK + b"run ":
+                end = content.find(_MARK, at)
+                parts.append(content[line + 1 : end if end >= 0 else len(content)].decode(errors="replace"))
+            at = content.find(run_id.encode(), at + 1)
+    return "".join(parts)
