@@ -1,5 +1,6 @@
 """Corpora for the decoder and the encoders that sentlm trains: their entries, their files, and plain sentences."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -36,7 +37,7 @@ class CorpusSpec(BaseModel):
     task: CorpusTask
     path: str | None = Field(None, min_length=1)
     """A file or a folder, from the sweep file."""
-    hub: str | None = Field(None, pattern=r"^\w[\w.-]*/\w[\w.-]*$")
+    hub: str | None = None
     """A dataset on the Hugging Face hub."""
     revision: str | None = Field(None, min_length=1)
     files: str | None = Field(None, min_length=1)
@@ -50,6 +51,8 @@ class CorpusSpec(BaseModel):
     def _consistent(self) -> Self:
         if self.path and self.hub:
             raise ValueError("a corpus has one source, and this one has `path` and `hub`. Keep one.")
+        if self.hub is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.hub, re.ASCII):
+            raise ValueError(f"`hub` is a dataset's owner/name, not {self.hub!r}. A local corpus goes under `path`.")
         if self.revision and not self.hub:
             raise ValueError("only a `hub` dataset has a revision. Remove `revision`.")
         for key, task in (("column", "sentences"), ("layout", "structured")):

@@ -11,22 +11,18 @@ T = TypeVar("T")
 BLOCK = 16_384
 
 
-def draw(read: Callable[[], Iterable[str]], folder: Path, *, size: int, held_out: int, seed: int) -> dict[str, int]:
-    """Write the splits `train`, `dev` and `test` into `folder` and return their sizes. `read` is called three times.
+def choose(
+    read: Callable[[], Iterable[str]], *, size: int, held_out: int, seed: int
+) -> tuple[dict[str, Iterable[str]], int]:
+    """The splits `train`, streamed, `dev` and `test`, and the length of the corpus. `read` is called three times.
 
     Every line gets a random key. The lowest keys are held out, whatever `size` is. Training takes the next lowest,
-    but never a copy of a held-out sentence: BookCorpus has whole books twice.
+    but never a copy of a held-out sentence, which would turn reconstruction into recall.
     """
-    kept_aside, total = _lowest_distinct(read(), 2 * held_out, seed)
-    barred = set(kept_aside)
+    aside, total = _lowest_distinct(read(), 2 * held_out, seed)
+    barred = set(aside)
     wanted = lowest(read(), size, seed, lambda sentence: sentence not in barred)
-    folder.mkdir(parents=True, exist_ok=True)
-    return {
-        "corpus": total,
-        "train": _write(folder, "train", at(read(), wanted)),
-        "dev": _write(folder, "dev", kept_aside[0::2]),
-        "test": _write(folder, "test", kept_aside[1::2]),
-    }
+    return {"train": at(read(), wanted), "dev": aside[0::2], "test": aside[1::2]}, total
 
 
 def lowest(items: Iterable[T], size: int, seed: int, eligible: Callable[[T], bool] = lambda item: True) -> np.ndarray:
@@ -81,13 +77,16 @@ def _lowest_distinct(sentences: Iterable[str], size: int, seed: int) -> tuple[li
     return list(best), total
 
 
-def _write(folder: Path, split: str, sentences: Iterable[str]) -> int:
+def write_split(folder: Path, split: str, sentences: Iterable[str]) -> int:
+    """Write one sentence a line, and where each begins. Returns their number."""
+
     def ends(stream: Any) -> Iterator[int]:
         yield (end := 0)
         for sentence in sentences:
             end += stream.write(f"{sentence}\n".encode())
             yield end
 
+    folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{split}.txt").open("wb") as stream:
         offsets = np.fromiter(ends(stream), np.int64)
     np.save(folder / f"{split}.offsets.npy", offsets)

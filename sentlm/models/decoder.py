@@ -49,9 +49,9 @@ class VectorDecoder(nn.Module):
     @torch.no_grad()
     def generate(self, vectors: torch.Tensor, *, beams: int, max_tokens: int) -> list[list[int]]:
         """Token ids by beam search."""
-        return self.t5.generate(
-            encoder_outputs=self._memory(vectors), num_beams=beams, max_new_tokens=max_tokens, use_cache=True
-        ).tolist()
+        # Each process has the whole model and sentences of its own, so none may wait for another.
+        options = {"num_beams": beams, "max_new_tokens": max_tokens, "use_cache": True, "synced_gpus": False}
+        return self.t5.generate(encoder_outputs=self._memory(vectors), **options).tolist()
 
 
 class Targets:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import fmean
 
 import numpy as np
 import torch
 
 from sentlm.models.decoder import PADDING, Targets, VectorDecoder
+from sentlm.models.text_metrics import BertScorer, overlap_scores
 from sentlm.training.batches import Batch
 from sentlm.training.loop import Trainer
 
@@ -52,3 +54,13 @@ class Reconstruction:
             return self.targets.text(self.model.generate(vectors, beams=beams, max_tokens=self.targets.max_tokens))
 
         return self.trainer.predict(self.model, len(sentences), written, _SENTENCES_AT_ONCE)
+
+    def scores(self, written: Sequence[str], references: Sequence[str], scorer: BertScorer | None) -> dict[str, float]:
+        if scorer is None:
+            return overlap_scores(written, references)
+
+        def by_pair(rows: np.ndarray) -> list[float]:
+            return scorer([written[row] for row in rows], [references[row] for row in rows])
+
+        bertscore = fmean(self.trainer.predict(scorer.model, len(written), by_pair))
+        return overlap_scores(written, references) | {"bertscore": bertscore}

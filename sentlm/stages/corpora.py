@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -181,10 +181,22 @@ class CorpusSample(Stage):
         return {"dataset": found}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.data.corpus_sample import draw
+        from sentlm.data.corpus_sample import choose, write_split
 
         read = partial(corpus_sentences, context.inputs["dataset"])
-        return draw(read, context.artifact, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
+        splits, total = choose(read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
+        return {"corpus": total} | {name: write_split(context.artifact, name, each) for name, each in splits.items()}
+
+
+def sampled_sentences(catalogue: Catalogue, stage: CorpusSample) -> Iterator[str]:
+    """The sentences that this run draws, for an encoder whose vectors are computed elsewhere."""
+    from sentlm.data.corpus_sample import choose
+
+    if (found := stage.needs(catalogue)["dataset"]).missing:
+        raise MissingInput(found.missing)
+    read = partial(corpus_sentences, found.location)
+    splits, _ = choose(read, size=stage.sentences, held_out=stage.held_out, seed=stage.sample_seed)
+    return chain.from_iterable(splits.values())
 
 
 class CorpusIndex(Stage):

@@ -1,8 +1,7 @@
 """Stage `decoder`: how much of a sentence T5's decoder can write back from its vector."""
 
 from collections.abc import Mapping
-from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -14,9 +13,6 @@ from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
 from sentlm.training.recipe import check
-
-if TYPE_CHECKING:
-    from sentlm.training.loop import Trainer
 
 
 class Decoder(Trained, Representation):
@@ -48,13 +44,13 @@ class Decoder(Trained, Representation):
     outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"model", "dataset", "bertscore_model"}
     select = {"metric": "dev_loss", "mode": "min"}  # noqa: RUF012
     costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
-    preload = ("sentlm.models.reconstruction", "sentlm.models.text_metrics", "sentlm.encoders.transformer")
+    preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
+
+    def sample(self) -> CorpusSample:
+        return CorpusSample(**{name: getattr(self, name) for name in CorpusSample.model_fields})
 
     def needs(self, catalogue: Catalogue) -> Needs:
-        sample = CorpusSample(
-            dataset=self.dataset, sentences=self.sentences, held_out=self.held_out, sample_seed=self.sample_seed
-        )
-        needs = self.encoder_needs(catalogue) | model_needs(catalogue, self.model) | {"sample": sample}
+        needs = self.encoder_needs(catalogue) | model_needs(catalogue, self.model) | {"sample": self.sample()}
         require_type(catalogue, self.model, ("t5",), "the decoder is T5's")
         if self.bertscore_model is not None:
             needs |= model_needs(catalogue, self.bertscore_model, "bertscore")
@@ -75,6 +71,7 @@ class Decoder(Trained, Representation):
         from sentlm.encoders.loading import load_model
         from sentlm.models.decoder import Targets, VectorDecoder
         from sentlm.models.reconstruction import Reconstruction
+        from sentlm.models.text_metrics import BertScorer
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
         from sentlm.training.loop import Trainer
@@ -83,13 +80,18 @@ class Decoder(Trained, Representation):
         sample = context.upstream["sample"]
         train, dev, test = (Sample(sample.artifact, split) for split in ("train", "dev", "test"))
         references = test.take(range(len(test)))
-        targets = Targets(model_tokenizer(context), self.max_tokens)
-        # Before the seed is set: whether opening it draws random numbers must not reach the decoder's first weights.
+        # Everything is opened first: a broken file must not show after hours of training, and what an encoder draws
+        # from the random state must not reach the decoder's new weights.
         encoder = self.open_encoder(context)
-        width = encoder.width
+        width, targets = encoder.width, Targets(model_tokenizer(context), self.max_tokens)
+        rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
+        t5, scorer = load_model(model_folder(context), T5ForConditionalGeneration, **rate), None
+        if self.bertscore_model is not None:
+            judge = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
+            scorer = BertScorer(judge, model_tokenizer(context, "bertscore"))
+
         with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
-            rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
-            model = VectorDecoder(load_model(model_folder(context), T5ForConditionalGeneration, **rate), width)
+            model = VectorDecoder(t5, width)
             task = Reconstruction(trainer, model, encoder.encode, targets)
             history = trainer.fit(model, len(train), lambda share: task.batch(train.take(share.indices)))
             metrics = {
@@ -98,41 +100,16 @@ class Decoder(Trained, Representation):
                 "shuffled_loss": task.loss(references, vectors_of=[*references[1:], references[0]]),
             }
             written = task.write(references, self.beams)
-            metrics |= self._scores(
-                context, trainer, references, {"": written, "ceiling_": targets.round_trip(references)}
-            )
+            metrics |= task.scores(written, references, scorer)
+            ceiling = task.scores(targets.round_trip(references), references, scorer)
             if self.keep_weights and trainer.is_main:
                 write_tensors(context.artifact / "model.safetensors", weights_of(model))
+        shown = zip(references[: self.samples], written, strict=False)
         context.details.update(
             data=dict(sample.metrics),
             parameters=sum(each.numel() for each in model.parameters()),
             targets_cut=targets.count_cut(references),
             loss_curve=loss_curve(history.losses),
-            samples=[
-                {"reference": one, "written": other}
-                for one, other in zip(references, written[: self.samples], strict=False)
-            ],
+            samples=[{"reference": reference, "written": text} for reference, text in shown],
         )
-        return metrics
-
-    def _scores(
-        self, context: Context, trainer: "Trainer", references: list[str], candidates: Mapping[str, list[str]]
-    ) -> dict[str, float]:
-        """Every text metric of each list of candidates, under that list's prefix."""
-        from sentlm.encoders.loading import load_model
-        from sentlm.models.text_metrics import BertScorer, overlap_scores
-
-        scorer = None
-        if self.bertscore_model is not None:
-            judge = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
-            scorer = BertScorer(judge, model_tokenizer(context, "bertscore"))
-
-        def scores(written: list[str]) -> dict[str, float]:
-            if scorer is None:
-                return overlap_scores(written, references)
-            by_pair = trainer.predict(
-                judge, len(written), lambda rows: scorer([written[i] for i in rows], [references[i] for i in rows])
-            )
-            return overlap_scores(written, references) | {"bertscore": fmean(by_pair)}
-
-        return {prefix + name: value for prefix, each in candidates.items() for name, value in scores(each).items()}
+        return metrics | {f"ceiling_{name}": value for name, value in ceiling.items()}

@@ -81,8 +81,8 @@ class SimCSE(Trained):
         pairs = read_scored_pairs(corpus_paths(context.inputs["sts"]))
         tokenizer = model_tokenizer(context)
         rates = () if self.dropout is None else ("hidden_dropout_prob", "attention_probs_dropout_prob")
+        bert = load_model(model_folder(context), **dict.fromkeys(rates, self.dropout))
         with Trainer(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
-            bert = load_model(model_folder(context), **dict.fromkeys(rates, self.dropout))
             model = ContrastiveEncoder(bert, self.temperature)
             score = partial(sts_score, trainer, pairs, tokenizer)
             untrained = score(model)
