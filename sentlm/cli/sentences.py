@@ -2,10 +2,11 @@
 
 import filecmp
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +14,7 @@ from sentlm.cli.options import DataOption, OverridesArgument, StoreOption, Sweep
 from sentlm.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from sentlm.sweep.catalogue import Catalogue
     from sentlm.sweep.manifest import Manifest
 
 OutOption = Annotated[
@@ -23,32 +25,43 @@ EncoderOption = Annotated[
 ]
 
 
-def _texts(manifest: "Manifest", encoder: str | None) -> list[tuple[str, Any]]:
-    """The kind and location of each text that an `embed` run reads."""
-    from sentlm.stages.embed import TEXTS
+def _texts(manifest: "Manifest", catalogue: "Catalogue", encoder: str | None) -> list[Callable[[], Iterable[str]]]:
+    """A way to read each text that an `embed` run or a decoder encodes."""
+    from sentlm.stages.corpora import sampled_sentences
+    from sentlm.stages.decoder import Decoder
+    from sentlm.stages.embed import Embed, sentences_of
 
-    cells = [
-        (block.params_of(cell)["encoder"], manifest.links[link].inputs)
+    kinds: dict[str, type[Embed | Decoder]] = {"embed": Embed, "decoder": Decoder}
+    runs = [
+        kinds[block.stage](**block.params_of(cell))
         for block in manifest.blocks
-        if block.stage == "embed"
-        for cell, link in enumerate(block.links)
+        if block.stage in kinds
+        for cell in range(len(block.ids))
     ]
-    if not cells:
-        raise InputError("this sweep stores no vectors. Give one that has an embed, sentence_model or probe stage.")
-    if encoder is not None and encoder not in (names := dict.fromkeys(name for name, _ in cells)):
+    if not runs:
+        raise InputError("this sweep has no sentences to export. It needs an embed, sentence_model, probe or decoder.")
+    if encoder is not None and encoder not in (names := dict.fromkeys(run.encoder for run in runs)):
         raise unknown("encoder", encoder, names)
-    places = {
-        inputs[kind]: kind for name, inputs in cells if encoder in (None, name) for kind in TEXTS if kind in inputs
-    }
-    texts = []
-    for place, kind in places.items():
-        if missing := manifest.inputs[place]["missing"]:
-            typer.echo(f"warning: left out, since it is missing: {missing}", err=True)
+    texts: dict[Hashable, Callable[[], Iterable[str]]] = {}
+    missing = set()
+    key: Hashable
+    read: Callable[[], Iterable[str]]
+    for run in (run for run in runs if encoder in (None, run.encoder)):
+        if isinstance(run, Embed):
+            kind, text = run.text(catalogue)
+            key, read = text, partial(sentences_of, kind, text.location)
         else:
-            texts.append((kind, manifest.inputs[place]["location"]))
+            text = run.sample().needs(catalogue)["dataset"]
+            key, read = run.sample(), partial(sampled_sentences, catalogue, run.sample())
+        if text.missing:
+            missing.add(text.missing)
+        else:
+            texts[key] = read
+    for reason in sorted(missing):
+        typer.echo(f"warning: left out of the list: {reason}", err=True)
     if not texts:
         raise InputError("none of this sweep's data is here. Get it with `sentlm fetch`, or give --data.")
-    return texts
+    return list(texts.values())
 
 
 def _write(lines: Iterable[str], out: Path) -> None:
@@ -77,20 +90,19 @@ def sentences(
     data: DataOption = None,
 ) -> None:
     """Export each distinct sentence that a sweep embeds, one {"text": ...} a line, to embed them elsewhere."""
-    from sentlm.cli.planning import open_sweep
+    from sentlm.cli.planning import load_profile, make_plan
     from sentlm.encoders.outside import sentence_line
     from sentlm.encoders.writing import first_occurrences
-    from sentlm.stages import BUILT_IN
-    from sentlm.stages.embed import sentences_of
-    from sentlm.sweep.planner import Planner
+    from sentlm.sweep import definition
+    from sentlm.sweep.store import Store
 
     if out and out.suffix.lower() == ".txt":
         raise InputError(f"the list is JSON Lines, and a .txt file is read as plain lines. Name it {out.stem}.jsonl.")
-    opened, catalogue = open_sweep(sweep, overrides or [], store, data)
-    texts = _texts(Planner(opened, catalogue, BUILT_IN, lambda *_: {}).plan(), encoder)
+    plan = make_plan(definition.load(sweep, overrides or ()), Store(store), data, load_profile(None))
+    texts = _texts(plan.manifest, plan.catalogue, encoder)
 
     def every() -> Iterator[str]:
-        return (sentence for text in texts for sentence in sentences_of(*text))
+        return (sentence for read in texts for sentence in read())
 
     first = first_occurrences(every())
     lines = (f"{sentence_line(sentence)}\n" for sentence in compress(every(), first))

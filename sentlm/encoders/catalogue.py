@@ -40,7 +40,7 @@ class StageSpec(_Spec):
     stage: str
     """A stage that trains an encoder."""
     params: dict[str, Any] = {}
-    step: int | None = Field(None, ge=0)
+    step: int | None = None
     """A checkpoint that the run keeps. By default, its end."""
 
 

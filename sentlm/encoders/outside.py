@@ -37,7 +37,7 @@ class CallableEncoder:
             array = np.array(given, np.float32)
             found = f"shape {array.shape}"
         except (TypeError, ValueError):
-            array, found = np.empty(0), f"a {type(given).__name__} that is not a table of numbers"
+            array, found = np.empty(0, np.float32), f"a {type(given).__name__} that is not a table of numbers"
         if array.ndim != 2 or len(array) != len(items) or not array.size:
             raise InputError(f"{self._name} returned {found} for {len(items)} sentences. Return one row a sentence.")
         if len(bad := np.flatnonzero(~np.isfinite(array).all(axis=1))):

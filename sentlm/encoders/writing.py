@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,19 +53,17 @@ class _GrowingFile:
         self.rows = self.width = 0
         self._stream = self.path.open("wb")
         self._inherited: str | None = None
-        saved = [state | {"folder": each} for each in earlier if (state := self._saved(each))]
-        if saved:
-            best = max(saved, key=lambda state: state["rows"])
+        if best := max(filter(None, map(self._saved, earlier)), key=lambda state: state["rows"], default=None):
             with (best["folder"] / self.path.name).open("rb") as stream:
                 for start in range(0, best["bytes"], _COPY_BYTES):
                     self._stream.write(stream.read(min(_COPY_BYTES, best["bytes"] - start)))
             self.rows, self.width, self._inherited = best["rows"], best["width"], best["order"]
 
-    def _saved(self, folder: Path) -> dict | None:
+    def _saved(self, folder: Path) -> dict[str, Any] | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             state = json.loads((folder / "saved.json").read_bytes())
             if state["total"] == self.total and (folder / self.path.name).stat().st_size >= state["bytes"]:
-                return dict(state)
+                return dict(state, folder=folder)
         return None
 
     def check_order(self, keys: np.ndarray) -> None:

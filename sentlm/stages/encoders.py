@@ -119,17 +119,17 @@ def _from_hub(model: str, revision: str, catalogue: Catalogue) -> Path:
     key = f"model {model}@{revision}"
     pinned = catalogue.pinned(key)
     snapshot = hub.cached(model, pinned or revision)
-    elsewhere = "Or give a folder that holds it: `encoders: {NAME: {model: FOLDER}}`."
     if not catalogue.download or (pinned and snapshot):
         if snapshot is None:
-            raise MissingInput(f"{model} is not downloaded yet; `sentlm fetch` and `sentlm run` get it. {elsewhere}")
+            raise MissingInput(f"{model} is not downloaded yet. `sentlm fetch` gets it.")
         return snapshot
     try:
         # A copy that another program cached may lack the settings of sentence-transformers, so it is completed.
         snapshot = hub.download(model, snapshot.name if snapshot else pinned or revision)
     except MissingInput as error:
         if snapshot is None:
-            raise MissingInput(f"cannot download {model} ({error}). Try `sentlm fetch` again. {elsewhere}") from None
+            remedy = "Try again, or give a folder that holds it: `encoders: {NAME: {model: FOLDER}}`."
+            raise MissingInput(f"cannot download {model} ({error}). {remedy}") from None
     model_files(transformer_folder(snapshot))
     return snapshot if catalogue.pin(key, snapshot.name) == snapshot.name else _from_hub(model, revision, catalogue)
 

@@ -72,8 +72,8 @@ def test_an_entry_takes_the_place_of_a_built_in_name_upstream_too(tmp_path, bert
 
 
 def test_the_steps_of_one_run_are_different_encoders(tmp_path, bert):
-    run = {"stage": "simcse", "params": {"encoder": str(bert), "save_steps": [0, 5]}}
-    catalogue = catalogue_of(tmp_path, early=run | {"step": 0}, later=run | {"step": 5}, final=run)
+    run = {"stage": "simcse", "params": {"encoder": str(bert), "save_steps": [1, 5]}}
+    catalogue = catalogue_of(tmp_path, early=run | {"step": 1}, later=run | {"step": 5}, final=run)
     needs = [identity(Opener(encoder=name), catalogue)[1] for name in ("early", "later", "final")]
     assert len({repr(each) for each in needs}) == 3
     assert len({repr(each["encoder_run"]) for each in needs}) == 1
