@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState, GradientState
+from accelerate.utils import check_cuda_p2p_ib_support
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
@@ -58,6 +59,7 @@ def accelerate(execution: Execution, pieces: int, share: int, clip: float | None
         if gpu:  # before anything asks about the current GPU, or every rank would open a context on the first
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         precision = choose_precision(execution, gpu)
+        backend = "nccl" if gpu else "gloo"
         options: dict[str, Any]
         if uses_deepspeed(execution):
             from sentlm.training import zero
@@ -71,10 +73,14 @@ def accelerate(execution: Execution, pieces: int, share: int, clip: float | None
             expected = several if execution.processes > 1 else DistributedType.NO
         if expected != DistributedType.NO:
             # Unless told the backend, Accelerate counts one process under DeepSpeed on CPU.
-            options["kwargs_handlers"] = [InitProcessGroupKwargs(backend="nccl" if gpu else "gloo", timeout=_PATIENCE)]
+            options["kwargs_handlers"] = [InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE)]
         _forget()
         try:
+            if expected == DistributedType.DEEPSPEED and execution.processes == 1 and own_group:
+                dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
             accelerator = Accelerator(gradient_accumulation_steps=pieces, **options)
+            if expected == DistributedType.DEEPSPEED:
+                zero.hide_from_transformers()
             got = (accelerator.num_processes, accelerator.distributed_type.value, accelerator.device.type)
             asked = (execution.processes, expected.value, "cuda" if gpu else "cpu")
             if got != asked:
@@ -107,6 +113,8 @@ def _environment(execution: Execution, gpu: bool) -> Iterator[None]:
         changes |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     else:
         changes |= dict.fromkeys(_LAUNCHER)
+    if gpu and not check_cuda_p2p_ib_support():  # as `accelerate launch` does; Accelerate refuses to start otherwise
+        changes |= {"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"}
     if uses_deepspeed(execution) and not gpu:
         changes |= {"DS_ACCELERATOR": "cpu", "ACCELERATE_TORCH_DEVICE": "cpu"}
     before = {name: os.environ.get(name) for name in changes}

@@ -192,12 +192,14 @@ class Trainer:
         load_weights(model, load_file(self.runtime.checkpoints / f"kept-{step}.safetensors"))
 
     def _engine(self, model: nn.Module) -> Engine:
-        kind = Engine
+        arguments = self._accelerator, model.train(), self.recipe, self.runtime.execution.activation_checkpointing
         if uses_deepspeed(self.runtime.execution):
             from sentlm.training.zero import ZeroEngine
 
-            kind = ZeroEngine
-        engine = kind(self._accelerator, model.train(), self.recipe, self.runtime.execution.activation_checkpointing)
+            engine: Engine = ZeroEngine(*arguments)
+        else:
+            engine = Engine(*arguments)
+            self._open.callback(engine.close)  # a run that fails must leave the GPU's memory to the next
         self.runtime.details["activation_checkpointing"] = engine.recomputes
         return engine
 

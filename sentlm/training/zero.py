@@ -14,6 +14,7 @@ from deepspeed.utils import (
     safe_set_local_optimizer_state,
 )
 from torch import nn
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from sentlm.runtime import Execution
 from sentlm.training.engine import MOMENTS, Engine, Tensors, adamw, checkpoint_activations
@@ -40,6 +41,11 @@ def plugin(execution: Execution, precision: str, pieces: int, share: int, clip: 
     if not gpu:  # gloo does the same work as this extension, which takes minutes to compile
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     return DeepSpeedPlugin(hf_ds_config=settings, zero3_init_flag=False)
+
+
+def hide_from_transformers() -> None:
+    """Accelerate tells transformers of ZeRO-3, which would then load every model as empty shards."""
+    unset_hf_deepspeed_config()
 
 
 def _without_auto(value: Any) -> Any:

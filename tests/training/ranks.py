@@ -1,9 +1,12 @@
 """Run by two processes at once. They train the toy in every way, and each writes what it saw."""
 
+import importlib.util
 import json
 import os
 import sys
 from pathlib import Path
+
+import torch
 
 from tests.training import toy
 
@@ -27,9 +30,18 @@ def failing(share):
     return toy.collate(share)
 
 
+if what == "fail" and importlib.util.find_spec("deepspeed"):
+    from transformers.integrations.deepspeed import is_deepspeed_zero3_enabled
+
+    def collate(share):
+        assert not is_deepspeed_zero3_enabled(), "from_pretrained would give empty weights"
+        return toy.collate(share)
+
+    alone = toy.train(folder / f"alone {rank}", strategy="zero3", collate=collate)
+    (folder / f"{rank}.alone").write_text(json.dumps(alone))
+
 seen = {"ddp": train("ddp", collate=failing if what == "fail" else toy.collate)}  # this one opens its own group
-os.environ["MASTER_PORT"] = sys.argv[3]
-toy.torch.distributed.init_process_group("gloo")
+torch.distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
 for strategy in what.split(","):
     seen[strategy] = seen.get(strategy) or train(strategy, strategy=strategy)
     seen[f"{strategy} pieces"] = train(
@@ -38,7 +50,7 @@ for strategy in what.split(","):
     seen[f"{strategy} contrast"] = train(f"{strategy} c", strategy=strategy, collate=toy.contrast)
     seen[f"{strategy} dropout"] = train(f"{strategy} d", strategy=strategy, dropout=0.2)
     seen[f"{strategy} resumed"] = interrupted(f"{strategy} r", strategy=strategy, dropout=0.2)
-    seen[f"{strategy} left"] = train(f"{strategy} left", strategy=strategy, stop=4)
+    train(f"{strategy} left", strategy=strategy, stop=4)
     seen[f"{strategy} taken over"] = train(f"{strategy} t", strategy=strategy, earlier=[folder / "alone"])
 if "zero2" in what:
     settings = {

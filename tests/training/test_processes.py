@@ -18,15 +18,15 @@ pytestmark = pytest.mark.xdist_group("training processes")
 
 
 def launch(folder, what):
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        ports = [str(each.getsockname()[1]) for each in (one, other)]
-    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": ports[0]}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
     ranks = []
     try:
         for rank in "01":
             with (folder / f"{rank}.log").open("w") as log:
                 env = os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank, "GLOO_SOCKET_IFNAME": "lo"}
-                command = [sys.executable, "-m", "tests.training.ranks", folder, what, ports[1]]
+                command = [sys.executable, "-m", "tests.training.ranks", folder, what]
                 ranks.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log))
         return [(each.wait(600), (folder / f"{rank}.log").read_text()) for rank, each in enumerate(ranks)]
     finally:
@@ -106,8 +106,20 @@ def test_the_users_own_deepspeed_settings(seen, alone):
     assert half["losses"][0] != pytest.approx(alone["losses"][0], rel=1e-5)
 
 
-def test_one_failed_rank_ends_the_other(tmp_path):
-    (first, _), (second, log) = launch(tmp_path, "fail")
+@pytest.fixture(scope="module")
+def failed(tmp_path_factory):
+    """Two processes that each train alone under ZeRO-3, and then together, where the second fails."""
+    folder = tmp_path_factory.mktemp("failed")
+    return folder, launch(folder, "fail")
+
+
+def test_zero_in_one_process(failed, alone):
+    require(HAS_DEEPSPEED, "needs the deepspeed extra")
+    assert_close(json.loads((failed[0] / "0.alone").read_text()), alone)
+
+
+def test_one_failed_rank_ends_the_other(failed):
+    folder, ((first, _), (second, log)) = failed
     assert first != 0 and second != 0
     assert "a bug on one rank" in log
-    assert not list(tmp_path.glob("*.json"))
+    assert not list(folder.glob("*.json"))

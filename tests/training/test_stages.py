@@ -73,8 +73,8 @@ def test_ordering_and_labelling_are_learnt(study, kind, task):
 
 def test_an_nli_rule_that_needs_both_premise_and_hypothesis_is_learnt(study, kind):
     """The label says whether the premise's number is below, at or above the hypothesis's: one alone gives 5 in 9."""
-    encoder = "words" if kind is SentenceModel else "tiny"
-    run = run_stage(small(kind, "nli", encoder=encoder, epochs=20, dropout=0.0), study, execution=CPU)
+    size = {"encoder": "words", "model_width": 128, "lr": 1e-3} if kind is SentenceModel else {}
+    run = run_stage(small(kind, "nli", epochs=20, dropout=0.0, **size), study, execution=CPU)
     assert run.metrics["majority_accuracy"] == pytest.approx(100 / 3) and run.metrics["test_accuracy"] > 90
 
 
