@@ -18,9 +18,9 @@ _FIGURES = (*_SIZES, "max_sentences", "mean_sentences")
 NamesArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[SWEEP [KEY=VALUE]...] [DATASET]...",
-        help="A sweep, for the datasets that it names, or datasets by name.",
-        show_default="the built-in datasets",
+        metavar="SWEEP | DATASET",
+        help="Datasets by name, or a sweep (with any KEY=VALUE) for the datasets that it names.",
+        show_default="all built-in datasets",
     ),
 ]
 

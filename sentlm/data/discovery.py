@@ -33,7 +33,9 @@ def ending(path: Path) -> str:
 
 
 def _words(path: Path) -> list[str]:
-    return re.findall(r"[a-z]+(?<!\br)|r?\d+", path.name.lower().replace("_", " "))
+    """`MyTrain_r2.csv` and `my-trainset-r2.csv` are both my, train, r2 and csv."""
+    spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", path.name).lower()
+    return re.findall(r"[a-z]+(?<!\br)|r?\d+", re.sub(r"(?<=[a-z])(set|data)\b", "", spaced))
 
 
 def _split_of(path: Path) -> str:

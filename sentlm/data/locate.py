@@ -74,18 +74,17 @@ class Declared:
             return self.known.how.format(folder=folder)
         return "Put its files there, or mend `path:` (it starts from the sweep file's folder)."
 
-    def _download(self, folder: Path) -> bool:
-        """Fetch the dataset into its folder, unless something is there already. True if it did."""
+    def _download(self, folder: Path) -> None:
+        """Fetch the dataset into its folder, unless something is there already."""
         from sentlm.data.download import download_folder
 
         downloads = self.known.downloads if self.known and not self.spec.path else {}
-        if not (urls := self.spec.url or list(downloads)) or (folder.is_dir() and any(folder.iterdir())):
-            return False
+        if not (urls := self.spec.url or list(downloads)) or folder.is_file() or any(folder.glob("*")):
+            return
         try:
             download_folder(urls, folder, sha256={url: digest for url, digest in downloads.items() if digest})
         except MissingInput as error:
             raise MissingInput(f"{error} {self._how(folder)}") from None
-        return True
 
     def source(self, data: Path, *, download: bool) -> Source:
         """What `sentlm.data.source.read` needs. Raises `MissingInput`, with the remedy, if files are absent."""
@@ -103,7 +102,7 @@ class Declared:
         needed = SPLITS if self.known and not self._given else ("train",)
         if UNSPLIT not in files and not self.spec.resplit and (absent := [s for s in needed if s not in files]):
             where = os.path.commonpath([path.parent for paths in files.values() for path in paths])
-            how = f" For the whole dataset: {self._how(folder)}" if self.known else ""
+            how = f" For the whole dataset, move those files away. {self._how(folder)}" if self.known else ""
             raise MissingInput(
                 f"{where} has no {' or '.join(absent)} split. To draw all three from what is there, set "
                 f"`resplit: true` (on the command line, datasets.{self.name}.resplit=true), "

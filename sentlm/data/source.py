@@ -5,12 +5,12 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from sentlm import text
 from sentlm.data import docstrings, layouts
 from sentlm.data.prepare import Splits, prepare
 from sentlm.data.records import SPLITS, Dataset, Example
@@ -50,8 +50,9 @@ def _paths(source: Source) -> Iterator[Path]:
 def _readers() -> str:
     from importlib.metadata import version
 
-    modules = sorted([*Path(__file__).parent.glob("*.py"), *Path(text.__file__).parent.glob("*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in modules)).hexdigest() + version("pysbd")
+    modules = [each for package in ("sentlm.data", "sentlm.text") for each in files(package).iterdir()]
+    code = sorted(each.read_bytes() for each in modules if each.name.endswith(".py"))
+    return hashlib.sha256(b"".join(code)).hexdigest() + version("pysbd")
 
 
 def signature(source: Source) -> str:

@@ -107,6 +107,15 @@ def _summarise(catalogue: Catalogue, found: source.Source) -> dict[str, Any]:
     }
 
 
+def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+    if counts := summary["counts"]:
+        yield "; ".join(f"{RULES[rule]} ({count:,})" for rule, count in counts.items())
+    if rare := summary["rare_classes"]:
+        yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
+    if (drawn := summary["drawn"]) and "train" not in drawn:
+        yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
+
+
 def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | None]:
     def resolve() -> tuple[Input, dict[str, Any] | None]:
         declared = _declared(catalogue, name)
@@ -116,15 +125,11 @@ def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | 
                 summary = catalogue.cached(f"dataset {source.signature(found)}", lambda: _summarise(catalogue, found))
         except MissingInput as error:
             return Input(identity={"missing": name}, missing=str(error)), None
-        if counts := summary["counts"]:
-            log.warning("dataset %s: %s.", name, "; ".join(f"{n:,} {RULES[rule]}" for rule, n in counts.items()))
-        if rare := summary["rare_classes"]:
-            log.warning(
-                "dataset %s: these labels occur only once, and may be misspelt: %s.", name, ", ".join(rare[:10])
-            )
+        for warning in _warnings(summary):
+            log.warning("dataset %s: %s.", name, warning)
         digest = summary["records"]
         copy = str(catalogue.store.cache(f"records {digest}"))
-        location = {"name": name, "records": digest, "copy": copy, "counts": counts, "source": found}
+        location = {"name": name, "records": digest, "copy": copy, "counts": summary["counts"], "source": found}
         return Input(identity={"records": digest}, location=location), summary
 
     return catalogue.once(("dataset", name), resolve)

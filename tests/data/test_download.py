@@ -19,6 +19,19 @@ from sentlm.stages.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, FILES, catalogue_of, records, stories, write
 
 SPLITS = ("train", "dev", "test")
+STAGE = """
+from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.sweep.stage import Stage
+
+class Count(Stage):
+    dataset: str
+
+    def needs(self, catalogue):
+        return {"data": dataset_input(catalogue, self.dataset)}
+
+    def run(self, context):
+        return {"test": len(load_dataset(context.inputs["data"]).splits["test"])}
+"""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -153,3 +166,15 @@ def test_offline_mode_opens_no_connection(tmp_path, monkeypatch):
     monkeypatch.setenv("SENTLM_OFFLINE", "1")
     monkeypatch.setattr(download, "_save", lambda *arguments: pytest.fail("it tried to connect"))
     assert "SENTLM_OFFLINE is set" in dataset_input(catalogue_of(tmp_path, download=True), "anli").missing
+
+
+def test_fetch_downloads_what_is_public_and_says_how_to_get_the_rest(project, server):
+    server.files["all.zip"] = zipped({f"v1/{split}.txt": stories(4, start=9 * n) for n, split in enumerate(SPLITS)})
+    write(project.folder, {"counting.py": STAGE})
+    experiment = {"stage": "counting:Count", "grid": {"dataset": ["sind", "rocstories"]}}
+    project.write("s.yaml", {"datasets": {"sind": {"url": f"{server.url}/all.zip"}}, "experiments": {"x": experiment}})
+    done = project.sentlm("fetch", "s.yaml", status=None)
+    assert "Fill in the request form" in done.stdout + done.stderr
+    project.sentlm("run", "s.yaml", "--workers", "1", status=1)
+    assert [(row["params"]["dataset"], row["metrics"]) for row in project.results("s.yaml")] == [("sind", {"test": 4})]
+    assert server.asked == ["/all.zip"]

@@ -28,6 +28,7 @@ def sizes(tmp_path, **spec):
         {"My Train.TXT": 5, "my_validation.txt": 2, "my-test.txt": 3, "._my-test.txt": 9, "README.txt": 9},
         {"v1/R1/train.txt": 4, "v1/R2/train.txt": 1, "v1/R1/dev.txt": 2, "v1/R2/test.txt": 3, "__MACOSX/test.txt": 9},
         {"train_r1-00000-of-00001.txt": 4, "train_r2-00000-of-00001.txt": 1, "dev_r1.txt": 2, "test_r1.txt": 3},
+        {"trainset.txt": 5, "myDevData.txt": 2, "testdata.txt": 3},
         {"train/a.txt": 4, "train/b.txt": 1, "valid/a.txt": 2, "test/a.txt": 3},
     ],
 )

@@ -38,10 +38,11 @@ def test_drawn_splits_lose_nothing_and_share_no_premise(premises, seed):
     assert sum(len({one.sentences[0] for one in split}) for split in dataset.splits.values()) == len(set(premises))
 
 
-def test_an_absent_dev_split_is_held_out_of_train_and_test_is_untouched(tmp_path):
+def test_an_absent_dev_split_is_held_out_of_train_and_test_is_untouched(tmp_path, caplog):
     write(tmp_path, {"mine/train.txt": stories(90), "mine/test.txt": stories(7, start=500)})
     dataset = load(tmp_path, task="ordering", path="mine")
     assert sizes(dataset) == [80, 10, 7]
+    assert "it has no dev file" in caplog.text
     assert [one.sentences[0] for one in dataset.splits["test"]] == [f"Part 0 of story {n}." for n in range(500, 507)]
 
 
@@ -90,7 +91,7 @@ def test_ordering_leaves_out_one_sentence_documents_and_cuts_long_ones_aloud(tmp
     caplog.clear()
     with caplog.at_level(logging.WARNING):  # a later plan reads the cache, and must still say so
         resolve(tmp_path, task="ordering", path="mine", max_sentences=4)
-    assert "3 documents of fewer than two sentences left out; 3 documents cut" in caplog.text
+    assert "documents of fewer than two sentences left out (3); documents cut" in caplog.text
 
 
 def test_labelling_keeps_every_sentence(tmp_path):
