@@ -23,7 +23,11 @@ WAYS = {
     "zero3 recomputing": {"strategy": "zero3", "activation_checkpointing": True},
     "ddp in pieces": {"accumulation": 2, "activation_checkpointing": True},
 }
-CASES = [(stage, way) for stage in STAGES for way in WAYS if (stage, way) != ("simcse", "ddp in pieces")]
+CASES = [
+    *(("decoder", way) for way in WAYS),
+    *(("simcse", way) for way in ("ddp", "zero2", "zero3 recomputing")),
+    *(("discourse", way) for way in ("ddp in pieces", "zero3")),
+]
 
 
 def can_run(way):

@@ -137,7 +137,8 @@ WIKITEXT = (
 )
 BODY = (
     "It is a *well-known* [animal](x.md).\nIt is `blue`.\n\n```\n# not a title\n```\n\n- It has claws.\n\n"
-    "![photo](x.png)\n\n| a |\n|---|\n| b |\n\n## Life\n\n#### Eggs ####\n\nThey hatch.\n\nRange\n-----\nThe Atlantic.\n"
+    "![photo](x.png)\n\n| a |\n|---|\n| b |\n\n## Life\n\n#### Eggs ####\n\n"
+    "They hatch.\n\nRange\n-----\nThe Atlantic.\n"
 )
 LEAD = LOBSTER.sections[0].paragraphs
 EGGS, RANGE = {"title": "Eggs", "paragraphs": ["They hatch."]}, {"title": "Range", "paragraphs": ["The Atlantic."]}
