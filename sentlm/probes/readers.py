@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 
 from sentlm.errors import InputError
 from sentlm.probes.tasks import OFFICIAL, SPLITS, Kind, Row, Task, both_orders
-from sentlm.text import read_lines
+from sentlm.text import read_lines, tidy
 
 _PARTITIONS = {"tr": "train", "va": "dev", "te": "test"}
+_MOST_UNITS = 2_000_000
 
 
 def read(name: str, files: Mapping[str, Path]) -> Task:
@@ -17,7 +18,7 @@ def read(name: str, files: Mapping[str, Path]) -> Task:
     kind = OFFICIAL[name]
     labels = kind.labels
     if kind.suite == "senteval":
-        splits = _senteval(files["all"])
+        splits = _senteval(files["all"], labels_are_words=name == "senteval/word_content")
     elif kind.group == "RST":
         splits = {split: _rst(files[split]) for split in SPLITS}
     else:
@@ -39,7 +40,7 @@ def _fields(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The official code cuts sentences into words and joins them again, which evens out the spaces."""
     for number, line in read_lines(path):
         if line.strip():
-            yield number, [" ".join(field.split()) for field in line.rstrip().split("\t")]
+            yield number, [tidy(field) for field in line.rstrip().split("\t")]
 
 
 def _wrong_count(path: Path, number: int, found: int, expected: str) -> InputError:
@@ -49,9 +50,10 @@ def _wrong_count(path: Path, number: int, found: int, expected: str) -> InputErr
     )
 
 
-def _senteval(path: Path) -> dict[str, list[Row]]:
+def _senteval(path: Path, *, labels_are_words: bool) -> dict[str, list[Row]]:
     splits: dict[str, list[Row]] = {split: [] for split in SPLITS}
     first_lines: dict[str, int] = {}
+    columns = 0
     for number, fields in _fields(path):
         if len(fields) < 3:
             raise _wrong_count(path, number, len(fields), "3 or more: the partition, the label and, last, the sentence")
@@ -59,10 +61,16 @@ def _senteval(path: Path) -> dict[str, list[Row]]:
             raise InputError(f"{path}, line {number}: the first field is {fields[0][:40]!r}. It must be tr, va or te.")
         splits[_PARTITIONS[fields[0]]].append(Row.of(fields[1], fields[-1]))
         first_lines.setdefault(fields[1], number)
+        columns = max(columns, len(fields))
     trained = {row.label for row in splits["train"]}
+    spellings: dict[str, str] = {}
     for label, number in first_lines.items():
+        if not labels_are_words and (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise InputError(f"{path}, line {number}: the label {label!r} is {other!r} elsewhere. Spell it one way.")
         if trained and label not in trained:
             raise InputError(f"{path}, line {number}: no `tr` row has the label {label[:40]!r}. Mend or drop the line.")
+    if columns > 3 and not any(" " in row.parts[0][0] for rows in splits.values() for row in rows):
+        raise InputError(f"{path}: the last field is one word on every line. Make the sentence the last field.")
     return splits
 
 
@@ -101,11 +109,14 @@ def _rst(path: Path) -> list[Row]:
         raise InputError(f"{path} is not a pickle of plain data: {reason}. Use DiscoEval's own file.") from None
     if not isinstance(records, list | tuple):
         raise InputError(f"{path} holds a {type(records).__name__}, not a list of records. Use DiscoEval's own file.")
-    rows = []
+    rows, units = [], 0
     for number, record in enumerate(records, 1):
         match record:
             case (str(label), left, right) if _is_span(left) and _is_span(right):
-                rows.append(Row(label, tuple(tuple(" ".join(unit.split()) for unit in span) for span in (left, right))))
+                # A small pickle can name one long list any number of times.
+                if (units := units + len(left) + len(right)) > _MOST_UNITS:
+                    raise InputError(f"{path} has more than {_MOST_UNITS:,} units. Use DiscoEval's own file.")
+                rows.append(Row(label, tuple(tuple(map(tidy, span)) for span in (left, right))))
             case _:
                 raise InputError(f"{path}, record {number}: expected a label and two lists of strings, neither empty.")
     return rows

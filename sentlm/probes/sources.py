@@ -12,7 +12,7 @@ COMMITS = {
 }
 RAW_HOST = "https://raw.githubusercontent.com"
 
-_LICENSED = {"PDTB-E": "the Penn Discourse Treebank", "PDTB-I": "the Penn Discourse Treebank", "RST": "RST-DT"}
+_LICENSED = ("PDTB-E", "PDTB-I", "RST")
 
 
 def file_names(name: str) -> dict[str, str]:
@@ -59,8 +59,7 @@ def fetch(name: str, files: dict[str, Path]) -> None:
 
 
 def how_to_get(name: str) -> str:
-    kind = OFFICIAL[name]
-    place = f"data/{_in_repository(name)} of https://github.com/{REPOSITORIES[kind.suite]}"
+    repository = f"https://github.com/{REPOSITORIES[OFFICIAL[name].suite]}"
     if is_public(name):
-        return f"Copy it from {place}, or point --data at the folder that has it."
-    return f"It comes from {_LICENSED[kind.group]}, which the LDC licenses. With a licence, copy it from {place}."
+        return f"`sentlm fetch` gets it from {repository}."
+    return f"With a licence from the LDC, copy it from {repository}."

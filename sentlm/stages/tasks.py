@@ -115,8 +115,9 @@ def _official(catalogue: Catalogue, name: str) -> Input:
     # A folder that has some of the files is the user's own: official files are never mixed in with them.
     if catalogue.download and sources.is_public(name) and not any(path.exists() for path in files.values()):
         failure = try_download(catalogue, lambda: sources.fetch(name, files))
-    if absent := [str(path) for path in files.values() if not path.is_file()]:
-        missing = f"the task {name} needs {', '.join(absent)}. {sources.how_to_get(name)} {failure}"
+    if absent := [path for path in files.values() if not path.is_file()]:
+        wanted = ", ".join([str(absent[0]), *(path.name for path in absent[1:])])
+        missing = f"the task {name} needs {wanted}. {sources.how_to_get(name)} {failure}"
         return Input({"task": name}, missing=missing.rstrip())
     kind, location = OFFICIAL[name], files_location(catalogue, files)
     protocol = [kind.suite, kind.group, kind.always_linear]

@@ -69,11 +69,18 @@ def test_quotes_are_text_and_the_last_field_is_the_sentence(catalogue, write):
         (("tr", "no sentence"), "line 3: found 2 tab-separated fields, expected 3"),
         (("train", "O", "text"), "line 3: the first field is 'train'"),
         (("te", "X", "text"), "line 3: no `tr` row has the label 'X'"),
+        (("tr", "o", "text"), "line 3: the label 'o' is 'O' elsewhere"),
     ],
 )
 def test_a_bad_senteval_line_is_named(catalogue, write, line, message):
     path = write("senteval/odd_man_out.txt", [*SENTEVAL[:2], line, *SENTEVAL[2:]])
     with pytest.raises(InputError, match=f"{path}, {message}"):
+        task_input(catalogue, "senteval/odd_man_out")
+
+
+def test_a_column_after_the_sentence_is_not_taken_for_it(catalogue, write):
+    write("senteval/odd_man_out.txt", [(*row, number) for number, row in enumerate(SENTEVAL)])
+    with pytest.raises(InputError, match="Make the sentence the last field"):
         task_input(catalogue, "senteval/odd_man_out")
 
 
@@ -134,6 +141,7 @@ def test_an_rst_pickle_runs_no_code(catalogue, tmp_path):
         ({"a": 1}, "holds a dict"),
         ([("a", ["b"], ["c"]), ("a", [], ["c"])], "record 2"),
         ([("a", "b", ["c"])], "record 1"),
+        ([("a", *[["b"] * 100_000] * 2)] * 1000, "more than 2,000,000 units"),
     ],
 )
 def test_a_damaged_rst_file_is_refused(catalogue, content, message):
@@ -177,7 +185,7 @@ def test_a_missing_task_names_its_file_and_where_to_get_it(catalogue):
     found = {name: task_input(catalogue, name) for name in OFFICIAL}
     assert str(catalogue.data / "senteval/probing/tree_depth.txt") in found["senteval/tree_depth"].missing
     assert "github.com/facebookresearch/SentEval" in found["senteval/tree_depth"].missing
-    assert str(catalogue.data / "discoeval/RST/RST_DEV.pkl") in found["discoeval/RST"].missing
+    assert f"{catalogue.data}/discoeval/RST/RST_TRAIN.pkl, RST_DEV.pkl" in found["discoeval/RST"].missing
     assert "LDC" in found["discoeval/RST"].missing
     assert len({str(each.identity) for each in found.values()}) == 22
 
