@@ -35,14 +35,14 @@ class CorpusSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
     task: CorpusTask
-    path: str | None = Field(None, min_length=1)
+    path: str | None = Field(default=None, min_length=1)
     """A file or a folder, from the sweep file."""
     hub: str | None = None
     """A dataset on the Hugging Face hub."""
-    revision: str | None = Field(None, min_length=1)
-    files: str | None = Field(None, min_length=1)
+    revision: str | None = Field(default=None, min_length=1)
+    files: str | None = Field(default=None, min_length=1)
     """A pattern that chooses among the files of the folder or the hub dataset. `*` also matches `/`."""
-    column: str | None = Field(None, min_length=1)
+    column: str | None = Field(default=None, min_length=1)
     """Where the sentences are in a table, JSON Lines or Parquet. By default `text`, or else `sentence`."""
     layout: Literal["markdown", "wikitext"] | None = None
     """How headings are written. By default the file's ending or its first heading decides."""
