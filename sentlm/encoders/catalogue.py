@@ -1,7 +1,7 @@
 """The encoders that sentlm knows by name, and the forms that an entry under `encoders:` can take."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -23,12 +23,15 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 
+_Path = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
 class _Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
 
 class ModelSpec(_Spec):
-    model: str = Field(min_length=1)
+    model: _Path
     """A name on the Hugging Face hub, or a folder."""
     revision: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
     """A branch, tag or commit of a hub model."""
@@ -62,9 +65,9 @@ class FunctionSpec(_Spec):
 
 
 class VectorsSpec(_Spec):
-    vectors: str
+    vectors: _Path
     """A .npy file with one row for each sentence of the list."""
-    sentences: str
+    sentences: _Path
     """The list that `sentlm sentences` exported."""
 
 

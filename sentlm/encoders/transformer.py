@@ -64,6 +64,8 @@ class Transformer:
         if depth < len(self._stack):
             return self._first_states(inputs, depth)
         output = self.model(**inputs, output_hidden_states=True, return_dict=True)
+        if len(output.hidden_states) != self.shape.layers + 1:
+            raise InputError("this model does not have one hidden state for each layer. Bring it in with `function:`.")
         pooled = output.get("pooler_output")
         return [*output.hidden_states, *([] if pooled is None else [pooled])]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,11 +38,13 @@ class Source:
 
 @contextlib.contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Start the message of an InputError with what it is about."""
+    """Start an error's message with what it is about."""
     try:
         yield
     except InputError as error:
         raise type(error)(f"{subject}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{subject}: cannot read {error.filename}: {error.strerror}. Check the path.") from None
 
 
 def check_encoders(catalogue: Catalogue) -> None:
@@ -67,7 +70,7 @@ def _entry(catalogue: Catalogue, name: str) -> Entry:
         return catalogue.encoders[name]
     if name in specs.BUILT_IN:
         return Entry(specs.BUILT_IN[name], catalogue.base, f"encoder {name!r}")
-    if "/" in name or (name and (catalogue.base / name / "config.json").is_file()):
+    if "/" in name or (name and os.path.isfile(catalogue.base / name / "config.json")):
         return Entry({"model": name}, catalogue.base, f"encoder {name!r}")
     raise unknown("encoder", name, dict.fromkeys([*catalogue.encoders, *specs.BUILT_IN]))
 
@@ -91,7 +94,7 @@ def _stamps(paths: list[Path], catalogue: Catalogue) -> dict[str, tuple[int, str
 
 
 def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -> Source:
-    given = (base / Path(spec.model).expanduser()).resolve()
+    given = (base / os.path.expanduser(spec.model)).resolve()
     if given.is_file():
         raise InputError(f"{given} is a file. Give the folder that holds the model's config.json.")
     origin: dict[str, str] = {}
@@ -179,7 +182,9 @@ def _function(spec: specs.FunctionSpec, base: Path) -> Source:
 def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str) -> Source:
     from sentlm.encoders.outside import checked_width
 
-    vectors, sentences = paths = [(base / Path(each).expanduser()).resolve() for each in (spec.vectors, spec.sentences)]
+    vectors, sentences = paths = [
+        (base / os.path.expanduser(each)).resolve() for each in (spec.vectors, spec.sentences)
+    ]
     if absent := [str(path) for path in paths if not path.is_file()]:
         missing = (
             f"encoder {name!r}: there is no {' or '.join(absent)}. Export the list with `sentlm sentences SWEEP "

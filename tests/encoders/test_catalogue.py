@@ -34,6 +34,8 @@ def test_a_bad_entry_is_refused_even_if_unused(tmp_path, entry, message):
     ("parameters", "message"),
     [
         ({"encoder": "scibret"}, "Did you mean 'scibert'"),
+        ({"encoder": "owner/" + "long" * 100}, "File name too long"),
+        ({"encoder": "owner/\0"}, "model: got"),
         ({"pooling": "maen"}, "Did you mean 'mean'"),
         ({"layer": "lsat"}, "Did you mean 'last'"),
         ({"layer": -1}, "0 is the embedding layer"),

@@ -75,15 +75,17 @@ def test_a_training_loop_s_autocast_and_seed_do_not_reach_the_encoder(catalogue,
 def other_architecture(kind, folder, tokenizer):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": len(tokenizer)}
     sizes |= {"d_ff": 32, "d_kv": 16} if kind == "t5" else {"max_position_embeddings": 50, "intermediate_size": 32}
+    if kind == "bart":
+        sizes |= {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **sizes)
     model = (transformers.T5EncoderModel if kind == "t5" else transformers.AutoModel.from_config)(config).eval()
     save_model(model, folder)
     tokenizer.save_pretrained(folder)
-    return model
+    return model.get_encoder() if kind == "bart" else model
 
 
-@pytest.mark.parametrize("kind", [*STACKS, "albert", "t5"])
+@pytest.mark.parametrize("kind", [*STACKS, "albert", "bart", "t5"])
 def test_other_architectures(tmp_path, reference, kind):
     tokenizer = reference[1]
     model = other_architecture(kind, tmp_path / kind, tokenizer)
