@@ -1,3 +1,36 @@
-"""Large studies of sentence encoders on Slurm, from one YAML grid to a paper's tables."""
+"""Large studies of sentence encoders on Slurm, from one YAML grid to a paper's tables.
 
-__version__ = "0.1.0"
+The names in `__all__` are the public Python API. Everything else may change between releases.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sentlm.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from sentlm.errors import InputError
+    from sentlm.report import load_results
+    from sentlm.runtime import Interrupted
+    from sentlm.sweep.catalogue import Catalogue, Input
+    from sentlm.sweep.stage import Context, Stage
+
+
+__all__ = ["Catalogue", "Context", "Input", "InputError", "Interrupted", "Stage", "load_results"]
+
+_HOMES = {
+    "Catalogue": "sweep.catalogue",
+    "Context": "sweep.stage",
+    "Input": "sweep.catalogue",
+    "InputError": "errors",
+    "Interrupted": "runtime",
+    "Stage": "sweep.stage",
+    "load_results": "report",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each name is imported on first use, so that a worker or `sentlm --help` loads none of them."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sentlm' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sentlm.{_HOMES[name]}"), name)

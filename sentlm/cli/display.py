@@ -76,10 +76,7 @@ def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter
     rows: dict[tuple[str, ...], set[str]] = {}
     for block in state.manifest.experiments if by else state.manifest.blocks:
         if not by:
-            ids = (
-                block.ids if block.experiment else [each for each in block.ids if state.manifest.runs[each][0] is block]
-            )
-            rows[(block.label,)] = set(ids)
+            rows[(block.label,)] = set(state.manifest.own_ids(block))
             continue
         axes, columns = {axis.name: axis for axis in block.axes}, []
         for name in by:
@@ -135,7 +132,8 @@ def seconds_left(state: State) -> float | None:
 
 def headline(state: State) -> str:
     counts = state.counts()
-    text = f"{state.manifest.sweep}{' (trial)' * state.manifest.trial}: {counts['done']:,} of {count(counts['total'], 'run')} done"
+    name = state.manifest.sweep + " (trial)" * state.manifest.trial
+    text = f"{name}: {counts['done']:,} of {count(counts['total'], 'run')} done"
     text += "".join(f", {counts[name]:,} {name}" for name in ("failed", "blocked") if counts[name])
     if state.running:
         left = seconds_left(state)
@@ -189,9 +187,8 @@ def warnings(name: str, store: Store, look: Look) -> list[str]:
         shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
         found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
     if state.damaged:
-        found.append(
-            f"{count(len(state.damaged), 'result')} damaged or without its artifact, such as {store.result(state.damaged[0])}."
-        )
+        example = store.result(state.damaged[0])
+        found.append(f"{count(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
     if state.settled:
         return found + ([f"After a fix, {resume} runs only what is left."] if state.failed else [])
     if look.error:
@@ -258,7 +255,15 @@ class Progress:
             self._live.update(Group(progress_table(self._store, state, bars=True), line), refresh=True)
         elif now - self._said > max(15, (now - self._started) / 10) and not state.settled:
             self._said = now
-            note(headline(state))
+            under_way = _partial(self._store, state).total()
+            note(
+                headline(state)
+                + (
+                    f"; {len(state.running):,} running, {under_way / len(state.running):.0%} through"
+                    if under_way
+                    else ""
+                )
+            )
 
     def __exit__(self, *_: object) -> None:
         if self._live:

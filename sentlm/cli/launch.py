@@ -7,6 +7,7 @@ import typer
 
 from sentlm.cli import words
 from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.errors import InputError
 
 if TYPE_CHECKING:
     from sentlm.sweep.definition import Sweep
@@ -51,7 +52,9 @@ def resume(
 
     opened = Store(store)
     last = launches.latest(opened, sweep)
-    profile = load_profile(cluster) if cluster else last.profile or load_profile(None)
+    if not last.code:
+        raise InputError(f"{sweep} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
+    profile = load_profile(cluster) if cluster else last.profile
     profile = profile | ({"max_jobs": workers} if workers else {})
     data = data or (Path(last.data) if last.data else None)
     _launch(
@@ -77,7 +80,6 @@ def _launch(
     from sentlm.cluster.local import Pool
     from sentlm.cluster.reconcile import reconcile
     from sentlm.cluster.site import Site
-    from sentlm.errors import InputError
     from sentlm.sweep.attempts import Owner
 
     on_slurm = profile["backend"] == "slurm"

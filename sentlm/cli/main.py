@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from sentlm import __version__
-from sentlm.cli import archive, data, launch, plan, report, sentences, status
+from sentlm.cli import archive, data, launch, plan, prepare, removal, report, runs, sentences, status
 from sentlm.errors import InputError
+from sentlm.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -18,6 +18,12 @@ for command in (
     status.status,
     launch.resume,
     launch.cancel,
+    runs.logs,
+    runs.debug,
+    removal.redo,
+    removal.clean,
+    prepare.doctor,
+    prepare.fetch,
     status.results,
     report.report,
     report.trace,

@@ -18,6 +18,10 @@ DataOption = Annotated[
     Path | None,
     typer.Option("--data", envvar="SENTLM_DATA", help="One sub-folder a dataset.", show_default="data/ in the store"),
 ]
+SelectorArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[ID|AXIS=VALUE]...", help="Also experiment=, stage= and state=.", show_default=False),
+]
 ClusterOption = Annotated[
     str | None, typer.Option("--cluster", metavar="PROFILE", help="A profile file, or the name of a shipped one.")
 ]

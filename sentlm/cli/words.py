@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -45,6 +45,19 @@ def pairs(params: Mapping[str, Any]) -> str:
 
 def command(*words: str) -> str:
     return f"`sentlm {shlex.join(words)}`"
+
+
+def folded(messages: Sequence[str]) -> list[str]:
+    """Messages that differ only in the name before their first colon or "needs", as one with all the names."""
+    alike: dict[str, list[str]] = {}
+    for message in messages:
+        found = re.match(r"[^:]*?(\S+?)(?::| needs )", message)
+        name = found[1].strip("'") if found else ""
+        alike.setdefault(message.replace(name, "\0") if name else message, []).append(name)
+    return [
+        text.replace("\0", names[0]) if len(names) == 1 else f"{text.replace(chr(0), 'NAME')} NAME: {', '.join(names)}."
+        for text, names in alike.items()
+    ]
 
 
 def printable(text: str) -> str:

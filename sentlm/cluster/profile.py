@@ -17,7 +17,7 @@ DEFAULT_MAX_JOBS = 100
 CAP_FACTOR = 8
 """Without a cap in the profile, retries may raise memory or time to this many times the request."""
 _SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"']?[\w.+/-]{8,}", re.IGNORECASE)
-_OWN_FLAGS = {"-a": "--array", "-J": "--job-name", "-o": "--output", "-e": "--error", "-D": "--chdir", "": "--signal"}
+_OWN_FLAGS = re.compile(r"-[aJoeD]|--(array|job-name|output|error|chdir|signal|wrap|parsable)\b")
 
 
 class Profile(Resources):
@@ -39,10 +39,10 @@ def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
                 "Export it in your shell, which jobs inherit, or read it from a file: TOKEN=$(cat FILE).",
             )
     for flag in resources.get("sbatch", ()):
-        name = re.split("[= ]", flag)[0]
-        if name in _OWN_FLAGS.values() or name[:2] in _OWN_FLAGS:
-            raise places.error((*key, "sbatch"), f"sentlm sets {name} itself. Remove it.")
-    if isinstance(name := resources.get("deepspeed"), str):
+        if own := _OWN_FLAGS.match(flag):
+            raise places.error((*key, "sbatch"), f"sentlm sets {own[0]} itself. Remove it.")
+    if isinstance(resources.get("deepspeed"), str):
+        name = resources["deepspeed"]
         choices = (places.nearest(key)[0].parent / name, shipped.folder("slurm") / "deepspeed" / f"{name}.json")
         if (path := next((each for each in choices if each.is_file()), None)) is None:
             valid = sorted(each.stem for each in choices[1].parent.glob("*.json"))
@@ -55,7 +55,8 @@ def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
     if name is None:
         return {"backend": "local"}
     given, places = document.load(shipped.find("slurm", name))
-    settings = {"backend": "slurm"} | validate(Profile, given, places.where).model_dump(exclude_unset=True)
+    settings = validate(Profile, given, places.where).model_dump(exclude_unset=True)
+    settings.setdefault("backend", "slurm")
     _check(settings, (), places)
     _check(settings.get("follower") or {}, ("follower",), places)
     for stage, resources in settings.get("stages", {}).items():

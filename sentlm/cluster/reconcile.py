@@ -151,17 +151,13 @@ class _Step:
     def _retire(self, manifests: dict[int, Manifest], newest: Manifest) -> None:
         """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
         for number, (_, batch) in self._live.items():
-            jobs = self._named[str(number)]
             older = manifests.get(batch.launch)
-            if (
-                older
-                and not _alike(older, newest)
-                and all(each in newest.runs for unit in batch.units for each in unit)
-            ):
-                if waiting := [job for job in jobs if not job.started]:
-                    commands.attempt("scancel", "--state=PENDING", self._arrays[number])
-                    self._outcome.jobs -= len(waiting)
-                    self._queued -= len(waiting)
+            waiting = sum(not job.started for job in self._named[str(number)])
+            passed = all(run_id in newest.runs for unit in batch.units for run_id in unit)
+            if waiting and passed and not _alike(older, newest):
+                commands.attempt("scancel", "--state=PENDING", self._arrays[number])
+                self._outcome.jobs -= waiting
+                self._queued -= waiting
 
     def _submit(self, state: State, ready: list[str], manifests: dict[int, Manifest]) -> None:
         manifest = state.manifest

@@ -118,9 +118,11 @@ class Request:
         flags = [f"--job-name={self.name}", f"--output={output}", "--chdir=/", *self.flags]
         return ["sbatch", *_split(self.resources["sbatch"]), *flags, str(script), self.cwd, *self.command]
 
+    def script(self, store: Store) -> str:
+        return str(self._executor(store, store.root)._make_submission_file_text(_COMMAND, ""))
+
     def show(self, store: Store) -> str:
-        text = self._executor(store, store.root)._make_submission_file_text(_COMMAND, "")
-        return f"# {shlex.join(self.sbatch(store, Path('job.sh')))}\n{text}"
+        return f"# {shlex.join(self.sbatch(store, Path('job.sh')))}\n{self.script(store)}"
 
     def submit(self, store: Store, folder: Path, known: Callable[[], str | None] = lambda: None) -> str:
         """The job's id. When sbatch's reply is lost the job may exist all the same, so it is looked for by name."""

@@ -150,7 +150,7 @@ class Ranks:
     """Fresh processes for one run. The first that fails ends them all."""
 
     def __init__(self, store: Store, task: Task, command: Sequence[str], across_nodes: Sequence[str]) -> None:
-        """`command` runs `serve_rank` on the folder given after it; `across_nodes` is the launcher, if one is needed."""
+        """`command` runs `serve_rank` on the folder given after it. `across_nodes` is its launcher, if any."""
         resources, run = task["resources"], task["runs"][0]
         self._folder = store.exchange(run["id"], run["attempt"])
         self._size = size = resources["processes"]

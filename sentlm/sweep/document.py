@@ -107,6 +107,8 @@ def parse(text: str, places: Places) -> Any:
         hint = "Check the indentation, brackets and quotes."
         if "\t" in source:
             hint = "Indent with spaces, not tabs."
+        elif "\xa0" in text:
+            hint = "It holds a no-break space, as text pasted from a page often does. Replace it with a plain one."
         elif "${" in source:
             hint = "Inside [...] or {...}, put quotes around ${...}."
         raise InputError(f"{places.file}:{line}: not valid YAML: {error.problem}. {hint}") from None

@@ -16,10 +16,10 @@ from typing import Any
 
 import orjson
 
-from sentlm import __version__
 from sentlm.runtime import Execution, Interrupted
 from sentlm.sweep import failures, files, results, targets
 from sentlm.sweep.store import Store
+from sentlm.version import __version__
 
 Task = dict[str, Any]
 """`target`, `resources`, and `runs`: each with `id`, `attempt`, `params`, `inputs` and `needs`."""
@@ -42,8 +42,8 @@ def _plain(value: Any) -> Any:
 class Executor:
     """Lives as long as the child, so imports and caches serve many runs."""
 
-    def __init__(self, store: Store, *, rank: int = 0) -> None:
-        self._store, self._rank = store, rank
+    def __init__(self, store: Store, *, rank: int = 0, post_mortem: bool = False) -> None:
+        self._store, self._rank, self._post_mortem = store, rank, post_mortem
         self._cwd = os.getcwd()
         self._stop = self._listening = False
         self._steps: int | None = None
@@ -80,6 +80,8 @@ class Executor:
             record = failures.from_exception(error)
             with contextlib.suppress(OSError):
                 print(record["traceback"], file=sys.stderr)
+            if self._post_mortem:
+                importlib.import_module("pdb").post_mortem(error.__traceback__)
             cuda = getattr(sys.modules.get("torch"), "cuda", None)  # an error can leave its context unusable
             spoilt = record["cause"] != "exception" or bool(cuda and cuda.is_initialized())
             return orjson.dumps({"ending": record, "spoilt": spoilt})

@@ -39,7 +39,7 @@ def _sources(top: str) -> tuple[Path, list[Path]] | None:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return None
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     path = next((Path(os.path.abspath(place)) for place in places if place), None)
     if path is None or _installed(path.resolve()):
         return None

@@ -90,7 +90,7 @@ class Manifest:
     """Experiments in the file's order, then derived runs."""
     links: list[Link] = field(default_factory=lambda: [Link()])
     inputs: list[dict[str, Any]] = field(default_factory=list)
-    """`identity` and `location` of each dataset and model."""
+    """`identity`, `location` and `missing` of each dataset and model."""
     source: str = ""
     """The sweep file's absolute path, or its name if it is shipped."""
     overrides: list[str] = field(default_factory=list)
@@ -131,6 +131,15 @@ class Manifest:
                     found[run_id] = (block, cell)
         return found
 
+    @property
+    def missing(self) -> list[str]:
+        """What is absent, and how to get it."""
+        return list(dict.fromkeys(each["missing"] for each in self.inputs if each.get("missing")))
+
+    def own_ids(self, block: Block) -> list[str]:
+        """A block's ids. A derived run that an experiment also names counts with the experiment."""
+        return block.ids if block.experiment else [run_id for run_id in block.ids if self.runs[run_id][0] is block]
+
     def link(self, run_id: str) -> Link:
         block, cell = self.runs[run_id]
         return self.links[block.links[cell]]
@@ -147,4 +156,5 @@ class Manifest:
     @classmethod
     def from_json(cls, found: dict[str, Any]) -> "Manifest":
         blocks = [Block(**block | {"axes": [Axis(**axis) for axis in block["axes"]]}) for block in found["blocks"]]
-        return cls(**found | {"blocks": blocks, "links": [Link(**link) for link in found["links"]]})
+        fields: dict[str, Any] = found | {"blocks": blocks, "links": [Link(**link) for link in found["links"]]}
+        return cls(**fields)

@@ -47,7 +47,8 @@ def prices(state: State, left: set[str], *, store: Store | None = None, jobs: in
     """For each block, the price of those runs in `left` that it is the first to name. `jobs` each start up once."""
     manifest = state.manifest
     elsewhere = _elsewhere(store, state) if store and left else {}
-    found, seen = {}, set()
+    found: dict[Block, Price] = {}
+    seen: set[str] = set()
     for block in manifest.blocks:
         price, startups = Price(), [0.0]
         for cells in trial.kinds(block):

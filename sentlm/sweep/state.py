@@ -254,9 +254,9 @@ def tidy(store: Store, run_id: str, last: int) -> None:
 
 
 def set_aside(store: Store, run_id: str) -> None:
-    """Move a result that cannot be used out of the way, and keep it."""
-    store.damaged.mkdir(exist_ok=True)
+    """Move a result out of the way, and keep it."""
+    store.set_aside.mkdir(exist_ok=True)
     try:
-        os.replace(store.result(run_id), store.damaged / f"{run_id}.{os.urandom(3).hex()}.json")
+        os.replace(store.result(run_id), store.set_aside / f"{run_id}.{os.urandom(3).hex()}.json")
     except FileNotFoundError:
         return

@@ -1,5 +1,6 @@
 """The store: the folder that holds all state. This class owns every path in it."""
 
+import glob
 import hashlib
 import os
 from pathlib import Path
@@ -27,7 +28,7 @@ class Store:
         self.sweeps = self.root / "sweeps"
         self.codes = self.root / "code"
         self.logs = self.root / "logs"
-        self.damaged = self.root / "damaged"
+        self.set_aside = self.root / "set-aside"
         self._marker = self.root / "store.json"
         found = files.read_json(self._marker)
         if isinstance(found, dict) and found.get("format") != FORMAT:
@@ -72,6 +73,10 @@ class Store:
 
     def log(self, job: str) -> Path:
         return self.logs / f"{job}.log"
+
+    def logs_of(self, job: str) -> list[Path]:
+        """A job's log, then those of its further workers."""
+        return [self.log(job), *sorted(self.logs.glob(f"{glob.escape(job)}.*.log"))]
 
     def code(self, fingerprint: str) -> Path:
         return self.codes / fingerprint

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+
+.PHONY: install demo test faults lint benchmarks
+
+install: .venv/core
+
+# torch goes in first and alone: its pinned version then satisfies everything that asks for it.
+.venv/core: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/dev: .venv/core
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,deepspeed,mteb]"
+	touch $@
+
+demo: .venv/core
+	$(BIN)/sentlm run demo
+	$(BIN)/sentlm report demo
+
+test: .venv/dev
+	$(PYTEST) -m "not slow_fault"
+
+faults: .venv/dev
+	$(PYTEST) -m slurm
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/dev
+	$(BIN)/python -m benchmarks

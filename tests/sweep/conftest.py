@@ -1,0 +1,19 @@
+import sys
+
+import pytest
+
+from sentlm.cli.planning import load_profile, make_plan
+from sentlm.sweep import definition
+from sentlm.sweep.store import Store
+
+
+@pytest.fixture
+def plan(project, monkeypatch):
+    """Plans a sweep, given as text or as a dict, in this process."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def planned(content, *overrides):
+        path = project.write("sweep.yaml", content)
+        return make_plan(definition.load(str(path), overrides), Store(project.store), None, load_profile(None)).manifest
+
+    return planned

@@ -1,0 +1,63 @@
+"""Which failures get another try, and with what."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sentlm.cluster.profile import resources_for
+from sentlm.sweep.attempts import Attempt, ending
+from sentlm.sweep.manifest import Block
+from sentlm.sweep.retry import next_try
+
+CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
+PROFILE = {"backend": "slurm", "memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2}
+
+
+def after(*causes, forgiven=0, accumulates=True):
+    resources = resources_for(PROFILE, "s", True, {})
+    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=[], links=[], resources=resources)
+    block.trains, block.accumulates = True, accumulates
+    history = [
+        Attempt(number, record=ending("interrupted", "", progressed=True) if cause == "saved" else ending(cause, ""))
+        for number, cause in enumerate(causes, 1)
+    ]
+    found = next_try(block, history, forgiven)
+    return found and {name: value for name, value in found.items() if value != resources[name]}
+
+
+@pytest.mark.parametrize(
+    ("causes", "expected"),
+    [
+        (["exception"], None),
+        (["nan"], None),
+        (["crash"], {}),
+        (["crash"] * 2, None),
+        (["lost"] * 3, {}),
+        (["lost"] * 4, None),
+        (["memory"], {"memory_gb": 8}),
+        (["memory"] * 2, {"memory_gb": 12}),
+        (["memory"] * 3, None),
+        (["time", "memory", "time"], {"time_minutes": 40, "memory_gb": 8}),
+        (["time"] * 4, None),
+        (["cuda_memory"], {"workers_per_job": 1}),
+        (["cuda_memory"] * 3, {"workers_per_job": 1, "activation_checkpointing": True, "accumulation": 2}),
+        (["saved"] * 500, {}),
+        (["lost", "lost", "saved"] * 5, {}),
+    ],
+)
+def test_policy(causes, expected):
+    assert after(*causes) == expected
+
+
+def test_a_stage_that_cannot_accumulate_is_never_made_to():
+    assert "accumulation" not in after(*["cuda_memory"] * 3, accumulates=False)
+
+
+def test_a_new_launch_forgives_failures_but_remembers_the_memory():
+    assert after("memory", "exception", forgiven=2) == {"memory_gb": 8}
+    assert after("memory", "exception", "exception", forgiven=2) is None
+
+
+@given(st.lists(st.sampled_from(CAUSES), min_size=1, max_size=4))
+def test_no_pattern_of_failures_is_retried_for_ever(pattern):
+    assert after(*pattern * 25) is None
