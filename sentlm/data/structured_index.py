@@ -13,6 +13,7 @@ import numpy as np
 from sentlm.data.corpus_sample import lowest
 from sentlm.data.sentences import split_sentences
 from sentlm.data.structured import Document
+from sentlm.errors import InputError
 
 UNKNOWN = 0
 """The number of every word outside the vocabulary, and of WikiText's own `<unk>`."""
@@ -32,11 +33,11 @@ def words_of(text: str) -> list[str]:
 
 class _Writer:
     def __init__(self, words: IO[bytes], rows: IO[bytes]) -> None:
-        self._words, self._rows = words, rows
+        self._words, self._rows, self.rows_written = words, rows, 0
         self.numbers: dict[str, int] = defaultdict(lambda: len(self.numbers), {"<unk>": UNKNOWN})
         self.text_ends = array("q", [0, 0])
-        self.document_ends = [(0, 0)]
-        """The rows and the words written by the end of each document."""
+        self.spans = {"documents": array("q"), "paragraphs": array("q")}
+        """Four numbers for each: the row and the word at which it starts, and those at which it has ended."""
 
     def _text(self, text: str) -> int:
         if not (words := array("i", map(self.numbers.__getitem__, words_of(text)))):
@@ -46,30 +47,43 @@ class _Writer:
         return len(self.text_ends) - 2
 
     def add(self, document: Document) -> None:
-        title, rows, paragraphs = self._text(document.title), [], 0
+        rows: list[tuple[int, ...]] = []
+
+        def mark(unit: str) -> None:
+            self.spans[unit].extend((self.rows_written + len(rows), self.text_ends[-1]))
+
+        mark("documents")
+        title, paragraphs = self._text(document.title), 0
         for section in document.sections:
             heading = self._text(section.title)
             for paragraph in section.paragraphs:
+                mark("paragraphs")
                 sentences = (split_sentences(paragraph) or [paragraph]) if isinstance(paragraph, str) else paragraph
                 for position, sentence in enumerate(sentences):
                     rows.append((self._text(sentence), 0, 0, heading, title, section.level, position, paragraphs))
+                mark("paragraphs")
                 paragraphs += 1
+        mark("documents")
         table = np.array(rows, ROW)
         table["previous"][1:], table["next"][:-1] = table["sentence"][:-1], table["sentence"][1:]
         self._rows.write(table.tobytes())
-        self.document_ends.append((self.document_ends[-1][0] + len(table), self.text_ends[-1]))
+        self.rows_written += len(rows)
 
 
 def write_index(
-    documents: Iterable[Document], folder: Path, *, held_out: int, vocabulary: int, seed: int
+    documents: Iterable[Document], folder: Path, *, held_out: int, unit: str, vocabulary: int, seed: int
 ) -> dict[str, int]:
-    """Index the documents, hold some out whole, and keep the commonest words of the rest. Returns counts."""
+    """Index the documents, hold out some `documents` or `paragraphs`, and keep the commonest words of the rest."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "words.bin").open("wb") as word_file, (folder / "rows.bin").open("wb") as row_file:
         writer = _Writer(word_file, row_file)
         for document in documents:
             writer.add(document)
-    ends = np.array(writer.document_ends)
+    spans = {name: np.array(each).reshape(-1, 4) for name, each in writer.spans.items()}
+    if len(spans[unit]) <= held_out:
+        raise InputError(
+            f"there are {len(spans[unit]):,} {unit}, and {held_out:,} are to be held out. Lower `held_out`."
+        )
     np.save(folder / "text_ends.npy", np.array(writer.text_ends))
 
     words = np.memmap(folder / "words.bin", np.int32, mode="r+")
@@ -77,11 +91,10 @@ def write_index(
     counts = np.zeros(len(writer.numbers), np.int64)
     for chunk in chunks:
         np.add.at(counts, chunk, 1)
-    is_held_out = np.zeros(ends[-1, 0], bool)
-    for number in lowest(range(len(ends) - 1), held_out, seed):
-        (first_row, first_word), (last_row, last_word) = ends[number], ends[number + 1]
-        is_held_out[first_row:last_row] = True
-        np.subtract.at(counts, words[first_word:last_word], 1)
+    is_held_out = np.zeros(writer.rows_written, bool)
+    for first_row, first_word, end_row, end_word in spans[unit][lowest(range(len(spans[unit])), held_out, seed)]:
+        is_held_out[first_row:end_row] = True
+        np.subtract.at(counts, words[first_word:end_word], 1)
     np.save(folder / "held_out.npy", is_held_out)
 
     counts[UNKNOWN] = 0
@@ -94,7 +107,7 @@ def write_index(
     spelt = list(writer.numbers)
     (folder / "vocabulary.json").write_text(json.dumps(["<unk>", *(spelt[number] for number in kept)]))
     dev = int(is_held_out.sum())
-    return {"documents": len(ends) - 1, "train": len(is_held_out) - dev, "dev": dev, "vocabulary": len(kept)}
+    return {"documents": len(spans["documents"]), "train": len(is_held_out) - dev, "dev": dev, "vocabulary": len(kept)}
 
 
 class Index:

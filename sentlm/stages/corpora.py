@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -111,6 +111,11 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
             paths = _find(catalogue, spec, [place.absolute() for place in places], pattern, what)
         except MissingInput as error:
             return Input({"missing": name}, missing=f"dataset {name}: {error}")
+        if task == "sts" and len(paths) > 1 and not spec.files:
+            shown = ", ".join(path.name for path in paths[:5])
+            raise InputError(
+                f"it has several files ({shown}), and a test split must not choose a checkpoint. Name one."
+            )
         options = {"task": task, "column": spec.column, "layout": spec.layout}
         digests = [catalogue.digest(path) for path in paths]
         stamps = {
@@ -205,15 +210,20 @@ class CorpusIndex(Stage):
     dataset: str
     documents: int | None = Field(ge=1)
     held_out: int = Field(ge=1)
+    held_out_unit: Literal["documents", "paragraphs"]
     vocabulary: int = Field(ge=1)
     sample_seed: int = Field(ge=0)
 
     outside_id: ClassVar[frozenset[str]] = frozenset({"dataset"})
     costs = ("dataset", "documents")
 
+    @property
+    def _aside(self) -> int:
+        return self.held_out if self.held_out_unit == "documents" else 0
+
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
         found = corpus_input(catalogue, self.dataset, "structured")
-        if not found.missing and (size := corpus_size(catalogue, found, self.held_out + 1)) <= self.held_out:
+        if not found.missing and (size := corpus_size(catalogue, found, self._aside + 1)) <= self._aside:
             raise InputError(
                 f"dataset {self.dataset!r} has {size:,} documents, which leaves none to train on once "
                 f"{self.held_out:,} are held out. Lower `held_out`, or give a larger corpus. "
@@ -228,9 +238,7 @@ class CorpusIndex(Stage):
         location = context.inputs["dataset"]
         documents = corpus_documents(location)
         if self.documents is not None:
-            documents = at(
-                corpus_documents(location), lowest(documents, self.documents + self.held_out, self.sample_seed)
-            )
-        return write_index(
-            documents, context.artifact, held_out=self.held_out, vocabulary=self.vocabulary, seed=self.sample_seed
-        )
+            chosen = lowest(documents, self.documents + self._aside, self.sample_seed)
+            documents = at(corpus_documents(location), chosen)
+        split = {"held_out": self.held_out, "vocabulary": self.vocabulary, "seed": self.sample_seed}
+        return write_index(documents, context.artifact, unit=self.held_out_unit, **split)

@@ -1,7 +1,7 @@
 """Stage `discourse_encoder`: a GRU trained on the structure of documents. Its output is an encoder."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -47,7 +47,9 @@ class DiscourseEncoder(Trained):
     documents: int | None = Field(None, ge=1)
     """The size of a random sample of documents to train on. By default, all."""
     held_out: int = Field(20, ge=1)
-    """Whole documents on which the losses are measured."""
+    """How many documents, or paragraphs, the losses are measured on."""
+    held_out_unit: Literal["documents", "paragraphs"] = "documents"
+    """Predicting the titles of unseen documents takes very many training titles. A small corpus may use paragraphs."""
     sample_seed: int = Field(0, ge=0)
     vocabulary: int = Field(50_000, ge=1)
     """How many of the commonest training words the encoder knows."""
@@ -74,6 +76,10 @@ class DiscourseEncoder(Trained):
 
     def check(self, execution: Execution) -> None:
         check(execution, self.batch_size)
+
+    def artifact_bytes(self, catalogue: Catalogue) -> int:
+        gates = 2 * 3 * self.hidden_width * (self.embedding_width + self.hidden_width + 2)
+        return 4 * ((self.vocabulary + 1) * self.embedding_width + gates)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         import numpy as np

@@ -11,7 +11,7 @@ from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.stages.corpora import corpus_input, corpus_paths, corpus_size
-from sentlm.stages.encoders import about
+from sentlm.stages.encoders import about, resolve
 from sentlm.stages.representation import Needs, model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
@@ -70,6 +70,10 @@ class SimCSE(Trained):
 
     def check(self, execution: Execution) -> None:
         check(execution, self.batch_size, accumulates=False)
+
+    def artifact_bytes(self, catalogue: Catalogue) -> int | None:
+        files = (resolve(catalogue, self.encoder).input.location or {}).get("files")
+        return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps)) if files else None
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model

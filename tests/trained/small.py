@@ -117,3 +117,7 @@ def catalogue_of(folder, store, *, encoders=None, datasets=None):
         encoders=entries("encoders", ENCODERS | (encoders or {})),
         datasets=entries("datasets", DATASETS | (datasets or {})),
     )
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

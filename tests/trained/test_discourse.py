@@ -11,11 +11,16 @@ from tests.support import run_stage
 from tests.trained import small
 
 
+def index_of(tmp_path, held_out, unit):
+    (tmp_path / "two.md").write_text(small.article("red", "cat") + small.article("blue", "owl"))
+    documents = read_documents([tmp_path / "two.md"])
+    write_index(documents, tmp_path / "index", held_out=held_out, unit=unit, vocabulary=100, seed=0)
+    return Index(tmp_path / "index")
+
+
 @pytest.fixture
 def index(tmp_path):
-    (tmp_path / "two.md").write_text(small.article("red", "cat") + small.article("blue", "owl"))
-    write_index(read_documents([tmp_path / "two.md"]), tmp_path / "index", held_out=1, vocabulary=100, seed=0)
-    return Index(tmp_path / "index")
+    return index_of(tmp_path, 1, "documents")
 
 
 def spelt(index, column, rows):
@@ -35,6 +40,16 @@ def test_each_sentence_knows_its_neighbours_titles_and_place(index):
 
 def test_held_out_documents_give_the_vocabulary_nothing(index):
     assert spelt(index, "sentence", index.dev)[0] == "the <unk> <unk> is known ."
+
+
+def test_paragraphs_are_held_out_whole(tmp_path):
+    index = index_of(tmp_path, 5, "paragraphs")
+    [kept] = set(index.rows["paragraph_position"][index.train].tolist())
+    assert index.rows["sentence_position"][index.train].tolist() == list(range([2, 3, 2][kept]))
+    assert "<unk>" not in " ".join(spelt(index, "sentence", index.train))
+    assert "<unk>" in " ".join(spelt(index, "sentence", index.dev))
+    with pytest.raises(InputError, match="there are 6 paragraphs, and 6 are to be held out"):
+        index_of(tmp_path, 6, "paragraphs")
 
 
 def test_losses_equal_a_computation_one_sentence_at_a_time(index):
@@ -75,9 +90,11 @@ def test_every_loss_falls_on_held_out_documents_and_the_result_is_an_encoder(toy
 
 
 def test_only_the_chosen_criteria_are_trained(toy):
-    run = run_stage(small.discourse(criteria=["spp"], max_steps=1, documents=5), toy)
+    stage = small.discourse(criteria=["spp"], max_steps=1, documents=5, vocabulary=20, hidden_width=40)
+    run = run_stage(stage, toy)
+    assert stage.artifact_bytes(toy) == pytest.approx(small.size_of(run.artifact), rel=0.03)
     assert set(run.metrics) == {"dev_loss", "dev_loss_spp"}
-    assert run.details["data"] | {"vocabulary": 0} == {"documents": 9, "train": 35, "dev": 28, "vocabulary": 0}
+    assert run.details["data"] == {"documents": 9, "train": 35, "dev": 28, "vocabulary": 20}
 
 
 def test_criteria_have_one_spelling():

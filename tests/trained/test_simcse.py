@@ -54,7 +54,9 @@ def test_the_loss_is_equation_5_of_the_paper(tmp_path, workspace):
 
 
 def test_final_is_the_best_checkpoint_and_steps_are_kept(toy, workspace):
-    run = run_stage(small.simcse(epochs=12, lr=5e-3, dropout=0.0, save_steps=[8, 4], validate_every=4), toy)
+    stage = small.simcse(epochs=12, lr=5e-3, dropout=0.0, save_steps=[8, 4], validate_every=4)
+    run = run_stage(stage, toy)
+    assert stage.artifact_bytes(toy) == pytest.approx(small.size_of(run.artifact), rel=0.02)
     curve = run.details["dev_curve"]
     assert run.metrics["dev_spearman"] == curve[str(run.details["best_step"])] > curve["0"] + 20
     assert sorted(path.name for path in run.artifact.iterdir()) == ["final", "step-4", "step-8"]

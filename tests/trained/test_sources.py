@@ -109,6 +109,16 @@ def test_a_bad_entry_is_refused_even_if_unused(own, spec, message):
         check_corpora(own(**spec))
 
 
+def test_a_test_split_cannot_slip_into_the_pairs_that_choose_a_checkpoint(own, tmp_path):
+    (tmp_path / "sts").mkdir()
+    for split, scores in {"dev": (1, 2), "test": (3, 3)}.items():
+        (tmp_path / f"sts/{split}.csv").write_text("sentence1,sentence2,score\na,b,{}\nc,d,{}".format(*scores))
+    assert not corpus_input(own(task="sts", path="sts", files="dev*"), "mine", "sts").missing
+    for path, message in [("sts", "several files"), ("sts/test.csv", "all its pairs have one score")]:
+        with pytest.raises(InputError, match=message):
+            corpus_input(own(task="sts", path=path), "mine", "sts")
+
+
 def test_the_exported_sample_is_the_one_that_is_trained_on(toy):
     stage = small.decoder(sentences=30).sample()
     folder = run_stage(stage, toy).artifact
