@@ -12,6 +12,7 @@ from functools import partial
 
 from sentlm.cluster import commands, queue, sbatch
 from sentlm.cluster.queue import Job, Queue
+from sentlm.errors import InputError
 from sentlm.sweep import freeze, launches, logs
 from sentlm.sweep.attempts import Owner
 from sentlm.sweep.batches import Batch, Folder
@@ -140,11 +141,35 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
 
     codes = [work(0)] if resources["workers_per_job"] == 1 else _side_by_side(work, resources["workers_per_job"], stop)
     if set(codes) == {EXHAUSTED}:
-        if index:  # the elements still waiting would find nothing to do, and the follower waits for them
-            commands.attempt("scancel", "--state=PENDING", array)
+        _leave(store, manifest, folder, owner)
     elif stop and not launches.cancelled(store, manifest):
         _after_stop(owner, stop, progressed=STOPPED_AFTER_PROGRESS in codes)
     return BROKEN if BROKEN in codes else 0
+
+
+def _leave(store: Store, manifest: Manifest, folder: Folder, owner: Owner) -> None:
+    """Cancel the array's waiting jobs, which would find nothing to do, and see that its follower is still there."""
+    name = f"{sbatch.prefix(store, manifest.sweep)}{folder.number}"
+    for _ in range(10):
+        try:
+            found = queue.jobs(f"--name={name},{name}.next")
+            break
+        except commands.Unanswered:
+            time.sleep(5)
+        except commands.SlurmError:
+            return
+    else:
+        return
+    if any(job.name == name and job.state == "PENDING" for job in found):
+        commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
+    # A controller that crashes forgets the jobs of its last seconds, and a submitter can be killed half-way.
+    if manifest.profile.get("followers", True) and all(job.name == name for job in found):
+        from sentlm.cluster.reconcile import reconcile
+
+        try:
+            reconcile(store, manifest.sweep, owner)
+        except InputError as error:
+            logs.say(f"sentlm: the follower is gone, and none could be submitted: {error}")
 
 
 def _after_stop(owner: Owner, stop: Stop, *, progressed: bool) -> None:

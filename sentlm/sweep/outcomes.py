@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,7 +82,11 @@ class Recorder:
             run_id, size = run["id"], 0
             block, link = manifest.runs[run_id][0], manifest.link(run_id)
             if "params" in output and (staging := store.staging(run_id, run["attempt"])).is_dir():
-                size = self.patiently(lambda: _publish(staging, store.artifact(run_id)))  # noqa: B023
+                try:
+                    size = self.patiently(partial(_publish, staging, store.artifact(run_id)))
+                except FileNotFoundError:
+                    if not os.path.exists(store.result(run_id)):  # else a second copy of this job won, and tidied up
+                        raise
             result: Result = {
                 "format": FORMAT,
                 "id": run_id,
@@ -107,7 +112,7 @@ class Recorder:
                 "attempt": run["attempt"],
                 "log": self._log,
             }
-            self.patiently(lambda: files.create(store.result(run_id), orjson.dumps(result)))  # noqa: B023
+            self.patiently(partial(files.create, store.result(run_id), orjson.dumps(result)))
             tidy(store, run_id, run["attempt"])
 
     def progressed(self, task: Task, steps: int | None) -> bool:
@@ -133,4 +138,4 @@ class Recorder:
                 for folder in saved[:-2]:
                     files.remove_tree(folder)
             whole = record | {"log": self._log, "job": self._owner.name, "code": self._manifest.code}
-            self.patiently(lambda: attempts.end(store, run_id, number, whole))  # noqa: B023
+            self.patiently(partial(attempts.end, store, run_id, number, whole))

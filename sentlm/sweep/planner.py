@@ -178,10 +178,7 @@ class Planner:
                 wrong, message = schema.describe(cls, params, error, "parameter")
                 raise self._sweep.places.error(grid.keys.get(str(wrong[0]), key) if wrong else key, message) from None
             except InputError as error:
-                named = (
-                    grid.keys[name] for name in params if repr(params[name]) in str(error)[:200] and name in grid.keys
-                )
-                raise self._sweep.places.error(next(named, key), error) from None
+                raise self._sweep.places.error(grid.keys.get(_blamed(params, str(error)), key), error) from None
             block.ids.append(run_id)
             block.links.append(link)
         always = {axis.name for axis in block.axes if ABSENT not in axis.index}
@@ -251,6 +248,13 @@ class Planner:
             derived.block.links.append(link)
             derived.rows.append(stage.model_dump(mode="json"))
         return self._upstream[memo]
+
+
+def _blamed(params: dict[str, Any], message: str) -> str:
+    """The parameter that a message is about: the last that it gives with its value, or else one that it quotes."""
+    named = {at: name for name, value in params.items() if (at := message.find(f"{name} {value!r}")) >= 0}
+    quoted = (name for name, value in params.items() if isinstance(value, str) and repr(value) in message)
+    return named[max(named)] if named else next(quoted, "")
 
 
 def _values(block: Block, name: str) -> list[Any]:

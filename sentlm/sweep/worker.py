@@ -4,6 +4,7 @@ import os
 import random
 import time
 from collections import Counter, deque
+from functools import partial
 from typing import Any
 
 from sentlm.sweep import attempts, files, launches, logs, results, retry
@@ -121,7 +122,7 @@ class Worker:
         for run_id in unit:
             if run_id in self._not_mine or (self._halted and self._manifest.runs[run_id][0] in self._halted):
                 continue
-            number = self._recorder.patiently(lambda: self._claim(run_id))  # noqa: B023
+            number = self._recorder.patiently(partial(self._claim, run_id))
             if number == _BUSY and not claims:
                 return None
             if number > 0:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_the_controller_restarts_under_a_running_sweep(project, own_slurm):
     project.sentlm("run", "sweep", "--cluster", "profile")
     for name in ("source0", 20):
         project.started(name)
-        slurm.call("scontrol", "reconfigure")  # saves its state, as it does every few seconds
+        time.sleep(7)  # it saves its state every five seconds
         slurm.script("down", "ctld", "KILL")
         said = project.status("sweep")
         assert said["running"] >= 1

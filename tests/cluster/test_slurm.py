@@ -167,6 +167,16 @@ def test_a_lost_reply_and_a_killed_submitter_neither_lose_nor_double_a_job(proje
     project.assert_as_undisturbed()
 
 
+def test_a_worker_stands_in_for_a_follower_that_vanished(project, slurm):
+    project.sweep("Reader", 1)
+    project.hold("source0")
+    launch(project)
+    slurm.call("scancel", *(job.id for job in slurm.jobs(project) if job.name.endswith(".next")))
+    project.release()
+    slurm.drain(project)
+    project.assert_as_undisturbed()
+
+
 def test_wait_takes_the_followers_place_where_nodes_may_not_submit(project, slurm):
     shim(
         project,
