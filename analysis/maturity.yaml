@@ -16,7 +16,7 @@ scores:
     from: maturity
     average:
       over: dataset
-      into: setting
+      into: domain
       groups:
         Ordering, sci.: [nips, aan]
         Ordering, gen.: [sind, rocstories]
@@ -34,7 +34,7 @@ tables:
     draw: heatmap
     rows: layer
     columns: steps
-    panels: setting
+    panels: domain
     unit: accuracy (%)
 figures:
   accuracy_curves:
@@ -43,7 +43,7 @@ figures:
     draw: lines
     rows: steps
     columns: layer
-    panels: setting
+    panels: domain
     unit: Accuracy (%)
   probe_curves:
     title: Probes as fine-tuning goes on, by layer
@@ -61,4 +61,4 @@ correlations:
     over: [encoder, layer, pooling]
     within: encoder
     rows: probe
-    columns: setting
+    columns: domain

@@ -49,9 +49,9 @@ scores:
       - {encoder: simcse, layer: last, pooling: cls}
   accuracy:
     from: downstream
-    average: &settings
+    average: &domains
       over: dataset
-      into: setting
+      into: domain
       groups:
         Ordering, sci.: [nips, aan]
         Ordering, gen.: [sind, rocstories]
@@ -59,8 +59,8 @@ scores:
         NLI, gen.: [anli]
   ordering:
     from: accuracy
-    where: {setting: "Ordering*"}
-  pretrained: {from: multiberts, average: *settings}
+    where: {domain: "Ordering*"}
+  pretrained: {from: multiberts, average: *domains}
   seeds:
     from: [ordering, pretrained]
     where: {model: [BERT, SimCSE], layer: last}
@@ -135,28 +135,28 @@ figures:
     from: accuracy
     where: *encoders
     rows: encoder
-    panels: setting
+    panels: domain
   figure3:
     title: "Figure 3: accuracy by pooling of the last layer"
     from: accuracy
     where: {encoder: &three [bert, scibert, simcse], layer: last}
     rows: pooling
     columns: encoder
-    panels: setting
+    panels: domain
   figure4: &first_against_last
     title: "Figure 4: BERT's first and last layers, beside SBERT"
     from: ordering
     where: {encoder: [bert, sbert, sbert_nli]}
     rows: [encoder, pooling]
     columns: layer
-    panels: setting
+    panels: domain
   figure5:
     title: "Figure 5: BERT against SimCSE for each pretraining seed"
     from: seeds
     where: [{model: BERT, pooling: mean}, {model: SimCSE, pooling: cls}]
     rows: checkpoint
     columns: model
-    panels: setting
+    panels: domain
   figure9:
     title: "Figure 9: decodability by encoder"
     from: decoded
@@ -186,6 +186,7 @@ figures:
     title: "Figure 11: probe scores of BERT's poolings"
     where: {encoder: bert}
     columns: [layer, pooling]
+    panels: encoder
   figure12: {<<: *poolings_map, title: "Figure 12: probe scores of SimCSE's poolings", where: {encoder: simcse}}
   figure13: {<<: *poolings_map, title: "Figure 13: probe scores of SciBERT's poolings", where: {encoder: scibert}}
   figure14:
@@ -194,7 +195,7 @@ figures:
     where: {model: BERT}
     rows: checkpoint
     columns: pooling
-    panels: setting
+    panels: domain
   figure15a:
     <<: *first_against_last
     title: "Figure 15a: SimCSE's first and last layers, beside SBERT"
@@ -211,7 +212,7 @@ correlations:
     y: {from: accuracy, where: *encoders}
     over: encoder
     rows: probe
-    columns: setting
+    columns: domain
   figure7:
     title: "Figure 7: probes against accuracy, across poolings"
     x: {from: main_probes, where: {encoder: *three}}
@@ -219,14 +220,14 @@ correlations:
     over: [encoder, layer, pooling]
     within: encoder
     rows: probe
-    columns: setting
+    columns: domain
   figure8:
     title: "Figure 8: decodability against accuracy, across encoders"
     x: {from: decoded, where: *encoders}
     y: {from: accuracy, where: *encoders}
     over: encoder
     rows: metric
-    columns: setting
+    columns: domain
 
 numbers:
   BertNips: {from: sentence_level, where: {dataset: nips}}
@@ -245,7 +246,7 @@ findings:
         says: BERT beats SBERT
         left: &bert {from: accuracy, where: {encoder: bert, layer: last, pooling: mean}}
         right: {from: accuracy, where: {encoder: sbert}}
-        pair: setting
+        pair: domain
         above: 0
         share: 0.75
         min_n: 2
@@ -258,7 +259,7 @@ findings:
         above: -2
       - <<: *on_accuracy
         says: CMLM beats every other encoder, except on scientific ordering
-        left: {from: accuracy, where: {encoder: cmlm, setting: ["Ordering, gen.", "Labelling*", "NLI*"]}}
+        left: {from: accuracy, where: {encoder: cmlm, domain: ["Ordering, gen.", "Labelling*", "NLI*"]}}
         right: &others
           from: accuracy
           where:
@@ -268,7 +269,7 @@ findings:
       - <<: *on_accuracy
         says: Some encoder beats CMLM on scientific ordering
         left: *others
-        right: {from: accuracy, where: {encoder: cmlm, setting: "Ordering, sci."}}
+        right: {from: accuracy, where: {encoder: cmlm, domain: "Ordering, sci."}}
         share: 0.15  # one of the six
   - claim: CLS before the pooler beats CLS after it.
     rules:
@@ -276,19 +277,19 @@ findings:
         says: CLS-BP beats CLS
         left: {from: accuracy, where: {layer: last, pooling: cls_before_pooler}}
         right: {from: accuracy, where: {layer: last, pooling: cls}}
-        pair: [encoder, setting]
+        pair: [encoder, domain]
   - claim: On ordering, BERT's mean-pooled first layer beats SBERT for scientific text, and not for general text.
     rules:
       - &first_layer
         says: It beats SBERT on scientific text
         left: {from: accuracy, where: {encoder: bert, layer: first, pooling: mean}}
-        right: {from: accuracy, where: {encoder: sbert, setting: "Ordering, sci."}}
-        pair: setting
+        right: {from: accuracy, where: {encoder: sbert, domain: "Ordering, sci."}}
+        pair: domain
         above: 0
         min_n: 2
       - <<: *first_layer
         says: It loses to SBERT on general text
-        right: {from: accuracy, where: {encoder: sbert, setting: "Ordering, gen."}}
+        right: {from: accuracy, where: {encoder: sbert, domain: "Ordering, gen."}}
         above: null
         below: 0
   - claim: On ordering, the trends of BERT against SimCSE, and of BERT's poolings, hold across pretraining seeds.
@@ -297,7 +298,7 @@ findings:
         says: BERT beats SimCSE for each seed
         left: {from: pretrained, where: {model: BERT, layer: last, pooling: mean}}
         right: {from: pretrained, where: {model: SimCSE, layer: last, pooling: cls}}
-        pair: [checkpoint, setting]
+        pair: [checkpoint, domain]
         above: 0
         share: 0.9
         min_pairs: 3
@@ -317,7 +318,7 @@ findings:
         says: Syntactic probes correlate more than MTEB
         left: {from: figure6, where: {probe: Syntactic}}
         right: {from: figure6, where: {probe: MTEB}}
-        pair: setting
+        pair: domain
         above: 0.1
         share: 0.75
         min_n: 7
@@ -330,11 +331,11 @@ findings:
   - claim: Decodability by BERTScore correlates strongly with NLI and labelling, and weakly to moderately with ordering.
     rules:
       - says: Strongly with NLI and labelling
-        left: {from: figure8, where: {metric: bertscore, setting: ["Labelling*", "NLI*"]}}
+        left: {from: figure8, where: {metric: bertscore, domain: ["Labelling*", "NLI*"]}}
         above: 0.7
         min_n: 7
       - says: Weakly to moderately with ordering
-        left: {from: figure8, where: {metric: bertscore, setting: "Ordering*"}}
+        left: {from: figure8, where: {metric: bertscore, domain: "Ordering*"}}
         above: 0
         below: 0.7
         min_n: 7

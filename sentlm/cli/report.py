@@ -1,5 +1,6 @@
 """`sentlm report` and `sentlm trace`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,11 +29,16 @@ def _build(sweep: str, store: Path | None, file: str | None, default: bool) -> "
 
     if file and default:
         raise InputError("--file and --default contradict each other. Give one of them.")
-    source = loading.open_source(sweep, store)
-    chosen = None if default else spec.for_sweep(source.manifest, file)
-    from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
+    gc.disable()  # a large sweep is millions of objects and no garbage: looking for some would cost a second
+    try:
+        source = loading.open_source(sweep, store)
+        chosen = None if default else spec.for_sweep(source.manifest, file)
+        from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
 
-    return build(source, chosen)
+        return build(source, chosen)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def report(

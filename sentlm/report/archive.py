@@ -7,7 +7,9 @@ import os
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ FORMAT = 1
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
 """Unpacked."""
 MAX_RESULT_BYTES = 16 << 20
+_WRITERS = 32
+"""Threads that write results. Each write waits for the disk, which serves many waits at once."""
 _ID = re.compile(r"\??[0-9a-f]{16}")
 _TEXT_DETAILS = ("samples",)
 """Details that hold a dataset's text, which may not be ours to pass on."""
@@ -155,13 +159,11 @@ def read(path: Path) -> Source:
 @dataclass
 class Merged:
     sweep: str
-    added: int = 0
-    kept: int = 0
+    added: int
+    kept: int
     """Runs that the store already had."""
-    differing: int = 0
+    differing: int
     """Those of them whose metrics are not the archive's."""
-    launched: bool = True
-    """False if the store already had this sweep, with the same runs."""
 
 
 def _shape(manifest: Manifest) -> Any:
@@ -184,17 +186,21 @@ def _name_for(store: Store, manifest: Manifest) -> tuple[str, bool]:
 
 def _merge(source: Source, store: Store) -> Merged:
     name, known = _name_for(store, source.manifest)
-    merged = Merged(name, launched=not known)
     store.create()
-    for run_id in source.summaries:
-        result = source.read(run_id)
-        assert result is not None
-        if ours := results.read(store, run_id):
-            merged.kept += 1
-            merged.differing += ours["metrics"] != result["metrics"]
-        else:
-            files.write_json(store.result(run_id), result)
-            merged.added += 1
+
+    def add(run_ids: list[str]) -> list[bool | None]:
+        """For each run: None if it was added, else whether the store's metrics differ."""
+        outcomes: list[bool | None] = []
+        for result in filter(None, map(source.read, run_ids)):
+            if not (ours := results.read(store, result["id"])):
+                files.write_json(store.result(result["id"]), result)
+            outcomes.append(ours["metrics"] != result["metrics"] if ours else None)
+        return outcomes
+
+    run_ids = list(source.summaries)
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        shares = pool.map(add, (run_ids[start : start + 50] for start in range(0, len(run_ids), 50)))
+        counts = Counter(outcome for share in shares for outcome in share)
     for block in source.manifest.experiments:
         on_record = set(source.winners.get(block.label, ()))
         for contest in winners.contests(block) if on_record else ():
@@ -204,7 +210,7 @@ def _merge(source: Source, store: Store) -> Merged:
     if not known:
         saved = launches.save(store, replace(source.manifest, sweep=name))
         launches.close(store, name, saved.number, "imported", "It was imported from an archive.")
-    return merged
+    return Merged(name, added=counts[None], kept=counts[True] + counts[False], differing=counts[True])
 
 
 def merge(source: Source, store: Store) -> Merged:

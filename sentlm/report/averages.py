@@ -134,7 +134,7 @@ def best_of(points: list[Point], axis: str, axes: Axes, lowest: bool) -> list[Po
             best = (min if lowest else max)(parts, key=lambda point: point.value)
             marks = union(point.marks for point in parts) | ({Mark.UNFINISHED} if len(parts) < len(alike) else set())
             value = float(axes.value(best, axis) or "")
-            result = replace(result, value=value, marks=marks, remarks=remarks_of(parts), parts=parts)
-            result.n, result.across = len(parts), axis
+            remarks = (f"Each best {axis} is of {counted(len(parts), axis)}.", *remarks_of(parts))
+            result = replace(result, value=value, marks=marks, remarks=remarks, parts=parts)
         found.append(result)
     return found

@@ -17,7 +17,7 @@ from sentlm.report.tables import Cell, Table
 from sentlm.sweep.document import Key
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False)
 class Report:
     title: str
     source: Source
@@ -122,6 +122,9 @@ class _Builder:
         order = [name for section in self.spec.data if section in EXHIBITS for name in getattr(file, section)]
         report.tables = {name: report.tables[name] for name in order if name in report.tables}
         self._scorecard()
+        for name, exhibit in file.tables.items():
+            if exhibit.terminal is False and name in report.tables:
+                report.tables[name] = report.tables.pop(name)  # tables for look-up go last
         for name, number in file.numbers.items():
             with self._part("numbers", name):
                 self._macro(name, number)
@@ -133,7 +136,8 @@ class _Builder:
             marked = [name for name, table in report.tables.items() if mark in table.legend]
             marked += [name for name, cell in report.macros.items() if mark in cell.marks]
             if marked:
-                report.notices.append(Notice(f"Averages are over {what} in {some(marked, 6)}."))
+                gap = mark is Mark.UNEVEN or not self.spec.file.optional
+                report.notices.append(Notice(f"Averages are over {what} in {some(marked, 6)}.", gap))
         unequal = {
             note: None for table in report.tables.values() for note in table.notes if note.startswith("Tuning is")
         }

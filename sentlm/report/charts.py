@@ -11,7 +11,7 @@ from sentlm.report.spec import Exhibit
 from sentlm.report.tables import heading, style_for
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False)
 class Chart:
     kind: str
     unit: str

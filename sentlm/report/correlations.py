@@ -15,6 +15,7 @@ from sentlm.report.spec import Correlations, Stability
 from sentlm.report.tables import MISSING, Cell, Column, Table, beside, cautions, heading, key_of, rounded
 
 SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
+MAX_CORRELATIONS = 2_000
 X, Y = "x", "y"
 """The axes of a correlation's point: its row and its column, as they are shown."""
 
@@ -64,6 +65,10 @@ def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
     x_points, y_points = scores.points(spec.x), scores.points(spec.y)
     rows = _sides(x_points, spec.rows, spec.over, axes, "rows")
     columns = _sides(y_points, spec.columns, spec.over, axes, "columns")
+    if (count := len(rows) * len(columns)) > MAX_CORRELATIONS:
+        raise Absent(
+            f"it would have {count:,} correlations, and the limit is {MAX_CORRELATIONS:,}. Narrow it with `where`."
+        )
     if spec.within:
         axes.require(x_points, [spec.within])
     points = []
@@ -206,7 +211,7 @@ def stability(name: str, spec: Stability, scores: Scores) -> Table:
         tasks.setdefault(task, {})[tuple(seed)] = side
     published = {as_text(value) for value in spec.published_unstable}
     rho = SYMBOLS["spearman"]
-    columns = [Column(spec.rows, numeric=False), *map(Column, [f"mean {rho}", "lowest", "pairs", "n"])]
+    columns = [Column(spec.rows, numeric=False), *map(Column, [f"mean {rho}", "lowest", "n"])]
     columns += [Column(head, numeric=False) for head in ["verdict", *(["paper"] if published else [])]]
     rows, records, made = [], [], []
     for task, seeds in tasks.items():
@@ -219,17 +224,19 @@ def stability(name: str, spec: Stability, scores: Scores) -> Table:
         lowest = min(values, default=math.nan)
         number = Cell(rounded(point.value, ".2f"), point.value, point, key_of(name, task), point.marks)
         row = [Cell(axes.label(spec.rows, task)), number if values else Cell(MISSING)]
-        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(len(values))), Cell(str(point.n))]
+        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n))]
         rows.append([*row, Cell(verdict), *([Cell(theirs, marks=frozenset({Mark.PUBLISHED}))] if published else [])])
         numbers = {"mean": point.value, "lowest": lowest, "pairs": len(values), "n": point.n, "verdict": verdict}
         numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": row[1].key}
         records.append(beside({spec.rows: task}, numbers))
         made.append(point)
+    pairs = sorted({record["pairs"] for record in records})
     stable = sum(record["verdict"] == "stable" for record in records)
     notes = [
         *([spec.note] if spec.note else []),
         f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
-        f"averaged over the pairs. {stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
+        f"averaged over {' or '.join(map(str, pairs))} pairs.",
+        f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
         *cautions(made),
     ]
     return Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)

@@ -12,14 +12,19 @@ from sentlm.sweep.document import Places
 
 _ALONG = ("dataset", "task")
 """Axes that say what was measured. The other compared axes say of what."""
-_REPRESENTATION = ("encoder", "layer", "pooling")
+_REPRESENTATION = ("encoder", "layer", "pooling", "normalize", "max_length")
 _DOWNSTREAM = ("sentence_model", "token_model")
 _MEASURES = ("probe", "mteb", "decoder")
 _LONG_UP_TO = 30
 """A tuned experiment with no more entries than this gets a row for each, with its setting."""
-_DRAWN_UP_TO = (40, 12)
-"""Rows and panels of a figure."""
+_MOST_SERIES, _MOST_PANELS, _MOST_DOTS = 4, 12, 160
+"""What a figure of one column can hold. A panel holds a quarter of the dots."""
 _MOST_METRICS = 6
+
+
+def _own(experiment: Experiment) -> bool:
+    """Whether the stage is a user's, named `module:name`."""
+    return ":" in experiment.block.stage
 
 
 def _values(experiment: Experiment, axis: str) -> list[str]:
@@ -50,102 +55,90 @@ def _suites(experiment: Experiment) -> list[str]:
 
 class _Writer:
     def __init__(self, experiments: list[Experiment]) -> None:
-        self.file: dict[str, Any] = {"optional": True, "labels": {}, "tables": {}, "correlations": {}}
+        self.file: dict[str, Any] = {"optional": True, "labels": {}, "tables": {}, "figures": {}, "correlations": {}}
         self._names = {SCORECARD}
         tasks = list(dict.fromkeys(task for experiment in experiments for task in _values(experiment, "task")))
         self.file["labels"]["task"] = _short(tasks)
 
     def _add(self, section: str, wanted: str, **exhibit: Any) -> None:
-        numbered = (slug(wanted).lstrip("+") or "x" if n == 1 else f"x{n}-{slug(wanted)}" for n in itertools.count(1))
+        stem = slug(wanted).lstrip("+.-") or "x"
+        numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         name = next(name for name in numbered if name.lower() not in self._names)
         self._names.add(name.lower())
         self.file[section][name] = exhibit
 
     def describe(self, experiment: Experiment) -> None:
+        """Datasets or tasks go side by side, unless the table is short enough to show each entry's setting."""
         name, varying, headline = experiment.name, _varying(experiment), experiment.headline
         along = [axis for axis in varying if axis in _ALONG][:1]
         down = [axis for axis in varying if axis not in along]
-        constant = [f"{axis} {_values(experiment, axis)[0]}" for axis in experiment.compared if axis not in varying]
-        about = f" ({', '.join(constant)})" if constant else ""
-        validation = [metric for metric in [experiment.selects_on] if metric in experiment.metrics]
-        chance = [metric for metric in experiment.metrics if metric == "random_accuracy"]
-        shown = list(dict.fromkeys([*headline[:1], *validation] if experiment.tuned else [*headline, *validation]))
-        if ":" in experiment.block.stage:
-            shown = list(dict.fromkeys([*headline, *validation, *experiment.metrics]))
-        long = {"from": name, "metric": shown, "rows": [*along, *down], "columns": [METRIC], "settings": True}
-        rows = len({tuple(entry.axes.get(axis) for axis in down) for entry in experiment.entries})
-        panels = len(_values(experiment, along[0])) if along else 1
-        drawn = 1 < rows <= _DRAWN_UP_TO[0] and panels <= _DRAWN_UP_TO[1] and rows * panels <= 160
-        wide = bool(along and down) and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
-        wide = wide and (len(headline) == 1 or ":" not in experiment.block.stage)
-        main = {
-            "from": name,
-            "metric": headline[:1],
-            "rows": down,
-            "panels": along,
-            "draw": "points" if drawn else None,
-        }
-        if wide:
-            self._add("tables", name, **main, title=f"{name}: {headline[0]}{about}", note=_chance(experiment, chance))
-            everything = list(dict.fromkeys([*shown, *headline]))
-            self._add("tables", f"{name}_entries", **long | {"metric": everything}, title=name + about, terminal=False)
-        else:
-            self._add("tables", name, **long, title=name + about, note=_chance(experiment, chance))
-            if drawn:
-                self._add("tables", f"{name}_{headline[0]}", **main, title=f"{name}: {headline[0]}", terminal=False)
+        constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
+        title = name + (f" ({', '.join(constant)})" if constant else "")
+        validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
+        everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if _own(experiment) else ())]))
+        main = [headline[0], *validation] if experiment.tuned and not _own(experiment) else everything
+        long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
+        shown = long | {"metric": list(dict.fromkeys(main))}
+        side_by_side = along and down and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
+        if side_by_side and (len(headline) == 1 or not _own(experiment)):
+            shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
+        self._add("tables", name, **shown, note=_chance(experiment))
+        if shown.get("metric") != everything:
+            self._add("tables", f"{name}_entries", **long, metric=everything, terminal=False)
         for suite in _suites(experiment):
             averages = {"from": name, "average": suite, "rows": down, "columns": ["probe"]}
             self._add("tables", f"{name}_{suite}", **averages, title=f"{name}: averages of {suite}")
+        series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
+        panels = len(_values(experiment, along[0])) if along else 1
+        dots = len(experiment.entries)
+        if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
+            figure = {"from": name, "rows": down[: len(down) - len(series)], "columns": series, "panels": along}
+            self._add("figures", f"{name}_{headline[0]}", **figure, title=f"{title}: {headline[0]}")
 
     def relate(self, x: Experiment, y: Experiment) -> None:
         """Correlate two experiments over the compared axes that they share."""
-        candidates = dict.fromkeys(axis for axis in (*x.compared, *y.compared) if axis not in (*_ALONG, "seed"))
-        built_in = ":" not in x.block.stage and ":" not in y.block.stage
-        over = [
-            axis
-            for axis in ({*candidates, *_REPRESENTATION} if built_in else candidates)
-            if _values(x, axis) and _values(y, axis) and (not built_in or axis in _REPRESENTATION)
-        ]
-        over = [axis for axis in dict.fromkeys([*candidates, *_REPRESENTATION]) if axis in over]
-        over = [axis for axis in over if len({*_values(x, axis), *_values(y, axis)}) > 1]
-        places = [
-            {tuple(e.axes.get(axis, each.fixed.get(axis)) for axis in over) for e in each.entries} for each in (x, y)
-        ]
+        over = _shared_axes(x, y)
+        places = [{tuple((each.fixed | e.axes).get(axis) for axis in over) for e in each.entries} for each in (x, y)]
         if not over or len(shared := places[0] & places[1]) < 2:
             return
         encoders = {place[over.index("encoder")] for place in shared} if "encoder" in over else set()
-        common = {"over": over, "within": "encoder" if 1 < len(encoders) < len(shared) else None}
-        common["family"] = f"{x.name} {y.name}"
         (x_query, rows), (y_query, columns) = _side(x, over), _side(y, over)
-        title = f"{x.name} against {y.name}"
-        if suites := _suites(x):
-            rest = ["probe", *(axis for axis in rows if axis != "task")]
-            for suite in suites if "average" not in x_query else ():
-                averages = {"x": x_query | {"average": suite}, "y": y_query, "rows": rest, "columns": columns}
-                self._add(
-                    "correlations", f"{x.name}_{suite}_vs_{y.name}", **common, **averages, title=f"{title}: {suite}"
-                )
-        tasks = {"x": x_query, "y": y_query, "rows": rows, "columns": columns}
-        self._add("correlations", f"{x.name}_vs_{y.name}", **common, **tasks, title=title)
+        title = f"Correlation of {x.name} with {y.name}"
+        common = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
+        common["within"] = "encoder" if 1 < len(encoders) < len(shared) else None
+        for suite in _suites(x) if "average" not in x_query else ():
+            averages = {
+                "x": x_query | {"average": suite},
+                "rows": ["probe", *(axis for axis in rows if axis != "task")],
+            }
+            self._add("correlations", f"{x.name}_{suite}_vs_{y.name}", **common, **averages, title=f"{title}: {suite}")
+        self._add("correlations", f"{x.name}_vs_{y.name}", **common, x=x_query, rows=rows, title=title)
 
 
-def _chance(experiment: Experiment, metrics: list[str]) -> str:
+def _shared_axes(x: Experiment, y: Experiment) -> list[str]:
+    """The axes that name an entry of both. Between built-in stages these are what makes a representation."""
+    axes = [axis for axis in dict.fromkeys([*x.compared, *y.compared]) if axis not in (*_ALONG, "seed")]
+    if not (_own(x) or _own(y)):
+        axes = [axis for axis in dict.fromkeys([*axes, *_REPRESENTATION[:3]]) if axis in _REPRESENTATION]
+    return [axis for axis in axes if (xs := _values(x, axis)) and (ys := _values(y, axis)) and len({*xs, *ys}) > 1]
+
+
+def _chance(experiment: Experiment) -> str:
     """The random baseline, as a note."""
     axis = next((axis for axis in _ALONG if len(_values(experiment, axis)) > 1), None)
     levels = {
         entry.axes.get(axis or "", ""): values[0]
-        for metric in metrics
         for entry in experiment.entries
-        if (values := entry.values(metric))
+        if (values := entry.values("random_accuracy"))
     }
     short = _short(list(levels))
     listed = ", ".join(f"{short.get(name, name)} {value:.2f}".strip() for name, value in levels.items())
-    return f"Chance: {listed}." if listed else ""
+    return f"Chance: {listed}." if listed and not _own(experiment) else ""
 
 
 def _side(experiment: Experiment, over: list[str]) -> tuple[dict[str, Any], list[str]]:
     """One side of a correlation: its query, and the axes along which there is a correlation for each value."""
-    several = experiment.block.stage == "decoder" or ":" in experiment.block.stage
+    several = experiment.block.stage == "decoder" or _own(experiment)
     metrics = experiment.headline[: _MOST_METRICS if several else 1]
     query: dict[str, Any] = {"from": experiment.name, "metric": metrics}
     if "seed" in _varying(experiment):
@@ -163,9 +156,7 @@ def _related(experiments: list[Experiment]) -> list[tuple[Experiment, Experiment
         return 2 if stage in _DOWNSTREAM else 0 if stage in _MEASURES else 1 + bool(experiment.tuned) / 2
 
     pairs = [sorted(pair, key=rank) for pair in itertools.combinations(experiments, 2)]
-    known = [
-        each for each in experiments if ":" in each.block.stage or each.block.stage in (*_MEASURES, _DOWNSTREAM[0])
-    ]
+    known = [each for each in experiments if _own(each) or each.block.stage in (*_MEASURES, _DOWNSTREAM[0])]
     return [(x, y) for x, y in pairs if x in known and y in known and (rank(x) != rank(y) or 0 < rank(x) < 2)]
 
 

@@ -31,7 +31,7 @@ def is_test_metric(name: str) -> bool:
     return bool(_TEST.search(name))
 
 
-@dataclass(kw_only=True, eq=False, slots=True)
+@dataclass(kw_only=True, eq=False, slots=True, repr=False)
 class Entry:
     experiment: "Experiment"
     axes: dict[str, str]
@@ -60,7 +60,7 @@ class Entry:
         return [value for run in self.runs if (value := summaries[run].metrics.get(metric)) is not None]
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Experiment:
     source: Source
     block: Block

@@ -21,7 +21,7 @@ from sentlm.report.points import Point
 WIDTH = 3.03
 """Inches: a column of the ACL style."""
 DPI = 250
-_COLOURS = ("#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00", "#56B4E9", "#777777")
+_COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 """Okabe and Ito's palette for colour-blind readers, with grey in place of yellow."""
 _MARKERS = "os^DvPX<>*h"
 _DASHES = ("-", "--", "-.", ":")
@@ -71,12 +71,13 @@ def _longest(labels: list[str]) -> int:
 def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[Figure, list[Axes]]:
     """A figure with its panels, the legend above them and the note below. `height` is that of a row of panels."""
     down = math.ceil(len(chart.panels) / across)
-    names = [_wrap(name, 44) for name in chart.columns] if legend and len(chart.columns) > 1 else []
-    legend_columns = max(1, min(len(names), int(WIDTH / (_longest(names) * _CHARACTER + 0.36)))) if names else 1
+    names = [f"{chart.column_axis} {name}" if name[:1].isdigit() else name for name in chart.columns]
+    names = [_wrap(name, 44) for name in names] if legend and len(names) > 1 else []
+    legend_rows = math.ceil(len(names) / max(1, int(WIDTH / (_longest([*names, ""]) * _CHARACTER + 0.28))))
     note = textwrap.wrap(chart.note, 66)
     below = 0.1 * len(note) + 0.03
-    total = down * (height + (0.16 if any(chart.panels) else 0)) + 0.13 * math.ceil(len(names) / legend_columns) + below
-    figure = Figure(figsize=(WIDTH, total + 0.15))
+    total = down * (height + (0.16 if any(chart.panels) else 0)) + 0.13 * legend_rows + below
+    figure = Figure(figsize=(WIDTH, total + 0.15), dpi=DPI)
     figure.set_layout_engine("constrained", rect=(0, below / (total + 0.15), 1, 1 - below / (total + 0.15)))
     figure.text(0.01, 0.02 / total, "\n".join(note), fontsize=5.8, va="bottom", color="#333333")
     grid = list(figure.subplots(down, across, squeeze=False).flat)
@@ -87,8 +88,11 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
     if names:
         dashes = [_DASHES[n % len(_DASHES)] if chart.kind == "lines" else "" for n in range(len(names))]
         handles = [Line2D([], [], ls=dash, lw=0.8, **_look(n)) for n, dash in enumerate(dashes)]  # type: ignore[arg-type]
-        spacing = {"handletextpad": 0.3, "columnspacing": 0.9, "labelspacing": 0.25, "borderpad": 0.1}
-        figure.legend(handles, names, loc="outside upper center", ncols=legend_columns, frameon=False, **spacing)
+        spacing = {"handletextpad": 0.3, "handlelength": 1.7, "columnspacing": 0.8, "labelspacing": 0.25}
+        columns = math.ceil(len(names) / legend_rows)
+        figure.legend(
+            handles, names, loc="outside upper center", ncols=columns, borderpad=0.1, frameon=False, **spacing
+        )
     return figure, grid[: len(chart.panels)]
 
 
@@ -101,7 +105,7 @@ def _dots(chart: Chart) -> Figure:
     """A row for each category. Dots need no zero, so small differences show without a cut bar."""
     labels = [_wrap(label, 24) for label in chart.rows]
     series = len(chart.columns)
-    step = max(0.125, 0.052 * series + 0.05, 0.22 if any("\n" in label for label in labels) else 0)
+    step = max(0.125, 0.07 * series + 0.04, 0.22 if any("\n" in label for label in labels) else 0)
     across = 2 if len(chart.panels) > 1 else 1
     figure, panels = _frame(chart, across, step * len(labels) + 0.22, legend=True)
     for number, axes in enumerate(panels):
@@ -117,6 +121,8 @@ def _dots(chart: Chart) -> Figure:
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
         axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
+        if number % across == 0 and any(label[:1].isdigit() for label in labels):
+            axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.margins(x=0.1)
@@ -142,7 +148,18 @@ def _lines(chart: Chart) -> Figure:
             points = [chart.points.get((number, row, column)) for row in range(len(chart.rows))]
             values, bars = ([getattr(point, name, math.nan) for point in points] for name in ("value", "sd"))
             dash = _DASHES[column % len(_DASHES)]
-            axes.errorbar(range(len(points)), values, bars, ls=dash, lw=0.8, capsize=1.2, **_look(column))  # type: ignore[arg-type]
+            # Series with error bars stand a little apart, so that one bar does not hide another.
+            shift = 0 if np.isnan(bars).all() else (column - (len(chart.columns) - 1) / 2) * 0.5 / len(chart.columns)
+            axes.errorbar(
+                np.arange(len(points)) + shift,
+                values,
+                bars,
+                elinewidth=0.5,
+                ls=dash,
+                lw=0.8,
+                capsize=1.2,
+                **_look(column),
+            )  # type: ignore[arg-type]
         for row, _, point in _in_panel(chart, number):
             _star(axes, row, point.value, point)
         ticks = range(0, len(chart.rows), 1 if slanted else every)
@@ -202,7 +219,7 @@ def draw(chart: Chart) -> dict[str, bytes]:
         figure = {"lines": _lines, "heatmap": _heat}.get(chart.kind, _dots)(chart)
         for ending, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
             stream = io.BytesIO()
-            figure.savefig(stream, format=ending, dpi=DPI, metadata=metadata)
+            figure.savefig(stream, format=ending, metadata=metadata)
             figure.set_layout_engine("none")  # the second format keeps the first one's layout
             files[ending] = stream.getvalue()
     return files

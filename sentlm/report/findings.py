@@ -115,7 +115,8 @@ def scorecard(findings: list[Finding], outcomes: list[list[Outcome]]) -> Table:
     columns += [Column("verdict", numeric=False), Column("pairs", under="passing"), Column("left"), Column("right")]
     notes = [
         "A finding holds when all its rules do. Left and right are means over a rule's pairs; the CSV has each pair. "
-        "A pair that is unfinished or has too small an n (?) counts neither way. These are margins, not significance tests.",
+        "A pair that is unfinished or has too small an n (?) counts neither way. "
+        "These are margins, not significance tests.",
         *cautions([cell.point for row in rows for cell in row if cell.point]),
     ]
     return Table(

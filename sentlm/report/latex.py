@@ -1,5 +1,7 @@
 """Tables as booktabs floats, numbers as macros, and a document that holds the whole report."""
 
+import re
+
 from sentlm.report import marks
 from sentlm.report.build import Report
 from sentlm.report.escape import latex
@@ -26,7 +28,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _align(column: Column) -> str:
-    return "p{0.42\\linewidth}" if column.prose else "r" if column.numeric else "l"
+    return "p{0.55\\linewidth}" if column.prose else "r" if column.numeric else "l"
 
 
 def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
@@ -46,9 +48,15 @@ def _parts(table: Table) -> list[list[int]]:
     return [[*range(named), *rest[start : start + step]] for start in range(0, len(rest), step)]
 
 
+def _title(table: Table) -> str:
+    """Without a leading `Table 4:`, since LaTeX numbers its own captions."""
+    title = re.sub(r"^(?:Table|Figure) \w+: (.)", lambda found: found[1].upper(), table.title)
+    return latex(title.rstrip("."))
+
+
 def _caption(table: Table) -> str:
     legend = [f"\\textsuperscript{{{mark.letter}}}{latex(mark.meaning)}." for mark in table.legend]
-    return " ".join([latex(table.title.rstrip(".")) + ".", *map(latex, table.notes), *legend])
+    return " ".join([_title(table) + ".", *map(latex, table.notes), *legend])
 
 
 def as_latex(table: Table) -> str:
@@ -57,14 +65,14 @@ def as_latex(table: Table) -> str:
         columns, head, body = _lines(table, places)
         caption = f"\\caption{{{_caption(table)}}}\\label{{tab:{table.name}}}"
         if number:
-            caption = f"\\caption{{{latex(table.title.rstrip('.'))}, continued.}}"
+            caption = f"\\caption{{{_title(table)}, continued.}}"
         if len(body) > _FLOAT_ROWS:
             start = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", f"\\begin{{longtable}}{{{columns}}}", caption + r"\\"]
             lines += [*start, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\bottomrule", r"\end{longtable}}"]
             continue
         width = sum(max(len(table.columns[at].head), *(len(row[at].text) for row in table.rows)) + 2 for at in places)
         kind = "table*" if width > _COLUMN_CHARACTERS else "table"
-        lines += [f"\\begin{{{kind}}}[tbp]", r"\centering\small"]
+        lines += [f"\\begin{{{kind}}}[!htbp]", r"\centering\small"]
         lines += [
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{{columns}}}",
@@ -76,7 +84,8 @@ def as_latex(table: Table) -> str:
 def macros(report: Report) -> str:
     lines = [
         r"% \sentlm{KEY} is a number of a table. Its key is in the table's CSV and on the page.",
-        r"\providecommand{\sentlm}[1]{\ifcsname sentlm@\detokenize{#1}\endcsname\csname sentlm@\detokenize{#1}\endcsname",
+        r"\providecommand{\sentlm}[1]{\ifcsname sentlm@\detokenize{#1}\endcsname",
+        r"  \csname sentlm@\detokenize{#1}\endcsname",
         r"  \else\PackageError{sentlm}{There is no number \detokenize{#1}}{See the trace column of the CSV files.}\fi}",
     ]
     lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
@@ -98,9 +107,10 @@ def document(report: Report, *, figures: bool) -> str:
         lines += [r"\begin{itemize}\raggedright", *(f"\\item {latex(each.text)}" for each in report.notices)]
         lines.append(r"\end{itemize}")
     for name, table in report.tables.items():
+        lines += [r"\clearpage", f"\\subsection*{{{latex(table.title)}}}"]
         if figures and name in report.charts:
-            lines += [r"\begin{figure}[tbp]", r"\centering", f"\\includegraphics{{figures/{name}.pdf}}"]
-            lines += [f"\\caption{{{latex(table.title.rstrip('.'))}.}}\\label{{fig:{name}}}", r"\end{figure}"]
+            lines += [r"\begin{figure}[!htbp]", r"\centering", f"\\includegraphics{{figures/{name}.pdf}}"]
+            lines += [f"\\caption{{{_title(table)}.}}\\label{{fig:{name}}}", r"\end{figure}"]
         if len(table.rows) <= MOST_ROWS:
-            lines += [f"\\input{{tables/{name}.tex}}", r"\clearpage"]
+            lines.append(f"\\input{{tables/{name}.tex}}")
     return "\n".join([*lines, r"\end{document}"]) + "\n"

@@ -18,7 +18,7 @@ METRIC, EXPERIMENT = "@metric", "@experiment"
 Place = tuple[str, ...]
 
 
-@dataclass(kw_only=True, slots=True, eq=False)
+@dataclass(kw_only=True, slots=True, eq=False, repr=False)
 class Point:
     axes: dict[str, str]
     fixed: Mapping[str, str] = field(default_factory=dict)

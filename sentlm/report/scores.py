@@ -52,6 +52,11 @@ class Scores:
         if metric.startswith(DETAILS) and metric not in entry.experiment.metrics:
             fact = self.detail(point, metric.removeprefix(DETAILS))
             return replace(point, value=fact, marks=NONE) if type(fact) in (int, float) else None
+        stage = entry.experiment.block.stage
+        if stage == "probe" and self.detail(point, "limit"):
+            point.remarks = ("Probes ran on samples of their tasks, so they do not compare with published scores.",)
+        elif stage == "mteb" and self.detail(point, "source") == "local":
+            point.remarks = ("MTEB tasks read from local files compare with published scores only if those are whole.",)
         values = entry.values(metric)
         if len(values) < len(entry.runs):
             if not any(metric in self._source.summaries[run_id].metrics for run_id in entry.runs):
@@ -100,8 +105,9 @@ class Scores:
         elif experiment := self._experiments.get(name):
             chosen = metrics or experiment.headline[:1] or [""]
             points = [point for metric in chosen for point in self.measured(experiment, metric)]
-            if experiment.done and not points:
-                raise Absent(f"in {name}, {unknown('metric', chosen[0], experiment.metrics)}")
+            lacking = [metric for metric in chosen if not self.measured(experiment, metric)]
+            if lacking and not (points and self._file.optional):
+                raise Absent(f"in {name}, {unknown('metric', lacking[0], experiment.metrics)}")
         elif name in self._file.outside:
             points = self._outside(name)
         elif name in self.computed:

@@ -21,7 +21,7 @@ class Summary(NamedTuple):
     precision: str | None
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False)
 class Source:
     manifest: Manifest
     summaries: dict[str, Summary]

@@ -1,5 +1,7 @@
 """The report file: which scores, tables, figures, correlations, numbers and findings a report has."""
 
+# ruff: noqa: RUF012  (pydantic copies mutable defaults)
+
 import math
 import re
 from pathlib import Path
@@ -31,7 +33,7 @@ Values = Annotated[list[Any], BeforeValidator(_listed)]
 class Average(Section):
     over: str
     groups: dict[str, Values] | str | None = None
-    """The members of each group, or the name of the detail that gives a result's group. Without it there is one mean."""
+    """Each group's members, or the name of the detail that gives a result's group. Without it there is one mean."""
     into: str = "group"
     """The axis whose values are the groups."""
     overall: str | None = None

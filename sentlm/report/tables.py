@@ -38,7 +38,7 @@ class Column:
     prose: bool = False
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False)
 class Table:
     name: str
     title: str

@@ -127,3 +127,40 @@ def paper(experiment, params):
         good = 3 * noise(params["encoder"], params.get("layer"), params.get("pooling"))
     score = 55 + 15 * noise(task) + good
     return {"metrics": {"dev_accuracy": score, "test_accuracy": score - math.pi / 10, "random_accuracy": 50.0}}
+
+
+class Study:
+    """A small sweep of a user's own, with planted results."""
+
+    def __init__(self, project):
+        self.project = project
+
+    def plant(self, answer, **experiments):
+        """`answer(experiment, **params)` gives the metrics, a dict with `metrics` in it, or None."""
+
+        def result(experiment, params):
+            found = answer(experiment, **params)
+            return found if found is None or "metrics" in found else {"metrics": found}
+
+        declared = {name: {"stage": f"cells:{name}"} | each for name, each in experiments.items()}
+        self.path = self.project.write("study.yaml", {"experiments": declared})
+        self.manifest = manifest_of(self.path)
+        self.store = plant(self.project.store, self.manifest, result)
+        return self
+
+    def report(self, file=None):
+        """The default report, or that of a report file's text."""
+        return report_of(self.store, self.path, file and self.project.write("report.yaml", file))
+
+
+def records(report, table, **wanted):
+    return [each for each in report.tables[table].records if all(each[key] == value for key, value in wanted.items())]
+
+
+def record(report, table, **wanted):
+    [found] = records(report, table, **wanted)
+    return found
+
+
+def warnings_of(report):
+    return "\n".join(notice.text for notice in report.gaps)

@@ -1,0 +1,129 @@
+import zipfile
+
+import orjson
+import pytest
+
+from sentlm.errors import InputError
+from sentlm.report import archive, load_results, output
+from sentlm.report.loading import open_source
+from sentlm.report.spec import for_sweep
+from sentlm.sweep import launches, results, winners
+from sentlm.sweep.store import Store
+from tests.report import planted
+from tests.support import Project
+
+FIT = {"grid": {"model": ["a", "b"]}, "tune": {"lr": [1, 2]}, "select": {"metric": "dev"}, "repeats": 2}
+
+
+def answer(_, model, lr, seed):
+    return {"metrics": {"dev": lr, "test": lr + seed}, "details": {"samples": ["a licensed sentence"], "kept": 1}}
+
+
+def exported(store, sweep, path):
+    source = open_source(sweep, store.root)
+    archive.export(source, for_sweep(source.manifest), path)
+    return path
+
+
+@pytest.fixture
+def small(study, tmp_path):
+    return exported(study.plant(answer, fit=FIT).store, study.path, tmp_path / "study.zip")
+
+
+def tables(report, folder):
+    return {name: (folder / name).read_bytes() for name in output.write(report, folder, tables_only=True)}
+
+
+def test_the_paper_gives_the_same_bytes_again_from_its_archive_and_after_import(paper, paper_store, tmp_path):
+    first = tables(paper, tmp_path / "first")
+    assert len(first) > 60 and first == tables(planted.report_of(paper_store, "paper"), tmp_path / "second")
+    path, elsewhere = exported(paper_store, "paper", tmp_path / "paper.zip"), Store(tmp_path / "elsewhere")
+    assert path.stat().st_size < 1_000_000
+    assert first == tables(planted.report_of(elsewhere, path), tmp_path / "direct")
+    assert archive.merge(archive.read(path), elsewhere).added == len(paper.source.summaries)
+    assert first == tables(planted.report_of(elsewhere, "paper"), tmp_path / "imported")
+
+
+def test_an_archive_has_no_local_paths_or_dataset_text_and_is_reproducible(study, small, tmp_path):
+    with zipfile.ZipFile(small) as opened:
+        content = b"".join(map(opened.read, opened.namelist())).decode()
+    assert "kept" in content and not any(text in content for text in ("licensed", "/private", str(tmp_path)))
+    assert exported(study.store, study.path, tmp_path / "again.zip").read_bytes() == small.read_bytes()
+
+
+def test_the_winner_on_record_travels(study, tmp_path):
+    study.plant(answer, fit=FIT | {"protocol": "winner"})
+    for contest in winners.contests(study.manifest.blocks[0]):
+        contest.decide(study.store, results.present(study.store), record=True)
+    path, elsewhere = exported(study.store, study.path, tmp_path / "study.zip"), Store(tmp_path / "elsewhere")
+    archive.merge(archive.read(path), elsewhere)
+    for name in (path, "study"):
+        assert all(entry.recorded for entry in planted.report_of(elsewhere, name).experiments[0].entries)
+
+
+def test_merging_fills_gaps_and_keeps_what_the_store_has(small, tmp_path):
+    theirs = planted.Study(Project(tmp_path / "theirs"))
+    theirs.plant(lambda _, model, **rest: {"dev": 0, "test": -1} if model == "a" else None, fit=FIT)
+    merged = archive.merge(archive.read(small), theirs.store)
+    assert (merged.sweep, merged.added, merged.kept, merged.differing) == ("study", 4, 4, 4)
+    assert launches.numbers(theirs.store, "study") == [1]
+    assert [row["mean"] for row in planted.records(theirs.report(), "fit", metric="test")] == [-1, 2.5]
+    assert archive.merge(archive.read(small), theirs.store).added == 0
+
+
+def test_another_sweep_of_the_same_name_is_not_replaced(small, tmp_path):
+    theirs = planted.Study(Project(tmp_path / "theirs")).plant(lambda _, x: {"y": x}, other={"grid": {"x": [1, 2]}})
+    assert archive.merge(archive.read(small), theirs.store).sweep == "study-imported"
+    assert "other" in theirs.report().tables and "fit" in planted.report_of(theirs.store, "study-imported").tables
+
+
+def _escape_by_id(head, members):
+    run_id = head["manifest"]["blocks"][0]["ids"][0]
+    head["manifest"]["blocks"][0]["ids"][0] = "../../escaped"
+    members["results.jsonl"] = members["results.jsonl"].replace(run_id.encode(), b"../../escaped")
+
+
+DAMAGE = {
+    "it should hold just": lambda head, members: members.update({"../escaped": b"x"}),
+    "cannot name a sweep": lambda head, members: head["manifest"].update(sweep="../../escaped"),
+    "is not a run id": _escape_by_id,
+    "do not fit its runs": lambda head, members: head["manifest"]["blocks"][0]["axes"][0]["index"].append(9),
+    "is not a result of its sweep": lambda head, members: members.update({"results.jsonl": b'{"id": "../escaped"}'}),
+    "another form": lambda head, members: head.pop("winners"),
+    "is larger than 16 MB": lambda head, members: members.update({"results.jsonl": b" " * (17 << 20)}),
+    "Upgrade sentlm": lambda head, members: head.update(format=2),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_bad_archive_is_refused_before_anything_is_written(small, tmp_path, message):
+    with zipfile.ZipFile(small) as opened:
+        members = {name: opened.read(name) for name in opened.namelist()}
+    head = orjson.loads(members["sweep.json"])
+    DAMAGE[message](head, members)
+    with zipfile.ZipFile(small, "w") as changed:
+        for name, content in (members | {"sweep.json": orjson.dumps(head)}).items():
+            changed.writestr(name, content)
+    before = set(tmp_path.rglob("*"))
+    with pytest.raises(InputError, match=message):
+        archive.merge(archive.read(small), Store(tmp_path / "a/b/store"))
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_cut_archive_is_refused(small):
+    small.write_bytes(small.read_bytes()[:-40])
+    with pytest.raises(InputError, match="is damaged"):
+        archive.read(small)
+
+
+def test_a_notebook_gets_one_row_a_run_from_a_store_or_an_archive(study, small):
+    frame = load_results(study.path, study.store.root)
+    assert list(frame.columns[:7]) == ["id", "experiment", "model", "lr", "seed", "dev", "test"]
+    assert len(frame) == 8 and (frame["test"] == frame["lr"] + frame["seed"]).all()
+    assert load_results(small).equals(frame)
+
+
+def test_a_notebook_keeps_a_parameter_and_a_metric_of_one_name_apart(study):
+    study.plant(lambda _, id, loss: {"loss": 0.5}, fit={"grid": {"id": [7], "loss": ["hinge"]}})
+    [row] = load_results(study.path, study.store.root).to_dict("records")
+    assert (row["param_id"], row["loss"], row["metric_loss"], len(row["id"])) == (7, "hinge", 0.5, 16)

@@ -1,0 +1,208 @@
+"""The files of a report, as pdflatex, a browser and a spreadsheet read them."""
+
+import csv
+import html
+import io
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from sentlm.report import escape, figures, output
+from tests.report import planted
+from tests.support import Project, require
+
+NAMES = [
+    "a_b 50% & #1",
+    "<script>document.title='hacked'</script>",
+    "=1+2",
+    r"\input{none} $x^2$ ~|",
+    "[a] *b* --c",
+    "naïve 中 😀",
+    "two\nlines\x1b[2J",
+]
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """The folder of a report in which every name is awkward. Scores fall from 100 to 9, so text would sort wrongly."""
+
+    def answer(_, model, **params):
+        return {"test <b>_%": [100, 20, 9, 55, 31, 40, 12][NAMES.index(model)] + params.get("seed", 0)}
+
+    study = planted.Study(Project(tmp_path_factory.mktemp("awkward")))
+    experiments = {"../=fit_#1": {"stage": "cells:fit", "grid": {"model": NAMES}, "repeats": 2}}
+    study.plant(answer, **experiments, look={"grid": {"model": NAMES}})
+    output.write(study.report(), study.project.folder / "out")
+    return study.project.folder / "out"
+
+
+@pytest.fixture(scope="module")
+def paper_folder(paper, tmp_path_factory):
+    """The paper's report, and each figure's labels that are cut or that overlap."""
+    faults, save = [], Figure.savefig
+
+    def checked(figure, stream, **options):
+        save(figure, stream, **options)
+        if options["format"] == "png":
+            faults.append(label_faults(figure))
+
+    folder = tmp_path_factory.mktemp("paper-report")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "savefig", checked)
+        output.write(paper, folder)
+    return folder, faults
+
+
+def label_faults(figure):
+    unseen = {
+        id(tick.label1)
+        for axes in figure.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        for tick in axis.majorTicks
+        if not min(axis.get_view_interval()) <= tick.get_loc() <= max(axis.get_view_interval())
+    }
+    texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text() and id(text) not in unseen]
+    boxes = [(text.get_text(), text.get_window_extent().padded(-0.5), text.get_rotation() % 90) for text in texts]
+    faults = [
+        name for name, box, _ in boxes if not figure.bbox.contains(*box.min) or not figure.bbox.contains(*box.max)
+    ]
+    upright = [(name, box) for name, box, slanted in boxes if not slanted]
+    return faults + [(a, b) for n, (a, one) in enumerate(upright) for b, other in upright[:n] if one.overlaps(other)]
+
+
+def compiled(folder, document="report.tex"):
+    """The text of the PDF that pdflatex makes."""
+    require(shutil.which("pdflatex") and shutil.which("pdftotext"), "needs texlive-latex-recommended and poppler-utils")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", document]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0 and "Float too large" not in done.stdout, done.stdout[-3000:]
+    command = ["pdftotext", "-layout", document.replace(".tex", ".pdf"), "-"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+def in_browser(page, script, tmp_path):
+    """What a script returns when it is run on a copy of the page, alone in a folder and with no network."""
+    require(shutil.which("chromium"), "needs chromium")
+    probe = f"<script>document.body.dataset.found = JSON.stringify((() => {{{script}}})())</script>"
+    loaded = probe.replace("<script>", "<script>onload = () => ")
+    (tmp_path / "page.html").write_text(page.read_text().replace("</body>", f"{loaded}</body>"))
+    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    command += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    done = subprocess.run([*command, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=300)
+    found = re.search(r'<body data-found="([^"]*)"', done.stdout)
+    assert found, done.stderr[-2000:]
+    return json.loads(html.unescape(found[1]))
+
+
+def test_the_papers_latex_compiles(paper_folder):
+    text = compiled(paper_folder[0])
+    assert "54.29" in text and "does not hold" in text and "Error bars: SD across 2 datasets" in text
+
+
+def test_a_table_and_its_macros_go_into_a_two_column_paper(paper_folder):
+    folder = paper_folder[0]
+    (folder / "mine.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\input{numbers}\begin{document}"
+        r"Ours \BertNips, theirs \sentlm{table4/nips/Sentence-paper}, "
+        r"rho \sentlm{figure8/rougeL/NLI-gen}.\input{tables/table4}\end{document}"
+    )
+    assert "Ours 55.00, theirs 54.29, rho 1.00." in compiled(folder, "mine.tex")
+
+
+def test_figures_are_a_column_wide_with_no_label_cut_or_overlapping(paper, paper_folder):
+    folder, faults = paper_folder
+    assert faults == [[]] * len(paper.charts)
+    for name in paper.charts:
+        assert b"/MediaBox [ 0 0 218.16 " in (folder / f"figures/{name}.pdf").read_bytes()
+        assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert figures.draw(paper.charts["figure5"])["pdf"] == (folder / "figures/figure5.pdf").read_bytes()
+
+
+def test_the_label_check_can_fail():
+    figure = Figure()
+    for x, word in ((0.5, "one"), (0.5, "other"), (0.99, "outside")):
+        figure.text(x, 0.5, word)
+    assert label_faults(figure) == ["outside", ("other", "one")]
+
+
+def test_the_papers_page_works_offline(paper, paper_folder, tmp_path):
+    script = """
+        document.querySelector('[data-key="table4/nips/Sentence"]').click();
+        return {
+          figures: [...document.images].filter((image) => image.naturalWidth > 700).length,
+          fetched: performance.getEntriesByType("resource").length,
+          completeness: document.getElementById("completeness").innerText,
+          trace: document.querySelector("dialog[open]").innerText,
+          overflow: document.documentElement.scrollWidth > innerWidth,
+        };"""
+    found = in_browser(paper_folder[0] / "index.html", script, tmp_path)
+    assert (found["figures"], found["fetched"], found["overflow"]) == (len(paper.charts), 0, False)
+    assert "1,800 of 1,800" in found["completeness"]
+    runs = paper.numbers["table4/nips/Sentence"].point.entry.runs
+    assert all(part in found["trace"] for part in (*runs, "lr=2e-5", "4242_", "sha256:planted", "sentlm trace paper"))
+
+
+def test_the_page_sorts_by_number_and_keeps_names_as_text(awkward, tmp_path):
+    script = """
+        const table = document.querySelector("table.sortable");
+        const column = (n) => [...table.tBodies[0].rows].map((row) => row.cells[n].textContent.trim());
+        const names = column(0);
+        table.rows[2].querySelector("button").click();
+        const trace = document.querySelector("dialog").textContent;
+        const sorted = [1, 2].map(() => (table.rows[0].cells[1].click(), column(1).map(parseFloat)));
+        return {names, sorted, trace, title: document.title};"""
+    found = in_browser(awkward / "index.html", script, tmp_path)
+    assert found["names"] == list(map(escape.one_line, NAMES)) and found["title"] == "study"
+    assert NAMES[1] in found["trace"]
+    rising = [9.5, 12.5, 20.5, 31.5, 40.5, 55.5, 100.5]
+    assert found["sorted"] == [rising, rising[::-1]]
+
+
+def test_awkward_names_stay_text_in_latex(awkward):
+    text = compiled(awkward)
+    assert "50% & #1" in text and "<script>" in text and r"\input{none} $x" in text and "[U+4E2D]" in text
+
+
+def test_awkward_names_stay_text_in_csv_and_markdown(awkward):
+    assert not list(awkward.parent.glob("*fit*"))
+    with open(awkward / "tables/fit_-1.csv", newline="") as stream:
+        assert [row["model"] for row in csv.DictReader(stream)] == [name.replace("=1", "'=1") for name in NAMES]
+    assert "../=fit_#1" in (awkward / "entries.csv").read_text()
+    rendered = MarkdownIt().enable("table").render((awkward / "tables/fit_-1.md").read_text())
+    assert [html.unescape(cell) for cell in re.findall("<td>([^<]*)</td>", rendered)] == list(
+        map(escape.one_line, NAMES)
+    )
+
+
+@given(st.text(alphabet='=+-@\t\r 1.e(a,"\n'))
+def test_no_csv_cell_starts_a_formula(text):
+    stream = io.StringIO()
+    csv.writer(stream).writerow([escape.csv_cell(text), "end"])
+    [[cell, _]] = csv.reader(io.StringIO(stream.getvalue(), newline=""))
+    assert cell.removeprefix("'") == text
+    if cell.lstrip()[:1] in tuple("=+-@"):
+        float(cell)
+
+
+@given(st.text())
+def test_latex_is_ascii_with_balanced_braces_and_no_live_special(text):
+    bare = re.sub(r"\\([a-zA-Z]+|.)", "", escape.latex(text))
+    assert bare.isascii() and bare.count("{") == bare.count("}") and not set(bare) & set("%&#$_^~\n")
+
+
+def test_a_new_report_removes_its_stale_files_and_no_others(study):
+    study.plant(lambda _, model: {"test": model}, fit={"grid": {"model": [1, 2]}})
+    folder = study.project.folder / "out"
+    output.write(study.report("tables: {old: {from: fit, rows: model}}"), folder)
+    (folder / "tables/mine.csv").write_text("kept")
+    output.write(study.report("tables: {new: {from: fit, rows: model}}"), folder, tables_only=True)
+    assert sorted(path.name for path in folder.glob("tables/*.csv")) == ["mine.csv", "new.csv"]
+    assert not (folder / "index.html").exists()

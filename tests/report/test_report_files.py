@@ -1,0 +1,181 @@
+"""The default report of a user's own stages, and report files that a user writes."""
+
+import io
+
+import pytest
+from rich.console import Console
+from scipy import stats
+
+from sentlm.errors import InputError
+from sentlm.report import latex, terminal, trace
+from sentlm.report.build import build
+from tests.report.planted import record, records, warnings_of
+
+MODELS = {"a": 1, "b": 4, "c": 2, "d": 8, "e": 5}
+PROBED = {"a": 10, "b": 30, "c": 40, "d": 90, "e": 50}
+
+
+def answer(experiment, model, **params):
+    if experiment == "look":
+        return {"score": PROBED[model], "flat": 1}
+    score = MODELS[model] + 10 * (params["dataset"] == "y") + params["seed"]
+    return {"val_f1": score - abs(params["lr"] - 2), "test_f1": score, "label": "text is no score"}
+
+
+def plant(study, answer=answer):
+    fit = {"grid": {"model": list(MODELS), "dataset": ["x", "y"]}, "tune": {"lr": [1, 2, 3]}, "repeats": 2}
+    return study.plant(answer, fit=fit | {"select": {"metric": "val_f1"}}, look={"grid": {"model": list(MODELS)}})
+
+
+def printed(report, width=80):
+    console = Console(file=io.StringIO(), width=width)
+    terminal.show(console, report)
+    return console.file.getvalue()
+
+
+def test_function_stages_get_tables_and_correlations_over_entries(study):
+    report = plant(study).report()
+    row = record(report, "look_vs_fit", x="score", y="x")
+    assert row["n"] == 5  # not the 10 repeats
+    assert row["coefficient"] == pytest.approx(stats.spearmanr([*PROBED.values()], [*MODELS.values()]).statistic)
+    assert record(report, "look_vs_fit", x="flat", y="x")["undefined"] == "x is constant"
+    text = printed(report)
+    assert "18.50 ± 0.71" in text and "n = 2 seeds" in text and "undefined" in text and "x is constant" in text
+
+
+def test_a_seed_in_the_grid_is_still_no_entry_of_a_correlation(study):
+    grid = {"grid": {"model": list(MODELS), "seed": [0, 1, 2]}}
+    study.plant(lambda _, model, seed: {"score": MODELS[model] + seed}, one=grid, other=grid)
+    assert record(study.report(), "one_vs_other")["n"] == 5
+
+
+def test_two_names_for_the_same_runs_are_one_entry(study):
+    plant(study)
+    source = study.report().source
+    for block in source.manifest.blocks:
+        by_params = {repr(block.params_of(cell)): run_id for cell, run_id in enumerate(block.ids)}
+        block.ids = [by_params[params.replace("'e'", "'d'")] for params in by_params]
+    assert record(build(source), "look_vs_fit", x="score", y="x")["n"] == 4
+
+
+def test_axes_may_be_named_like_the_reports_own_words(study):
+    study.plant(lambda _, metric, n: {"loss": n + 0.5}, fit={"grid": {"metric": ["l2", "cos"], "n": [1, 7]}})
+    row = record(study.report(), "fit", axis_metric="cos", axis_n="7")
+    assert (row["metric"], row["mean"], row["n"]) == ("loss", 7.5, 1)
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_a_wide_table_fits_the_terminal_with_every_number_whole(study, width):
+    grid = {"model": ["m" * 90, "short"], "task": [f"task{n}" for n in range(14)]}
+    study.plant(lambda _, model, task: {"test": 100.125 + int(task[4:])}, fit={"grid": grid})
+    text = printed(study.report(), width)
+    assert max(map(len, text.splitlines())) <= width
+    assert all(text.count(f"{100.125 + n:.2f}") == 2 for n in range(14))
+
+
+def test_a_sweep_with_no_result_says_so(study):
+    report = plant(study, lambda *_, **params: None).report()
+    assert not report.tables and "fit: 0 of 60 runs are finished" in warnings_of(report)
+
+
+def test_a_leaderboard_joins_in_as_a_spreadsheet_saves_it(study):
+    rows = "Model;Link;Average\r\na;http-ish;61.5\r\nb;;63\r\nc;;62\r\nd;;70%\r\ne;;n/a\r\nz;;99\r\n"
+    (study.project.folder / "board.csv").write_bytes(rows.encode("utf-16"))
+    report = plant(study).report("""
+        outside: {board: {source: a leaderboard, axes: model, path: board.csv}}
+        correlations:
+          joined: {x: {from: board}, y: {from: fit, average: {over: dataset}}, over: model, method: pearson}
+    """)
+    row = record(report, "joined")
+    assert (row["n"], row["coefficient"]) == (
+        4,
+        pytest.approx(stats.pearsonr([61.5, 63, 62, 70], [1, 4, 2, 8]).statistic),
+    )
+    assert {"Published: a leaderboard.", "Left out, being on one side only: z; e."} <= set(
+        report.tables["joined"].notes
+    )
+
+
+def test_a_family_shares_one_correction(study):
+    report = plant(study).report("""
+        correlations:
+          one: &both {x: {from: look, metric: score}, y: {from: fit}, over: model, columns: dataset, family: all}
+          two: {<<: *both, method: kendall}
+    """)
+    least = min(records(report, "one") + records(report, "two"), key=lambda row: row["p"])
+    assert least["p_holm"] == pytest.approx(4 * least["p"])
+    assert "Holm's correction is over the 4 tests of one, two." in report.tables["two"].notes
+
+
+def test_an_average_over_another_set_is_marked_and_is_a_gap(study):
+    plant(study, lambda name, **p: None if (p["model"], p.get("dataset")) == ("d", "y") else answer(name, **p))
+    report = study.report("tables: {means: {from: fit, average: {over: dataset}, rows: model}}")
+    assert [record(report, "means", model=model)["marks"] for model in "ad"] == ["", "adu"]
+    assert "Averages are over different sets in means" in warnings_of(report)
+
+
+def test_sampled_probes_are_said_not_to_compare_with_published_ones(study):
+    probe = {"stage": "probe", "grid": {"encoder": ["bert"], "task": ["senteval/tree_depth", "senteval/word_content"]}}
+    study.plant(lambda _, **p: {"metrics": {"test_accuracy": 50.0}, "details": {"limit": 500}}, probes=probe)
+    notes = " ".join(study.report().tables["probes_senteval"].notes)
+    assert "samples of their tasks" in notes and "Syntactic is over 1 of 3 tasks" in notes
+
+
+def test_quoted_numbers_become_macros_and_can_be_traced(study):
+    report = plant(study).report("numbers: {Best: {from: fit, where: {model: d, dataset: y}, digits: 1}}")
+    assert r"\newcommand{\Best}{18.5}" in latex.macros(report)
+    [cell] = trace.find(report, "Best", [])
+    assert trace.whole(cell)["entries"][0]["setting"] == {"lr": "2"}
+    assert [each.key for each in trace.find(report, "fit", ["model=a"])] == ["fit/a/x", "fit/a/y"]
+    with pytest.raises(InputError, match="unknown model 'aa'. Did you mean 'a'"):
+        trace.find(report, "fit", ["model=aa"])
+
+
+@pytest.mark.parametrize(
+    ("margin", "unfinished", "verdict"),
+    [
+        ("above: 3.9", None, "holds"),
+        ("above: 4", None, "does not hold"),
+        ("above: 3.9, min_n: 3", None, "too little data"),
+        ("above: 3.9, min_pairs: 3", None, "too little data"),
+        ("above: 3.9", "y", "too little data"),
+        ("above: 3.9, share: 0.5", "y", "holds"),
+        ("above: 4", "y", "does not hold"),
+    ],
+)
+def test_the_margin_in_the_file_decides_a_finding(study, margin, unfinished, verdict):
+    plant(study, lambda name, **p: None if p.get("dataset", 0) == unfinished and p["seed"] else answer(name, **p))
+    sides = "left: {from: fit, where: {model: d}}, right: {from: fit, where: {model: b}}"
+    report = study.report(f"findings: [{{claim: d wins, rules: [{{says: by far, {sides}, pair: dataset, {margin}}}]}}]")
+    assert {row["finding_verdict"] for row in records(report, "scorecard")} == {verdict}
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        ("tabels: {}", "unknown key 'tabels'. Did you mean 'tables'"),
+        ("tables: {t: {form: fit}}", "tables.t.form: unknown key 'form'"),
+        ("tables: {t: {from: fitt}}", "report.yaml:1: tables.t: unknown source 'fitt'. Did you mean 'fit'"),
+        ("tables: {t: {from: fit, metric: test_f2}}", "unknown metric 'test_f2'. Did you mean 'test_f1'"),
+        ("tables: {t: {from: fit, metric: [test_f1, val_f2]}}", "unknown metric 'val_f2'"),
+        ("tables: {t: {from: fit, rows: modle}}", "unknown axis 'modle'. Did you mean 'model'"),
+        ("tables: {t: {from: fit, rows: lr}}", "lr is tuned"),
+        ("tables: {t: {from: fit, rows: model}}", "They differ in dataset"),
+        ("tables: {t: {from: fit, where: {model: [a, bb]}}}", "unknown model 'bb'"),
+        ("tables: {t: {from: fit, best: model}}", "would choose on test_f1, a test score"),
+        ("tables: {t: {from: fit, metric: val_f1, best: model}}", "`best` needs numbers"),
+        ("tables: {t: {from: fit, average: sentevl}}", "Did you mean 'senteval'"),
+        ("tables: {../t: {from: fit}}", "this names a file"),
+        ("{tables: {t: {from: fit}}, figures: {T: {from: fit}}}", "the name is taken by tables.t"),
+        ("{scores: {p: {from: q}, q: {from: p}}, tables: {t: {from: p}}}", "is made from itself"),
+        ("numbers: {Top1: {from: fit}}", "Use letters only"),
+        ("correlations: {c: {x: {from: look}, y: {from: fit}, over: [model, seed]}}", "not independent entries"),
+        ("findings: [{claim: c, rules: [{says: s, left: {from: fit}}]}]", "needs its margin"),
+        ("outside: {o: {source: s, axes: model, path: none.csv}}", "there is no file"),
+        ("outside: {o: {source: s, axes: model, path: comma.csv}}", "comma.csv.*3.*'1,5'"),
+    ],
+)
+def test_a_mistake_in_a_report_file_is_named(study, file, message):
+    study.project.write("comma.csv", "model;score\na;1.5\nb;1,5\n")
+    with pytest.raises(InputError, match=message):
+        plant(study).report(file)

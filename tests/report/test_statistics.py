@@ -1,0 +1,103 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sentlm.report.statistics import Correlation, correlate, holm
+
+SCIPY = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
+X = [3.1, 1.0, 4.0, 1.0, 5.9, 2.6]
+Y = [2.7, 1.8, 2.8, 0.1, 2.8, 4.5]
+
+
+def sample(n, slope=0.4):
+    generator = np.random.default_rng(n)
+    x = generator.normal(size=n)
+    return list(x), list(slope * x + generator.normal(size=n))
+
+
+@pytest.mark.parametrize("method", SCIPY)
+def test_small_samples_get_scipys_exact_p_even_with_ties(method):
+    theirs = stats.permutation_test(
+        (Y,), lambda y: SCIPY[method](X, y).statistic, permutation_type="pairings", n_resamples=np.inf
+    )
+    ours = correlate(X, Y, method)
+    assert (ours.n, ours.exact, ours.permutations, ours.interval) == (6, True, 720, None)
+    assert (ours.coefficient, ours.p) == pytest.approx((theirs.statistic, theirs.pvalue))
+
+
+def test_seven_encoders_in_perfect_order():
+    assert correlate(range(7), range(7)).p == pytest.approx(2 / 5040)
+
+
+@pytest.mark.parametrize(("method", "n"), [("spearman", 30), ("pearson", 30), ("kendall", 30), ("spearman", 250)])
+def test_random_permutations_agree_with_the_large_sample_p(method, n):
+    x, y = sample(n, slope=1.5 / math.sqrt(n))
+    ours = correlate(x, y, method)
+    assert not ours.exact
+    assert ours.p == pytest.approx(SCIPY[method](x, y).pvalue, abs=0.04)
+    again = correlate(x, y, method)
+    assert (again.p, again.interval) == (ours.p, ours.interval)
+
+
+def test_permuting_within_groups_matches_brute_force():
+    groups = list("abbaab")
+    null = []
+    for order in itertools.permutations(range(6)):
+        if [groups[place] for place in order] == groups:
+            null.append(stats.spearmanr(X, [Y[place] for place in order]).statistic)
+    ours = correlate(X, Y, within=groups)
+    tail = min(
+        sum(each >= ours.coefficient - 1e-9 for each in null), sum(each <= ours.coefficient + 1e-9 for each in null)
+    )
+    assert (ours.permutations, ours.p) == (36, pytest.approx(min(1, 2 * tail / 36)))
+
+
+def test_a_difference_between_encoders_alone_is_not_significant_within_them():
+    generator = np.random.default_rng(0)
+    level = np.repeat([0, 10, 20], 7)
+    x, y = (list(level + generator.normal(size=21)) for _ in range(2))
+    assert correlate(x, y).p < 0.001
+    assert correlate(x, y, within=list(map(str, level))).p > 0.1
+
+
+def test_the_interval_starts_at_ten_and_agrees_with_scipys_bootstrap():
+    assert correlate(*sample(9)).interval is None
+    assert correlate(*sample(10)).interval is not None
+    x, y = sample(25)
+    theirs = stats.bootstrap(
+        (x, y), lambda a, b, axis: stats.pearsonr(a, b, axis=axis).statistic, paired=True, method="percentile", rng=1
+    )
+    assert correlate(x, y, "pearson").interval == pytest.approx(tuple(theirs.confidence_interval), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "reason"),
+    [
+        ([1, 2], [1, 2], "n = 2 is below 3"),
+        ([1, 1, 1], [1, 2, 3], "x is constant"),
+        ([1, 2, 3], [0, 0, 0], "y is constant"),
+    ],
+)
+def test_undefined_says_why(x, y, reason):
+    found = correlate(x, y)
+    assert found.undefined == reason and math.isnan(found.coefficient) and math.isnan(found.p)
+
+
+def test_holm_on_a_worked_example_leaves_out_what_is_undefined():
+    family = [Correlation(n=9, p=p) for p in (0.04, 0.01, math.nan, 0.03, 0.005)]
+    assert holm(family) == 4
+    assert [each.p_holm for each in family] == pytest.approx([0.06, 0.03, math.nan, 0.06, 0.02], nan_ok=True)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=3, max_size=6))
+def test_p_is_a_probability_and_ignores_sides_and_sign(pairs):
+    x, y = zip(*pairs, strict=True)
+    found = correlate(x, y)
+    assume(not found.undefined)
+    assert 0 < found.p <= 1
+    assert correlate(y, x).p == pytest.approx(found.p) == correlate(x, [-each for each in y]).p
