@@ -2,21 +2,22 @@ import itertools
 import json
 import math
 import os
+import shutil
 
 import pytest
 import torch
 from scipy.stats import spearmanr
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from sentlm.data.triples import read_scored_pairs, read_triples
-from sentlm.encoders.loading import load_model, load_tokenizer
+from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
 from sentlm.errors import InputError
 from sentlm.models.simcse import ContrastiveEncoder, collate
 from sentlm.runtime import Execution, Interrupted
 from sentlm.stages.embed import Embed
 from sentlm.training.batches import Sampler
 from tests.support import run_stage
-from tests.tiny import tiny_bert
+from tests.tiny import save_model, tiny_bert
 from tests.trained import small
 
 
@@ -79,6 +80,17 @@ def test_an_interrupted_run_ends_with_the_same_files(toy, tmp_path):
     for part in ("final", "step-2", "step-9"):
         one, other = (run.artifact / part / "model.safetensors" for run in (resumed, undisturbed))
         assert one.read_bytes() == other.read_bytes()
+
+
+@pytest.mark.parametrize("family", ["roberta", "xlm-roberta", "camembert", "mpnet", "albert"])
+def test_other_families_train_from_a_checkpoint_without_a_pooler(make_catalogue, workspace, tmp_path, family):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = AutoConfig.for_model(family, vocab_size=200, pad_token_id=0, **sizes)
+    shutil.copytree(workspace / "bert", tmp_path / "base")
+    save_model(AutoModel.from_config(config, add_pooling_layer=False), tmp_path / "base")
+    catalogue = make_catalogue(encoders={"tiny": {"model": str(tmp_path / "base")}})
+    trained = load_model(run_stage(small.simcse(max_steps=2, dropout=0.0), catalogue).artifact / "final")
+    assert (trained.config.model_type, pooler_fault(trained)) == (family, None)
 
 
 @pytest.mark.parametrize("lowercase", [None, True])
