@@ -111,7 +111,7 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
             paths = _find(catalogue, spec, [place.absolute() for place in places], pattern, what)
         except MissingInput as error:
             return Input({"missing": name}, missing=f"dataset {name}: {error}")
-        if task == "sts" and len(paths) > 1 and not spec.files:
+        if task == "sts" and len(paths) > 1:
             shown = ", ".join(path.name for path in paths[:5])
             raise InputError(
                 f"it has several files ({shown}), and a test split must not choose a checkpoint. Name one."

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -117,6 +118,9 @@ def test_a_test_split_cannot_slip_into_the_pairs_that_choose_a_checkpoint(own, t
     for path, message in [("sts", "several files"), ("sts/test.csv", "all its pairs have one score")]:
         with pytest.raises(InputError, match=message):
             corpus_input(own(task="sts", path=path), "mine", "sts")
+    shutil.copytree(tmp_path / "sts", tmp_path / "data" / "stsb")
+    with pytest.raises(InputError, match="several files"):
+        corpus_input(own(), "stsb", "sts")
 
 
 def test_the_exported_sample_is_the_one_that_is_trained_on(toy):
