@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: install demo test faults lint benchmarks
+.PHONY: install demo test faults lint wheel benchmarks
 
 install: .venv/core
 
@@ -32,6 +32,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/dev
+	$(BIN)/python -m build --wheel
 
 benchmarks: .venv/dev
 	$(BIN)/python -m benchmarks

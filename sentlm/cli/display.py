@@ -25,6 +25,7 @@ from sentlm.sweep.state import STATES, State
 from sentlm.sweep.store import Store
 
 _SHOWN = 8
+_OVERHEAD_SECONDS = 0.002
 _REMEDIES = {
     "memory": "Raise memory_gb or max_memory_gb in the profile.",
     "time": "Raise time_minutes or max_time_minutes in the profile.",
@@ -127,7 +128,7 @@ def seconds_left(state: State) -> float | None:
     prices = pricing.prices(state, {*state.running, *state.ready, *state.waiting}, jobs=0).values() if workers else ()
     if not workers or any(price.unmeasured for price in prices):
         return None
-    return sum(price.seconds for price in prices) / workers
+    return sum(price.seconds + price.runs * _OVERHEAD_SECONDS for price in prices) / workers
 
 
 def headline(state: State) -> str:

@@ -1,5 +1,6 @@
 """The `sentlm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -51,6 +52,7 @@ def _top(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # a large sweep is many small objects and hardly a cycle
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     logging.getLogger("sentlm").addHandler(handler)

@@ -51,7 +51,7 @@ class Numbered:
 
 
 class Downstream(Stage):
-    select = {"metric": "dev_accuracy", "mode": "max"}  # noqa: RUF012
+    select = {"metric": "dev_accuracy", "mode": "max"}
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs")
     preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream", "torch._dynamo")  # optimisers import the second

@@ -133,6 +133,16 @@ def end(store: Store, run_id: str, number: int, record: dict[str, Any]) -> None:
     files.write_json(store.attempt(run_id, number), record)
 
 
+def with_progress(store: Store, run_id: str, number: int, record: dict[str, Any]) -> dict[str, Any]:
+    """An attempt that was cut off counts as progress if it saved, at a step that no earlier one stopped at."""
+    if record["cause"] not in ("interrupted", "time", "lost") or not files.names(store.checkpoints(run_id, number)):
+        return record
+    steps = record.get("steps") or (files.read_json(store.progress(run_id)) or [None])[0]
+    if steps is not None and any(each.record and each.record.get("steps") == steps for each in history(store, run_id)):
+        return record | {"steps": steps}
+    return record | {"cause": "interrupted", "steps": steps, "progressed": True}
+
+
 def clear(store: Store, run_id: str, last: int) -> None:
     """Remove a history from its end, so that what a kill leaves of it has no gap."""
     for number in range(last, 0, -1):

@@ -115,15 +115,6 @@ class Recorder:
             self.patiently(partial(files.create, store.result(run_id), orjson.dumps(result)))
             tidy(store, run_id, run["attempt"])
 
-    def progressed(self, task: Task, steps: int | None) -> bool:
-        """Whether the attempt saved a checkpoint that is further on than the attempt before it."""
-        for run in task["runs"]:
-            if files.names(self._store.checkpoints(run["id"], run["attempt"])):
-                earlier = (each.record for each in attempts.history(self._store, run["id"]) if each.record)
-                if steps is None or all(record.get("steps") != steps for record in earlier):
-                    return True
-        return False
-
     def ended(self, task: Task, record: dict[str, Any]) -> None:
         store = self._store
         for run in task["runs"]:

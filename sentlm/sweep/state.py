@@ -238,9 +238,7 @@ def close_dead(store: Store, run_id: str, attempt: Attempt, oracle: Liveness, *,
     if now is not None and now.record is not None:
         return now
     assert attempt.owner
-    record = oracle.explain(attempt.owner)
-    if record["cause"] in ("time", "interrupted", "lost") and files.names(store.checkpoints(run_id, attempt.number)):
-        record = record | {"cause": "interrupted", "progressed": True}
+    record = attempts.with_progress(store, run_id, attempt.number, oracle.explain(attempt.owner))
     if write and now == attempt:
         attempts.end(store, run_id, attempt.number, record)
     return Attempt(attempt.number, record=record)

@@ -167,9 +167,9 @@ class Worker:
         return self._failed(task, block, record)
 
     def _failed(self, task: Task, block: Block, record: dict[str, Any]) -> bool:
-        if record["cause"] in ("interrupted", "time") and self._recorder.progressed(task, record.get("steps")):
-            record |= {"cause": "interrupted", "summary": "interrupted", "progressed": True}
-            self.progressed = True
+        judged = (attempts.with_progress(self._store, run["id"], run["attempt"], record) for run in task["runs"])
+        if saved := next((each for each in judged if each.get("progressed")), None):
+            record, self.progressed = saved, True
         logs.say(f"sentlm: {record['summary']}")
         self._recorder.ended(task, record)
         if record["cause"] == "disk_full":
