@@ -1,6 +1,7 @@
 """`sentlm report` and `sentlm trace`."""
 
 import gc
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,6 +64,8 @@ def report(
 
     folder = out or Path("sentlm-report", made.source.manifest.sweep)
     output.write(made, folder.expanduser(), tables_only=tables_only)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every login node's locale has ± and rho
     terminal.show(Console(highlight=False), made)
     errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     terminal.warn(errors, made)

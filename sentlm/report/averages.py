@@ -51,13 +51,15 @@ def _mean(axes: dict[str, str], name: str, noun: str, members: dict[str, Point |
     values = [point.value for point in parts]
     result = Point(axes=axes, fixed=there[0].fixed, value=mean(values), n=len(parts), across=noun, parts=parts)
     result.marks, result.remarks = union(point.marks for point in parts), remarks_of(parts)
+    result.blocked = all(point.blocked for point in there)
     if spread and len(parts) == 1:
         result.sd, result.n, result.across = parts[0].sd, parts[0].n, parts[0].across
     elif spread:
         result.sd = deviation(values)
     if parts and len(parts) < len(members):
         lacking = [member for member, point in members.items() if not (point and point.finished)]
-        result.marks |= {Mark.PARTIAL} | ({Mark.UNFINISHED} if len(parts) < len(there) else set())
+        awaited = any(not (point.finished or point.blocked) for point in there)
+        result.marks |= {Mark.PARTIAL, Mark.UNFINISHED} if awaited else {Mark.PARTIAL}
         remark = f"{name} is over {len(parts)} of {counted(len(members), noun)}, without {some(lacking)}."
         result.remarks += (remark,)
     return result
@@ -107,7 +109,8 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Callable
             noun = "group" if of_groups else over
             made[name] = point = _mean(place, name or "The mean", noun, chosen, average.spread)
             if ungrouped and name != average.overall:
-                point.marks |= {Mark.UNFINISHED}
+                awaited = any(not at[value].blocked for value in ungrouped if value in at)
+                point.marks |= {Mark.UNFINISHED if awaited else Mark.PARTIAL}
                 point.remarks += (f"The {average.groups} of {some(ungrouped)} is not known until it has a result.",)
             covered = frozenset(member for member in members if member in at and at[member].finished)
             means.setdefault(name, []).append((point, covered))

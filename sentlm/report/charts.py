@@ -50,12 +50,12 @@ def _error_note(panels: list[str], points: dict[tuple[int, int, int], Point]) ->
 
 
 def legend(points: Sequence[Point]) -> str:
-    """A figure has no room for marks beside its numbers, so a star sends the reader to its table."""
+    """A figure has no room for marks beside its numbers, so `?` stands for them: a star would read as significance."""
     found = marks.union(point.marks for point in points if point.finished) - {Mark.EDGE}
-    return f"* {'; '.join(mark.meaning for mark in marks.in_order(found))}." if found else ""
+    return f"?: {'; '.join(mark.meaning for mark in marks.in_order(found))}." if found else ""
 
 
-def starred(point: Point) -> bool:
+def doubtful(point: Point) -> bool:
     return bool(point.marks - {Mark.EDGE})
 
 
@@ -70,7 +70,7 @@ def layout(
         rank = {place: number for number, place in enumerate(places)}
         numbers.append([rank[axes.place(point, names)] for point in points])
     placed = zip(zip(*numbers, strict=True), points, strict=True)
-    return labels, {place: point for place, point in placed if point.finished}  # type: ignore[misc]
+    return labels, {place: point for place, point in placed if point.finished}
 
 
 def chart_of(exhibit: Exhibit, points: list[Point], axes: Axes) -> Chart:

@@ -17,7 +17,7 @@ def _of_experiment(experiment: Experiment) -> Iterator[Notice]:
             yield Notice(f"{name}: {what} in {count}, such as {found[0]}.", gap)
 
     if len(experiment.done) < experiment.wanted:
-        yield Notice(f"{name}: {len(experiment.done):,} of {counted(experiment.wanted, 'run')} are finished.")
+        yield Notice(f"{name}: {len(experiment.done):,} of {counted(experiment.wanted, 'run')} finished.")
     if not experiment.done:
         return
     if experiment.tuned and experiment.selects_on not in experiment.metrics:

@@ -72,6 +72,7 @@ class _Writer:
         name, varying, headline = experiment.name, _varying(experiment), experiment.headline
         along = [axis for axis in varying if axis in _ALONG][:1]
         down = [axis for axis in varying if axis not in along]
+        panels = len(_values(experiment, along[0])) if along else 1
         constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
         title = name + (f" ({', '.join(constant)})" if constant else "")
         validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
@@ -79,7 +80,9 @@ class _Writer:
         main = [headline[0], *validation] if experiment.tuned and not _own(experiment) else everything
         long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
         shown = long | {"metric": list(dict.fromkeys(main))}
-        side_by_side = along and down and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
+        spots = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
+        dense = along and down and 2 * len(experiment.entries) > spots
+        side_by_side = dense and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
         if side_by_side and (len(headline) == 1 or not _own(experiment)):
             shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
         self._add("tables", name, **shown, note=_chance(experiment))
@@ -87,9 +90,8 @@ class _Writer:
             self._add("tables", f"{name}_entries", **long, metric=everything, terminal=False)
         for suite in _suites(experiment):
             averages = {"from": name, "average": suite, "rows": down, "columns": ["probe"]}
-            self._add("tables", f"{name}_{suite}", **averages, title=f"{name}: averages of {suite}")
+            self._add("tables", f"{name}_{suite}", **averages, title=f"{name}: group averages ({suite})")
         series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
-        panels = len(_values(experiment, along[0])) if along else 1
         dots = len(experiment.entries)
         if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
             figure = {"from": name, "rows": down[: len(down) - len(series)], "columns": series, "panels": along}
@@ -104,7 +106,7 @@ class _Writer:
         encoders = {place[over.index("encoder")] for place in shared} if "encoder" in over else set()
         (x_query, rows), (y_query, columns) = _side(x, over), _side(y, over)
         title = f"Correlation of {x.name} with {y.name}"
-        common = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
+        common: dict[str, Any] = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
         common["within"] = "encoder" if 1 < len(encoders) < len(shared) else None
         for suite in _suites(x) if "average" not in x_query else ():
             averages = {

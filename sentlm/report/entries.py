@@ -12,10 +12,13 @@ import pandas as pd
 from sentlm.report import selection
 from sentlm.report.marks import NONE, Mark, Marks
 from sentlm.report.source import Source
+from sentlm.sweep import identity
 from sentlm.sweep.manifest import ABSENT, Axis, Block
 
 _VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")
 _TEST = re.compile(r"(?<![a-z])test(?![a-z])")
+_HEADLINES = {"mteb": ("score",), "decoder": ("bleu", "rouge1", "rouge2", "rougeL", "bertscore")}
+"""Of the built-in stages whose scores are not named `test_`."""
 
 
 def as_text(value: Any) -> str:
@@ -39,6 +42,8 @@ class Entry:
     """How many settings its grid has."""
     repeats: int
     """How many runs its best setting should have."""
+    blocked: bool = False
+    """Whether its data or model was missing at launch, so that no result is on its way."""
     runs: list[str] = field(default_factory=list)
     """The finished runs of its best setting."""
     setting: dict[str, str] = field(default_factory=dict)
@@ -86,8 +91,8 @@ class Experiment:
         """The metrics to show when none is named: test scores, starting with the twin of the validation score."""
         twin = _VALIDATION.sub("test", self.selects_on or "dev_accuracy")
         tests = sorted(filter(is_test_metric, self.metrics), key=lambda name: name != twin)
-        if not tests and "score" in self.metrics and self.block.stage == "mteb":
-            return ["score"]
+        if usual := [name for name in _HEADLINES.get(self.block.stage, ()) if name in self.metrics]:
+            return usual
         return tests or [name for name in self.metrics if name != self.selects_on] or self.metrics
 
 
@@ -164,7 +169,10 @@ def _select(experiment: Experiment) -> None:
     repeats = cells.groupby("entry")["seed"].nunique().tolist()
     for cell, settings, seeds in zip(firsts.index, firsts["settings"].tolist(), repeats, strict=True):
         axes = axes_at(cell, experiment.compared)
-        experiment.entries.append(Entry(experiment=experiment, axes=axes, settings=settings, repeats=seeds))
+        blocked = block.ids[cell].startswith(identity.MISSING)
+        experiment.entries.append(
+            Entry(experiment=experiment, axes=axes, settings=settings, repeats=seeds, blocked=blocked)
+        )
 
     chosen = _choices(experiment, cells, ran)
     edges = _edges(cells, [axis for axis in block.axes if axis.name in experiment.tuned])

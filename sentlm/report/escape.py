@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[A-Za-z0-9. ]*")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
@@ -39,7 +41,7 @@ _ACCENTS = dict(
 
 def csv_cell(value: Any) -> Any:
     """The value, with a quote before text that a spreadsheet would run as a formula. Numbers pass unchanged."""
-    if not isinstance(value, str) or _NUMBER.fullmatch(value):
+    if not isinstance(value, str) or value[:1].isalnum() or _NUMBER.fullmatch(value):
         return value
     risky = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if risky else value
@@ -51,6 +53,8 @@ def one_line(text: str) -> str:
 
 
 def markdown(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
     escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
@@ -58,18 +62,21 @@ def markdown(text: str) -> str:
 def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"
 
 
 def latex(text: str) -> str:
     """Text that pdflatex sets with no package loaded. A character that it lacks becomes its code point."""
+    if _PLAIN.fullmatch(text):
+        return text
     plain = unicodedata.normalize("NFC", one_line(text))
     return "-{}-".join("".join(map(_latex_character, part)) for part in plain.split("--"))
 
 
+@lru_cache(maxsize=4096)
 def slug(text: str) -> str:
     """A name that is safe in a file name, a shell and a LaTeX macro's argument."""
     return re.sub(r"[^A-Za-z0-9_.+-]+", "-", text).strip("-.")[:80] or "x"

@@ -5,6 +5,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from sentlm.report.charts import Chart, starred
+from sentlm.report.charts import Chart, doubtful
 from sentlm.report.escape import one_line
 from sentlm.report.points import Point
 
@@ -54,7 +55,7 @@ def _wrap(label: str, width: int, lines: int = 2) -> str:
     return "\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…"))
 
 
-def _look(series: int) -> dict[str, object]:
+def _look(series: int) -> dict[str, Any]:
     colour = _COLOURS[series % len(_COLOURS)]
     face = "white" if series % 2 else colour
     return {"color": colour, "marker": _MARKERS[series % len(_MARKERS)], "mfc": face, "ms": 3.2, "mew": 0.8}
@@ -74,6 +75,8 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
     names = [f"{chart.column_axis} {name}" if name[:1].isdigit() else name for name in chart.columns]
     names = [_wrap(name, 44) for name in names] if legend and len(names) > 1 else []
     legend_rows = math.ceil(len(names) / max(1, int(WIDTH / (_longest([*names, ""]) * _CHARACTER + 0.28))))
+    if sum(len(name) * _CHARACTER + 0.28 for name in names) < WIDTH:
+        legend_rows = min(legend_rows, 1)
     note = textwrap.wrap(chart.note, 66)
     below = 0.1 * len(note) + 0.03
     total = down * (height + (0.16 if any(chart.panels) else 0)) + 0.13 * legend_rows + below
@@ -87,7 +90,7 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
         axes.set_title(_wrap(title, 36 // across + 2))
     if names:
         dashes = [_DASHES[n % len(_DASHES)] if chart.kind == "lines" else "" for n in range(len(names))]
-        handles = [Line2D([], [], ls=dash, lw=0.8, **_look(n)) for n, dash in enumerate(dashes)]  # type: ignore[arg-type]
+        handles = [Line2D([], [], ls=dash, lw=0.8, **_look(n)) for n, dash in enumerate(dashes)]
         spacing = {"handletextpad": 0.3, "handlelength": 1.7, "columnspacing": 0.8, "labelspacing": 0.25}
         columns = math.ceil(len(names) / legend_rows)
         figure.legend(
@@ -96,9 +99,9 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
     return figure, grid[: len(chart.panels)]
 
 
-def _star(axes: Axes, x: float, y: float, point: Point) -> None:
-    if starred(point):
-        axes.annotate("*", (x, y), xytext=(1.5, -0.5), textcoords="offset points", fontsize=6)
+def _doubt(axes: Axes, x: float, y: float, point: Point) -> None:
+    if doubtful(point):
+        axes.annotate("?", (x, y), xytext=(1.8, 0.5), textcoords="offset points", fontsize=5)
 
 
 def _dots(chart: Chart) -> Figure:
@@ -116,8 +119,8 @@ def _dots(chart: Chart) -> Figure:
                 low, high = point.correlation.interval or (math.nan, math.nan)
                 look["mfc"] = "black" if point.correlation.p_holm < 0.05 else "white"
             axes.plot([low, high], [y, y], color=look["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
-            axes.plot([point.value], [y], ls="", **look)  # type: ignore[arg-type]
-            _star(axes, point.value, y, point)
+            axes.plot([point.value], [y], ls="", **look)
+            _doubt(axes, point.value, y, point)
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
         axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
@@ -126,7 +129,7 @@ def _dots(chart: Chart) -> Figure:
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.margins(x=0.1)
-        axes.xaxis.set_major_locator(MaxNLocator(3 if across == 2 else 5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(3 if across == 2 else 6, steps=[1, 2, 5, 10]))
         axes.grid(axis="x")
         if chart.kind == "correlation":
             axes.set(xlim=(-1.15, 1.15), xticks=[-1, 0, 1])
@@ -159,12 +162,12 @@ def _lines(chart: Chart) -> Figure:
                 lw=0.8,
                 capsize=1.2,
                 **_look(column),
-            )  # type: ignore[arg-type]
+            )
         for row, _, point in _in_panel(chart, number):
-            _star(axes, row, point.value, point)
+            _doubt(axes, row, point.value, point)
         ticks = range(0, len(chart.rows), 1 if slanted else every)
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        axes.set_xticks(ticks, [_wrap(chart.rows[row], 14, 1) for row in ticks], **slant)  # type: ignore[arg-type]
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(ticks, [_wrap(chart.rows[row], 14, 1) for row in ticks], **slant)
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
         if number % across == 0:
@@ -190,15 +193,15 @@ def _heat(chart: Chart) -> Figure:
         shades = (values - low) / np.ma.where(high > low, high - low, 1)
         axes.pcolormesh(shades, cmap=_SHADES, vmin=0, vmax=1, edgecolors="white", lw=0.3)
         texts = {
-            (row, column): format(point.value, chart.style) + "*" * starred(point)
+            (row, column): format(point.value, chart.style) + "?" * doubtful(point)
             for row, column, point in _in_panel(chart, number)
         }
         size = min(6.0, 72 * cell / (0.62 * max(map(len, texts.values()), default=1) + 0.25))
         for (row, column), text in texts.items() if size > 3.5 else ():
             ink = "white" if shades[row, column] > 0.72 else "black"
             axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", size=size, color=ink, in_layout=False)
-        slant = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)  # type: ignore[arg-type]
+        slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
         axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
         axes.invert_yaxis()
         axes.tick_params(length=0)

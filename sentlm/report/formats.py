@@ -14,9 +14,11 @@ from sentlm.report.tables import Table, beside
 
 
 def _field(value: Any) -> Any:
+    if type(value) is str:
+        return value and csv_cell(value)
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.12g}"  # more figures would differ between machines
-    return str(value).lower() if isinstance(value, bool) else csv_cell(value)
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
@@ -24,7 +26,7 @@ def as_csv(records: list[dict[str, Any]]) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream)
     writer.writerow(map(csv_cell, names))
-    writer.writerows([_field(record.get(name)) for name in names] for record in records)
+    writer.writerows(map(_field, map(record.get, names)) for record in records)
     return stream.getvalue()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 
 
 class Mark(Enum):
@@ -38,10 +39,12 @@ def in_order(marks: Marks) -> list[Mark]:
     return [mark for mark in Mark if mark in marks] if marks else []
 
 
+@cache
 def letters(marks: Marks) -> str:
     return "".join(mark.letter for mark in in_order(marks))
 
 
+@cache
 def raised(marks: Marks) -> str:
     return "".join(mark.raised for mark in in_order(marks))
 
@@ -56,6 +59,7 @@ def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     return separator.join(names[:most]) + more
 
 
+@cache
 def counted(number: int, noun: str) -> str:
     plural = f"{noun[:-1]}ies" if noun.endswith("ry") else noun if noun.endswith("s") else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"

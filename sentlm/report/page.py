@@ -19,7 +19,8 @@ MOST_ROWS = 2_000
 def _traces(report: Report) -> dict[str, Any]:
     """Each number's parts. An entry is stored once, however many numbers rest on it."""
     places: dict[int, int] = {}
-    entries, numbers = [], {}
+    entries: list[dict[str, Any]] = []
+    numbers = {}
     shown = [cell for table in report.tables.values() for row in table.rows[:MOST_ROWS] for cell in row]
     for cell in (*shown, *report.macros.values()):
         if not (cell.key and cell.point):

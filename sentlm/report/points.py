@@ -24,6 +24,8 @@ class Point:
     fixed: Mapping[str, str] = field(default_factory=dict)
     value: float = math.nan
     """NaN until there is a result."""
+    blocked: bool = False
+    """Whether no result is on its way, for want of data or a model."""
     sd: float = math.nan
     n: int = 0
     across: str = ""

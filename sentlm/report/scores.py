@@ -46,7 +46,7 @@ class Scores:
     def _point(self, entry: Entry, metric: str) -> Point | None:
         """None if the entry is finished and has no such metric, as a labelling dataset has no Kendall's tau."""
         axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
-        point = Point(axes=axes, fixed=entry.experiment.fixed, entry=entry, marks=entry.marks)
+        point = Point(axes=axes, fixed=entry.experiment.fixed, entry=entry, marks=entry.marks, blocked=entry.blocked)
         if not entry.runs:
             return point
         if metric.startswith(DETAILS) and metric not in entry.experiment.metrics:

@@ -1,7 +1,5 @@
 """The report file: which scores, tables, figures, correlations, numbers and findings a report has."""
 
-# ruff: noqa: RUF012  (pydantic copies mutable defaults)
-
 import math
 import re
 from pathlib import Path
@@ -201,7 +199,8 @@ def _rows(path: Path, axes: list[str]) -> list[dict[str, Any]]:
     if header is None:
         raise text.fault(path, 1, f"found no header with the columns {', '.join(axes)}. Add one, or change `axes`.")
     spelt = {text.column_key(axis): axis for axis in axes}
-    rows, numeric, faults = [], set(), {}
+    rows, numeric = [], set()
+    faults: dict[str, tuple[int, str]] = {}
     for line, cells in text.rows_under(path, header):
         row: dict[str, Any] = {}
         for key, cell in cells.items():

@@ -67,7 +67,7 @@ class Table:
 
 
 def key_of(name: str, *values: str) -> str:
-    return "/".join([name, *(slug(value) for value in values if value)])
+    return "/".join([name, *map(slug, filter(None, values))])
 
 
 def heading(axis: str) -> str:
@@ -213,10 +213,10 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     body, placed = [], []
     for row, line, counts in zip(rows, grid, by_row, strict=True):
         cells = [Cell(axes.label(axis, value)) for axis, value in zip(down, row, strict=True)]
-        for head, point in zip(heads, line, strict=True):
-            cells.append(cell(point, row + head))
-            if point:
-                placed.append((row + head, point, cells[-1]))
+        for head, found in zip(heads, line, strict=True):
+            cells.append(cell(found, row + head))
+            if found:
+                placed.append((row + head, found, cells[-1]))
         if where_n == "row":
             cells.append(Cell("".join(counts).split(" ")[0] if len(kinds) == 1 else "".join(counts)))
         entries = entries_of(filter(None, line)) if tuned else []

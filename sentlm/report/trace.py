@@ -23,7 +23,8 @@ def _finite(value: float) -> float | None:
 
 def _inputs(source: Source, run_id: str) -> list[dict[str, str]]:
     """The data and models that a run read, itself or through the runs before it."""
-    manifest, found = source.manifest, {}
+    manifest = source.manifest
+    found: dict[str, dict[str, str]] = {}
     for each in (run_id, *manifest.upstream(run_id)):
         block, cell = manifest.runs[each]
         params = block.params_of(cell)

@@ -108,7 +108,7 @@ def test_suite_averages_follow_their_protocols(paper):
 
 
 def test_the_scorecard_tells_planted_truths_from_planted_falsehoods(paper):
-    """CMLM was planted best everywhere, BERT's first layer above SBERT everywhere, and decodability strong everywhere."""
+    """Planted everywhere, against the paper: CMLM is best, BERT's first layer beats SBERT, decodability is strong."""
     found = verdicts(paper)
     assert [name for name, verdict in found.items() if verdict != "holds"] == ["1", "1.5", "3", "3.2", "6", "6.2"]
     assert set(found.values()) == {"holds", "does not hold"} and {str(n) for n in range(1, 8)} <= found.keys()
@@ -131,7 +131,7 @@ def test_a_half_finished_paper_is_marked_and_gives_no_verdict(tmp_path):
         return None if late else planted.paper(experiment, params)
 
     report = report_on(tmp_path, "paper", half, planted.SMALL_PAPER)
-    assert "multiberts: 0 of 3,360 runs are finished" in warnings_of(report)
+    assert "multiberts: 0 of 3,360 runs finished" in warnings_of(report)
     assert "Averages are over different sets" in warnings_of(report)
     assert {"table4", "figure2", "figure6"} <= report.tables.keys() and "figure9" not in report.tables
     assert all("d" in row["marks"] for row in report.tables["figure6"].records if row["x"] == "MTEB")
@@ -153,6 +153,17 @@ def test_discoeval_without_the_licensed_tasks_says_so(tmp_path):
     row = record(report, "averages", encoder="sbert", probe="DiscoEval")
     assert row["n"] == 4 and "a" in row["marks"]
     assert "DiscoEval is over 4 of 7 groups, without PDTB-E, PDTB-I, RST." in report.tables["averages"].notes
+
+
+@pytest.mark.parametrize(("stand_in", "marks", "decided"), [("?", "a", True), ("", "au", False)])
+def test_a_finding_waits_for_pending_tasks_but_not_for_those_without_data(tmp_path, stand_in, marks, decided):
+    manifest = planted.manifest_of("criteria")
+    [block] = manifest.blocks
+    block.ids = [stand_in * ("RST" in block.params_of(n)["task"]) + run_id for n, run_id in enumerate(block.ids)]
+    store = planted.plant(tmp_path, manifest, lambda name, p: None if "RST" in p["task"] else planted.paper(name, p))
+    report = planted.report_of(store, "criteria")
+    assert record(report, "learning_criteria", encoder="nsp", probe="DiscoEval")["marks"] == marks
+    assert (verdicts(report)["1"] != "too little data") == decided
 
 
 def test_the_best_layer_is_chosen_on_validation(tmp_path):

@@ -1,15 +1,18 @@
 """The default report of a user's own stages, and report files that a user writes."""
 
 import io
+import re
 
 import pytest
 from rich.console import Console
 from scipy import stats
 
 from sentlm.errors import InputError
-from sentlm.report import latex, terminal, trace
+from sentlm.report import figures, latex, terminal, trace
 from sentlm.report.build import build
+from tests.report import planted
 from tests.report.planted import record, records, warnings_of
+from tests.support import ROOT
 
 MODELS = {"a": 1, "b": 4, "c": 2, "d": 8, "e": 5}
 PROBED = {"a": 10, "b": 30, "c": 40, "d": 90, "e": 50}
@@ -75,7 +78,7 @@ def test_a_wide_table_fits_the_terminal_with_every_number_whole(study, width):
 
 def test_a_sweep_with_no_result_says_so(study):
     report = plant(study, lambda *_, **params: None).report()
-    assert not report.tables and "fit: 0 of 60 runs are finished" in warnings_of(report)
+    assert not report.tables and "fit: 0 of 60 runs finished" in warnings_of(report)
 
 
 def test_a_leaderboard_joins_in_as_a_spreadsheet_saves_it(study):
@@ -127,7 +130,7 @@ def test_quoted_numbers_become_macros_and_can_be_traced(study):
     [cell] = trace.find(report, "Best", [])
     assert trace.whole(cell)["entries"][0]["setting"] == {"lr": "2"}
     assert [each.key for each in trace.find(report, "fit", ["model=a"])] == ["fit/a/x", "fit/a/y"]
-    with pytest.raises(InputError, match="unknown model 'aa'. Did you mean 'a'"):
+    with pytest.raises(InputError, match=r"unknown model 'aa'\. Did you mean 'a'"):
         trace.find(report, "fit", ["model=aa"])
 
 
@@ -179,3 +182,22 @@ def test_a_mistake_in_a_report_file_is_named(study, file, message):
     study.project.write("comma.csv", "model;score\na;1.5\nb;1,5\n")
     with pytest.raises(InputError, match=message):
         plant(study).report(file)
+
+
+def test_the_report_files_in_the_docs_work(paper_store, tmp_path):
+    for_demo, leaderboard = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.DOTALL)
+
+    def demo(_, params):
+        return {"metrics": dict.fromkeys(["dev_accuracy", "test_accuracy"], 50 + planted.noise(params))}
+
+    store = planted.plant(tmp_path / "store", planted.manifest_of("demo"), demo)
+    (tmp_path / "mine.yaml").write_text(for_demo)
+    report = planted.report_of(store, "demo", tmp_path / "mine.yaml")
+    assert list(report.tables) == ["accuracy", "depth", "probes_and_ordering", "scorecard"] and not report.gaps
+    assert figures.draw(report.charts["depth"])["png"] and report.macros["LastMean"].point
+    assert "Correlation of probes with ordering" in printed(planted.report_of(store, "demo"))
+
+    (tmp_path / "leaderboard.csv").write_text("encoder,Average\nbert,3\nsbert,1\nsimcse,2\n")
+    (tmp_path / "mine.yaml").write_text(leaderboard)
+    joined = planted.report_of(paper_store, "paper", tmp_path / "mine.yaml")
+    assert record(joined, "leaderboard", y="nips")["coefficient"] == pytest.approx(1)
