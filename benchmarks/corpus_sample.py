@@ -2,7 +2,7 @@
 
 Method: two files of distinct generated sentences, of 3 and of 9 million lines, each go through the stage
 `corpus_sample` with the decoder's defaults, in a fresh process. That process then reads 300 random batches from the
-sample, as training does, and reports its CPU time and its peak resident memory, mapped pages of the sample included.
+sample, as training does, and reports its CPU time and its peak resident memory.
 """
 
 import json
@@ -51,7 +51,7 @@ def main():
             measured.append(pool.submit(measure, Path(folder), lines).result())
     (_, small), (seconds, large) = measured
     for name, value, unit, most in [
-        ("2 million of 9 million sentences: peak memory", large, "MB", 300),
+        ("2 million of 9 million sentences: peak memory", large, "MB", 200),
         ("peak memory on 9 million lines over that on 3 million", large / small, "times", 1.1),
         ("drawing the sample, for each million lines of the corpus", seconds * 1e6 / SIZES[1], "CPU s", 10),
     ]:

@@ -1,5 +1,7 @@
 """A seeded random sample of a corpus of any size, drawn and read back without holding its text in memory."""
 
+import os
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -27,24 +29,29 @@ def choose(
 
 def lowest(items: Iterable[T], size: int, seed: int, eligible: Callable[[T], bool] = lambda item: True) -> np.ndarray:
     """The positions, rising, of a uniform sample of `size` eligible items, or of all if there are fewer."""
-    keys, positions = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
-    held, bar = 0, np.iinfo(np.uint64).max
-
-    def trim() -> None:
-        keys[:], positions[:] = [np.concatenate(keys)], [np.concatenate(positions)]
-        if len(keys[0]) > size:
-            best = np.argpartition(keys[0], size - 1)[:size]
-            keys[0], positions[0] = keys[0][best], positions[0][best]
-
+    keys, positions, bar = array("Q"), array("q"), np.iinfo(np.uint64).max
     for start, block, block_keys in _keyed(items, seed):
         chosen = np.array([i for i in np.flatnonzero(block_keys <= bar).tolist() if eligible(block[i])], np.int64)
-        keys.append(block_keys[chosen])
-        positions.append(start + chosen)
-        if (held := held + len(chosen)) > size + size // 4:
-            trim()
-            held, bar = size, keys[0].max()
-    trim()
-    return np.sort(positions[0])
+        keys.frombytes(block_keys[chosen].tobytes())
+        positions.frombytes((start + chosen).tobytes())
+        if len(keys) > size + size // 4:
+            bar = _trim(keys, positions, size)
+    if len(keys) > size:
+        _trim(keys, positions, size)
+    return np.asarray(positions)
+
+
+def _trim(keys: "array[int]", positions: "array[int]", size: int) -> int:
+    """Keep, in place and in order, the entries with the `size` lowest keys. Returns the highest key kept."""
+    bar = np.partition(keys, size - 1)[size - 1]
+    end = 0
+    for start in range(0, len(keys), BLOCK):
+        kept = start + np.flatnonzero(np.asarray(keys)[start : start + BLOCK] <= bar)
+        for column in (keys, positions):
+            np.asarray(column)[end : end + len(kept)] = np.asarray(column)[kept]
+        end += len(kept)
+    del keys[size:], positions[size:]
+    return int(bar)
 
 
 def at(items: Iterable[T], positions: np.ndarray) -> Iterator[T]:
@@ -97,11 +104,13 @@ class Sample:
     """One split of a sample. Its sentences stay on disk until they are asked for."""
 
     def __init__(self, folder: Path, split: str) -> None:
-        self._text = np.memmap(folder / f"{split}.txt", np.uint8, mode="r")
+        self._path = folder / f"{split}.txt"
         self._offsets = np.load(folder / f"{split}.offsets.npy", mmap_mode="r")
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def take(self, rows: Sequence[int] | np.ndarray) -> list[str]:
-        return [self._text[self._offsets[row] : self._offsets[row + 1] - 1].tobytes().decode() for row in rows]
+        spans = (self._offsets[row : row + 2].tolist() for row in rows)
+        with self._path.open("rb", buffering=0) as stream:
+            return [os.pread(stream.fileno(), end - 1 - start, start).decode() for start, end in spans]
