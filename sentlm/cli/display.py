@@ -16,10 +16,10 @@ from rich.text import Text
 
 from sentlm.cli import words
 from sentlm.cli.words import command, count
-from sentlm.cluster.launch import Look
+from sentlm.cluster.launch import Look, earlier_at_work
 from sentlm.cluster.reconcile import Outcome
 from sentlm.errors import unknown
-from sentlm.sweep import diagnosis, files, pricing
+from sentlm.sweep import diagnosis, files, freeze, pricing
 from sentlm.sweep.manifest import ABSENT
 from sentlm.sweep.state import STATES, State
 from sentlm.sweep.store import Store
@@ -181,8 +181,26 @@ def job_lines(look: Look) -> list[str]:
     return [first, *(f"  {number:,} pending ({why})" for number, why in zip(waiting.values(), explained, strict=True))]
 
 
+def _about_other_launches(name: str, store: Store, state: State) -> list[str]:
+    manifest, found = state.manifest, []
+    if earlier := earlier_at_work(store, manifest):
+        found.append(
+            f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
+            f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
+        )
+    codes = Counter(each.code for each in state.done.values()) if manifest.modules else Counter()
+    changed = {code: names for code in codes if (names := freeze.changed_files(store, code, manifest.code))}
+    if changed:
+        names = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
+        found.append(
+            f"{count(sum(codes[code] for code in changed), 'result')} came from another version of {names}. "
+            "If that matters, raise the stage's `version` or use `sentlm redo`."
+        )
+    return found
+
+
 def warnings(name: str, store: Store, look: Look) -> list[str]:
-    state, found = look.state, []
+    state, found = look.state, _about_other_launches(name, store, look.state)
     resume = command("resume", name)
     if len(codes := Counter(each.code for each in state.done.values())) > 1:
         shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
@@ -221,13 +239,16 @@ def whole(name: str, store: Store, look: Look, by: Sequence[str] = (), *, bars: 
     return Group(Text(words.printable(headline(look.state)), "bold"), "", shown, *problems(name, store, look))
 
 
-def say_submitted(name: str, outcome: Outcome) -> None:
+def say_submitted(name: str, store: Store, outcome: Outcome) -> None:
     if outcome.submitted:
         arrays = ", ".join(job for job, _ in outcome.submitted)
         jobs = count(sum(size for _, size in outcome.submitted), "job")
         note(f"Submitted {jobs} (Slurm id {arrays}). Follow with {command('status', name)}.")
     elif outcome.state and not outcome.state.settled and not outcome.stuck:
         note(f"Nothing new to submit: the rest is in flight. Follow with {command('status', name)}.")
+    if outcome.state and not outcome.state.settled:
+        for line in _about_other_launches(name, store, outcome.state):
+            note(line)
 
 
 def say_ended(name: str, store: Store, look: Look) -> None:

@@ -11,6 +11,7 @@ from sentlm.errors import InputError
 
 if TYPE_CHECKING:
     from sentlm.sweep.definition import Sweep
+    from sentlm.sweep.manifest import Manifest
     from sentlm.sweep.store import Store
 
 WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
@@ -57,9 +58,7 @@ def resume(
     profile = load_profile(cluster) if cluster else last.profile
     profile = profile | ({"max_jobs": workers} if workers else {})
     data = data or (Path(last.data) if last.data else None)
-    _launch(
-        sweep, as_launched(last), opened, data, profile, wait=wait, trial=last.trial, force=force, folder=last.sweep
-    )
+    _launch(sweep, as_launched(last), opened, data, profile, wait=wait, trial=last.trial, force=force, last=last)
 
 
 def _launch(
@@ -72,7 +71,7 @@ def _launch(
     wait: bool,
     trial: bool,
     force: bool = False,
-    folder: str | None = None,
+    last: "Manifest | None" = None,
 ) -> None:
     from sentlm.cli import display
     from sentlm.cli.planning import make_plan
@@ -85,12 +84,12 @@ def _launch(
     on_slurm = profile["backend"] == "slurm"
     plan = make_plan(sweep, store, data, profile, download=True, fit=Site().fit if on_slurm else dict)
     plan.manifest.trial = trial
-    if folder:
-        plan.manifest.sweep, plan.manifest.source = folder, str(sweep.path)
+    if last:
+        plan.manifest.sweep, plan.manifest.source, plan.manifest.cwd = last.sweep, last.source, last.cwd
     manifest = launch.record(store, plan.manifest, plan.modules, force=force)
     if on_slurm:
         outcome = reconcile(store, manifest.sweep, Owner.me())
-        display.say_submitted(name, outcome)
+        display.say_submitted(name, store, outcome)
         if outcome.stuck and not wait:
             raise InputError(
                 "your jobs fill the site's submit limit, so nothing can carry this sweep on. "

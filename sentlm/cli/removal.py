@@ -44,10 +44,11 @@ def redo(
     opened = Store(store)
     state = launch.look(opened, launches.latest(opened, sweep)).state
     manifest, chosen = state.manifest, set(selection.select(state, selector))
-    every = {each: removal.with_dependents(each, chosen & each.runs.keys()) for each in removal.current(opened)}
     touched = results.present(opened) | state.histories.keys()
-    ids = set().union(*every.values())
-    others = sorted({each.sweep for each, found in every.items() if each.sweep != manifest.sweep and found & touched})
+    ids = set().union(*(removal.with_dependents(each, chosen) for each in removal.every_launch(opened)))
+    others = sorted(
+        {each.sweep for each in removal.current(opened) if ids & touched & each.runs.keys()} - {manifest.sweep}
+    )
     if others and not shared:
         raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
 
@@ -63,6 +64,7 @@ def redo(
     print(f"{words.count(len(doomed), 'run')} to redo, {len(doomed - chosen):,} of them for depending on a chosen one.")
     if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes, dry_run):
         refuse_if_running()
+        removal.forget_winners(opened, doomed)
         for run_id in sorted(doomed, key=lambda each: each in chosen):  # no result outlives what it was computed from
             removal.forget(opened, run_id)
         resume(sweep, wait=wait, store=store, data=data)

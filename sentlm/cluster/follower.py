@@ -8,6 +8,7 @@ from sentlm.cluster.job import slurm_owner
 from sentlm.cluster.reconcile import reconcile
 from sentlm.errors import InputError
 from sentlm.sweep import files, logs
+from sentlm.sweep.attempts import Owner
 from sentlm.sweep.store import Store
 
 PATIENCE_SECONDS = 300
@@ -32,10 +33,17 @@ def follow(store: Store, sweep: str, polls: int) -> int:
             logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
             if not outcome.stuck:
                 return 0
-            break
-        if time.monotonic() > deadline:
-            break
+            deadline = 0
+        if time.monotonic() > deadline and _requeued(me):
+            return 1
         time.sleep(5)
-    if me.restart < MAX_REQUEUES:
-        commands.attempt("scontrol", "requeue", me.job)
-    return 1
+
+
+def _requeued(me: Owner) -> bool:
+    """False while the controller is silent: to end then would end the chain."""
+    try:
+        if me.restart < MAX_REQUEUES:
+            commands.call("scontrol", "requeue", me.job)
+    except commands.SlurmError as error:
+        return not isinstance(error, commands.Unanswered)
+    return True

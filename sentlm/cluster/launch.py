@@ -12,6 +12,7 @@ from sentlm.cluster.reconcile import reconcile
 from sentlm.sweep import attempts, batches, files, launches
 from sentlm.sweep.attempts import Owner, ending
 from sentlm.sweep.freeze import Code
+from sentlm.sweep.handover import wanted
 from sentlm.sweep.manifest import Manifest
 from sentlm.sweep.state import Ledger, State
 from sentlm.sweep.store import Store
@@ -55,13 +56,25 @@ def look(store: Store, manifest: Manifest, ledger: Ledger | None = None) -> Look
     return Look(state, seen[0][1], launches.closure(store, manifest.sweep, manifest.number), seen[0][0].error)
 
 
+def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:
+    """The earlier launches of this sweep that are not closed, and list runs that this one lacks."""
+    earlier = [each for each in launches.open_numbers(store, manifest.sweep) if each < manifest.number]
+    listed = (folder.load() for folder in batches.open_folders(store, manifest.sweep)) if earlier else ()
+    mine = wanted(manifest) if earlier else ()
+    found = {
+        batch.launch for batch in listed if batch and any(each not in mine for unit in batch.units for each in unit)
+    }
+    return sorted(found.intersection(earlier))
+
+
 def record(store: Store, manifest: Manifest, modules: Iterable[str], *, force: bool = False) -> Manifest:
     """Freeze today's code and write the launch. With `force`, owners that cannot be asked after count as dead."""
     store.create()
     code = Code(modules)
     code.freeze(store)
     manifest.code, manifest.modules = code.fingerprint, code.origins
-    manifest.cwd, manifest.python = os.getcwd(), sys.executable
+    manifest.cwd = manifest.cwd if os.path.isdir(manifest.cwd) else os.getcwd()
+    manifest.python, manifest.preload = sys.executable, code.generators
     histories = {run_id: attempts.history(store, run_id) for run_id in attempts.attempted(store) & manifest.runs.keys()}
     owners = {history[-1].owner for history in histories.values() if history and history[-1].owner}
     found, jobs = _queue(store, manifest.sweep, owners, manifest.profile["backend"] == "slurm")

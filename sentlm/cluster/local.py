@@ -14,6 +14,7 @@ from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
 from sentlm.sweep import batches, launches, logs
 from sentlm.sweep.batches import Batch, Folder
+from sentlm.sweep.handover import Handover
 from sentlm.sweep.manifest import Manifest
 from sentlm.sweep.state import Ledger, State
 from sentlm.sweep.store import Store
@@ -46,6 +47,7 @@ class Pool:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store, self._manifest = store, manifest
         self._ledger = Ledger(store)
+        self._handover = Handover(store, manifest)
         self._gpus = gpus()
         self._workers: list[_Worker] = []
         self._fruitless, self._mark = 0, (0, 0)
@@ -58,11 +60,14 @@ class Pool:
                 ended = self._reap()
                 state = self._ledger.survey(self._manifest, partial(Queue, self._store), settle=True)
                 show(state)
-                self._check(state, ended)
+                self._handover.refresh()
+                ready = [run_id for run_id in state.ready if run_id not in self._handover.runs]
+                if ready:
+                    self._check(state, ended)
                 if launches.cancelled(self._store, self._manifest):
                     return state
-                self._fill(state)
-                if not self._workers and not state.ready and state.running.keys() == state.unsure:
+                self._fill(state, ready)
+                if not self._workers and not ready and state.running.keys() == state.unsure:
                     return state
                 elsewhere = any(owner.job for owner in state.running.values())
                 self._wait(max(5 if elsewhere else 0.5, (time.process_time() - before) * 20))
@@ -85,9 +90,9 @@ class Pool:
     def _check(self, state: State, ended: list[_Worker]) -> None:
         """Workers that end without changing anything must not be started for ever."""
         mark = (len(state.done), sum(map(len, state.histories.values())))
-        self._fruitless = 0 if mark != self._mark or self._workers else self._fruitless + bool(ended)
+        self._fruitless = 0 if mark != self._mark else self._fruitless + bool(ended and not self._workers)
         self._mark = mark
-        if self._fruitless >= _FRUITLESS_WORKERS and state.ready:
+        if self._fruitless >= _FRUITLESS_WORKERS:
             log = next(self._store.logs.glob(f"*-{ended[0].process.pid}.log"), None)
             said = logs.of_start(log)[1].strip().splitlines()[-1:] if log else []
             raise InputError(f"the workers end without doing a run. {f'{log} ends: {said[0]}' if said else ''}")
@@ -107,11 +112,11 @@ class Pool:
         chosen = sorted(load, key=load.__getitem__)[: resources["gpus"] or resources["processes"]]
         return chosen if limit or all(load[gpu] < share for gpu in chosen) else None
 
-    def _fill(self, state: State) -> None:
-        if not state.ready or (self._workers and self._devices(self._workers[-1].batch) is None):
+    def _fill(self, state: State, ready: list[str]) -> None:
+        if not ready or (self._workers and self._devices(self._workers[-1].batch) is None):
             return
         busy = {owner.pid for owner in state.running.values()}
-        for batch in batches.group(state, state.ready):
+        for batch in batches.group(state, ready):
             idle = sum(
                 each.batch.resources == batch.resources and each.process.pid not in busy for each in self._workers
             )

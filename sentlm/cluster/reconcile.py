@@ -13,6 +13,7 @@ from sentlm.cluster.site import Site
 from sentlm.sweep import batches, files, launches, logs
 from sentlm.sweep.attempts import Owner
 from sentlm.sweep.batches import Batch, Folder
+from sentlm.sweep.handover import alike, wanted
 from sentlm.sweep.manifest import Manifest
 from sentlm.sweep.state import Ledger, State
 from sentlm.sweep.store import Store
@@ -27,8 +28,6 @@ class Outcome:
     """Of the newest open launch."""
     submitted: list[tuple[str, int]] = field(default_factory=list)
     """Each new array, with its size."""
-    jobs: int = 0
-    """Worker jobs in the queue afterwards."""
     stuck: bool = False
     """Work is left, and the submit limit leaves no room for a job that would see to it."""
 
@@ -62,6 +61,11 @@ def reconcile(store: Store, sweep: str, me: Owner, *, ledger: Ledger | None = No
         return _Step(store, sweep, me, ledger or Ledger(store), polls).run()
 
 
+def _waiting(job: str, request: Request) -> Job:
+    """A job that was just submitted, as the queue would show it."""
+    return Job(job, "PENDING", 0, math.inf, os.getuid(), "None", request.name)
+
+
 class _Step:
     def __init__(self, store: Store, sweep: str, me: Owner, ledger: Ledger, polls: int) -> None:
         self._store, self._sweep, self._me, self._ledger, self._polls = store, sweep, me, ledger, polls
@@ -88,20 +92,20 @@ class _Step:
             if jobs := self._named.get(str(folder.number)):
                 self._live[folder.number] = (folder, batch)
                 self._arrays[folder.number] = folder.job or jobs[0].array
-                self._outcome.jobs += len(jobs)
             elif batch.launch in states or launches.closure(store, sweep, batch.launch):
                 self._judge(folder, batch, states.get(batch.launch))
         states = {number: state for number, state in states.items() if not launches.closure(store, sweep, number)}
-        taken: set[str] = set()  # a run belongs to the newest launch that has it
+        taken: set[str] = set()  # a run belongs to the newest launch that wants it
         unfinished = []
         for state in states.values():
             self._outcome.state = self._outcome.state or state
-            if any(run_id not in taken for group in (state.ready, state.waiting, state.running) for run_id in group):
+            ready = [run_id for run_id in state.ready if run_id not in taken]
+            if ready or state.running:
                 unfinished.append(state)
             if state is self._outcome.state:
                 self._retire(manifests, state.manifest)
-            self._submit(state, [run_id for run_id in state.ready if run_id not in taken], manifests)
-            taken |= state.manifest.runs.keys() if len(states) > 1 else set()
+            self._submit(state, ready, manifests)
+            taken.update(wanted(state.manifest) if len(states) > 1 else ())
         if unfinished and unfinished[0].manifest.profile.get("followers", True):
             self._follow(unfinished[0])
         if self._errors:
@@ -150,13 +154,14 @@ class _Step:
 
     def _retire(self, manifests: dict[int, Manifest], newest: Manifest) -> None:
         """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
+        taken = wanted(newest)
         for number, (_, batch) in self._live.items():
             older = manifests.get(batch.launch)
             waiting = sum(not job.started for job in self._named[str(number)])
-            passed = all(run_id in newest.runs for unit in batch.units for run_id in unit)
-            if waiting and passed and not _alike(older, newest):
+            passed = all(run_id in taken for unit in batch.units for run_id in unit)
+            if waiting and passed and not alike(older, newest):
                 commands.attempt("scancel", "--state=PENDING", self._arrays[number])
-                self._outcome.jobs -= waiting
+                self._named[str(number)] = [job for job in self._named[str(number)] if job.started]
                 self._queued -= waiting
 
     def _submit(self, state: State, ready: list[str], manifests: dict[int, Manifest]) -> None:
@@ -166,7 +171,7 @@ class _Step:
             covered: set[str] = set()
             serving = 0
             for number, (_, other) in self._live.items():
-                if other.resources == batch.resources and _alike(manifests.get(other.launch), manifest):
+                if other.resources == batch.resources and alike(manifests.get(other.launch), manifest):
                     covered |= other.untouched(state)
                     serving += len(self._named[str(number)])
             fresh = [unit for unit in batch.units if not covered.issuperset(unit)]
@@ -174,7 +179,10 @@ class _Step:
                 wants.append((batch, jobs_for(batch) - serving))
             elif fresh:
                 wants.append((new := replace(batch, units=fresh), jobs_for(new)))
-        room = (manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS) - self._outcome.jobs
+        room = manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS
+        for number, (_, other) in self._live.items():  # an earlier launch of other runs does not hold this one up
+            if any(run_id in manifest.runs for unit in other.units for run_id in unit):
+                room -= len(self._named[str(number)])
         for place, (batch, want) in enumerate(sorted(wants, key=lambda each: each[1])):
             share = min(want, math.ceil(room / (len(wants) - place)))
             try:
@@ -210,7 +218,7 @@ class _Step:
                 folder.register(job)
                 self._live[folder.number], self._arrays[folder.number] = (folder, part), folder.job or job
                 self._outcome.submitted.append((job, size))
-                self._outcome.jobs += size
+                self._named[str(folder.number)] = [_waiting(job, request)] * size
                 self._queued += size
                 done += size
                 if follower:
@@ -232,7 +240,7 @@ class _Step:
                 if may_cancel:
                     commands.attempt("scancel", f"{array}_{spare - 1}")
                 continue
-            self._named[name].append(Job(job, "PENDING", 0, math.inf, os.getuid(), "Dependency", request.name))
+            self._named[name].append(_waiting(job, request))
             self._queued += 1
             return
 
@@ -256,7 +264,3 @@ class _Step:
             request.submit(self._store, self._store.batches(self._sweep) / "polls")
         except OverLimit:
             self._outcome.stuck = True
-
-
-def _alike(one: Manifest | None, other: Manifest) -> bool:
-    return one is not None and (one.code, one.profile) == (other.code, other.profile)

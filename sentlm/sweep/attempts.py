@@ -138,7 +138,8 @@ def with_progress(store: Store, run_id: str, number: int, record: dict[str, Any]
     if record["cause"] not in ("interrupted", "time", "lost") or not files.names(store.checkpoints(run_id, number)):
         return record
     steps = record.get("steps") or (files.read_json(store.progress(run_id)) or [None])[0]
-    if steps is not None and any(each.record and each.record.get("steps") == steps for each in history(store, run_id)):
+    earlier = [each.record.get("steps") for each in history(store, run_id) if each.record]
+    if record["cause"] == "lost" if steps is None else steps in earlier:
         return record | {"steps": steps}
     return record | {"cause": "interrupted", "steps": steps, "progressed": True}
 

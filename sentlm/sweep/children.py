@@ -99,6 +99,8 @@ class WarmChild:
 
     def _died(self, status: int) -> Answer:
         self.alive = False
+        with contextlib.suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)  # what the run started
         os.close(self._tasks)
         os.close(self._answers)
         return {"ending": failures.from_exit(os.waitstatus_to_exitcode(status)), "died": True}
@@ -125,6 +127,7 @@ def _send(descriptor: int, message: bytes) -> None:
 def _serve(store: Store, parent: int, tasks: int, answers: int) -> None:
     try:
         die_with_parent(parent)
+        os.setpgid(0, 0)
         faulthandler.enable()
         executor = Executor(store)
         me = os.getpid()

@@ -13,6 +13,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep import document
 from sentlm.sweep.catalogue import Entry
 from sentlm.sweep.document import Key, Places
+from sentlm.sweep.failures import redacted
 from sentlm.sweep.schema import Section, validate
 
 MAX_RUNS = 5_000_000
@@ -154,6 +155,8 @@ def load(name: str, overrides: Sequence[str] = ()) -> Sweep:
     places = Places(path)
     _gather(path, definition, places, set(), ())
     definition = _resolve(definition, overrides, places)
+    if redacted(text := orjson.dumps(definition).decode()) != text:
+        raise places.error((), "it holds a token, which the store would record. Read it from os.environ in the stage.")
     for section in ("vars", "encoders", "datasets"):
         if definition.get(section, {}) is None:
             del definition[section]

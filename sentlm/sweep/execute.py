@@ -22,7 +22,7 @@ from sentlm.sweep.store import Store
 from sentlm.version import __version__
 
 Task = dict[str, Any]
-"""`target`, `resources`, and `runs`: each with `id`, `attempt`, `params`, `inputs` and `needs`."""
+"""`target`, `preload`, `resources`, and `runs`: each with `id`, `attempt`, `params`, `inputs` and `needs`."""
 Answer = dict[str, Any]
 """One of `outputs` (with what the task used), `ending` and `interrupted`."""
 
@@ -92,7 +92,7 @@ class Executor:
 
     def _measured(self, task: Task) -> bytes:
         before = time.perf_counter()
-        work = self._loaded.get(task["target"]) or self._loaded.setdefault(task["target"], self._load(task["target"]))
+        work = self._loaded.get(task["target"]) or self._loaded.setdefault(task["target"], self._load(task))
         self._reset(int(task["runs"][0]["id"][-8:], 16))
         started, cpu = time.perf_counter(), sum(os.times()[2:4]) + time.process_time()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
@@ -123,8 +123,11 @@ class Executor:
             with contextlib.suppress(OSError):
                 os.write(self._peak_reset, b"5")
 
-    def _load(self, target: str) -> Callable[[Task], list[dict[str, Any]]]:
-        found = targets.load(target)
+    def _load(self, first: Task) -> Callable[[Task], list[dict[str, Any]]]:
+        found = targets.load(first["target"])
+        for module in first["preload"]:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
         if not (isinstance(found, type) and hasattr(found, "run_together")):
             return self._function(found)
         for module in found.preload:  # type: ignore[attr-defined]

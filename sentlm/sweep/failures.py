@@ -20,7 +20,7 @@ _TEXTS: list[tuple[Cause, re.Pattern[str]]] = [
         re.compile(r"Connection (closed|reset) by peer.*gloo|gloo.*Connection (closed|reset) by peer|NCCL.* timeout"),
     ),
 ]
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY|JWT", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY|SECRET_KEY|JWT)$", re.IGNORECASE)
 _LIMIT = 8000
 
 

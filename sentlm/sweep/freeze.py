@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -66,8 +66,8 @@ def _imports(source: bytes) -> Iterator[str]:
             yield node.module
 
 
-def _user_code(modules: Iterable[str]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """These modules and all of the user's that they import, inside functions too."""
+def _user_code(modules: Iterable[str]) -> tuple[dict[str, str], dict[str, bytes], set[str]]:
+    """The folders and files of these modules and all of the user's that they import, and every name imported."""
     origins: dict[str, str] = {}
     content: dict[str, bytes] = {}
     todo, seen = list(modules), set()
@@ -79,14 +79,15 @@ def _user_code(modules: Iterable[str]) -> tuple[dict[str, str], dict[str, bytes]
                 source = content[str(path.relative_to(found[0]))] = path.read_bytes()
                 todo += _imports(source)
         seen.add(top)
-    return dict(sorted(origins.items())), content
+    return dict(sorted(origins.items())), content, seen
 
 
 class Code:
     """Today's code, read once."""
 
     def __init__(self, modules: Iterable[str]) -> None:
-        self.origins, self._user = _user_code(modules)
+        self.origins, self._user, imported = _user_code(modules)
+        self.generators = [name for name in ("numpy.random", "torch") if name.partition(".")[0] in imported]
         self._own = {str(path.relative_to(_PACKAGE.parent)): path.read_bytes() for path in _PACKAGE.rglob("*.py")}
         digest = hashlib.sha256()
         for name, source in sorted((self._own | self._user).items()):
@@ -105,6 +106,15 @@ class Code:
         files.write(archive(store, self.fingerprint), buffer.getvalue())  # last: it says that the copy is whole
 
 
+def changed_files(store: Store, code: str, other: str) -> list[str]:
+    """The user's files that two frozen copies both have, with different content."""
+    one, two = store.code(code) / "user", store.code(other) / "user"
+    names = (path.relative_to(one) for path in one.rglob("*.py")) if code != other else ()
+    return [
+        str(name) for name in names if (two / name).is_file() and (two / name).read_bytes() != (one / name).read_bytes()
+    ]
+
+
 class _Finder:
     """Loads the user's modules from the frozen copy. `__file__` stays the original, so files beside it are found."""
 
@@ -118,6 +128,7 @@ class _Finder:
         spec = PathFinder.find_spec(name, [str(self._frozen.joinpath(*name.split(".")[:-1]))])
         if spec and spec.origin:
             spec.origin = str(Path(origin, Path(spec.origin).relative_to(self._frozen)))
+            spec.loader.get_resource_reader = SourceFileLoader(name, spec.origin).get_resource_reader  # type: ignore[union-attr]
         return spec
 
 

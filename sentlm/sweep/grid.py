@@ -147,8 +147,11 @@ class Grid:
             if name not in axes:
                 raise self._places.error((*key, name), unknown("axis", name, axes))
             axis, wanted = axes[name], set()
+            values = dict(enumerate(axis.values))
+            if name in self._experiment.params:  # it fills in where a sub-grid lacks the axis
+                values[ABSENT] = self._experiment.params[name]
             for value in given if isinstance(given, list) and given not in axis.values else [given]:
-                if not (found := {at for at, each in enumerate(axis.values) if same_value(each, value)}):
+                if not (found := {at for at, each in values.items() if same_value(each, value)}):
                     raise self._places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
                 wanted |= found
             cells = [cell for cell in cells if axis.index[cell] in wanted]

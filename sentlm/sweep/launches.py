@@ -1,6 +1,7 @@
 """The launches of a sweep: writing a manifest, and finding the latest by the name that the user types."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,6 +53,21 @@ def folder_for(store: Store, path: Path) -> str:
     return suffixed if in_use else path.stem
 
 
+def _by_source(store: Store, name: str, launched: list[str]) -> str:
+    """The folder for a sweep file that is no longer there."""
+    stem = Path(name).name.removesuffix(".yaml").removesuffix(".yml")
+    sources = {
+        each: _source(store, each) for each in launched if re.fullmatch(rf"{re.escape(stem)}(-[0-9a-f]{{6}})?", each)
+    }
+    wanted = Path(name).resolve().with_name(stem)
+    if same := [each for each, source in sources.items() if source and Path(source).with_suffix("") == wanted]:
+        return same[0]
+    if len(sources) > 1:
+        choices = ", ".join(f"{each} (from {source})" for each, source in sources.items())
+        raise InputError(f"there is no file {name}, and several sweeps have its name. Name one of: {choices}.")
+    return stem
+
+
 def latest(store: Store, name: str) -> Manifest:
     """The latest launch of the sweep that `name` means. The sweep's file need not exist."""
     launched = sorted(sweep for sweep in files.names(store.sweeps) if numbers(store, sweep))
@@ -59,9 +75,7 @@ def latest(store: Store, name: str) -> Manifest:
         path = shipped.find("sweeps", name)
     except InputError:
         path = None
-    sweep = folder_for(store, path) if path else Path(name).name.removesuffix(".yaml").removesuffix(".yml")
-    if sweep not in launched and name in launched:
-        sweep = name
+    sweep = folder_for(store, path) if path else name if name in launched else _by_source(store, name, launched)
     if sweep in launched:
         return load(store, sweep, numbers(store, sweep)[-1])
     start = f"{name!r} has not been launched in the store {store.root}."

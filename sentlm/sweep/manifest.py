@@ -108,6 +108,8 @@ class Manifest:
     python: str = ""
     modules: dict[str, str] = field(default_factory=dict)
     """The user's top-level modules that runs import, each with the folder that it was frozen from."""
+    preload: list[str] = field(default_factory=list)
+    """Libraries with a global random generator that those modules import. They are loaded first, to be seeded."""
     code: str = ""
     """The fingerprint of the frozen code."""
     trial: bool = False

@@ -31,7 +31,7 @@ def task_for(manifest: Manifest, claims: dict[str, int], resources: dict[str, An
         inputs = {name: manifest.inputs[place]["location"] for name, place in link.inputs.items()}
         params = block.params_of(cell)
         runs.append({"id": run_id, "attempt": attempt, "params": params, "inputs": inputs, "needs": link.needs})
-    return {"target": block.target, "resources": resources, "runs": runs}
+    return {"target": block.target, "preload": manifest.preload, "resources": resources, "runs": runs}
 
 
 def _publish(staging: Path, artifact: Path) -> int:

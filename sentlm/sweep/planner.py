@@ -1,5 +1,6 @@
 """Turns a sweep into a manifest: checks every run, gives it its id, and derives and shares what it needs."""
 
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -20,6 +21,7 @@ from sentlm.sweep.stage import Stage
 
 ResourcesFor = Callable[[str, bool, str | None], dict[str, Any]]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
+_UNSEEN = object()
 
 
 @dataclass
@@ -112,6 +114,9 @@ class Planner:
         )
 
     def _stage_block(self, cls: type[Stage], experiment: str | None) -> Block:
+        for name, info in cls.model_fields.items():
+            if any((typing.get_origin(each) or each) in (set, frozenset) for each in schema.leaves(info.annotation)):
+                raise InputError(f"{cls.__name__}.{name} is a set, whose order would change run ids. Use a tuple.")
         return self._block(
             f"{cls.__module__}:{cls.__qualname__}",
             experiment,
@@ -166,6 +171,7 @@ class Planner:
                 raise self._sweep.places.error(given, f"{unknown('parameter', name, cls.model_fields)}{hint}")
         execution = Execution.of(block.resources)
         flags = [name for name in grid.keys if any(isinstance(value, bool) for value in _values(block, name))]
+        defaults: dict[str, Any] = dict.fromkeys(cls.model_fields, _UNSEEN)
         for cell in range(size):
             params = block.params_of(cell)
             try:
@@ -181,12 +187,12 @@ class Planner:
                 raise self._sweep.places.error(grid.keys.get(_blamed(params, str(error)), key), error) from None
             block.ids.append(run_id)
             block.links.append(link)
-        always = {axis.name for axis in block.axes if ABSENT not in axis.index}
-        resolved = stage.model_dump(mode="json")
-        for name, info in cls.model_fields.items():
-            if name not in always and name not in block.params and not info.is_required():
-                in_grid = name in grid.keys
-                block.params[name] = info.get_default(call_default_factory=True) if in_grid else resolved[name]
+            for name in defaults.keys() - params.keys():
+                if defaults[name] is _UNSEEN:
+                    defaults[name] = (getattr(stage, name), stage.model_dump(mode="json")[name])
+                elif defaults[name][0] != getattr(stage, name):  # it follows from other parameters
+                    del defaults[name]
+        block.params |= {name: found[1] for name, found in defaults.items() if found is not _UNSEEN}
 
     def _identify(self, stage: Stage, block: Block, execution: Execution) -> tuple[str, int]:
         cls = type(stage)

@@ -19,6 +19,11 @@ def current(store: Store) -> Iterator[Manifest]:
             yield launches.load(store, sweep, number)
 
 
+def every_launch(store: Store) -> Iterator[Manifest]:
+    for sweep in files.names(store.sweeps):
+        yield from (launches.load(store, sweep, number) for number in launches.numbers(store, sweep))
+
+
 def held(store: Store, liveness: Callable[[set[Owner]], Liveness]) -> set[str]:
     """The runs, of any sweep, whose claim is not known to be dead."""
     last = {run_id: history[-1] for run_id in attempts.attempted(store) if (history := attempts.history(store, run_id))}
@@ -49,6 +54,13 @@ def forget(store: Store, run_id: str) -> None:
     tidy(store, run_id, len(attempts.history(store, run_id)))
 
 
+def forget_winners(store: Store, ids: set[str]) -> None:
+    """Drop the choices of the cheaper protocol that rest on these runs."""
+    for path in store.winners.glob("*.json"):
+        if not ids.isdisjoint((files.read_json(path) or {}).get("scores", ())):
+            path.unlink()
+
+
 @dataclass
 class Leftover:
     path: Path
@@ -73,9 +85,8 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         unfinished |= left
         needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
-    for sweep in files.names(store.sweeps) if running else ():  # a job may belong to a closed launch
-        for manifest in (launches.load(store, sweep, number) for number in launches.numbers(store, sweep)):
-            needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
+    for manifest in every_launch(store) if running else ():  # a job may belong to a closed launch
+        needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
     found = []
     for name in sorted(artifacts - needed):
         result = results.read(store, name)

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sentlm.sweep.attempts import Attempt
-from sentlm.sweep.manifest import Block
+from sentlm.sweep.manifest import Block, Manifest
 
 FRUITLESS_INTERRUPTIONS = 20
+UNMEASURED_SAVES = 100
+"""For a stage that saves but reports no steps, so that nobody can tell whether it gets further."""
 _DOUBLED = {"memory": ("memory_gb", "max_memory_gb"), "time": ("time_minutes", "max_time_minutes")}
 
 
@@ -22,11 +24,12 @@ def _less_gpu_memory(resources: Mapping[str, Any], block: Block) -> dict[str, An
     return None
 
 
-def next_try(block: Block, history: Sequence[Attempt], forgiven: int) -> dict[str, Any] | None:
+def next_try(manifest: Manifest, run_id: str, history: Sequence[Attempt]) -> dict[str, Any] | None:
     """The resources for the next attempt, or None if the run has failed for good.
 
-    Attempts up to `forgiven` came before this launch: they still raise the resources, but use up no retry.
+    An attempt from before this launch, or with other code, still raises the resources, but uses up no retry.
     """
+    block, forgiven = manifest.runs[run_id][0], manifest.forgiven.get(run_id, 0)
     resources = block.resources
     counts: Counter[str] = Counter()
     for attempt in history:
@@ -46,15 +49,17 @@ def next_try(block: Block, history: Sequence[Attempt], forgiven: int) -> dict[st
                 continue
             allowed = min(allowed, 1)
         elif cause == "interrupted":
-            if record.get("progressed"):
+            if record.get("progressed") and record.get("steps") is not None:
                 counts.clear()
                 continue
-            allowed = FRUITLESS_INTERRUPTIONS
+            cause, allowed = (
+                ("saved", UNMEASURED_SAVES) if record.get("progressed") else (cause, FRUITLESS_INTERRUPTIONS)
+            )
         elif cause == "crash":
             allowed = min(allowed, 1)
         elif cause in ("exception", "nan"):
             allowed = 0
-        if attempt.number > forgiven:
+        if attempt.number > forgiven and record.get("code", manifest.code) == manifest.code:
             counts[cause] += 1
             if counts[cause] > allowed:
                 return None

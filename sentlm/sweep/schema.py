@@ -18,11 +18,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
-def _leaves(annotation: Any) -> Iterator[Any]:
+def leaves(annotation: Any) -> Iterator[Any]:
     yield annotation
     if typing.get_origin(annotation) is not typing.Literal:
         for argument in typing.get_args(annotation):
-            yield from _leaves(argument)
+            yield from leaves(argument)
 
 
 def _descend(model: type[BaseModel], location: Key) -> tuple[type[BaseModel], Any]:
@@ -31,7 +31,7 @@ def _descend(model: type[BaseModel], location: Key) -> tuple[type[BaseModel], An
     for part in location:
         if isinstance(part, str) and part in model.model_fields:
             annotation = model.model_fields[part].annotation
-            inner = (leaf for leaf in _leaves(annotation) if isinstance(leaf, type) and issubclass(leaf, BaseModel))
+            inner = (leaf for leaf in leaves(annotation) if isinstance(leaf, type) and issubclass(leaf, BaseModel))
             model = next(inner, model)
     return model, annotation
 
@@ -53,15 +53,16 @@ def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: st
     location, value = first["loc"], first["input"]
     key = _given(data, location)
     if first["type"] == "extra_forbidden":
-        return key, str(unknown(noun, location[-1], _descend(model, location[:-1])[0].model_fields))
+        fields = _descend(model, location[:-1])[0].model_fields
+        return key, str(unknown(noun, location[-1], (info.alias or name for name, info in fields.items())))
     if first["type"] == "missing":
         return key, f"the {noun} {location[-1]!r} is required. Add it."
     if first["type"] in ("value_error", "assertion_error"):
         return key, first["msg"].split(", ", 1)[-1]
     same = [each for each in problems if _given(data, each["loc"]) == key]
     wanted = " or ".join(dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in same))
-    leaves = _leaves(_descend(model, location)[1])
-    choices = [each for leaf in leaves if typing.get_origin(leaf) is typing.Literal for each in typing.get_args(leaf)]
+    members = leaves(_descend(model, location)[1])
+    choices = [each for leaf in members if typing.get_origin(leaf) is typing.Literal for each in typing.get_args(leaf)]
     if choices and isinstance(value, str):
         also = f" It may be {wanted}." if len(same) > 1 else ""
         return key, f"{unknown(str(key[-1]) if key else 'value', value, choices)}{also}"

@@ -202,7 +202,7 @@ class _Classifier:
         block, cell = self._manifest.runs[run_id]
         resources: dict[str, Any] | None = block.resources
         if history := state.histories.get(run_id):
-            resources = retry.next_try(block, history, self._manifest.forgiven.get(run_id, 0))
+            resources = retry.next_try(self._manifest, run_id, history)
             if resources is None:
                 state.failed[run_id] = history[-1].record or {}
                 return "failed"

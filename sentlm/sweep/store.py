@@ -27,6 +27,7 @@ class Store:
         self.scratch = self.root / "scratch"
         self.sweeps = self.root / "sweeps"
         self.codes = self.root / "code"
+        self.winners = self.root / "winners"
         self.logs = self.root / "logs"
         self.set_aside = self.root / "set-aside"
         self._marker = self.root / "store.json"
@@ -88,7 +89,7 @@ class Store:
         return self.root / "cache" / f"{_hashed(key)}.json"
 
     def winner(self, key: str) -> Path:
-        return self.root / "winners" / f"{_hashed(key)}.json"
+        return self.winners / f"{_hashed(key)}.json"
 
     def launches(self, sweep: str) -> Path:
         return self.sweeps / sweep / "launches"

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import canonical
 
@@ -28,6 +30,10 @@ def find(stage: str, folder: Path, built_in: Mapping[str, str]) -> Any:
     module, _, name = stage.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), *name.split("."))):
         raise InputError(f"{unknown('stage', stage, built_in)} Name one of your own as module:name.")
+    top = module.partition(".")[0]
+    beside_it = next((path for path in (folder / f"{top}.py", folder / top / "__init__.py") if path.is_file()), None)
+    if beside_it and top in sys.stdlib_module_names:
+        raise InputError(f"{beside_it} has the name of a module of the standard library. Rename it.")
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:
@@ -39,6 +45,8 @@ def find(stage: str, folder: Path, built_in: Mapping[str, str]) -> Any:
         frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
         place = f" at {frames[-1].filename}:{frames[-1].lineno}" if len(frames) > 1 else ""
         raise InputError(f"importing {module} raised {type(error).__name__}{place}: {error}. Mend it first.") from None
+    if beside_it and not beside_it.samefile(taken := sys.modules[top].__file__ or beside_it):
+        raise InputError(f"{beside_it} and {taken} are two modules of one name. Rename one of them.")
     try:
         found = load(stage)
     except AttributeError:
@@ -53,6 +61,7 @@ def find(stage: str, folder: Path, built_in: Mapping[str, str]) -> Any:
 def _is_json(value: Any) -> bool:
     try:
         canonical(value)
+        orjson.dumps(value)
     except (TypeError, ValueError):
         return False
     return True
@@ -75,20 +84,21 @@ class Signature:
         self.defaults = {each.name: each.default for each in named if _is_json(each.default)}
         try:
             self._hints = typing.get_type_hints(function)
-        except (NameError, TypeError):
+        except Exception:  # an annotation may be any text
             self._hints = {}
 
     def checked(self, name: str, values: Iterable[Any]) -> list[Any]:
         """The values, if they fit a parameter annotated with a plain type or a `Literal`. 1 is 1.0 for a float."""
         if name not in self.names and not self.takes_any:
             raise unknown("parameter", name, self.names)
-        hint = self._hints.get(name)
+        hint, nullable = self._hints.get(name), self.defaults.get(name, 0) is None
+        if len(members := typing.get_args(hint)) == 2 and type(None) in members:
+            hint, nullable = next(each for each in members if each is not type(None)), True
         if typing.get_origin(hint) is typing.Literal:
-            if wrong := [value for value in values if value not in typing.get_args(hint)]:
+            if wrong := [value for value in values if value not in (*typing.get_args(hint), *[None] * nullable)]:
                 raise unknown(name, wrong[0], typing.get_args(hint))
         elif hint in (int, float, str, bool):
             values = [float(value) if hint is float and type(value) is int else value for value in values]
-            nullable = self.defaults.get(name, 0) is None
             if wrong := [value for value in values if type(value) is not hint and not (nullable and value is None)]:
                 raise InputError(f"got {wrong[0]!r}; the function takes {name}: {hint.__name__}.")
         return list(values)

@@ -11,6 +11,7 @@ from sentlm.sweep import attempts, files, launches, logs, results, retry
 from sentlm.sweep.attempts import Owner
 from sentlm.sweep.batches import Batch, Folder
 from sentlm.sweep.execute import Task
+from sentlm.sweep.handover import Handover
 from sentlm.sweep.manifest import Block, Manifest
 from sentlm.sweep.outcomes import Recorder, task_for
 from sentlm.sweep.state import Liveness, close_dead
@@ -34,11 +35,11 @@ class Worker:
         self._random = random.Random(str(host.owner.name))
         self._todo: deque[int] = deque()
         self._dead: dict[Owner, Liveness] = {}
-        self._not_mine: set[str] = set()
+        self._handover = Handover(store, manifest)
         self._halted: set[Block] = set()
         self._working: set[Block] = set()
         self._failures: Counter[Block] = Counter()
-        self._latest, self._next_news, self._cancelled = manifest.number, 0.0, False
+        self._next_news, self._cancelled = 0.0, False
         self.progressed = False
 
     def run(self, place: float) -> bool:
@@ -75,11 +76,7 @@ class Worker:
         for place, block in enumerate(manifest.blocks):
             if store.halted(manifest.sweep, manifest.number, place).exists():
                 self._halted.add(block)
-        for number in launches.numbers(store, manifest.sweep):
-            if number > self._latest:
-                self._latest, newer = number, launches.load(store, manifest.sweep, number)
-                if (newer.code, newer.profile) != (manifest.code, manifest.profile):
-                    self._not_mine |= newer.runs.keys()  # they are to run with its code, so a fixed bug stays fixed
+        self._handover.refresh()
 
     def _find_dead(self, places: list[int]) -> None:
         histories = (attempts.history(self._store, run_id) for at in places for run_id in self._batch.units[at])
@@ -120,7 +117,7 @@ class Worker:
         """The runs claimed, with their attempts. None if another worker got to the unit first."""
         claims: dict[str, int] = {}
         for run_id in unit:
-            if run_id in self._not_mine or (self._halted and self._manifest.runs[run_id][0] in self._halted):
+            if run_id in self._handover.runs or (self._halted and self._manifest.runs[run_id][0] in self._halted):
                 continue
             number = self._recorder.patiently(partial(self._claim, run_id))
             if number == _BUSY and not claims:
@@ -138,8 +135,7 @@ class Worker:
                 if holder not in self._dead:
                     return _BUSY
                 history[-1] = close_dead(store, run_id, history[-1], self._dead[holder], write=True)
-            forgiven = self._manifest.forgiven.get(run_id, 0)
-            if retry.next_try(self._manifest.runs[run_id][0], history, forgiven) != self._batch.resources:
+            if retry.next_try(self._manifest, run_id, history) != self._batch.resources:
                 return 0
             if not attempts.claim(store, run_id, number := len(history) + 1, owner):
                 return _BUSY
@@ -175,7 +171,10 @@ class Worker:
         if record["cause"] == "disk_full":
             time.sleep(min(2 ** task["runs"][0]["attempt"], 60))
             self._recorder.patiently(lambda: probe_room(self._store))
-        elif record["cause"] in ("exception", "nan", "crash") and block not in self._working:
+        run_id = task["runs"][0]["id"]
+        if block not in self._working and not retry.next_try(
+            self._manifest, run_id, attempts.history(self._store, run_id)
+        ):
             self._count_failure(block, record)
         return True
 

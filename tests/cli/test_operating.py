@@ -127,3 +127,13 @@ def test_doctor_finds_a_store_it_cannot_write_and_what_is_missing(lab):
         assert any(subject in line and remedy in line for line in failures), said
     lab.sweep("plain", 1)
     assert "FAIL" not in lab.sentlm("doctor", "sweep").stdout
+
+
+def test_redo_decides_the_winner_again(lab):
+    experiment = {"stage": "f:f", "tune": {"lr": [1, 2]}, "repeats": 2, "select": {"metric": "dev"}}
+    lab.write("sweep.yaml", {"experiments": {"e": experiment | {"protocol": "winner"}}})
+    lab.write("f.py", "def f(lr, seed):\n    return {'dev': -lr}")
+    lab.sentlm("run", "sweep")
+    lab.write("f.py", "def f(lr, seed):\n    return {'dev': lr}  # mended")
+    lab.sentlm("redo", "sweep", "state=done", "--yes")
+    assert [row["params"]["lr"] for row in lab.results("sweep") if row["params"]["seed"]] == [2]

@@ -9,7 +9,9 @@ import signal
 import stat
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from tests.lab import Lab
@@ -133,7 +135,8 @@ def test_a_result_does_not_depend_on_what_ran_before_it(tmp_path):
     def f(i):
         here = os.listdir()
         os.chdir("/")
-        return {"r": random.random(), "home": "f.py" in here}
+        import numpy
+        return {"r": random.random(), "n": numpy.random.rand(), "home": "f.py" in here}
     """
     found = []
     for name, values in (("a", [1, 2, 3]), ("b", [3])):
@@ -187,6 +190,9 @@ def test_two_files_of_one_name_are_two_sweeps(lab):
     other.sentlm("run", "sweep")
     assert (lab.status("sweep")["total"], other.status("sweep")["total"]) == (2, 3)
     assert other.calls() == {"2": 1}
+    other.folder.rename(lab.folder / "moved")
+    assert lab.status("other/sweep.yaml")["total"] == 3
+    assert "several sweeps" in lab.sentlm("status", "gone/sweep.yaml", status=2).stderr
 
 
 def test_csv_keeps_text_as_text(lab):
@@ -220,3 +226,58 @@ def test_login_node_commands_never_import_torch(lab):
         imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
         assert "sentlm.sweep.store" in imported
         assert not imported & {"torch", "transformers"}, command
+
+
+def test_a_trial_does_not_strand_the_sweep_that_is_running(lab):
+    lab.sweep("plain", 5)
+    lab.hold(0)
+    with lab.start("run", "sweep", "--workers", 1) as pool:
+        lab.started(0)
+        assert "still at work on runs that the latest lacks" in lab.sentlm("run", "sweep", "--trial").stderr
+        time.sleep(2)  # the first launch's worker reads its news this often
+        lab.release()
+        pool.communicate()
+    assert (pool.returncode, lab.calls()) == (0, dict.fromkeys("01234", 1))
+
+
+def test_a_run_that_meets_the_old_bug_after_a_resume_gets_the_fix(lab):
+    lab.write("mine.py", "import cells\ndef work(i):\n    cells.plain(i)\n    return {'x': 1 / 0}")
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "mine:work", "grid": {"i": [0, 1]}}}})
+    lab.hold(0)
+    with lab.start("run", "sweep", "--workers", 1) as old:
+        lab.started(0)
+        lab.write("mine.py", "import cells\ndef work(i):\n    return cells.plain(i)")
+        elsewhere = Lab(lab.folder / "elsewhere", store=lab.store)
+        with elsewhere.start("resume", "sweep") as new:
+            lab.started(1)  # in the folder of the first launch
+            time.sleep(2)
+            lab.release()
+            new.communicate()
+        old.communicate()
+    assert (new.returncode, lab.calls()) == (0, {"0": 2, "1": 1})
+
+
+def test_results_of_another_version_of_the_users_file_are_pointed_out(lab):
+    lab.sweep("plain", 2)
+    assert "another version" not in lab.sentlm("run", "sweep").stderr
+    lab.write("cells.py", "def plain(i, seed=0, seconds=0.0):\n    return {}")
+    assert "2 results came from another version of cells.py" in lab.sentlm("run", "sweep").stderr
+
+
+def test_a_frozen_package_finds_its_data_and_a_stop_ends_what_a_run_started(lab):
+    source = """
+    import importlib.resources, pathlib, subprocess
+    def work():
+        sleeper = subprocess.Popen(["sleep", importlib.resources.files("pack").joinpath("seconds").read_text()])
+        pathlib.Path("pid").write_text(f"{sleeper.pid}")
+        sleeper.wait()
+    """
+    lab.write("pack/__init__.py", source)
+    lab.write("pack/seconds", "300")
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "pack:work"}}})
+    with lab.start("run", "sweep") as pool:
+        pid = lab.folder / "pid"
+        sleeper = psutil.Process(int(wait_for(lambda: pid.exists() and pid.read_text())))
+        lab.sentlm("cancel", "sweep")
+        pool.communicate()
+    wait_for(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE, 20)

@@ -5,6 +5,7 @@ import json
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pydantic import model_validator
 
 from sentlm import Stage
 
@@ -79,3 +80,21 @@ def test_upstream_runs_are_derived_once_and_shared(plan):
     manifest = plan({"experiments": {"a": reader, "b": reader | {"grid": {"i": [3, 5]}}}})
     assert [len(block.ids) for block in manifest.blocks] == [4, 2, 2]
     assert len(manifest.runs) == 7
+
+
+class Derived(Stage):
+    epochs: int
+    warmup: int = 0
+    sizes: tuple[int, ...] = (1, 2)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tenth(cls, given):
+        return {"warmup": given["epochs"] // 10} | given
+
+
+def test_a_default_that_follows_from_other_parameters_is_not_fixed_for_all_cells(plan):
+    experiment = {"stage": "tests.sweep.test_identity:Derived", "grid": {"epochs": [10, 50]}}
+    block = plan({"experiments": {"e": experiment}}).blocks[0]
+    assert [Derived(**block.params_of(cell)).warmup for cell in (0, 1)] == [1, 5]
+    assert block.params == {"sizes": [1, 2]}

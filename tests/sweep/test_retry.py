@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sentlm.cluster.profile import resources_for
 from sentlm.sweep.attempts import Attempt, ending
-from sentlm.sweep.manifest import Block
+from sentlm.sweep.manifest import Block, Manifest
 from sentlm.sweep.retry import next_try
 
 CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
@@ -15,13 +15,16 @@ PROFILE = {"backend": "slurm", "memory_gb": 4, "max_memory_gb": 12, "time_minute
 
 def after(*causes, forgiven=0, accumulates=True):
     resources = resources_for(PROFILE, "s", True, {})
-    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=[], links=[], resources=resources)
+    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], links=[0], resources=resources)
     block.trains, block.accumulates = True, accumulates
     history = [
-        Attempt(number, record=ending("interrupted", "", progressed=True) if cause == "saved" else ending(cause, ""))
+        Attempt(
+            number,
+            record=ending("interrupted", "", progressed=True, steps=number) if cause == "saved" else ending(cause, ""),
+        )
         for number, cause in enumerate(causes, 1)
     ]
-    found = next_try(block, history, forgiven)
+    found = next_try(Manifest(sweep="s", blocks=[block], forgiven={"a": forgiven}), "a", history)
     return found and {name: value for name, value in found.items() if value != resources[name]}
 
 

@@ -101,3 +101,22 @@ def test_a_file_saved_by_a_windows_editor_reads_the_same(plan, project):
     for encoding in ("utf-8-sig", "utf-16", "cp1252"):
         (project.folder / "saved.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
         assert plan("include: [saved.yaml]").blocks[0].ids == expected
+
+
+def test_exclude_sees_a_parameter_that_fills_in_for_an_axis(plan):
+    text = HEAD + "    grid: [{i: [1]}, {i: [2], seed: [0, 5]}]\n    params: {seed: 0}\n    exclude: [{seed: 0}]"
+    assert cells(plan(text)) == [{"i": 2, "seed": 5}]
+
+
+def test_two_modules_of_one_name_are_refused(plan, project):
+    for name in "xy":
+        project.write(f"{name}/twin_cells.py", "def work():\n    return {}")
+        project.write(f"{name}/part.yaml", {"experiments": {name: {"stage": "twin_cells:work"}}})
+    with pytest.raises(InputError, match="two modules of one name"):
+        plan("include: [x/part.yaml, y/part.yaml]")
+
+
+def test_a_token_is_never_recorded(plan, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "0123456789abcdef")
+    with pytest.raises(InputError, match="holds a token"):
+        plan(HEAD + "    params: {i: '${oc.env:MY_TOKEN}'}")
