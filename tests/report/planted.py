@@ -110,7 +110,7 @@ def _trained(experiment, params):
 
 def paper(experiment, params):
     """Probes rise with accuracy, but surface probes are noise. MTEB falls across encoders and rises within one."""
-    if "dataset" in params and "lr" in params:
+    if params.get("dataset") in LEVEL:
         return _trained(experiment, params)
     good, task = quality(params), params.get("task", "")
     if experiment == "decodability":
