@@ -42,7 +42,7 @@ class Decoder(Trained, Representation):
     keep_weights: bool = False
 
     outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"model", "dataset", "bertscore_model"}
-    select = {"metric": "dev_loss", "mode": "min"}  # noqa: RUF012
+    select = {"metric": "dev_loss", "mode": "min"}
     costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 

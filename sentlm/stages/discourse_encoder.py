@@ -63,7 +63,7 @@ class DiscourseEncoder(Trained):
     lr: float = Field(1e-3, gt=0)
 
     outside_id: ClassVar[frozenset[str]] = frozenset({"dataset"})
-    select = {"metric": "dev_loss", "mode": "min"}  # noqa: RUF012
+    select = {"metric": "dev_loss", "mode": "min"}
     costs = ("dataset", "documents", "criteria", "epochs", "max_steps", "batch_size", "hidden_width", "vocabulary")
     preload = ("sentlm.models.discourse", "sentlm.training.loop")
 

@@ -45,7 +45,7 @@ class SimCSE(Trained):
     """Steps after which the model is also kept, as `step-N/`."""
 
     outside_id: ClassVar[frozenset[str]] = frozenset({"encoder", "dataset", "sts"})
-    select = {"metric": "dev_spearman", "mode": "max"}  # noqa: RUF012
+    select = {"metric": "dev_spearman", "mode": "max"}
     accumulates = False
     costs = ("dataset", "epochs", "max_steps", "batch_size", "max_length")
     preload = ("sentlm.models.simcse", "sentlm.encoders.loading")
