@@ -10,6 +10,7 @@ import yaml
 
 from sentlm.cli.main import app
 from sentlm.cli.planning import load_profile, make_plan
+from sentlm.report import spec
 from sentlm.sweep import definition
 from sentlm.sweep.store import Store
 from tests.support import ROOT
@@ -52,6 +53,10 @@ def test_examples(page, project, monkeypatch):
                 ).manifest.runs
             elif "partition" in keys:
                 assert load_profile(str(path))["partition"]
+            elif page.name == "reports.md":
+                assert spec.load(path)
+            else:
+                assert not keys - {"encoders", "datasets", "vars"}, "an example that nothing checks"
             checked += 1
     for name in {path.stem for path in project.folder.glob("*.py")} - before:
         sys.modules.pop(name, None)

@@ -191,9 +191,9 @@ def _about_other_launches(name: str, store: Store, state: State) -> list[str]:
     codes = Counter(each.code for each in state.done.values()) if manifest.modules else Counter()
     changed = {code: names for code in codes if (names := freeze.changed_files(store, code, manifest.code))}
     if changed:
-        names = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
+        listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
         found.append(
-            f"{count(sum(codes[code] for code in changed), 'result')} came from another version of {names}. "
+            f"{count(sum(codes[code] for code in changed), 'result')} came from another version of {listed}. "
             "If that matters, raise the stage's `version` or use `sentlm redo`."
         )
     return found

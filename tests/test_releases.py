@@ -1,0 +1,23 @@
+"""A store that each release wrote still opens, whole, and its runs keep their ids."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support import ROOT, Project
+
+
+@pytest.mark.parametrize("release", sorted(path.name for path in (ROOT / "tests" / "releases").iterdir()))
+def test_the_store_of_a_release_opens_and_its_ids_are_unchanged(tmp_path, release):
+    project = Project(shutil.copytree(ROOT / "tests" / "releases" / release, tmp_path / "moved"))
+    before = project.records()
+    assert project.status("sweep").items() >= {"total": len(before), "done": len(before)}.items()
+    assert project.results("sweep") == json.loads((project.folder / "results.json").read_text())
+    assert project.plan("sweep").items() >= {"total": len(before), "to_run": 0}.items()
+    project.sentlm("report", "sweep", "--tables-only")
+
+    project.sentlm("run", "sweep", "experiments.probe.params.seed=1")  # a new run, on the old vectors
+    after = project.records()
+    assert after.items() >= before.items()
+    assert [after[run_id]["stage"] for run_id in after.keys() - before.keys()] == ["probe"]
