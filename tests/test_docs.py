@@ -41,7 +41,9 @@ def test_examples(page, project, monkeypatch):
     for language, text in blocks(page):
         named = re.match(r"# (\S+\.\w+)\n", text)
         path = project.write(named[1] if named else f"example.{language}", text)
-        if language == "console":
+        if language == "text" and text.startswith("encoder,"):
+            project.write("leaderboard.csv", text)
+        elif language == "console":
             replay(project, text)
         elif language == "python":
             compile(text, path, "exec")

@@ -272,7 +272,8 @@ class Progress:
         now = time.monotonic()
         if self._live:
             line = Text(
-                f"{words.printable(headline(state))} ({words.duration(now - self._started)} so far)\n" * (not state.settled)
+                f"{words.printable(headline(state))} ({words.duration(now - self._started)} so far)\n"
+                * (not state.settled)
             )
             self._live.update(Group(progress_table(self._store, state, bars=True), line), refresh=True)
         elif now - self._said > max(15, (now - self._started) / 10) and not state.settled:

@@ -85,7 +85,8 @@ def _launch(
     plan = make_plan(sweep, store, data, profile, download=True, fit=Site().fit if on_slurm else dict)
     plan.manifest.trial = trial
     if last:
-        plan.manifest.sweep, plan.manifest.source, plan.manifest.cwd = last.sweep, last.source, last.cwd
+        for field in ("sweep", "source", "from_store", "cwd"):
+            setattr(plan.manifest, field, getattr(last, field))
     manifest = launch.record(store, plan.manifest, plan.modules, force=force)
     if on_slurm:
         outcome = reconcile(store, manifest.sweep, Owner.me())

@@ -1,5 +1,6 @@
 """Joins the sweep engine, the profile and the built-in stages, for the commands that read a sweep file."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,7 @@ def make_plan(
             break
         store.create()
     manifest.sweep, manifest.source = launches.folder_for(store, sweep.path), launches.source_of(sweep.path)
+    manifest.from_store = os.path.relpath(sweep.path, store.root)
     manifest.definition, manifest.folders, manifest.overrides = sweep.definition, sweep.folders, sweep.overrides
     manifest.data, manifest.profile = str(catalogue.data) if data else "", profile
     return Plan(manifest, planner.modules, catalogue)

@@ -1,6 +1,7 @@
 """The launches of a sweep: writing a manifest, and finding the latest by the name that the user types."""
 
 import hashlib
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -36,10 +37,10 @@ def source_of(path: Path) -> str:
     return path.stem if path.parent == shipped.folder("sweeps") else str(path)
 
 
-def _source(store: Store, sweep: str) -> str | None:
+def _source(store: Store, sweep: str, field: str = "source") -> str | None:
     found = numbers(store, sweep)
     manifest = files.read_json(store.manifest(sweep, found[-1])) if found else None
-    return manifest.get("source") if isinstance(manifest, dict) else None
+    return manifest.get(field) if isinstance(manifest, dict) else None
 
 
 def folder_for(store: Store, path: Path) -> str:
@@ -50,7 +51,8 @@ def folder_for(store: Store, path: Path) -> str:
         return suffixed
     taken = _source(store, path.stem)
     in_use = taken is not None and taken != source and (taken in shipped.names("sweeps") or Path(taken).is_file())
-    return suffixed if in_use else path.stem
+    copied = in_use and _source(store, path.stem, "from_store") == os.path.relpath(path, store.root)
+    return suffixed if in_use and not copied else path.stem
 
 
 def _by_source(store: Store, name: str, launched: list[str]) -> str:

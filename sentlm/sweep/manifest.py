@@ -93,6 +93,8 @@ class Manifest:
     """`identity`, `location` and `missing` of each dataset and model."""
     source: str = ""
     """The sweep file's absolute path, or its name if it is shipped."""
+    from_store: str = ""
+    """The same path from the store's root, by which the file is known when both were copied together."""
     overrides: list[str] = field(default_factory=list)
     definition: dict[str, Any] = field(default_factory=dict)
     """The sweep file with includes, overrides and interpolations resolved."""
