@@ -26,12 +26,13 @@ def install():
         (VENV / "installed").touch()
 
 
-def peer(runs, *arguments, env=None, results=None):
+def peer(runs, *arguments, env=None, writes=False):
     """CPU milliseconds a run."""
     with folder() as here:
         shutil.copytree(HERE / "peers", here.path, dirs_exist_ok=True)
         cost = timed([PYTHON, *arguments], here.path, env={"PATH": f"{VENV / 'bin'}:/usr/bin:/bin"} | (env or {}))
-        assert results is None or sum(1 for _ in here.path.glob(results)) == runs
+        written = [*here.path.glob("out/*/*.json"), *here.path.glob("multirun/**/result.json")]
+        assert len(written) == runs * writes
     return cost.cpu / runs * 1000
 
 
@@ -39,9 +40,9 @@ def exca(mode, runs):
     return peer(runs, "with_exca.py", mode, runs)
 
 
-def snakemake(runs, kind, *flags, results=None):
+def snakemake(runs, kind, *flags, writes=False):
     fastest = ("--cores", 2, "--scheduler", "greedy", "--quiet", "all", "--drop-metadata")
-    return peer(runs, "-m", "snakemake", *fastest, *flags, "--config", f"runs={runs}", f"kind={kind}", results=results)
+    return peer(runs, "-m", "snakemake", *fastest, *flags, "--config", f"runs={runs}", f"kind={kind}", writes=writes)
 
 
 def hydra(runs, *flags, **more):
@@ -68,9 +69,9 @@ def main():
     submitit = ("hydra/launcher=submitit_local", "hydra.sweeper.max_batch_size=10")
     for name, measure, target in (
         ("exca TaskInfra, a submitit job a run", lambda: exca("processes", 200), ">= 100"),
-        ("Hydra, a submitit job a run", lambda: hydra(200, *submitit, results="multirun/**/result.json"), ">= 100"),
-        ("Snakemake, a bare Python a run", lambda: snakemake(1000, "python", results="out/*/*.json"), ">= 100"),
-        ("Snakemake, a shell's echo a run", lambda: snakemake(1000, "shell", results="out/*/*.json"), ">= 100"),
+        ("Hydra, a submitit job a run", lambda: hydra(200, *submitit, writes=True), ">= 100"),
+        ("Snakemake, a bare Python a run", lambda: snakemake(1000, "python", writes=True), ">= 100"),
+        ("Snakemake, a shell's echo a run", lambda: snakemake(1000, "shell", writes=True), ">= 100"),
         ("exca TaskInfra, in one process", lambda: exca("inline", 10_000), None),
         ("exca MapInfra, which keeps no status for a run", lambda: exca("map", 50_000), None),
     ):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
+from hydra.plugins.launcher import Launcher
 
 
 @dataclass
@@ -27,9 +29,8 @@ def work(config):
 
 def plan_only():
     """Hydra has no dry run. Its sweeper composes every cell before it launches one, so the launch is left out."""
-    from hydra._internal.core_plugins.basic_launcher import BasicLauncher
-
-    BasicLauncher.launch = lambda self, cells, initial_job_idx: [JobReturn(status=JobStatus.COMPLETED) for _ in cells]
+    launcher = next(each for each in Plugins.instance().discover(Launcher) if each.__name__ == "BasicLauncher")
+    launcher.launch = lambda self, cells, initial_job_idx: [JobReturn(status=JobStatus.COMPLETED) for _ in cells]
 
 
 if __name__ == "__main__":
