@@ -4,7 +4,12 @@ Method: whole commands, start-up included, as CPU time of the process tree. `pla
 rounds; `run` is measured once, on two local workers. In the sweep with failures, all runs raise but 200.
 """
 
-from benchmarks.measure import folder, least, report
+import os
+import sys
+import time
+
+from benchmarks.measure import folder, least, report, timed
+from sentlm.sweep import files
 
 RUNS = 100_000
 
@@ -19,6 +24,16 @@ def measure(runs):
         return plan, run, status, sum(not path.is_dir() for path in here.store.rglob("*"))
 
 
+def file_operations(folder, runs=5000):
+    """CPU milliseconds for what a run must do on disk: a claim, a synced result, and the claim's removal."""
+    started = time.process_time()
+    for run in range(runs):
+        os.symlink("owner", f"{folder}/{run}.1")
+        files.create(f"{folder}/{run}.json", bytes(600))
+        os.unlink(f"{folder}/{run}.1")
+    return (time.process_time() - started) / runs * 1000
+
+
 def main():
     small_plan, _, small_status, _ = measure(RUNS // 10)
     plan, run, status, files = measure(RUNS)
@@ -30,6 +45,7 @@ def main():
     report("overhead of a run", run.cpu / RUNS * 1000, "CPU ms", "<= 2")
     report("files a finished run", files / RUNS, "files", "<= 1.05")
     with folder() as here:
+        report("of the overhead, the file operations alone", file_operations(here.path), "CPU ms")
         here.grid(RUNS, "buggy")
         here.sentlm("run", "sweep", "--workers", 1, status=1)
         assert sum(1 for _ in here.store.glob("attempts/*/*")) == RUNS - 200
@@ -42,7 +58,12 @@ def main():
         here.grid(10**9)
         report("refusal of a billion runs", here.sentlm("plan", "sweep", status=2).cpu, "CPU s")
         report("plan of the paper, with no data or models", least(lambda: here.sentlm("plan", "paper"), 2).cpu, "CPU s")
-        report("--help", min(here.sentlm("--help").wall for _ in range(5)), "s", "< 0.5")
+        report(
+            "--help",
+            min(timed([sys.executable, "-m", "sentlm", "--help"], here.path).wall for _ in range(5)),
+            "s",
+            "< 0.5",
+        )
 
 
 if __name__ == "__main__":
