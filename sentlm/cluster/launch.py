@@ -61,9 +61,7 @@ def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:
     earlier = [each for each in launches.open_numbers(store, manifest.sweep) if each < manifest.number]
     listed = (folder.load() for folder in batches.open_folders(store, manifest.sweep)) if earlier else ()
     mine = wanted(manifest) if earlier else ()
-    found = {
-        batch.launch for batch in listed if batch and any(each not in mine for unit in batch.units for each in unit)
-    }
+    found = {batch.launch for batch in listed if batch and any(each not in mine for each in batch.runs())}
     return sorted(found.intersection(earlier))
 
 

@@ -13,23 +13,19 @@ PATIENCE_SECONDS = {True: 900, None: 90}
 """How long a holder that is alive, or that cannot be asked after, is waited for. Two submitters only waste jobs."""
 
 
-def _numbers(store: Store, sweep: str) -> list[int]:
-    return sorted(int(name) for name in files.names(store.leases(sweep)) if name.isdecimal())
-
-
 @contextlib.contextmanager
 def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     """The highest-numbered link names the holder. Taking the lease, and giving it back, each make the next."""
     folder = store.leases(sweep)
     watched, since, pause = 0, time.monotonic(), 0.1
     while True:
-        last = max(_numbers(store, sweep), default=0)
+        last = max(files.numbers(folder), default=0)
         if last != watched:
             watched, since = last, time.monotonic()
         holder = Owner.parse(attempts.link_text(f"{folder}/{last}") or "")
         alive = False if holder is None or holder == me else Queue(store, [holder]).alive(holder)
         if alive is False or time.monotonic() - since > PATIENCE_SECONDS[alive]:
-            if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and _numbers(store, sweep)[-1] == last + 1:
+            if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and files.numbers(folder)[-1] == last + 1:
                 break
         else:
             time.sleep(pause := min(pause * 1.5, 5))
@@ -38,6 +34,6 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     finally:
         with contextlib.suppress(OSError):
             (folder / str(last + 2)).touch(exist_ok=False)
-            for number in _numbers(store, sweep):
+            for number in files.numbers(folder):
                 if number <= last + 1:
                     files.remove(folder / str(number))

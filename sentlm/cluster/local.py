@@ -94,8 +94,8 @@ class Pool:
         self._mark = mark
         if self._fruitless >= _FRUITLESS_WORKERS:
             log = next(self._store.logs.glob(f"*-{ended[0].process.pid}.log"), None)
-            said = logs.of_start(log)[1].strip().splitlines()[-1:] if log else []
-            raise InputError(f"the workers end without doing a run. {f'{log} ends: {said[0]}' if said else ''}")
+            said = logs.last_line(log) if log else ""
+            raise InputError(f"the workers end without doing a run. {f'{log} ends: {said}' if said else ''}")
 
     def _devices(self, batch: Batch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine is full."""

@@ -132,7 +132,7 @@ class _Step:
         if state is None or folder.job is None:
             folder.end()
             return
-        listed = {run_id for unit in batch.units for run_id in unit}
+        listed = batch.runs()
         left = listed & state.ready.keys()
         written = sorted(path for path in store.logs.glob(f"{folder.job}[_.]*log") if path.name.count(".") == 1)
         barren = bool(left) and (not folder.worked.exists() or batch.untouched(state) >= listed)
@@ -140,8 +140,8 @@ class _Step:
         if endings and all(each and each["summary"] == queue.CANCELLED for each in endings):
             launches.close(store, sweep, batch.launch, "cancelled", f"job {folder.job} was cancelled")
         elif barren and self._previous_was_barren(batch.launch):
-            said = logs.of_start(written[0])[1].strip().splitlines()[-1:] if written else []
-            where = f"Its log {written[0]} ends: {said[0][:300]}" if said else f"It left no log in {store.logs}"
+            said = logs.last_line(written[0]) if written else ""
+            where = f"Its log {written[0]} ends: {said[:300]}" if said else f"It left no log in {store.logs}"
             launches.close(store, sweep, batch.launch, "barren", f"job {folder.job} did no work. {where}")
         folder.end(barren=barren, launch=batch.launch)
 
@@ -158,7 +158,7 @@ class _Step:
         for number, (_, batch) in self._live.items():
             older = manifests.get(batch.launch)
             waiting = sum(not job.started for job in self._named[str(number)])
-            passed = all(run_id in taken for unit in batch.units for run_id in unit)
+            passed = all(run_id in taken for run_id in batch.runs())
             if waiting and passed and not alike(older, newest):
                 commands.attempt("scancel", "--state=PENDING", self._arrays[number])
                 self._named[str(number)] = [job for job in self._named[str(number)] if job.started]
@@ -181,7 +181,7 @@ class _Step:
                 wants.append((new := replace(batch, units=fresh), jobs_for(new)))
         room = manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS
         for number, (_, other) in self._live.items():  # an earlier launch of other runs does not hold this one up
-            if any(run_id in manifest.runs for unit in other.units for run_id in unit):
+            if not other.runs().isdisjoint(manifest.runs):
                 room -= len(self._named[str(number)])
         for place, (batch, want) in enumerate(sorted(wants, key=lambda each: each[1])):
             share = min(want, math.ceil(room / (len(wants) - place)))

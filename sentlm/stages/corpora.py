@@ -1,7 +1,7 @@
 """Turns a corpus's name into an `Input`, and the two upstream stages that prepare a corpus once for many runs."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -185,22 +185,25 @@ class CorpusSample(Stage):
             )
         return {"dataset": found}
 
-    def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.data.corpus_sample import choose, write_split
+    def draw(self, location: Any) -> tuple[Mapping[str, Iterable[str]], int]:
+        """The sample's splits, and the size of the corpus."""
+        from sentlm.data.corpus_sample import choose
 
-        read = partial(corpus_sentences, context.inputs["dataset"])
-        splits, total = choose(read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
+        read = partial(corpus_sentences, location)
+        return choose(read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        from sentlm.data.corpus_sample import write_split
+
+        splits, total = self.draw(context.inputs["dataset"])
         return {"corpus": total} | {name: write_split(context.artifact, name, each) for name, each in splits.items()}
 
 
 def sampled_sentences(catalogue: Catalogue, stage: CorpusSample) -> Iterator[str]:
     """The sentences that this run draws, for an encoder whose vectors are computed elsewhere."""
-    from sentlm.data.corpus_sample import choose
-
     if (found := stage.needs(catalogue)["dataset"]).missing:
         raise MissingInput(found.missing)
-    read = partial(corpus_sentences, found.location)
-    splits, _ = choose(read, size=stage.sentences, held_out=stage.held_out, seed=stage.sample_seed)
+    splits, _ = stage.draw(found.location)
     return chain.from_iterable(splits.values())
 
 

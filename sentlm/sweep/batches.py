@@ -23,12 +23,14 @@ class Batch:
     spread: int = 1
     """Its jobs are numbers `first` and up of `spread` jobs that start at different places in this list."""
 
+    def runs(self) -> set[str]:
+        return {run_id for unit in self.units for run_id in unit}
+
     def untouched(self, state: State) -> set[str]:
         """The listed runs that nobody has tried since."""
         return {
             run_id
-            for unit in self.units
-            for run_id in unit
+            for run_id in self.runs()
             if run_id not in state.done and len(state.histories.get(run_id, ())) == self.seen.get(run_id, 0)
         }
 
@@ -74,7 +76,7 @@ class Folder:
 
 
 def numbers(store: Store, sweep: str) -> list[int]:
-    return sorted(int(name) for name in files.names(store.batches(sweep)) if name.isdecimal())
+    return files.numbers(store.batches(sweep))
 
 
 def open_folders(store: Store, sweep: str) -> list[Folder]:

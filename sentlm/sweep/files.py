@@ -38,6 +38,11 @@ def names(folder: StrPath) -> list[str]:
         return []
 
 
+def numbers(folder: StrPath) -> list[int]:
+    """The names in a folder that are numbers, in order."""
+    return sorted(int(name) for name in names(folder) if name.isdecimal())
+
+
 def _write_aside(path: StrPath, content: bytes) -> str:
     temporary = aside(path)
     try:

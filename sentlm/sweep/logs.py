@@ -56,6 +56,11 @@ def of_start(path: Path, restart: int | None = None) -> tuple[dict[str, Any], st
         return facts, content[max(start, end - 20_000, 0) : end].decode(errors="replace")
 
 
+def last_line(path: Path) -> str:
+    """What a job said last, if anything."""
+    return "".join(of_start(path)[1].strip().splitlines()[-1:])
+
+
 def of_run(path: Path, run_id: str) -> str:
     """Every part of a log that belongs to one run."""
     parts = []
