@@ -22,7 +22,7 @@ def export(
 ) -> None:
     """Write one small archive of a sweep's results and its report file, without vectors or weights."""
     from sentlm.report import archive, loading, spec
-    from sentlm.report.marks import counted, some
+    from sentlm.wording import counted, some
 
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
@@ -44,11 +44,12 @@ def import_(
     """Merge an exported archive into the store. Results that the store already has are kept."""
     from sentlm.report import archive
     from sentlm.report.escape import one_line
-    from sentlm.report.marks import counted
+    from sentlm.report.merging import merge
     from sentlm.sweep.store import Store
+    from sentlm.wording import counted
 
     opened = Store(store)
-    merged = archive.merge(archive.read(path.expanduser()), opened)
+    merged = merge(archive.read(path.expanduser()), opened)
     print(f"Added {counted(merged.added, 'result')} to {opened.root}, which had {merged.kept:,}.", file=sys.stderr)
     if merged.differing:
         print(

@@ -1,69 +1,31 @@
-"""Shows where a launch stands: the table, the failures, and progress while it runs."""
+"""Where a launch stands, as one display, and as progress while it runs."""
 
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Self
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from sentlm.cli import words
-from sentlm.cli.words import command, count
-from sentlm.cluster.launch import Look, earlier_at_work
+from sentlm.cli.console import console, note, table
+from sentlm.cli.problems import about_other_launches, problems
+from sentlm.cluster.launch import Look
 from sentlm.cluster.reconcile import Outcome
 from sentlm.errors import unknown
-from sentlm.sweep import diagnosis, files, freeze, pricing
+from sentlm.sweep import files, pricing
 from sentlm.sweep.manifest import ABSENT
 from sentlm.sweep.state import STATES, State
 from sentlm.sweep.store import Store
+from sentlm.wording import command, counted
 
-_SHOWN = 8
 _OVERHEAD_SECONDS = 0.002
-_REMEDIES = {
-    "memory": "Raise memory_gb or max_memory_gb in the profile.",
-    "time": "Raise time_minutes or max_time_minutes in the profile.",
-    "cuda_memory": "Use more GPUs, a ZeRO strategy or a higher max_accumulation.",
-    "disk_full": "Free some space in the store; `sentlm clean` can help.",
-    "nan": "Lower the learning rate, or exclude these settings.",
-}
-_REASONS = {
-    "Priority": "other jobs are ahead",
-    "Resources": "waiting for free nodes",
-    "BeginTime": "requeued, starting soon",
-    "None": "just submitted",
-    "JobHeldUser": "held; `scontrol release` frees them",
-    "JobHeldAdmin": "held by an administrator",
-    "PartitionDown": "the partition is down",
-    "PartitionTimeLimit": "time_minutes is above the partition's limit",
-}
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Plain and unwrapped when piped."""
-    piped = not (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(stderr=stderr, highlight=False, markup=False, emoji=False, width=10_000 if piped else None)
-
-
-def note(text: str) -> None:
-    console(stderr=True).print(words.printable(text))
-
-
-def table(*columns: str, left: int = 1) -> Table:
-    made = Table(box=None, pad_edge=False, header_style="bold")
-    for place, name in enumerate(columns):
-        made.add_column(name, justify="left" if place < left else "right", overflow="fold", no_wrap=place >= left)
-    return made
-
-
-def indented(text: str, style: str = "") -> RenderableType:
-    return Padding(Text(words.printable(text), style), (0, 0, 0, 2), expand=False)
 
 
 def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter[str]]:
@@ -134,104 +96,12 @@ def seconds_left(state: State) -> float | None:
 def headline(state: State) -> str:
     counts = state.counts()
     name = state.manifest.sweep + " (trial)" * state.manifest.trial
-    text = f"{name}: {counts['done']:,} of {count(counts['total'], 'run')} done"
+    text = f"{name}: {counts['done']:,} of {counted(counts['total'], 'run')} done"
     text += "".join(f", {counts[name]:,} {name}" for name in ("failed", "blocked") if counts[name])
     if state.running:
         left = seconds_left(state)
         text += ", time left not measured yet" if left is None else f", about {words.duration(left)} left"
     return text
-
-
-def _failures(name: str, state: State) -> Iterator[RenderableType]:
-    groups = diagnosis.groups(state)
-    if groups:
-        yield Text("\nFailed", "bold red")
-    for group in groups[:_SHOWN]:
-        shared = " ".join(f"{axis}={'|'.join(map(words.value, values))}" for axis, values in group.shared.items())
-        inside = f" in {group.experiment}" if len(state.manifest.blocks) > 1 else ""
-        having = f", {'all ' * (len(group.ids) > 1)}with {shared}" if shared else ""
-        yield indented(f"{count(len(group.ids), 'run')}{inside}, {group.summary}{having}")
-        lines = [group.message.strip().split("\n")[0][:400], _REMEDIES.get(group.cause, "")]
-        for line in (*filter(None, lines), f"See {command('logs', name, group.ids[0][:8])}"):
-            yield Padding(indented(line, "dim"), (0, 0, 0, 2), expand=False)
-    if len(groups) > _SHOWN:
-        yield indented(f"and {count(len(groups) - _SHOWN, 'more cause')}: `status --json` lists all")
-
-
-def blocked(state: State, title: str = "Blocked") -> Iterator[RenderableType]:
-    reasons = Counter(state.blocked.values())
-    if reasons:
-        yield Text(f"\n{title}", "bold yellow")
-    for reason, number in reasons.most_common(_SHOWN):
-        yield indented(f"{count(number, 'run')}: {reason}")
-    if len(reasons) > _SHOWN:
-        yield indented(f"and {count(len(reasons) - _SHOWN, 'more reason')}: `sentlm plan` lists all that is missing")
-
-
-def job_lines(look: Look) -> list[str]:
-    workers = look.workers
-    if not look.jobs:
-        return []
-    waiting = Counter(job.reason for job in workers if not job.started)
-    followers = len(look.jobs) - len(workers)
-    first = (
-        f"Jobs: {len(workers) - waiting.total():,} running, {waiting.total():,} pending, {count(followers, 'follower')}"
-    )
-    explained = (f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason for reason in waiting)
-    return [first, *(f"  {number:,} pending ({why})" for number, why in zip(waiting.values(), explained, strict=True))]
-
-
-def _about_other_launches(name: str, store: Store, state: State) -> list[str]:
-    manifest, found = state.manifest, []
-    if earlier := earlier_at_work(store, manifest):
-        found.append(
-            f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
-            f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
-        )
-    codes = Counter(each.code for each in state.done.values()) if manifest.modules else Counter()
-    changed = {code: names for code in codes if (names := freeze.changed_files(store, code, manifest.code))}
-    if changed:
-        listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
-        found.append(
-            f"{count(sum(codes[code] for code in changed), 'result')} came from another version of {listed}. "
-            "If that matters, raise the stage's `version` or use `sentlm redo`."
-        )
-    return found
-
-
-def warnings(name: str, store: Store, look: Look) -> list[str]:
-    state, found = look.state, _about_other_launches(name, store, look.state)
-    resume = command("resume", name)
-    if len(codes := Counter(each.code for each in state.done.values())) > 1:
-        shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
-        found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
-    if state.damaged:
-        example = store.result(state.damaged[0])
-        found.append(f"{count(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
-    if state.settled:
-        return found + ([f"After a fix, {resume} runs only what is left."] if state.failed else [])
-    if look.error:
-        found.append(f"Slurm could not be asked, so some runs shown as running may be dead: {look.error}")
-    elif state.unsure:
-        host = state.running[min(state.unsure)].host
-        found.append(
-            f"{count(len(state.unsure), 'run')} held on {host}. If dead: {command('resume', name, '--force')}."
-        )
-    if look.closure and look.closure["message"]:
-        found.append(f"Stopped: {look.closure['message'].rstrip('.')}. Continue with {resume}.")
-    elif not look.jobs and not state.running and not look.error:
-        found += filter(None, [files.read_json(store.notice(state.manifest.sweep))])
-        found.append(f"Nothing is running. Continue with {resume}.")
-    return found
-
-
-def problems(name: str, store: Store, look: Look) -> list[RenderableType]:
-    lines = [*job_lines(look), *warnings(name, store, look)]
-    return [
-        *_failures(name, look.state),
-        *blocked(look.state),
-        *([Text(words.printable("\n" + "\n".join(lines)))] if lines else []),
-    ]
 
 
 def whole(name: str, store: Store, look: Look, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
@@ -242,12 +112,12 @@ def whole(name: str, store: Store, look: Look, by: Sequence[str] = (), *, bars: 
 def say_submitted(name: str, store: Store, outcome: Outcome) -> None:
     if outcome.submitted:
         arrays = ", ".join(job for job, _ in outcome.submitted)
-        jobs = count(sum(size for _, size in outcome.submitted), "job")
+        jobs = counted(sum(size for _, size in outcome.submitted), "job")
         note(f"Submitted {jobs} (Slurm id {arrays}). Follow with {command('status', name)}.")
     elif outcome.state and not outcome.state.settled and not outcome.stuck:
         note(f"Nothing new to submit: the rest is in flight. Follow with {command('status', name)}.")
     if outcome.state and not outcome.state.settled:
-        for line in _about_other_launches(name, store, outcome.state):
+        for line in about_other_launches(name, store, outcome.state):
             note(line)
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sentlm.cli import words
 from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
 from sentlm.errors import InputError
+from sentlm.wording import command, counted
 
 if TYPE_CHECKING:
     from sentlm.sweep.definition import Sweep
@@ -74,6 +74,7 @@ def _launch(
     last: "Manifest | None" = None,
 ) -> None:
     from sentlm.cli import display
+    from sentlm.cli.console import note
     from sentlm.cli.planning import make_plan
     from sentlm.cluster import launch
     from sentlm.cluster.local import Pool
@@ -94,7 +95,7 @@ def _launch(
         if outcome.stuck and not wait:
             raise InputError(
                 "your jobs fill the site's submit limit, so nothing can carry this sweep on. "
-                f"Use `sentlm resume {name} --wait`, which submits as room comes free."
+                f"Use {command('resume', name, '--wait')}, which submits as room comes free."
             )
         if not wait and not (outcome.state and outcome.state.settled):
             return
@@ -106,7 +107,7 @@ def _launch(
                 now = launch.Look.of_ended(store, state)
     except KeyboardInterrupt:
         going_on = "The jobs go on." if on_slurm else "Finished runs and checkpoints are kept."
-        display.note(f"Stopped. {going_on} Continue with `sentlm resume {name}{' --wait' * on_slurm}`.")
+        note(f"Stopped. {going_on} Continue with {command('resume', name, *['--wait'] * on_slurm)}.")
         raise typer.Exit(130) from None
     display.say_ended(name, store, now)
     if len(now.state.done) < now.state.counts()["total"]:
@@ -115,12 +116,12 @@ def _launch(
 
 def cancel(sweep: SweepArgument, store: StoreOption = None, data: DataOption = None) -> None:
     """Stop a sweep's jobs and followers. Results and checkpoints are kept."""
-    from sentlm.cli import display
+    from sentlm.cli.console import note
     from sentlm.cluster import launch
     from sentlm.sweep import launches
     from sentlm.sweep.store import Store
 
     opened = Store(store)
     jobs = launch.cancel(opened, launches.latest(opened, sweep))
-    queued = f" and its {words.count(jobs, 'job')}" if jobs else ""
-    display.note(f"Cancelled {sweep}{queued}. Continue with `sentlm resume {sweep}`.")
+    queued = f" and its {counted(jobs, 'job')}" if jobs else ""
+    note(f"Cancelled {sweep}{queued}. Continue with {command('resume', sweep)}.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli import archive, data, launch, plan, prepare, removal, report, runs, sentences, status
+from sentlm.cli import archive, data, doctor, fetch, launch, plan, removal, report, results, runs, sentences, status
 from sentlm.errors import InputError
 from sentlm.version import __version__
 
@@ -23,9 +23,9 @@ for command in (
     runs.debug,
     removal.redo,
     removal.clean,
-    prepare.doctor,
-    prepare.fetch,
-    status.results,
+    doctor.doctor,
+    fetch.fetch,
+    results.results,
     report.report,
     report.trace,
     archive.export,

@@ -6,6 +6,7 @@ import typer
 
 from sentlm.cli import words
 from sentlm.cli.options import ClusterOption, DataOption, JsonOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.wording import command, counted
 
 if TYPE_CHECKING:
     from sentlm.cli.planning import Plan
@@ -25,8 +26,8 @@ def plan(
     import shutil
 
     from sentlm.cli import pricing
+    from sentlm.cli.console import print_json
     from sentlm.cli.planning import load_profile, make_plan
-    from sentlm.cli.status import print_json
     from sentlm.cluster.site import Site
     from sentlm.errors import InputError
     from sentlm.sweep import definition
@@ -48,33 +49,33 @@ def plan(
 def _print_summary(name: str, summary: dict[str, Any]) -> None:
     from rich.text import Text
 
-    from sentlm.cli import display
+    from sentlm.cli.console import console, indented, table
 
-    console = display.console()
+    out = console()
     units = ["cpu_hours", *["gpu_hours"] * bool(summary["gpu_hours"])]
-    table = display.table("experiment", "runs", "to run", *(f"{unit[:3].upper()} hours" for unit in units), "disk")
+    prices = table("experiment", "runs", "to run", *(f"{unit[:3].upper()} hours" for unit in units), "disk")
 
     def add(label: str, row: dict[str, Any], runs: int, style: str = "") -> None:
         at_least = "> " * bool(row["not_measured"])
         hours = ("not measured" if row[unit] is None else at_least + words.hours(row[unit]) for unit in units)
         cells = (f"{runs:,}", f"{row['to_run']:,}", *hours, words.size(row["disk_bytes"]))
-        table.add_row(Text(words.printable(label)), *cells, style=style)
+        prices.add_row(Text(words.printable(label)), *cells, style=style)
 
     for row in summary["parts"]:
         add(row["experiment"] or f"({row['stage']})", row, row["runs"])
     if len(summary["parts"]) > 1:
         add("total", summary, summary["total"], "bold")
-    console.print(table)
-    runs, files = words.count(summary["total"], "run"), words.count(summary["files"], "result file")
-    console.print(f"\n{summary['to_run']:,} of {runs} to do, which will leave {files}.")
+    out.print(prices)
+    runs, files = counted(summary["total"], "run"), counted(summary["files"], "result file")
+    out.print(f"\n{summary['to_run']:,} of {runs} to do, which will leave {files}.")
     if summary["not_measured"]:
-        trial = words.command("run", name, "--trial")
-        console.print(f"{words.count(summary['not_measured'], 'run')} not measured: {trial} does one of each kind.")
+        trial = command("run", name, "--trial")
+        out.print(f"{counted(summary['not_measured'], 'run')} not measured: {trial} does one of each kind.")
     if summary["missing"]:
-        console.print(Text(f"\nMissing, for {words.count(summary['blocked'], 'run')}", "bold yellow"))
+        out.print(Text(f"\nMissing, for {counted(summary['blocked'], 'run')}", "bold yellow"))
         for reason in words.folded(summary["missing"]):
-            console.print(display.indented(f"- {reason}"))
-        console.print(f"{words.command('fetch', name)} downloads what is public.")
+            out.print(indented(f"- {reason}"))
+        out.print(f"{command('fetch', name)} downloads what is public.")
 
 
 def _print_scripts(store: "Store", planned: "Plan") -> None:

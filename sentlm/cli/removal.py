@@ -11,6 +11,7 @@ from sentlm.cli import words
 from sentlm.cli.launch import WaitOption, resume
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument
 from sentlm.errors import InputError
+from sentlm.wording import counted
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do it without asking.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show it. The default outside a terminal.")]
@@ -61,7 +62,7 @@ def redo(
     for run_id in [run_id for run_id in manifest.runs if run_id in doomed][:20]:
         block, cell = manifest.runs[run_id]
         print(words.printable(f"{run_id} {block.label} {words.pairs(block.varied(cell))}"))
-    print(f"{words.count(len(doomed), 'run')} to redo, {len(doomed - chosen):,} of them for depending on a chosen one.")
+    print(f"{counted(len(doomed), 'run')} to redo, {len(doomed - chosen):,} of them for depending on a chosen one.")
     if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes, dry_run):
         refuse_if_running()
         removal.forget_winners(opened, doomed)

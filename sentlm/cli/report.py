@@ -60,7 +60,7 @@ def report(
     from rich.console import Console
 
     from sentlm.report import output, terminal
-    from sentlm.report.marks import counted
+    from sentlm.wording import counted
 
     folder = out or Path("sentlm-report", made.source.manifest.sweep)
     output.write(made, folder.expanduser(), tables_only=tables_only)

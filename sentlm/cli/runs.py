@@ -8,6 +8,7 @@ import typer
 from sentlm.cli import words
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument
 from sentlm.errors import InputError
+from sentlm.wording import command
 
 if TYPE_CHECKING:
     from sentlm.sweep.state import State
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def _one(store: "Store", sweep: str, terms: list[str] | None) -> tuple["State", str]:
     """Of the runs that match, the one that is most likely meant: failed before running before done."""
-    from sentlm.cli import display
+    from sentlm.cli.console import note
     from sentlm.cluster import launch
     from sentlm.sweep import launches, selection
 
@@ -27,7 +28,7 @@ def _one(store: "Store", sweep: str, terms: list[str] | None) -> tuple["State", 
     )
     block, cell = state.manifest.runs[run_id]
     others = f" (1 of {len(ids):,} that match)" if len(ids) > 1 else ""
-    display.note(f"{run_id} {block.label} {words.pairs(block.varied(cell))}{others}")
+    note(f"{run_id} {block.label} {words.pairs(block.varied(cell))}{others}")
     return state, run_id
 
 
@@ -84,7 +85,7 @@ def debug(
     for needed in link.needs.values():
         if needed not in state.done or (state.done[needed].artifact_bytes and not opened.artifact(needed).is_dir()):
             raise InputError(
-                f"run {run_id} needs run {needed}, which is not done. See {words.command('logs', sweep, needed)}."
+                f"run {run_id} needs run {needed}, which is not done. See {command('logs', sweep, needed)}."
             )
     alone = {"processes": 1, "nodes": 1, "strategy": "ddp", "deepspeed": None, "gpus": None}
     sys.path[:0] = [*manifest.modules.values(), *manifest.folders.values()]

@@ -27,7 +27,7 @@ EncoderOption = Annotated[
 
 def _texts(manifest: "Manifest", catalogue: "Catalogue", encoder: str | None) -> list[Callable[[], Iterable[str]]]:
     """A way to read each text that an `embed` run or a decoder encodes."""
-    from sentlm.stages.corpora import sampled_sentences
+    from sentlm.stages.corpus_stages import sampled_sentences
     from sentlm.stages.decoder import Decoder
     from sentlm.stages.embed import Embed, sentences_of
 

@@ -1,9 +1,8 @@
-"""The commands status and results."""
+"""The command status."""
 
 import sys
 import time
 from collections import Counter
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,15 +14,9 @@ if TYPE_CHECKING:
     from sentlm.sweep.store import Store
 
 
-def print_json(value: Any) -> None:
-    import orjson
-
-    sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
-    sys.stdout.flush()
-
-
 def _as_json(name: str, store: "Store", look: "Look", by: list[str]) -> dict[str, Any]:
     from sentlm.cli import display
+    from sentlm.cli.problems import warnings
     from sentlm.sweep import diagnosis
     from sentlm.sweep.state import STATES
 
@@ -49,7 +42,7 @@ def _as_json(name: str, store: "Store", look: "Look", by: list[str]) -> dict[str
         "jobs": [{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in look.jobs],
         "codes": Counter(each.code for each in state.done.values()),
         "seconds_left": display.seconds_left(state),
-        "warnings": display.warnings(name, store, look),
+        "warnings": warnings(name, store, look),
     }
 
 
@@ -65,14 +58,15 @@ def status(
     from rich.live import Live
 
     from sentlm.cli import display
+    from sentlm.cli.console import console, print_json
     from sentlm.cluster import launch
     from sentlm.sweep import launches
     from sentlm.sweep.state import Ledger
     from sentlm.sweep.store import Store
 
     opened, axes = Store(store), [name for each in by or () for name in each.split(",")]
-    manifest, ledger, console = launches.latest(opened, sweep), Ledger(opened), display.console()
-    live = Live(console=console, auto_refresh=False) if watch and not json and sys.stdout.isatty() else None
+    manifest, ledger, out = launches.latest(opened, sweep), Ledger(opened), console()
+    live = Live(console=out, auto_refresh=False) if watch and not json and sys.stdout.isatty() else None
     started, idle, shown = time.monotonic(), 0, None
     try:
         while True:
@@ -85,7 +79,7 @@ def status(
                 if json:
                     print_json(_as_json(sweep, opened, look, axes))
                 else:
-                    console.print(display.whole(sweep, opened, look, axes, bars=sys.stdout.isatty()))
+                    out.print(display.whole(sweep, opened, look, axes, bars=sys.stdout.isatty()))
             idle = 0 if look.jobs or look.state.running or look.error else idle + 1
             if not watch or look.state.settled or idle > 3:
                 return
@@ -97,48 +91,3 @@ def status(
     finally:
         if live:
             live.stop()
-
-
-class Format(StrEnum):
-    csv = "csv"
-    json = "json"
-
-
-def results(
-    sweep: SweepArgument,
-    format: Annotated[Format, typer.Option(help="The form of the rows.")] = Format.csv,
-    store: StoreOption = None,
-    data: DataOption = None,
-) -> None:
-    """Print one row for each finished run of the experiments."""
-    import csv
-    import json
-
-    from sentlm.cli import display
-    from sentlm.report.escape import csv_cell
-    from sentlm.sweep import launches
-    from sentlm.sweep import results as stored
-    from sentlm.sweep.store import Store
-
-    opened = Store(store)
-    manifest = launches.latest(opened, sweep)
-    rows: list[dict[str, Any]] = []
-    for block in manifest.experiments:
-        cells = {run_id: cell for cell, run_id in reversed(list(enumerate(block.ids)))}
-        for run_id, result in stored.scan(opened, dict.fromkeys(block.ids)):
-            if result is None:
-                display.note(f"warning: {opened.result(run_id)} is damaged and left out. `sentlm resume` redoes it.")
-                continue
-            params = block.params_of(cells[run_id])
-            rows.append({"id": run_id, "experiment": block.experiment, "params": params, "metrics": result["metrics"]})
-    if format is Format.json:
-        print_json(rows)
-        return
-    columns = [(part, name) for part in ("params", "metrics") for name in {n: 0 for row in rows for n in row[part]}]
-    uses = Counter(["id", "experiment", *(name for _, name in columns)])
-    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    writer.writerow(["id", "experiment", *(csv_cell(f"{p}.{name}" if uses[name] > 1 else name) for p, name in columns)])
-    for row in rows:
-        values = (row["experiment"], *(row[part].get(name) for part, name in columns))
-        cells_out = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
-        writer.writerow([row["id"], *cells_out])

@@ -2,13 +2,8 @@
 
 import json
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -41,10 +36,6 @@ def value(given: Any) -> str:
 
 def pairs(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value(each)}" for name, each in params.items())
-
-
-def command(*words: str) -> str:
-    return f"`sentlm {shlex.join(words)}`"
 
 
 def folded(messages: Sequence[str]) -> list[str]:

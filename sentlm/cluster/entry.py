@@ -10,7 +10,7 @@ from sentlm.sweep.store import Store
 def _rank(store: Store, sweep: str, launch: str, folder: str) -> int:
     from sentlm.cluster.job import enter
     from sentlm.sweep import launches
-    from sentlm.sweep.children import serve_rank
+    from sentlm.sweep.ranks import serve_rank
 
     if "SENTLM_PARENT" not in os.environ:  # started by srun
         os.environ |= {"RANK": os.environ["SLURM_PROCID"], "LOCAL_RANK": os.environ["SLURM_LOCALID"]}

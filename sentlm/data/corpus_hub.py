@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from sentlm.data.corpus import CorpusSpec, data_files, format_of
+from sentlm.data.corpus import data_files, format_of
+from sentlm.data.corpus_spec import CorpusSpec
 from sentlm.data.download import TIMEOUT_SECONDS, offline
 from sentlm.errors import MissingInput
 

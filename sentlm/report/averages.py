@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sentlm.report.entries import as_text
-from sentlm.report.marks import Mark, counted, some, union
+from sentlm.report.marks import Mark, union
 from sentlm.report.points import Axes, Point, deviation, matches, mean, remarks_of
 from sentlm.report.spec import Average
+from sentlm.wording import counted, some
 
 
 def _suite(overall: str, groups: dict[str, list[str]] | str, **more: str) -> dict[str, object]:

@@ -8,13 +8,16 @@ from sentlm.errors import InputError
 from sentlm.report import charts, checks, correlations, default, findings, statistics, tables
 from sentlm.report.charts import Chart
 from sentlm.report.entries import Experiment, experiment_of
-from sentlm.report.marks import Mark, Notice, counted, some
+from sentlm.report.marks import Mark, Notice
+from sentlm.report.pivot import pivot
 from sentlm.report.points import Point
 from sentlm.report.scores import Absent, Scores
 from sentlm.report.source import Source
 from sentlm.report.spec import EXHIBITS, Exhibit, Number, Spec
+from sentlm.report.stability import stability_table
 from sentlm.report.tables import Cell, Table
 from sentlm.sweep.document import Key
+from sentlm.wording import counted, some
 
 
 @dataclass(kw_only=True, repr=False)
@@ -65,7 +68,7 @@ class _Builder:
 
     def _exhibit(self, section: str, name: str, exhibit: Exhibit) -> None:
         points = self._finished(exhibit)
-        table = self.report.tables[name] = tables.pivot(name, exhibit, points, self.scores.axes)
+        table = self.report.tables[name] = pivot(name, exhibit, points, self.scores.axes)
         table.terminal = section == "tables" if exhibit.terminal is None else exhibit.terminal
         if section == "figures" or exhibit.draw:
             self.report.charts[name] = charts.chart_of(exhibit, points, self.scores.axes)
@@ -118,7 +121,7 @@ class _Builder:
                     self._exhibit(section, name, exhibit)
         for name, stability in file.stability.items():
             with self._part("stability", name):
-                report.tables[name] = correlations.stability(name, stability, self.scores)
+                report.tables[name] = stability_table(name, stability, self.scores)
         order = [name for section in self.spec.data if section in EXHIBITS for name in getattr(file, section)]
         report.tables = {name: report.tables[name] for name in order if name in report.tables}
         self._scorecard()

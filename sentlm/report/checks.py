@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from sentlm.report.entries import Experiment
-from sentlm.report.marks import Mark, Notice, counted, some
+from sentlm.report.marks import Mark, Notice
 from sentlm.report.source import Source
 from sentlm.report.tables import mixtures
+from sentlm.wording import counted, some
 
 
 def _of_experiment(experiment: Experiment) -> Iterator[Notice]:

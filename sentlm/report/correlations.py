@@ -1,18 +1,17 @@
-"""Correlations between two sets of scores, and the stability of a ranking across pretraining seeds."""
+"""Correlations between two sets of scores."""
 
 import itertools
 import math
 from dataclasses import dataclass
 
-from sentlm.errors import InputError
 from sentlm.report import charts, marks, statistics
 from sentlm.report.charts import Chart
-from sentlm.report.entries import as_text
-from sentlm.report.marks import Mark, counted
-from sentlm.report.points import EXPERIMENT, METRIC, Axes, Place, Point, deviation, mean, remarks_of
+from sentlm.report.marks import Mark
+from sentlm.report.points import EXPERIMENT, METRIC, Axes, Place, Point, remarks_of
 from sentlm.report.scores import Absent, Scores
-from sentlm.report.spec import Correlations, Stability
-from sentlm.report.tables import MISSING, Cell, Column, Table, beside, cautions, heading, key_of, rounded
+from sentlm.report.spec import Correlations
+from sentlm.report.tables import MISSING, Cell, Column, Table, cautions, heading, key_of, rounded
+from sentlm.wording import some
 
 SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
 MAX_CORRELATIONS = 2_000
@@ -20,7 +19,7 @@ X, Y = "x", "y"
 """The axes of a correlation's point: its row and its column, as they are shown."""
 
 
-def _sides(
+def sides_of(
     points: list[Point], by: list[str], over: list[str], axes: Axes, key: str
 ) -> dict[Place, dict[Place, Point]]:
     at = axes.index(points, [*by, *over], f"`over`, `{key}`, `where` or `average`")
@@ -35,7 +34,7 @@ def _work(point: Point) -> object:
     return runs or id(point)
 
 
-def _paired(xs: dict[Place, Point], ys: dict[Place, Point]) -> tuple[list[tuple[Point, Point]], Point]:
+def paired_entries(xs: dict[Place, Point], ys: dict[Place, Point]) -> tuple[list[tuple[Point, Point]], Point]:
     """The finished entries that both sides have, and a point that carries their marks.
 
     Two names for the same runs, such as `layer: last` and `layer: 12`, are one entry.
@@ -63,8 +62,8 @@ class Correlated:
 def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
     axes = scores.axes
     x_points, y_points = scores.points(spec.x), scores.points(spec.y)
-    rows = _sides(x_points, spec.rows, spec.over, axes, "rows")
-    columns = _sides(y_points, spec.columns, spec.over, axes, "columns")
+    rows = sides_of(x_points, spec.rows, spec.over, axes, "rows")
+    columns = sides_of(y_points, spec.columns, spec.over, axes, "columns")
     if (count := len(rows) * len(columns)) > MAX_CORRELATIONS:
         raise Absent(
             f"it would have {count:,} correlations, and the limit is {MAX_CORRELATIONS:,}. Narrow it with `where`."
@@ -73,7 +72,7 @@ def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
         axes.require(x_points, [spec.within])
     points = []
     for (column, ys), (row, xs) in itertools.product(columns.items(), rows.items()):
-        pairs, point = _paired(xs, ys)
+        pairs, point = paired_entries(xs, ys)
         groups = [axes.value(x, spec.within) or "" for x, _ in pairs] if spec.within else None
         found = statistics.correlate([x.value for x, _ in pairs], [y.value for _, y in pairs], spec.method, groups)
         point.value, point.correlation = found.coefficient, found
@@ -156,7 +155,7 @@ def table_of(correlated: Correlated, family: str) -> Table:
     notes = [*([spec.note] if spec.note else []), *_method_note(spec, found)]
     notes += [family] if any(each.permutations for each in found) else []
     if correlated.unmatched:
-        notes.append(f"Left out, being on one side only: {marks.some(correlated.unmatched, separator='; ')}.")
+        notes.append(f"Left out, being on one side only: {some(correlated.unmatched, separator='; ')}.")
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
     table.notes += cautions(correlated.points)
     for record, row in zip(records, rows, strict=True):
@@ -176,67 +175,3 @@ def chart_of(correlated: Correlated, axes: Axes) -> Chart | None:
     unit = f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}"
     note = f"{note} {charts.legend(correlated.points)}".strip()
     return Chart(kind="correlation", unit=unit, panels=panels, rows=rows, columns=columns, points=placed, note=note)
-
-
-def _agreement(seeds: dict[Place, dict[Place, Point]]) -> tuple[Point, list[float], str]:
-    """The mean of Spearman's correlation over all pairs of seeds, each of those, and why there is none."""
-    pairings = [_paired(one, other) for one, other in itertools.combinations(seeds.values(), 2)]
-    values, sizes, reason = [], [], "fewer than two seeds"
-    for pairs, _ in pairings:
-        x, y = [one.value for one, _ in pairs], [other.value for _, other in pairs]
-        if why := statistics.why_undefined(x, y):
-            reason = (
-                why.replace("x and y are", "scores are").replace("x is", "scores are").replace("y is", "scores are")
-            )
-        else:
-            values.append(statistics.coefficient(x, y, "spearman"))
-            sizes.append(len(pairs))
-    parts = [point for side in seeds.values() for point in side.values() if point.finished]
-    point = Point(
-        axes={}, value=mean(values), sd=deviation(values), n=min(sizes, default=0), across="entry", parts=parts
-    )
-    point.marks, point.remarks = marks.union(each.marks for _, each in pairings), remarks_of(parts)
-    return point, values, reason
-
-
-def stability(name: str, spec: Stability, scores: Scores) -> Table:
-    axes = scores.axes
-    points = scores.points(spec)
-    if spec.between in spec.over:
-        raise InputError(f"{spec.between} is in both `between` and `over`. Take it out of `over`.")
-    if not any(point.finished for point in points):
-        raise Absent("it has no result yet.")
-    tasks: dict[str, dict[Place, dict[Place, Point]]] = {}
-    for (task, *seed), side in _sides(points, [spec.rows, spec.between], spec.over, axes, "between").items():
-        tasks.setdefault(task, {})[tuple(seed)] = side
-    published = {as_text(value) for value in spec.published_unstable}
-    rho = SYMBOLS["spearman"]
-    columns = [Column(spec.rows, numeric=False), *map(Column, [f"mean {rho}", "lowest", "n"])]
-    columns += [Column(head, numeric=False) for head in ["verdict", *(["paper"] if published else [])]]
-    rows, records, made = [], [], []
-    for task, seeds in tasks.items():
-        point, values, reason = _agreement(seeds)
-        point.axes = {spec.rows: task, METRIC: "spearman", EXPERIMENT: name}
-        verdict = (
-            f"undefined: {reason}" if not values else "stable" if point.value >= spec.at_least - 1e-12 else "unstable"
-        )
-        theirs = "unstable" if task in published else "stable"
-        lowest = min(values, default=math.nan)
-        number = Cell(rounded(point.value, ".2f"), point.value, point, key_of(name, task), point.marks)
-        row = [Cell(axes.label(spec.rows, task)), number if values else Cell(MISSING)]
-        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n))]
-        rows.append([*row, Cell(verdict), *([Cell(theirs, marks=frozenset({Mark.PUBLISHED}))] if published else [])])
-        numbers = {"mean": point.value, "lowest": lowest, "pairs": len(values), "n": point.n, "verdict": verdict}
-        numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": row[1].key}
-        records.append(beside({spec.rows: task}, numbers))
-        made.append(point)
-    pairs = sorted({record["pairs"] for record in records})
-    stable = sum(record["verdict"] == "stable" for record in records)
-    notes = [
-        *([spec.note] if spec.note else []),
-        f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
-        f"averaged over {' or '.join(map(str, pairs))} pairs.",
-        f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
-        *cautions(made),
-    ]
-    return Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)

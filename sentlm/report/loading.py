@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.report import archive, source
-from sentlm.report.marks import counted, some
 from sentlm.report.source import Source
 from sentlm.sweep import launches
 from sentlm.sweep.store import Store
+from sentlm.wording import counted, some
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,6 +1,6 @@
 """What could mislead a reader: the marks beside numbers, and the warnings about a whole report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -51,15 +51,3 @@ def raised(marks: Marks) -> str:
 
 def union(each: Iterable[Marks]) -> Marks:
     return NONE.union(*each)
-
-
-def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return separator.join(names[:most]) + more
-
-
-@cache
-def counted(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else noun if noun.endswith("s") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"

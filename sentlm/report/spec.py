@@ -1,14 +1,14 @@
 """The report file: which scores, tables, figures, correlations, numbers and findings a report has."""
 
-import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sentlm import shipped, text
+from sentlm import shipped
 from sentlm.errors import InputError
+from sentlm.report.outside import read_rows
 from sentlm.sweep import document
 from sentlm.sweep.document import Key, Places
 from sentlm.sweep.manifest import Manifest
@@ -16,8 +16,6 @@ from sentlm.sweep.schema import Section, validate
 
 EXHIBITS = ("tables", "figures", "correlations", "stability")
 SCORECARD = "scorecard"
-MAX_OUTSIDE_ROWS = 100_000
-_BLANK = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "nan", "null", "none")
 
 
 def _listed(value: Any) -> Any:
@@ -186,41 +184,6 @@ class Spec:
                 )
 
 
-def _number(cell: str) -> float | None:
-    if cell.isdecimal() and len(cell) < 16:
-        return int(cell)
-    value = float(cell.removesuffix("%").replace("\N{MINUS SIGN}", "-"))
-    return value if math.isfinite(value) else None
-
-
-def _rows(path: Path, axes: list[str]) -> list[dict[str, Any]]:
-    """A table's rows. A column that has no number at all, such as a link or a licence, is dropped."""
-    header = text.find_header(path, lambda keys: all(text.column_key(axis) in keys for axis in axes))
-    if header is None:
-        raise text.fault(path, 1, f"found no header with the columns {', '.join(axes)}. Add one, or change `axes`.")
-    spelt = {text.column_key(axis): axis for axis in axes}
-    rows, numeric = [], set()
-    faults: dict[str, tuple[int, str]] = {}
-    for line, cells in text.rows_under(path, header):
-        row: dict[str, Any] = {}
-        for key, cell in cells.items():
-            if axis := spelt.get(text.column_key(key)):
-                row[axis] = cell
-            elif cell.lower() not in _BLANK:
-                try:
-                    row[key] = _number(cell)
-                    numeric.add(key)
-                except ValueError:
-                    faults.setdefault(key, (line, cell))
-        rows.append(row)
-        if len(rows) > MAX_OUTSIDE_ROWS:
-            raise text.fault(path, line, f"more than {MAX_OUTSIDE_ROWS:,} rows. Keep those that the report joins.")
-    for key, (line, cell) in faults.items():
-        if key in numeric:
-            raise text.fault(path, line, f"{key} is {cell!r}. Write a number with a point, or leave it empty.")
-    return rows
-
-
 def load(path: Path) -> Spec:
     data, places = document.load(path)
     for name, outside in Spec(data, places).file.outside.items():
@@ -231,7 +194,11 @@ def load(path: Path) -> Spec:
             table = path.parent / Path(outside.path).expanduser()
             if not table.is_file():
                 raise places.error((*key, "path"), f"there is no file {table}. The path starts at the report file.")
-            data["outside"][name] = {"source": outside.source, "axes": outside.axes, "rows": _rows(table, outside.axes)}
+            data["outside"][name] = {
+                "source": outside.source,
+                "axes": outside.axes,
+                "rows": read_rows(table, outside.axes),
+            }
     return Spec(data, places)
 
 

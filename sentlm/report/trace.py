@@ -9,10 +9,10 @@ from sentlm.report import marks
 from sentlm.report.build import Report
 from sentlm.report.entries import Entry, as_text, spelt
 from sentlm.report.escape import one_line
-from sentlm.report.marks import counted
 from sentlm.report.points import METRIC, Point, matches
 from sentlm.report.source import Source
 from sentlm.report.tables import Cell, key_of, rounded, style_for
+from sentlm.wording import counted
 
 _NAMES = ("dataset", "task", "encoder", "model")
 

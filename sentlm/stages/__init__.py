@@ -16,8 +16,8 @@ BUILT_IN = {
     "discourse_encoder": "sentlm.stages.discourse_encoder:DiscourseEncoder",
 }
 UPSTREAM_ONLY = {
-    "corpus_index": "sentlm.stages.corpora:CorpusIndex",
-    "corpus_sample": "sentlm.stages.corpora:CorpusSample",
+    "corpus_index": "sentlm.stages.corpus_stages:CorpusIndex",
+    "corpus_sample": "sentlm.stages.corpus_stages:CorpusSample",
 }
 """Stages that the planner derives, and that no experiment names."""
 
@@ -31,6 +31,6 @@ def check_catalogue(catalogue: "Catalogue") -> None:
         check_datasets(catalogue)
         check_corpora(catalogue)
     if catalogue.encoders:
-        from sentlm.stages.representation import check_encoders
+        from sentlm.stages.encoders import check_encoders
 
         check_encoders(catalogue)

@@ -7,12 +7,13 @@ from pydantic import Field
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.stages.corpora import CorpusSample
-from sentlm.stages.representation import Needs, Representation, model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.corpus_stages import CorpusSample
+from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.representation import Needs, Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.recipe import check
+from sentlm.training.checks import check
 
 
 class Decoder(Trained, Representation):

@@ -8,12 +8,12 @@ from pydantic import BeforeValidator, Field
 from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError, unknown
 from sentlm.runtime import Execution
-from sentlm.stages.corpora import CorpusIndex
+from sentlm.stages.corpus_stages import CorpusIndex
 from sentlm.stages.representation import Needs
 from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.recipe import check
+from sentlm.training.checks import check
 
 if TYPE_CHECKING:
     from sentlm.data.structured_index import Index

@@ -10,7 +10,8 @@ from pydantic import Field
 from sentlm.data.records import Dataset, Task
 from sentlm.runtime import Execution
 from sentlm.sweep.stage import Context, Stage
-from sentlm.training.recipe import Recipe, Schedule, check
+from sentlm.training.checks import check
+from sentlm.training.recipe import Recipe, Schedule
 
 if TYPE_CHECKING:
     import numpy as np

@@ -1,4 +1,4 @@
-"""The base of every stage that reads an encoder, and what stages need to load a Hugging Face model themselves."""
+"""The base of every stage that reads an encoder."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
-from sentlm.encoders.shape import LAYER_NAMES, POOLINGS, Shape, View, layer_number, no_pooler, token_limit
+from sentlm.encoders.shape import LAYER_NAMES, POOLINGS, View, layer_number, no_pooler, token_limit
 from sentlm.encoders.weights import pooler_fault
 from sentlm.errors import InputError, unknown
-from sentlm.stages.encoders import Source, about, check_encoders, resolve
+from sentlm.stages.encoders import Source, about, resolve
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
 if TYPE_CHECKING:
     from sentlm.encoders.encoder import Encoder, SentenceEncoder
 
-__all__ = ["Representation", "check_encoders", "model_folder", "model_needs", "model_shape", "model_tokenizer"]
 
 Needs = dict[str, Stage | Input]
 
@@ -64,7 +63,7 @@ class Representation(Stage):
         source = resolve(catalogue, self.encoder)
         with about(f"encoder {self.encoder!r}"):
             resolved = self._resolved(source, catalogue)
-        return _needs(source, "encoder") | {"representation": Input(resolved, resolved)}
+        return source_needs(source, "encoder") | {"representation": Input(resolved, resolved)}
 
     def _resolved(self, source: Source, catalogue: Catalogue) -> dict[str, Any]:
         resolved = {"layer": 0, "pooling": self.pooling, "normalize": self.normalize, "max_length": None}
@@ -100,7 +99,7 @@ def encoder_of(context: Context, poolings: Iterable[str]) -> "Encoder":
     return open_location(location_of(context, "encoder"), context.execution, max_length=max_length, poolings=poolings)
 
 
-def _needs(source: Source, key: str) -> Needs:
+def source_needs(source: Source, key: str) -> Needs:
     return {key: source.input} | ({f"{key}_run": source.run} if source.run else {})
 
 
@@ -109,35 +108,3 @@ def location_of(context: Context, key: str) -> dict[str, Any]:
     if "part" in location:
         location["folder"] = str(context.upstream[f"{key}_run"].artifact / location["part"])
     return location
-
-
-def _transformer(catalogue: Catalogue, name: str) -> Source:
-    if not (source := resolve(catalogue, name)).transformer:
-        raise InputError(f"encoder {name!r} is not a Hugging Face model, and this stage loads the model itself.")
-    return source
-
-
-def model_needs(catalogue: Catalogue, name: str, key: str = "model") -> Needs:
-    """What a stage needs to load a Hugging Face model itself. A stage with several models gives each a `key`."""
-    return _needs(_transformer(catalogue, name), key)
-
-
-def model_shape(catalogue: Catalogue, name: str) -> Shape | None:
-    """Layers, width and token limit, or None while the model is missing."""
-    return _transformer(catalogue, name).shape
-
-
-def model_folder(context: Context, key: str = "model") -> Path:
-    """The local folder of a model from `model_needs`, for `sentlm.encoders.loading.load_model`."""
-    from sentlm.encoders.opening import check_unchanged
-
-    location = location_of(context, key)
-    check_unchanged(location)
-    return Path(location["folder"])
-
-
-def model_tokenizer(context: Context, key: str = "model") -> Any:
-    """The tokenizer of a model from `model_needs`, with its entry's `lowercase`."""
-    from sentlm.encoders.loading import load_tokenizer
-
-    return load_tokenizer(model_folder(context, key), lowercase=context.inputs[key].get("lowercase"))

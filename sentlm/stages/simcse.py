@@ -12,11 +12,13 @@ from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.stages.corpora import corpus_input, corpus_paths, corpus_size
 from sentlm.stages.encoders import about, resolve
-from sentlm.stages.representation import Needs, model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.representation import Needs
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.recipe import Schedule, check
+from sentlm.training.checks import check
+from sentlm.training.recipe import Schedule
 
 _WITH_POOLER = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet", "albert")
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from sentlm.errors import InputError
 from sentlm.stages.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stages.downstream import Downstream, Numbered
-from sentlm.stages.representation import model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 

@@ -13,6 +13,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep import files
 from sentlm.sweep.manifest import Manifest
 from sentlm.sweep.store import Store
+from sentlm.wording import command
 
 
 def numbers(store: Store, sweep: str) -> list[int]:
@@ -83,7 +84,7 @@ def latest(store: Store, name: str) -> Manifest:
     start = f"{name!r} has not been launched in the store {store.root}."
     if path or not launched:
         others = f" Launched there: {', '.join(launched)}." if launched else ""
-        raise InputError(f"{start} Start it with `sentlm run {name}`, or name its store with --store.{others}")
+        raise InputError(f"{start} Start it with {command('run', name)}, or name its store with --store.{others}")
     raise InputError(f"{start} It is an {unknown('sweep', sweep, launched)}")
 
 

@@ -12,8 +12,9 @@ from typing import Any
 
 from sentlm.sweep import files
 from sentlm.sweep.attempts import Owner, ending
-from sentlm.sweep.children import Children, Ranks, WarmChild
+from sentlm.sweep.children import Children, WarmChild
 from sentlm.sweep.execute import Answer, Task
+from sentlm.sweep.ranks import Ranks
 from sentlm.sweep.state import Liveness
 from sentlm.sweep.store import Store
 

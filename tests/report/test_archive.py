@@ -6,6 +6,7 @@ import pytest
 from sentlm.errors import InputError
 from sentlm.report import archive, load_results, output
 from sentlm.report.loading import open_source
+from sentlm.report.merging import merge
 from sentlm.report.spec import for_sweep
 from sentlm.sweep import launches, results, winners
 from sentlm.sweep.store import Store
@@ -40,7 +41,7 @@ def test_the_paper_gives_the_same_bytes_again_from_its_archive_and_after_import(
     path, elsewhere = exported(paper_store, "paper", tmp_path / "paper.zip"), Store(tmp_path / "elsewhere")
     assert path.stat().st_size < 1_000_000
     assert first == tables(planted.report_of(elsewhere, path), tmp_path / "direct")
-    assert archive.merge(archive.read(path), elsewhere).added == len(paper.source.summaries)
+    assert merge(archive.read(path), elsewhere).added == len(paper.source.summaries)
     assert first == tables(planted.report_of(elsewhere, "paper"), tmp_path / "imported")
 
 
@@ -56,7 +57,7 @@ def test_the_winner_on_record_travels(study, tmp_path):
     for contest in winners.contests(study.manifest.blocks[0]):
         contest.decide(study.store, results.present(study.store), record=True)
     path, elsewhere = exported(study.store, study.path, tmp_path / "study.zip"), Store(tmp_path / "elsewhere")
-    archive.merge(archive.read(path), elsewhere)
+    merge(archive.read(path), elsewhere)
     for name in (path, "study"):
         assert all(entry.recorded for entry in planted.report_of(elsewhere, name).experiments[0].entries)
 
@@ -64,16 +65,16 @@ def test_the_winner_on_record_travels(study, tmp_path):
 def test_merging_fills_gaps_and_keeps_what_the_store_has(small, tmp_path):
     theirs = planted.Study(Project(tmp_path / "theirs"))
     theirs.plant(lambda _, model, **rest: {"dev": 0, "test": -1} if model == "a" else None, fit=FIT)
-    merged = archive.merge(archive.read(small), theirs.store)
+    merged = merge(archive.read(small), theirs.store)
     assert (merged.sweep, merged.added, merged.kept, merged.differing) == ("study", 4, 4, 4)
     assert launches.numbers(theirs.store, "study") == [1]
     assert [row["mean"] for row in planted.records(theirs.report(), "fit", metric="test")] == [-1, 2.5]
-    assert archive.merge(archive.read(small), theirs.store).added == 0
+    assert merge(archive.read(small), theirs.store).added == 0
 
 
 def test_another_sweep_of_the_same_name_is_not_replaced(small, tmp_path):
     theirs = planted.Study(Project(tmp_path / "theirs")).plant(lambda _, x: {"y": x}, other={"grid": {"x": [1, 2]}})
-    assert archive.merge(archive.read(small), theirs.store).sweep == "study-imported"
+    assert merge(archive.read(small), theirs.store).sweep == "study-imported"
     assert "other" in theirs.report().tables and "fit" in planted.report_of(theirs.store, "study-imported").tables
 
 
@@ -106,7 +107,7 @@ def test_a_bad_archive_is_refused_before_anything_is_written(small, tmp_path, me
             changed.writestr(name, content)
     before = set(tmp_path.rglob("*"))
     with pytest.raises(InputError, match=message):
-        archive.merge(archive.read(small), Store(tmp_path / "a/b/store"))
+        merge(archive.read(small), Store(tmp_path / "a/b/store"))
     assert set(tmp_path.rglob("*")) == before
 
 

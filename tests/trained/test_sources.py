@@ -8,16 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sentlm.data.corpus import CorpusSpec
 from sentlm.data.corpus_hub import choose_files
+from sentlm.data.corpus_spec import CorpusSpec
 from sentlm.errors import InputError, MissingInput
-from sentlm.stages.corpora import (
-    check_corpora,
-    corpus_input,
-    corpus_sentences,
-    corpus_size,
-    sampled_sentences,
-)
+from sentlm.stages.corpora import check_corpora, corpus_input, corpus_sentences, corpus_size
+from sentlm.stages.corpus_stages import sampled_sentences
 from tests.support import run_stage
 from tests.trained import small
 

@@ -5,8 +5,9 @@ import pytest
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.training import recipe
-from sentlm.training.recipe import Recipe, check
+from sentlm.training import checks
+from sentlm.training.checks import check
+from sentlm.training.recipe import Recipe
 
 ZERO = {"zero_optimization": {"stage": 2}}
 
@@ -31,7 +32,7 @@ ZERO = {"zero_optimization": {"stage": 2}}
     ],
 )
 def test_refused_at_plan_time(monkeypatch, execution, options, message):
-    monkeypatch.setattr(recipe, "_installed", lambda package: True)
+    monkeypatch.setattr(checks, "_installed", lambda package: True)
     with pytest.raises(InputError, match=message):
         check(Execution(**execution), 8, **options)
 
@@ -42,7 +43,7 @@ import sys
 sys.modules["deepspeed"] = sys.modules["torch"] = None
 import sentlm.stages.sentence_model, sentlm.stages.token_model
 from sentlm.runtime import Execution
-from sentlm.training.recipe import check
+from sentlm.training.checks import check
 check(Execution(processes=2), 8)
 check(Execution(strategy="zero3"), 8)
 """

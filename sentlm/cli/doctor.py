@@ -1,4 +1,4 @@
-"""The commands to use before a launch: doctor and fetch."""
+"""The command doctor."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,15 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from sentlm.cli import words
-from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption
 from sentlm.errors import InputError
+from sentlm.wording import counted
 
 
 class _Findings:
     def __init__(self) -> None:
-        from sentlm.cli import display
+        from sentlm.cli.console import console
 
-        self._console = display.console()
+        self._console = console()
         self.problems = 0
 
     def say(self, subject: str, text: str, *, good: bool) -> None:
@@ -70,7 +71,7 @@ def doctor(
         for reason in words.folded(summary["missing"]):
             findings.say("missing", reason, good=False)
         if not summary["missing"]:
-            findings.say("sweep", f"{words.count(summary['total'], 'run')}; all data and models are here", good=True)
+            findings.say("sweep", f"{counted(summary['total'], 'run')}; all data and models are here", good=True)
     if writable:
         free = checks.free_bytes(opened)
         text = f"{words.size(free)} free" + (f", about {words.size(needed)} needed" if sweep else "")
@@ -99,21 +100,3 @@ def _check_cluster(findings: _Findings, store: Any, profile: dict[str, Any], kin
             seen.append(resources)
             if findings.check(name, partial(checks.within_limits, site, resources)):
                 findings.check(name, partial(checks.accepted, store, site, resources))
-
-
-def fetch(
-    sweep: SweepArgument, overrides: OverridesArgument = None, store: StoreOption = None, data: DataOption = None
-) -> None:
-    """Download a sweep's public data and models, so that jobs need no network."""
-    from sentlm.cli import display
-    from sentlm.cli.planning import load_profile, make_plan
-    from sentlm.sweep import definition
-    from sentlm.sweep.store import Store
-
-    plan = make_plan(definition.load(sweep, overrides or ()), Store(store), data, load_profile(None), download=True)
-    missing = plan.manifest.missing
-    for reason in words.folded(missing):
-        display.note(f"- {reason}")
-    display.note(f"{words.count(len(missing), 'input')} still missing." if missing else "All data and models are here.")
-    if missing:
-        raise typer.Exit(1)

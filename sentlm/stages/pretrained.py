@@ -1,0 +1,43 @@
+"""What a stage needs to load a Hugging Face model itself."""
+
+from pathlib import Path
+from typing import Any
+
+from sentlm.encoders.shape import Shape
+from sentlm.errors import InputError
+from sentlm.stages.encoders import Source, resolve
+from sentlm.stages.representation import Needs, location_of, source_needs
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.stage import Context
+
+
+def _transformer(catalogue: Catalogue, name: str) -> Source:
+    if not (source := resolve(catalogue, name)).transformer:
+        raise InputError(f"encoder {name!r} is not a Hugging Face model, and this stage loads the model itself.")
+    return source
+
+
+def model_needs(catalogue: Catalogue, name: str, key: str = "model") -> Needs:
+    """What a stage needs to load a Hugging Face model itself. A stage with several models gives each a `key`."""
+    return source_needs(_transformer(catalogue, name), key)
+
+
+def model_shape(catalogue: Catalogue, name: str) -> Shape | None:
+    """Layers, width and token limit, or None while the model is missing."""
+    return _transformer(catalogue, name).shape
+
+
+def model_folder(context: Context, key: str = "model") -> Path:
+    """The local folder of a model from `model_needs`, for `sentlm.encoders.loading.load_model`."""
+    from sentlm.encoders.opening import check_unchanged
+
+    location = location_of(context, key)
+    check_unchanged(location)
+    return Path(location["folder"])
+
+
+def model_tokenizer(context: Context, key: str = "model") -> Any:
+    """The tokenizer of a model from `model_needs`, with its entry's `lowercase`."""
+    from sentlm.encoders.loading import load_tokenizer
+
+    return load_tokenizer(model_folder(context, key), lowercase=context.inputs[key].get("lowercase"))
