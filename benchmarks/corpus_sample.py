@@ -5,16 +5,13 @@ Method: two files of distinct generated sentences, of 3 and of 9 million lines, 
 sample, as training does, and reports its CPU time and its peak resident memory.
 """
 
-import json
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from benchmarks.measure import peak_megabytes, report
 
 SIZES = (3_000_000, 9_000_000)
 
@@ -38,7 +35,7 @@ def measure(folder, lines):
     batches = np.random.default_rng(0).integers(len(train), size=(300, 32))
     numbers = [int(each.split()[5][:-2]) for batch in batches for each in train.take(batch)]
     assert len(train) == 2_000_000 and abs(np.mean(numbers) / lines - 0.5) < 0.02
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return seconds, peak_megabytes()
 
 
 def main():
@@ -50,16 +47,9 @@ def main():
         ):
             measured.append(pool.submit(measure, Path(folder), lines).result())
     (_, small), (seconds, large) = measured
-    for name, value, unit, most in [
-        ("2 million of 9 million sentences: peak memory", large, "MB", 200),
-        ("peak memory on 9 million lines over that on 3 million", large / small, "times", 1.1),
-        ("drawing the sample, for each million lines of the corpus", seconds * 1e6 / SIZES[1], "CPU s", 10),
-    ]:
-        print(
-            json.dumps(
-                {"name": name, "value": round(value, 2), "unit": unit, "target": f"<= {most}", "met": value <= most}
-            )
-        )
+    report("2 million of 9 million sentences: peak memory", large, "MB", "<= 200")
+    report("peak memory on 9 million lines over that on 3 million", large / small, "times", "<= 1.1")
+    report("drawing the sample, for each million lines of the corpus", seconds * 1e6 / SIZES[1], "CPU s", "<= 10")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ its default batch size and writes nothing; its vectors must agree with ours. ber
 figures, and all-MiniLM-L6-v2, on more sentences, for the third.
 """
 
-import json
 import os
 import tempfile
 import time
@@ -17,6 +16,7 @@ import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 
+from benchmarks.measure import report
 from sentlm.encoders.vectors import Vectors
 from sentlm.stages.datasets import load_dataset
 from sentlm.stages.embed import Embed
@@ -53,10 +53,6 @@ def least_seconds(*contenders):
     return times.min(axis=0)
 
 
-def report(name, value, unit, target, met):
-    print(json.dumps({"name": name, "value": round(value, 3), "unit": unit, "target": target, "met": bool(met)}))
-
-
 def main(folder):
     torch.set_num_threads(1)
     samples = {"few": {"train": 8, "dev": 2, "test": 2}, "more": {"train": 30, "dev": 5, "test": 5}}
@@ -68,9 +64,9 @@ def main(folder):
     one, seven, first = least_seconds(
         *(lambda views=views: embed(catalogue, "bert", "few", views) for views in (LAST[:1], LAST + FIRST, FIRST))
     )
-    report("embed: seven representations against one", seven / one, "times the cost", "<= 1.1", seven <= 1.1 * one)
+    report("embed: seven representations against one", seven / one, "times the cost", "<= 1.1")
     # One layer of twelve, and what does not shrink: the tokenizer, the embeddings and the files.
-    report("embed: the first layer against the last", first / one, "times the cost", "< 2/12", first < one / 6)
+    report("embed: the first layer against the last", first / one, "times the cost", "< 2/12")
 
     context = embed(catalogue, "minilm", "more", LAST[:1], normalize=True)
     sentences, vectors = load_dataset(context.inputs["dataset"]).sentences(), Vectors(context.artifact)
@@ -79,7 +75,7 @@ def main(folder):
     ours, theirs = least_seconds(
         lambda: embed(catalogue, "minilm", "more", LAST[:1], normalize=True), lambda: peer.encode(sentences)
     )
-    report("embed: against sentence-transformers", theirs / ours, "times the speed", ">= 1", ours <= theirs)
+    report("embed: against sentence-transformers", theirs / ours, "times the speed", ">= 1")
 
 
 if __name__ == "__main__":

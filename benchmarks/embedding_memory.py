@@ -8,17 +8,14 @@ from before and after the stop, must equal those encoded afresh. `--sentences N`
 """
 
 import argparse
-import json
 import multiprocessing
 import os
-import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
+from benchmarks.measure import peak_megabytes, report
 from tests.tiny import WORDS, tiny_bert
 
 VOCABULARY = WORDS.split()
@@ -50,17 +47,13 @@ def attempt(folder, size, number, stop_at):
         with counting_sentences(seen):
             stage.run(context)
     except Interrupted:
-        return {"peak": peak_mb(), "encoded": sum(seen)}
-    peak = peak_mb()
+        return {"peak": peak_megabytes(), "encoded": sum(seen)}
+    peak = peak_megabytes()
     sample, vectors = [sentence(each) for each in range(0, size, max(1, size // 500))], Vectors(context.artifact)
     np.testing.assert_allclose(
         vectors.array[vectors.rows(sample)], stage.open_encoder(context).encode(sample), atol=1e-5
     )
     return {"peak": peak, "encoded": sum(seen)}
-
-
-def peak_mb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def main():
@@ -75,11 +68,9 @@ def main():
     print(f"peaks: {tenth['peak']:.0f}, {stopped['peak']:.0f} and {continued['peak']:.0f} MB", file=sys.stderr)
     growth = max(stopped["peak"], continued["peak"]) / tenth["peak"]
     twice = stopped["encoded"] + continued["encoded"] - size
-    for line in (
-        (f"embed: peak memory, {size:,} sentences against a tenth", round(growth, 3), "times", "<= 1.1", growth <= 1.1),
-        ("embed: encoded twice after an interruption", twice, "sentences", "0", twice == 0 < stopped["encoded"] < size),
-    ):
-        print(json.dumps(dict(zip(("name", "value", "unit", "target", "met"), line, strict=True))))
+    assert 0 < stopped["encoded"] < size and twice >= 0
+    report(f"embed: peak memory, {size:,} sentences against a tenth", growth, "times", "<= 1.1")
+    report("embed: encoded twice after an interruption", twice, "sentences", "<= 0")
 
 
 if __name__ == "__main__":

@@ -4,11 +4,13 @@ import contextlib
 import json
 import operator
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 import yaml
@@ -54,6 +56,11 @@ def timed(command, cwd, *, status=0, env=None):
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
 
 
+def peak_megabytes():
+    """Of this process so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
 def least(measure, rounds=3):
     return min((measure() for _ in range(rounds)), key=lambda cost: cost.cpu)
 
@@ -93,6 +100,6 @@ def report(name, value, unit, target=None):
     met = None
     if target:
         sign, bound = target.split()
-        met = bool({"<=": operator.le, ">=": operator.ge, "<": operator.lt}[sign](value, float(bound)))
+        met = bool({"<=": operator.le, ">=": operator.ge, "<": operator.lt}[sign](value, float(Fraction(bound))))
     figure = float(f"{value:.4g}")
     print(json.dumps({"name": name, "value": figure, "unit": unit, "target": target, "met": met}), flush=True)

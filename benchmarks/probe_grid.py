@@ -7,7 +7,6 @@ weights and shuffles. Each is timed once in CPU seconds on one thread, after a w
 """
 
 import copy
-import json
 import os
 import sys
 import tempfile
@@ -17,9 +16,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.measure import report
+from sentlm.data.records import SPLITS
 from sentlm.probes.classifier import fit
 from sentlm.probes.features import examples
-from sentlm.probes.tasks import SPLITS, Protocol
+from sentlm.probes.tasks import Protocol
 
 TASKS = {"senteval/past_present": None, "discoeval/BSO/rocstory": 2000, "discoeval/SP/rocstory": 800}
 
@@ -112,12 +113,8 @@ def main():
             (dev, test), slow = timed(plain_loop, splits, classes, Protocol(), 1111)
             found, fast = timed(fit, splits, classes, Protocol(), seed=1111)
             gap = max(gap, abs(test - found.test_accuracy), *(abs(dev[l2] - found.dev_by_l2[l2]) for l2 in dev))
-            show(f"probe grid against a plain loop, {name}", slow / fast, "times as fast", ">= 4", slow >= 4 * fast)
-    show("probe grid, largest difference from the loop in any score", gap, "points", "<= 0.2", gap <= 0.2)
-
-
-def show(name, value, unit, target, met):
-    print(json.dumps({"name": name, "value": round(value, 2), "unit": unit, "target": target, "met": met}), flush=True)
+            report(f"probe grid against a plain loop, {name}", slow / fast, "times as fast", ">= 4")
+    report("probe grid, largest difference from the loop in any score", gap, "points", "<= 0.2")
 
 
 if __name__ == "__main__":

@@ -6,15 +6,12 @@ system, imports included) and peak memory come from the operating system. Scalin
 store that has 6 tuned settings in place of 60, and a tenth of the MTEB tasks.
 """
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
+from benchmarks.measure import report, timed
 from tests.report import planted
 
 TENTH = [
@@ -27,14 +24,9 @@ def measure(store: Path) -> tuple[float, float]:
     """CPU seconds and peak megabytes of one report."""
     command = [sys.executable, "-m", "sentlm", "report", "paper", "--tables-only"]
     command += ["--store", str(store), "--out", str(store / "report")]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0 and (store / "report/tables/figure7.csv").is_file()
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def say(name: str, value: float, unit: str, target: float) -> None:
-    print(json.dumps({"name": name, "value": round(value, 2), "unit": unit, "target": target, "met": value <= target}))
+    cost = timed(command, store)
+    assert (store / "report/tables/figure7.csv").is_file()
+    return cost.cpu, cost.megabytes
 
 
 def main() -> None:
@@ -49,10 +41,10 @@ def main() -> None:
         tenth, _ = measure(Path(folder, "tenth"))
         first, memory = measure(Path(folder, "whole"))
         again, _ = measure(Path(folder, "whole"))
-    say(f"report: tables of {sizes['whole']:,} results, first time", first, "CPU s", 15)
-    say("report: peak memory, first time", memory, "MB", 1000)
-    say("report: the same again", again, "CPU s", 5)
-    say(f"report: cost of {sizes['whole']:,} results against {sizes['tenth']:,}", first / tenth, "times", 12)
+    report(f"report: tables of {sizes['whole']:,} results, first time", first, "CPU s", "<= 15")
+    report("report: peak memory, first time", memory, "MB", "<= 1000")
+    report("report: the same again", again, "CPU s", "<= 5")
+    report(f"report: cost of {sizes['whole']:,} results against {sizes['tenth']:,}", first / tenth, "times", "<= 12")
 
 
 if __name__ == "__main__":

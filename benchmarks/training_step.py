@@ -6,7 +6,6 @@ through its whole training loop; the stock model pads each batch to its longest 
 step, so a busy machine slows both, and the first step of each, which allocates the optimiser, is not counted.
 """
 
-import json
 import os
 import tempfile
 import time
@@ -17,6 +16,7 @@ import torch
 from transformers import BertConfig
 from transformers.models.bert.modeling_bert import BertEncoder
 
+from benchmarks.measure import report
 from sentlm.models.documents import Documents
 from sentlm.models.downstream import Predictor
 from sentlm.models.sentence_level import SentenceLevel, vector_inputs
@@ -103,10 +103,6 @@ def measure(documents, vectors, batch_size, steps, folder):
     return sum(ours[1:]), sum(theirs[1:]), difference
 
 
-def show(name, value, unit, target=None, met=True):
-    print(json.dumps({"name": name, "value": value, "unit": unit, "target": target, "met": met}), flush=True)
-
-
 def main():
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:
@@ -121,10 +117,10 @@ def main():
         for batch_size, steps, target in CASES:
             ours, theirs, difference = measure(documents, vectors, batch_size, steps, folder)
             at = f"batch {batch_size}"
-            show(f"training step, {at}", round(ours / steps, 3), "CPU s")
+            report(f"training step, {at}", ours / steps, "CPU s")
             ratio = theirs / ours
-            show(f"steps a second against BertEncoder, {at}", round(ratio, 2), "times", f">= {target}", ratio >= target)
-            show(f"outputs against BertEncoder, {at}", difference, "largest difference", "<= 1e-4", difference <= 1e-4)
+            report(f"steps a second against BertEncoder, {at}", ratio, "times", f">= {target}")
+            report(f"outputs against BertEncoder, {at}", difference, "largest difference", "<= 1e-4")
 
 
 if __name__ == "__main__":

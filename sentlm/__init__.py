@@ -9,23 +9,46 @@ from typing import TYPE_CHECKING, Any
 from sentlm.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sentlm.encoders.vectors import Vectors
     from sentlm.errors import InputError
-    from sentlm.report import load_results
+    from sentlm.report.loading import load_results
     from sentlm.runtime import Interrupted
+    from sentlm.stages.representation import Representation
     from sentlm.sweep.catalogue import Catalogue, Input
     from sentlm.sweep.stage import Context, Stage
+    from sentlm.training.batches import Batch
+    from sentlm.training.loop import Trainer
+    from sentlm.training.recipe import Recipe
 
 
-__all__ = ["Catalogue", "Context", "Input", "InputError", "Interrupted", "Stage", "load_results"]
+__all__ = [
+    "Batch",
+    "Catalogue",
+    "Context",
+    "Input",
+    "InputError",
+    "Interrupted",
+    "Recipe",
+    "Representation",
+    "Stage",
+    "Trainer",
+    "Vectors",
+    "load_results",
+]
 
 _HOMES = {
+    "Batch": "training.batches",
     "Catalogue": "sweep.catalogue",
     "Context": "sweep.stage",
     "Input": "sweep.catalogue",
     "InputError": "errors",
     "Interrupted": "runtime",
+    "Recipe": "training.recipe",
+    "Representation": "stages.representation",
     "Stage": "sweep.stage",
-    "load_results": "report",
+    "Trainer": "training.loop",
+    "Vectors": "encoders.vectors",
+    "load_results": "report.loading",
 }
 
 

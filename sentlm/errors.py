@@ -1,6 +1,7 @@
 """Errors that are the user's to mend. The command line prints them without a traceback."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 
 
@@ -26,5 +27,15 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
 
 
 def install_hint(extra: str) -> str:
-    """The sentence that tells a user how to get an optional dependency."""
-    return f'Install it with `pip install ".[{extra}]"` in a clone of sentlm.'
+    """The sentence that tells a user how to get an optional dependency.
+
+    It names the extra's own packages, so it works however sentlm was installed, and never asks an index for sentlm.
+    """
+    from importlib import metadata
+
+    try:
+        listed = [each.partition(";") for each in metadata.requires("sentlm") or ()]
+    except metadata.PackageNotFoundError:
+        listed = []
+    needed = [name.strip() for name, _, marker in listed if f"'{extra}'" in marker.replace('"', "'")] or [extra]
+    return f"Install the extra sentlm[{extra}] with `pip install {shlex.join(needed)}`."

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -28,25 +29,25 @@ def replay(project, transcript):
     for step in transcript.split("$ ")[1:]:
         command, *expected = step.splitlines()
         done = project.sentlm(*shlex.split(command)[1:], status=None)
-        assert done.returncode in (0, 1), done.stderr
+        assert done.returncode == 0 or (done.returncode == 1 and "failed" in step), done.stdout + done.stderr
         printed = {line.rstrip() for line in (done.stdout + done.stderr).splitlines()}
         assert set(expected) <= printed | {""}, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in page.read_text()], ids=lambda page: page.name)
 def test_examples(page, project, monkeypatch):
-    """A block that starts with `# name.ext` is a file. Sweeps must plan, profiles must load and transcripts replay."""
+    """A block that starts with `# name.ext` is a file. Sweeps plan, profiles load, and the rest runs."""
     monkeypatch.setattr(sys, "path", list(sys.path))
+    (project.folder / "analysis").symlink_to(ROOT / "analysis")
     checked, before = 0, set(sys.modules)
     for language, text in blocks(page):
         named = re.match(r"# (\S+\.\w+)\n", text)
+        text = text[named.end() :] if named and language == "text" else text
         path = project.write(named[1] if named else f"example.{language}", text)
-        if language == "text" and text.startswith("encoder,"):
-            project.write("leaderboard.csv", text)
-        elif language == "console":
+        if language == "console":
             replay(project, text)
         elif language == "python":
-            compile(text, path, "exec")
+            subprocess.run([sys.executable, path], cwd=project.folder, check=True)
         elif language == "yaml":
             keys = set(yaml.safe_load(text))
             if keys & {"experiments", "include"}:

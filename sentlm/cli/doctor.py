@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,9 @@ from sentlm.cli import words
 from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption
 from sentlm.errors import InputError
 from sentlm.wording import counted
+
+if TYPE_CHECKING:
+    from sentlm.sweep.store import Store
 
 
 class _Findings:
@@ -85,7 +88,9 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _check_cluster(findings: _Findings, store: Any, profile: dict[str, Any], kinds: dict[str, dict[str, Any]]) -> None:
+def _check_cluster(
+    findings: _Findings, store: "Store", profile: dict[str, Any], kinds: dict[str, dict[str, Any]]
+) -> None:
     from sentlm.cluster import checks
     from sentlm.cluster import profile as profiles
     from sentlm.cluster.site import Site

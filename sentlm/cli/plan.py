@@ -93,7 +93,7 @@ def _print_scripts(store: "Store", planned: "Plan") -> None:
     manifest.code, manifest.cwd, manifest.python = Code(planned.modules).fingerprint, os.getcwd(), sys.executable
     state = State(manifest, ready={run_id: block.resources for run_id, (block, _) in manifest.runs.items()})
     for number, batch in enumerate(batches.group(state, state.ready), 1):
-        batch.jobs = min(reconcile.jobs_for(batch), manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS)
+        batch.jobs = min(reconcile.jobs_for(batch), profile.max_jobs(manifest.profile))
         batch.resources = batch.resources | {"time_minutes": batch.resources["time_minutes"] or DEFAULT_MINUTES}
         labels = dict.fromkeys(manifest.runs[unit[0]][0].label for unit in batch.units)
         print(f"# Workers for {words.value(' '.join(labels))}")

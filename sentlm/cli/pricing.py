@@ -33,7 +33,7 @@ def summary(store: Store, plan: Plan) -> dict[str, Any]:
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
     wanted = left | state.done.keys()
     here = manifest.profile["backend"] == "local"
-    jobs = manifest.profile.get("max_jobs") or (local.cores() if here else profile.DEFAULT_MAX_JOBS)
+    jobs = (manifest.profile.get("max_jobs") or local.cores()) if here else profile.max_jobs(manifest.profile)
     parts: list[dict[str, Any]] = []
     for block, price in pricing.prices(state, left, store=store, jobs=jobs).items():
         if own := wanted.intersection(manifest.own_ids(block)):

@@ -2,17 +2,49 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sentlm.cli.options import DataOption, StoreOption, SweepArgument
 
+if TYPE_CHECKING:
+    from sentlm.sweep.manifest import Manifest
+    from sentlm.sweep.results import Result
+
+    Finished = Callable[[Iterable[str]], Iterator[tuple[str, Result]]]
+
 
 class Format(StrEnum):
     csv = "csv"
     json = "json"
+
+
+def _opened(sweep: str, folder: Path | None) -> "tuple[Manifest, Finished]":
+    """A sweep in the store or an archive, and a way to read those of some runs that have finished."""
+    from sentlm.cli.console import note
+    from sentlm.sweep import launches
+    from sentlm.sweep import results as stored
+    from sentlm.sweep.store import Store
+
+    if sweep.lower().endswith(".zip"):
+        from sentlm.report import archive
+
+        source = archive.read(Path(sweep).expanduser())
+        return source.manifest, lambda run_ids: ((each, found) for each in run_ids if (found := source.read(each)))
+    store = Store(folder)
+
+    def finished(run_ids: Iterable[str]) -> "Iterator[tuple[str, Result]]":
+        for run_id, result in stored.scan(store, run_ids):
+            if result is None:
+                note(f"warning: {store.result(run_id)} is damaged and left out. `sentlm resume` redoes it.")
+            else:
+                yield run_id, result
+
+    return launches.latest(store, sweep), finished
 
 
 def results(
@@ -21,25 +53,18 @@ def results(
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
-    """Print one row for each finished run of the experiments."""
+    """Print one row for each finished run of the experiments, from the store or an archive."""
     import csv
     import json
 
-    from sentlm.cli.console import note, print_json
+    from sentlm.cli.console import print_json
     from sentlm.report.escape import csv_cell
-    from sentlm.sweep import launches
-    from sentlm.sweep import results as stored
-    from sentlm.sweep.store import Store
 
-    opened = Store(store)
-    manifest = launches.latest(opened, sweep)
+    manifest, finished = _opened(sweep, store)
     rows: list[dict[str, Any]] = []
     for block in manifest.experiments:
         cells = {run_id: cell for cell, run_id in reversed(list(enumerate(block.ids)))}
-        for run_id, result in stored.scan(opened, dict.fromkeys(block.ids)):
-            if result is None:
-                note(f"warning: {opened.result(run_id)} is damaged and left out. `sentlm resume` redoes it.")
-                continue
+        for run_id, result in finished(dict.fromkeys(block.ids)):
             params = block.params_of(cells[run_id])
             rows.append({"id": run_id, "experiment": block.experiment, "params": params, "metrics": result["metrics"]})
     if format is Format.json:

@@ -13,7 +13,7 @@ from sentlm.sweep.document import Key, Places
 from sentlm.sweep.resources import Resources
 from sentlm.sweep.schema import validate
 
-DEFAULT_MAX_JOBS = 100
+_DEFAULT_MAX_JOBS = 100
 CAP_FACTOR = 8
 """Without a cap in the profile, retries may raise memory or time to this many times the request."""
 _SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"']?[\w.+/-]{8,}", re.IGNORECASE)
@@ -111,6 +111,11 @@ def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Map
         if found[name] and not found[f"max_{name}"]:
             found[f"max_{name}"] = found[name] * CAP_FACTOR
     return found
+
+
+def max_jobs(profile: Mapping[str, Any]) -> int:
+    """The most Slurm jobs at once."""
+    return profile.get("max_jobs") or _DEFAULT_MAX_JOBS
 
 
 def follower_resources(profile: Mapping[str, Any]) -> dict[str, Any]:

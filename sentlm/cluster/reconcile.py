@@ -179,7 +179,7 @@ class _Step:
                 wants.append((batch, jobs_for(batch) - serving))
             elif fresh:
                 wants.append((new := replace(batch, units=fresh), jobs_for(new)))
-        room = manifest.profile.get("max_jobs") or profile.DEFAULT_MAX_JOBS
+        room = profile.max_jobs(manifest.profile)
         for number, (_, other) in self._live.items():  # an earlier launch of other runs does not hold this one up
             if not other.runs().isdisjoint(manifest.runs):
                 room -= len(self._named[str(number)])

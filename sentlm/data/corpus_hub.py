@@ -3,7 +3,6 @@
 import os
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import urlsplit
 
 from sentlm.data.corpus import data_files, format_of
 from sentlm.data.corpus_spec import CorpusSpec
@@ -16,7 +15,7 @@ def download(spec: CorpusSpec, revision: str, cache: Path) -> dict[str, Any]:
     from huggingface_hub import HfApi
 
     hub, name = HfApi(endpoint=os.environ.get("HF_ENDPOINT")), str(spec.hub)
-    if (variable := offline()) and urlsplit(hub.endpoint).hostname not in ("127.0.0.1", "::1", "localhost"):
+    if variable := offline(hub.endpoint):
         raise MissingInput(f"cannot download {name}, since {variable} is set.")
     try:
         listing = hub.dataset_info(name, revision=revision, timeout=TIMEOUT_SECONDS)

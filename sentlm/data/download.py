@@ -32,17 +32,18 @@ def file_name(url: str) -> str:
     return name.lstrip(".") or "data"
 
 
-def offline() -> str | None:
-    """The environment variable that forbids downloads, if one is set."""
+def offline(url: str = "") -> str | None:
+    """The environment variable that forbids downloads, if one is set. An address on this machine is never forbidden."""
+    if urllib.parse.urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost"):
+        return None
     variables = ("SENTLM_OFFLINE", "HF_HUB_OFFLINE")
     return next((name for name in variables if os.environ.get(name, "").lower() in ("1", "on", "yes", "true")), None)
 
 
 def _refuse_if_offline(url: str) -> None:
-    parts = urllib.parse.urlsplit(url)
-    if parts.scheme not in ("http", "https"):
+    if urllib.parse.urlsplit(url).scheme not in ("http", "https"):
         raise ValueError("the address must start with http:// or https://")
-    if (variable := offline()) and parts.hostname not in ("127.0.0.1", "::1", "localhost"):
+    if variable := offline(url):
         raise ValueError(f"{variable} is set")
 
 

@@ -1,31 +1,13 @@
 """What a sweep file may say about a dataset."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from sentlm.data.records import SPLITS, Task
 from sentlm.errors import unknown
 
-Layout = Literal[
-    "auto",
-    "eos",
-    "tabs",
-    "paragraphs",
-    "blocks",
-    "title_abstract",
-    "logeswaran",
-    "vist",
-    "rebart",
-    "rocstories",
-    "pubmed",
-    "jsonl",
-    "json",
-    "csv",
-    "tsv",
-    "parquet",
-]
 ROLES = ("sentences", "labels", "text", "premise", "hypothesis", "label", "document", "position", "split")
 
 
@@ -37,6 +19,14 @@ def _keys_among(kind: str, valid: Sequence[str]) -> AfterValidator:
         return given
 
     return AfterValidator(check)
+
+
+def _layout(name: str) -> str:
+    from sentlm.data.layouts import READERS  # which imports this module
+
+    if name != "auto" and name not in READERS:
+        raise ValueError(str(unknown("layout", name, ("auto", *READERS))))
+    return name
 
 
 def _web_address(url: str) -> str:
@@ -61,7 +51,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     task: Task
-    layout: Layout = "auto"
+    layout: Annotated[str, AfterValidator(_layout)] = "auto"
     columns: Annotated[dict[str, _Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
     resplit: bool = False

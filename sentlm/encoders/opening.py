@@ -1,7 +1,6 @@
 """Opens the encoder that a location describes. Only the kinds that need torch import it."""
 
 import functools
-import hashlib
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -10,32 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from sentlm.encoders.encoder import Encoder
 from sentlm.encoders.outside import CallableEncoder, stored_vectors
-from sentlm.errors import InputError, unknown
+from sentlm.errors import unknown
 from sentlm.runtime import Execution
+from sentlm.stamps import check_unchanged
 
 if TYPE_CHECKING:
     from sentlm.encoders.transformer import Transformer
 
 _warm: dict[Any, "Transformer"] = {}
 """The last model, if it is on the CPU. One on a GPU would take memory from whatever the process runs next."""
-
-
-def check_unchanged(location: Mapping[str, Any]) -> None:
-    """Vectors of a model that was replaced after the launch would be stored under the old model's id."""
-    for name, (size, modified, digest) in location.get("files", {}).items():
-        try:
-            stat = Path(name).stat()
-            if (stat.st_size, str(stat.st_mtime_ns)) == (size, modified):
-                continue
-            with open(name, "rb") as stream:
-                if hashlib.file_digest(stream, "sha256").hexdigest() == digest:
-                    continue
-        except OSError as error:
-            raise InputError(
-                f"cannot read {name}: {error.strerror}. Models must be where every node can read them (set HF_HOME "
-                "to a shared folder). Then use `sentlm run` again."
-            ) from None
-        raise InputError(f"{name} has changed since the sweep was launched. Use `sentlm run` again.")
 
 
 def _imported(target: str) -> Callable[..., Any]:

@@ -43,7 +43,8 @@ class Index:
 class Vectors:
     """`vectors.array[vectors.rows(sentences)]` is float32 [sentences, width]. The array is memory-mapped."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder)
         self.array: np.ndarray = np.load(folder / "vectors.npy", mmap_mode="r")
         self.width: int = self.array.shape[1]
         self.truncated: int = json.loads((folder / "counts.json").read_bytes())["truncated"]

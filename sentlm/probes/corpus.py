@@ -4,8 +4,9 @@ import random
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import FROM_CORPUS, SPLITS, Row, Task, both_orders, sample
+from sentlm.probes.tasks import FROM_CORPUS, Row, Task, both_orders, sample
 
 Documents = Sequence[Sequence[str]]
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import OFFICIAL, SPLITS, Kind, Row, Task, both_orders
+from sentlm.probes.tasks import OFFICIAL, Kind, Row, Task, both_orders
 from sentlm.text import read_lines, tidy
 
 _PARTITIONS = {"tr": "train", "va": "dev", "te": "test"}

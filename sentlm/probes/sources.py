@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from sentlm.data.download import download, download_folder
-from sentlm.probes.tasks import OFFICIAL, SPLITS
+from sentlm.data.records import SPLITS
+from sentlm.probes.tasks import OFFICIAL
 
 REPOSITORIES = {"senteval": "facebookresearch/SentEval", "discoeval": "ZeweiChu/DiscoEval"}
 COMMITS = {

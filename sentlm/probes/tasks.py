@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
-SPLITS = ("train", "dev", "test")
 
 Features = Literal["side_by_side", "first_minus_each", "ordered_pair", "relation"]
 

@@ -133,6 +133,7 @@ def _read(archive: zipfile.ZipFile) -> Source:
         winners=TypeAdapter(dict[str, list[str]]).validate_python(head["winners"]),
         damaged=list(map(str, head["damaged"])),
         foreign=list(map(str, head["foreign"])),
+        archive=Path(archive.filename or "").name,
     )
 
 

@@ -32,7 +32,8 @@ def _traces(report: Report) -> dict[str, Any]:
                 entries.append(trace.of_entry(leaf.entry) if leaf.entry else {"published": str(leaf)})
             parts.append([places[id(origin)], leaf.axes[METRIC], leaf.value if leaf.finished else None])
         numbers[cell.key] = trace.of_number(cell) | {"parts": parts}
-    return {"entries": entries, "numbers": numbers, "sweep": shlex.quote(report.source.manifest.sweep)}
+    name = report.source.archive or report.source.manifest.sweep
+    return {"entries": entries, "numbers": numbers, "sweep": shlex.quote(name)}
 
 
 def as_html(report: Report, pictures: dict[str, bytes]) -> str:

@@ -33,6 +33,8 @@ class Source:
     """Result files of this sweep that cannot be read, from the store's root."""
     foreign: list[str]
     """JSON files among the results that sentlm did not write."""
+    archive: str | None = None
+    """The name of the file, if it was read from one."""
 
 
 def details_of(result: Result | None) -> dict[str, Any]:

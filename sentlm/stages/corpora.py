@@ -11,6 +11,7 @@ from sentlm.data.corpus_spec import KNOWN, CorpusSpec, CorpusTask
 from sentlm.encoders.hub import cache_folder
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.encoders import about
+from sentlm.stamps import check_unchanged, stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.schema import validate
 
@@ -38,8 +39,6 @@ def corpus_input(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
 
 def corpus_paths(location: Mapping[str, Any]) -> list[Path]:
     """The files, once it is sure that they are still the ones that the run's id stands for."""
-    from sentlm.encoders.opening import check_unchanged
-
     paths = [Path(each) for each in location["paths"]]
     if gone := next((path for path in paths if not path.is_file()), None):
         raise InputError(
@@ -113,14 +112,9 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
                 f"it has several files ({shown}), and a test split must not choose a checkpoint. Name one."
             )
         options = {"task": task, "column": spec.column, "layout": spec.layout}
-        digests = [catalogue.digest(path) for path in paths]
-        stamps = {
-            str(path): (path.stat().st_size, str(path.stat().st_mtime_ns), digest)
-            for path, digest in zip(paths, digests, strict=True)
-        }
+        stamps = stamps_of(paths, catalogue.digest)
         found = Input(
-            options
-            | {"files": [[corpus.format_of(path), digest] for path, digest in zip(paths, digests, strict=True)]},
+            options | {"files": [[corpus.format_of(path), catalogue.digest(path)] for path in paths]},
             options | {"paths": [str(path) for path in paths], "files": stamps},
         )
         if not corpus_size(catalogue, found, 1):

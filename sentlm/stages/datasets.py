@@ -9,9 +9,10 @@ import hashlib
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from sentlm.data import source, statistics
+from sentlm.data.corpus_spec import CorpusTask
 from sentlm.data.known import KNOWN
 from sentlm.data.locate import Declared
 from sentlm.data.prepare import RULES
@@ -24,7 +25,7 @@ from sentlm.sweep.schema import validate
 
 log = logging.getLogger(__name__)
 
-CORPUS_TASKS = ("sentences", "triples", "structured", "sts")
+CORPUS_TASKS = get_args(CorpusTask)
 """Entries for these tasks feed the decoder and the encoders that sentlm trains: see `sentlm.stages.corpora`."""
 
 

@@ -15,6 +15,7 @@ from sentlm.encoders.folder import model_files, read_shape, transformer_folder
 from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages import BUILT_IN
+from sentlm.stamps import stamps_of
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Entry, Input
 from sentlm.sweep.schema import validate
@@ -88,11 +89,6 @@ def _resolve(catalogue: Catalogue, name: str) -> Source:
         return _model(spec, entry.base, catalogue, name)
 
 
-def _stamps(paths: list[Path], catalogue: Catalogue) -> dict[str, tuple[int, str, str]]:
-    """Size, modification time and digest of each file, by which a worker sees that it is still the same."""
-    return {str(path): (path.stat().st_size, str(path.stat().st_mtime_ns), catalogue.digest(path)) for path in paths}
-
-
 def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -> Source:
     given = (base / os.path.expanduser(spec.model)).resolve()
     if given.is_file():
@@ -110,7 +106,7 @@ def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -
             raise MissingInput(f"there is no model folder at {given}. Put it there, or correct `model`.")
     except MissingInput as error:
         return Source(input=Input(spec.model_dump(), missing=f"encoder {name!r}: {error}"))
-    files = _stamps([folder / each for each in model_files(folder)], catalogue)
+    files = stamps_of([folder / each for each in model_files(folder)], catalogue.digest)
     identity: dict[str, Any] = {Path(path).name: stamp[2] for path, stamp in files.items()}
     if spec.lowercase is not None:
         identity["lowercase"] = spec.lowercase
@@ -191,7 +187,7 @@ def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str
             f"--out {sentences}`, embed it in that order, and save the array with numpy.save."
         )
         return Source(input=Input(spec.model_dump(), missing=missing), transformer=False)
-    files = _stamps(paths, catalogue)
+    files = stamps_of(paths, catalogue.digest)
     identity = {"vectors": files[str(vectors)][2], "sentences": files[str(sentences)][2]}
     width = catalogue.cached(f"stored vectors {identity}", lambda: checked_width(vectors, sentences))
     location = {"vectors": str(vectors), "sentences": str(sentences), "files": files}

@@ -1,5 +1,6 @@
 """Stage `mteb`: one MTEB task on one representation. Its vectors are streamed, never stored."""
 
+import functools
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -15,8 +16,6 @@ from sentlm.stages.tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 from sentlm.text import read_json
-
-_NO_EXTRA = f"the `mteb` package is not installed. {install_hint('mteb')}"
 
 
 class Mteb(Representation):
@@ -37,7 +36,7 @@ class Mteb(Representation):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         if _installed() is None:
-            raise MissingInput(_NO_EXTRA)
+            raise MissingInput(_no_extra())
         from sentlm.probes.mteb.scoring import score
 
         data = context.inputs["data"]
@@ -66,7 +65,7 @@ def _task_type(catalogue: Catalogue, name: str, version: str | None) -> str:
     if name in TYPES:
         return TYPES[name]
     if version is None:
-        raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_NO_EXTRA}")
+        raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_no_extra()}")
 
     def look_up() -> str:
         from sentlm.probes.mteb.package import open_task
@@ -80,7 +79,7 @@ def _data(catalogue: Catalogue, name: str, path: str | None) -> Input:
     version = catalogue.once("mteb version", _installed)
     task_type = _task_type(catalogue, name, version)
     if version is None:
-        return Input({"task": name, "path": path}, missing=_NO_EXTRA)
+        return Input({"task": name, "path": path}, missing=_no_extra())
     root = catalogue.data.absolute() / "mteb"
     if path is not None:
         folder = (catalogue.base / Path(path).expanduser()).absolute()
@@ -133,3 +132,8 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
     digests = location["digests"]
     catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(files.read(task_type, found)))
     return Input({"files": digests}, location)
+
+
+@functools.cache
+def _no_extra() -> str:
+    return f"the `mteb` package is not installed. {install_hint('mteb')}"

@@ -7,6 +7,7 @@ from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError
 from sentlm.stages.encoders import Source, resolve
 from sentlm.stages.representation import Needs, location_of, source_needs
+from sentlm.stamps import check_unchanged
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
 
@@ -29,8 +30,6 @@ def model_shape(catalogue: Catalogue, name: str) -> Shape | None:
 
 def model_folder(context: Context, key: str = "model") -> Path:
     """The local folder of a model from `model_needs`, for `sentlm.encoders.loading.load_model`."""
-    from sentlm.encoders.opening import check_unchanged
-
     location = location_of(context, key)
     check_unchanged(location)
     return Path(location["folder"])

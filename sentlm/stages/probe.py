@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field, StrictInt
 
+from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import SPLITS, Kind, Protocol
+from sentlm.probes.tasks import Kind, Protocol
 from sentlm.stages.representation import Representation
 from sentlm.stages.tasks import load_task, rearranged_dataset, task_input
 from sentlm.sweep.catalogue import Catalogue, Input

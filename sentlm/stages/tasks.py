@@ -3,7 +3,6 @@
 A name may end in `@N`, which means a sample of at most N rows of each split.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from sentlm.probes import corpus, readers, sources
 from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, Task
 from sentlm.stages.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.stamps import sha256_of
 from sentlm.sweep.catalogue import Catalogue, Input
 
 # Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
@@ -136,8 +136,7 @@ def unchanged_files(location: Mapping[str, Any]) -> dict[str, Path]:
     """The files of a `files_location`. A score on one that was edited since would be stored under the old id."""
     for role, path in location["files"].items():
         try:
-            with open(path, "rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            digest = sha256_of(path)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}. Put it where every node can read it.") from None
         if digest != location["digests"][role]:

@@ -62,7 +62,7 @@ class Folder:
 
     @property
     def job(self) -> str | None:
-        return files.read_json(self._job)  # type: ignore[no-any-return, unused-ignore]
+        return files.read_json(self._job)
 
     def register(self, job: str) -> bool:
         """Record the array's id. False if another array has the batch, as after a submit whose reply was lost."""

@@ -1,12 +1,12 @@
 """How stages turn the names in a sweep into data and models while the sweep is planned."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sentlm.errors import InputError
+from sentlm.stamps import sha256_of
 from sentlm.sweep import files
 from sentlm.sweep.store import Store
 
@@ -58,27 +58,22 @@ class Catalogue:
         """`compute()`, called once a plan for each key."""
         if key not in self._memo:
             self._memo[key] = compute()
-        return self._memo[key]  # type: ignore[no-any-return, unused-ignore]
+        return self._memo[key]
 
     def cached(self, key: str, compute: Callable[[], T]) -> T:
         """`compute()`, which gives JSON, remembered in the store's cache. The key must hold all it depends on."""
         path = self.store.cache(key)
         if (found := files.read_json(path)) is not None:
-            return found["value"]  # type: ignore[no-any-return, unused-ignore]
+            return found["value"]
         value = compute()
         files.write_cache(path, {"value": value})
         return value
 
     def digest(self, path: Path) -> str:
         """The SHA-256 of a file's content, cached by its size and modification time."""
-
-        def compute() -> str:
-            with path.open("rb") as stream:
-                return hashlib.file_digest(stream, "sha256").hexdigest()
-
         try:
             stat = path.stat()
-            return self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", compute)
+            return self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", lambda: sha256_of(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 

@@ -87,7 +87,7 @@ class WarmChild:
                 answer, self._received = orjson.loads(self._received), b""
                 if answer.get("spoilt"):
                     self.kill()
-                return answer  # type: ignore[no-any-return, unused-ignore]
+                return answer
         pid, status = os.waitpid(self.pid, os.WNOHANG)  # a process that it forked may hold the pipe open
         return self._died(status) if pid else None
 

@@ -109,7 +109,7 @@ def save(store: Store, manifest: Manifest) -> Manifest:
 
 def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
     """If nothing more is submitted for a launch: `why` (cancelled, superseded or barren) and a `message`."""
-    return files.read_json(store.closed(sweep, number))  # type: ignore[no-any-return, unused-ignore]
+    return files.read_json(store.closed(sweep, number))
 
 
 def close(store: Store, sweep: str, number: int, why: str, message: str = "") -> None:

@@ -122,7 +122,7 @@ class Recorder:
             if os.path.exists(store.result(run_id)):  # a second copy of this job finished it
                 tidy(store, run_id, number)
                 continue
-            if os.path.isdir(f"{store.scratch}/{run_id}"):
+            if os.path.isdir(store.scratch_of(run_id)):
                 files.remove_tree(store.staging(run_id, number))
                 files.remove_tree(store.exchange(run_id, number))
                 saved = [each for n in range(1, number + 1) if files.names(each := store.checkpoints(run_id, n))]

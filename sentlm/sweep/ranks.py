@@ -72,7 +72,7 @@ class Ranks:
             return {"ending": ending("interrupted", "its ranks did not stop together")}
         if "outputs" in answers[0]:
             answers[0]["cpu_seconds"] = sum(answer["cpu_seconds"] for answer in answers)
-        return answers[0]  # type: ignore[no-any-return, unused-ignore]
+        return answers[0]
 
     def signal(self, number: int) -> None:
         # Always USR2: srun passes that on, but answers SIGTERM by killing its tasks.

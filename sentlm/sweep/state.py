@@ -246,7 +246,7 @@ def close_dead(store: Store, run_id: str, attempt: Attempt, oracle: Liveness, *,
 
 def tidy(store: Store, run_id: str, last: int) -> None:
     """Remove all that a finished run no longer needs."""
-    if os.path.isdir(scratch := f"{store.scratch}/{run_id}"):
+    if os.path.isdir(scratch := store.scratch_of(run_id)):
         files.remove_tree(scratch)
     attempts.clear(store, run_id, last)
 

@@ -49,11 +49,27 @@ class Store:
                 "Choose a folder that you can write, with --store or SENTLM_STORE."
             ) from None
 
+    def probe_room(self) -> None:
+        """Raise OSError if the store has no room. Only a write shows a quota."""
+        path = f"{self.root}/room.{os.getpid()}.tmp"
+        files.write(path, bytes(1 << 18))
+        files.remove(path)
+
+    def has_room(self) -> bool:
+        try:
+            self.probe_room()
+        except OSError as error:
+            return not files.is_disk_full(error)
+        return True
+
     def result(self, run_id: str) -> str:
         return f"{self.results}/{run_id[:2]}/{run_id}.json"
 
     def attempt(self, run_id: str, number: int) -> str:
         return f"{self.attempts}/{run_id[0]}/{run_id}.{number}"
+
+    def scratch_of(self, run_id: str) -> str:
+        return f"{self.scratch}/{run_id}"
 
     def artifact(self, run_id: str) -> Path:
         return self.artifacts / run_id
@@ -66,7 +82,7 @@ class Store:
         return self.scratch / run_id / f"{attempt}.artifact"
 
     def progress(self, run_id: str) -> str:
-        return f"{self.scratch}/{run_id}/progress.json"
+        return f"{self.scratch_of(run_id)}/progress.json"
 
     def exchange(self, run_id: str, attempt: int) -> Path:
         """Where the ranks of an attempt find their task and leave their answers."""

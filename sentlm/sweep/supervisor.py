@@ -1,7 +1,6 @@
 """Watches over one task at a time, so that a crash, a memory overrun or a stop costs that task and no more."""
 
 import math
-import os
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +9,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from sentlm.sweep import files
 from sentlm.sweep.attempts import Owner, ending
 from sentlm.sweep.children import Children, WarmChild
 from sentlm.sweep.execute import Answer, Task
@@ -107,21 +105,6 @@ class Supervisor:
             return {"ending": ending(*cause, steps=answer.get("steps"))}
         if answer["ending"]["cause"] == "memory":
             answer["ending"]["memory_gb"] = host.memory_gb
-        elif answer["ending"]["cause"] == "crash" and not has_room(self._store):
+        elif answer["ending"]["cause"] == "crash" and not self._store.has_room():
             return {"ending": ending("disk_full", "the disk is full", answer["ending"]["summary"])}
         return answer
-
-
-def probe_room(store: Store) -> None:
-    """Raise OSError if the store has no room. Only a write shows a quota."""
-    path = f"{store.root}/room.{os.getpid()}.tmp"
-    files.write(path, bytes(1 << 18))
-    files.remove(path)
-
-
-def has_room(store: Store) -> bool:
-    try:
-        probe_room(store)
-    except OSError as error:
-        return not files.is_disk_full(error)
-    return True

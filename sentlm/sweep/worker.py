@@ -16,7 +16,7 @@ from sentlm.sweep.manifest import Block, Manifest
 from sentlm.sweep.outcomes import Recorder, task_for
 from sentlm.sweep.state import Liveness, close_dead
 from sentlm.sweep.store import Store
-from sentlm.sweep.supervisor import Host, Stop, Supervisor, probe_room
+from sentlm.sweep.supervisor import Host, Stop, Supervisor
 
 STOP_AFTER_FAILURES = 50
 """An experiment with no success is stopped once one worker has seen this many of its runs fail."""
@@ -170,7 +170,7 @@ class Worker:
         self._recorder.ended(task, record)
         if record["cause"] == "disk_full":
             time.sleep(min(2 ** task["runs"][0]["attempt"], 60))
-            self._recorder.patiently(lambda: probe_room(self._store))
+            self._recorder.patiently(self._store.probe_room)
         run_id = task["runs"][0]["id"]
         if block not in self._working and not retry.next_try(
             self._manifest, run_id, attempts.history(self._store, run_id)

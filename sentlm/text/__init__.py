@@ -5,7 +5,7 @@ Whatever is broken or ambiguous raises `InputError` with the file, the line and 
 
 from sentlm.text.lines import fault, read_lines, read_text, tidy
 from sentlm.text.objects import parquet_label_names, read_json, read_jsonl, read_parquet
-from sentlm.text.tables import column_key, find_header, read_rows, read_table, rows_under
+from sentlm.text.tables import column_key, find_header, read_rows, rows_under
 
 __all__ = [
     "column_key",
@@ -17,7 +17,6 @@ __all__ = [
     "read_lines",
     "read_parquet",
     "read_rows",
-    "read_table",
     "read_text",
     "rows_under",
     "tidy",

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,16 +141,3 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
 def _repeats(cells: list[str], keys: list[str]) -> bool:
     """Whether a row is the header again, as in files joined with `cat`."""
     return len(cells) == len(keys) and all(column_key(cell) == key for cell, key in zip(cells, keys, strict=True))
-
-
-def read_table(
-    path: Path, columns: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """The named columns of each row of a table with a header, whatever its delimiter. Absent cells are empty."""
-    wanted = {name: column_key(name) for name in (*columns, *optional)}
-    header = find_header(path, lambda keys: all(wanted[name] in keys for name in columns))
-    if header is None:
-        raise fault(path, 1, f"found no header with the columns {', '.join(columns)}. Add one as the first row.")
-    spelled = {column_key(name): name for name in header.names}
-    for number, row in rows_under(path, header):
-        yield number, {name: row.get(spelled.get(key, ""), "") for name, key in wanted.items()}

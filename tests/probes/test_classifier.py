@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
+from sentlm.data.records import SPLITS
 from sentlm.probes.classifier import Stack, fit
-from sentlm.probes.tasks import SPLITS, Protocol
+from sentlm.probes.tasks import Protocol
 from tests.support import ROOT
 
 plain_loop = runpy.run_path(str(ROOT / "benchmarks" / "probe_grid.py"))["plain_loop"]

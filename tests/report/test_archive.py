@@ -3,8 +3,9 @@ import zipfile
 import orjson
 import pytest
 
+from sentlm import load_results
 from sentlm.errors import InputError
-from sentlm.report import archive, load_results, output
+from sentlm.report import archive, output
 from sentlm.report.loading import open_source
 from sentlm.report.merging import merge
 from sentlm.report.spec import for_sweep
@@ -50,6 +51,14 @@ def test_an_archive_has_no_local_paths_or_dataset_text_and_is_reproducible(study
         content = b"".join(map(opened.read, opened.namelist())).decode()
     assert "kept" in content and not any(text in content for text in ("licensed", "/private", str(tmp_path)))
     assert exported(study.store, study.path, tmp_path / "again.zip").read_bytes() == small.read_bytes()
+
+
+def test_results_and_the_page_name_the_archive_where_there_is_no_store(study, small, tmp_path):
+    here, elsewhere = Project(tmp_path, study.store.root), Project(tmp_path / "elsewhere")
+    assert elsewhere.results(small) == here.results(study.path) != []
+    elsewhere.sentlm("report", small, "--out", "report")
+    assert '"sweep":"study.zip"' in (elsewhere.folder / "report/index.html").read_text()
+    assert not elsewhere.store.exists()
 
 
 def test_the_winner_on_record_travels(study, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.errors import InputError
-from sentlm.text import read_jsonl, read_lines, read_rows, read_table, read_text
+from sentlm.text import find_header, read_jsonl, read_lines, read_rows, read_text, rows_under
 
 CELLS = st.text('ab ,;"é\u2028', min_size=1, max_size=6).map(str.strip).filter(bool)
 
@@ -77,7 +77,9 @@ def test_what_a_csv_writer_wrote_comes_back(file, rows, delimiter, quote_all):
     stream = io.StringIO()
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(stream, delimiter=delimiter, quoting=quoting).writerows([["Left ", "RIGHT"], *rows])
-    assert [list(row.values()) for _, row in read_table(file(stream.getvalue()), ["left", "right"])] == rows
+    path = file(stream.getvalue())
+    header = find_header(path, lambda keys: {"left", "right"} <= set(keys))
+    assert [list(row.values()) for _, row in rows_under(path, header)] == rows
 
 
 @given(st.lists(st.lists(CELLS, min_size=2, max_size=4), min_size=1))
@@ -91,7 +93,7 @@ def test_quotes_never_change_the_shape_of_a_tab_separated_file(file, rows):
 @pytest.mark.parametrize("delimiter", ",\t")
 def test_a_quoted_cell_may_hold_a_line_break_and_rows_keep_their_lines(file, delimiter):
     path = file('Title\n\nid|text\n1|"two\nlines"\n\n2|plain\n'.replace("|", delimiter))
-    assert list(read_table(path, ["text"], ["note"])) == [
-        (4, {"text": "two\nlines", "note": ""}),
-        (7, {"text": "plain", "note": ""}),
+    assert list(rows_under(path, find_header(path, lambda keys: "text" in keys))) == [
+        (4, {"id": "1", "text": "two\nlines"}),
+        (7, {"id": "2", "text": "plain"}),
     ]
