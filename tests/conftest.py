@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.store import Store
-from tests.support import ROOT, Project, require
+from tests.support import ROOT, Project, catalogue_with, require
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SENTLM_OFFLINE"] = "1"
@@ -31,7 +29,7 @@ def real_data():
 
 @pytest.fixture
 def catalogue(tmp_path):
-    return Catalogue(store=Store(tmp_path / "store"), base=tmp_path, data=tmp_path / "data")
+    return catalogue_with(tmp_path)
 
 
 @pytest.fixture

@@ -12,8 +12,9 @@ import pytest
 import yaml
 
 from sentlm.runtime import Execution
-from sentlm.sweep.catalogue import Input
+from sentlm.sweep.catalogue import Catalogue, Entry, Input
 from sentlm.sweep.stage import Context, Stage, Upstream
+from sentlm.sweep.store import Store
 
 ROOT = Path(__file__).resolve().parent.parent
 SENTLM = [sys.executable, "-m", "sentlm"]
@@ -81,6 +82,38 @@ class Project:
     def records(self):
         """Every result file in the store, by id."""
         return {path.stem: json.loads(path.read_bytes()) for path in self.store.glob("results/*/*.json")}
+
+
+def catalogue_with(folder, *, store=None, data=None, encoders=None, datasets=None, download=False):
+    """The catalogue of a sweep file in `folder` that has these entries."""
+
+    def entries(kind, specs):
+        return {name: Entry(spec, folder, f"sweep.yaml:3: {kind}.{name}") for name, spec in (specs or {}).items()}
+
+    return Catalogue(
+        store=Store(store or folder / "store"),
+        base=folder,
+        data=data or folder / "data",
+        encoders=entries("encoders", encoders),
+        datasets=entries("datasets", datasets),
+        download=download,
+    )
+
+
+def run_ranks(module, folder, *arguments, port=0):
+    """Run a module as two ranks on loopback. Returns each one's exit status and log."""
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    ranks = []
+    try:
+        for rank in "01":
+            with (folder / f"{rank}.log").open("w") as log:
+                env = os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank, "GLOO_SOCKET_IFNAME": "lo"}
+                command = [sys.executable, "-m", module, folder, *arguments]
+                ranks.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log))
+        return [(each.wait(900), (folder / f"{rank}.log").read_text()) for rank, each in enumerate(ranks)]
+    finally:
+        for each in ranks:
+            each.kill()
 
 
 def run_stage(stage, catalogue, *, execution=None, **runtime):

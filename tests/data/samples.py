@@ -5,8 +5,7 @@ import io
 import json
 
 from sentlm.stages.datasets import dataset_input, load_dataset
-from sentlm.sweep.catalogue import Catalogue, Entry
-from sentlm.sweep.store import Store
+from tests.support import catalogue_with
 
 STORIES = [
     ("Zoë opened the café at nine, as always.", 'She said, "Come in; it is warm."', "Nobody heard — it was Sunday."),
@@ -124,9 +123,7 @@ def stories(count, start=0, length=3):
 
 
 def catalogue_of(folder, *, data=None, download=False, **datasets):
-    entries = {name: Entry(spec, folder, f"sweep.yaml:3: datasets.{name}") for name, spec in datasets.items()}
-    store = Store(folder / "store")
-    return Catalogue(store=store, base=folder, data=data or folder / "data", datasets=entries, download=download)
+    return catalogue_with(folder, data=data, datasets=datasets, download=download)
 
 
 def resolve(folder, **spec):

@@ -6,9 +6,7 @@ import io
 import os
 import socket
 import tarfile
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -17,6 +15,7 @@ from sentlm.data.known import KNOWN
 from sentlm.errors import MissingInput
 from sentlm.stages.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, FILES, catalogue_of, records, stories, write
+from tests.servers import Quiet, serving
 
 SPLITS = ("train", "dev", "test")
 STAGE = """
@@ -34,7 +33,7 @@ class Count(Stage):
 """
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(Quiet):
     def do_GET(self):
         self.server.asked.append(self.path)
         content = self.server.files.get(self.path[1:])
@@ -46,18 +45,13 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def log_message(self, *arguments):
-        pass
-
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.files, running.asked, running.url = {}, [], f"http://127.0.0.1:{running.server_port}"
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(Handler) as running:
+        running.files, running.asked = {}, []
         yield running
-        running.shutdown()
 
 
 def zipped(files):

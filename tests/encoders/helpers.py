@@ -6,10 +6,9 @@ import numpy as np
 import torch
 
 from sentlm.stages.representation import Representation
-from sentlm.sweep.catalogue import Catalogue, Entry, Input
+from sentlm.sweep.catalogue import Input
 from sentlm.sweep.stage import Context
-from sentlm.sweep.store import Store
-from tests.support import run_stage
+from tests.support import catalogue_with, run_stage
 from tests.tiny import WORDS
 
 SEVEN = [
@@ -19,17 +18,7 @@ SEVEN = [
 
 
 def catalogue_of(folder, *, datasets=None, download=False, **encoders):
-    def entries(kind, specs):
-        return {name: Entry(spec, folder, f"sweep.yaml: {kind}.{name}") for name, spec in specs.items()}
-
-    return Catalogue(
-        store=Store(folder / "store"),
-        base=folder,
-        data=folder / "data",
-        encoders=entries("encoders", encoders),
-        datasets=entries("datasets", datasets or {}),
-        download=download,
-    )
+    return catalogue_with(folder, encoders=encoders, datasets=datasets, download=download)
 
 
 def make_sentences(count, *, longest=20, seed=0):

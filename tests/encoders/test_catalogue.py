@@ -5,8 +5,8 @@ from pydantic import ValidationError
 
 from sentlm.errors import InputError
 from sentlm.stages.embed import Embed
+from sentlm.stages.encoders import check_encoders
 from sentlm.stages.pretrained import model_needs
-from sentlm.stages.representation import check_encoders
 from tests.encoders.helpers import Opener, catalogue_of, identity
 
 

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -12,13 +10,14 @@ from huggingface_hub import constants
 
 from sentlm.stages.encoders import resolve
 from tests.encoders.helpers import assert_close, catalogue_of, directly, opened
+from tests.servers import HubHandler, serving
 from tests.support import require
 from tests.tiny import tiny_bert
 
 OLD, NEW = "a" * 40, "b" * 40
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(HubHandler):
     """Serves the one model `owner/tiny`. The server has `commits` (hash -> folder), `main` and `requests`."""
 
     def do_GET(self):
@@ -42,36 +41,20 @@ class Hub(BaseHTTPRequestHandler):
             body = json.dumps(
                 {"id": "owner/tiny", "sha": commit, "siblings": [{"rfilename": n} for n in files]}
             ).encode()
-        self.send_response(200)
-        for header in {
-            "X-Repo-Commit": commit,
-            "ETag": hashlib.sha1(body).hexdigest(),
-            "Content-Length": len(body),
-        }.items():
-            self.send_header(*header)
-        self.end_headers()
-        return self.wfile.write(body if self.command == "GET" else b"")
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments):
-        pass
+        return self.reply(body, commit)
 
 
 @pytest.fixture
 def hub(bert_copy, tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+    with serving(Hub) as server:
         server.commits, server.main, server.requests = {OLD: bert_copy}, OLD, []
-        address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def fetched(folder, download=True, **entry):

@@ -5,11 +5,6 @@ import pytest
 from tests.tiny import WORDS, tiny_bert
 
 
-@pytest.fixture(autouse=True)
-def no_data_hosts(monkeypatch):
-    monkeypatch.setenv("SENTLM_OFFLINE", "1")
-
-
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The name of a small encoder with random weights."""

@@ -4,7 +4,6 @@ import functools
 import http.server
 import os
 import pickle
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from sentlm.probes import sources
 from sentlm.probes.features import examples
 from sentlm.probes.tasks import OFFICIAL, Row, Task, both_orders
 from sentlm.stages.tasks import load_task, task_input, task_sentences
+from tests.servers import serving
 
 SENTEVAL = [(part, label, f"{label} in {part}") for part in ("tr", "va", "te") for label in ("O", "I")]
 
@@ -230,12 +230,10 @@ def host(tmp_path, monkeypatch):
             asked.append(self.path)
 
     handler = functools.partial(Handler, directory=tmp_path / "data" / "served")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(sources, "RAW_HOST", f"http://127.0.0.1:{server.server_port}")
+    with serving(handler) as server:
+        monkeypatch.setattr(sources, "RAW_HOST", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield asked
-        server.shutdown()
 
 
 def served(suite):

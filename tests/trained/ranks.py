@@ -42,7 +42,7 @@ def train(catalogue, stage, checkpoints, **execution):
 if __name__ == "__main__":
     import torch.distributed
 
-    workspace, folder, rank = Path(sys.argv[1]), Path(sys.argv[2]), os.environ["RANK"]
+    folder, workspace, rank = Path(sys.argv[1]), Path(sys.argv[2]), os.environ["RANK"]
     catalogue = small.catalogue_of(workspace, folder / f"store {rank}")
     torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=int(rank), world_size=2)
     seen = {

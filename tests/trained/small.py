@@ -10,8 +10,7 @@ from pathlib import Path
 from sentlm.stages.decoder import Decoder
 from sentlm.stages.discourse_encoder import DiscourseEncoder
 from sentlm.stages.simcse import SimCSE
-from sentlm.sweep.catalogue import Catalogue, Entry
-from sentlm.sweep.store import Store
+from tests.support import catalogue_with
 from tests.tiny import save_model, tiny_bert
 
 COLOURS = ["red", "green", "blue", "black", "white", "grey"]
@@ -107,15 +106,8 @@ def build(folder):
 
 
 def catalogue_of(folder, store, *, encoders=None, datasets=None):
-    def entries(kind, specs):
-        return {name: Entry(spec, folder, f"sweep.yaml: {kind}.{name}") for name, spec in specs.items()}
-
-    return Catalogue(
-        store=Store(store),
-        base=folder,
-        data=folder / "data",
-        encoders=entries("encoders", ENCODERS | (encoders or {})),
-        datasets=entries("datasets", DATASETS | (datasets or {})),
+    return catalogue_with(
+        folder, store=store, encoders=ENCODERS | (encoders or {}), datasets=DATASETS | (datasets or {})
     )
 
 

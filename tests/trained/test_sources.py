@@ -1,10 +1,8 @@
 """From a corpus's name to its files: the data folder, a sweep's own paths, and a hub on loopback."""
 
-import hashlib
 import json
+import re
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -13,6 +11,7 @@ from sentlm.data.corpus_spec import CorpusSpec
 from sentlm.errors import InputError, MissingInput
 from sentlm.stages.corpora import check_corpora, corpus_input, corpus_sentences, corpus_size
 from sentlm.stages.corpus_stages import sampled_sentences
+from tests.servers import HubHandler, serving
 from tests.support import run_stage
 from tests.trained import small
 
@@ -47,8 +46,7 @@ def test_built_in_names_find_the_real_files(catalogue, real_data):
     ],
 )
 def test_what_is_absent_says_how_to_get_it(catalogue, name, task, hint):
-    with pytest.raises(MissingInput, match=f"{hint}.* at {catalogue.data / name}"):
-        raise MissingInput(corpus_input(catalogue, name, task).missing)
+    assert re.search(f"{hint}.* at {catalogue.data / name}", corpus_input(catalogue, name, task).missing)
 
 
 def test_a_corpus_is_known_by_its_content(own, tmp_path):
@@ -125,7 +123,7 @@ def test_the_exported_sample_is_the_one_that_is_trained_on(toy):
     assert list(sampled_sentences(toy, stage)) == drawn and len(set(drawn)) == 30 + 2 * 19
 
 
-class Hub(BaseHTTPRequestHandler):
+class Hub(HubHandler):
     """The two kinds of request that a download makes, for the one dataset `lab/books`."""
 
     def do_GET(self):
@@ -139,31 +137,16 @@ class Hub(BaseHTTPRequestHandler):
             body = commits[commit := parts[4]][parts[5]].encode()
         else:
             return self.send_error(404)
-        self.send_response(200)
-        for key, value in {
-            "Content-Length": len(body),
-            "ETag": hashlib.sha1(body).hexdigest(),
-            "X-Repo-Commit": commit,
-        }.items():
-            self.send_header(key, str(value))
-        self.end_headers()
-        return self.wfile.write(body * (self.command == "GET"))
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments):
-        pass
+        return self.reply(body, commit)
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+    with serving(Hub) as server:
         server.commits, server.asked = {}, []
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
         yield server
-        server.shutdown()
 
 
 def test_a_hub_dataset_is_fetched_once_and_stays_at_its_commit(own, hub, tmp_path):

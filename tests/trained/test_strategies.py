@@ -1,17 +1,12 @@
 """With dropout off, each stage gives the same result on one process and on two, under DDP, ZeRO-2 and ZeRO-3."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from sentlm.runtime import Execution
-from tests.support import ROOT, require, run_stage
+from tests.support import require, run_ranks, run_stage
 from tests.trained import ranks, small
-
-pytestmark = pytest.mark.xdist_group("trained strategies")
 
 
 @pytest.fixture(scope="module")
@@ -24,20 +19,8 @@ def alone(workspace, tmp_path_factory):
 @pytest.fixture(scope="module")
 def together(workspace, tmp_path_factory):
     folder = tmp_path_factory.mktemp("together")
-    # The processes meet through a file, so no port is taken.
-    env = os.environ | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, "-m", "tests.trained.ranks", workspace, folder]
-    with (folder / "log").open("w") as log:
-        pair = [
-            subprocess.Popen(command, cwd=ROOT, env=env | {"RANK": rank, "LOCAL_RANK": rank}, stdout=log, stderr=log)
-            for rank in "01"
-        ]
-        try:
-            statuses = [each.wait(900) for each in pair]
-        finally:
-            for each in pair:
-                each.kill()
-    assert statuses == [0, 0], (folder / "log").read_text()[-6000:]
+    statuses, logs = zip(*run_ranks("tests.trained.ranks", folder, workspace), strict=True)  # they meet through a file
+    assert statuses == (0, 0), "\n".join(log[-3000:] for log in logs)
     return json.loads((folder / "0.json").read_text())
 
 

@@ -17,11 +17,9 @@ from sentlm.training.loop import Trainer
 from sentlm.training.recipe import Recipe
 from tests.training import toy
 
-NUMBERS = ("losses", "scores", "errors", "kept 0", "kept 2")
-
 
 def numbers(run):
-    return [run[key] for key in NUMBERS]
+    return [run[key] for key in toy.NUMBERS]
 
 
 def trainer_in(folder, recipe=toy.RECIPE, **runtime):

@@ -2,36 +2,20 @@
 
 import importlib.util
 import json
-import os
 import socket
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import ROOT, require
+from tests.support import require, run_ranks
 from tests.training import toy
 
 HAS_DEEPSPEED = importlib.util.find_spec("deepspeed") is not None
-NUMBERS = ("losses", "scores", "errors", "kept 0", "kept 2")
-pytestmark = pytest.mark.xdist_group("training processes")
 
 
 def launch(folder, what):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    ranks = []
-    try:
-        for rank in "01":
-            with (folder / f"{rank}.log").open("w") as log:
-                env = os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank, "GLOO_SOCKET_IFNAME": "lo"}
-                command = [sys.executable, "-m", "tests.training.ranks", folder, what]
-                ranks.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log))
-        return [(each.wait(600), (folder / f"{rank}.log").read_text()) for rank, each in enumerate(ranks)]
-    finally:
-        for each in ranks:
-            each.kill()
+        port = free.getsockname()[1]
+    return run_ranks("tests.training.ranks", folder, what, port=port)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +44,7 @@ def strategy(request):
 
 
 def assert_close(run, expected):
-    for key in NUMBERS:
+    for key in toy.NUMBERS:
         assert run[key] == pytest.approx(expected[key], rel=1e-4, abs=1e-4), key
 
 
@@ -85,7 +69,7 @@ def test_all_stop_at_the_step_where_one_is_asked_to_and_resume_exactly(seen, str
     assert [each[f"{strategy} resumed"]["first"] for each in seen] == [{"stopped": 4}] * 2
     resumed, whole = seen[0][f"{strategy} resumed"]["second"], seen[0][f"{strategy} dropout"]
     assert resumed["steps taken"] == 5
-    assert [resumed[key] for key in NUMBERS] == [whole[key] for key in NUMBERS]
+    assert [resumed[key] for key in toy.NUMBERS] == [whole[key] for key in toy.NUMBERS]
     assert whole["losses"] != seen[0][strategy]["losses"]
 
 

@@ -48,7 +48,7 @@ check(Execution(processes=2), 8)
 check(Execution(strategy="zero3"), 8)
 """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert "InputError: `strategy: zero3` needs the package deepspeed" in error and ".[deepspeed]" in error
+    assert "InputError: `strategy: zero3` needs the package deepspeed" in error and "pip install 'deepspeed<" in error
 
 
 def test_schedules():

@@ -12,6 +12,7 @@ from sentlm.training.recipe import Recipe
 
 EXAMPLES = 17  # batches of 8, 8 and 1: the last leaves a process and a micro-batch with nothing
 RECIPE = Recipe(epochs=3, batch_size=8, lr=0.01, warmup_ratio=0.2, weight_decay=0.1, clip=0.5)
+NUMBERS = ("losses", "scores", "errors", "kept 0", "kept 2")  # of what `train` returns
 _random = np.random.default_rng(0)
 ROWS = [torch.from_numpy(_random.normal(size=(1 + n % 4, 4))).float() for n in range(EXAMPLES)]
 
