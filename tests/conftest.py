@@ -1,4 +1,4 @@
-"""Fixtures for every test. What a test cannot find makes it skip with the reason; in CI it fails instead."""
+"""Fixtures for every test. A test skips, with the reason, without a program that it needs; in CI it fails instead."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import ROOT, Project, catalogue_with, require
+from tests.support import ROOT, Project, catalogue_with
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SENTLM_OFFLINE"] = "1"
@@ -21,9 +21,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of real datasets."""
-    folder = Path(os.environ.get("SENTLM_TEST_DATA", ROOT.parent / "shared" / "data"))
-    require(folder.is_dir(), "needs the real datasets: set SENTLM_TEST_DATA to their folder")
+    """The folder of real datasets. Their licences keep them out of the repository, so even CI may lack them."""
+    if named := os.environ.get("SENTLM_TEST_DATA"):
+        return Path(named).resolve(strict=True)
+    if not (folder := ROOT.parent / "shared" / "data").is_dir():
+        pytest.skip("needs the real datasets: set SENTLM_TEST_DATA to their folder")
     return folder
 
 

@@ -51,10 +51,24 @@ def _top(
     """Large studies of sentence encoders, from one YAML grid to a paper's tables."""
 
 
+class _Once(logging.Filter):
+    """`run` plans before and after it downloads, and would give each warning twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = (message := record.getMessage()) not in self._said
+        self._said.add(message)
+        return new
+
+
 def main() -> None:
     gc.set_threshold(200_000)  # a large sweep is many small objects and hardly a cycle
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    handler.addFilter(_Once())
     logging.getLogger("sentlm").addHandler(handler)
     logging.getLogger("sentlm").propagate = False
     try:

@@ -32,6 +32,14 @@ def test_a_sweep_shows_its_own_datasets_with_overrides(project):
     assert "documents of fewer than two sentences left out (1)" in done.stderr
 
 
+def test_run_gives_a_warning_about_the_data_once(project):
+    write(project.folder, {"mine.txt": stories(30) + "Alone.\n", "own.py": "def f(some): return [[1.0] for _ in some]"})
+    sweep = {"encoders": {"own": {"function": "own:f"}}, "datasets": {"mine": {"task": "ordering", "path": "mine.txt"}}}
+    experiment = {"stage": "embed", "params": {"encoder": "own", "dataset": "mine"}}
+    project.write("s.yaml", sweep | {"experiments": {"x": experiment}})
+    assert project.sentlm("run", "s.yaml").stderr.count("fewer than two sentences left out") == 1
+
+
 def test_bad_input_exits_with_two(project):
     assert "Did you mean 'rocstories'?" in project.sentlm("data", "rocstory", status=2).stderr
     write(project.folder / "data/nips", dict.fromkeys(["train", "dev", "test"], "version https://git-lfs.github.com"))
