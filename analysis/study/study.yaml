@@ -10,7 +10,7 @@ experiments:
       - {encoder: [bert], zip: "${vars.views}", dataset: "${vars.datasets}"}
       - {encoder: [sbert], layer: [last], pooling: [mean], dataset: "${vars.datasets}"}
     tune:
-      lr: [1e-4, 3e-4, 1e-3]
+      lr: [1e-4, 3e-4, 1e-3, 3e-3]
     protocol: winner
     repeats: 4
     params: {model_layers: 1, model_width: 256}
