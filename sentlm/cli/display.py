@@ -115,7 +115,7 @@ def say_submitted(name: str, store: Store, outcome: Outcome) -> None:
         jobs = counted(sum(size for _, size in outcome.submitted), "job")
         note(f"Submitted {jobs} (Slurm id {arrays}). Follow with {command('status', name)}.")
     elif outcome.state and not outcome.state.settled and not outcome.stuck:
-        note(f"Nothing new to submit: the rest is in flight. Follow with {command('status', name)}.")
+        note(f"Nothing submitted now: jobs of this sweep are queued or running. Follow with {command('status', name)}.")
     if outcome.state and not outcome.state.settled:
         for line in about_other_launches(name, store, outcome.state):
             note(line)
