@@ -114,7 +114,7 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
         options = {"task": task, "column": spec.column, "layout": spec.layout}
         stamps = stamps_of(paths, catalogue.digest)
         found = Input(
-            options | {"files": [[corpus.format_of(path), catalogue.digest(path)] for path in paths]},
+            options | {"files": [[corpus.format_of(path), stamps[str(path)][2]] for path in paths]},
             options | {"paths": [str(path) for path in paths], "files": stamps},
         )
         if not corpus_size(catalogue, found, 1):
