@@ -38,7 +38,7 @@ def written(folder, name, content):
         ("windows.txt", "\r\n".join(SENTENCES).encode("cp1252")),
         ("wide.txt", "\r\n".join(SENTENCES).encode("utf-16")),
         ("separator.txt", "\n".join(SENTENCES).replace("one more", "one\u2028more")),
-        ("packed.txt.gz", gzip.compress("\n".join(SENTENCES).encode())),
+        ("packed.txt.gz", gzip.compress("\n".join(SENTENCES).encode(), mtime=0)),
         ("rows.jsonl", [{"id": 1, "text": each} for each in [*SENTENCES, None]]),
         ("rows.parquet", [{"Sentence": each} for each in SENTENCES]),
         ("table.csv", 'id,Text\n1,"he said , "" no"\n2,a café ; two\n3,one more .'),
