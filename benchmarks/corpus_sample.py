@@ -19,7 +19,7 @@ SIZES = (3_000_000, 9_000_000)
 def measure(folder, lines):
     import numpy as np
 
-    from sentlm.data.corpus_sample import Sample
+    from sentlm.data.corpora.corpus_sample import Sample
     from sentlm.stages.decoder import Decoder
     from tests.support import run_stage
     from tests.trained.small import catalogue_of

@@ -18,11 +18,11 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.measure import report
 from sentlm.encoders.vectors import Vectors
-from sentlm.stages.datasets import load_dataset
 from sentlm.stages.embed import Embed
-from sentlm.sweep.catalogue import Catalogue, Entry
+from sentlm.stages.inputs.datasets import load_dataset
+from sentlm.sweep.catalogue import Catalogue, Declaration
 from sentlm.sweep.stage import Context
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 
 ROUNDS = 3
 FIRST = [("first", pooling) for pooling in ("mean", "max", "cls_before_pooler")]
@@ -56,7 +56,9 @@ def least_seconds(*contenders):
 def main(folder):
     torch.set_num_threads(1)
     samples = {"few": {"train": 8, "dev": 2, "test": 2}, "more": {"train": 30, "dev": 5, "test": 5}}
-    datasets = {name: Entry({"base": "csabstruct", "limit": limit}, folder, name) for name, limit in samples.items()}
+    datasets = {
+        name: Declaration({"base": "csabstruct", "limit": limit}, folder, name) for name, limit in samples.items()
+    }
     data = Path(os.environ.get("SENTLM_DATA", folder)).absolute()
     catalogue = Catalogue(store=Store(folder), base=folder, data=data, datasets=datasets, download=True)
 

@@ -9,7 +9,7 @@ import sys
 import time
 
 from benchmarks.measure import folder, least, report, timed
-from sentlm.sweep import files
+from sentlm import atomic
 
 RUNS = 100_000
 
@@ -29,7 +29,7 @@ def file_operations(folder, runs=5000):
     started = time.process_time()
     for run in range(runs):
         os.symlink("owner", f"{folder}/{run}.1")
-        files.create(f"{folder}/{run}.json", bytes(600))
+        atomic.create(f"{folder}/{run}.json", bytes(600))
         os.unlink(f"{folder}/{run}.1")
     return (time.process_time() - started) / runs * 1000
 

@@ -20,7 +20,7 @@ from benchmarks.measure import report
 from sentlm.data.records import SPLITS
 from sentlm.probes.classifier import fit
 from sentlm.probes.features import examples
-from sentlm.probes.tasks import Protocol
+from sentlm.probes.tasks import ClassifierSettings
 
 TASKS = {"senteval/past_present": None, "discoeval/BSO/rocstory": 2000, "discoeval/SP/rocstory": 800}
 
@@ -74,8 +74,8 @@ def plain_loop(splits, classes, protocol, seed):
 
 
 def embedded(name, limit, catalogue):
+    from sentlm.stages.inputs.probe_tasks import load_task, task_input
     from sentlm.stages.representation import Representation
-    from sentlm.stages.tasks import load_task, task_input
     from sentlm.sweep.stage import Context
 
     found = task_input(catalogue, f"{name}@{limit}" if limit else name)
@@ -100,7 +100,7 @@ def timed(work, *arguments, **options):
 
 def main():
     from sentlm.sweep.catalogue import Catalogue
-    from sentlm.sweep.store import Store
+    from sentlm.sweep.store.paths import Store
 
     torch.set_num_threads(1)
     gap = 0.0
@@ -108,10 +108,10 @@ def main():
         catalogue = Catalogue(store=Store(Path(store)), base=Path(), data=Path(os.environ.get("SENTLM_DATA", "data")))
         for name, limit in TASKS.items():
             splits, classes = embedded(name, limit, catalogue)
-            plain_loop(splits, classes, Protocol(epoch_size=1, max_epoch=0), 1111)
-            fit(splits, classes, Protocol(epoch_size=1, max_epoch=0), seed=1111)
-            (dev, test), slow = timed(plain_loop, splits, classes, Protocol(), 1111)
-            found, fast = timed(fit, splits, classes, Protocol(), seed=1111)
+            plain_loop(splits, classes, ClassifierSettings(epoch_size=1, max_epoch=0), 1111)
+            fit(splits, classes, ClassifierSettings(epoch_size=1, max_epoch=0), seed=1111)
+            (dev, test), slow = timed(plain_loop, splits, classes, ClassifierSettings(), 1111)
+            found, fast = timed(fit, splits, classes, ClassifierSettings(), seed=1111)
             gap = max(gap, abs(test - found.test_accuracy), *(abs(dev[l2] - found.dev_by_l2[l2]) for l2 in dev))
             report(f"probe grid against a plain loop, {name}", slow / fast, "times as fast", ">= 4")
     report("probe grid, largest difference from the loop in any score", gap, "points", "<= 0.2")

@@ -13,9 +13,9 @@ import sys
 import pandas as pd
 
 from benchmarks.measure import HERE, folder, report, timed
-from sentlm.stages.datasets import dataset_input, load_dataset
-from sentlm.sweep.catalogue import Catalogue, Entry
-from sentlm.sweep.store import Store
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.sweep.catalogue import Catalogue, Declaration
+from sentlm.sweep.store.paths import Store
 
 VIEWS = [(layer, pooling) for layer in (1, 6) for pooling in ("mean", "max", "cls_before_pooler")] + [(3, "mean")]
 STUDY = {"model": "sentence-transformers/all-MiniLM-L6-v2", "views": VIEWS, "rates": [1e-3, 4e-3], "seeds": 3}
@@ -32,7 +32,7 @@ def chosen(rows):
 
 def main():
     with folder() as here:
-        entries = {"docstrings": Entry(DATASET, here.path, "the benchmark")}
+        entries = {"docstrings": Declaration(DATASET, here.path, "the benchmark")}
         catalogue = Catalogue(store=Store(here.path / "other"), base=here.path, data=here.path, datasets=entries)
         dataset = load_dataset(dataset_input(catalogue, "docstrings").location)
         splits = {name: [one.sentences for one in examples] for name, examples in dataset.splits.items()}

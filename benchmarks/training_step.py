@@ -18,12 +18,12 @@ from transformers.models.bert.modeling_bert import BertEncoder
 
 from benchmarks.measure import report
 from sentlm.models.documents import Documents
-from sentlm.models.downstream import Predictor
+from sentlm.models.downstream_training import Predictor
 from sentlm.models.sentence_level import SentenceLevel, vector_inputs
 from sentlm.runtime import Execution, Runtime
-from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 from sentlm.training.batches import Batch
 from sentlm.training.loop import Trainer
 from sentlm.training.recipe import Recipe

@@ -11,7 +11,7 @@ from sentlm.version import __version__ as __version__
 if TYPE_CHECKING:
     from sentlm.encoders.vectors import Vectors
     from sentlm.errors import InputError
-    from sentlm.report.loading import load_results
+    from sentlm.report.results.by_name import load_results
     from sentlm.runtime import Interrupted
     from sentlm.stages.representation import Representation
     from sentlm.sweep.catalogue import Catalogue, Input
@@ -48,7 +48,7 @@ _HOMES = {
     "Stage": "sweep.stage",
     "Trainer": "training.loop",
     "Vectors": "encoders.vectors",
-    "load_results": "report.loading",
+    "load_results": "report.results.by_name",
 }
 
 

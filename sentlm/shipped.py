@@ -4,14 +4,14 @@ from pathlib import Path
 
 from sentlm.errors import InputError, unknown
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 _NOUNS = {"sweeps": "sweep", "slurm": "profile", "analysis": "report file"}
 
 
 def folder(kind: str) -> Path:
     """`sweeps`, `slurm` or `analysis`: inside the package in a wheel, beside it in a checkout."""
-    packaged = _PACKAGE / "_shipped" / kind
-    return packaged if packaged.is_dir() else _PACKAGE.parent / kind
+    packaged = PACKAGE / "_shipped" / kind
+    return packaged if packaged.is_dir() else PACKAGE.parent / kind
 
 
 def names(kind: str) -> list[str]:

@@ -12,9 +12,9 @@ import pytest
 import yaml
 
 from sentlm.runtime import Execution
-from sentlm.sweep.catalogue import Catalogue, Entry, Input
+from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.sweep.stage import Context, Stage, Upstream
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 
 ROOT = Path(__file__).resolve().parent.parent
 SENTLM = [sys.executable, "-m", "sentlm"]
@@ -88,7 +88,7 @@ def catalogue_with(folder, *, store=None, data=None, encoders=None, datasets=Non
     """The catalogue of a sweep file in `folder` that has these entries."""
 
     def entries(kind, specs):
-        return {name: Entry(spec, folder, f"sweep.yaml:3: {kind}.{name}") for name, spec in (specs or {}).items()}
+        return {name: Declaration(spec, folder, f"sweep.yaml:3: {kind}.{name}") for name, spec in (specs or {}).items()}
 
     return Catalogue(
         store=Store(store or folder / "store"),

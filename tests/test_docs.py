@@ -9,11 +9,11 @@ import pytest
 import typer
 import yaml
 
+from sentlm.api.planning import load_profile, make_plan
 from sentlm.cli.main import app
-from sentlm.cli.planning import load_profile, make_plan
-from sentlm.report import spec
-from sentlm.sweep import definition
-from sentlm.sweep.store import Store
+from sentlm.report import report_file
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store.paths import Store
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,12 +52,12 @@ def test_examples(page, project, monkeypatch):
             keys = set(yaml.safe_load(text))
             if keys & {"experiments", "include"}:
                 assert make_plan(
-                    definition.load(str(path)), Store(project.store), None, load_profile(None)
+                    sweep_file.load(str(path)), Store(project.store), None, load_profile(None)
                 ).manifest.runs
             elif "partition" in keys:
                 assert load_profile(str(path))["partition"]
             elif page.name == "reports.md":
-                assert spec.load(path)
+                assert report_file.load(path)
             else:
                 assert not keys - {"encoders", "datasets", "vars"}, "an example that nothing checks"
             checked += 1

@@ -8,28 +8,41 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli import archive, data, doctor, fetch, launch, plan, removal, report, results, runs, sentences, status
+from sentlm.cli.commands import (
+    data,
+    doctor,
+    export,
+    fetch,
+    one_run,
+    plan,
+    remove,
+    report,
+    results,
+    run,
+    sentences,
+    status,
+)
 from sentlm.errors import InputError
 from sentlm.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     plan.plan,
-    launch.run,
+    run.run,
     status.status,
-    launch.resume,
-    launch.cancel,
-    runs.logs,
-    runs.debug,
-    removal.redo,
-    removal.clean,
+    run.resume,
+    run.cancel,
+    one_run.logs,
+    one_run.debug,
+    remove.redo,
+    remove.clean,
     doctor.doctor,
     fetch.fetch,
     results.results,
     report.report,
     report.trace,
-    archive.export,
-    archive.import_,
+    export.export,
+    export.import_,
     data.data,
     sentences.sentences,
 ):

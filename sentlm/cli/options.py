@@ -1,6 +1,5 @@
 """The arguments that commands share. Every command takes --store and --data."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +25,3 @@ ClusterOption = Annotated[
     str | None, typer.Option("--cluster", metavar="PROFILE", help="A profile file, or the name of a shipped one.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def data_folder(store_root: Path, data: Path | None) -> Path:
-    return Path(os.path.abspath(data.expanduser())) if data else store_root / "data"

@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 
 
 def _rank(store: Store, sweep: str, launch: str, folder: str) -> int:
     from sentlm.cluster.job import enter
-    from sentlm.sweep import launches
-    from sentlm.sweep.ranks import serve_rank
+    from sentlm.sweep.store import launches
+    from sentlm.sweep.worker.ranks import serve_rank
 
     if "SENTLM_PARENT" not in os.environ:  # started by srun
         os.environ |= {"RANK": os.environ["SLURM_PROCID"], "LOCAL_RANK": os.environ["SLURM_LOCALID"]}

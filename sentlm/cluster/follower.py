@@ -3,13 +3,14 @@
 import contextlib
 import time
 
-from sentlm.cluster import commands
+from sentlm import atomic
+from sentlm.cluster import slurm_commands
 from sentlm.cluster.job import slurm_owner
 from sentlm.cluster.reconcile import reconcile
 from sentlm.errors import InputError
-from sentlm.sweep import files, logs
-from sentlm.sweep.attempts import Owner
-from sentlm.sweep.store import Store
+from sentlm.sweep.store import logs
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.paths import Store
 
 PATIENCE_SECONDS = 300
 MAX_REQUEUES = 500
@@ -26,8 +27,8 @@ def follow(store: Store, sweep: str, polls: int) -> int:
         except InputError as error:
             logs.say(f"sentlm: {error}")
             with contextlib.suppress(OSError):
-                files.write_json(store.notice(sweep), f"follower job {me.job} could not submit: {error}")
-            if not isinstance(error, commands.Unanswered):
+                atomic.write_json(store.notice(sweep), f"follower job {me.job} could not submit: {error}")
+            if not isinstance(error, slurm_commands.Unanswered):
                 return 1
         else:
             logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
@@ -43,7 +44,7 @@ def _requeued(me: Owner) -> bool:
     """False while the controller is silent: to end then would end the chain."""
     try:
         if me.restart < MAX_REQUEUES:
-            commands.call("scontrol", "requeue", me.job)
-    except commands.SlurmError as error:
-        return not isinstance(error, commands.Unanswered)
+            slurm_commands.call("scontrol", "requeue", me.job)
+    except slurm_commands.SlurmError as error:
+        return not isinstance(error, slurm_commands.Unanswered)
     return True

@@ -10,17 +10,17 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 
-from sentlm.cluster import commands, queue, sbatch
+from sentlm.cluster import queue, sbatch, slurm_commands
 from sentlm.cluster.queue import Job, Queue
 from sentlm.errors import InputError
-from sentlm.sweep import freeze, launches, logs
-from sentlm.sweep.attempts import Owner
-from sentlm.sweep.batches import Batch, Folder
-from sentlm.sweep.children import die_with_parent
-from sentlm.sweep.manifest import Manifest
-from sentlm.sweep.store import Store
-from sentlm.sweep.supervisor import Host, Stop
-from sentlm.sweep.worker import Worker
+from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
+from sentlm.sweep.store import frozen_code, launches, logs
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+from sentlm.sweep.worker.claim_loop import Worker
+from sentlm.sweep.worker.supervisor import Host, Stop
+from sentlm.sweep.worker.warm_child import die_with_parent
 
 EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
 
@@ -36,12 +36,14 @@ def slurm_owner() -> Owner:
 def enter(store: Store, manifest: Manifest) -> None:
     """Give this process the folder and the code of the launch."""
     os.chdir(manifest.cwd if os.path.isdir(manifest.cwd) else store.root)
-    freeze.thaw(store, manifest.code, manifest.modules)
+    frozen_code.thaw(store, manifest.code, manifest.modules)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
-def _work(store: Store, manifest: Manifest, folder: Folder, batch: Batch, host: Host, stop: Stop, place: float) -> int:
+def _work(
+    store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop, place: float
+) -> int:
     threads = max(1, batch.resources["cpus"] // batch.resources["workers_per_job"])
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ[name] = str(threads)
@@ -51,8 +53,8 @@ def _work(store: Store, manifest: Manifest, folder: Folder, batch: Batch, host: 
     return STOPPED_AFTER_PROGRESS if worker.progressed else STOPPED
 
 
-def _open(store: Store, sweep: str, number: int) -> tuple[Manifest, Folder, Batch] | None:
-    folder = Folder(store, sweep, number)
+def _open(store: Store, sweep: str, number: int) -> tuple[Manifest, BatchFolder, RunBatch] | None:
+    folder = BatchFolder(store, sweep, number)
     if (batch := folder.load()) is None:
         logs.say("sentlm: this batch was given up before the job started")
         return None
@@ -97,7 +99,7 @@ def _me(owner: Owner) -> Job | None:
     )
 
 
-def _granted_gb(batch: Batch) -> float | None:
+def _granted_gb(batch: RunBatch) -> float | None:
     if batch.resources["memory_gb"]:
         return float(batch.resources["memory_gb"])
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
@@ -118,7 +120,7 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     latest_end = time.monotonic() + resources["time_minutes"] * 60
 
     def seconds_left() -> float:
-        with contextlib.suppress(commands.SlurmError):
+        with contextlib.suppress(slurm_commands.SlurmError):
             if job := _me(owner):
                 return job.seconds_left
         return latest_end - time.monotonic()
@@ -147,21 +149,21 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     return BROKEN if BROKEN in codes else 0
 
 
-def _leave(store: Store, manifest: Manifest, folder: Folder, owner: Owner) -> None:
+def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner) -> None:
     """Cancel the array's waiting jobs, which would find nothing to do, and see that its follower is still there."""
     name = f"{sbatch.prefix(store, manifest.sweep)}{folder.number}"
     for _ in range(10):
         try:
             found = queue.jobs(f"--name={name},{name}.next")
             break
-        except commands.Unanswered:
+        except slurm_commands.Unanswered:
             time.sleep(5)
-        except commands.SlurmError:
+        except slurm_commands.SlurmError:
             return
     else:
         return
     if any(job.name == name and job.state == "PENDING" for job in found):
-        commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
+        slurm_commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
     # A controller that crashes forgets the jobs of its last seconds, and a submitter can be killed half-way.
     if manifest.profile.get("followers", True) and all(job.name == name for job in found):
         from sentlm.cluster.reconcile import reconcile
@@ -176,13 +178,13 @@ def _after_stop(owner: Owner, stop: Stop, *, progressed: bool) -> None:
     """Requeue at a time limit only after progress. Otherwise the follower decides, and can give more time."""
     try:
         job = _me(owner)
-    except commands.SlurmError:
+    except slurm_commands.SlurmError:
         if stop.signal == signal.SIGTERM:  # to exit now could forfeit a preemption's requeue; to requeue, undo a cancel
             time.sleep(300)
         return
     if job and (progressed or stop.signal == signal.SIGTERM or job.seconds_left > 400):
         logs.say("sentlm: requeueing")
-        commands.attempt("scontrol", "requeue", owner.job)
+        slurm_commands.attempt("scontrol", "requeue", owner.job)
 
 
 def _side_by_side(work: Callable[[int], int], count: int, stop: Stop) -> list[int]:

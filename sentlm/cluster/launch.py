@@ -6,32 +6,34 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from sentlm.cluster import commands, lease, sbatch
+from sentlm import atomic
+from sentlm.cluster import lease, sbatch, slurm_commands
 from sentlm.cluster.queue import Job, Queue
 from sentlm.cluster.reconcile import reconcile
-from sentlm.sweep import attempts, batches, files, launches
-from sentlm.sweep.attempts import Owner, ending
-from sentlm.sweep.freeze import Code
-from sentlm.sweep.handover import wanted
-from sentlm.sweep.manifest import Manifest
-from sentlm.sweep.state import Ledger, State
-from sentlm.sweep.store import Store
+from sentlm.sweep.state import run_batches
+from sentlm.sweep.state.handover import wanted
+from sentlm.sweep.state.survey import State, Surveyor
+from sentlm.sweep.store import attempts, launches
+from sentlm.sweep.store.attempts import Owner, ending
+from sentlm.sweep.store.frozen_code import Code
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
 
 _RECONCILE_SECONDS = 60
 
 
 @dataclass
-class Look:
+class LaunchStatus:
     """A launch as it stands, from the store and one `squeue` call."""
 
     state: State
     jobs: list[Job]
     """The sweep's jobs in the queue, followers included."""
     closure: dict[str, str] | None
-    error: commands.SlurmError | None
+    error: slurm_commands.SlurmError | None
 
     @classmethod
-    def of_ended(cls, store: Store, state: State) -> "Look":
+    def of_ended(cls, store: Store, state: State) -> "LaunchStatus":
         return cls(state, [], launches.closure(store, state.manifest.sweep, state.manifest.number), None)
 
     @property
@@ -40,26 +42,26 @@ class Look:
 
 
 def _queue(store: Store, sweep: str, owners: Iterable[Owner], always: bool) -> tuple[Queue, list[Job]]:
-    found = Queue(store, owners, users=batches.users(store, sweep), always=always)
+    found = Queue(store, owners, users=run_batches.users(store, sweep), always=always)
     prefix = sbatch.prefix(store, sweep)
     return found, [job for job in found.jobs.values() if job.name.startswith(prefix)]
 
 
-def look(store: Store, manifest: Manifest, ledger: Ledger | None = None) -> Look:
+def status_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None) -> LaunchStatus:
     seen: list[tuple[Queue, list[Job]]] = []
 
     def liveness(owners: set[Owner]) -> Queue:
         seen.append(_queue(store, manifest.sweep, owners, manifest.profile.get("backend") == "slurm"))
         return seen[0][0]
 
-    state = (ledger or Ledger(store)).survey(manifest, liveness)
-    return Look(state, seen[0][1], launches.closure(store, manifest.sweep, manifest.number), seen[0][0].error)
+    state = (surveyor or Surveyor(store)).survey(manifest, liveness)
+    return LaunchStatus(state, seen[0][1], launches.closure(store, manifest.sweep, manifest.number), seen[0][0].error)
 
 
 def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:
     """The earlier launches of this sweep that are not closed, and list runs that this one lacks."""
     earlier = [each for each in launches.open_numbers(store, manifest.sweep) if each < manifest.number]
-    listed = (folder.load() for folder in batches.open_folders(store, manifest.sweep)) if earlier else ()
+    listed = (folder.load() for folder in run_batches.open_folders(store, manifest.sweep)) if earlier else ()
     mine = wanted(manifest) if earlier else ()
     found = {batch.launch for batch in listed if batch and any(each not in mine for each in batch.runs())}
     return sorted(found.intersection(earlier))
@@ -95,14 +97,14 @@ def record(store: Store, manifest: Manifest, modules: Iterable[str], *, force: b
     return saved
 
 
-def wait(store: Store, manifest: Manifest, show: Callable[[State], None]) -> Look:
+def wait(store: Store, manifest: Manifest, show: Callable[[State], None]) -> LaunchStatus:
     """Watch a launch on Slurm to its end, and take the followers' step whenever they may not have."""
-    ledger, me = Ledger(store), Owner.me()
+    surveyor, me = Surveyor(store), Owner.me()
     started = reconciled = time.monotonic()
     arrays: set[str] = set()
     while True:
         before = time.process_time()
-        now = look(store, manifest, ledger)
+        now = status_of(store, manifest, surveyor)
         show(now.state)
         if now.state.settled or (now.closure and now.closure["why"] != "superseded"):
             return now
@@ -113,9 +115,9 @@ def wait(store: Store, manifest: Manifest, show: Callable[[State], None]) -> Loo
         ended, arrays = arrays - {job.array for job in now.workers}, {job.array for job in now.workers}
         if not now.error and (ended or not arrays or time.monotonic() - reconciled > _RECONCILE_SECONDS):
             try:
-                arrays |= {job for job, _ in reconcile(store, manifest.sweep, me, ledger=ledger).submitted}
-            except (commands.Unanswered, OSError) as error:
-                if isinstance(error, OSError) and not files.is_disk_full(error):
+                arrays |= {job for job, _ in reconcile(store, manifest.sweep, me, surveyor=surveyor).submitted}
+            except (slurm_commands.Unanswered, OSError) as error:
+                if isinstance(error, OSError) and not atomic.is_disk_full(error):
                     raise
             reconciled = time.monotonic()
         time.sleep(max(min(1 + (time.monotonic() - started) / 60, 30), (time.process_time() - before) * 10))
@@ -135,5 +137,5 @@ def cancel(store: Store, manifest: Manifest) -> int:
             if found.error:
                 raise found.error
             if arrays := sorted({job.array for job in jobs}, key=int, reverse=True):  # followers before their arrays
-                commands.call("scancel", "--quiet", *arrays)
+                slurm_commands.call("scancel", "--quiet", *arrays)
     return len(jobs)

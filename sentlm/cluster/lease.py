@@ -4,10 +4,11 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from sentlm import atomic
 from sentlm.cluster.queue import Queue
-from sentlm.sweep import attempts, files
-from sentlm.sweep.attempts import Owner
-from sentlm.sweep.store import Store
+from sentlm.sweep.store import attempts
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.paths import Store
 
 PATIENCE_SECONDS = {True: 900, None: 90}
 """How long a holder that is alive, or that cannot be asked after, is waited for. Two submitters only waste jobs."""
@@ -19,13 +20,13 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     folder = store.leases(sweep)
     watched, since, pause = 0, time.monotonic(), 0.1
     while True:
-        last = max(files.numbers(folder), default=0)
+        last = max(atomic.numbers(folder), default=0)
         if last != watched:
             watched, since = last, time.monotonic()
         holder = Owner.parse(attempts.link_text(f"{folder}/{last}") or "")
         alive = False if holder is None or holder == me else Queue(store, [holder]).alive(holder)
         if alive is False or time.monotonic() - since > PATIENCE_SECONDS[alive]:
-            if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and files.numbers(folder)[-1] == last + 1:
+            if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and atomic.numbers(folder)[-1] == last + 1:
                 break
         else:
             time.sleep(pause := min(pause * 1.5, 5))
@@ -34,6 +35,6 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     finally:
         with contextlib.suppress(OSError):
             (folder / str(last + 2)).touch(exist_ok=False)
-            for number in files.numbers(folder):
+            for number in atomic.numbers(folder):
                 if number <= last + 1:
-                    files.remove(folder / str(number))
+                    atomic.remove(folder / str(number))

@@ -9,15 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sentlm.cluster import commands, sbatch
+from sentlm.cluster import sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
-from sentlm.sweep import batches, launches, logs
-from sentlm.sweep.batches import Batch, Folder
-from sentlm.sweep.handover import Handover
-from sentlm.sweep.manifest import Manifest
-from sentlm.sweep.state import Ledger, State
-from sentlm.sweep.store import Store
+from sentlm.sweep.state import run_batches
+from sentlm.sweep.state.handover import Handover
+from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
+from sentlm.sweep.state.survey import State, Surveyor
+from sentlm.sweep.store import launches, logs
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
 
 _FRUITLESS_WORKERS = 3
 
@@ -32,21 +33,21 @@ def gpus() -> list[str]:
         return [each for each in visible.split(",") if each and each != "-1"]
     if not shutil.which("nvidia-smi"):
         return []
-    return commands.attempt("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
+    return slurm_commands.attempt("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
 
 
 @dataclass
 class _Worker:
     process: subprocess.Popen[bytes]
-    folder: Folder
-    batch: Batch
+    folder: BatchFolder
+    batch: RunBatch
     devices: list[str]
 
 
 class Pool:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store, self._manifest = store, manifest
-        self._ledger = Ledger(store)
+        self._ledger = Surveyor(store)
         self._handover = Handover(store, manifest)
         self._gpus = gpus()
         self._workers: list[_Worker] = []
@@ -97,7 +98,7 @@ class Pool:
             said = logs.last_line(log) if log else ""
             raise InputError(f"the workers end without doing a run. {f'{log} ends: {said}' if said else ''}")
 
-    def _devices(self, batch: Batch) -> list[str] | None:
+    def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine is full."""
         resources, limit = batch.resources, self._manifest.profile.get("max_jobs")
         share = resources["workers_per_job"]
@@ -116,7 +117,7 @@ class Pool:
         if not ready or (self._workers and self._devices(self._workers[-1].batch) is None):
             return
         busy = {owner.pid for owner in state.running.values()}
-        for batch in batches.group(state, ready):
+        for batch in run_batches.group(state, ready):
             idle = sum(
                 each.batch.resources == batch.resources and each.process.pid not in busy for each in self._workers
             )
@@ -126,7 +127,7 @@ class Pool:
             for index in range(spread):
                 if (devices := self._devices(batch)) is None:
                     break
-                folder = folder or Folder.create(self._store, self._manifest.sweep, replace(batch, spread=spread))
+                folder = folder or BatchFolder.create(self._store, self._manifest.sweep, replace(batch, spread=spread))
                 process = subprocess.Popen(
                     sbatch.entry(self._store, self._manifest, "work-here", folder.number, index, os.getpid()),
                     env=os.environ | ({"CUDA_VISIBLE_DEVICES": ",".join(devices)} if self._gpus else {}),

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sentlm import shipped
+from sentlm.config import document
+from sentlm.config.document import Key, Places
+from sentlm.config.schema import validate
 from sentlm.errors import InputError, unknown
-from sentlm.sweep import document
-from sentlm.sweep.document import Key, Places
-from sentlm.sweep.resources import Resources
-from sentlm.sweep.schema import validate
+from sentlm.sweep.store.resources import Resources
 
 _DEFAULT_MAX_JOBS = 100
 CAP_FACTOR = 8

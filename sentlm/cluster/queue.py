@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sentlm.cluster import commands
-from sentlm.sweep import logs
-from sentlm.sweep.attempts import Cause, Owner, ending
-from sentlm.sweep.store import Store
+from sentlm.cluster import slurm_commands
+from sentlm.sweep.store import logs
+from sentlm.sweep.store.attempts import Cause, Owner, ending
+from sentlm.sweep.store.paths import Store
 
 _FIELDS = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,UserID:|,Reason:|,Name:|"
 _ROW = re.compile(r"^(\d+(?:_\d+)?)\|([A-Z_]+)\|(\d+)\|([^|\n]*)\|(\d+)\|([^|\n]*)\|(.*)\|$", re.MULTILINE)
@@ -44,9 +44,9 @@ class Job(NamedTuple):
 
 def jobs(*selection: str) -> list[Job]:
     """Rows of another shape, as an odd job name can cause, are passed over."""
-    text = commands.call("squeue", "--noheader", "--array", "--all", f"--Format={_FIELDS}", *selection)
+    text = slurm_commands.call("squeue", "--noheader", "--array", "--all", f"--Format={_FIELDS}", *selection)
     return [
-        Job(job, state, int(restart), commands.seconds(left), int(user), reason, name)
+        Job(job, state, int(restart), slurm_commands.seconds(left), int(user), reason, name)
         for job, state, restart, left, user, reason, name in _ROW.findall(text)
     ]
 
@@ -70,12 +70,12 @@ class Queue:
         self._store = store
         self._explanations: dict[tuple[str, int], dict[str, Any]] = {}
         self.jobs: dict[str, Job] = {}
-        self.error: commands.SlurmError | None = None
+        self.error: slurm_commands.SlurmError | None = None
         in_jobs = {owner.user for owner in owners if owner.job}
         if in_jobs or always:
             try:
                 self.jobs = {job.id: job for job in of_users({*users, *in_jobs})}
-            except commands.SlurmError as error:
+            except slurm_commands.SlurmError as error:
                 self.error = error
 
     def alive(self, owner: Owner) -> bool | None:
@@ -103,5 +103,5 @@ class Queue:
 def _accounted(owner: Owner) -> str:
     if not shutil.which("sacct"):
         return ""
-    states = commands.attempt("sacct", "-nPXD", "--format=State", f"--jobs={owner.job}").splitlines()
+    states = slurm_commands.attempt("sacct", "-nPXD", "--format=State", f"--jobs={owner.job}").splitlines()
     return states[min(owner.restart, len(states) - 1)] if states else ""

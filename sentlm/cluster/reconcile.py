@@ -5,25 +5,27 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from sentlm.cluster import commands, lease, profile, queue, sbatch
-from sentlm.cluster.commands import SlurmError
+from sentlm import atomic
+from sentlm.cluster import lease, profile, queue, sbatch, slurm_commands
 from sentlm.cluster.queue import Job, Queue
 from sentlm.cluster.sbatch import OverLimit, Request
 from sentlm.cluster.site import Site
-from sentlm.sweep import batches, files, launches, logs
-from sentlm.sweep.attempts import Owner
-from sentlm.sweep.batches import Batch, Folder
-from sentlm.sweep.handover import alike, wanted
-from sentlm.sweep.manifest import Manifest
-from sentlm.sweep.state import Ledger, State
-from sentlm.sweep.store import Store
+from sentlm.cluster.slurm_commands import SlurmError
+from sentlm.sweep.state import run_batches
+from sentlm.sweep.state.handover import alike, wanted
+from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
+from sentlm.sweep.state.survey import State, Surveyor
+from sentlm.sweep.store import launches, logs
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
 
 MAX_BLIND_POLLS = 200
 """How often followers look again at runs whose owner cannot be asked after."""
 
 
 @dataclass
-class Outcome:
+class Submission:
     state: State | None = None
     """Of the newest open launch."""
     submitted: list[tuple[str, int]] = field(default_factory=list)
@@ -32,7 +34,7 @@ class Outcome:
     """Work is left, and the submit limit leaves no room for a job that would see to it."""
 
 
-def worker_request(store: Store, manifest: Manifest, batch: Batch, number: int, *, array: bool = True) -> Request:
+def worker_request(store: Store, manifest: Manifest, batch: RunBatch, number: int, *, array: bool = True) -> Request:
     command = sbatch.entry(store, manifest, "work", number)
     if batch.resources["srun"] and batch.resources["nodes"] == 1:
         command = [*sbatch.srun(batch.resources, 1), *command]
@@ -51,14 +53,14 @@ def follower_request(store: Store, manifest: Manifest, name: str, flag: str, pol
     )
 
 
-def jobs_for(batch: Batch) -> int:
+def jobs_for(batch: RunBatch) -> int:
     """The most jobs that a batch can keep busy."""
     return math.ceil(len(batch.units) / batch.resources["workers_per_job"])
 
 
-def reconcile(store: Store, sweep: str, me: Owner, *, ledger: Ledger | None = None, polls: int = 0) -> Outcome:
+def reconcile(store: Store, sweep: str, me: Owner, *, surveyor: Surveyor | None = None, polls: int = 0) -> Submission:
     with lease.held(store, sweep, me):
-        return _Step(store, sweep, me, ledger or Ledger(store), polls).run()
+        return _Step(store, sweep, me, surveyor or Surveyor(store), polls).run()
 
 
 def _waiting(job: str, request: Request) -> Job:
@@ -67,27 +69,27 @@ def _waiting(job: str, request: Request) -> Job:
 
 
 class _Step:
-    def __init__(self, store: Store, sweep: str, me: Owner, ledger: Ledger, polls: int) -> None:
-        self._store, self._sweep, self._me, self._ledger, self._polls = store, sweep, me, ledger, polls
+    def __init__(self, store: Store, sweep: str, me: Owner, surveyor: Surveyor, polls: int) -> None:
+        self._store, self._sweep, self._me, self._surveyor, self._polls = store, sweep, me, surveyor, polls
         self._site = Site()
         self._prefix = sbatch.prefix(store, sweep)
-        self._outcome = Outcome()
+        self._outcome = Submission()
         self._errors: list[SlurmError] = []
-        self._live: dict[int, tuple[Folder, Batch]] = {}
+        self._live: dict[int, tuple[BatchFolder, RunBatch]] = {}
         self._named: dict[str, list[Job]] = defaultdict(list)
         self._arrays: dict[int, str] = {}
         self._queued = 0
 
-    def run(self) -> Outcome:
+    def run(self) -> Submission:
         store, sweep = self._store, self._sweep
-        found = [(folder, batch) for folder in batches.open_folders(store, sweep) if (batch := folder.load())]
-        for job in queue.of_users(batches.users(store, sweep)):
+        found = [(folder, batch) for folder in run_batches.open_folders(store, sweep) if (batch := folder.load())]
+        for job in queue.of_users(run_batches.users(store, sweep)):
             self._queued += job.user == os.getuid()
             if job.name.startswith(self._prefix) and job.id != self._me.job and not self._dropped_if_held(job):
                 self._named[job.name.removeprefix(self._prefix)].append(job)
         every = (launches.load(store, sweep, number) for number in reversed(launches.open_numbers(store, sweep)))
         manifests = {each.number: each for each in every if each.profile["backend"] == "slurm"}
-        states = {number: self._ledger.survey(each, self._look, settle=True) for number, each in manifests.items()}
+        states = {number: self._surveyor.survey(each, self._look, settle=True) for number, each in manifests.items()}
         for folder, batch in found:
             if jobs := self._named.get(str(folder.number)):
                 self._live[folder.number] = (folder, batch)
@@ -110,7 +112,7 @@ class _Step:
             self._follow(unfinished[0])
         if self._errors:
             raise self._errors[0]
-        files.remove(store.notice(sweep))
+        atomic.remove(store.notice(sweep))
         return self._outcome
 
     def _look(self, owners: set[Owner]) -> Queue:
@@ -123,10 +125,10 @@ class _Step:
         """A restarted controller can hold a job for ever, and with it the follower that waits for it."""
         if job.started or "launch failed requeued held" not in job.reason.replace("_", " "):
             return False
-        commands.attempt("scancel", job.id)
+        slurm_commands.attempt("scancel", job.id)
         return True
 
-    def _judge(self, folder: Folder, batch: Batch, state: State | None) -> None:
+    def _judge(self, folder: BatchFolder, batch: RunBatch, state: State | None) -> None:
         """No job of this batch is left. End the chain if it was cancelled, or was the second in a row to do nothing."""
         store, sweep = self._store, self._sweep
         if state is None or folder.job is None:
@@ -146,8 +148,8 @@ class _Step:
         folder.end(barren=barren, launch=batch.launch)
 
     def _previous_was_barren(self, launch: int) -> bool:
-        for number in reversed(batches.numbers(self._store, self._sweep)):
-            ended = files.read_json(Folder(self._store, self._sweep, number).ended)
+        for number in reversed(run_batches.numbers(self._store, self._sweep)):
+            ended = atomic.read_json(BatchFolder(self._store, self._sweep, number).ended)
             if ended and ended["launch"] == launch:
                 return bool(ended["barren"])
         return False
@@ -160,14 +162,14 @@ class _Step:
             waiting = sum(not job.started for job in self._named[str(number)])
             passed = all(run_id in taken for run_id in batch.runs())
             if waiting and passed and not alike(older, newest):
-                commands.attempt("scancel", "--state=PENDING", self._arrays[number])
+                slurm_commands.attempt("scancel", "--state=PENDING", self._arrays[number])
                 self._named[str(number)] = [job for job in self._named[str(number)] if job.started]
                 self._queued -= waiting
 
     def _submit(self, state: State, ready: list[str], manifests: dict[int, Manifest]) -> None:
         manifest = state.manifest
         wants = []
-        for batch in batches.group(state, ready):
+        for batch in run_batches.group(state, ready):
             covered: set[str] = set()
             serving = 0
             for number, (_, other) in self._live.items():
@@ -190,7 +192,7 @@ class _Step:
             except SlurmError as error:
                 self._errors.append(error)
 
-    def _submit_arrays(self, manifest: Manifest, batch: Batch, jobs: int, kinds_left: int) -> int:
+    def _submit_arrays(self, manifest: Manifest, batch: RunBatch, jobs: int, kinds_left: int) -> int:
         """Submit up to `jobs` workers, as arrays that each have a follower. Returns how many went in."""
         follower = int(manifest.profile.get("followers", True))
         largest = self._site.max_array
@@ -205,7 +207,7 @@ class _Step:
             asked = size
             while size:
                 part = replace(batch, jobs=size, first=done, spread=sum(sizes))
-                folder = Folder.create(self._store, self._sweep, part)
+                folder = BatchFolder.create(self._store, self._sweep, part)
                 request = worker_request(self._store, manifest, part, folder.number, array=bool(largest))
                 try:
                     job = request.submit(self._store, folder.path, lambda: folder.job)  # noqa: B023
@@ -228,7 +230,7 @@ class _Step:
                 break
         return done
 
-    def _add_follower(self, manifest: Manifest, folder: Folder, spare: int = 0) -> None:
+    def _add_follower(self, manifest: Manifest, folder: BatchFolder, spare: int = 0) -> None:
         """If the submit limit refuses the follower, one of the array's `spare` new jobs makes way for it."""
         array, name = self._arrays[folder.number], f"{folder.number}.next"
         request = follower_request(self._store, manifest, name, f"--dependency=afterany:{array}")
@@ -238,7 +240,7 @@ class _Step:
                 job = request.submit(self._store, folder.path)
             except OverLimit:
                 if may_cancel:
-                    commands.attempt("scancel", f"{array}_{spare - 1}")
+                    slurm_commands.attempt("scancel", f"{array}_{spare - 1}")
                 continue
             self._named[name].append(_waiting(job, request))
             self._queued += 1

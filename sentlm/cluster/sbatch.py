@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sentlm.cluster import commands, queue
-from sentlm.cluster.commands import SlurmError
+from sentlm.cluster import queue, slurm_commands
+from sentlm.cluster.slurm_commands import SlurmError
 from sentlm.errors import InputError
-from sentlm.sweep import freeze
-from sentlm.sweep.manifest import Manifest
-from sentlm.sweep.store import Store
+from sentlm.sweep.store import frozen_code
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
 
 PATIENCE_SECONDS = 600
 _LIMIT = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification|job submit limit")
@@ -46,7 +46,7 @@ def warning_seconds(time_minutes: int) -> int:
 
 def entry(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
     """The command that starts a part of a launch's frozen code."""
-    archive = freeze.archive(store, manifest.code)
+    archive = frozen_code.archive(store, manifest.code)
     return [manifest.python, str(archive), str(store.root), manifest.sweep, *map(str, arguments)]
 
 
@@ -84,7 +84,7 @@ class Request:
                 submitit.core.core.PicklingExecutor.__init__(self, folder)  # `plan` shows scripts where srun is absent
 
             def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-                scrubbed = [word for name in commands.inherited() for word in ("-u", name)]
+                scrubbed = [word for name in slurm_commands.inherited() for word in ("-u", name)]
                 return ["env", *scrubbed, *request.sbatch(store, submission_file_path)]
 
         each_node = (resources["processes"] or 1) // resources["nodes"] if resources["nodes"] > 1 else 1
@@ -139,11 +139,13 @@ class Request:
                 reason = " ".join(str(error).replace("sbatch: error: ", "").split())
             if _LIMIT.search(reason):
                 raise OverLimit(f"sbatch refused the job: {reason}")
-            if not commands.PASSING.search(reason):
+            if not slurm_commands.PASSING.search(reason):
                 raise SlurmError(f"sbatch refused the job: {reason}. Check the profile with `sentlm doctor`.")
             while True:
                 if time.monotonic() > deadline:
-                    raise commands.Unanswered(f"Slurm does not answer: {reason}. When it is back, run `sentlm resume`.")
+                    raise slurm_commands.Unanswered(
+                        f"Slurm does not answer: {reason}. When it is back, run `sentlm resume`."
+                    )
                 time.sleep(pause := min(pause * 1.5, 60))
                 try:
                     found = [

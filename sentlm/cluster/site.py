@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from sentlm.cluster import commands
+from sentlm.cluster import slurm_commands
 from sentlm.cluster.profile import CAP_FACTOR
 from sentlm.errors import InputError, unknown
 
@@ -25,29 +25,31 @@ def _table(kind: str, columns: str, *filters: str) -> list[dict[str, str]]:
     """Rows from the accounting database; none where there is no accounting."""
     if not shutil.which("sacctmgr"):
         return []
-    text = commands.attempt("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
+    text = slurm_commands.attempt("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
     return [dict(zip(columns.split(","), line.split("|"), strict=False)) for line in text.splitlines()]
 
 
 class Site:
     def __init__(self) -> None:
-        commands.require_slurm()
+        slurm_commands.require_slurm()
         self._warned: set[str] = set()
 
     @cached_property
     def _config(self) -> dict[str, str]:
-        return dict(re.findall(r"^(\w+) += (.*)$", commands.call("scontrol", "show", "config"), re.MULTILINE))
+        return dict(re.findall(r"^(\w+) += (.*)$", slurm_commands.call("scontrol", "show", "config"), re.MULTILINE))
 
     @cached_property
     def partitions(self) -> dict[str, dict[str, str]]:
-        lines = commands.call("scontrol", "--all", "--oneliner", "show", "partition").splitlines()
+        lines = slurm_commands.call("scontrol", "--all", "--oneliner", "show", "partition").splitlines()
         found = (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines)
         return {each["PartitionName"]: each for each in found if "PartitionName" in each}
 
     @cached_property
     def _node_memory_gb(self) -> dict[str, float]:
         found: dict[str, float] = {}
-        for name, megabytes in re.findall(r"^(\S+) (\d+)", commands.attempt("sinfo", "-ahe", "-o", "%R %m"), re.M):
+        for name, megabytes in re.findall(
+            r"^(\S+) (\d+)", slurm_commands.attempt("sinfo", "-ahe", "-o", "%R %m"), re.M
+        ):
             found[name] = max(found.get(name, 0), math.floor(int(megabytes) / 102.4) / 10)
         return found
 
@@ -101,7 +103,7 @@ class Site:
     def max_minutes(self, resources: Mapping[str, Any]) -> float:
         texts = [each.get("MaxTime", "") for each in self._chosen(resources)]
         texts += [rule.get("maxwall", "") for rule in self._rules(resources)]
-        return min((commands.seconds(text) / 60 for text in texts), default=math.inf)
+        return min((slurm_commands.seconds(text) / 60 for text in texts), default=math.inf)
 
     def max_memory_gb(self, resources: Mapping[str, Any]) -> float:
         limits = [

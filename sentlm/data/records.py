@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Task = Literal["ordering", "labelling", "nli"]
-TASKS: tuple[Task, ...] = ("ordering", "labelling", "nli")
+TaskName = Literal["ordering", "labelling", "nli"]
+TASKS: tuple[TaskName, ...] = ("ordering", "labelling", "nli")
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 100_000
 """In a sentence, or in a text that is to be split into sentences."""
@@ -21,12 +21,12 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    task: Task
+    task: TaskName
     splits: dict[str, list[Example]]
     """`train`, `dev` and `test`. None is empty."""
     classes: tuple[str, ...] = ()
     counts: dict[str, int] = field(default_factory=dict)
-    """How often each rule of `sentlm.data.prepare.RULES` changed or left out a document, if it did."""
+    """How often each rule of `sentlm.data.datasets.prepare.RULES` changed or left out a document, if it did."""
 
     def sentences(self) -> list[str]:
         """Every distinct sentence, in order of first appearance."""

@@ -14,7 +14,7 @@ CHUNK = 8192
 
 
 @dataclass(frozen=True)
-class Batch:
+class EncodedBatch:
     places: list[int]
     """Where its sentences are in the chunk."""
     items: list[Any]
@@ -23,14 +23,14 @@ class Batch:
 
 
 class Encoder(Protocol):
-    def batches(self, sentences: list[str]) -> Iterator[Batch]:
+    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
         """Every sentence once, in an order that depends on nothing but the sentences and the tokenizer."""
 
     def compute(self, items: list[Any], views: Sequence[View]) -> list[np.ndarray]:
         """For each view, float32 [sentences, width], before any normalisation."""
 
 
-def vectors_of(encoder: Encoder, batch: Batch, views: Sequence[View]) -> list[np.ndarray]:
+def vectors_of(encoder: Encoder, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
     arrays = []
     for view, array in zip(views, encoder.compute(batch.items, views), strict=True):
         if not np.isfinite(array).all():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from sentlm.encoders.encoder import Batch
+from sentlm.encoders.encoder import EncodedBatch
 from sentlm.encoders.shape import View
 from sentlm.encoders.transformer import Transformer
 
@@ -18,7 +18,7 @@ class NeuralEncoder:
         self.network, self.max_length = network, max_length
         self.device, self.width, self.layers = network.device, network.shape.width, network.shape.layers
 
-    def batches(self, sentences: list[str]) -> Iterator[Batch]:
+    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
         # One token more than the limit shows which sentences pass it. Those are cut again, to keep their last [SEP].
         tokens = self.network.tokenize(sentences, self.max_length + 1)
         long = {place for place, ids in enumerate(tokens) if len(ids) > self.max_length}
@@ -29,7 +29,7 @@ class NeuralEncoder:
         while start < len(order):
             size = max(1, _BATCH_TOKENS[self.device.type] // len(tokens[order[start]]))
             places = order[start : start + size]
-            yield Batch(places, [tokens[place] for place in places], len(long.intersection(places)))
+            yield EncodedBatch(places, [tokens[place] for place in places], len(long.intersection(places)))
             start += size
 
     def compute(self, items: list[list[int]], views: Sequence[View]) -> list[np.ndarray]:

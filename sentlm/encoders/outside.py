@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sentlm.encoders.encoder import Batch
+from sentlm.encoders.encoder import EncodedBatch
 from sentlm.encoders.shape import View
-from sentlm.encoders.vectors import Index, keys_of
+from sentlm.encoders.vectors import KeyIndex, keys_of
 from sentlm.errors import InputError
 from sentlm.text import fault, read_jsonl, read_lines
 
@@ -22,12 +22,12 @@ class CallableEncoder:
     ) -> None:
         self._name, self._encode, self._count_truncated = name, encode, count_truncated
 
-    def batches(self, sentences: list[str]) -> Iterator[Batch]:
+    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
         order = sorted(range(len(sentences)), key=lambda place: -len(sentences[place]))
         for start in range(0, len(order), _BATCH):
             places = order[start : start + _BATCH]
             items = [sentences[place] for place in places]
-            yield Batch(places, items, self._count_truncated(items) if self._count_truncated else 0)
+            yield EncodedBatch(places, items, self._count_truncated(items) if self._count_truncated else 0)
 
     def compute(self, items: list[str], views: Sequence[View]) -> list[np.ndarray]:
         given = self._encode(list(items))
@@ -86,5 +86,5 @@ def stored_vectors(vectors: Path, sentences: Path) -> CallableEncoder:
     array = _open_array(vectors)
     keys, rows = np.unique(keys_of(read_sentence_list(sentences)), return_index=True)
     remedy = f"It is not in {sentences}. Export this sweep's list with `sentlm sentences`, and embed that."
-    index = Index(keys, rows, remedy=remedy)
+    index = KeyIndex(keys, rows, remedy=remedy)
     return CallableEncoder(str(vectors), lambda some: array[index.find(some)])

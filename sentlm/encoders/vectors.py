@@ -22,7 +22,7 @@ def keys_of(sentences: Iterable[str]) -> np.ndarray:
     return np.frombuffer(keys, KEY)
 
 
-class Index:
+class KeyIndex:
     """Sorted keys, and the row of each."""
 
     def __init__(self, keys: np.ndarray, rows: np.ndarray, *, remedy: str) -> None:
@@ -49,7 +49,7 @@ class Vectors:
         self.width: int = self.array.shape[1]
         self.truncated: int = json.loads((folder / "counts.json").read_bytes())["truncated"]
         """Distinct sentences that were longer than the encoder reads."""
-        self._index = Index(
+        self._index = KeyIndex(
             np.load(folder / "keys.npy", mmap_mode="r"),
             np.load(folder / "rows.npy", mmap_mode="r"),
             remedy=f"{folder} holds those of one dataset or task, each exactly as it was read.",

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 from torch.nn.utils import rnn
 
-from sentlm.data.structured_index import UNKNOWN, Index, words_of
+from sentlm.data.corpora.structured_index import UNKNOWN, StructureIndex, words_of
 from sentlm.training.batches import Batch
 from sentlm.training.checkpoints import write_tensors
 
@@ -90,7 +90,7 @@ def _counted(head: str, targets: torch.Tensor) -> torch.Tensor:
 class Examples:
     """Rows of an index as the inputs and targets of some heads."""
 
-    def __init__(self, index: Index, heads: Sequence[str], max_length: int) -> None:
+    def __init__(self, index: StructureIndex, heads: Sequence[str], max_length: int) -> None:
         self.index, self.heads, self.max_length = index, heads, max_length
 
     def inputs(self, rows: np.ndarray) -> dict[str, torch.Tensor]:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from sentlm.data.records import Example, Task
+from sentlm.data.records import Example, TaskName
 
 Averaging = Literal["sentences", "documents"]
 
@@ -21,7 +21,7 @@ def places(lengths: np.ndarray) -> np.ndarray:
 class Documents:
     """Documents laid end to end."""
 
-    task: Task
+    task: TaskName
     lengths: np.ndarray
     """The number of sentences in each document."""
     sentences: np.ndarray
@@ -30,7 +30,7 @@ class Documents:
     """Ordering: each sentence's true place, from 0. Labelling: its class. NLI: one class a document."""
 
     @classmethod
-    def of(cls, task: Task, examples: Sequence[Example], sentences: np.ndarray) -> Self:
+    def of(cls, task: TaskName, examples: Sequence[Example], sentences: np.ndarray) -> Self:
         lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
         given = np.array([label for example in examples for label in example.labels], dtype=np.int64)
         return cls(task, lengths, sentences, places(lengths) if task == "ordering" else given)

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from sentlm.models.decoder import PADDING, Targets, VectorDecoder
+from sentlm.models.t5_decoder import PADDING, Targets, VectorDecoder
 from sentlm.models.text_metrics import BertScorer, overlap_scores
 from sentlm.training.batches import Batch
 from sentlm.training.loop import Trainer

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from sentlm.data.records import Task
+from sentlm.data.records import TaskName
 from sentlm.models.documents import Documents, places
 
 EPSILON = 1e-12
@@ -109,7 +109,7 @@ class SentenceLevel(nn.Module):
 
     def __init__(
         self,
-        task: Task,
+        task: TaskName,
         *,
         vector_width: int,
         longest: int,

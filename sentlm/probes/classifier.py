@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from sentlm.probes.tasks import Protocol
+from sentlm.probes.tasks import ClassifierSettings
 
 _SCORED_AT_ONCE = 4096
 
@@ -33,7 +33,7 @@ class Fit:
 class Stack:
     """Classifiers of one shape, each with its own L2 strength and Adam state. Axis 0 of a tensor is the model."""
 
-    def __init__(self, sizes: list[int], protocol: Protocol, seed: int, device: torch.device) -> None:
+    def __init__(self, sizes: list[int], protocol: ClassifierSettings, seed: int, device: torch.device) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             layers = [torch.nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes)]
@@ -119,7 +119,7 @@ def _percent(correct: int, total: int) -> float:
 def fit(
     splits: Mapping[str, tuple[np.ndarray, np.ndarray]],
     classes: int,
-    protocol: Protocol,
+    protocol: ClassifierSettings,
     *,
     seed: int,
     device: str | torch.device = "cpu",

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sentlm.probes.tasks import Features, Row, Task
+from sentlm.probes.tasks import Features, ProbeRow, ProbeTask
 
 Lookup = Callable[[Sequence[str]], np.ndarray]
 """Sentences -> their vectors, [sentences, width]."""
 
 
-def examples(task: Task, split: str, lookup: Lookup, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def examples(task: ProbeTask, split: str, lookup: Lookup, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The features [rows, size] and the class ids [rows] of one split."""
     rows = _official_order(task, task.splits[split], seed)
     parts = [_span_means([row.parts[place] for row in rows], lookup) for place in range(task.kind.parts)]
@@ -39,7 +39,7 @@ def _span_means(spans: Sequence[tuple[str, ...]], lookup: Lookup) -> np.ndarray:
     return np.stack([units.mean(axis=0) for units in np.split(vectors, ends[:-1])])
 
 
-def _official_order(task: Task, rows: Sequence[Row], seed: int) -> Sequence[Row]:
+def _official_order(task: ProbeTask, rows: Sequence[ProbeRow], seed: int) -> Sequence[ProbeRow]:
     """The order in which the official toolkits hand rows to the classifier. With it, a seed gives their batches."""
     if task.kind.suite == "senteval":
         return sorted(rows, key=lambda row: (len(row.parts[0][0].split()), row.label))

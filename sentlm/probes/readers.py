@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import OFFICIAL, Kind, Row, Task, both_orders
+from sentlm.probes.tasks import OFFICIAL, ProbeKind, ProbeRow, ProbeTask, both_orders
 from sentlm.text import read_lines, tidy
 
 _PARTITIONS = {"tr": "train", "va": "dev", "te": "test"}
 _MOST_UNITS = 2_000_000
 
 
-def read(name: str, files: Mapping[str, Path]) -> Task:
+def read(name: str, files: Mapping[str, Path]) -> ProbeTask:
     """The official task `name`, from the files that `sources.file_names` lists for it."""
     kind = OFFICIAL[name]
     labels = kind.labels
@@ -34,7 +34,7 @@ def read(name: str, files: Mapping[str, Path]) -> Task:
     if len({row.label for row in splits["train"]}) < 2:
         path = files.get("train") or files["all"]
         raise InputError(f"{path}: every training row has one label, so there is nothing to learn. Get the whole file.")
-    return Task(kind, splits, classes)
+    return ProbeTask(kind, splits, classes)
 
 
 def _fields(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -51,8 +51,8 @@ def _wrong_count(path: Path, number: int, found: int, expected: str) -> InputErr
     )
 
 
-def _senteval(path: Path, *, labels_are_words: bool) -> dict[str, list[Row]]:
-    splits: dict[str, list[Row]] = {split: [] for split in SPLITS}
+def _senteval(path: Path, *, labels_are_words: bool) -> dict[str, list[ProbeRow]]:
+    splits: dict[str, list[ProbeRow]] = {split: [] for split in SPLITS}
     first_lines: dict[str, int] = {}
     columns = 0
     for number, fields in _fields(path):
@@ -60,7 +60,7 @@ def _senteval(path: Path, *, labels_are_words: bool) -> dict[str, list[Row]]:
             raise _wrong_count(path, number, len(fields), "3 or more: the partition, the label and, last, the sentence")
         if fields[0] not in _PARTITIONS:
             raise InputError(f"{path}, line {number}: the first field is {fields[0][:40]!r}. It must be tr, va or te.")
-        splits[_PARTITIONS[fields[0]]].append(Row.of(fields[1], fields[-1]))
+        splits[_PARTITIONS[fields[0]]].append(ProbeRow.of(fields[1], fields[-1]))
         first_lines.setdefault(fields[1], number)
         columns = max(columns, len(fields))
     trained = {row.label for row in splits["train"]}
@@ -75,7 +75,7 @@ def _senteval(path: Path, *, labels_are_words: bool) -> dict[str, list[Row]]:
     return splits
 
 
-def _discoeval(path: Path, kind: Kind, labels: Sequence[str]) -> list[Row]:
+def _discoeval(path: Path, kind: ProbeKind, labels: Sequence[str]) -> list[ProbeRow]:
     labelled = kind.group != "BSO"
     count = kind.parts + labelled
     rows = []
@@ -86,7 +86,7 @@ def _discoeval(path: Path, kind: Kind, labels: Sequence[str]) -> list[Row]:
         if not labelled:
             rows += both_orders(*fields)
         elif fields[0] in labels:
-            rows.append(Row.of(*fields))
+            rows.append(ProbeRow.of(*fields))
         else:
             raise InputError(
                 f"{path}, line {number}: the label is {fields[0][:40]!r}. It must be a number from 0 to {labels[-1]}."
@@ -101,7 +101,7 @@ class _PlainData(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it refers to {module}.{name}, and sentlm runs no code from a data file")
 
 
-def _rst(path: Path) -> list[Row]:
+def _rst(path: Path) -> list[ProbeRow]:
     try:
         with path.open("rb") as stream:
             records = _PlainData(stream, encoding="utf-8").load()
@@ -117,7 +117,7 @@ def _rst(path: Path) -> list[Row]:
                 # A small pickle can name one long list any number of times.
                 if (units := units + len(left) + len(right)) > _MOST_UNITS:
                     raise InputError(f"{path} has more than {_MOST_UNITS:,} units. Use DiscoEval's own file.")
-                rows.append(Row(label, tuple(tuple(map(tidy, span)) for span in (left, right))))
+                rows.append(ProbeRow(label, tuple(tuple(map(tidy, span)) for span in (left, right))))
             case _:
                 raise InputError(f"{path}, record {number}: expected a label and two lists of strings, neither empty.")
     return rows

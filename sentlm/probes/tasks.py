@@ -11,7 +11,7 @@ Features = Literal["side_by_side", "first_minus_each", "ordered_pair", "relation
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol:
+class ClassifierSettings:
     """How a classifier is trained. The defaults are SentEval's."""
 
     hidden: int = 0
@@ -29,13 +29,13 @@ class Protocol:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kind:
+class ProbeKind:
     """What tasks that differ only in their text have in common."""
 
     suite: str
     group: str
     features: Features = "side_by_side"
-    protocol: Protocol = Protocol()
+    protocol: ClassifierSettings = ClassifierSettings()
     parts: int = 1
     """Sentences, or spans of them, in a row."""
     labels: tuple[str, ...] | None = None
@@ -45,26 +45,26 @@ class Kind:
     always_linear: bool = False
 
 
-class Row(NamedTuple):
+class ProbeRow(NamedTuple):
     label: str
     parts: tuple[tuple[str, ...], ...]
     """A part is one sentence, or in RST a span of units whose vectors are averaged."""
 
     @classmethod
-    def of(cls, label: object, *sentences: str) -> "Row":
+    def of(cls, label: object, *sentences: str) -> "ProbeRow":
         return cls(str(label), tuple((sentence,) for sentence in sentences))
 
 
 @dataclass(frozen=True)
-class Task:
-    kind: Kind
-    splits: Mapping[str, Sequence[Row]]
+class ProbeTask:
+    kind: ProbeKind
+    splits: Mapping[str, Sequence[ProbeRow]]
     classes: tuple[str, ...]
 
     def sentences(self) -> Iterator[str]:
         return (sentence for rows in self.splits.values() for row in rows for part in row.parts for sentence in part)
 
-    def sample(self, limit: int) -> "Task":
+    def sample(self, limit: int) -> "ProbeTask":
         """At most `limit` rows of each split, always the same ones. A smaller sample is part of a larger one."""
         size = self.kind.block
         splits = {}
@@ -82,9 +82,9 @@ def sample(items: Sequence[T], count: int, seed: str) -> list[T]:
     return [items[index] for index in sorted(chosen)]
 
 
-def both_orders(first: str, second: str) -> list[Row]:
+def both_orders(first: str, second: str) -> list[ProbeRow]:
     """The two rows that BSO makes of sentences given in their true order."""
-    return [Row.of(1, first, second), Row.of(0, second, first)]
+    return [ProbeRow.of(1, first, second), ProbeRow.of(0, second, first)]
 
 
 _SENTEVAL = {
@@ -93,17 +93,17 @@ _SENTEVAL = {
     "semantic": ("past_present", "subj_number", "obj_number", "odd_man_out", "coordination_inversion"),
 }
 _BINARY = ("0", "1")
-_UNREGULARISED = Protocol(strengths=(1e-9,))
-_RELATION = Kind(
+_UNREGULARISED = ClassifierSettings(strengths=(1e-9,))
+_RELATION = ProbeKind(
     suite="discoeval",
     group="",
     features="relation",
     parts=2,
     protocol=replace(_UNREGULARISED, epoch_size=1, max_epoch=15),
 )
-_SP = Kind(suite="discoeval", group="SP", features="first_minus_each", parts=5, labels=tuple("01234"))
-_BSO = Kind(suite="discoeval", group="BSO", features="ordered_pair", parts=2, labels=_BINARY, block=2)
-_DC = Kind(
+_SP = ProbeKind(suite="discoeval", group="SP", features="first_minus_each", parts=5, labels=tuple("01234"))
+_BSO = ProbeKind(suite="discoeval", group="BSO", features="ordered_pair", parts=2, labels=_BINARY, block=2)
+_DC = ProbeKind(
     suite="discoeval",
     group="DC",
     parts=6,
@@ -112,25 +112,25 @@ _DC = Kind(
     protocol=replace(_UNREGULARISED, hidden=2000, tenacity=8, epoch_size=15),
 )
 
-OFFICIAL: dict[str, Kind] = {
+OFFICIAL: dict[str, ProbeKind] = {
     **{
-        f"senteval/{stem}": Kind(suite="senteval", group=group, always_linear=stem == "word_content")
+        f"senteval/{stem}": ProbeKind(suite="senteval", group=group, always_linear=stem == "word_content")
         for group, stems in _SENTEVAL.items()
         for stem in stems
     },
     **{f"discoeval/{kind.group}/{domain}": kind for kind in (_SP, _BSO) for domain in ("arxiv", "rocstory", "wiki")},
     "discoeval/DC/chat": _DC,
     "discoeval/DC/wiki": _DC,
-    "discoeval/SSP/abs": Kind(suite="discoeval", group="SSP", labels=_BINARY, protocol=_UNREGULARISED),
+    "discoeval/SSP/abs": ProbeKind(suite="discoeval", group="SSP", labels=_BINARY, protocol=_UNREGULARISED),
     "discoeval/PDTB/Explicit": replace(_RELATION, group="PDTB-E"),
     "discoeval/PDTB/Implicit": replace(_RELATION, group="PDTB-I"),
     "discoeval/RST": replace(_RELATION, group="RST"),
 }
 
-FROM_CORPUS: dict[str, Kind] = {
+FROM_CORPUS: dict[str, ProbeKind] = {
     "SP": replace(_SP, suite="corpus", block=5),
     "BSO": replace(_BSO, suite="corpus"),
     "DC": replace(_DC, suite="corpus"),
-    "sentence_length": Kind(suite="corpus", group="sentence_length"),
-    "bigram_shift": Kind(suite="corpus", group="bigram_shift", labels=("I", "O")),
+    "sentence_length": ProbeKind(suite="corpus", group="sentence_length"),
+    "bigram_shift": ProbeKind(suite="corpus", group="bigram_shift", labels=("I", "O")),
 }

@@ -4,27 +4,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from sentlm.config.document import Key
 from sentlm.errors import InputError
-from sentlm.report import charts, checks, correlations, default, findings, statistics, tables
-from sentlm.report.charts import Chart
-from sentlm.report.entries import Experiment, experiment_of
-from sentlm.report.marks import Mark, Notice
-from sentlm.report.pivot import pivot
-from sentlm.report.points import Point
-from sentlm.report.scores import Absent, Scores
-from sentlm.report.source import Source
-from sentlm.report.spec import EXHIBITS, Exhibit, Number, Spec
-from sentlm.report.stability import stability_table
-from sentlm.report.tables import Cell, Table
-from sentlm.sweep.document import Key
+from sentlm.report.analysis import statistics
+from sentlm.report.analysis.entries import ExperimentResults, experiment_of
+from sentlm.report.analysis.marks import Mark, Notice
+from sentlm.report.analysis.points import Point
+from sentlm.report.analysis.scores import Absent, Scores
+from sentlm.report.exhibits import charts, completeness, correlations, default, findings, tables
+from sentlm.report.exhibits.charts import Chart
+from sentlm.report.exhibits.pivot import pivot
+from sentlm.report.exhibits.stability import stability_table
+from sentlm.report.exhibits.tables import Cell, Table
+from sentlm.report.report_file import EXHIBITS, Exhibit, Number, ReportSpec
+from sentlm.report.results.stored import SweepResults
 from sentlm.wording import counted, some
 
 
 @dataclass(kw_only=True, repr=False)
 class Report:
     title: str
-    source: Source
-    experiments: list[Experiment]
+    source: SweepResults
+    experiments: list[ExperimentResults]
     scores: Scores
     notices: list[Notice]
     tables: dict[str, Table] = field(default_factory=dict)
@@ -43,8 +44,8 @@ class Report:
         return [notice for notice in self.notices if notice.gap]
 
 
-class _Builder:
-    def __init__(self, report: Report, spec: Spec) -> None:
+class _ReportBuilder:
+    def __init__(self, report: Report, spec: ReportSpec) -> None:
         self.report, self.spec, self.scores = report, spec, report.scores
         self.left_out: dict[str, list[str]] = {}
 
@@ -101,7 +102,7 @@ class _Builder:
         self.report.macros[name] = Cell(text, point.value, point, name, point.marks)
 
     def _scorecard(self) -> None:
-        outcomes: list[list[findings.Outcome]] = []
+        outcomes: list[list[findings.RuleOutcome]] = []
         for number, finding in enumerate(self.spec.file.findings):
             outcomes.append([])
             for place, rule in enumerate(finding.rules):
@@ -150,7 +151,7 @@ class _Builder:
             report.notices.append(Notice(f"Left out {some(names, 8)}: {reason}", gap=not self.spec.file.optional))
 
 
-def build(source: Source, spec: Spec | None = None) -> Report:
+def build(source: SweepResults, spec: ReportSpec | None = None) -> Report:
     experiments = [experiment_of(source, block) for block in source.manifest.experiments]
     spec = spec or default.spec_for(experiments)
     report = Report(
@@ -158,7 +159,7 @@ def build(source: Source, spec: Spec | None = None) -> Report:
         source=source,
         experiments=experiments,
         scores=Scores(source, experiments, spec.file),
-        notices=checks.of_sweep(source, experiments),
+        notices=completeness.of_sweep(source, experiments),
     )
-    _Builder(report, spec).build()
+    _ReportBuilder(report, spec).build()
     return report

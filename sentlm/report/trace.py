@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from sentlm.errors import InputError, unknown
-from sentlm.report import marks
+from sentlm.report.analysis import marks
+from sentlm.report.analysis.entries import Entry, as_text, spelt
+from sentlm.report.analysis.points import METRIC, Point, matches
 from sentlm.report.build import Report
-from sentlm.report.entries import Entry, as_text, spelt
 from sentlm.report.escape import one_line
-from sentlm.report.points import METRIC, Point, matches
-from sentlm.report.source import Source
-from sentlm.report.tables import Cell, key_of, rounded, style_for
+from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
+from sentlm.report.results.stored import SweepResults
 from sentlm.wording import counted
 
 _NAMES = ("dataset", "task", "encoder", "model")
@@ -21,7 +21,7 @@ def _finite(value: float) -> float | None:
     return None if math.isnan(value) else value
 
 
-def _inputs(source: Source, run_id: str) -> list[dict[str, str]]:
+def _inputs(source: SweepResults, run_id: str) -> list[dict[str, str]]:
     """The data and models that a run read, itself or through the runs before it."""
     manifest = source.manifest
     found: dict[str, dict[str, str]] = {}

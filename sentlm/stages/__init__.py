@@ -1,10 +1,5 @@
 """The built-in stages, which join the science packages to the sweep engine. Each loads torch only when it runs."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sentlm.sweep.catalogue import Catalogue
-
 BUILT_IN = {
     "embed": "sentlm.stages.embed:Embed",
     "sentence_model": "sentlm.stages.sentence_model:SentenceModel",
@@ -20,17 +15,3 @@ UPSTREAM_ONLY = {
     "corpus_sample": "sentlm.stages.corpus_stages:CorpusSample",
 }
 """Stages that the planner derives, and that no experiment names."""
-
-
-def check_catalogue(catalogue: "Catalogue") -> None:
-    """Refuse a bad entry under `encoders:` or `datasets:`, whether or not an experiment uses it."""
-    if catalogue.datasets:
-        from sentlm.stages.corpora import check_corpora
-        from sentlm.stages.datasets import check_datasets
-
-        check_datasets(catalogue)
-        check_corpora(catalogue)
-    if catalogue.encoders:
-        from sentlm.stages.encoders import check_encoders
-
-        check_encoders(catalogue)

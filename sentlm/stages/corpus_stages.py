@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from sentlm.errors import InputError, MissingInput
-from sentlm.stages.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_size
+from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_size
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -36,13 +36,13 @@ class CorpusSample(Stage):
 
     def draw(self, location: Any) -> tuple[Mapping[str, Iterable[str]], int]:
         """The sample's splits, and the size of the corpus."""
-        from sentlm.data.corpus_sample import choose
+        from sentlm.data.corpora.corpus_sample import choose
 
         read = partial(corpus_sentences, location)
         return choose(read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.data.corpus_sample import write_split
+        from sentlm.data.corpora.corpus_sample import write_split
 
         splits, total = self.draw(context.inputs["dataset"])
         return {"corpus": total} | {name: write_split(context.artifact, name, each) for name, each in splits.items()}
@@ -84,8 +84,8 @@ class CorpusIndex(Stage):
         return {"dataset": found}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.data.corpus_sample import at, lowest
-        from sentlm.data.structured_index import write_index
+        from sentlm.data.corpora.corpus_sample import at, lowest
+        from sentlm.data.corpora.structured_index import write_index
 
         location = context.inputs["dataset"]
         documents = corpus_documents(location)

@@ -8,12 +8,13 @@ from pydantic import Field
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.stages.corpus_stages import CorpusSample
+from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
-from sentlm.stages.representation import Needs, Representation
+from sentlm.stages.representation import Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.checks import check
+from sentlm.training.feasibility import check
 
 
 class Decoder(Trained, Representation):
@@ -68,10 +69,10 @@ class Decoder(Trained, Representation):
     def run(self, context: Context) -> Mapping[str, Any]:
         from transformers import T5ForConditionalGeneration
 
-        from sentlm.data.corpus_sample import Sample
+        from sentlm.data.corpora.corpus_sample import Sample
         from sentlm.encoders.loading import load_model
-        from sentlm.models.decoder import Targets, VectorDecoder
         from sentlm.models.reconstruction import Reconstruction
+        from sentlm.models.t5_decoder import Targets, VectorDecoder
         from sentlm.models.text_metrics import BertScorer
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of

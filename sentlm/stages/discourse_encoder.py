@@ -9,14 +9,14 @@ from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError, unknown
 from sentlm.runtime import Execution
 from sentlm.stages.corpus_stages import CorpusIndex
-from sentlm.stages.representation import Needs
+from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.checks import check
+from sentlm.training.feasibility import check
 
 if TYPE_CHECKING:
-    from sentlm.data.structured_index import Index
+    from sentlm.data.corpora.structured_index import StructureIndex
 
 HEADS = {
     "nsp": ("previous", "next"),
@@ -84,11 +84,11 @@ class DiscourseEncoder(Trained):
     def run(self, context: Context) -> Mapping[str, Any]:
         import numpy as np
 
-        from sentlm.data.structured_index import Index
+        from sentlm.data.corpora.structured_index import StructureIndex
         from sentlm.models.discourse import DiscourseModel, Examples, GruEncoder, held_out_losses
         from sentlm.training.loop import Trainer
 
-        index, criteria = Index(context.upstream["index"].artifact), self.criteria.split("+")
+        index, criteria = StructureIndex(context.upstream["index"].artifact), self.criteria.split("+")
         for criterion in criteria:
             _require_structure(index, criterion)
         examples = Examples(index, [head for criterion in criteria for head in HEADS[criterion]], self.max_length)
@@ -112,7 +112,7 @@ class DiscourseEncoder(Trained):
         return {"dev_loss": sum(trained.values()), **by_criterion}
 
 
-def _require_structure(index: "Index", criterion: str) -> None:
+def _require_structure(index: "StructureIndex", criterion: str) -> None:
     if not any(index.rows[head][index.train].any() for head in HEADS[criterion]):
         lacking = {"nl": "section", "sdt": "title"}.get(criterion, "second sentence")
         raise InputError(

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from sentlm.data.records import Dataset, Task
+from sentlm.data.records import Dataset, TaskName
 from sentlm.runtime import Execution
 from sentlm.sweep.stage import Context, Stage
-from sentlm.training.checks import check
+from sentlm.training.feasibility import check
 from sentlm.training.recipe import Recipe, Schedule
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Numbered:
     """A dataset with a number in place of each sentence."""
 
-    task: Task
+    task: TaskName
     classes: tuple[str, ...]
     splits: Mapping[str, "Documents"]
     counts: Mapping[str, int]
@@ -55,7 +55,10 @@ class Downstream(Stage):
     select = {"metric": "dev_accuracy", "mode": "max"}
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs")
-    preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream", "torch._dynamo")  # optimisers import the second
+    preload: ClassVar[tuple[str, ...]] = (
+        "sentlm.models.downstream_training",
+        "torch._dynamo",
+    )  # optimisers import the second
 
     dataset: str
     seed: int = Field(0, ge=0)
@@ -90,7 +93,7 @@ class Downstream(Stage):
         self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **problem: Any
     ) -> Mapping[str, Any]:
         """Train a head and the body under it, which `body` builds and returns with its width."""
-        from sentlm.models.downstream import Predictor, Problem
+        from sentlm.models.downstream_training import Predictor, Problem
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
         from sentlm.training.loop import Trainer

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from sentlm.stages.corpora import corpus_input, corpus_sentences, corpus_task
-from sentlm.stages.datasets import dataset_input, load_dataset
-from sentlm.stages.encoders import resolve
-from sentlm.stages.representation import Needs, Representation, encoder_of, view_of
-from sentlm.stages.tasks import task_input, task_sentences
+from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_of, view_of
+from sentlm.stages.inputs.corpora import corpus_input, corpus_sentences, corpus_task
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.encoders import resolve
+from sentlm.stages.inputs.probe_tasks import task_input, task_sentences
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context
 
@@ -19,7 +19,7 @@ TEXTS = ("dataset", "corpus", "task")
 """The kinds of text, each of which is also its key in `needs`."""
 
 
-class Embed(Representation):
+class Embed(EncoderChoice):
     """Its metrics are counts: distinct `sentences`, `repeated` and `truncated` ones, and the vectors' `width`."""
 
     dataset: str | None = None
@@ -27,7 +27,7 @@ class Embed(Representation):
     task: str | None = None
     """A probe task, in place of a dataset."""
 
-    outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"dataset", "task"}
+    outside_id: ClassVar[frozenset[str]] = EncoderChoice.outside_id | {"dataset", "task"}
     costs = ("encoder", "dataset", "task")
     preload = ("sentlm.encoders.neural", "sentlm.encoders.opening", "sentlm.encoders.writing")
 

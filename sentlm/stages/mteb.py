@@ -9,10 +9,10 @@ from typing import Any
 
 from sentlm.data.download import offline
 from sentlm.errors import InputError, MissingInput, install_hint, unknown
-from sentlm.probes.mteb import files
+from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
+from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
 from sentlm.stages.representation import Representation
-from sentlm.stages.tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 from sentlm.text import read_json
@@ -85,7 +85,7 @@ def _data(catalogue: Catalogue, name: str, path: str | None) -> Input:
         folder = (catalogue.base / Path(path).expanduser()).absolute()
     else:
         folder = root / name
-        if not folder.exists() and (upstream := root / files.UPSTREAM_FOLDERS.get(name, name)).exists():
+        if not folder.exists() and (upstream := root / local_files.UPSTREAM_FOLDERS.get(name, name)).exists():
             folder = upstream
     failure = ""
     if catalogue.download and path is None and not folder.exists():
@@ -104,7 +104,7 @@ def _fetch(name: str, folder: Path) -> None:
     if variable := offline():
         raise MissingInput(f"could not download it: {variable} is set.")
     print(f"Downloading the MTEB task {name} to {folder}", file=sys.stderr)
-    from sentlm.probes.mteb.hub import fetch
+    from sentlm.probes.mteb.task_download import fetch
 
     fetch(name, folder)
 
@@ -117,11 +117,11 @@ def _hub_copy(name: str, folder: Path) -> Input:
 
 
 def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) -> Input:
-    if task_type not in files.LOCAL_TYPES or name == "CQADupstackRetrieval":
+    if task_type not in local_files.LOCAL_TYPES or name == "CQADupstackRetrieval":
         raise InputError(
             f"the MTEB task {name} cannot be read from local files. Move {folder} away, and fetch the task."
         )
-    found = files.locate(name, task_type, folder)
+    found = local_files.locate(name, task_type, folder)
     if absent := [str(path) for path in found.values() if not path.is_file()]:
         missing = (
             f"the MTEB task {name} needs {' and '.join(absent)}, or the same as Parquet, TSV or CSV. "
@@ -130,7 +130,7 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
         return Input({"task": name, "folder": str(folder)}, missing=missing)
     location = files_location(catalogue, found)
     digests = location["digests"]
-    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(files.read(task_type, found)))
+    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, found)))
     return Input({"files": digests}, location)
 
 

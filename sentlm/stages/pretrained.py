@@ -5,14 +5,14 @@ from typing import Any
 
 from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError
-from sentlm.stages.encoders import Source, resolve
-from sentlm.stages.representation import Needs, location_of, source_needs
+from sentlm.stages.encoder_choice import Needs, location_of, source_needs
+from sentlm.stages.inputs.encoders import EncoderSource, resolve
 from sentlm.stamps import check_unchanged
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
 
 
-def _transformer(catalogue: Catalogue, name: str) -> Source:
+def _transformer(catalogue: Catalogue, name: str) -> EncoderSource:
     if not (source := resolve(catalogue, name)).transformer:
         raise InputError(f"encoder {name!r} is not a Hugging Face model, and this stage loads the model itself.")
     return source

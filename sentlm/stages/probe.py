@@ -8,9 +8,9 @@ from pydantic import Field, StrictInt
 
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import Kind, Protocol
+from sentlm.probes.tasks import ClassifierSettings, ProbeKind
+from sentlm.stages.inputs.probe_tasks import load_task, rearranged_dataset, task_input
 from sentlm.stages.representation import Representation
-from sentlm.stages.tasks import load_task, rearranged_dataset, task_input
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -43,7 +43,7 @@ class Probe(Representation):
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
 
-    def protocol(self, kind: Kind) -> Protocol:
+    def protocol(self, kind: ProbeKind) -> ClassifierSettings:
         hidden = kind.protocol.hidden if self.hidden is None or kind.always_linear else self.hidden
         return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
 

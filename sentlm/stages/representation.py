@@ -1,110 +1,13 @@
 """The base of every stage that reads an encoder."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
-
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt
-
-from sentlm.encoders.shape import LAYER_NAMES, POOLINGS, View, layer_number, no_pooler, token_limit
-from sentlm.encoders.weights import pooler_fault
-from sentlm.errors import InputError, unknown
-from sentlm.stages.encoders import Source, about, resolve
-from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.sweep.stage import Context, Stage
-
-if TYPE_CHECKING:
-    from sentlm.encoders.encoder import Encoder, SentenceEncoder
+from sentlm.stages.embed import embed_run
+from sentlm.stages.encoder_choice import EncoderChoice
+from sentlm.sweep.stage import Stage
 
 
-Needs = dict[str, Stage | Input]
-
-
-def _layer(value: Any) -> Any:
-    if value in LAYER_NAMES or (type(value) is int and value >= 0):
-        return value
-    raise ValueError(f"{unknown('layer', value, LAYER_NAMES)} Or give a number; 0 is the embedding layer.")
-
-
-def _pooling(value: Any) -> Any:
-    if value in POOLINGS:
-        return value
-    raise ValueError(str(unknown("pooling", value, POOLINGS)))
-
-
-class Representation(Stage):
-    """An encoder, a layer and a pooling. What they resolve to enters the id through `needs`; their names do not."""
-
-    encoder: str
-    """A name under `encoders:` or in the catalogue, a hub name such as `owner/model`, or a folder."""
-    layer: Annotated[int | str, BeforeValidator(_layer)] = "last"
-    """`first`, `last`, a number (0 is the embeddings), or `mean` for the mean of all hidden states."""
-    pooling: Annotated[str, BeforeValidator(_pooling)] = "mean"
-    """`mean`, `max`, `cls` (the pooler's output) or `cls_before_pooler`."""
-    normalize: StrictBool = False
-    """Whether vectors are scaled to length 1."""
-    max_length: StrictInt | None = Field(None, ge=3)
-    """Tokens of a sentence that are read, special ones included. By default, the encoder's own limit."""
-
-    outside_id: ClassVar[frozenset[str]] = frozenset({"encoder", "layer", "pooling", "normalize", "max_length"})
+class Representation(EncoderChoice):
+    """A stage with an `encoder`, a `layer` and a `pooling`. It can ask for stored vectors, or open the encoder."""
 
     def vectors(self, *, dataset: str | None = None, task: str | None = None) -> Stage:
         """The `embed` run of a dataset's or a probe task's sentences. Open its artifact with `Vectors`."""
-        from sentlm.stages.embed import embed_run
-
         return embed_run(self.encoder, self.layer, self.pooling, self.normalize, self.max_length, dataset, task)
-
-    def encoder_needs(self, catalogue: Catalogue) -> Needs:
-        """What `open_encoder` needs, under the keys `encoder`, `encoder_run` and `representation`."""
-        key = ("representation", self.encoder, self.layer, self.pooling, self.normalize, self.max_length)
-        return dict(catalogue.once(key, lambda: self._encoder_needs(catalogue)))
-
-    def _encoder_needs(self, catalogue: Catalogue) -> Needs:
-        source = resolve(catalogue, self.encoder)
-        with about(f"encoder {self.encoder!r}"):
-            resolved = self._resolved(source, catalogue)
-        return source_needs(source, "encoder") | {"representation": Input(resolved, resolved)}
-
-    def _resolved(self, source: Source, catalogue: Catalogue) -> dict[str, Any]:
-        resolved = {"layer": 0, "pooling": self.pooling, "normalize": self.normalize, "max_length": None}
-        if not source.transformer:
-            if (self.layer, self.pooling, self.max_length) != ("last", "mean", None):
-                raise InputError(
-                    "it gives one vector a sentence, so it has no layer, pooling or max_length to choose. "
-                    "Leave them at `last`, `mean` and null for this encoder, with a sub-grid or `exclude`."
-                )
-            return resolved
-        layer = layer_number(self.layer, self.pooling, source.shape)
-        folder = self.pooling == "cls" and (source.input.location or {}).get("folder")
-        if folder and (fault := catalogue.once(("pooler", folder), lambda: pooler_fault(Path(folder)))):
-            raise no_pooler(fault)
-        return resolved | {"layer": layer, "max_length": token_limit(self.max_length, source.shape)}
-
-    def open_encoder(self, context: Context) -> "SentenceEncoder":
-        """An object with `width`, `encode(sentences)`, and `truncated`, the count of sentences cut short so far."""
-        from sentlm.encoders.encoder import SentenceEncoder
-
-        return SentenceEncoder(encoder_of(context, [self.pooling]), view_of(context))
-
-
-def view_of(context: Context) -> View:
-    resolved = context.inputs["representation"]
-    return View(layer=resolved["layer"], pooling=resolved["pooling"], normalize=resolved["normalize"])
-
-
-def encoder_of(context: Context, poolings: Iterable[str]) -> "Encoder":
-    from sentlm.encoders.opening import open_location
-
-    max_length = context.inputs["representation"]["max_length"]
-    return open_location(location_of(context, "encoder"), context.execution, max_length=max_length, poolings=poolings)
-
-
-def source_needs(source: Source, key: str) -> Needs:
-    return {key: source.input} | ({f"{key}_run": source.run} if source.run else {})
-
-
-def location_of(context: Context, key: str) -> dict[str, Any]:
-    location = dict(context.inputs[key])
-    if "part" in location:
-        location["folder"] = str(context.upstream[f"{key}_run"].artifact / location["part"])
-    return location

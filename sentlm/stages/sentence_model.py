@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sentlm.stages.datasets import dataset_input, load_dataset
 from sentlm.stages.downstream import Downstream, Numbered
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage

@@ -6,18 +6,18 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PositiveInt
 
-from sentlm.data.triples import read_scored_pairs, read_triples
+from sentlm.data.corpora.triples import read_scored_pairs, read_triples
 from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.stages.corpora import corpus_input, corpus_paths, corpus_size
-from sentlm.stages.encoders import about, resolve
+from sentlm.stages.encoder_choice import Needs
+from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
+from sentlm.stages.inputs.encoders import about, resolve
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
-from sentlm.stages.representation import Needs
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.training.checks import check
+from sentlm.training.feasibility import check
 from sentlm.training.recipe import Schedule
 
 _WITH_POOLER = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet", "albert")
@@ -50,7 +50,7 @@ class SimCSE(Trained):
     select = {"metric": "dev_spearman", "mode": "max"}
     accumulates = False
     costs = ("dataset", "epochs", "max_steps", "batch_size", "max_length")
-    preload = ("sentlm.models.simcse", "sentlm.encoders.loading")
+    preload = ("sentlm.models.contrastive", "sentlm.encoders.loading")
 
     def encoder_shape(self, catalogue: Catalogue) -> Shape | None:
         return model_shape(catalogue, self.encoder)
@@ -79,7 +79,7 @@ class SimCSE(Trained):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model
-        from sentlm.models.simcse import ContrastiveEncoder, collate, sts_score
+        from sentlm.models.contrastive import ContrastiveEncoder, collate, sts_score
         from sentlm.training.loop import Trainer
 
         self.check(context.execution)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from sentlm.errors import InputError
-from sentlm.stages.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stages.downstream import Downstream, Numbered
+from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from sentlm.encoders.folder import read_settings
 from sentlm.errors import InputError
-from sentlm.stages.encoders import resolve
+from sentlm.stages.inputs.encoders import resolve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Stage
 from sentlm.training.recipe import Recipe, Schedule

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.stamps import sha256_of
-from sentlm.sweep import files
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Declaration:
     """One name under `encoders:` or `datasets:` in a sweep file, not yet validated."""
 
     spec: Mapping[str, Any]
@@ -48,8 +48,8 @@ class Catalogue:
     """The folder of the sweep file."""
     data: Path
     """The data folder, with one sub-folder a dataset. It may not exist yet."""
-    encoders: Mapping[str, Entry] = field(default_factory=dict)
-    datasets: Mapping[str, Entry] = field(default_factory=dict)
+    encoders: Mapping[str, Declaration] = field(default_factory=dict)
+    datasets: Mapping[str, Declaration] = field(default_factory=dict)
     download: bool = False
     """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -63,10 +63,10 @@ class Catalogue:
     def cached(self, key: str, compute: Callable[[], T]) -> T:
         """`compute()`, which gives JSON, remembered in the store's cache. The key must hold all it depends on."""
         path = self.store.cache(key)
-        if (found := files.read_json(path)) is not None:
+        if (found := atomic.read_json(path)) is not None:
             return found["value"]
         value = compute()
-        files.write_cache(path, {"value": value})
+        atomic.write_cache(path, {"value": value})
         return value
 
     def digest(self, path: Path) -> str:
@@ -79,10 +79,10 @@ class Catalogue:
 
     def pinned(self, key: str) -> Any:
         """What `pin` recorded under this key, or None."""
-        found = files.read_json(self.store.pin(key))
+        found = atomic.read_json(self.store.pin(key))
         return None if found is None else found["value"]
 
     def pin(self, key: str, value: Any) -> Any:
         """Record JSON, such as a model's revision, for good. The first value wins, and is returned."""
-        files.create_json(self.store.pin(key), {"key": key, "value": value})
+        atomic.create_json(self.store.pin(key), {"key": key, "value": value})
         return self.pinned(key)

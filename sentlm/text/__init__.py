@@ -3,9 +3,9 @@
 Whatever is broken or ambiguous raises `InputError` with the file, the line and the cause.
 """
 
+from sentlm.text.delimited import column_key, find_header, read_rows, rows_under
 from sentlm.text.lines import fault, read_lines, read_text, tidy
 from sentlm.text.objects import parquet_label_names, read_json, read_jsonl, read_parquet
-from sentlm.text.tables import column_key, find_header, read_rows, rows_under
 
 __all__ = [
     "column_key",

@@ -15,7 +15,7 @@ from accelerate.utils import check_cuda_p2p_ib_support
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.training.checks import asked_precision, uses_deepspeed
+from sentlm.training.feasibility import asked_precision, uses_deepspeed
 
 # Accelerate takes any of these for a sign that it is one rank of several.
 _LAUNCHER = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")

@@ -28,8 +28,8 @@ from sentlm.errors import InputError
 from sentlm.runtime import Interrupted, Runtime
 from sentlm.training import checkpoints, hardware
 from sentlm.training.batches import Collate, Sampler
-from sentlm.training.checks import check, uses_deepspeed
 from sentlm.training.engine import Engine, Tensors, load_weights, weights_of
+from sentlm.training.feasibility import check, uses_deepspeed
 from sentlm.training.recipe import Recipe
 
 T = TypeVar("T")

@@ -17,8 +17,8 @@ from torch import nn
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from sentlm.runtime import Execution
-from sentlm.training.checks import FILLED_IN
 from sentlm.training.engine import MOMENTS, Engine, Tensors, adamw, checkpoint_activations
+from sentlm.training.feasibility import FILLED_IN
 from sentlm.training.recipe import Recipe
 
 _BUCKET = 2**24  # DeepSpeed's own default holds 2 GB a bucket, whatever the size of the model

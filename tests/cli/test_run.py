@@ -224,7 +224,7 @@ def test_login_node_commands_never_import_torch(lab):
         arguments = [sys.executable, "-X", "importtime", "-m", "sentlm", *command, "--store", lab.store]
         done = subprocess.run(arguments, cwd=lab.folder, capture_output=True, text=True, check=True)
         imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-        assert "sentlm.sweep.store" in imported
+        assert "sentlm.sweep.store.paths" in imported
         assert not imported & {"torch", "transformers"}, command
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sentlm.cluster import queue
 from sentlm.cluster.sbatch import prefix
-from sentlm.sweep.store import Store
+from sentlm.sweep.store.paths import Store
 from tests.support import ROOT, require, wait_for
 
 

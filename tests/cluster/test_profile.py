@@ -3,8 +3,8 @@
 import pytest
 
 from sentlm import shipped
-from sentlm.cli.planning import load_profile
-from sentlm.cluster import commands
+from sentlm.api.planning import load_profile
+from sentlm.cluster import slurm_commands
 from sentlm.cluster.profile import follower_resources, resources_for
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN
@@ -62,4 +62,4 @@ def test_plan_shows_the_scripts_without_slurm(tmp_path):
 
 @pytest.mark.parametrize(("text", "seconds"), [("5:03", 303), ("2-00:00:10", 172810), ("UNLIMITED", float("inf"))])
 def test_durations(text, seconds):
-    assert commands.seconds(text) == seconds
+    assert slurm_commands.seconds(text) == seconds

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 
-from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from tests.support import catalogue_with
 
 STORIES = [

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentlm.data import layouts, source
+from sentlm.data.datasets import dataset_source, layouts
 from sentlm.errors import InputError
 from tests.data.samples import EXPECTED, FILES, jsonl
 
@@ -64,11 +64,11 @@ def sound_or_refused(path, content, **options):
     path.write_bytes(content)
     files = {split: [str(path)] for split in ("train", "dev", "test")}
     try:
-        dataset, _ = source.read({"options": options, "files": files})
+        dataset, _ = dataset_source.read({"options": options, "files": files})
     except InputError as error:
         assert str(error).startswith(str(path))
         return
-    assert source.decode(source.encode(dataset), dataset.counts) == dataset
+    assert dataset_source.decode(dataset_source.encode(dataset), dataset.counts) == dataset
     for example in dataset.splits["test"]:
         count = len(example.sentences)
         assert all(sentence and sentence == " ".join(sentence.split()) for sentence in example.sentences)

@@ -1,5 +1,5 @@
-from sentlm.data import docstrings
-from sentlm.stages.datasets import dataset_input, dataset_summary, load_dataset
+from sentlm.data.datasets import docstrings
+from sentlm.stages.inputs.datasets import dataset_input, dataset_summary, load_dataset
 from tests.data.samples import write
 
 MODULE = '''

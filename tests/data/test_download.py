@@ -11,9 +11,9 @@ import zipfile
 import pytest
 
 from sentlm.data import download
-from sentlm.data.known import KNOWN
+from sentlm.data.datasets.known import KNOWN
 from sentlm.errors import MissingInput
-from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, FILES, catalogue_of, records, stories, write
 from tests.servers import Quiet, serving
 

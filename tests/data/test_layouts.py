@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from sentlm.errors import InputError
-from sentlm.stages.datasets import dataset_summary
+from sentlm.stages.inputs.datasets import dataset_summary
 from tests.data import samples
 from tests.data.samples import EXPECTED, FILES, PAIRS, STORIES, TABLES, jsonl, load, load_file, records, table, write
 

@@ -5,10 +5,16 @@ import shutil
 
 import pytest
 
-from sentlm.data import source
-from sentlm.data.known import KNOWN
+from sentlm.data.datasets import dataset_source
+from sentlm.data.datasets.known import KNOWN
 from sentlm.errors import InputError
-from sentlm.stages.datasets import check_datasets, dataset_input, dataset_sentence_count, dataset_task, load_dataset
+from sentlm.stages.inputs.datasets import (
+    check_datasets,
+    dataset_input,
+    dataset_sentence_count,
+    dataset_task,
+    load_dataset,
+)
 from tests.data.samples import catalogue_of, load, resolve, stories, write
 
 
@@ -121,8 +127,8 @@ def test_an_unknown_name_gets_the_nearest(tmp_path):
 
 
 def test_files_are_read_once_until_they_change(tmp_path, monkeypatch):
-    reads, read = [], source.read
-    monkeypatch.setattr(source, "read", lambda found: reads.append(found) or read(found))
+    reads, read = [], dataset_source.read
+    monkeypatch.setattr(dataset_source, "read", lambda found: reads.append(found) or read(found))
     spec = {"task": "ordering", "path": "a.txt"}
     write(tmp_path, {"a.txt": stories(10)})
     first = resolve(tmp_path, **spec)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sentlm.stages.datasets import dataset_input, dataset_summary, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, dataset_summary, load_dataset
 from tests.data.samples import catalogue_of
 
 

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from sentlm.errors import InputError
 from sentlm.stages.embed import Embed
-from sentlm.stages.encoders import check_encoders
+from sentlm.stages.inputs.encoders import check_encoders
 from sentlm.stages.pretrained import model_needs
 from tests.encoders.helpers import Opener, catalogue_of, identity
 

@@ -137,7 +137,7 @@ def test_the_size_is_known_before_running(mine):
 
 
 def test_a_probe_task_is_embedded(mine, reference):
-    from sentlm.stages.tasks import task_input, task_sentences
+    from sentlm.stages.inputs.probe_tasks import task_input, task_sentences
 
     task = "corpus/bigram_shift/text"
     sentences = list(task_sentences(task_input(mine, task).location))

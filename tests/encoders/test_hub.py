@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from huggingface_hub import constants
 
-from sentlm.stages.encoders import resolve
+from sentlm.stages.inputs.encoders import resolve
 from tests.encoders.helpers import assert_close, catalogue_of, directly, opened
 from tests.servers import HubHandler, serving
 from tests.support import require

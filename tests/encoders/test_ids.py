@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from sentlm.cli.planning import load_profile, make_plan
-from sentlm.sweep import definition
-from sentlm.sweep.store import Store
+from sentlm.api.planning import load_profile, make_plan
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store.paths import Store
 from tests.encoders.helpers import write_dataset
 
 
@@ -22,7 +22,7 @@ def ids(project):
     def plan(**axes):
         grid = {"encoder": ["./model"], "dataset": ["text"]} | axes
         sweep = {"datasets": {"text": text}, "experiments": {"e": {"stage": "sentence_model", "grid": grid}}}
-        loaded = definition.load(str(project.write("sweep.yaml", sweep)))
+        loaded = sweep_file.load(str(project.write("sweep.yaml", sweep)))
         return make_plan(loaded, Store(project.store), None, load_profile(None)).manifest.runs
 
     return plan

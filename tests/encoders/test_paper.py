@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from sentlm.sweep import definition
-from sentlm.sweep.grid import Grid
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.plan.grid import Grid
 from tests.encoders.helpers import SEVEN
 
 PLAN = """
@@ -48,7 +48,7 @@ def test_the_paper_plans_offline_with_no_data_no_model_and_no_torch(project, mon
 
 
 def cells(sweep, experiment, *names):
-    loaded = definition.load(sweep)
+    loaded = sweep_file.load(sweep)
     _, axes = Grid(experiment, loaded.experiments[experiment], loaded.places).expand()
     columns = {axis.name: [[*axis.values, None][at] for at in axis.index] for axis in axes}
     return Counter(zip(*(columns[name] for name in names), strict=True))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sentlm.cli.sentences import sentences
+from sentlm.cli.commands.sentences import sentences
 from sentlm.errors import InputError
 from tests.encoders.helpers import make_sentences, write_dataset
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sentlm.data.records import Example
 from sentlm.models.documents import Documents
-from sentlm.models.downstream import Predictor, Problem
+from sentlm.models.downstream_training import Predictor, Problem
 from sentlm.models.sentence_level import SentenceLevel, vector_inputs
 from sentlm.runtime import Execution, Runtime
 from sentlm.training.loop import Trainer

@@ -8,7 +8,7 @@ from sentlm.data.records import Example
 from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.errors import InputError
 from sentlm.models.documents import Documents
-from sentlm.models.downstream import Predictor
+from sentlm.models.downstream_training import Predictor
 from sentlm.models.token_level import TokenLevel, Tokens, shortened
 from tests.tiny import tiny_bert
 

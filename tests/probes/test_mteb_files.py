@@ -6,7 +6,7 @@ from importlib import metadata
 import pytest
 
 from sentlm.errors import InputError
-from sentlm.probes.mteb import files
+from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import TYPES
 from sentlm.stages import mteb
 from sentlm.stages.mteb import Mteb
@@ -25,7 +25,7 @@ def put(folder, contents):
 
 
 def read(name, folder):
-    return files.read(TYPES[name], files.locate(name, TYPES[name], folder))
+    return local_files.read(TYPES[name], local_files.locate(name, TYPES[name], folder))
 
 
 def data(catalogue, task, **more):
@@ -95,7 +95,7 @@ def test_without_the_extra_the_message_has_the_command_that_installs_it(catalogu
 
 
 def test_the_original_releases_are_read_whole_and_in_order(real_data):
-    found = {name: read(name, real_data / "mteb" / folder) for name, folder in files.UPSTREAM_FOLDERS.items()}
+    found = {name: read(name, real_data / "mteb" / folder) for name, folder in local_files.UPSTREAM_FOLDERS.items()}
     assert len(found["STSBenchmark"]["test"]) == 1379
     banking = found["Banking77Classification"]
     assert (len(banking["train"]), len(banking["test"])) == (10003, 3080)

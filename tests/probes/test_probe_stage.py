@@ -10,9 +10,9 @@ from sentlm.encoders.vectors import Vectors
 from sentlm.errors import InputError
 from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL
 from sentlm.stages.embed import Embed
+from sentlm.stages.inputs.probe_tasks import load_task, task_input
 from sentlm.stages.probe import Probe
-from sentlm.stages.tasks import load_task, task_input
-from sentlm.sweep.catalogue import Entry
+from sentlm.sweep.catalogue import Declaration
 from tests.probes.test_tasks import write_rst
 from tests.support import run_stage
 
@@ -97,7 +97,7 @@ def corpus(catalogue, write, sentence):
     openings = ["first", "second", "third", "then", "next", "finally"]
     documents = [[" <eos> ".join(f"{word} {word} {sentence(2 + n % 7)}" for word in openings)] for n in range(150)]
     write("mine.txt", documents)
-    catalogue.datasets = {"mine": Entry({"task": "ordering", "path": "mine.txt"}, catalogue.data, "mine")}
+    catalogue.datasets = {"mine": Declaration({"task": "ordering", "path": "mine.txt"}, catalogue.data, "mine")}
 
 
 @pytest.mark.usefixtures("corpus")
@@ -117,7 +117,7 @@ def test_a_corpus_task_is_missing_while_its_dataset_is(catalogue):
 
 def test_a_file_of_sentences_gives_the_tasks_that_need_no_documents(catalogue, tiny, write, sentence):
     write("lines.txt", [[sentence(5 + n % 12)] for n in range(300)])
-    catalogue.datasets = {"lines": Entry({"task": "sentences", "path": "lines.txt"}, catalogue.data, "lines")}
+    catalogue.datasets = {"lines": Declaration({"task": "sentences", "path": "lines.txt"}, catalogue.data, "lines")}
     run = run_stage(Probe(encoder=tiny, task="corpus/sentence_length/lines"), catalogue)
     assert run.details["rows"] == {"train": 240, "dev": 30, "test": 30}
     with pytest.raises(InputError, match="needs documents"):
@@ -128,7 +128,7 @@ def test_articles_are_split_whole_and_passages_stay_inside_a_paragraph(catalogue
     for n in range(10):
         paragraphs = [[f"Article{n} {part} begins here. Article{n} {part} ends there.\n"] for part in ("one", "two")]
         write(f"wiki/{n}.md", [[f"# Title {n}\n"], *paragraphs])
-    catalogue.datasets = {"wiki": Entry({"task": "structured", "path": "wiki"}, catalogue.data, "wiki")}
+    catalogue.datasets = {"wiki": Declaration({"task": "structured", "path": "wiki"}, catalogue.data, "wiki")}
     splits = load_task(task_input(catalogue, "corpus/BSO/wiki").location).splits
     assert all(row.parts[0][0].split()[:2] == row.parts[1][0].split()[:2] for rows in splits.values() for row in rows)
     articles = [{row.parts[0][0].split()[0] for row in rows} for rows in splits.values()]

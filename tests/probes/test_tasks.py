@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from sentlm.errors import InputError
 from sentlm.probes import sources
 from sentlm.probes.features import examples
-from sentlm.probes.tasks import OFFICIAL, Row, Task, both_orders
-from sentlm.stages.tasks import load_task, task_input, task_sentences
+from sentlm.probes.tasks import OFFICIAL, ProbeRow, ProbeTask, both_orders
+from sentlm.stages.inputs.probe_tasks import load_task, task_input, task_sentences
 from tests.servers import serving
 
 SENTEVAL = [(part, label, f"{label} in {part}") for part in ("tr", "va", "te") for label in ("O", "I")]
@@ -41,13 +41,13 @@ def test_senteval_is_found_wherever_its_repository_was_put(catalogue, write, fol
     write(f"{folder}/bigram_shift.txt", SENTEVAL)
     task = load(catalogue, "senteval/bigram_shift")
     assert task.classes == ("I", "O")
-    assert task.splits["dev"] == [Row.of("O", "O in va"), Row.of("I", "I in va")]
+    assert task.splits["dev"] == [ProbeRow.of("O", "O in va"), ProbeRow.of("I", "I in va")]
 
 
 @pytest.mark.parametrize("root", ["discoeval", "discoeval/data", "DiscoEval/data", "data", "."])
 def test_discoeval_is_found_wherever_its_repository_was_put(catalogue, write_splits, root):
     write_splits(f"{root}/SSP/abs", lambda n: (n % 2, f"row {n}"))
-    assert load(catalogue, "discoeval/SSP/abs").splits["test"][3] == Row.of(1, "row 3")
+    assert load(catalogue, "discoeval/SSP/abs").splits["test"][3] == ProbeRow.of(1, "row 3")
 
 
 def test_official_files_come_before_derived_ones(catalogue, write):
@@ -111,7 +111,7 @@ def test_pdtb_takes_its_classes_from_the_label_set(catalogue, write, write_split
     write("discoeval/PDTB/Implicit/labelset.txt", [(f"Relation.{n}",) for n in range(11)])
     task = load(catalogue, "discoeval/PDTB/Implicit")
     assert task.classes == tuple(map(str, range(11)))
-    assert task.splits["train"][4] == Row.of(1, "left 4", "right 4")
+    assert task.splits["train"][4] == ProbeRow.of(1, "left 4", "right 4")
 
 
 def test_rst_classes_are_sorted_and_a_side_is_the_mean_of_its_units(catalogue):
@@ -213,7 +213,7 @@ def test_a_sample_is_all_that_is_embedded_and_never_changes(catalogue, write_spl
 @given(pairs=st.integers(1, 60), limit=st.integers(2, 50))
 def test_samples_keep_pairs_whole_and_nest(pairs, limit):
     rows = [row for n in range(pairs) for row in both_orders(f"a{n}", f"b{n}")]
-    task = Task(OFFICIAL["discoeval/BSO/wiki"], {"train": rows}, ("0", "1"))
+    task = ProbeTask(OFFICIAL["discoeval/BSO/wiki"], {"train": rows}, ("0", "1"))
     small, large = (task.sample(size).splits["train"] for size in (limit, limit + 7))
     assert len(small) == 2 * min(pairs, limit // 2)
     assert all(true.parts == false.parts[::-1] for true, false in zip(small[::2], small[1::2], strict=True))

@@ -7,12 +7,15 @@ import random
 
 import orjson
 
-from sentlm.report import build, loading, spec
+from sentlm.report import build, report_file
+from sentlm.report.results import by_name
 from sentlm.stages import BUILT_IN
-from sentlm.sweep import definition, launches, targets
-from sentlm.sweep.grid import Grid
-from sentlm.sweep.manifest import Block, Link, Manifest
-from sentlm.sweep.store import FORMAT, Store
+from sentlm.sweep import targets
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.plan.grid import Grid
+from sentlm.sweep.store import launches
+from sentlm.sweep.store.manifest import Block, Manifest, Requirements
+from sentlm.sweep.store.paths import FORMAT, Store
 
 SMALL_PAPER = ["vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}", "vars.repeats=2"]
 QUALITY = {"cmlm": 6, "bert": 5, "scibert": 4, "simcse": 3, "scibert_nli": 2, "sbert_nli": 1, "sbert": 0}
@@ -25,9 +28,9 @@ TYPES = ("Clustering", "Classification", "Reranking", "STS")
 
 def manifest_of(sweep, overrides=()):
     """The sweep's real grids, with ids that need no data and no models."""
-    loaded = definition.load(str(sweep), overrides)
+    loaded = sweep_file.load(str(sweep), overrides)
     manifest = Manifest(sweep=loaded.path.stem, blocks=[], report=loaded.report, code="a" * 16, source=str(sweep))
-    manifest.links.append(Link(inputs={"dataset": 0}))
+    manifest.links.append(Requirements(inputs={"dataset": 0}))
     manifest.inputs.append({"identity": "sha256:planted", "location": "/private/data", "missing": None})
     for name, experiment in loaded.experiments.items():
         size, axes = Grid(name, experiment, loaded.places).expand()
@@ -70,8 +73,8 @@ def plant(root, manifest, answer):
 
 
 def report_of(store, sweep, file=None):
-    source = loading.open_source(str(sweep), store.root)
-    return build.build(source, spec.for_sweep(source.manifest, file and str(file)))
+    source = by_name.open_source(str(sweep), store.root)
+    return build.build(source, report_file.for_sweep(source.manifest, file and str(file)))
 
 
 def noise(*key):

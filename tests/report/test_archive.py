@@ -5,12 +5,14 @@ import pytest
 
 from sentlm import load_results
 from sentlm.errors import InputError
-from sentlm.report import archive, output
-from sentlm.report.loading import open_source
-from sentlm.report.merging import merge
-from sentlm.report.spec import for_sweep
-from sentlm.sweep import launches, results, winners
-from sentlm.sweep.store import Store
+from sentlm.report.render import output
+from sentlm.report.report_file import for_sweep
+from sentlm.report.results import archive
+from sentlm.report.results.by_name import open_source
+from sentlm.report.results.merging import merge
+from sentlm.sweep.state import winners
+from sentlm.sweep.store import launches, results
+from sentlm.sweep.store.paths import Store
 from tests.report import planted
 from tests.support import Project
 

@@ -72,5 +72,7 @@ def test_bad_input_exits_with_2(study):
 
 def test_a_report_loads_neither_torch_nor_the_science():
     heavy = "{'torch', 'transformers', 'sentlm.stages', 'sentlm.data'}"
-    code = f"import sys, sentlm.report.output, sentlm.report.page; assert not {heavy} & sys.modules.keys()"
+    code = (
+        f"import sys, sentlm.report.render.output, sentlm.report.render.page; assert not {heavy} & sys.modules.keys()"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

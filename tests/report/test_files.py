@@ -15,7 +15,8 @@ from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from sentlm.report import escape, figures, output
+from sentlm.report import escape
+from sentlm.report.render import figures, output
 from tests.report import planted
 from tests.support import Project, require
 

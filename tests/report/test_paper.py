@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from sentlm import shipped
-from sentlm.report import spec, trace
-from sentlm.sweep import definition
+from sentlm.report import report_file, trace
+from sentlm.sweep.plan import sweep_file
 from tests.report import planted
 from tests.report.planted import record, records, warnings_of
 
@@ -94,7 +94,7 @@ def test_suite_averages_follow_their_protocols(paper):
         row = record(paper, "figure10", encoder="bert", probe=probe)
         return pytest.approx(row["mean"]), row["n"]
 
-    tasks = definition.load("paper").definition["vars"]
+    tasks = sweep_file.load("paper").definition["vars"]
     groups = {}
     for task in tasks["discoeval_tasks"]:
         groups.setdefault(task if "PDTB" in task else task.split("/")[1], []).append(score(task))
@@ -200,12 +200,12 @@ def test_the_stability_filter_finds_the_task_that_ranks_by_chance(tmp_path):
 @pytest.mark.parametrize("sweep", ["criteria", "maturity", "mteb", "senteval"])
 def test_the_other_report_files_fit_their_sweeps(tmp_path, sweep):
     report = report_on(tmp_path, sweep, overrides=planted.SMALL_PAPER if sweep == "maturity" else ())
-    file = spec.load(shipped.find("analysis", sweep)).file
+    file = report_file.load(shipped.find("analysis", sweep)).file
     assert {*file.tables, *file.figures, *file.correlations} <= report.tables.keys() and not report.gaps
     assert not any(math.isnan(cell.point.value) for cell in report.numbers.values())
 
 
 def test_every_shipped_sweep_names_a_report_file_that_loads():
-    named = {definition.load(sweep).report for sweep in shipped.names("sweeps")} - {None}
+    named = {sweep_file.load(sweep).report for sweep in shipped.names("sweeps")} - {None}
     assert named <= set(shipped.names("analysis"))
-    assert all(spec.load(shipped.find("analysis", name)).file.title for name in named)
+    assert all(report_file.load(shipped.find("analysis", name)).file.title for name in named)

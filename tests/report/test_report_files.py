@@ -8,8 +8,9 @@ from rich.console import Console
 from scipy import stats
 
 from sentlm.errors import InputError
-from sentlm.report import figures, latex, terminal, trace
+from sentlm.report import trace
 from sentlm.report.build import build
+from sentlm.report.render import figures, latex, terminal
 from tests.report import planted
 from tests.report.planted import record, records, warnings_of
 from tests.support import ROOT

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentlm.report.selection import choose
-from sentlm.sweep import results, winners
+from sentlm.report.analysis.selection import choose
+from sentlm.sweep.state import winners
+from sentlm.sweep.store import results
 from tests.report.planted import record, warnings_of
 
 TUNED = {"grid": {"model": ["a", "b"]}, "tune": {"lr": [1, 2, 3]}, "select": {"metric": "dev"}, "repeats": 3}

@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sentlm.report.statistics import Correlation, correlate, holm
+from sentlm.report.analysis.statistics import Correlation, correlate, holm
 
 SCIPY = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
 X = [3.1, 1.0, 4.0, 1.0, 5.9, 2.6]

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from sentlm.cli.planning import load_profile, make_plan
-from sentlm.sweep import definition
-from sentlm.sweep.store import Store
+from sentlm.api.planning import load_profile, make_plan
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store.paths import Store
 
 
 @pytest.fixture
@@ -14,6 +14,6 @@ def plan(project, monkeypatch):
 
     def planned(content, *overrides):
         path = project.write("sweep.yaml", content)
-        return make_plan(definition.load(str(path), overrides), Store(project.store), None, load_profile(None)).manifest
+        return make_plan(sweep_file.load(str(path), overrides), Store(project.store), None, load_profile(None)).manifest
 
     return planned

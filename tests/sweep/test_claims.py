@@ -7,9 +7,9 @@ import time
 import psutil
 import pytest
 
-from sentlm.sweep import attempts
-from sentlm.sweep.attempts import Owner
-from sentlm.sweep.store import Store
+from sentlm.sweep.store import attempts
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.paths import Store
 from tests.lab import Lab
 from tests.support import wait_for
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sentlm.config.document import Places
 from sentlm.errors import InputError
-from sentlm.sweep.definition import Experiment
-from sentlm.sweep.document import Places
-from sentlm.sweep.grid import Grid
-from sentlm.sweep.manifest import ABSENT
+from sentlm.sweep.plan.grid import Grid
+from sentlm.sweep.plan.sweep_file import Experiment
+from sentlm.sweep.store.manifest import ABSENT
 
 value = st.sampled_from([0, 1, 2, "x", "1", None, 0.5])
 values = st.lists(value, min_size=1, max_size=3)

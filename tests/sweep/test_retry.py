@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.cluster.profile import resources_for
-from sentlm.sweep.attempts import Attempt, ending
-from sentlm.sweep.manifest import Block, Manifest
-from sentlm.sweep.retry import next_try
+from sentlm.sweep.state.retry import next_try
+from sentlm.sweep.store.attempts import Attempt, ending
+from sentlm.sweep.store.manifest import Block, Manifest
 
 CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
 PROFILE = {"backend": "slurm", "memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2}

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentlm.data import corpus_sample
-from sentlm.data.corpus import read_sentences
-from sentlm.data.corpus_sample import Sample, choose, write_split
-from sentlm.data.structured import Document, Section, read_documents
-from sentlm.data.triples import read_scored_pairs, read_triples
+from sentlm.data.corpora import corpus_sample
+from sentlm.data.corpora.corpus_files import read_sentences
+from sentlm.data.corpora.corpus_sample import Sample, choose, write_split
+from sentlm.data.corpora.structured import DocumentSection, StructuredDocument, read_documents
+from sentlm.data.corpora.triples import read_scored_pairs, read_triples
 from sentlm.errors import InputError
 
 SENTENCES = ['he said , " no', "a café ; two", "one more ."]
@@ -122,15 +122,15 @@ def test_scored_pairs_are_read(tmp_path, name, content):
     assert read_scored_pairs([written(tmp_path, name, content)]) == [('"He said', "No.", 2.5)]
 
 
-LOBSTER = Document(
+LOBSTER = StructuredDocument(
     "Lobster",
     [
-        Section("", 0, ["It is a well-known animal. It is blue.", "It has claws."]),
-        Section("Eggs", 2, ["They hatch."]),
-        Section("Range", 1, ["The Atlantic."]),
+        DocumentSection("", 0, ["It is a well-known animal. It is blue.", "It has claws."]),
+        DocumentSection("Eggs", 2, ["They hatch."]),
+        DocumentSection("Range", 1, ["The Atlantic."]),
     ],
 )
-CRAB = Document("Crab", [Section("", 0, ["It walks."])])
+CRAB = StructuredDocument("Crab", [DocumentSection("", 0, ["It walks."])])
 WIKITEXT = (
     " \n = Lobster = \n \n It is a well @-@ known animal. It is blue. \n It has claws. \n \n = = Life = = \n \n"
     " = = = Eggs = = = \n \n They hatch. \n \n = = Range = = \n The Atlantic. \n \n = Crab = \n \n It walks. \n"
@@ -165,7 +165,7 @@ def test_every_layout_gives_the_same_documents(tmp_path, name, content):
 
 def test_sentences_that_come_apart_stay_as_they_are(tmp_path):
     path = written(tmp_path, "split.jsonl", [{"paragraphs": [["No. Really.", " "], []]}])
-    assert list(read_documents([path])) == [Document("", [Section("", 0, [("No. Really.",)])])]
+    assert list(read_documents([path])) == [StructuredDocument("", [DocumentSection("", 0, [("No. Really.",)])])]
 
 
 READERS = {

@@ -6,10 +6,10 @@ from safetensors.torch import load_file
 from transformers import T5Config, T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
-from sentlm.data.corpus_sample import Sample
+from sentlm.data.corpora.corpus_sample import Sample
 from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.errors import InputError
-from sentlm.models.decoder import Targets, VectorDecoder
+from sentlm.models.t5_decoder import Targets, VectorDecoder
 from sentlm.runtime import Execution, Interrupted
 from sentlm.training.engine import load_weights
 from tests.support import run_stage

@@ -3,8 +3,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from sentlm.data.structured import read_documents
-from sentlm.data.structured_index import TEXTS, Index, write_index
+from sentlm.data.corpora.structured import read_documents
+from sentlm.data.corpora.structured_index import TEXTS, StructureIndex, write_index
 from sentlm.errors import InputError
 from sentlm.models.discourse import DiscourseModel, Examples, GruEncoder, TrainedEncoder
 from tests.support import run_stage
@@ -15,7 +15,7 @@ def index_of(tmp_path, held_out, unit):
     (tmp_path / "two.md").write_text(small.article("red", "cat") + small.article("blue", "owl"))
     documents = read_documents([tmp_path / "two.md"])
     write_index(documents, tmp_path / "index", held_out=held_out, unit=unit, vocabulary=100, seed=0)
-    return Index(tmp_path / "index")
+    return StructureIndex(tmp_path / "index")
 
 
 @pytest.fixture

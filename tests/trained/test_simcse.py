@@ -9,10 +9,10 @@ import torch
 from scipy.stats import spearmanr
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from sentlm.data.triples import read_scored_pairs, read_triples
+from sentlm.data.corpora.triples import read_scored_pairs, read_triples
 from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
 from sentlm.errors import InputError
-from sentlm.models.simcse import ContrastiveEncoder, collate
+from sentlm.models.contrastive import ContrastiveEncoder, collate
 from sentlm.runtime import Execution, Interrupted
 from sentlm.stages.embed import Embed
 from sentlm.training.batches import Sampler

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from sentlm.data.corpus_hub import choose_files
-from sentlm.data.corpus_spec import CorpusSpec
+from sentlm.data.corpora.corpus_hub import choose_files
+from sentlm.data.corpora.corpus_spec import CorpusSpec
 from sentlm.errors import InputError, MissingInput
-from sentlm.stages.corpora import check_corpora, corpus_input, corpus_sentences, corpus_size
 from sentlm.stages.corpus_stages import sampled_sentences
+from sentlm.stages.inputs.corpora import check_corpora, corpus_input, corpus_sentences, corpus_size
 from tests.servers import HubHandler, serving
 from tests.support import run_stage
 from tests.trained import small

@@ -5,8 +5,8 @@ import pytest
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.training import checks
-from sentlm.training.checks import check
+from sentlm.training import feasibility
+from sentlm.training.feasibility import check
 from sentlm.training.recipe import Recipe
 
 ZERO = {"zero_optimization": {"stage": 2}}
@@ -32,7 +32,7 @@ ZERO = {"zero_optimization": {"stage": 2}}
     ],
 )
 def test_refused_at_plan_time(monkeypatch, execution, options, message):
-    monkeypatch.setattr(checks, "_installed", lambda package: True)
+    monkeypatch.setattr(feasibility, "_installed", lambda package: True)
     with pytest.raises(InputError, match=message):
         check(Execution(**execution), 8, **options)
 

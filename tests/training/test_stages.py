@@ -10,8 +10,8 @@ from sentlm.errors import InputError
 from sentlm.runtime import Execution, Interrupted
 from sentlm.stages.sentence_model import SentenceModel
 from sentlm.stages.token_model import TokenModel
-from sentlm.sweep.catalogue import Catalogue, Entry
-from sentlm.sweep.store import Store
+from sentlm.sweep.catalogue import Catalogue, Declaration
+from sentlm.sweep.store.paths import Store
 from tests.support import ROOT, run_stage
 from tests.tiny import tiny_bert
 
@@ -44,9 +44,9 @@ def study(tmp_path_factory):
         for split, size in {"train": 160, "dev": 50, "test": 99}.items():
             lines = [json.dumps(invented(task, number, choose)) for number in range(size)]
             (folder / task / f"{split}.jsonl").write_text("\n".join(lines))
-        datasets[task] = Entry({"task": task, "path": task}, folder, task)
-    encoders = {"tiny": Entry({"model": str(tiny_bert(folder / "bert", initializer_range=0.1))}, folder, "tiny")}
-    encoders["words"] = Entry({"function": "tests.training.toy:last_word"}, ROOT, "words")
+        datasets[task] = Declaration({"task": task, "path": task}, folder, task)
+    encoders = {"tiny": Declaration({"model": str(tiny_bert(folder / "bert", initializer_range=0.1))}, folder, "tiny")}
+    encoders["words"] = Declaration({"function": "tests.training.toy:last_word"}, ROOT, "words")
     return Catalogue(store=Store(folder / "store"), base=folder, data=folder, datasets=datasets, encoders=encoders)
 
 

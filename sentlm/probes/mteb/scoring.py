@@ -15,7 +15,7 @@ from mteb.abstasks.clustering_legacy import AbsTaskClusteringLegacy
 from mteb.models.abs_encoder import AbsEncoder
 from mteb.models.model_meta import ModelMeta, ScoringFunction
 
-from sentlm.probes.mteb import files, hub
+from sentlm.probes.mteb import local_files, task_download
 from sentlm.probes.mteb.package import keeping_random_state, members, open_task
 
 # Texts that the encoder is given at once: enough to form batches by length, few enough to show progress.
@@ -53,9 +53,9 @@ def score(
         task = open_task(name)
         try:
             if isinstance(source, Path):
-                hub.attach(task, source)
+                task_download.attach(task, source)
             else:
-                _attach_files(task, files.read(task.metadata.type, source))
+                _attach_files(task, local_files.read(task.metadata.type, source))
             # The result cache knows a model by name alone: it would answer for one layer with another's score.
             results = mteb.evaluate(
                 adapter,

@@ -1,0 +1,1 @@
+"""What each command does, without parsing or printing. `sentlm.Sweep` and the command line both call it."""

@@ -1,0 +1,1 @@
+"""How progress, problems and numbers look in a terminal."""

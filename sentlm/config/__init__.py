@@ -1,0 +1,1 @@
+"""Strict YAML with line numbers, for sweep files, profiles and report files."""

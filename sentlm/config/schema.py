@@ -1,0 +1,81 @@
+"""Validation through pydantic, with one plain message for the first thing that is wrong."""
+
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sentlm.config.document import Key
+from sentlm.errors import InputError, unknown
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """A part of a sweep or profile."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+def leaves(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    if typing.get_origin(annotation) is not typing.Literal:
+        for argument in typing.get_args(annotation):
+            yield from leaves(argument)
+
+
+def _descend(model: type[BaseModel], location: Key) -> tuple[type[BaseModel], Any]:
+    """The innermost model on the way to a location, and the annotation of the last field passed."""
+    annotation = None
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            annotation = model.model_fields[part].annotation
+            inner = (leaf for leaf in leaves(annotation) if isinstance(leaf, type) and issubclass(leaf, BaseModel))
+            model = next(inner, model)
+    return model, annotation
+
+
+def _given(data: Any, location: Key) -> Key:
+    """The location without the names that pydantic adds for the members of a union."""
+    key: list[str | int] = []
+    for part in location:
+        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
+            data = data[part]  # type: ignore[index]
+            key.append(part)
+    return tuple(key)
+
+
+def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: str = "key") -> tuple[Key, str]:
+    """The key that is wrong, and what to say of it."""
+    problems = error.errors()
+    first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
+    location, value = first["loc"], first["input"]
+    key = _given(data, location)
+    if first["type"] == "extra_forbidden":
+        fields = _descend(model, location[:-1])[0].model_fields
+        return key, str(unknown(noun, location[-1], (info.alias or name for name, info in fields.items())))
+    if first["type"] == "missing":
+        return key, f"the {noun} {location[-1]!r} is required. Add it."
+    if first["type"] in ("value_error", "assertion_error"):
+        return key, first["msg"].split(", ", 1)[-1]
+    same = [each for each in problems if _given(data, each["loc"]) == key]
+    wanted = " or ".join(dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in same))
+    members = leaves(_descend(model, location)[1])
+    choices = [each for leaf in members if typing.get_origin(leaf) is typing.Literal for each in typing.get_args(leaf)]
+    if choices and isinstance(value, str):
+        also = f" It may be {wanted}." if len(same) > 1 else ""
+        return key, f"{unknown(str(key[-1]) if key else 'value', value, choices)}{also}"
+    wanted = wanted.split(" or instance of ")[0].replace("a valid dictionary", "a mapping").replace("a valid ", "a ")
+    wanted = wanted.replace("a integer", "an integer").split(", unable to")[0]
+    return key, f"got {repr(value)[:80]}; {'expected ' if wanted[0].islower() or wanted[0] == chr(39) else ''}{wanted}."
+
+
+def validate(model: type[M], data: Any, where: str | Callable[[Key], str]) -> M:
+    """`data` as a `model`. `where` starts the error: a text, or a function of the key that is wrong."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        key, message = describe(model, data, error)
+        start = where(key) if callable(where) else ".".join([where, *map(str, key)])
+        raise InputError(f"{start}: {message}") from None

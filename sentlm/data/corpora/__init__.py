@@ -1,0 +1,1 @@
+"""Corpora that train the decoder and the encoders. They may be far larger than memory."""

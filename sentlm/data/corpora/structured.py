@@ -1,0 +1,169 @@
+"""Documents with titles, nested sections and paragraphs, from JSON Lines, Parquet, Markdown and WikiText."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sentlm.data.corpora.corpus_files import format_of, read_records, text_of
+from sentlm.text import fault, read_lines, tidy
+
+Paragraph = str | tuple[str, ...]
+"""Text, or its sentences where the file already has them apart."""
+
+_WIKI_HEADING = re.compile(r"((?:= ?){1,9}+)([^=].*?) ?((?:= ?)++)")
+_MARKDOWN_HEADING = re.compile(r"#{1,6} \S")
+_WIKI_MARK = re.compile(r" @([-,.])@ ")
+_FRONT_MATTER = re.compile(r"---\n(\w[\w-]*:.*?\n)(?:---|\.\.\.)\n", re.DOTALL)
+_LONGEST_HEADING = 500
+
+
+@dataclass
+class DocumentSection:
+    title: str
+    level: int
+    """0 for the text before the first heading, 1 for a section, 2 for a section of that, and so on."""
+    paragraphs: list[Paragraph] = field(default_factory=list)
+
+
+@dataclass
+class StructuredDocument:
+    title: str
+    sections: list[DocumentSection] = field(default_factory=list)
+    """In reading order. Only those with text of their own."""
+
+
+def read_documents(paths: Iterable[Path], layout: str | None = None) -> Iterator[StructuredDocument]:
+    """Every document that has text. Only one is held in memory, or for Markdown one file."""
+    for path in paths:
+        if format_of(path) in ("jsonl", "parquet"):
+            documents = _from_records(path, layout)
+        else:
+            style = layout or ("markdown" if format_of(path) == "markdown" else _detect(path))
+            documents = _outline(_blocks((line for _, line in read_lines(path)), style))
+        yield from (document for document in documents if document.sections)
+
+
+def _style_of(lines: Iterable[str]) -> str | None:
+    for line in map(str.strip, lines):
+        if _MARKDOWN_HEADING.match(line):
+            return "markdown"
+        if _wiki_heading(line):
+            return "wikitext"
+    return None
+
+
+def _detect(path: Path) -> str:
+    start = [line for _, line in itertools.islice(read_lines(path), 2000)]
+    if (style := _style_of(start)) is None and any(map(str.strip, start)):
+        cause = "found no heading such as `# Title` or `= Title =`. Add headings, or say `layout` in its entry."
+        raise fault(path, None, cause)
+    return style or "wikitext"
+
+
+def _blocks(lines: Iterable[str], style: str) -> Iterator[tuple[int, str]]:
+    """Headings, each with its rank from 1, and paragraphs with rank 0."""
+    return _markdown("".join(f"{line}\n" for line in lines)) if style == "markdown" else _wikitext(lines)
+
+
+def _wiki_heading(line: str) -> tuple[int, str] | None:
+    match = len(line) < _LONGEST_HEADING and line.startswith("=") and _WIKI_HEADING.fullmatch(line)
+    if match and (rank := match[1].count("=")) == match[3].count("="):
+        return rank, match[2]
+    return None
+
+
+def _wikitext(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    after_gap = True
+    for raw in lines:
+        line = _WIKI_MARK.sub(r"\1", tidy(raw))
+        heading = _wiki_heading(line)
+        # The key to a table, `= Goals ; A =`, looks like a title, but it follows its text without an empty line.
+        if heading and (heading[0] > 1 or after_gap):
+            yield heading
+        elif line:
+            yield 0, line
+        after_gap = not line
+
+
+def _markdown(text: str) -> Iterator[tuple[int, str]]:
+    """Prose only: code blocks, tables, HTML and images are left out, and links keep their words."""
+    from markdown_it import MarkdownIt
+
+    if front := _FRONT_MATTER.match(text):
+        if title := re.search(r"^title:(.+)$", front[1], re.MULTILINE):
+            yield 1, tidy(title[1]).strip("\"'")
+        text = text[front.end() :]
+    for opening, content in itertools.pairwise(MarkdownIt().enable("table").parse(text)):
+        if opening.type in ("heading_open", "paragraph_open"):
+            words = (
+                " " if part.type.endswith("break") else part.content if part.type in ("text", "code_inline") else ""
+                for part in content.children or ()
+            )
+            if line := tidy("".join(words)):
+                yield int(opening.tag[1]) if opening.type == "heading_open" else 0, line
+
+
+def _outline(blocks: Iterable[tuple[int, str]], title: str | None = None) -> Iterator[StructuredDocument]:
+    """A heading of rank 1 opens a document. With a `title` there is one document, and every heading is a section."""
+    document, section = StructuredDocument(title or ""), DocumentSection("", 0)
+    open_ranks: list[int] = []
+    for rank, text in blocks:
+        if rank == 0:
+            if not section.paragraphs:
+                document.sections.append(section)
+            section.paragraphs.append(text)
+        elif rank == 1 and (title is None or (text == title and not document.sections)):
+            yield document
+            document, section, open_ranks = StructuredDocument(text), DocumentSection("", 0), []
+        else:
+            open_ranks = [*(each for each in open_ranks if each < rank), rank]
+            section = DocumentSection(text, len(open_ranks))
+    yield document
+
+
+def _from_records(path: Path, layout: str | None) -> Iterator[StructuredDocument]:
+    rows = read_records(path)
+    if (first := next(rows, None)) is None:
+        return
+    rows = itertools.chain([first], rows)
+    if format_of(path) == "parquet" and set(first[1]) == {"text"}:  # the hub's WikiText: one row a line
+        yield from _outline(_blocks((text_of(path, place, row["text"]) for place, row in rows), layout or "wikitext"))
+        return
+    for place, record in rows:
+        title = text_of(path, place, record.get("title"))
+        if record.get("sections") is not None or record.get("paragraphs") is not None:
+            yield StructuredDocument(title, list(_sections(path, place, {**record, "title": "", "level": 0}, 0)))
+        elif isinstance(text := record.get("text"), str):
+            text_of(path, place, text)
+            lines = text.split("\n")
+            yield from _outline(_blocks(lines, layout or _style_of(lines) or "wikitext"), title or None)
+        else:
+            found = ", ".join(record) or "nothing"
+            raise fault(path, place, f"a document needs `sections`, `paragraphs` or `text`, and this has {found}.")
+
+
+def _sections(path: Path, place: int | str, record: Any, depth: int) -> Iterator[DocumentSection]:
+    """A section and all below it. Its level is its `level`, or else how deeply it is nested."""
+    if not isinstance(record, Mapping) or all(record.get(key) is None for key in ("paragraphs", "sections", "title")):
+        raise fault(path, place, 'a section is an object such as {"title": "...", "paragraphs": ["..."]}. Mend it.')
+    level = depth if record.get("level") is None else record["level"]
+    if type(level) is not int or not 0 <= level < 100:
+        raise fault(path, place, f"a section's level is a number from 0 to 99, not {repr(level)[:40]}. Mend it.")
+    if record.get("text") is not None and record.get("paragraphs") is None and depth:
+        raise fault(path, place, "a section holds its text as a list under `paragraphs`, not as `text`. Mend it.")
+    paragraphs, inner = (record.get(key) or [] for key in ("paragraphs", "sections"))
+    if not (isinstance(paragraphs, list) and isinstance(inner, list)):
+        raise fault(path, place, "`paragraphs` and `sections` are lists. Mend this document.")
+    read: list[Paragraph] = [
+        tuple(filter(None, (text_of(path, place, sentence) for sentence in each)))
+        if isinstance(each, list)
+        else text_of(path, place, each)
+        for each in paragraphs
+    ]
+    if any(read):
+        yield DocumentSection(text_of(path, place, record.get("title")), level, [each for each in read if each])
+    for each in inner:
+        yield from _sections(path, place, each, level + 1)

@@ -1,0 +1,95 @@
+"""A dataset's files and options as JSON, and its records as bytes that depend on nothing but their content."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from sentlm.data.datasets import docstrings, layouts
+from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.prepare import Splits, prepare
+from sentlm.data.records import SPLITS, Dataset, Example
+
+DatasetSource = Mapping[str, Any]
+"""`options`, and `files` by split, which is None for the docstrings."""
+
+
+def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
+    """The dataset, and how it was read: its `layouts`, and the splits `drawn` by the seed."""
+    options = Options(**source["options"])
+    found: Splits = {}
+    seen = set()
+    if source["files"] is None:
+        found["all"] = docstrings.documents(docstrings.source_files())
+    for split, names in (source["files"] or {}).items():
+        for name in names:
+            layout, documents = layouts.read(Path(name), options)
+            found.setdefault(split, []).extend(documents)
+            seen.add(layout)
+    dataset, drawn = prepare(found, options)
+    return dataset, {"layouts": sorted(seen), "drawn": drawn}
+
+
+def _paths(source: DatasetSource) -> Iterator[Path]:
+    if source["files"] is None:
+        yield from docstrings.source_files()
+        return
+    paths = [Path(name) for names in source["files"].values() for name in names]
+    yield from paths
+    for root in sorted({path.parent.parent for path in paths if layouts.is_document_list(path)}):
+        yield from sorted([*root.glob("txt_tokenized/*"), *root.glob("sentences/*")])
+
+
+def _code_in(package: Traversable) -> Iterator[bytes]:
+    for each in package.iterdir():
+        if each.is_dir():
+            yield from _code_in(each)
+        elif each.name.endswith(".py"):
+            yield each.read_bytes()
+
+
+@cache
+def _readers() -> str:
+    from importlib.metadata import version
+
+    code = sorted([*_code_in(files("sentlm.data")), *_code_in(files("sentlm.text"))])
+    return hashlib.sha256(b"".join(code)).hexdigest() + version("pysbd")
+
+
+def signature(source: DatasetSource) -> str:
+    """Changes whenever `read` might give something else: with the options, a file's size or time, or the readers."""
+    digest = hashlib.sha256(json.dumps([_readers(), source], sort_keys=True).encode())
+    for path in _paths(source):
+        try:
+            stat = path.stat()
+        except OSError:
+            continue  # reading it says what is wrong
+        digest.update(os.fsencode(f"{path} {stat.st_size} {stat.st_mtime_ns}"))
+    return digest.hexdigest()
+
+
+def encode(dataset: Dataset) -> bytes:
+    """The bytes whose hash identifies a dataset in run ids. Changing their form would change every id."""
+    sentences = dataset.sentences()
+    number = {sentence: index for index, sentence in enumerate(sentences)}
+    splits = [
+        [[[number[each] for each in example.sentences], example.labels] for example in dataset.splits[split]]
+        for split in SPLITS
+    ]
+    return json.dumps([dataset.task, dataset.classes, sentences, splits], separators=(",", ":")).encode()
+
+
+def decode(content: bytes, counts: Mapping[str, int]) -> Dataset:
+    task, classes, sentences, splits = orjson.loads(content)
+    examples = {
+        split: [Example(tuple(sentences[number] for number in numbers), tuple(labels)) for numbers, labels in rows]
+        for split, rows in zip(SPLITS, splits, strict=True)
+    }
+    return Dataset(task, examples, tuple(classes), dict(counts))

@@ -1,0 +1,36 @@
+"""What a sweep file may say about a dataset."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from sentlm.data.datasets.layouts import READERS
+from sentlm.data.datasets.options import ONE_OR_MANY, Name, Names, Options
+from sentlm.errors import unknown
+
+
+def _layout(name: str) -> str:
+    if name != "auto" and name not in READERS:
+        raise ValueError(str(unknown("layout", name, ("auto", *READERS))))
+    return name
+
+
+def _web_address(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError(f"{url!r} does not start with http:// or https://. For a file on this machine, use `path`.")
+    return url
+
+
+class DatasetSpec(Options):
+    """An entry under `datasets:`."""
+
+    layout: Annotated[str, AfterValidator(_layout)] = "auto"
+    base: str | None = None
+    """A built-in dataset, whose task and files this entry starts from."""
+    path: Name | None = None
+    """A folder, a file or a pattern. `train`, `dev` and `test` start from it, if they are given too."""
+    train: Names | None = None
+    dev: Names | None = None
+    test: Names | None = None
+    url: Annotated[list[Annotated[str, AfterValidator(_web_address)]], Field(min_length=1), ONE_OR_MANY] | None = None
+    """Files or archives to download into the dataset's folder when it is absent."""

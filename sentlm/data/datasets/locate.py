@@ -1,0 +1,119 @@
+"""From a dataset's name and entry to its files, or to the exact steps that would bring them here."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sentlm.data.datasets import discovery
+from sentlm.data.datasets.dataset_source import DatasetSource
+from sentlm.data.datasets.dataset_spec import DatasetSpec
+from sentlm.data.datasets.discovery import UNSPLIT, Files
+from sentlm.data.datasets.known import KnownDataset
+from sentlm.data.datasets.options import Options
+from sentlm.data.records import SPLITS
+from sentlm.errors import InputError, MissingInput
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A dataset as the catalogue and the sweep file together describe it."""
+
+    name: str
+    spec: DatasetSpec
+    base: Path
+    """The folder from which the entry's paths start."""
+    known: KnownDataset | None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.spec.model_dump(include=set(Options.model_fields))
+
+    @property
+    def _given(self) -> dict[str, list[str]]:
+        return {split: patterns for split in SPLITS if (patterns := getattr(self.spec, split))}
+
+    def _folder(self, data: Path) -> Path:
+        """Where the dataset belongs."""
+        if self.spec.path:
+            return Path(os.path.abspath(self.base / Path(self.spec.path).expanduser()))
+        return data / (self.spec.base if self.spec.base and not self.spec.url else self.name)
+
+    def _discovered(self, data: Path) -> Files:
+        given = {*self._given, *([UNSPLIT] if self.spec.train else [])}
+        if self.spec.path:
+            return discovery.find(self.spec.path, self.base, given)
+        places = self.known.places if self.known and not self.spec.url else [self.name]
+        return next((found for place in places if (found := discovery.find(place, data, given))), {})
+
+    def _files(self, data: Path) -> Files:
+        """Files given split by split take the place of those found. A built-in dataset keeps its other splits."""
+        given, found = self._given, {}
+        start = self._folder(data) if self.spec.path or self.spec.url else self.base
+        if given and start.is_file():
+            raise InputError(f"`path` is the file {start}. Beside `{next(iter(given))}`, it must be a folder.")
+        named: Files = {}
+        for split, patterns in given.items():
+            for pattern in patterns:
+                if not (paths := discovery.named(pattern, start)):
+                    raise MissingInput(
+                        f"there is no {start / pattern}. Put the {split} data there, or mend `{split}:`."
+                    )
+                named.setdefault(split, []).extend(paths)
+        if len(given) < len(SPLITS) and (not given or self.spec.path or self.spec.url or self.known):
+            taken = {path.resolve() for paths in named.values() for path in paths}
+            found = self._discovered(data)
+            found = {split: [path for path in paths if path.resolve() not in taken] for split, paths in found.items()}
+            if "train" in given:
+                found.pop(UNSPLIT, None)
+        return {split: paths for split, paths in (found | named).items() if paths}
+
+    def _how(self, folder: Path) -> str:
+        if self.spec.url:
+            return f"Put {', '.join(self.spec.url)} in {folder}, with any archive unpacked."
+        if self.known and not self.spec.path and self.known.how:
+            return self.known.how.format(folder=folder)
+        return "Put its files there, or mend `path:` (it starts from the sweep file's folder)."
+
+    def _download(self, folder: Path) -> None:
+        """Fetch the dataset into its folder, unless something is there already."""
+        from sentlm.data.download import download_folder
+
+        downloads = self.known.downloads if self.known and not self.spec.path else {}
+        if not (urls := self.spec.url or list(downloads)) or folder.is_file() or any(folder.glob("*")):
+            return
+        try:
+            download_folder(urls, folder, sha256={url: digest for url, digest in downloads.items() if digest})
+        except MissingInput as error:
+            raise MissingInput(f"{error} {self._how(folder)}") from None
+
+    def source(self, data: Path, *, download: bool) -> DatasetSource:
+        """What `dataset_source.read` needs. Raises `MissingInput`, with the remedy, if files are absent."""
+        if self.known and not self.known.places and not (self.spec.path or self.spec.url or self._given):
+            return {"options": self.options, "files": None}
+        folder = self._folder(data)
+        if download and (self.spec.url or len(self._given) < len(SPLITS)):
+            self._download(folder)
+        files = self._files(data)
+        if not files:
+            public = self.spec.url or (self.known and self.known.downloads and not self.spec.path)
+            fetch = " `sentlm fetch` downloads it. To do that by hand:" if public and not folder.exists() else ""
+            raise MissingInput(f"there is no data in {folder}.{fetch} {self._how(folder)}")
+        # A paper's dataset that lacks a split is a copy that is not whole: holding one out would hide that.
+        needed = SPLITS if self.known and not self._given else ("train",)
+        if UNSPLIT not in files and not self.spec.resplit and (absent := [s for s in needed if s not in files]):
+            where = os.path.commonpath([path.parent for paths in files.values() for path in paths])
+            how = f" For the whole dataset, move those files away. {self._how(folder)}" if self.known else ""
+            raise MissingInput(
+                f"{where} has no {' or '.join(absent)} split. To draw all three from what is there, set "
+                f"`resplit: true` (on the command line, datasets.{self.name}.resplit=true), "
+                f"or name a file with `{absent[0]}:`.{how}"
+            )
+        names = {
+            split: [os.path.abspath(path) for path in files[split]] for split in (UNSPLIT, *SPLITS) if split in files
+        }
+        every = [os.path.realpath(name) for paths in names.values() for name in paths]
+        if len(set(every)) < len(every):
+            twice = next(name for name in every if every.count(name) > 1)
+            raise InputError(f"{twice} is named twice, so its documents would be counted twice. Name each file once.")
+        return {"options": self.options, "files": names}

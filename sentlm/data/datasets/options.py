@@ -1,0 +1,51 @@
+"""The options that say how a dataset's files become records."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from sentlm.data.records import SPLITS, TaskName
+from sentlm.errors import unknown
+
+ROLES = ("sentences", "labels", "text", "premise", "hypothesis", "label", "document", "position", "split")
+
+
+def _keys_among(kind: str, valid: Sequence[str]) -> AfterValidator:
+    def check(given: dict[str, Any]) -> dict[str, Any]:
+        for key in given:
+            if key not in valid:
+                raise ValueError(str(unknown(kind, key, valid)))
+        return given
+
+    return AfterValidator(check)
+
+
+ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+Names = Annotated[list[Name], Field(min_length=1), ONE_OR_MANY]
+_Limits = Annotated[
+    dict[str, Annotated[int, Field(ge=1)]],
+    BeforeValidator(lambda value: value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)),
+    _keys_among("split", SPLITS),
+]
+
+
+class Options(BaseModel):
+    """How files become records."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    task: TaskName
+    layout: str = "auto"
+    columns: Annotated[dict[str, Names], _keys_among("role of a column", ROLES)] = {}
+    """The columns or keys that hold each thing, where they do not have a usual name."""
+    resplit: bool = False
+    """Whether to pool the splits that the files have and draw new ones."""
+    shares: Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)] = [0.8, 0.1, 0.1]
+    """The relative sizes of train, dev and test, where splits are drawn."""
+    seed: int = 0
+    """Draws the splits and the samples. It is apart from a run's seed, so all repeats see the same data."""
+    limit: _Limits = {}
+    """The most documents in each split."""
+    max_sentences: Annotated[int, Field(ge=2)] = 64

@@ -1,0 +1,92 @@
+"""The encoders that sentlm knows by name, and the forms that an entry under `encoders:` can take."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from sentlm.errors import InputError, unknown
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "bert": {"model": "google-bert/bert-base-uncased"},
+    "bert_large": {"model": "google-bert/bert-large-uncased"},
+    "scibert": {"model": "allenai/scibert_scivocab_uncased"},
+    "simcse": {"model": "princeton-nlp/sup-simcse-bert-base-uncased"},
+    "sbert": {"model": "sentence-transformers/all-mpnet-base-v2"},
+    "sbert_nli": {"model": "sentence-transformers/bert-base-nli-mean-tokens"},
+    # Its vocabulary is cased, but it was fine-tuned on lower-cased text.
+    "scibert_nli": {"model": "gsarti/scibert-nli", "lowercase": True},
+    "cmlm": {"model": "sentence-transformers/use-cmlm-multilingual"},
+    "minilm": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
+    **{f"multiberts_{n}": {"model": f"google/multiberts-seed_{n}"} for n in range(5)},
+    **{f"multiberts_simcse_{n}": {"stage": "simcse", "params": {"encoder": f"multiberts_{n}"}} for n in range(5)},
+}
+
+
+_Path = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+
+class ModelSpec(_Spec):
+    model: _Path
+    """A name on the Hugging Face hub, or a folder."""
+    revision: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
+    """A branch, tag or commit of a hub model."""
+    lowercase: bool | None = None
+    """Whether to lower-case the text. By default the model's files decide."""
+
+
+class StageSpec(_Spec):
+    stage: str
+    """A stage that trains an encoder."""
+    params: dict[str, Any] = {}
+    step: int | None = None
+    """A checkpoint that the run keeps. By default, its end."""
+
+
+class FunctionSpec(_Spec):
+    function: str
+    """`module:name` of a callable from a list of sentences to an array with one row for each."""
+    params: dict[str, Any] = {}
+    """Keyword arguments for it."""
+    version: int | str | None = None
+    """Change it when the function's results change."""
+
+    @field_validator("function")
+    @classmethod
+    def _importable(cls, target: str) -> str:
+        module, _, name = target.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), name)):
+            raise ValueError(f"got {target!r}; write it as module:name, such as my_encoders:elmo.")
+        return target
+
+
+class VectorsSpec(_Spec):
+    vectors: _Path
+    """A .npy file with one row for each sentence of the list."""
+    sentences: _Path
+    """The list that `sentlm sentences` exported."""
+
+
+EncoderSpec = ModelSpec | StageSpec | FunctionSpec | VectorsSpec
+_FORMS: dict[str, type[EncoderSpec]] = {
+    "model": ModelSpec,
+    "stage": StageSpec,
+    "function": FunctionSpec,
+    "vectors": VectorsSpec,
+}
+
+
+def form_of(entry: Mapping[str, Any]) -> type[EncoderSpec]:
+    kinds = [kind for kind in _FORMS if kind in entry]
+    if len(kinds) > 1:
+        raise InputError(f"an encoder has one source, and this one has {' and '.join(kinds)}. Keep one.")
+    if kinds:
+        return _FORMS[kinds[0]]
+    for key in entry:
+        if not any(key in form.model_fields for form in _FORMS.values()):
+            raise unknown("key", key, _FORMS)
+    raise InputError(f"say where the encoder comes from, with one of: {', '.join(_FORMS)}.")

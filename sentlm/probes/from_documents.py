@@ -1,0 +1,142 @@
+"""Builds probing tasks from a user's documents. Each split of a task comes from the same split of the corpus."""
+
+import random
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from sentlm.data.records import SPLITS
+from sentlm.errors import InputError
+from sentlm.probes.tasks import FROM_CORPUS, ProbeRow, ProbeTask, both_orders, sample
+
+SentenceLists = Sequence[Sequence[str]]
+
+# The most texts that a split takes, so that no task is larger than the official one.
+_MOST = {
+    "SP": (2_000, 800, 800),
+    "BSO": (10_000, 4_000, 4_000),
+    "DC": (5_000, 2_000, 2_000),
+    "sentence_length": (100_000, 10_000, 10_000),
+    "bigram_shift": (100_000, 10_000, 10_000),
+}
+_WANTS = {
+    "SP": "a document with 5 different sentences in a row",
+    "BSO": "a document with 2 different sentences in a row",
+    "DC": "a document with 6 different sentences in a row, and another document",
+    "sentence_length": "sentences of several lengths that no earlier split has",
+    "bigram_shift": "2 sentences of 3 words or more that no earlier split has",
+}
+_LENGTH_BINS = 6
+# Every run builds its task again, so none reads further than this many sentences into a corpus without splits.
+_MOST_READ = 120_000
+
+
+def build(name: str, corpus: Mapping[str, SentenceLists]) -> ProbeTask:
+    """The task `name`, a key of `FROM_CORPUS`. The same corpus always gives the same rows."""
+    kind = FROM_CORPUS[name]
+    most = dict(zip(SPLITS, _MOST[name], strict=True))
+    if kind.parts > 1:
+        splits = {split: _from_passages(name, corpus[split], most[split], split) for split in SPLITS}
+    else:
+        sentences = _unseen_sentences(corpus)
+        if name == "bigram_shift":
+            splits = {split: _bigram_shift(sentences[split], most[split], split) for split in SPLITS}
+        else:
+            splits = _sentence_length({split: sample(sentences[split], most[split], split) for split in SPLITS})
+    for split, rows in splits.items():
+        if len({row.label for row in rows}) < 2:
+            raise InputError(f"{name} needs {_WANTS[name]} in the {split} split. Add documents, or drop the task.")
+    return ProbeTask(
+        kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows}))
+    )
+
+
+def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
+    """Splits for a corpus that has none, 80/10/10. The documents of one text, such as an article, stay together."""
+    kept, size = [], 0
+    for text in texts:
+        kept.append(text)
+        if (size := size + sum(map(len, text))) >= _MOST_READ:
+            break
+    held_out = sample(range(len(kept)), 2 * max(1, len(kept) // 10), "held out")
+    home = dict.fromkeys(held_out, "dev") | dict.fromkeys(sample(held_out, len(held_out) // 2, "test"), "test")
+    return {
+        split: [document for number, text in enumerate(kept) if home.get(number, "train") == split for document in text]
+        for split in SPLITS
+    }
+
+
+def _from_passages(name: str, documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
+    draw = random.Random(f"{name} {seed}").random
+    rows = []
+    for number, passage in sample(list(_passages(documents, FROM_CORPUS[name].parts)), most, seed):
+        if name == "BSO":
+            rows += both_orders(*passage)
+        elif name == "SP":
+            rows += [ProbeRow.of(place, passage[place], *passage[:place], *passage[place + 1 :]) for place in range(5)]
+        elif (intruder := _intruder(documents, number, draw)) is not None:
+            place = 1 + int(draw() * 4)  # never the first or the last, as in DiscoEval
+            rows += [ProbeRow.of(0, *passage[:place], intruder, *passage[place + 1 :]), ProbeRow.of(1, *passage)]
+    return rows
+
+
+def _passages(documents: SentenceLists, size: int) -> Iterator[tuple[int, Sequence[str]]]:
+    """Every `size` sentences in a row, with their document's number. A repeated sentence has no one true place."""
+    for number, document in enumerate(documents):
+        for start in range(len(document) - size + 1):
+            if len(set(passage := document[start : start + size])) == size:
+                yield number, passage
+
+
+def _intruder(documents: SentenceLists, host: int, draw: Callable[[], float]) -> str | None:
+    """A sentence that document `host` does not have."""
+    for _ in range(100):
+        other = documents[int(draw() * len(documents))]
+        if other and (sentence := other[int(draw() * len(other))]) not in documents[host]:
+            return sentence
+    return None
+
+
+def _unseen_sentences(corpus: Mapping[str, SentenceLists]) -> dict[str, list[str]]:
+    """Each sentence once, in the first split that has it, so that no test sentence was trained on."""
+    home: dict[str, str] = {}
+    for split in SPLITS:
+        for document in corpus[split]:
+            for sentence in document:
+                home.setdefault(sentence, split)
+    return {split: [sentence for sentence, first in home.items() if first == split] for split in SPLITS}
+
+
+def _sentence_length(sentences: Mapping[str, Sequence[str]]) -> dict[str, list[ProbeRow]]:
+    """The classes are sixths of the training sentences by words, since SentEval's bins end at 28."""
+    lengths = sorted(len(sentence.split()) for sentence in sentences["train"]) or [0]
+    tops = sorted(
+        {lengths[(len(lengths) * part - 1) // _LENGTH_BINS] for part in range(1, _LENGTH_BINS)} - {lengths[-1]}
+    )
+    return {
+        split: [ProbeRow.of(bisect_left(tops, len(sentence.split())), sentence) for sentence in sentences[split]]
+        for split in SPLITS
+    }
+
+
+def _bigram_shift(sentences: Sequence[str], most: int, seed: str) -> list[ProbeRow]:
+    """Half of the sentences get two neighbouring words swapped. Both halves are sentences that could have."""
+    draw = random.Random(f"bigram_shift {seed}").random
+    usable = sample([words for sentence in sentences if _swappable(words := sentence.split())], most, seed)
+    inverted = set(sample(range(len(usable)), len(usable) // 2, f"inverted {seed}"))
+    rows = []
+    for number, words in enumerate(usable):
+        if number in inverted:
+            places = _swappable(words)
+            place = places[int(draw() * len(places))]
+            words[place], words[place + 1] = words[place + 1], words[place]
+        rows.append(ProbeRow.of("I" if number in inverted else "O", " ".join(words)))
+    return rows
+
+
+def _swappable(words: Sequence[str]) -> list[int]:
+    """The first word and words with punctuation stay: a moved capital or full stop would give the answer away."""
+    return [
+        place
+        for place in range(1, len(words) - 1)
+        if words[place].isalnum() and words[place + 1].isalnum() and words[place].lower() != words[place + 1].lower()
+    ]

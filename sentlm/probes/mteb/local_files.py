@@ -1,0 +1,268 @@
+"""Finds and reads local files that stand in for an MTEB task's data. Rows keep the order that they have in the file."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sentlm.errors import InputError
+from sentlm.probes.mteb.names import scored_split
+from sentlm.text import column_key, fault, find_header, read_jsonl, read_parquet, read_rows, rows_under
+
+Record = dict[str, Any]
+NumberedRecords = Iterator[tuple[int, Record]]
+
+UPSTREAM_FOLDERS = {
+    "STSBenchmark": "stsbenchmark",
+    "Banking77Classification": "banking77",
+    "SciFact": "scifact",
+    "TwitterSemEval2015": "twitter_semeval2015",
+    "TwentyNewsgroupsClustering": "twenty_newsgroups",
+}
+"""What the folder of a task's original release is called."""
+
+_ENDINGS = (".jsonl", ".jsonl.gz", ".parquet", ".tsv", ".csv")
+_UPSTREAM_FILES = {"STS": "sts-test.csv", "PairClassification": "test.data", "Clustering": "subjects.tsv"}
+_PAIR = {"sentence1": ("sent1",), "sentence2": ("sent2",)}
+# For each type of task: its columns, each with the other names that it goes by.
+_COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
+    "STS": _PAIR | {"score": ()},
+    "Classification": {"text": (), "label": ("category",)},
+    "PairClassification": _PAIR | {"label": ("labels",)},
+    "Clustering": {"text": ("sentences", "subject"), "label": ("labels", "newsgroup")},
+    "Retrieval": {"id": (), "text": ()},
+    "Reranking": {"query": (), "positive": (), "negative": ()},
+    "Summarization": {"text": (), "human_summaries": (), "machine_summaries": (), "relevance": ()},
+}
+LOCAL_TYPES = tuple(_COLUMNS)
+_TWITTER_LABELS = {"(5, 0)": 1, "(4, 1)": 1, "(3, 2)": 1, "(2, 3)": None, "(1, 4)": 0, "(0, 5)": 0} | {
+    str(grade): None if grade == 3 else int(grade > 3) for grade in range(6)
+}
+
+
+def locate(name: str, task_type: str, folder: Path) -> dict[str, Path]:
+    """The files that the task wants in a folder, by what each holds. One that is absent has its usual name."""
+    split = scored_split(name)
+    stems = {"test": split}
+    if task_type == "Classification":
+        stems["train"] = "train"
+    elif task_type == "Retrieval":
+        stems = {"corpus": "corpus", "queries": "queries", "qrels": f"qrels/{split}"}
+    files = {}
+    for role, stem in stems.items():
+        names = [f"{stem}{ending}" for ending in ((".tsv", *_ENDINGS) if role == "qrels" else _ENDINGS)]
+        names += [_UPSTREAM_FILES[task_type]] if task_type in _UPSTREAM_FILES else []
+        paths = [place / each for place in (folder, folder / "derived") for each in names]
+        files[role] = next((path for path in paths if path.is_file()), paths[0])
+    return files
+
+
+def read(task_type: str, files: Mapping[str, Path]) -> dict[str, Any]:
+    """By the roles of `locate`: lists of records under the first names of the type's columns.
+
+    Clustering gives a list of sets. Retrieval and reranking give corpus, queries, relevant_docs and top_ranked.
+    """
+    if task_type == "Retrieval":
+        return _retrieval(files)
+    if task_type == "Reranking":
+        return _reranking(files["test"])
+    return {role: _READERS[task_type](path) for role, path in files.items()}
+
+
+def _records(path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple[str, ...] = ()) -> NumberedRecords:
+    keys = {name: [column_key(each) for each in (name, *others)] for name, others in columns.items()}
+    rows: Iterator[tuple[int, Mapping[str, Any]]]
+    if path.suffix in (".tsv", ".csv"):
+        header = find_header(path, lambda found: all(set(names) & set(found) for names in keys.values()))
+        if header is None:
+            raise fault(path, 1, f"found no header with the columns {', '.join(columns)}. Add one as the first row.")
+        rows = rows_under(path, header)
+    else:
+        rows = read_parquet(path) if path.suffix == ".parquet" else read_jsonl(path)
+    number = 0
+    for number, row in rows:
+        cells = {column_key(key): value for key, value in row.items() if value is not None}
+        record = {name: cells.get(name, "") for name in optional}
+        for name, names in keys.items():
+            if (key := next((each for each in names if each in cells), None)) is None:
+                raise fault(path, number, f"`{name}` is missing. Each row needs {', '.join(columns)}.")
+            record[name] = cells[key]
+        yield number, record
+    if not number:
+        raise fault(path, None, "it has no rows. Get the whole file again.")
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text")
+    return value
+
+
+def _label(value: Any) -> str:
+    if not isinstance(value, str | int) or value == "":
+        raise ValueError("must be a name or a whole number")
+    return str(value)
+
+
+def _number(value: Any) -> float:
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("must be a number")
+
+
+def _binary(value: Any) -> int:
+    if value not in (0, 1, "0", "1"):
+        raise ValueError("must be 0 or 1")
+    return int(value)
+
+
+def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    def convert(value: Any) -> list[Any]:
+        if not isinstance(value, list):
+            raise ValueError("must be a list, so the file must be JSON Lines or Parquet")
+        return [kind(each) for each in value]
+
+    return convert
+
+
+def _typed(path: Path, number: int, record: Record, **kinds: Callable[[Any], Any]) -> Record:
+    typed = {}
+    for name, kind in kinds.items():
+        try:
+            typed[name] = kind(record[name])
+        except ValueError as error:
+            raise fault(path, number, f"`{name}` {error}, and it is {str(record[name])[:40]!r}.") from None
+    return typed
+
+
+def _unzipped(path: Path, number: int, record: Record) -> list[Record]:
+    """The hub keeps a whole set of pairs, or of texts to cluster, as one row of parallel lists."""
+    if not any(isinstance(value, list) for value in record.values()):
+        return [record]
+    lengths = {len(value) if isinstance(value, list) else 0 for value in record.values()}
+    if len(lengths) > 1 or 0 in lengths:
+        raise fault(path, number, f"{', '.join(record)} must be lists of one length and not empty, or not lists.")
+    return [dict(zip(record, values, strict=True)) for values in zip(*record.values(), strict=True)]
+
+
+def _fields(path: Path, places: Mapping[str, int], least: int) -> NumberedRecords:
+    """A release's own table: tabs, no header and no quoting."""
+    for number, cells in read_rows(path, "\t", quoting=False):
+        if len(cells) < least:
+            raise fault(path, number, f"found {len(cells)} tab-separated fields, expected {least}. Get the file again.")
+        yield number, {name: cells[place] for name, place in places.items()}
+
+
+def _varied(path: Path, records: list[Record], column: str) -> list[Record]:
+    if len({record[column] for record in records}) < 2:
+        raise fault(path, None, f"a score needs at least two different values of `{column}`. Add rows.")
+    return records
+
+
+def _sts(path: Path) -> list[Record]:
+    if path.name == _UPSTREAM_FILES["STS"]:
+        rows = _fields(path, {"score": 4, "sentence1": 5, "sentence2": 6}, 7)
+    else:
+        rows = _records(path, _COLUMNS["STS"])
+    return _varied(path, [_typed(path, *row, sentence1=_text, sentence2=_text, score=_number) for row in rows], "score")
+
+
+def _classification(path: Path) -> list[Record]:
+    rows = _records(path, _COLUMNS["Classification"])
+    return _varied(path, [_typed(path, *row, text=_text, label=_label) for row in rows], "label")
+
+
+def _twitter(path: Path) -> NumberedRecords:
+    """Pairs on which the judges were divided are dropped, as in the shared task."""
+    for number, record in _fields(path, {"sentence1": 2, "sentence2": 3, "label": 4}, 7):
+        if record["label"] not in _TWITTER_LABELS:
+            raise fault(path, number, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")
+        if (label := _TWITTER_LABELS[record["label"]]) is not None:
+            yield number, record | {"label": label}
+
+
+def _pairs(path: Path) -> list[Record]:
+    rows = _twitter(path) if path.suffix == ".data" else _records(path, _COLUMNS["PairClassification"])
+    pairs = [
+        _typed(path, number, pair, sentence1=_text, sentence2=_text, label=_binary)
+        for number, record in rows
+        for pair in _unzipped(path, number, record)
+    ]
+    return _varied(path, pairs, "label")
+
+
+def _clustering(path: Path) -> list[list[Record]]:
+    sets, loose = [], []
+    for number, record in _records(path, _COLUMNS["Clustering"]):
+        texts = [_typed(path, number, each, text=_text, label=_label) for each in _unzipped(path, number, record)]
+        if isinstance(record["text"], list):
+            sets.append(texts)
+        else:
+            loose += texts
+    return [*sets, _varied(path, loose, "label")] if loose else sets
+
+
+def _summaries(path: Path) -> list[Record]:
+    records = []
+    texts = _list_of(_text)
+    for number, row in _records(path, _COLUMNS["Summarization"]):
+        record = _typed(
+            path, number, row, text=_text, human_summaries=texts, machine_summaries=texts, relevance=_list_of(_number)
+        )
+        if not record["human_summaries"] or not 1 < len(record["relevance"]) == len(record["machine_summaries"]):
+            raise fault(path, number, "a row needs a human summary, and 2 or more machine ones with a relevance each.")
+        records.append(record)
+    return records
+
+
+def _by_id(path: Path, *optional: str) -> dict[str, Record]:
+    found: dict[str, Record] = {}
+    for number, row in _records(path, _COLUMNS["Retrieval"], optional):
+        record = _typed(path, number, row, id=_label, text=_text, **dict.fromkeys(optional, _text))
+        if found.setdefault(record["id"], record) is not record:
+            raise fault(path, number, f"the id {record['id']!r} is used twice. Give each row its own.")
+    return found
+
+
+def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
+    corpus, queries, path = _by_id(files["corpus"], "title"), _by_id(files["queries"]), files["qrels"]
+    relevant: dict[str, dict[str, int]] = {}
+    for number, row in _records(path, {"query-id": (), "corpus-id": (), "score": ()}):
+        query, document, score = _typed(
+            path, number, row, **{"query-id": _label, "corpus-id": _label, "score": _number}
+        ).values()
+        if query not in queries:
+            raise fault(path, number, f"{files['queries'].name} has no query {query!r}. Add it, or drop the line.")
+        relevant.setdefault(query, {})[document] = int(score)
+    # BEIR's own files name a few documents that they lack, so only a complete mismatch is refused.
+    if not any(document in corpus for documents in relevant.values() for document in documents):
+        raise InputError(f"{path} names no document of {files['corpus']}. Check that they are of one dataset.")
+    asked = [query for name, query in queries.items() if name in relevant]
+    return {"corpus": list(corpus.values()), "queries": asked, "relevant_docs": relevant, "top_ranked": None}
+
+
+def _reranking(path: Path) -> dict[str, Any]:
+    corpus, queries, relevant = [], [], {}
+    for number, row in _records(path, _COLUMNS["Reranking"]):
+        record = _typed(path, number, row, query=_text, positive=_list_of(_text), negative=_list_of(_text))
+        if record["positive"] and record["negative"]:  # MTEB skips a query that leaves nothing to rank
+            queries.append({"id": f"q{number}", "text": record["query"]})
+            candidates = [(text, 1) for text in record["positive"]] + [(text, 0) for text in record["negative"]]
+            corpus += [{"id": f"d{number}-{at}", "title": "", "text": text} for at, (text, _) in enumerate(candidates)]
+            relevant[f"q{number}"] = {f"d{number}-{at}": score for at, (_, score) in enumerate(candidates)}
+    if not queries:
+        raise fault(path, None, "no query has both a positive and a negative candidate. Add some.")
+    ranked = {query: list(documents) for query, documents in relevant.items()}
+    return {"corpus": corpus, "queries": queries, "relevant_docs": relevant, "top_ranked": ranked}
+
+
+_READERS: dict[str, Callable[[Path], list[Any]]] = {
+    "STS": _sts,
+    "Classification": _classification,
+    "PairClassification": _pairs,
+    "Clustering": _clustering,
+    "Summarization": _summaries,
+}

@@ -1,0 +1,228 @@
+"""An experiment's entries: one for each combination of its compared axes, with the runs of its best setting."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from sentlm.report.analysis import selection
+from sentlm.report.analysis.marks import NONE, Mark, Marks
+from sentlm.report.results.stored import SweepResults
+from sentlm.sweep import identity
+from sentlm.sweep.store.manifest import ABSENT, Axis, Block
+
+_VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")
+_TEST = re.compile(r"(?<![a-z])test(?![a-z])")
+_HEADLINES = {"mteb": ("score",), "decoder": ("bleu", "rouge1", "rouge2", "rougeL", "bertscore")}
+"""Of the built-in stages whose scores are not named `test_`."""
+
+
+def as_text(value: Any) -> str:
+    """How a parameter's value is shown and matched. `3e-5` and `0.00003` give the same text, and so do 1 and 1.0."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", repr(value).removesuffix(".0"))
+    return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS).decode()
+
+
+def is_test_metric(name: str) -> bool:
+    return bool(_TEST.search(name))
+
+
+@dataclass(kw_only=True, eq=False, slots=True, repr=False)
+class Entry:
+    experiment: "ExperimentResults"
+    axes: dict[str, str]
+    settings: int
+    """How many settings its grid has."""
+    repeats: int
+    """How many runs its best setting should have."""
+    blocked: bool = False
+    """Whether its data or model was missing at launch, so that no result is on its way."""
+    runs: list[str] = field(default_factory=list)
+    """The finished runs of its best setting."""
+    setting: dict[str, str] = field(default_factory=dict)
+    validation: float = math.nan
+    """The score that won, among `contenders` settings, as a mean over `seeds` seeds."""
+    contenders: int = 0
+    seeds: int = 0
+    recorded: bool = False
+    """Whether the setting is the one that the `winner` protocol put on record."""
+    edges: tuple[str, ...] = ()
+    marks: Marks = NONE
+
+    def __str__(self) -> str:
+        return spelt(self.axes) or self.experiment.name
+
+    def values(self, metric: str) -> list[float]:
+        """One metric of each run, where it is finite."""
+        summaries = self.experiment.source.summaries
+        return [value for run in self.runs if (value := summaries[run].metrics.get(metric)) is not None]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExperimentResults:
+    source: SweepResults
+    block: Block
+    compared: list[str]
+    tuned: list[str]
+    fixed: dict[str, str]
+    metrics: list[str]
+    entries: list[Entry] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    """Every finished run, whether or not its setting won."""
+    wanted: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.block.label
+
+    @property
+    def selects_on(self) -> str | None:
+        return self.block.select["metric"] if self.block.select else None
+
+    @property
+    def headline(self) -> list[str]:
+        """The metrics to show when none is named: test scores, starting with the twin of the validation score."""
+        twin = _VALIDATION.sub("test", self.selects_on or "dev_accuracy")
+        tests = sorted(filter(is_test_metric, self.metrics), key=lambda name: name != twin)
+        if usual := [name for name in _HEADLINES.get(self.block.stage, ()) if name in self.metrics]:
+            return usual
+        return tests or [name for name in self.metrics if name != self.selects_on] or self.metrics
+
+
+def spelt(axes: dict[str, str]) -> str:
+    return " ".join(f"{axis}={value}" for axis, value in axes.items())
+
+
+def _texts(axis: Axis) -> list[str]:
+    texts = [as_text(value) for value in axis.values]
+    return texts if len(set(texts)) == len(texts) else [orjson.dumps(value).decode() for value in axis.values]
+
+
+def _codes(axes: list[Axis], cells: int) -> np.ndarray:
+    """A number for each cell's combination of these axes, in order of appearance."""
+    if not axes:
+        return np.zeros(cells, dtype=np.int64)
+    frame = pd.DataFrame({place: axis.index for place, axis in enumerate(axes)})
+    return frame.groupby(list(frame.columns), sort=False).ngroup().to_numpy()
+
+
+def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
+    """For each numeric tuned axis, the cells at the lowest or highest of an entry's three or more values."""
+    found = {}
+    for axis in tuned:
+        numbers = [value if type(value) in (int, float) else math.nan for value in axis.values]
+        values = pd.Series(np.array([*numbers, math.nan], dtype=float)[axis.index])
+        within = values.groupby(cells["entry"])
+        extreme = (values == within.transform("min")) | (values == within.transform("max"))
+        found[axis.name] = (extreme & (within.transform("nunique") > 2)).to_numpy()
+    return found
+
+
+def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame) -> pd.DataFrame:
+    """The winner of each entry. Under the `winner` protocol only the first seed counts, and a record overrules it."""
+    block, source = experiment.block, experiment.source
+    chosen = selection.choose(ran[["entry", "setting", "seed", "score"]], (block.select or {}).get("mode", "max"))
+    chosen["recorded"] = False
+    if on_record := set(source.winners.get(experiment.name, ())):
+        named = cells[[run_id in on_record for run_id in block.ids]].drop_duplicates("entry").set_index("entry")
+        named = named[named["score"].notna() & named.index.isin(chosen.index)]
+        chosen.loc[named.index, ["setting", "score"]] = named[["setting", "score"]]
+        chosen.loc[named.index, "recorded"] = True
+    return chosen
+
+
+def _cells(experiment: ExperimentResults) -> pd.DataFrame:
+    block, summaries = experiment.block, experiment.source.summaries
+    found = [summaries.get(run_id) for run_id in block.ids]
+    axes = {"entry": experiment.compared, "setting": experiment.tuned}
+    axes["seed"] = [axis.name for axis in block.axes if axis.role == "replicated"]
+    cells = pd.DataFrame(
+        {key: _codes([axis for axis in block.axes if axis.name in names], len(found)) for key, names in axes.items()}
+    )
+    cells["done"] = np.array([summary is not None for summary in found], dtype=bool)
+    metric = experiment.selects_on or ""
+    cells["score"] = np.array([summary.metrics.get(metric) if summary else None for summary in found], dtype=float)
+    # With one setting there is nothing to choose, and so no need of a validation score.
+    cells["settings"] = cells.groupby("entry")["setting"].transform("nunique")
+    cells.loc[cells["settings"] == 1, "score"] = 0.0
+    return cells
+
+
+def _select(experiment: ExperimentResults) -> None:
+    block, cells = experiment.block, _cells(experiment)
+    texts = {axis.name: (_texts(axis), axis.index) for axis in block.axes}
+
+    def axes_at(cell: int, names: list[str]) -> dict[str, str]:
+        return {name: texts[name][0][at] for name in names if (at := texts[name][1][cell]) != ABSENT}
+
+    cheap = block.protocol == "winner"
+    counts = cells[cells["seed"] == 0] if cheap else cells
+    ran = counts[counts["done"]]
+    firsts = cells.drop_duplicates("entry")
+    repeats = cells.groupby("entry")["seed"].nunique().tolist()
+    for cell, settings, seeds in zip(firsts.index, firsts["settings"].tolist(), repeats, strict=True):
+        axes = axes_at(cell, experiment.compared)
+        blocked = block.ids[cell].startswith(identity.MISSING)
+        experiment.entries.append(
+            Entry(experiment=experiment, axes=axes, settings=settings, repeats=seeds, blocked=blocked)
+        )
+
+    chosen = _choices(experiment, cells, ran)
+    edges = _edges(cells, [axis for axis in block.axes if axis.name in experiment.tuned])
+    won = cells[cells["setting"] == cells["entry"].map(chosen["setting"])]
+    wanted: dict[int, dict[str, int]] = {}
+    for cell, number in zip(won.index.tolist(), won["entry"].tolist(), strict=True):
+        wanted.setdefault(number, {}).setdefault(block.ids[cell], cell)
+    unsound = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
+    widest = int(cells["settings"].max())
+    for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
+        entry, cell = experiment.entries[number], next(iter(wanted[number].values()))
+        seeds_to_compare = 1 if cheap else entry.repeats
+        entry.runs = [run_id for run_id in wanted[number] if run_id in experiment.source.summaries]
+        entry.repeats, entry.setting = len(wanted[number]), axes_at(cell, experiment.tuned)
+        entry.contenders, entry.seeds, entry.recorded = choice["contenders"], choice["seeds"], choice["recorded"]
+        entry.edges = tuple(name for name, at_edge in edges.items() if at_edge[cell])
+        tried = entry.contenders + unsound.get(number, 0)
+        if entry.settings > 1:
+            entry.validation = choice["score"]
+        reasons = {
+            Mark.REPEATS: len(entry.runs) < entry.repeats,
+            Mark.TUNING: tried < widest or (entry.settings > 1 and entry.seeds < seeds_to_compare),
+            Mark.EDGE: bool(entry.edges),
+        }
+        entry.marks = frozenset(mark for mark, applies in reasons.items() if applies)
+    for number in unsound:
+        experiment.entries[int(number)].marks |= {Mark.NOT_FINITE}  # type: ignore[call-overload]
+
+    needed = dict.fromkeys(block.ids[cell] for cell in counts.index.tolist())
+    needed |= dict.fromkeys(run_id for runs in wanted.values() for run_id in runs)
+    undecided = sum(entry.repeats - 1 for entry in experiment.entries if not entry.runs) if cheap else 0
+    experiment.done = [run_id for run_id in needed if run_id in experiment.source.summaries]
+    experiment.wanted = len(needed) + undecided
+
+
+def experiment_of(source: SweepResults, block: Block) -> ExperimentResults:
+    """Without a rule for selecting, tuned axes are shown like compared ones."""
+    tuned = [axis.name for axis in block.axes if axis.role == "tuned" and block.select]
+    metrics: dict[str, Any] = {}
+    for run_id in block.ids:
+        if summary := source.summaries.get(run_id):
+            metrics.update(summary.metrics)
+    experiment = ExperimentResults(
+        source=source,
+        block=block,
+        compared=[axis.name for axis in block.axes if axis.role != "replicated" and axis.name not in tuned],
+        tuned=tuned,
+        fixed={name: as_text(value) for name, value in block.params.items() if name not in tuned},
+        metrics=list(metrics),
+    )
+    if block.ids:
+        _select(experiment)
+    return experiment

@@ -1,0 +1,140 @@
+"""A point: one number of a report, with its place on the axes and all that it was made from."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from sentlm.errors import InputError, unknown
+from sentlm.report.analysis.entries import Entry, as_text, spelt
+from sentlm.report.analysis.marks import NONE, Marks
+from sentlm.report.analysis.statistics import Correlation
+from sentlm.report.report_file import ReportFile
+
+METRIC, EXPERIMENT = "@metric", "@experiment"
+"""Axes that every point has. `metric` and `experiment` mean them too, unless a stage has such a parameter."""
+Place = tuple[str, ...]
+
+
+@dataclass(kw_only=True, slots=True, eq=False, repr=False)
+class Point:
+    axes: dict[str, str]
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    value: float = math.nan
+    """NaN until there is a result."""
+    blocked: bool = False
+    """Whether no result is on its way, for want of data or a model."""
+    sd: float = math.nan
+    n: int = 0
+    across: str = ""
+    """What n counts and the deviation is across: `seed`, `dataset`, `task`. Empty for a number that is only quoted."""
+    marks: Marks = NONE
+    remarks: tuple[str, ...] = ()
+    """What a mark stands for here, or the source of a published number."""
+    entry: Entry | None = None
+    parts: Sequence["Point"] = ()
+    """The points that this one was computed from."""
+    correlation: Correlation | None = None
+
+    @property
+    def finished(self) -> bool:
+        return not math.isnan(self.value)
+
+    def leaves(self) -> Iterator["Point"]:
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+    def __str__(self) -> str:
+        return spelt({axis: value for axis, value in self.axes.items() if axis not in (METRIC, EXPERIMENT)})
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values) if values else math.nan
+
+
+def deviation(values: Sequence[float]) -> float:
+    """The sample standard deviation."""
+    if len(values) < 2:
+        return math.nan
+    centre = mean(values)
+    return 0.0 if min(values) == max(values) else math.dist(values, [centre] * len(values)) / math.sqrt(len(values) - 1)
+
+
+def remarks_of(points: Iterable[Point]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(remark for point in points for remark in point.remarks))
+
+
+@lru_cache(maxsize=1024)
+def _pattern(wanted: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, wanted.split("*"))), re.DOTALL)
+
+
+def matches(value: str | None, wanted: Any) -> bool:
+    """Whether an axis value is the one that a report file wrote. `*` stands for any text."""
+    text = as_text(wanted)
+    return value == text or (value is not None and "*" in text and bool(_pattern(text).fullmatch(value)))
+
+
+class Axes:
+    """Reads points by axis name: the sweep's axes, its fixed parameters, and the axes that the report file derives."""
+
+    def __init__(self, file: ReportFile) -> None:
+        self._derived = file.axes
+        self._labels = {**file.labels, METRIC: file.labels.get("metric", {})}
+
+    def value(self, point: Point, axis: str) -> str | None:
+        if derived := self._derived.get(axis):
+            given = point.axes.get(derived.of, point.fixed.get(derived.of))
+            names = (name for name, members in derived.values.items() if any(matches(given, each) for each in members))
+            if name := next(names, None):
+                return name
+            if axis not in point.axes and axis not in point.fixed:
+                return given  # a value that the file does not list stands for itself
+        found = point.axes.get(axis, point.fixed.get(axis))
+        return point.axes.get(f"@{axis}") if found is None else found
+
+    def place(self, point: Point, axes: Sequence[str]) -> Place:
+        return tuple(self.value(point, axis) or "" for axis in axes)
+
+    def require(self, points: Sequence[Point], axes: Iterable[str]) -> None:
+        for axis in axes:
+            if points and axis not in self._derived and all(self.value(point, axis) is None for point in points):
+                names = {name.removeprefix("@"): None for point in points for name in (*point.axes, *point.fixed)}
+                entry = next((leaf.entry for leaf in points[0].leaves() if leaf.entry), None)
+                roles = {each.name: each.role for each in entry.experiment.block.axes} if entry else {}
+                if roles.get(axis, "compared") != "compared":
+                    raise InputError(f"{axis} is {roles[axis]}, so entries do not differ by it. Use a compared axis.")
+                raise unknown("axis", axis, [*names, *self._derived])
+
+    def label(self, axis: str, value: str) -> str:
+        return self._labels.get(axis, {}).get(value, value)
+
+    def shown(self, axes: Sequence[str], place: Place) -> str:
+        return ", ".join(self.label(axis, value) for axis, value in zip(axes, place, strict=True) if value)
+
+    def ordered(self, axes: Sequence[str], places: Iterable[Place]) -> list[Place]:
+        """The distinct places: labelled values in the order of their labels, then the others as they first appear."""
+        distinct = list(dict.fromkeys(places))
+        ranks = []
+        for position, axis in enumerate(axes):
+            known = [*self._labels.get(axis, ()), *(self._derived[axis].values if axis in self._derived else ())]
+            values = dict.fromkeys([*known, *(place[position] for place in distinct)])
+            ranks.append({value: rank for rank, value in enumerate(values)})
+        return sorted(distinct, key=lambda place: tuple(map(dict.__getitem__, ranks, place)))
+
+    def index(self, points: Sequence[Point], axes: Sequence[str], remedy: str) -> dict[Place, Point]:
+        """The one point at each place. Two at one place are an error: nothing is averaged unless the file says so."""
+        self.require(points, axes)
+        found: dict[Place, Point] = {}
+        for point in points:
+            first = found.setdefault(self.place(point, axes), point)
+            if first is not point:
+                differ = [axis for axis in first.axes | point.axes if first.axes.get(axis) != point.axes.get(axis)]
+                named = ", ".join(axis.removeprefix("@") for axis in differ)
+                how = f"differ in {named}. Name that in {remedy}" if differ else "are alike. Remove one"
+                raise InputError(f"two scores would stand in one place, such as {first}. They {how}.")
+        return found

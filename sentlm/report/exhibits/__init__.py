@@ -1,0 +1,1 @@
+"""From numbers to what a report shows: tables, charts, correlations and findings."""

@@ -1,0 +1,71 @@
+"""The warnings about a sweep as a whole: what is missing, damaged, unequal or mixed."""
+
+from collections.abc import Iterator
+
+from sentlm.report.analysis.entries import ExperimentResults
+from sentlm.report.analysis.marks import Mark, Notice
+from sentlm.report.exhibits.tables import mixtures
+from sentlm.report.results.stored import SweepResults
+from sentlm.wording import counted, some
+
+
+def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
+    name, entries, summaries = experiment.name, experiment.entries, experiment.source.summaries
+
+    def about(found: list[str], what: str, *, gap: bool = True) -> Iterator[Notice]:
+        if found:
+            count = f"{len(found):,} of {counted(len(entries), 'entry')}"
+            yield Notice(f"{name}: {what} in {count}, such as {found[0]}.", gap)
+
+    if len(experiment.done) < experiment.wanted:
+        yield Notice(f"{name}: {len(experiment.done):,} of {counted(experiment.wanted, 'run')} finished.")
+    if not experiment.done:
+        return
+    if experiment.tuned and experiment.selects_on not in experiment.metrics:
+        metrics = some(experiment.metrics, 8) or "none"
+        yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {metrics}.")
+        return
+    yield from about([str(entry) for entry in entries if not entry.runs], "there is no result")
+    short = [f"{each} ({len(each.runs)} of {each.repeats})" for each in entries if Mark.REPEATS in each.marks]
+    yield from about(short, "repeats are missing")
+    unequal = [
+        f"{each} ({counted(each.contenders, 'setting')} compared on {counted(each.seeds, 'seed')})"
+        for each in entries
+        if Mark.TUNING in each.marks
+    ]
+    yield from about(unequal, "tuning is unequal")
+    unsound = [
+        str(entry)
+        for entry in entries
+        if Mark.NOT_FINITE in entry.marks or any(None in summaries[run].metrics.values() for run in entry.runs)
+    ]
+    yield from about(unsound, "a score is not finite")
+    if experiment.block.protocol == "winner":
+        open_contests = [str(entry) for entry in entries if entry.runs and entry.settings > 1 and not entry.recorded]
+        yield from about(open_contests, "no winner is on record yet")
+    edges = [f"{each} ({each.edges[0]}={each.setting[each.edges[0]]})" for each in entries if each.edges]
+    yield from about(edges, "the best setting is at the edge of the grid", gap=False)
+    for axis in experiment.block.axes:
+        if axis.name in experiment.tuned and [type(value) in (int, float) for value in axis.values] == [True, True]:
+            yield Notice(f"{name}: {axis.name} has two values, so the best is always at the edge of the grid.", False)
+
+
+def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list[Notice]:
+    notices = []
+    if source.damaged:
+        count, files = counted(len(source.damaged), "damaged result file"), some(source.damaged, 10)
+        notices.append(Notice(f"{count} left out: {files}. `sentlm resume` does such runs again."))
+    if source.foreign:
+        count = counted(len(source.foreign), "foreign JSON file")
+        notices.append(Notice(f"{count} among the results ignored: {some(source.foreign, 10)}."))
+    for experiment in experiments:
+        notices += _of_experiment(experiment)
+    mixed, codes = [], set()
+    for block in source.manifest.blocks:
+        summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]
+        mixed += mixtures(summaries, block.experiment or f"the {block.stage} stage")
+        codes |= {summary.code for summary in summaries}
+    if len(codes) > 1 and not any("different code" in sentence for sentence in mixed):
+        everything = [summary._replace(precision=None) for summary in source.summaries.values()]
+        mixed += mixtures(everything, "this sweep")
+    return notices + [Notice(sentence) for sentence in mixed]

@@ -1,0 +1,172 @@
+"""The report of a sweep that names no report file, written from the roles of its axes."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from sentlm.config.document import Places
+from sentlm.report.analysis.entries import ExperimentResults
+from sentlm.report.analysis.points import METRIC
+from sentlm.report.escape import slug
+from sentlm.report.report_file import SCORECARD, ReportSpec
+
+_ALONG = ("dataset", "task")
+"""Axes that say what was measured. The other compared axes say of what."""
+_REPRESENTATION = ("encoder", "layer", "pooling", "normalize", "max_length")
+_DOWNSTREAM = ("sentence_model", "token_model")
+_MEASURES = ("probe", "mteb", "decoder")
+_LONG_UP_TO = 30
+"""A tuned experiment with no more entries than this gets a row for each, with its setting."""
+_MOST_SERIES, _MOST_PANELS, _MOST_DOTS = 4, 12, 160
+"""What a figure of one column can hold. A panel holds a quarter of the dots."""
+_MOST_METRICS = 6
+
+
+def _own(experiment: ExperimentResults) -> bool:
+    """Whether the stage is a user's, named `module:name`."""
+    return ":" in experiment.block.stage
+
+
+def _values(experiment: ExperimentResults, axis: str) -> list[str]:
+    fixed = experiment.fixed.get(axis)
+    values = dict.fromkeys(entry.axes.get(axis, fixed) for entry in experiment.entries)
+    return [value for value in values if value is not None]
+
+
+def _varying(experiment: ExperimentResults) -> list[str]:
+    return [axis for axis in experiment.compared if len({entry.axes.get(axis) for entry in experiment.entries}) > 1]
+
+
+def _short(names: list[str]) -> dict[str, str]:
+    """Task names without the parts between slashes that all of them share."""
+    parts = [name.split("/") for name in names]
+    shared = set.intersection(*map(set, parts)) if len(names) > 1 else set()
+    short = ["/".join(part for part in each if part not in shared) for each in parts]
+    return dict(zip(names, short, strict=True)) if all(short) and len(set(short)) == len(short) else {}
+
+
+def _suites(experiment: ExperimentResults) -> list[str]:
+    tasks = _values(experiment, "task") if "task" in experiment.compared else []
+    if experiment.block.stage == "mteb":
+        return ["mteb"] if len(tasks) > 1 else []
+    suites = ("senteval", "discoeval") if experiment.block.stage == "probe" else ()
+    return [suite for suite in suites if sum(task.startswith(f"{suite}/") for task in tasks) > 1]
+
+
+class _DefaultReport:
+    def __init__(self, experiments: list[ExperimentResults]) -> None:
+        self.file: dict[str, Any] = {"optional": True, "labels": {}, "tables": {}, "figures": {}, "correlations": {}}
+        self._names = {SCORECARD}
+        tasks = list(dict.fromkeys(task for experiment in experiments for task in _values(experiment, "task")))
+        self.file["labels"]["task"] = _short(tasks)
+
+    def _add(self, section: str, wanted: str, **exhibit: Any) -> None:
+        stem = slug(wanted).lstrip("+.-") or "x"
+        numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        name = next(name for name in numbered if name.lower() not in self._names)
+        self._names.add(name.lower())
+        self.file[section][name] = exhibit
+
+    def describe(self, experiment: ExperimentResults) -> None:
+        """Datasets or tasks go side by side, unless the table is short enough to show each entry's setting."""
+        name, varying, headline = experiment.name, _varying(experiment), experiment.headline
+        along = [axis for axis in varying if axis in _ALONG][:1]
+        down = [axis for axis in varying if axis not in along]
+        panels = len(_values(experiment, along[0])) if along else 1
+        constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
+        title = name + (f" ({', '.join(constant)})" if constant else "")
+        validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
+        everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if _own(experiment) else ())]))
+        main = [headline[0], *validation] if experiment.tuned and not _own(experiment) else everything
+        long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
+        shown = long | {"metric": list(dict.fromkeys(main))}
+        spots = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
+        dense = along and down and 2 * len(experiment.entries) > spots
+        side_by_side = dense and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
+        if side_by_side and (len(headline) == 1 or not _own(experiment)):
+            shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
+        self._add("tables", name, **shown, note=_chance(experiment))
+        if shown.get("metric") != everything:
+            self._add("tables", f"{name}_entries", **long, metric=everything, terminal=False)
+        for suite in _suites(experiment):
+            averages = {"from": name, "average": suite, "rows": down, "columns": ["probe"]}
+            self._add("tables", f"{name}_{suite}", **averages, title=f"{name}: group averages ({suite})")
+        series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
+        dots = len(experiment.entries)
+        if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
+            figure = {"from": name, "rows": down[: len(down) - len(series)], "columns": series, "panels": along}
+            self._add("figures", f"{name}_{headline[0]}", **figure, title=f"{title}: {headline[0]}")
+
+    def relate(self, x: ExperimentResults, y: ExperimentResults) -> None:
+        """Correlate two experiments over the compared axes that they share."""
+        over = _shared_axes(x, y)
+        places = [{tuple((each.fixed | e.axes).get(axis) for axis in over) for e in each.entries} for each in (x, y)]
+        if not over or len(shared := places[0] & places[1]) < 2:
+            return
+        encoders = {place[over.index("encoder")] for place in shared} if "encoder" in over else set()
+        (x_query, rows), (y_query, columns) = _side(x, over), _side(y, over)
+        title = f"Correlation of {x.name} with {y.name}"
+        common: dict[str, Any] = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
+        common["within"] = "encoder" if 1 < len(encoders) < len(shared) else None
+        for suite in _suites(x) if "average" not in x_query else ():
+            averages = {
+                "x": x_query | {"average": suite},
+                "rows": ["probe", *(axis for axis in rows if axis != "task")],
+            }
+            self._add("correlations", f"{x.name}_{suite}_vs_{y.name}", **common, **averages, title=f"{title}: {suite}")
+        self._add("correlations", f"{x.name}_vs_{y.name}", **common, x=x_query, rows=rows, title=title)
+
+
+def _shared_axes(x: ExperimentResults, y: ExperimentResults) -> list[str]:
+    """The axes that name an entry of both. Between built-in stages these are what makes a representation."""
+    axes = [axis for axis in dict.fromkeys([*x.compared, *y.compared]) if axis not in (*_ALONG, "seed")]
+    if not (_own(x) or _own(y)):
+        axes = [axis for axis in dict.fromkeys([*axes, *_REPRESENTATION[:3]]) if axis in _REPRESENTATION]
+    return [axis for axis in axes if (xs := _values(x, axis)) and (ys := _values(y, axis)) and len({*xs, *ys}) > 1]
+
+
+def _chance(experiment: ExperimentResults) -> str:
+    """The random baseline, as a note."""
+    axis = next((axis for axis in _ALONG if len(_values(experiment, axis)) > 1), None)
+    levels = {
+        entry.axes.get(axis or "", ""): values[0]
+        for entry in experiment.entries
+        if (values := entry.values("random_accuracy"))
+    }
+    short = _short(list(levels))
+    listed = ", ".join(f"{short.get(name, name)} {value:.2f}".strip() for name, value in levels.items())
+    return f"Chance: {listed}." if listed and not _own(experiment) else ""
+
+
+def _side(experiment: ExperimentResults, over: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """One side of a correlation: its query, and the axes along which there is a correlation for each value."""
+    several = experiment.block.stage == "decoder" or _own(experiment)
+    metrics = experiment.headline[: _MOST_METRICS if several else 1]
+    query: dict[str, Any] = {"from": experiment.name, "metric": metrics}
+    if "seed" in _varying(experiment):
+        query["average"] = {"over": "seed"}
+    by = [axis for axis in _varying(experiment) if axis not in (*over, "seed")]
+    named = [axis for axis in _ALONG if _values(experiment, axis)][:1]
+    return query, [*by, METRIC] if len(metrics) > 1 else by or named
+
+
+def _related(experiments: list[ExperimentResults]) -> list[tuple[ExperimentResults, ExperimentResults]]:
+    """Measures of a representation against downstream tasks. Between a user's stages, the tuned one is downstream."""
+
+    def rank(experiment: ExperimentResults) -> float:
+        stage = experiment.block.stage
+        return 2 if stage in _DOWNSTREAM else 0 if stage in _MEASURES else 1 + bool(experiment.tuned) / 2
+
+    pairs = [sorted(pair, key=rank) for pair in itertools.combinations(experiments, 2)]
+    known = [each for each in experiments if _own(each) or each.block.stage in (*_MEASURES, _DOWNSTREAM[0])]
+    return [(x, y) for x, y in pairs if x in known and y in known and (rank(x) != rank(y) or 0 < rank(x) < 2)]
+
+
+def spec_for(experiments: list[ExperimentResults]) -> ReportSpec:
+    scored = [experiment for experiment in experiments if experiment.metrics]
+    writer = _DefaultReport(scored)
+    for experiment in scored:
+        writer.describe(experiment)
+    for x, y in _related(scored):
+        writer.relate(x, y)
+    return ReportSpec(writer.file, Places(Path("the default report")))

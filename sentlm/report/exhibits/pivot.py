@@ -1,0 +1,139 @@
+"""Lays points out in a table, by rows and columns."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sentlm.report.analysis import marks
+from sentlm.report.analysis.entries import spelt
+from sentlm.report.analysis.marks import NONE, Mark
+from sentlm.report.analysis.points import METRIC, Axes, Place, Point
+from sentlm.report.exhibits.tables import (
+    MISSING,
+    Cell,
+    Column,
+    Table,
+    beside,
+    cautions,
+    entries_of,
+    heading,
+    key_of,
+    rounded,
+    style_for,
+)
+from sentlm.report.report_file import Exhibit
+from sentlm.wording import counted
+
+
+def _selection_note(points: Sequence[Point]) -> list[str]:
+    rules = {
+        (entry.experiment.selects_on, entry.experiment.block.protocol)
+        for entry in entries_of(point for point in points if point.n)
+        if entry.settings > 1
+    }
+    return [
+        f"Settings are chosen on {'the first seed’s' if protocol == 'winner' else 'mean'} {metric}."  # noqa: RUF001
+        for metric, protocol in sorted(rules)
+    ]
+
+
+def _count(point: Point) -> str:
+    return counted(point.n, point.across)
+
+
+def _single(points: Iterable[Point | None]) -> set[str]:
+    return {_count(point) for point in points if point and point.n}
+
+
+def record_of(point: Point) -> dict[str, Any]:
+    published = Mark.PUBLISHED in point.marks
+    return {
+        "mean": point.value,
+        "sd": point.sd,
+        "n": point.n or None,
+        "across": f"{point.across}s" if point.n else "",
+        "setting": spelt(point.entry.setting) if point.entry else "",
+        "marks": marks.letters(point.marks),
+        "published": " ".join(each.removeprefix("Published: ") for each in point.remarks) if published else "",
+    }
+
+
+def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table:
+    """Each n is said once, as high up as it can be: in a note, under a heading, at a row's end, or else in its cell."""
+    down = [*exhibit.panels, *exhibit.rows] if exhibit.columns else exhibit.rows
+    along = exhibit.columns or exhibit.panels
+    at = axes.index(points, [*down, *along], "`rows`, `columns`, `where` or `average`")
+    rows = axes.ordered(down, (place[: len(down)] for place in at))
+    heads = axes.ordered(along, (place[len(down) :] for place in at))
+    grid = [[at.get(row + head) for head in heads] for row in rows]
+    by_column = [_single(column) for column in zip(*grid, strict=True)]
+    by_row = [_single(row) for row in grid]
+    everywhere = set().union(*by_column)
+    where_n = "note" if len(everywhere) < 2 else "cell"
+    if where_n == "cell" and all(len(each) < 2 for each in by_column):
+        where_n = "column"
+    elif where_n == "cell" and all(len(each) < 2 for each in by_row):
+        where_n = "row"
+    kinds = {point.across for point in points if point.n}
+
+    by_metric: dict[str, list[Point]] = {}
+    for point in points:
+        by_metric.setdefault(point.axes[METRIC], []).append(point)
+    styles = {metric: style_for(alike, exhibit.digits) for metric, alike in by_metric.items()}
+
+    def cell(point: Point | None, place: Place) -> Cell:
+        if point is None or not point.finished:
+            return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE} if point else NONE) if point else Cell("")
+        whole = Mark.PUBLISHED in point.marks and isinstance(point.value, int)  # it gains no decimals by being quoted
+        style = ".0f" if whole else styles[point.axes[METRIC]]
+        text = rounded(point.value, style) + ("" if math.isnan(point.sd) else f" ± {rounded(point.sd, style)}")
+        if where_n == "cell" and point.n:
+            text += f" ({point.n if len(kinds) == 1 else _count(point)})"
+        return Cell(text, point.value, point, key_of(name, *place), point.marks)
+
+    single = axes.label(METRIC, next(iter(by_metric))) if len(by_metric) == 1 else "score"
+    columns = [Column(heading(axis), numeric=False) for axis in down]
+    for head, counts in zip(heads, by_column, strict=True):
+        columns.append(Column(axes.shown(along, head) or single, under="".join(counts) if where_n == "column" else ""))
+    columns += [Column("n")] if where_n == "row" else []
+    tuned = list({axis: None for entry in entries_of(points) for axis in entry.setting}) if exhibit.settings else []
+    columns += [Column(axis, under="best") for axis in tuned]
+
+    body, placed = [], []
+    for row, line, counts in zip(rows, grid, by_row, strict=True):
+        cells = [Cell(axes.label(axis, value)) for axis, value in zip(down, row, strict=True)]
+        for head, found in zip(heads, line, strict=True):
+            cells.append(cell(found, row + head))
+            if found:
+                placed.append((row + head, found, cells[-1]))
+        if where_n == "row":
+            cells.append(Cell("".join(counts).split(" ")[0] if len(kinds) == 1 else "".join(counts)))
+        entries = entries_of(filter(None, line)) if tuned else []
+        cells += [Cell(entries[0].setting.get(axis, "") if len(entries) == 1 else "") for axis in tuned]
+        body.append(cells)
+
+    notes = [exhibit.note] if exhibit.note else []
+    if everywhere:
+        notes.append(_spread_note(points, where_n, everywhere, kinds))
+    notes += _selection_note(points) + cautions(points)
+    if any(not point.finished for point in points):
+        notes.append(f"{MISSING} has no result.")
+    table = Table(name=name, title=exhibit.title or name, columns=columns, rows=body, records=[], notes=notes)
+    for place, point, made in placed:
+        named = {heading(axis): value for axis, value in zip([*down, *along], place, strict=True) if axis != METRIC}
+        if any(axis == "metric" for axis in (*down, *along)) and "metric" not in point.axes:
+            del named["metric"]
+        table.records.append(beside(named, {"metric": point.axes[METRIC], **record_of(point), "trace": made.key}))
+    return table
+
+
+def _spread_note(points: Sequence[Point], where_n: str, counts: set[str], kinds: set[str]) -> str:
+    spread = any(not math.isnan(point.sd) for point in points)
+    if counts == {"1 seed"}:
+        return "One run each (n = 1)."
+    start = "Mean ± standard deviation across" if spread else "Mean of"
+    if where_n == "note":
+        return f"{start} n = {''.join(counts)}."
+    what = f"the n {''.join(kinds)}s" if len(kinds) == 1 else "what is counted"
+    place = {"column": "under each heading", "row": "in each row", "cell": "in brackets"}[where_n]
+    return f"{start} {what} {place}."

@@ -1,0 +1,1 @@
+"""Writes exhibits as LaTeX, CSV, Markdown, figures, a page or terminal output."""

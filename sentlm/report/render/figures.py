@@ -1,0 +1,228 @@
+"""Draws charts at a paper's column width. Series differ in shape as well as colour, so they survive grey print."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from sentlm.report.analysis.points import Point
+from sentlm.report.escape import one_line
+from sentlm.report.exhibits.charts import Chart, doubtful
+
+WIDTH = 3.03
+"""Inches: a column of the ACL style."""
+DPI = 250
+_COLOURS = ("#000000", "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+"""Okabe and Ito's palette for colour-blind readers, with grey in place of yellow."""
+_MARKERS = "os^DvPX<>*h"
+_DASHES = ("-", "--", "-.", ":")
+_SHADES = LinearSegmentedColormap.from_list("shades", ["#f7fbff", "#9ecae1", "#08468c"])
+_CHARACTER = 0.052
+"""Inches that a character of a label takes, near enough."""
+_STYLE = {
+    "font.size": 6.5,
+    "axes.titlesize": 7,
+    "axes.titlepad": 3,
+    "axes.linewidth": 0.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.major.width": 0.5,
+    "xtick.major.size": 2,
+    "xtick.major.pad": 2,
+    "ytick.major.width": 0.5,
+    "ytick.major.size": 2,
+    "ytick.major.pad": 2,
+    "grid.color": "#e4e4e4",
+    "grid.linewidth": 0.4,
+    "figure.constrained_layout.h_pad": 0.03,
+    "figure.constrained_layout.w_pad": 0.04,
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+}
+
+
+def _wrap(label: str, width: int, lines: int = 2) -> str:
+    return "\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…"))
+
+
+def _look(series: int) -> dict[str, Any]:
+    colour = _COLOURS[series % len(_COLOURS)]
+    face = "white" if series % 2 else colour
+    return {"color": colour, "marker": _MARKERS[series % len(_MARKERS)], "mfc": face, "ms": 3.2, "mew": 0.8}
+
+
+def _in_panel(chart: Chart, panel: int) -> Iterator[tuple[int, int, Point]]:
+    return ((row, column, point) for (at, row, column), point in chart.points.items() if at == panel)
+
+
+def _longest(labels: list[str]) -> int:
+    return max(len(line) for label in labels for line in label.split("\n") or [""])
+
+
+def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[Figure, list[Axes]]:
+    """A figure with its panels, the legend above them and the note below. `height` is that of a row of panels."""
+    down = math.ceil(len(chart.panels) / across)
+    names = [f"{chart.column_axis} {name}" if name[:1].isdigit() else name for name in chart.columns]
+    names = [_wrap(name, 44) for name in names] if legend and len(names) > 1 else []
+    legend_rows = math.ceil(len(names) / max(1, int(WIDTH / (_longest([*names, ""]) * _CHARACTER + 0.28))))
+    if sum(len(name) * _CHARACTER + 0.28 for name in names) < WIDTH:
+        legend_rows = min(legend_rows, 1)
+    note = textwrap.wrap(chart.note, 66)
+    below = 0.1 * len(note) + 0.03
+    total = down * (height + (0.16 if any(chart.panels) else 0)) + 0.13 * legend_rows + below
+    figure = Figure(figsize=(WIDTH, total + 0.15), dpi=DPI)
+    figure.set_layout_engine("constrained", rect=(0, below / (total + 0.15), 1, 1 - below / (total + 0.15)))
+    figure.text(0.01, 0.02 / total, "\n".join(note), fontsize=5.8, va="bottom", color="#333333")
+    grid = list(figure.subplots(down, across, squeeze=False).flat)
+    for axes in grid[len(chart.panels) :]:
+        axes.remove()
+    for axes, title in zip(grid, chart.panels, strict=False):
+        axes.set_title(_wrap(title, 36 // across + 2))
+    if names:
+        dashes = [_DASHES[n % len(_DASHES)] if chart.kind == "lines" else "" for n in range(len(names))]
+        handles = [Line2D([], [], ls=dash, lw=0.8, **_look(n)) for n, dash in enumerate(dashes)]
+        spacing = {"handletextpad": 0.3, "handlelength": 1.7, "columnspacing": 0.8, "labelspacing": 0.25}
+        columns = math.ceil(len(names) / legend_rows)
+        figure.legend(
+            handles, names, loc="outside upper center", ncols=columns, borderpad=0.1, frameon=False, **spacing
+        )
+    return figure, grid[: len(chart.panels)]
+
+
+def _doubt(axes: Axes, x: float, y: float, point: Point) -> None:
+    if doubtful(point):
+        axes.annotate("?", (x, y), xytext=(1.8, 0.5), textcoords="offset points", fontsize=5)
+
+
+def _dots(chart: Chart) -> Figure:
+    """A row for each category. Dots need no zero, so small differences show without a cut bar."""
+    labels = [_wrap(label, 24) for label in chart.rows]
+    series = len(chart.columns)
+    step = max(0.125, 0.07 * series + 0.04, 0.22 if any("\n" in label for label in labels) else 0)
+    across = 2 if len(chart.panels) > 1 else 1
+    figure, panels = _frame(chart, across, step * len(labels) + 0.22, legend=True)
+    for number, axes in enumerate(panels):
+        for row, column, point in _in_panel(chart, number):
+            y, look = row + (column - (series - 1) / 2) * 0.75 / series, _look(column)
+            low, high = point.value - point.sd, point.value + point.sd
+            if point.correlation:
+                low, high = point.correlation.interval or (math.nan, math.nan)
+                look["mfc"] = "black" if point.correlation.p_holm < 0.05 else "white"
+            axes.plot([low, high], [y, y], color=look["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
+            axes.plot([point.value], [y], ls="", **look)
+            _doubt(axes, point.value, y, point)
+        for row in range(1, len(labels), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
+        axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
+        if number % across == 0 and any(label[:1].isdigit() for label in labels):
+            axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
+        axes.set_ylim(len(labels) - 0.5, -0.5)
+        axes.tick_params(axis="y", length=0)
+        axes.margins(x=0.1)
+        axes.xaxis.set_major_locator(MaxNLocator(3 if across == 2 else 6, steps=[1, 2, 5, 10]))
+        axes.grid(axis="x")
+        if chart.kind == "correlation":
+            axes.set(xlim=(-1.15, 1.15), xticks=[-1, 0, 1])
+            axes.axvline(0, color="#888888", lw=0.5, zorder=1.6)
+        if number >= len(panels) - across:
+            axes.set_xlabel(_wrap(chart.unit, 36 // across), labelpad=2)
+    return figure
+
+
+def _lines(chart: Chart) -> Figure:
+    """The x values stand in order at equal steps, since sweeps often space them by factors."""
+    across = 2 if len(chart.panels) > 2 else 1
+    figure, panels = _frame(chart, across, 1.6 if across == 1 else 1.15, legend=True)
+    room = (WIDTH - 0.5) / across - 0.2
+    every = math.ceil(len(chart.rows) * (min(_longest(chart.rows), 14) + 0.8) * _CHARACTER / room)
+    slanted = every > 1 and len(chart.rows) <= 8
+    for number, axes in enumerate(panels):
+        for column in range(len(chart.columns)):
+            points = [chart.points.get((number, row, column)) for row in range(len(chart.rows))]
+            values, bars = ([getattr(point, name, math.nan) for point in points] for name in ("value", "sd"))
+            dash = _DASHES[column % len(_DASHES)]
+            # Series with error bars stand a little apart, so that one bar does not hide another.
+            shift = 0 if np.isnan(bars).all() else (column - (len(chart.columns) - 1) / 2) * 0.5 / len(chart.columns)
+            axes.errorbar(
+                np.arange(len(points)) + shift,
+                values,
+                bars,
+                elinewidth=0.5,
+                ls=dash,
+                lw=0.8,
+                capsize=1.2,
+                **_look(column),
+            )
+        for row, _, point in _in_panel(chart, number):
+            _doubt(axes, row, point.value, point)
+        ticks = range(0, len(chart.rows), 1 if slanted else every)
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(ticks, [_wrap(chart.rows[row], 14, 1) for row in ticks], **slant)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.grid(axis="y")
+        if number % across == 0:
+            axes.set_ylabel(_wrap(chart.unit, 24), labelpad=2)
+        if number >= len(panels) - across:
+            axes.set_xlabel(_wrap(chart.row_axis, 36 // across), labelpad=2)
+    return figure
+
+
+def _heat(chart: Chart) -> Figure:
+    """Shades run from light to dark, and each cell has its number."""
+    rows, columns = ([_wrap(label, 22, 1) for label in labels] for labels in (chart.rows, chart.columns))
+    cell = (WIDTH - 0.25 - _longest(rows) * _CHARACTER) / len(columns)
+    slanted = (_longest(columns) + 0.5) * _CHARACTER > cell
+    heads = _longest(columns) * _CHARACTER * 0.8 if slanted else 0.1
+    figure, panels = _frame(chart, 1, 0.135 * len(rows) + heads + 0.2, legend=False)
+    for number, axes in enumerate(panels):
+        values = np.ma.masked_all((len(rows), len(columns)))
+        for row, column, point in _in_panel(chart, number):
+            values[row, column] = point.value
+        along = {"all": None, "rows": 1, "columns": 0}[chart.shade]
+        low, high = values.min(along, keepdims=True), values.max(along, keepdims=True)
+        shades = (values - low) / np.ma.where(high > low, high - low, 1)
+        axes.pcolormesh(shades, cmap=_SHADES, vmin=0, vmax=1, edgecolors="white", lw=0.3)
+        texts = {
+            (row, column): format(point.value, chart.style) + "?" * doubtful(point)
+            for row, column, point in _in_panel(chart, number)
+        }
+        size = min(6.0, 72 * cell / (0.62 * max(map(len, texts.values()), default=1) + 0.25))
+        for (row, column), text in texts.items() if size > 3.5 else ():
+            ink = "white" if shades[row, column] > 0.72 else "black"
+            axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", size=size, color=ink, in_layout=False)
+        slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
+        axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        axes.set_title(_wrap(": ".join(filter(None, [chart.panels[number], chart.unit])), 40))
+        if any(label[:1].isdigit() for label in rows):
+            axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
+        if any(label[:1].isdigit() for label in columns):
+            axes.set_xlabel(_wrap(chart.column_axis, 36), labelpad=2)
+    return figure
+
+
+def draw(chart: Chart) -> dict[str, bytes]:
+    """The chart as `pdf` and `png`. Neither holds a date, so the same chart gives the same bytes."""
+    files = {}
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = {"lines": _lines, "heatmap": _heat}.get(chart.kind, _dots)(chart)
+        for ending, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+            stream = io.BytesIO()
+            figure.savefig(stream, format=ending, metadata=metadata)
+            figure.set_layout_engine("none")  # the second format keeps the first one's layout
+            files[ending] = stream.getvalue()
+    return files

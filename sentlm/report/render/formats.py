@@ -1,0 +1,71 @@
+"""A table as CSV and as Markdown."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sentlm.report.analysis import marks
+from sentlm.report.analysis.entries import ExperimentResults, spelt
+from sentlm.report.analysis.points import deviation, mean
+from sentlm.report.escape import csv_cell, markdown
+from sentlm.report.exhibits.tables import Table, beside
+
+
+def _field(value: Any) -> Any:
+    if type(value) is str:
+        return value and csv_cell(value)
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.12g}"  # more figures would differ between machines
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def as_csv(records: list[dict[str, Any]]) -> str:
+    names = list({name: None for record in records for name in record})
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow(map(csv_cell, names))
+    writer.writerows(map(_field, map(record.get, names)) for record in records)
+    return stream.getvalue()
+
+
+def entry_records(experiments: list[ExperimentResults]) -> Iterator[dict[str, Any]]:
+    """Every metric of every entry, whatever the report file shows."""
+    blank = dict.fromkeys(axis for experiment in experiments for axis in experiment.compared)
+    for experiment in experiments:
+        for entry in experiment.entries:
+            for metric in experiment.metrics if entry.runs else ():
+                if values := entry.values(metric):
+                    numbers = {"experiment": experiment.name, "metric": metric, "mean": mean(values)}
+                    numbers |= {"sd": deviation(values), "n": len(values), "setting": spelt(entry.setting)}
+                    numbers |= {"marks": marks.letters(entry.marks), "runs": " ".join(entry.runs)}
+                    yield {"experiment": experiment.name} | beside(blank | entry.axes, numbers)
+
+
+def legend_of(table: Table) -> list[str]:
+    return [f"{mark.raised} {mark.meaning}." for mark in table.legend]
+
+
+def as_markdown(table: Table) -> str:
+    heads = [markdown(f"{column.head} ({column.under})" if column.under else column.head) for column in table.columns]
+    rows = [
+        [
+            (f"**{markdown(cell.text)}**" if cell.strong and cell.text else markdown(cell.text))
+            + marks.raised(cell.marks)
+            for cell in row
+        ]
+        for row in table.rows
+    ]
+    widths = [max(3, *map(len, column)) for column in zip(heads, *rows, strict=True)]
+    numeric = [column.numeric for column in table.columns]
+
+    def line(texts: list[str]) -> str:
+        cells = zip(texts, widths, numeric, strict=True)
+        return f"| {' | '.join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells)} |"
+
+    rule = line(["-" * (width - 1) + (":" if right else "-") for width, right in zip(widths, numeric, strict=True)])
+    notes = " ".join(map(markdown, [*table.notes, *legend_of(table)]))
+    return (
+        "\n".join([f"### {markdown(table.title)}", "", line(heads), rule, *map(line, rows), "", notes]).rstrip() + "\n"
+    )

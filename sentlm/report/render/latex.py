@@ -1,0 +1,116 @@
+"""Tables as booktabs floats, numbers as macros, and a document that holds the whole report."""
+
+import re
+
+from sentlm.report.analysis import marks
+from sentlm.report.build import Report
+from sentlm.report.escape import latex
+from sentlm.report.exhibits.tables import Cell, Column, Table
+
+_FLOAT_ROWS = 42
+"""A table with more rows breaks across pages."""
+_COLUMN_CHARACTERS = 52
+"""A table wider than this spans both columns of a paper."""
+_MOST_COLUMNS = 12
+"""A table with more is set in parts, each with the columns that name a row."""
+MOST_ROWS = 5_000
+"""The document leaves out longer tables, which would outgrow TeX's memory."""
+
+
+def _text(cell: Cell) -> str:
+    text = latex(cell.text)
+    return f"\\ensuremath{{-}}{text[1:]}" if cell.number is not None and text.startswith("-") else text
+
+
+def _cell(cell: Cell) -> str:
+    text = f"\\textbf{{{_text(cell)}}}" if cell.strong and cell.text else _text(cell)
+    return text + (f"\\textsuperscript{{{marks.letters(cell.marks)}}}" if cell.marks else "")
+
+
+def _align(column: Column) -> str:
+    return "p{0.55\\linewidth}" if column.prose else "r" if column.numeric else "l"
+
+
+def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
+    """The column specification, heading and body of some of a table's columns."""
+    columns = [table.columns[place] for place in places]
+    heads = [[column.head for column in columns], [column.under for column in columns]]
+    head = [" & ".join(map(latex, line)) + r" \\" for line in heads if any(line)]
+    body = [" & ".join(_cell(row[place]) for place in places) + r" \\" for row in table.rows]
+    return "".join(map(_align, columns)), [r"\toprule", *head, r"\midrule"], body
+
+
+def _parts(table: Table) -> list[list[int]]:
+    named = next((place for place, column in enumerate(table.columns) if column.numeric), 0)
+    rest = list(range(named, len(table.columns)))
+    count = -(-len(rest) // max(4, _MOST_COLUMNS - named))
+    step = -(-len(rest) // count)
+    return [[*range(named), *rest[start : start + step]] for start in range(0, len(rest), step)]
+
+
+def _title(table: Table) -> str:
+    """Without a leading `Table 4:`, since LaTeX numbers its own captions."""
+    title = re.sub(r"^(?:Table|Figure) \w+: (.)", lambda found: found[1].upper(), table.title)
+    return latex(title.rstrip("."))
+
+
+def _caption(table: Table) -> str:
+    legend = [f"\\textsuperscript{{{mark.letter}}}{latex(mark.meaning)}." for mark in table.legend]
+    return " ".join([_title(table) + ".", *map(latex, table.notes), *legend])
+
+
+def as_latex(table: Table) -> str:
+    lines = [r"% Needs \usepackage{booktabs,graphicx,longtable}."]
+    for number, places in enumerate(_parts(table)):
+        columns, head, body = _lines(table, places)
+        caption = f"\\caption{{{_caption(table)}}}\\label{{tab:{table.name}}}"
+        if number:
+            caption = f"\\caption{{{_title(table)}, continued.}}"
+        if len(body) > _FLOAT_ROWS:
+            start = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", f"\\begin{{longtable}}{{{columns}}}", caption + r"\\"]
+            lines += [*start, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\bottomrule", r"\end{longtable}}"]
+            continue
+        width = sum(max(len(table.columns[at].head), *(len(row[at].text) for row in table.rows)) + 2 for at in places)
+        kind = "table*" if width > _COLUMN_CHARACTERS else "table"
+        lines += [f"\\begin{{{kind}}}[!htbp]", r"\centering\small"]
+        lines += [
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{{columns}}}",
+        ]
+        lines += [*head, *body, r"\bottomrule", r"\end{tabular}}", caption, f"\\end{{{kind}}}"]
+    return "\n".join(lines) + "\n"
+
+
+def macros(report: Report) -> str:
+    lines = [
+        r"% \sentlm{KEY} is a number of a table. Its key is in the table's CSV and on the page.",
+        r"\providecommand{\sentlm}[1]{\ifcsname sentlm@\detokenize{#1}\endcsname",
+        r"  \csname sentlm@\detokenize{#1}\endcsname",
+        r"  \else\PackageError{sentlm}{There is no number \detokenize{#1}}{See the trace column of the CSV files.}\fi}",
+    ]
+    lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
+    for table in report.tables.values():
+        for cell in table.numbers if len(table.rows) <= MOST_ROWS else ():
+            bare = _text(Cell(cell.text.split(" ")[0], cell.number))
+            lines.append(f"\\expandafter\\def\\csname sentlm@{cell.key}\\endcsname{{{bare}}}")
+    return "\n".join(lines) + "\n"
+
+
+def document(report: Report, *, figures: bool) -> str:
+    lines = [
+        r"\documentclass{article}",
+        r"\usepackage[margin=2cm]{geometry}",
+        r"\usepackage{booktabs,graphicx,longtable}",
+    ]
+    lines += [r"\input{numbers.tex}", r"\begin{document}", f"\\section*{{{latex(report.title)}}}"]
+    if report.notices:
+        lines += [r"\begin{itemize}\raggedright", *(f"\\item {latex(each.text)}" for each in report.notices)]
+        lines.append(r"\end{itemize}")
+    for name, table in report.tables.items():
+        lines += [r"\clearpage", f"\\subsection*{{{latex(table.title)}}}"]
+        if figures and name in report.charts:
+            lines += [r"\begin{figure}[!htbp]", r"\centering", f"\\includegraphics{{figures/{name}.pdf}}"]
+            lines += [f"\\caption{{{_title(table)}.}}\\label{{fig:{name}}}", r"\end{figure}"]
+        if len(table.rows) <= MOST_ROWS:
+            lines.append(f"\\input{{tables/{name}.tex}}")
+    return "\n".join([*lines, r"\end{document}"]) + "\n"

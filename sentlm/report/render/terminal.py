@@ -1,0 +1,101 @@
+"""The report in a terminal. A table that is too wide is printed in parts, and no number is ever cut."""
+
+import textwrap
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from sentlm.report.analysis import marks
+from sentlm.report.build import Report
+from sentlm.report.escape import one_line
+from sentlm.report.exhibits.tables import Cell, Table
+from sentlm.report.render.formats import legend_of
+
+MOST_ROWS = 60
+_GAP = 2
+
+
+def _column(cells: list[Cell], numeric: bool) -> list[Text]:
+    """Marks hang to the right of the numbers, which stay aligned."""
+    room = max((len(cell.marks) for cell in cells), default=0) if numeric else 0
+    texts = []
+    for cell in cells:
+        text = Text(one_line(cell.text), style="bold" if cell.strong else "")
+        if cell.point and " ± " in cell.text:
+            text.stylize("dim", cell.text.index(" ± "))
+        texts.append(text.append(marks.raised(cell.marks).ljust(room), style="yellow"))
+    return texts
+
+
+def _parts(widths: list[int], named: int, available: int) -> list[list[int]]:
+    parts: list[list[int]] = [list(range(named))]
+    for place in range(named, len(widths)):
+        if len(parts[-1]) > named and sum(widths[at] + _GAP for at in parts[-1]) + widths[place] > available:
+            parts.append(list(range(named)))
+        parts[-1].append(place)
+    return parts
+
+
+def _paragraph(console: Console, text: str, style: str = "") -> None:
+    for line in textwrap.wrap(one_line(text), console.width, break_on_hyphens=False):
+        console.print(Text(line, style=style))
+
+
+def show_table(console: Console, table: Table) -> None:
+    rows = table.rows[:MOST_ROWS]
+    texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(table.columns)]
+    heads = [[one_line(line) for line in (column.head, column.under) if line] for column in table.columns]
+    heads = [lines[::-1] if lines[1:] == ["best"] else lines for lines in heads]
+    widths = [
+        max(1, *map(cell_len, head), *(text.cell_len for text in cells))
+        for head, cells in zip(heads, texts, strict=True)
+    ]
+    named = next((at for at, column in enumerate(table.columns) if column.numeric), 0)
+    # Names give way, by folding, until a column of numbers fits beside them. Prose gives way until all of them do.
+    beside = widths[named:] if any(column.prose for column in table.columns) else [max(widths[named:])]
+    while named and sum(widths[:named]) + sum(beside) + _GAP * (named + len(beside) - 1) > console.width:
+        if max(widths[:named]) <= 8:
+            break
+        widths[widths.index(max(widths[:named]))] -= 1
+    _paragraph(console, table.title, "bold")
+    for number, places in enumerate(_parts(widths, named, console.width)):
+        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for at in places:
+            if table.columns[at].numeric:  # rich's own justifying would drop the room that is kept for marks
+                heads[at] = [" " * (widths[at] - cell_len(line)) + line for line in heads[at]]
+                for text in texts[at]:
+                    text.pad_left(widths[at] - text.cell_len)
+            drawn.add_column(Text("\n".join(heads[at])), width=widths[at], overflow="fold")
+        for row in range(len(rows)):
+            drawn.add_row(*(texts[at][row] for at in places))
+        if number:
+            console.print()
+        console.print(drawn)
+    if len(table.rows) > len(rows):
+        _paragraph(console, f"... and {len(table.rows) - len(rows):,} more rows, in tables/{table.name}.csv.")
+    _paragraph(console, " ".join(table.notes), "dim")
+    for line in legend_of(table):
+        _paragraph(console, line, "yellow")
+    console.print()
+
+
+def show(console: Console, report: Report) -> None:
+    for table in report.tables.values():
+        if table.terminal:
+            show_table(console, table)
+
+
+def warn(console: Console, report: Report) -> None:
+    for notice in report.notices:
+        word, style = ("warning:", "bold yellow") if notice.gap else ("note:", "bold")
+        wrapped = textwrap.fill(
+            f"{word} {one_line(notice.text)}",
+            console.width if console.is_terminal else 10**6,
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        console.print(Text.assemble((word, style), wrapped[len(word) :]), soft_wrap=True)

@@ -1,0 +1,219 @@
+"""The report file: which scores, tables, figures, correlations, numbers and findings a report has."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sentlm import shipped
+from sentlm.config import document
+from sentlm.config.document import Key, Places
+from sentlm.config.schema import Section, validate
+from sentlm.errors import InputError
+from sentlm.report.score_files import read_rows
+from sentlm.sweep.store.manifest import Manifest
+
+EXHIBITS = ("tables", "figures", "correlations", "stability")
+SCORECARD = "scorecard"
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Values = Annotated[list[Any], BeforeValidator(_listed)]
+
+
+class Average(Section):
+    over: str
+    groups: dict[str, Values] | str | None = None
+    """Each group's members, or the name of the detail that gives a result's group. Without it there is one mean."""
+    into: str = "group"
+    """The axis whose values are the groups."""
+    overall: str | None = None
+    """The name of one more group, which holds everything."""
+    overall_of: Literal["members", "groups"] = "members"
+    spread: bool = True
+    """Whether the members are alike enough for their standard deviation to mean something."""
+
+
+class Query(Section):
+    """Some scores. The steps apply in the order of these fields."""
+
+    sources: Names = Field(alias="from", min_length=1)
+    metric: Names = []
+    where: Annotated[list[dict[str, Values]], BeforeValidator(_listed)] = []
+    per: Names = []
+    average: Average | Literal["senteval", "discoeval", "mteb"] | None = None
+    best: str | None = None
+    set: dict[str, Any] = {}
+
+
+class Number(Query):
+    digits: int | None = Field(default=None, ge=0, le=12)
+
+
+class Exhibit(Number):
+    title: str = ""
+    note: str = ""
+    rows: Names = []
+    columns: Names = []
+    panels: Names = []
+    settings: bool = False
+    """Whether each row also shows its winning setting."""
+    terminal: bool | None = None
+    draw: Literal["points", "lines", "heatmap"] | None = None
+    unit: str = ""
+    """The label of a figure's scale."""
+    shade: Literal["all", "rows", "columns"] = "all"
+    """What a heat map's shades are relative to."""
+
+
+class Correlations(Section):
+    title: str = ""
+    note: str = ""
+    x: Query
+    y: Query
+    over: Names = Field(min_length=1)
+    """The axes that name an entry on both sides."""
+    rows: Names = []
+    """Axes of `x`, and `columns` are axes of `y`: there is a correlation for each combination."""
+    columns: Names = []
+    within: str | None = None
+    method: Literal["spearman", "pearson", "kendall"] = "spearman"
+    family: str | None = None
+    """Exhibits that name the same family share one Holm correction."""
+
+    @model_validator(mode="after")
+    def _entries_not_repeats(self) -> Self:
+        if "seed" in self.over:
+            raise ValueError("repeats of one entry are not independent entries. Take `seed` out of `over`.")
+        return self
+
+
+class Stability(Query):
+    title: str = ""
+    note: str = ""
+    rows: str
+    between: str
+    over: Names = Field(min_length=1)
+    at_least: float
+    published_unstable: Values = []
+
+
+class Rule(Section):
+    """A test of `left` minus `right`, on every pair of them that agrees on the axes in `pair`."""
+
+    says: str
+    left: Query
+    right: Query | None = None
+    pair: Names = []
+    above: float | None = None
+    below: float | None = None
+    share: float = Field(default=1.0, gt=0, le=1)
+    """The share of pairs that must pass."""
+    min_pairs: int = Field(default=1, ge=1)
+    min_n: int = Field(default=1, ge=1)
+    """The least n of each number: seeds, members of an average, or entries of a correlation."""
+
+    @model_validator(mode="after")
+    def _has_margin(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("a rule needs its margin. Add `above`, `below` or both.")
+        return self
+
+
+class Finding(Section):
+    claim: str
+    rules: list[Rule] = Field(min_length=1)
+
+
+class Outside(Section):
+    source: str
+    axes: Names = Field(min_length=1)
+    """The columns that name a row. The other columns are metrics."""
+    path: str | None = None
+    rows: list[dict[str, Any]] = []
+
+
+class DerivedAxis(Section):
+    of: str
+    values: dict[str, Values]
+
+
+class ReportFile(Section):
+    title: str = ""
+    optional: bool = False
+    """Whether the sweep may lack experiments and values that this file names. Their exhibits are then left out."""
+    labels: dict[str, dict[str, str]] = {}
+    """How the values of each axis are shown, and in what order."""
+    axes: dict[str, DerivedAxis] = {}
+    outside: dict[str, Outside] = {}
+    scores: dict[str, Query] = {}
+    tables: dict[str, Exhibit] = {}
+    figures: dict[str, Exhibit] = {}
+    correlations: dict[str, Correlations] = {}
+    stability: dict[str, Stability] = {}
+    numbers: dict[str, Number] = {}
+    findings: list[Finding] = []
+
+
+class ReportSpec:
+    """A checked report file. `data` stands alone: the rows of outside tables are in it."""
+
+    def __init__(self, data: dict[str, Any], places: Places) -> None:
+        self.data, self.places = data, places
+        self.file = validate(ReportFile, data, places.where)
+        self._check_names()
+
+    def _check_names(self) -> None:
+        taken = {SCORECARD: "the scorecard"}
+        for section in ("outside", "scores", *EXHIBITS):
+            for name in getattr(self.file, section):
+                if section in EXHIBITS and not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}", name):
+                    raise self.places.error((section, name), "this names a file. Use letters, digits, - and _ only.")
+                if name.lower() in taken:
+                    raise self.places.error((section, name), f"the name is taken by {taken[name.lower()]}. Rename one.")
+                taken[name.lower()] = f"{section}.{name}"
+        for name in self.file.numbers:
+            if not re.fullmatch("[A-Za-z]+", name) or name.startswith("end") or name == "sentlm":
+                raise self.places.error(
+                    ("numbers", name), "this names a LaTeX macro. Use letters only, as in BestScore."
+                )
+
+
+def load(path: Path) -> ReportSpec:
+    data, places = document.load(path)
+    for name, outside in ReportSpec(data, places).file.outside.items():
+        key: Key = ("outside", name)
+        if (outside.path is None) == (not outside.rows):
+            raise places.error(key, "give either `path` or `rows`.")
+        if outside.path is not None:
+            table = path.parent / Path(outside.path).expanduser()
+            if not table.is_file():
+                raise places.error((*key, "path"), f"there is no file {table}. The path starts at the report file.")
+            data["outside"][name] = {
+                "source": outside.source,
+                "axes": outside.axes,
+                "rows": read_rows(table, outside.axes),
+            }
+    return ReportSpec(data, places)
+
+
+def for_sweep(manifest: Manifest, chosen: str | None = None) -> ReportSpec | None:
+    """The report file that the user chose, else the one that came in an archive, else the one that the sweep names."""
+    if chosen:
+        return load(shipped.find("analysis", chosen))
+    if isinstance(carried := manifest.definition.get("report"), dict):
+        return ReportSpec(carried, Places(Path("the archive's report file")))
+    if manifest.report is None:
+        return None
+    try:
+        path = shipped.find("analysis", manifest.report, shipped.folder("analysis"))
+    except InputError:
+        raise InputError(
+            f"the sweep's report file {manifest.report} is not there. Name it with --file, or use --default."
+        ) from None
+    return load(path)

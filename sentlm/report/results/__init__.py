@@ -1,0 +1,1 @@
+"""Opens a sweep's results, in a store or in an archive."""

@@ -1,0 +1,84 @@
+"""Adds an archive's results to a store."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sentlm import atomic
+from sentlm.errors import InputError
+from sentlm.report.results.stored import SweepResults
+from sentlm.sweep.state import winners
+from sentlm.sweep.store import launches, results
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+
+_WRITERS = 32
+"""Threads that write results. Each write waits for the disk, which serves many waits at once."""
+
+
+@dataclass
+class Merged:
+    sweep: str
+    added: int
+    kept: int
+    """Runs that the store already had."""
+    differing: int
+    """Those of them whose metrics are not the archive's."""
+
+
+def _shape(manifest: Manifest) -> Any:
+    return [(block.experiment, block.ids, block.axes, block.select, block.protocol) for block in manifest.experiments]
+
+
+def _name_for(store: Store, manifest: Manifest) -> tuple[str, bool]:
+    """The name to file the sweep under, and whether it is already there. A sweep of the user's is never replaced."""
+    for name in (manifest.sweep, f"{manifest.sweep}-imported"):
+        numbers = launches.numbers(store, name)
+        if not numbers:
+            return name, False
+        theirs = launches.load(store, name, numbers[-1])
+        if not theirs.code:  # an earlier import
+            return name, (_shape(theirs), theirs.definition) == (_shape(manifest), manifest.definition)
+        if _shape(theirs) == _shape(manifest):
+            return name, True
+    raise InputError(f"the store has other sweeps named {manifest.sweep} and {name}. Choose a store with --store.")
+
+
+def _merge(source: SweepResults, store: Store) -> Merged:
+    name, known = _name_for(store, source.manifest)
+    store.create()
+
+    def add(run_ids: list[str]) -> list[bool | None]:
+        """For each run: None if it was added, else whether the store's metrics differ."""
+        outcomes: list[bool | None] = []
+        for result in filter(None, map(source.read, run_ids)):
+            if not (ours := results.read(store, result["id"])):
+                atomic.write_json(store.result(result["id"]), result)
+            outcomes.append(ours["metrics"] != result["metrics"] if ours else None)
+        return outcomes
+
+    run_ids = list(source.summaries)
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        shares = pool.map(add, (run_ids[start : start + 50] for start in range(0, len(run_ids), 50)))
+        counts = Counter(outcome for share in shares for outcome in share)
+    for block in source.manifest.experiments:
+        on_record = set(source.winners.get(block.label, ()))
+        for contest in winners.contests(block) if on_record else ():
+            if winner := next((run_id for run_id in contest.firsts if run_id in on_record), None):
+                record = {"select": block.select, "scores": {}, "winner": winner}
+                atomic.create_json(contest.record_path(store, source.summaries), record)
+    if not known:
+        saved = launches.save(store, replace(source.manifest, sweep=name))
+        launches.close(store, name, saved.number, "imported", "It was imported from an archive.")
+    return Merged(name, added=counts[None], kept=counts[True] + counts[False], differing=counts[True])
+
+
+def merge(source: SweepResults, store: Store) -> Merged:
+    """Add an archive's results to a store. Results that the store has are kept as they are."""
+    try:
+        return _merge(source, store)
+    except OSError as error:
+        raise InputError(
+            f"cannot write the store {store.root}: {error.strerror}. Mend that, then import again."
+        ) from None

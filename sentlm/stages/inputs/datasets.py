@@ -1,0 +1,170 @@
+"""Turns a dataset's name into an `Input` while a sweep is planned, and that into records when a run needs them.
+
+A dataset is read once, when its files are first seen, so broken data is refused before anything is submitted. Its
+identity is the hash of the records read: the same data in another layout, encoding or folder gives the same run ids.
+"""
+
+import contextlib
+import hashlib
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from sentlm import atomic
+from sentlm.config.schema import validate
+from sentlm.data.corpora.corpus_spec import CorpusTask
+from sentlm.data.datasets import dataset_source, description
+from sentlm.data.datasets.dataset_spec import DatasetSpec
+from sentlm.data.datasets.known import KNOWN
+from sentlm.data.datasets.locate import Declared
+from sentlm.data.datasets.prepare import RULES
+from sentlm.data.records import TASKS, Dataset
+from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.sweep.catalogue import Catalogue, Declaration, Input
+
+log = logging.getLogger(__name__)
+
+CORPUS_TASKS = get_args(CorpusTask)
+"""Entries for these tasks feed the decoder and the encoders that sentlm trains: see `sentlm.stages.corpora`."""
+
+
+@contextlib.contextmanager
+def _blaming(catalogue: Catalogue, name: str) -> Iterator[None]:
+    """Starts an error's message with the entry that it is about."""
+    try:
+        yield
+    except InputError as error:
+        entry = catalogue.datasets.get(name)
+        kind = MissingInput if isinstance(error, MissingInput) else InputError
+        raise kind(f"{entry.where if entry and kind is InputError else f'dataset {name}'}: {error}") from None
+
+
+def _is_corpus(catalogue: Catalogue, name: str) -> bool:
+    entry = catalogue.datasets.get(name)
+    return entry is not None and entry.spec.get("task") in CORPUS_TASKS
+
+
+def _declared(catalogue: Catalogue, name: str) -> Declared:
+    def declare() -> Declared:
+        entry = catalogue.datasets.get(name)
+        if entry is None and name not in KNOWN:
+            raise unknown("dataset", name, dataset_names(catalogue))
+        entry = entry or Declaration({}, catalogue.base, f"dataset {name}")
+        given = {key: value for key, value in entry.spec.items() if value is not None}
+        if _is_corpus(catalogue, name):
+            raise InputError(f"{entry.where}: this stage needs a dataset whose task is one of {', '.join(TASKS)}.")
+        if "base" in given and str(given["base"]) not in KNOWN:
+            raise InputError(f"{entry.where}.base: {unknown('built-in dataset', given['base'], KNOWN)}")
+        if "task" in given and given["task"] not in TASKS:
+            raise InputError(f"{entry.where}.task: {unknown('task', given['task'], (*TASKS, *CORPUS_TASKS))}")
+        known = KNOWN.get(given.get("base", name))
+        spec = validate(DatasetSpec, {"task": known.task, **given} if known else given, entry.where)
+        return Declared(name, spec, entry.base, known)
+
+    return catalogue.once(("dataset entry", name), declare)
+
+
+def dataset_names(catalogue: Catalogue) -> list[str]:
+    """The built-in datasets and the sweep's own, for ordering, labelling and NLI."""
+    return [name for name in {**KNOWN, **catalogue.datasets} if not _is_corpus(catalogue, name)]
+
+
+def check_datasets(catalogue: Catalogue) -> None:
+    """Raise `InputError` for any mistake under `datasets:`, used or not. Opens no data."""
+    for name in dataset_names(catalogue):
+        _declared(catalogue, name)
+
+
+def dataset_base(catalogue: Catalogue, name: str) -> str:
+    """The built-in dataset that an entry starts from, or else its own name."""
+    return _declared(catalogue, name).spec.base or name
+
+
+def dataset_task(catalogue: Catalogue, name: str) -> str:
+    """`ordering`, `labelling` or `nli`. Known while the data is missing, too."""
+    return _declared(catalogue, name).spec.task
+
+
+def _keep(path: Path, content: bytes) -> None:
+    with contextlib.suppress(OSError):
+        atomic.write(path, content)
+
+
+def _summarise(catalogue: Catalogue, found: dataset_source.DatasetSource) -> dict[str, Any]:
+    dataset, how = dataset_source.read(found)
+    content = dataset_source.encode(dataset)
+    digest = hashlib.sha256(content).hexdigest()
+    _keep(catalogue.store.cache(f"records {digest}"), content)
+    return {
+        "records": digest,
+        **description.table3(dataset),
+        "distinct_sentences": len(dataset.sentences()),
+        "classes": list(dataset.classes),
+        "rare_classes": description.rare_classes(dataset),
+        "counts": dataset.counts,
+        "overlap": description.overlap(dataset),
+        **how,
+    }
+
+
+def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+    if counts := summary["counts"]:
+        yield "; ".join(f"{RULES[rule]} ({count:,})" for rule, count in counts.items())
+    if rare := summary["rare_classes"]:
+        yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
+    if (drawn := summary["drawn"]) and "train" not in drawn:
+        yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
+
+
+def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | None]:
+    def resolve() -> tuple[Input, dict[str, Any] | None]:
+        declared = _declared(catalogue, name)
+        try:
+            with _blaming(catalogue, name):
+                found = declared.source(catalogue.data, download=catalogue.download)
+                summary = catalogue.cached(
+                    f"dataset {dataset_source.signature(found)}", lambda: _summarise(catalogue, found)
+                )
+        except MissingInput as error:
+            return Input(identity={"missing": name}, missing=str(error)), None
+        for warning in _warnings(summary):
+            log.warning("dataset %s: %s.", name, warning)
+        digest = summary["records"]
+        copy = str(catalogue.store.cache(f"records {digest}"))
+        location = {"name": name, "records": digest, "copy": copy, "counts": summary["counts"], "source": found}
+        return Input(identity={"records": digest}, location=location), summary
+
+    return catalogue.once(("dataset", name), resolve)
+
+
+def dataset_input(catalogue: Catalogue, name: str) -> Input:
+    """The dataset, to put in a stage's `needs`."""
+    return _resolved(catalogue, name)[0]
+
+
+def dataset_summary(catalogue: Catalogue, name: str) -> dict[str, Any] | None:
+    """Sizes, classes, counts and overlap, as `sentlm data` shows them. None while the data is missing."""
+    return _resolved(catalogue, name)[1]
+
+
+def dataset_sentence_count(catalogue: Catalogue, name: str) -> int | None:
+    """The number of distinct sentences, or None while the data is missing."""
+    summary = dataset_summary(catalogue, name)
+    return None if summary is None else int(summary["distinct_sentences"])
+
+
+def load_dataset(location: Mapping[str, Any]) -> Dataset:
+    """The very records that the run's id stands for: from the store's copy, or else from the files."""
+    copy = Path(location["copy"])
+    with contextlib.suppress(OSError):
+        if hashlib.sha256(content := copy.read_bytes()).hexdigest() == location["records"]:
+            return dataset_source.decode(content, location["counts"])
+    dataset, _ = dataset_source.read(location["source"])
+    if hashlib.sha256(content := dataset_source.encode(dataset)).hexdigest() != location["records"]:
+        raise InputError(
+            f"dataset {location['name']} has changed since the sweep was launched. "
+            "Put the old files back, or use `sentlm run` to launch on the new ones."
+        )
+    _keep(copy, content)
+    return dataset

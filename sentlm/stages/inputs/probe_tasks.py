@@ -1,0 +1,162 @@
+"""Turns the name of a probing task into its data, for the stages that embed it and probe it.
+
+A name may end in `@N`, which means a sample of at most N rows of each split.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from sentlm.data.corpora.structured import StructuredDocument
+from sentlm.data.sentences import split_sentences
+from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.probes import from_documents, readers, sources
+from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, ProbeTask
+from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stamps import sha256_of
+from sentlm.sweep.catalogue import Catalogue, Input
+
+# Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
+_VERSION = 1
+# Each download from a host that is out of reach waits for a time-out, so a plan stops trying after this many.
+_MOST_FAILED_DOWNLOADS = 3
+
+
+def task_input(catalogue: Catalogue, name: str) -> Input:
+    """The task's data. Files that are there are read through once, so a broken one is refused before anything runs."""
+    return catalogue.once(("task", name), lambda: _resolve(catalogue, name))
+
+
+def load_task(location: Mapping[str, Any]) -> ProbeTask:
+    if "kind" in location:
+        task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
+    else:
+        task = readers.read(location["name"], unchanged_files(location))
+    return task.sample(location["limit"]) if "limit" in location else task
+
+
+def _documents(form: str | None, location: Mapping[str, Any]) -> Mapping[str, from_documents.SentenceLists]:
+    if form == "sentences":
+        return from_documents.divide([[sentence]] for sentence in corpus_sentences(location))
+    if form == "structured":
+        return from_documents.divide(map(_paragraphs, corpus_documents(location)))
+    dataset = load_dataset(location)
+    end = -1 if dataset.task == "nli" else None  # a hypothesis does not follow its premise in any text
+    return {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
+
+
+def _paragraphs(article: StructuredDocument) -> from_documents.SentenceLists:
+    paragraphs = (paragraph for section in article.sections for paragraph in section.paragraphs)
+    return [split_sentences(each) if isinstance(each, str) else each for each in paragraphs]
+
+
+def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
+    """All that the task needs embedded, each sentence once."""
+    return dict.fromkeys(load_task(location).sentences()).keys()
+
+
+def _corpus_of(name: str) -> tuple[str, str] | None:
+    """The kind and the dataset of a name of the form `corpus/<kind>/<dataset>`."""
+    suite, _, rest = name.partition("/")
+    if suite != "corpus":
+        return None
+    kind, _, dataset = rest.partition("/")
+    if kind not in FROM_CORPUS:
+        raise unknown("kind of corpus task", kind, FROM_CORPUS)
+    if not dataset:
+        raise InputError(f"the task {name!r} names no dataset. Write it as corpus/{kind}/<dataset>.")
+    return kind, dataset
+
+
+def rearranged_dataset(catalogue: Catalogue, name: str) -> str | None:
+    """The dataset whose own vectors serve this task, if the task makes no new sentences."""
+    parts = _corpus_of(name)
+    return parts[1] if parts and parts[0] != "bigram_shift" and not _unsplit_form(catalogue, parts[1]) else None
+
+
+def _unsplit_form(catalogue: Catalogue, dataset: str) -> Literal["sentences", "structured"] | None:
+    form = corpus_task(catalogue, dataset)
+    return form if form in ("sentences", "structured") else None
+
+
+def _resolve(catalogue: Catalogue, name: str) -> Input:
+    whole, at, limit = name.rpartition("@")
+    if at and limit.isdecimal() and int(limit) > 0:
+        full = task_input(catalogue, whole)
+        sample = {"limit": int(limit)}
+        return Input(full.identity | sample, full.location and full.location | sample, full.missing)
+    if parts := _corpus_of(name):
+        return _from_corpus(catalogue, name, *parts)
+    if name not in OFFICIAL:
+        if domains := [each for each in OFFICIAL if each.lower().startswith(f"{name.lower()}/")]:
+            raise InputError(f"{name!r} is several tasks. Name them one by one: {', '.join(domains)}.")
+        raise unknown("probing task", name, [*OFFICIAL, "corpus/<kind>/<dataset>"])
+    return _official(catalogue, name)
+
+
+def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
+    form = _unsplit_form(catalogue, dataset)
+    if form == "sentences" and FROM_CORPUS[kind].parts > 1:
+        raise InputError(f"{name} needs documents, and {dataset} has single sentences. Use a dataset for `ordering`.")
+    data = corpus_input(catalogue, dataset, form) if form else dataset_input(catalogue, dataset)
+    identity = {"version": _VERSION, "kind": kind, "dataset": data.identity}
+    if data.missing:
+        return Input(identity, missing=data.missing)
+    try:
+        return _checked(catalogue, Input(identity, {"kind": kind, "form": form, "dataset": data.location}))
+    except InputError as error:
+        raise InputError(f"cannot build {name}: {error}") from None
+
+
+def _official(catalogue: Catalogue, name: str) -> Input:
+    files = sources.locate(name, catalogue.data.absolute())
+    failure = ""
+    # A folder that has some of the files is the user's own: official files are never mixed in with them.
+    if catalogue.download and sources.is_public(name) and not any(path.exists() for path in files.values()):
+        failure = try_download(catalogue, lambda: sources.fetch(name, files))
+    if absent := [path for path in files.values() if not path.is_file()]:
+        wanted = ", ".join([str(absent[0]), *(path.name for path in absent[1:])])
+        missing = f"the task {name} needs {wanted}. {sources.how_to_get(name)} {failure}"
+        return Input({"task": name}, missing=missing.rstrip())
+    kind, location = OFFICIAL[name], files_location(catalogue, files)
+    protocol = [kind.suite, kind.group, kind.always_linear]
+    identity = {"version": _VERSION, "protocol": protocol, "files": location["digests"]}
+    return _checked(catalogue, Input(identity, location | {"name": name}))
+
+
+def files_location(catalogue: Catalogue, files: Mapping[str, Path]) -> dict[str, Any]:
+    return {
+        "files": {role: str(path) for role, path in files.items()},
+        "digests": {role: catalogue.digest(path) for role, path in files.items()},
+    }
+
+
+def unchanged_files(location: Mapping[str, Any]) -> dict[str, Path]:
+    """The files of a `files_location`. A score on one that was edited since would be stored under the old id."""
+    for role, path in location["files"].items():
+        try:
+            digest = sha256_of(path)
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}. Put it where every node can read it.") from None
+        if digest != location["digests"][role]:
+            raise InputError(f"{path} has changed since the sweep was launched. Use `sentlm run` again.")
+    return {role: Path(path) for role, path in location["files"].items()}
+
+
+def try_download(catalogue: Catalogue, fetch: Callable[[], None], host: str = "github") -> str:
+    """Call `fetch`. The answer is empty, or a sentence on why the data is still not there."""
+    failures: list[MissingInput] = catalogue.once(("failed task downloads", host), list)
+    if len(failures) >= _MOST_FAILED_DOWNLOADS:
+        return f"No download was tried, since {len(failures)} others had failed."
+    try:
+        fetch()
+    except MissingInput as error:
+        failures.append(error)
+        return f"sentlm {error}"
+    return ""
+
+
+def _checked(catalogue: Catalogue, found: Input) -> Input:
+    catalogue.cached(f"task is sound {found.identity}", lambda: len(load_task(found.location).classes))
+    return found

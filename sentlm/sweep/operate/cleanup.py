@@ -1,0 +1,101 @@
+"""Works out what may be redone or deleted without harming a running job or another sweep, and does it."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentlm import atomic
+from sentlm.sweep.state.survey import Liveness, set_aside, tidy
+from sentlm.sweep.store import attempts, launches, results
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+
+
+def current(store: Store) -> Iterator[Manifest]:
+    """The launches that still count: each sweep's latest, and any that is open."""
+    for sweep in sorted(atomic.names(store.sweeps)):
+        for number in {*launches.numbers(store, sweep)[-1:], *launches.open_numbers(store, sweep)}:
+            yield launches.load(store, sweep, number)
+
+
+def every_launch(store: Store) -> Iterator[Manifest]:
+    for sweep in atomic.names(store.sweeps):
+        yield from (launches.load(store, sweep, number) for number in launches.numbers(store, sweep))
+
+
+def held(store: Store, liveness: Callable[[set[Owner]], Liveness]) -> set[str]:
+    """The runs, of any sweep, whose claim is not known to be dead."""
+    last = {run_id: history[-1] for run_id in attempts.attempted(store) if (history := attempts.history(store, run_id))}
+    oracle = liveness({each.owner for each in last.values() if each.owner})
+    return {run_id for run_id, each in last.items() if each.owner and oracle.alive(each.owner) is not False}
+
+
+def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
+    found = set(ids)
+    while True:
+        places = {place for place, link in enumerate(manifest.links) if not found.isdisjoint(link.needs.values())}
+        more = {run_id for run_id, (block, cell) in manifest.runs.items() if block.links[cell] in places} - found
+        if not more:
+            return found
+        found |= more
+
+
+def _delete(path: Path) -> None:
+    """A folder is renamed first, so that a kill cannot leave half of it under its own name."""
+    if path.exists():
+        atomic.remove_tree(path.rename(atomic.aside(path)))
+
+
+def forget(store: Store, run_id: str) -> None:
+    """Make a run one that was never done. Its result is kept aside; its artifact and checkpoints go."""
+    set_aside(store, run_id)
+    _delete(store.artifact(run_id))
+    tidy(store, run_id, len(attempts.history(store, run_id)))
+
+
+def forget_winners(store: Store, ids: set[str]) -> None:
+    """Drop the choices of the cheaper protocol that rest on these runs."""
+    for path in store.winners.glob("*.json"):
+        if not ids.isdisjoint((atomic.read_json(path) or {}).get("scores", ())):
+            path.unlink()
+
+
+@dataclass
+class Leftover:
+    path: Path
+    what: str
+    size: int
+
+    def delete(self) -> None:
+        _delete(self.path)
+
+
+def _size(folder: Path) -> int:
+    return sum(os.lstat(Path(below, name)).st_size for below, _, names in os.walk(folder) for name in names)
+
+
+def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finished: bool) -> list[Leftover]:
+    """Artifacts and checkpoints that no sweep needs. With `finished`, also derived artifacts whose readers are done."""
+    artifacts, scratch = (
+        set(atomic.names(store.artifacts)),
+        set(atomic.names(store.scratch)),
+    )  # before what protects them
+    running, done = held(store, liveness), results.present(store)
+    needed, unfinished = set(running), set(running)
+    for manifest in current(store):
+        left = manifest.runs.keys() - done
+        unfinished |= left
+        needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
+        needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
+    for manifest in every_launch(store) if running else ():  # a job may belong to a closed launch
+        needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
+    found = []
+    for name in sorted(artifacts - needed):
+        result = results.read(store, name)
+        what = f"{result['stage']} artifact" if result else "unfinished artifact"
+        found.append(Leftover(store.artifacts / name, what, _size(store.artifacts / name)))
+    return found + [
+        Leftover(path := store.scratch / name, "checkpoints", _size(path)) for name in sorted(scratch - unfinished)
+    ]

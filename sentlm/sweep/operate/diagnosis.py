@@ -1,0 +1,57 @@
+"""Groups failures by cause, and finds the axis values that each group has in common."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from sentlm.sweep.state.survey import State
+from sentlm.sweep.store.manifest import ABSENT, Block
+
+
+@dataclass
+class Group:
+    cause: str
+    summary: str
+    experiment: str
+    ids: list[str]
+    message: str
+    """That of the first run."""
+    shared: dict[str, list[Any]]
+    """The axes on which every run of the group is confined to these values, though other runs have others."""
+
+
+def _shared(block: Block, cells: list[int]) -> dict[str, list[Any]]:
+    """An axis is left out when the others already imply it, as the partner of a zipped axis does."""
+    confined = {}
+    for axis in block.axes:
+        places = {axis.index[cell] for cell in cells}
+        if ABSENT not in places and len(places) < len(set(axis.index)):
+            confined[axis.name] = (axis, places)
+    for name in sorted(confined, key=lambda name: -len(confined[name][1])):
+        axis, places = confined[name]
+        if len(places) > 1:
+            others: Any = range(len(block.ids))
+            for other, allowed in (each for key, each in confined.items() if key != name):
+                others = [cell for cell in others if other.index[cell] in allowed]
+            if len(places) > 8 or {axis.index[cell] for cell in others} <= places:
+                del confined[name]
+    return {name: [axis.values[at] for at in sorted(places)] for name, (axis, places) in confined.items()}
+
+
+def groups(state: State) -> list[Group]:
+    """The largest first."""
+    found: dict[tuple[str, str, Block], list[int]] = defaultdict(list)
+    for run_id, record in state.failed.items():
+        block, cell = state.manifest.runs[run_id]
+        found[record["cause"], record["summary"], block].append(cell)
+    return [
+        Group(
+            cause=cause,
+            summary=summary,
+            experiment=block.label,
+            ids=[block.ids[cell] for cell in cells],
+            message=state.failed[block.ids[cells[0]]]["message"],
+            shared=_shared(block, cells) if place < 50 else {},
+        )
+        for place, ((cause, summary, block), cells) in enumerate(sorted(found.items(), key=lambda each: -len(each[1])))
+    ]

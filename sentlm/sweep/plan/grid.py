@@ -1,0 +1,190 @@
+"""Expands an experiment's axes into cells, a column at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, compress
+from typing import Any
+
+from sentlm.config.document import Key, Places
+from sentlm.errors import unknown
+from sentlm.sweep.identity import canonical
+from sentlm.sweep.plan.sweep_file import Experiment
+from sentlm.sweep.store.manifest import ABSENT, Axis, Role
+
+Factor = dict[str, Sequence[Any]]
+"""Axes that move together: one axis, or several that are zipped."""
+AxisColumns = dict[str, list[int]]
+
+
+@dataclass
+class _Table:
+    size: int
+    columns: AxisColumns
+
+
+def _length(values: Sequence[Any]) -> int:
+    if isinstance(values, range):  # len() overflows on a range that is far past the limit
+        return max(0, -((values.start - values.stop) // values.step))
+    return len(values)
+
+
+def _product(tables: list[_Table]) -> _Table:
+    """Every combination of rows. The first table varies slowest."""
+    size = math.prod(table.size for table in tables)
+    columns: AxisColumns = {}
+    inner = size
+    for table in tables:
+        outer, inner = size // inner, inner // table.size
+        for name, column in table.columns.items():
+            columns[name] = list(chain.from_iterable([at] * inner for at in column)) * outer
+    return _Table(size, columns)
+
+
+class Grid:
+    """The axes of one experiment. Building it checks their form and expands nothing."""
+
+    def __init__(self, name: str, experiment: Experiment, places: Places) -> None:
+        self._key: Key = ("experiments", name)
+        self._experiment, self._places = experiment, places
+        self._roles: dict[str, Role] = {}
+        self.keys: dict[str, Key] = {name: (*self._key, "params", name) for name in experiment.params}
+        """Where each parameter is given."""
+        self._unions = [self._union("grid", "compared"), self._union("tune", "tuned")]
+        if experiment.repeats is not None:
+            if "seed" in self.keys:
+                raise places.error(self.keys["seed"], "`repeats` already sets `seed`. Keep one of the two.")
+            self._roles["seed"], self.keys["seed"] = "replicated", (*self._key, "repeats")
+            self._unions.append([[{"seed": range(experiment.repeats)}]])
+
+    def _union(self, section: str, role: Role) -> list[list[Factor]]:
+        given = getattr(self._experiment, section)
+        key = (*self._key, section)
+        if given == []:
+            raise self._places.error(key, "the list of sub-grids is empty. Add one, or remove the key.")
+        parts = [(each, (*key, at)) for at, each in enumerate(given)] if isinstance(given, list) else [(given, key)]
+        union = [self._factors(part, part_key, role) for part, part_key in parts]
+        for name in self._experiment.params:
+            if all(any(name in factor for factor in factors) for factors in union):
+                raise self._places.error(self.keys[name], f"{name!r} is in both `{section}` and `params`. Keep one.")
+        return union
+
+    def _factors(self, part: dict[str, Any], key: Key, role: Role) -> list[Factor]:
+        factors: list[Factor] = []
+        for name, given in part.items():
+            if name != "zip":
+                factors.append({name: self._values(name, given, (*key, name), role)})
+                continue
+            for zipped in given if isinstance(given, list) and given else [given]:
+                if not isinstance(zipped, dict) or not zipped:
+                    raise self._places.error((*key, name), "expected axes of equal length: {a: [1, 2], b: [3, 4]}.")
+                factor = {each: self._values(each, values, (*key, name, each), role) for each, values in zipped.items()}
+                if len({_length(values) for values in factor.values()}) > 1:
+                    lengths = ", ".join(f"{each} has {_length(values)}" for each, values in factor.items())
+                    raise self._places.error((*key, name), f"zipped axes must be of equal length, but {lengths}.")
+                factors.append(factor)
+        names = [name for factor in factors for name in factor]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise self._places.error(key, f"the axis {twice[0]!r} is given twice. Keep one.")
+        return factors
+
+    def _values(self, name: str, given: Any, key: Key, role: Role) -> Sequence[Any]:
+        if self._roles.setdefault(name, role) != role:
+            raise self._places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
+        self.keys[name] = key
+        if isinstance(given, dict):
+            if set(given) != {"range"}:
+                wrong = next((each for each in given if each != "range"), "")
+                raise self._places.error(key, f"an axis is a list or a range: {unknown('key', wrong, ['range'])}")
+            bounds = given["range"]
+            whole = isinstance(bounds, list) and len(bounds) in (2, 3) and all(type(each) is int for each in bounds)
+            if not whole or bounds[2:] == [0]:
+                raise self._places.error(key, "a range is [start, stop] or [start, stop, step], in whole numbers.")
+            given = range(*bounds)
+        elif given is not None and not isinstance(given, list):
+            raise self._places.error(key, f"an axis is a list. Write [{given}], or move it to `params`.")
+        if given is None or not _length(given):
+            raise self._places.error(key, "the axis is empty. Give it a value, or remove it.")
+        return given
+
+    def count(self) -> int:
+        """The number of cells before `exclude`."""
+        return math.prod(
+            sum(math.prod(_length(next(iter(factor.values()))) for factor in factors) for factors in union)
+            for union in self._unions
+        )
+
+    def expand(self) -> tuple[int, list[Axis]]:
+        """The number of cells, and the axes with their columns. A cell that is named twice counts once."""
+        axes = {name: Axis(name=name, role=role, values=[], index=[]) for name, role in self._roles.items()}
+        seen: dict[str, dict[Any, int]] = {name: {} for name in axes}
+
+        def place(name: str, value: Any) -> int:
+            at = seen[name].setdefault(value if type(value) is int else canonical(value), len(seen[name]))
+            if at == len(axes[name].values):
+                axes[name].values.append(value)
+            return at
+
+        def factor_table(factor: Factor) -> _Table:
+            return _distinct({name: [place(name, value) for value in values] for name, values in factor.items()})
+
+        table = _product([_stack([_product([*map(factor_table, part)]) for part in union]) for union in self._unions])
+        for name, axis in axes.items():
+            axis.index = table.columns[name]
+        if not self._experiment.exclude:
+            return table.size, list(axes.values())
+        keep = [True] * table.size
+        for number, rule in enumerate(self._experiment.exclude):
+            for cell in self._matches(rule, (*self._key, "exclude", number), axes, table.size):
+                keep[cell] = False
+        if not any(keep):
+            raise self._places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
+        return sum(keep), [_kept(axis, keep) for axis in axes.values()]
+
+    def _matches(self, rule: dict[str, Any], key: Key, axes: dict[str, Axis], size: int) -> Sequence[int]:
+        cells: Sequence[int] = range(size)
+        for name, given in rule.items():
+            if name not in axes:
+                raise self._places.error((*key, name), unknown("axis", name, axes))
+            axis, wanted = axes[name], set()
+            values = dict(enumerate(axis.values))
+            if name in self._experiment.params:  # it fills in where a sub-grid lacks the axis
+                values[ABSENT] = self._experiment.params[name]
+            for value in given if isinstance(given, list) and given not in axis.values else [given]:
+                if not (found := {at for at, each in values.items() if same_value(each, value)}):
+                    raise self._places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
+                wanted |= found
+            cells = [cell for cell in cells if axis.index[cell] in wanted]
+        if not cells or not rule:
+            raise self._places.error(key, f"{rule} matches nothing: no cell has these values. Correct or remove it.")
+        return cells
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Equality under which 1 is 1.0, but not `true`."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _distinct(columns: AxisColumns) -> _Table:
+    if not columns:
+        return _Table(1, {})
+    rows = list(dict.fromkeys(zip(*columns.values(), strict=True)))
+    return _Table(len(rows), {name: [row[at] for row in rows] for at, name in enumerate(columns)})
+
+
+def _stack(tables: list[_Table]) -> _Table:
+    if len(tables) == 1:
+        return tables[0]
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    return _distinct(
+        {name: [at for table in tables for at in table.columns.get(name, [ABSENT] * table.size)] for name in names}
+    )
+
+
+def _kept(axis: Axis, keep: list[bool]) -> Axis:
+    index = list(compress(axis.index, keep))
+    used = sorted(set(index) - {ABSENT})
+    moved = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}
+    return Axis(
+        name=axis.name, role=axis.role, values=[axis.values[at] for at in used], index=[moved[i] for i in index]
+    )

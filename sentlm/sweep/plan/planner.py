@@ -1,0 +1,268 @@
+"""Turns a sweep into a manifest: checks every run, gives it its id, and derives and shares what it needs."""
+
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+from pydantic import ValidationError
+
+from sentlm.config import schema
+from sentlm.config.document import Key
+from sentlm.errors import InputError, unknown
+from sentlm.runtime import Execution
+from sentlm.sweep import identity, targets
+from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.identity import canonical
+from sentlm.sweep.plan.grid import Grid
+from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
+from sentlm.sweep.stage import Stage
+from sentlm.sweep.store.manifest import ABSENT, Axis, Block, Manifest, Requirements
+
+ResourcesFor = Callable[[str, bool, str | None], dict[str, Any]]
+"""From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
+_UNSEEN = object()
+
+
+@dataclass
+class _Derived:
+    """The upstream runs of one stage, while they are gathered."""
+
+    block: Block
+    execution: Execution
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    def finish(self) -> Block:
+        for name in self.rows[0]:
+            places: dict[str, int] = {}
+            index = [places.setdefault(canonical(row[name]), len(places)) for row in self.rows]
+            values = list({at: row[name] for at, row in zip(index, self.rows, strict=True)}.values())
+            if len(values) == 1:
+                self.block.params[name] = values[0]
+            else:
+                self.block.axes.append(Axis(name=name, role="compared", values=values, index=index))
+        return self.block
+
+
+class Planner:
+    def __init__(
+        self,
+        sweep: SweepFile,
+        catalogue: Catalogue,
+        built_in: Mapping[str, str],
+        resources: ResourcesFor,
+        upstream_only: Mapping[str, str],
+    ) -> None:
+        """`built_in` and `upstream_only` give the `module:name` of stages that have a short name."""
+        self._sweep, self._catalogue, self._built_in, self._resources = sweep, catalogue, built_in, resources
+        self._names = {target: name for name, target in {**built_in, **upstream_only}.items()}
+        self._manifest = Manifest(sweep=sweep.path.stem, blocks=[])
+        self._derived: dict[type[Stage], _Derived] = {}
+        self._upstream: dict[tuple[type[Stage], str], tuple[str, int]] = {}
+        self._inputs: dict[Input, int] = {}
+        self._input_places: dict[str, int] = {}
+        self._links: dict[Any, tuple[int, str]] = {((), None): (0, "")}
+        self._lines: dict[tuple[type[Stage], str, type, Any], str] = {}
+        self.modules: set[str] = set()
+        """The user's modules that the runs import."""
+
+    def plan(self) -> Manifest:
+        sweep = self._sweep
+        grids = {name: Grid(name, experiment, sweep.places) for name, experiment in sweep.experiments.items()}
+        if (count := sum(grid.count() for grid in grids.values())) > sweep.max_runs:
+            raise sweep.places.error(
+                (),
+                f"this sweep has {count:,} runs, and the limit is {sweep.max_runs:,}. "
+                f"If you mean it, add max_runs={count} to the command or `max_runs: {count}` to the file.",
+            )
+        self._manifest.blocks = [self._experiment(name, sweep.experiments[name], grids[name]) for name in grids]
+        self._manifest.blocks += [derived.finish() for derived in self._derived.values()]
+        return self._manifest
+
+    def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> Block:
+        key: Key = ("experiments", name)
+        try:
+            found = targets.find(experiment.stage, self._sweep.folder("experiments", name), self._built_in)
+            is_stage = isinstance(found, type) and issubclass(found, Stage)
+            signature = None if is_stage else targets.Signature(found)
+        except InputError as error:
+            raise self._sweep.places.error((*key, "stage"), error) from None
+        size, axes = grid.expand()
+        if signature:
+            block = self._block(experiment.stage, name, version=signature.version)
+        else:
+            block = self._stage_block(found, name)
+        block.axes, block.protocol = axes, experiment.protocol
+        block.params |= experiment.params
+        block.select = experiment.select.model_dump() if experiment.select else block.select
+        if block.protocol == "winner" and not (experiment.tune and block.select):
+            raise self._sweep.places.error((*key, "protocol"), "`winner` needs `tune` and `select`. Add them.")
+        if signature:
+            self._function_cells(block, size, signature, grid, key)
+        else:
+            self._stage_cells(block, size, found, grid, key)
+        return block
+
+    def _block(self, target: str, experiment: str | None, *, trains: bool = False, **fields: Any) -> Block:
+        name = self._names.get(target, target)
+        if target not in self._names:
+            self.modules.add(target.partition(":")[0])
+        resources = self._resources(name, trains, experiment)
+        empty: dict[str, Any] = {"params": {}, "axes": [], "ids": [], "links": []}
+        return Block(
+            experiment=experiment, stage=name, target=target, trains=trains, resources=resources, **empty | fields
+        )
+
+    def _stage_block(self, cls: type[Stage], experiment: str | None) -> Block:
+        for name, info in cls.model_fields.items():
+            if any((typing.get_origin(each) or each) in (set, frozenset) for each in schema.leaves(info.annotation)):
+                raise InputError(f"{cls.__name__}.{name} is a set, whose order would change run ids. Use a tuple.")
+        return self._block(
+            f"{cls.__module__}:{cls.__qualname__}",
+            experiment,
+            trains=cls.trains,
+            version=cls.version,
+            accumulates=cls.accumulates,
+            costs=list(cls.costs),
+            select=None if cls.select is None else {"mode": "max", **cls.select},
+        )
+
+    def _function_cells(self, block: Block, size: int, signature: targets.Signature, grid: Grid, key: Key) -> None:
+        """Each distinct value is checked and encoded once, so a cell costs one join and one hash."""
+        axes = {axis.name: axis for axis in block.axes}
+        for name, default in signature.defaults.items():
+            if name not in block.params and (name not in axes or ABSENT in axes[name].index):
+                block.params[name] = default
+        for name in signature.required:
+            if name not in block.params and (name not in axes or ABSENT in axes[name].index):
+                hint = "Set `repeats`" if name == "seed" else "Add it to `grid`, `tune` or `params`"
+                for given in grid.keys:  # a misspelt name is the likelier cause
+                    self._checked(signature, given, [], grid)
+                raise self._sweep.places.error(key, f"{block.stage} needs the parameter {name!r}. {hint}.")
+        columns: list[Iterable[str]] = [repeat(identity.heading(block.stage, block.version), size)]
+        for name in sorted({*block.params, *axes}):
+            fixed = ""
+            if name in block.params:
+                value = block.params[name]
+                if name in grid.keys or type(value) is int:
+                    [block.params[name]] = self._checked(signature, name, [value], grid)
+                fixed = identity.parameter(name, block.params[name], signature.added)
+            if axis := axes.get(name):
+                axis.values = self._checked(signature, name, axis.values, grid)
+                lines = [identity.parameter(name, value, signature.added) for value in axis.values]
+                columns.append(map([*lines, fixed].__getitem__, axis.index))  # ABSENT picks the last
+            else:
+                columns.append(repeat(fixed, size))
+        block.ids = list(map(identity.digest, zip(*columns, strict=True)))
+        block.links = [0] * size
+
+    def _checked(self, signature: targets.Signature, name: str, values: list[Any], grid: Grid) -> list[Any]:
+        try:
+            return signature.checked(name, values)
+        except InputError as error:
+            if name not in grid.keys:
+                return values
+            raise self._sweep.places.error(grid.keys[name], error) from None
+
+    def _stage_cells(self, block: Block, size: int, cls: type[Stage], grid: Grid, key: Key) -> None:
+        for name, given in grid.keys.items():
+            if name not in cls.model_fields:
+                hint = " This stage takes no seed: remove `repeats`." if given[-1] == "repeats" else ""
+                raise self._sweep.places.error(given, f"{unknown('parameter', name, cls.model_fields)}{hint}")
+        execution = Execution.of(block.resources)
+        flags = [name for name in grid.keys if any(isinstance(value, bool) for value in _values(block, name))]
+        defaults: dict[str, Any] = dict.fromkeys(cls.model_fields, _UNSEEN)
+        for cell in range(size):
+            params = block.params_of(cell)
+            try:
+                stage = cls(**params)
+                for name in flags:
+                    if isinstance(params.get(name), bool) and not isinstance(getattr(stage, name), bool):
+                        raise InputError(f"{name} is {str(params[name]).lower()}, but it is not a switch.")
+                run_id, link = self._identify(stage, block, execution)
+            except ValidationError as error:
+                wrong, message = schema.describe(cls, params, error, "parameter")
+                raise self._sweep.places.error(grid.keys.get(str(wrong[0]), key) if wrong else key, message) from None
+            except InputError as error:
+                raise self._sweep.places.error(grid.keys.get(_blamed(params, str(error)), key), error) from None
+            block.ids.append(run_id)
+            block.links.append(link)
+            for name in defaults.keys() - params.keys():
+                if defaults[name] is _UNSEEN:
+                    defaults[name] = (getattr(stage, name), stage.model_dump(mode="json")[name])
+                elif defaults[name][0] != getattr(stage, name):  # it follows from other parameters
+                    del defaults[name]
+        block.params |= {name: found[1] for name, found in defaults.items() if found is not _UNSEEN}
+
+    def _identify(self, stage: Stage, block: Block, execution: Execution) -> tuple[str, int]:
+        cls = type(stage)
+        stage.check(execution)
+        place, need_lines = self._link(stage)
+        lines = [identity.heading(block.stage, block.version)]
+        for name, value in sorted(stage.model_dump(mode="json", exclude=cls.outside_id).items()):  # type: ignore[arg-type]
+            memo = (cls, name, type(value), canonical(value) if isinstance(value, list | dict) else value)
+            if (line := self._lines.get(memo)) is None:
+                line = self._lines[memo] = identity.parameter(name, value, cls.added)
+            lines.append(line)
+        run_id = identity.digest([*lines, need_lines])
+        return (identity.MISSING + run_id if self._manifest.links[place].missing else run_id), place
+
+    def _link(self, stage: Stage) -> tuple[int, str]:
+        """The place of what a run needs among the manifest's links, and the lines that it adds to the run's id."""
+        needs = stage.needs(self._catalogue)
+        found = tuple(
+            (name, self._input(need) if isinstance(need, Input) else self._derive(need)) for name, need in needs.items()
+        )
+        siblings = stage.siblings()
+        memo = (found, None if siblings is None else (type(stage), siblings))
+        if memo not in self._links:
+            link = Requirements(siblings=None if siblings is None else identity.digest([repr(memo[1])]))
+            lines = []
+            for name, what in sorted(found):
+                need = needs[name]
+                if isinstance(what, tuple):
+                    link.needs[name], missing = what[0], self._manifest.links[what[1]].missing
+                    lines.append(identity.need(name, what[0]))
+                else:
+                    assert isinstance(need, Input)
+                    link.inputs[name], missing = what, need.missing
+                    lines.append(identity.need(name, need.identity))
+                link.missing = link.missing or missing
+            self._links[memo] = (len(self._manifest.links), "".join(lines))
+            self._manifest.links.append(link)
+        return self._links[memo]
+
+    def _input(self, need: Input) -> int:
+        if need not in self._inputs:
+            entry = {"identity": need.identity, "location": need.location, "missing": need.missing}
+            self._inputs[need] = self._input_places.setdefault(canonical(entry), len(self._manifest.inputs))
+            if self._inputs[need] == len(self._manifest.inputs):
+                self._manifest.inputs.append(entry)
+            self.modules.update(need.code)
+        return self._inputs[need]
+
+    def _derive(self, stage: Stage) -> tuple[str, int]:
+        cls = type(stage)
+        memo = (cls, stage.model_dump_json())
+        if memo not in self._upstream:
+            if cls not in self._derived:
+                block = self._stage_block(cls, None)
+                self._derived[cls] = _Derived(block, Execution.of(block.resources))
+            derived = self._derived[cls]
+            run_id, link = self._upstream[memo] = self._identify(stage, derived.block, derived.execution)
+            derived.block.ids.append(run_id)
+            derived.block.links.append(link)
+            derived.rows.append(stage.model_dump(mode="json"))
+        return self._upstream[memo]
+
+
+def _blamed(params: dict[str, Any], message: str) -> str:
+    """The parameter that a message is about: the last that it gives with its value, or else one that it quotes."""
+    named = {at: name for name, value in params.items() if (at := message.find(f"{name} {value!r}")) >= 0}
+    quoted = (name for name, value in params.items() if isinstance(value, str) and repr(value) in message)
+    return named[max(named)] if named else next(quoted, "")
+
+
+def _values(block: Block, name: str) -> list[Any]:
+    return [block.params.get(name), *(value for axis in block.axes if axis.name == name for value in axis.values)]

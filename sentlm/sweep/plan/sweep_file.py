@@ -1,0 +1,167 @@
+"""A sweep file, with its includes merged, its overrides applied and its `${...}` resolved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+from pydantic import Field
+
+from sentlm import shipped
+from sentlm.config import document
+from sentlm.config.document import Key, Places
+from sentlm.config.schema import Section, validate
+from sentlm.errors import InputError, unknown
+from sentlm.redaction import redacted
+from sentlm.sweep.catalogue import Declaration
+
+MAX_RUNS = 5_000_000
+_NAMED = ("encoders", "datasets", "experiments")
+
+
+class Select(Section):
+    metric: str
+    mode: Literal["max", "min"] = "max"
+
+
+class Experiment(Section):
+    stage: str
+    grid: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
+    exclude: list[dict[str, Any]] = Field(default_factory=list)
+    tune: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
+    select: Select | None = None
+    repeats: int | None = Field(default=None, ge=1)
+    protocol: Literal["full", "winner"] = "full"
+    params: dict[str, Any] = Field(default_factory=dict)
+    resources: dict[str, Any] = Field(default_factory=dict)
+
+
+class _File(Section):
+    include: list[str] = Field(default_factory=list)
+    vars: dict[str, Any] = Field(default_factory=dict)
+    encoders: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    experiments: dict[str, Experiment | None]
+    report: str | None = None
+    max_runs: int = Field(default=MAX_RUNS, ge=1)
+
+
+@dataclass
+class SweepFile:
+    definition: dict[str, Any]
+    places: Places
+    folders: dict[str, str]
+    """As `Manifest.folders`."""
+    overrides: list[str]
+
+    def __post_init__(self) -> None:
+        file = validate(_File, self.definition, self.places.where)
+        self.experiments = {name: each for name, each in file.experiments.items() if each is not None}
+        self.max_runs = file.max_runs
+        self.report = file.report
+        if not self.experiments:
+            raise self.places.error(("experiments",), "there is no experiment. Add one, with a `stage` and a `grid`.")
+
+    @property
+    def path(self) -> Path:
+        return self.places.file
+
+    def folder(self, section: str, name: str) -> Path:
+        """The folder of the file that declares an encoder, a dataset or an experiment's stage."""
+        return Path(self.folders.get(f"{section}.{name}", self.folders[""]))
+
+    def entries(self, section: str) -> dict[str, Declaration]:
+        return {
+            name: Declaration(spec, self.folder(section, name), self.places.where((section, name)))
+            for name, spec in self.definition.get(section, {}).items()
+        }
+
+
+def _merge(into: dict[str, Any], new: dict[str, Any], key: Key = ()) -> None:
+    """Mappings merge. A list, an axis, an encoder, a dataset or a variable is replaced whole."""
+    whole = key in (("encoders",), ("datasets",), ("vars",)) or len(key) >= 3
+    for name, value in new.items():
+        if not whole and isinstance(value, dict) and isinstance(into.get(name), dict):
+            _merge(into[name], value, (*key, name))
+        else:
+            into[name] = value
+
+
+def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], above: tuple[Path, ...]) -> None:
+    own, own_places = document.load(path)
+    seen.add(path)
+    included = own.pop("include", [])
+    if not isinstance(included, list) or not all(isinstance(name, str) for name in included):
+        raise own_places.error(("include",), "expected a list of sweep files, such as [common.yaml].")
+    for name in included:
+        try:
+            found = shipped.find("sweeps", name, path.parent)
+            if found == path and name in shipped.names("sweeps"):
+                found = shipped.folder("sweeps") / f"{name}.yaml"  # a user's paper.yaml may extend the shipped one
+        except InputError as error:
+            found = shipped.folder("sweeps") / name
+            if not found.is_file():
+                raise own_places.error(("include",), error) from None
+        if found in (*above, path):
+            raise own_places.error(("include",), f"{name!r} includes this file in turn. Remove one of the two.")
+        if found not in seen:
+            _gather(found, into, places, seen, (*above, path))
+    into.pop("report", None)  # an included file's report knows only that file's experiments
+    _merge(into, own)
+    places.lines |= own_places.lines
+
+
+def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[str, Any]:
+    name, equals, text = override.partition("=")
+    if not equals or not name:
+        raise InputError(f"{override!r} is not an override. Write key=value, such as experiments.NAME.repeats=2.")
+    parts = name.split(".")
+    here = Places(Path(f"override {override!r}"))
+    if parts[0] not in _File.model_fields or parts[0] == "include":
+        valid = [each for each in _File.model_fields if each != "include"]
+        raise here.error((), f"{unknown('key', parts[0], valid)} Give the whole key: experiments.NAME.params.{name}.")
+    known = definition.get(parts[0])
+    names_one = (parts[0] == "vars" and len(parts) > 1) or (parts[0] == "experiments" and len(parts) > 1)
+    if names_one and isinstance(known, dict) and parts[1] not in known and "stage" not in text:
+        raise here.error((), unknown(parts[0].removesuffix("s"), parts[1], known))
+    for key in [key for key in places.lines if key[: len(parts)] == tuple(parts) and len(parts) > 2]:
+        del places.lines[key]
+    return name, document.parse(text, here)
+
+
+def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Places) -> dict[str, Any]:
+    if not overrides and b"${" not in orjson.dumps(definition):
+        return definition
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    changes = [_change(override, definition, places) for override in overrides]
+    try:
+        config = OmegaConf.create(definition)
+        for name, value in changes:
+            OmegaConf.update(config, name, value, merge=False)
+        return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
+        key = tuple(str(getattr(error, "full_key", None) or "").replace("[", ".").replace("]", "").split("."))
+        first_line = str(error).split("\n")[0]
+        raise places.error(key if key[0] else (), f"{first_line}. Write \\${{ for a literal ${{.") from None
+
+
+def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
+    """The sweep that a path or a shipped name means."""
+    path = shipped.find("sweeps", name)
+    definition: dict[str, Any] = {}
+    places = Places(path)
+    _gather(path, definition, places, set(), ())
+    definition = _resolve(definition, overrides, places)
+    if redacted(text := orjson.dumps(definition).decode()) != text:
+        raise places.error((), "it holds a token, which the store would record. Read it from os.environ in the stage.")
+    for section in ("vars", "encoders", "datasets"):
+        if definition.get(section, {}) is None:
+            del definition[section]
+    folders = {"": str(path.parent)}
+    for section in _NAMED:
+        for each in definition[section] if isinstance(definition.get(section), dict) else ():
+            folders[f"{section}.{each}"] = str(places.nearest((section, each, "stage"))[0].parent)
+    return SweepFile(definition, places, folders, list(overrides))

@@ -1,0 +1,1 @@
+"""From a manifest and the store to what runs next."""

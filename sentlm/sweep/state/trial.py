@@ -1,0 +1,31 @@
+"""Kinds of run, for pricing: runs of one kind take about as long, and a trial does one of each."""
+
+from collections import defaultdict
+
+from sentlm.sweep.store.manifest import Block, Manifest
+
+
+def kinds(block: Block) -> list[list[int]]:
+    """The cells of a block, grouped by the values of the parameters that set the cost."""
+    columns = [axis.index for axis in block.axes if axis.name in block.costs]
+    if not columns:
+        return [list(range(len(block.ids)))]
+    found = defaultdict(list)
+    for cell, key in enumerate(zip(*columns, strict=True)):
+        found[key].append(cell)
+    return list(found.values())
+
+
+def trial_runs(manifest: Manifest) -> list[str]:
+    """The middle run of each kind that can run here, with all that it needs, and the siblings that cost no more."""
+    chosen: set[str] = set()
+    for block in manifest.blocks:
+        for cells in kinds(block):
+            ids = [block.ids[cell] for cell in cells if not manifest.links[block.links[cell]].missing]
+            if ids and chosen.isdisjoint(ids):
+                chosen |= {ids[len(ids) // 2], *manifest.upstream(ids[len(ids) // 2])}
+    groups = {manifest.link(run_id).siblings for run_id in chosen} - {None}
+    for run_id in manifest.runs if groups else ():
+        if manifest.link(run_id).siblings in groups:
+            chosen |= {run_id, *manifest.upstream(run_id)}
+    return [run_id for run_id in manifest.runs if run_id in chosen]

@@ -1,0 +1,69 @@
+"""The cheaper protocol: every tuned setting runs on the first seed, and only the winner is repeated."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from sentlm import atomic
+from sentlm.sweep.store import results
+from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.store.paths import Store
+
+AxisPlaces = tuple[int, ...]
+
+
+@dataclass
+class Contest:
+    """The settings of one entry."""
+
+    block: Block
+    entry: AxisPlaces
+    firsts: dict[str, AxisPlaces] = field(default_factory=dict)
+    """The first seed's run of each setting."""
+    repeats: dict[AxisPlaces, list[str]] = field(default_factory=dict)
+    """The later seeds' runs of each setting."""
+
+    def _key(self, done: Container[str]) -> str:
+        # A setting that failed and later finishes makes a new contest, so a record is never stale.
+        return f"{self.block.select} {sorted(run_id for run_id in self.firsts if run_id in done)}"
+
+    def winner(self, store: Store, done: Container[str]) -> AxisPlaces | None:
+        """The setting on record as the winner among the first runs that are done."""
+        record = atomic.read_json(store.winner(self._key(done)))
+        return None if record is None else self.firsts.get(record["winner"])
+
+    def record_path(self, store: Store, done: Container[str]) -> str:
+        return str(store.winner(self._key(done)))
+
+    def decide(self, store: Store, done: Container[str], *, record: bool) -> AxisPlaces | None:
+        """The best setting on the first seed's validation score, or None if none has one. A tie goes to the first."""
+        assert self.block.select is not None
+        scores = {}
+        for run_id in self.firsts:
+            result = results.read(store, run_id) if run_id in done else None
+            score = result["metrics"].get(self.block.select["metric"]) if result else None
+            if isinstance(score, int | float):
+                scores[run_id] = score
+        if not scores:
+            return None
+        best = (max if self.block.select["mode"] == "max" else min)(scores, key=scores.__getitem__)
+        if not record:
+            return self.firsts[best]
+        atomic.create_json(
+            self.record_path(store, done), {"select": self.block.select, "scores": scores, "winner": best}
+        )
+        return self.winner(store, done)
+
+
+def contests(block: Block) -> Iterator[Contest]:
+    """One contest for each entry of an experiment whose protocol is `winner`."""
+    found: dict[AxisPlaces, Contest] = {}
+    cells = zip(block.ids, block.keys("compared"), block.keys("tuned"), block.keys("replicated"), strict=True)
+    for run_id, entry, setting, seed in cells:
+        if entry not in found:
+            found[entry] = Contest(block, entry)
+        repeats = found[entry].repeats.setdefault(setting, [])
+        if any(seed):
+            repeats.append(run_id)
+        else:
+            found[entry].firsts.setdefault(run_id, setting)
+    return iter(found.values())

@@ -1,0 +1,150 @@
+"""Claims and failures: one entry for each attempt at a run that is not done yet.
+
+An open attempt is a symbolic link whose text names its owner. Making one is exclusive and atomic on NFS, and needs no
+free block. When the attempt ends without a result, a JSON record takes the link's place. A result removes them all.
+"""
+
+import os
+import socket
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import psutil
+
+from sentlm import atomic
+from sentlm.sweep.store.paths import Store
+
+Cause = Literal["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
+
+
+def _started(process: psutil.Process) -> int:
+    """Hundredths of a second from boot to the start of a process, which setting the clock does not change."""
+    return round((process.create_time() - psutil.boot_time()) * 100)
+
+
+class Owner(NamedTuple):
+    """A process that holds a claim."""
+
+    job: str
+    """The scheduler's id for its job, or empty outside one."""
+    restart: int
+    user: int
+    pid: int
+    started: int
+    host: str
+
+    @classmethod
+    def me(cls, job: str = "", restart: int = 0) -> "Owner":
+        return cls(job, restart, os.getuid(), os.getpid(), _started(psutil.Process()), socket.gethostname())
+
+    @classmethod
+    def parse(cls, text: str) -> "Owner | None":
+        try:
+            job, restart, user, pid, started, host = text.split(" ", 5)
+            return cls(job, int(restart), int(user), int(pid), int(started), host)
+        except ValueError:
+            return None
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self))
+
+    @property
+    def name(self) -> str:
+        """Its job's name in results and among the logs."""
+        return self.job or f"{self.host}-{self.pid}"
+
+    def process_alive(self) -> bool | None:
+        """None if it is on another host."""
+        if self.host != socket.gethostname():
+            return None
+        try:
+            process = psutil.Process(self.pid)
+            return abs(_started(process) - self.started) <= 150 and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+        except psutil.AccessDenied:
+            return None
+
+
+@dataclass(slots=True)
+class Attempt:
+    number: int
+    owner: Owner | None = None
+    """Set while it is open."""
+    record: dict[str, Any] | None = None
+    """Set once it has ended: `cause`, `summary`, `message`, `log`, and what else is known."""
+
+
+def ending(cause: Cause, summary: str, message: str = "", **more: Any) -> dict[str, Any]:
+    """The record of an attempt. Failures are grouped by `summary`, so it holds nothing peculiar to one run."""
+    return {"cause": cause, "summary": summary, "message": message, **more}
+
+
+def link_exclusively(text: str, path: str) -> bool:
+    try:
+        os.symlink(text, path)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return link_exclusively(text, path)
+    except FileExistsError:
+        return link_text(path) == text  # NFS can lose the reply to a call that succeeded
+    return True
+
+
+def link_text(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def claim(store: Store, run_id: str, number: int, owner: Owner) -> bool:
+    return link_exclusively(str(owner), store.attempt(run_id, number))
+
+
+def read(store: Store, run_id: str, number: int) -> Attempt | None:
+    path = store.attempt(run_id, number)
+    try:
+        if owner := Owner.parse(os.readlink(path)):
+            return Attempt(number, owner=owner)
+    except FileNotFoundError:
+        return None
+    except OSError:  # not a link
+        record = atomic.read_json(path)
+        if isinstance(record, dict) and {"cause", "summary", "message"} <= record.keys():
+            return Attempt(number, record=record)
+    return Attempt(number, record=ending("lost", "the record of the attempt is damaged"))
+
+
+def history(store: Store, run_id: str) -> list[Attempt]:
+    found: list[Attempt] = []
+    while attempt := read(store, run_id, len(found) + 1):
+        found.append(attempt)
+    return found
+
+
+def attempted(store: Store) -> set[str]:
+    """The ids of the runs that have a history."""
+    shards = atomic.names(store.attempts)
+    return {name[:-2] for shard in shards for name in atomic.names(f"{store.attempts}/{shard}") if name.endswith(".1")}
+
+
+def end(store: Store, run_id: str, number: int, record: dict[str, Any]) -> None:
+    atomic.write_json(store.attempt(run_id, number), record)
+
+
+def with_progress(store: Store, run_id: str, number: int, record: dict[str, Any]) -> dict[str, Any]:
+    """An attempt that was cut off counts as progress if it saved, at a step that no earlier one stopped at."""
+    if record["cause"] not in ("interrupted", "time", "lost") or not atomic.names(store.checkpoints(run_id, number)):
+        return record
+    steps = record.get("steps") or (atomic.read_json(store.progress(run_id)) or [None])[0]
+    earlier = [each.record.get("steps") for each in history(store, run_id) if each.record]
+    if record["cause"] == "lost" if steps is None else steps in earlier:
+        return record | {"steps": steps}
+    return record | {"cause": "interrupted", "steps": steps, "progressed": True}
+
+
+def clear(store: Store, run_id: str, last: int) -> None:
+    """Remove a history from its end, so that what a kill leaves of it has no gap."""
+    for number in range(last, 0, -1):
+        atomic.remove(store.attempt(run_id, number))

@@ -1,0 +1,123 @@
+"""The launches of a sweep: writing a manifest, and finding the latest by the name that the user types."""
+
+import hashlib
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import orjson
+
+from sentlm import atomic, shipped
+from sentlm.errors import InputError, unknown
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+from sentlm.wording import command
+
+
+def numbers(store: Store, sweep: str) -> list[int]:
+    stems = (name.removesuffix(".json") for name in atomic.names(store.launches(sweep)) if name.endswith(".json"))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def load(store: Store, sweep: str, number: int) -> Manifest:
+    path = store.manifest(sweep, number)
+    try:
+        manifest = Manifest.from_json(atomic.read_json(path))
+    except (TypeError, KeyError):
+        raise InputError(
+            f"the manifest {path} is damaged. Move it away and `sentlm run` the sweep: finished runs are kept."
+        ) from None
+    manifest.sweep, manifest.number = sweep, number
+    return manifest
+
+
+def source_of(path: Path) -> str:
+    """How a manifest names its sweep file."""
+    return path.stem if path.parent == shipped.folder("sweeps") else str(path)
+
+
+def _source(store: Store, sweep: str, field: str = "source") -> str | None:
+    found = numbers(store, sweep)
+    manifest = atomic.read_json(store.manifest(sweep, found[-1])) if found else None
+    return manifest.get(field) if isinstance(manifest, dict) else None
+
+
+def folder_for(store: Store, path: Path) -> str:
+    """The sweep's folder in the store: the file's name, with a suffix if another file of that name is in use."""
+    source = source_of(path)
+    suffixed = f"{path.stem}-{hashlib.sha256(source.encode()).hexdigest()[:6]}"
+    if numbers(store, suffixed):
+        return suffixed
+    taken = _source(store, path.stem)
+    in_use = taken is not None and taken != source and (taken in shipped.names("sweeps") or Path(taken).is_file())
+    copied = in_use and _source(store, path.stem, "from_store") == os.path.relpath(path, store.root)
+    return suffixed if in_use and not copied else path.stem
+
+
+def _by_source(store: Store, name: str, launched: list[str]) -> str:
+    """The folder for a sweep file that is no longer there."""
+    stem = Path(name).name.removesuffix(".yaml").removesuffix(".yml")
+    sources = {
+        each: _source(store, each) for each in launched if re.fullmatch(rf"{re.escape(stem)}(-[0-9a-f]{{6}})?", each)
+    }
+    wanted = Path(name).resolve().with_name(stem)
+    if same := [each for each, source in sources.items() if source and Path(source).with_suffix("") == wanted]:
+        return same[0]
+    if len(sources) > 1:
+        choices = ", ".join(f"{each} (from {source})" for each, source in sources.items())
+        raise InputError(f"there is no file {name}, and several sweeps have its name. Name one of: {choices}.")
+    return stem
+
+
+def latest(store: Store, name: str) -> Manifest:
+    """The latest launch of the sweep that `name` means. The sweep's file need not exist."""
+    launched = sorted(sweep for sweep in atomic.names(store.sweeps) if numbers(store, sweep))
+    try:
+        path = shipped.find("sweeps", name)
+    except InputError:
+        path = None
+    sweep = folder_for(store, path) if path else name if name in launched else _by_source(store, name, launched)
+    if sweep in launched:
+        return load(store, sweep, numbers(store, sweep)[-1])
+    start = f"{name!r} has not been launched in the store {store.root}."
+    if path or not launched:
+        others = f" Launched there: {', '.join(launched)}." if launched else ""
+        raise InputError(f"{start} Start it with {command('run', name)}, or name its store with --store.{others}")
+    raise InputError(f"{start} It is an {unknown('sweep', sweep, launched)}")
+
+
+def _content(manifest: Manifest) -> bytes:
+    return orjson.dumps(manifest.to_json() | {"number": 0, "created": ""})
+
+
+def save(store: Store, manifest: Manifest) -> Manifest:
+    """Record a launch. If the latest one is the same in every way and still open, that one stands for it."""
+    store.create()
+    manifest.created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
+    while True:
+        last = max(numbers(store, manifest.sweep), default=0)
+        if last and not store.closed(manifest.sweep, last).exists():
+            previous = load(store, manifest.sweep, last)
+            if _content(previous) == _content(manifest):
+                return previous
+        manifest.number = last + 1
+        if atomic.create_json(store.manifest(manifest.sweep, manifest.number), manifest.to_json()):
+            return manifest
+
+
+def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
+    """If nothing more is submitted for a launch: `why` (cancelled, superseded or barren) and a `message`."""
+    return atomic.read_json(store.closed(sweep, number))
+
+
+def close(store: Store, sweep: str, number: int, why: str, message: str = "") -> None:
+    atomic.write_json(store.closed(sweep, number), {"why": why, "message": message})
+
+
+def open_numbers(store: Store, sweep: str) -> list[int]:
+    return [number for number in numbers(store, sweep) if not store.closed(sweep, number).exists()]
+
+
+def cancelled(store: Store, manifest: Manifest) -> bool:
+    return (closure(store, manifest.sweep, manifest.number) or {}).get("why") == "cancelled"

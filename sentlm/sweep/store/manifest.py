@@ -1,0 +1,164 @@
+"""The manifest: all that one launch wants run. It is kept by columns, so that 100,000 runs load in a moment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+Role = Literal["compared", "tuned", "replicated"]
+ABSENT = -1
+"""In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
+
+
+@dataclass(kw_only=True)
+class Axis:
+    name: str
+    role: Role
+    values: list[Any]
+    index: list[int]
+    """For each cell of the block, its place in `values`, or ABSENT."""
+
+
+@dataclass(kw_only=True)
+class Requirements:
+    """What a run needs. Many cells share one."""
+
+    needs: dict[str, str] = field(default_factory=dict)
+    """Ids of upstream runs, by name."""
+    inputs: dict[str, int] = field(default_factory=dict)
+    """Places in `Manifest.inputs`, by name."""
+    missing: str | None = None
+    """Why the run cannot be done here. Its id is then a stand-in that starts with `?`."""
+    siblings: str | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Block:
+    """The cells of one experiment, or the upstream runs of one stage that the planner derived.
+
+    A cell is one combination of axis values. Cells that mean the same work have the same id.
+    """
+
+    experiment: str | None
+    """None for derived runs."""
+    stage: str
+    target: str
+    """`module:name`, from which a worker imports the stage."""
+    params: dict[str, Any]
+    """Fixed parameters, defaults included."""
+    axes: list[Axis]
+    ids: list[str]
+    links: list[int]
+    """For each cell, its place in `Manifest.links`."""
+    version: Any = 1
+    select: dict[str, str] | None = None
+    """`metric` and `mode`."""
+    protocol: Literal["full", "winner"] = "full"
+    """With `winner`, the cells of later seeds are wanted only for the setting that wins on the first."""
+    resources: dict[str, Any] = field(default_factory=dict)
+    """What the profile and the experiment ask for each job."""
+    trains: bool = False
+    accumulates: bool = True
+    costs: list[str] = field(default_factory=list)
+    """The parameters that set how long a run takes."""
+
+    @property
+    def label(self) -> str:
+        return self.experiment or f"({self.stage})"
+
+    def varied(self, cell: int) -> dict[str, Any]:
+        return {axis.name: axis.values[at] for axis in self.axes if (at := axis.index[cell]) != ABSENT}
+
+    def params_of(self, cell: int) -> dict[str, Any]:
+        return self.params | self.varied(cell)
+
+    def keys(self, role: Role) -> list[tuple[int, ...]]:
+        """For each cell, its places on the axes of one role: its entry if `compared`, its setting if `tuned`."""
+        columns = [axis.index for axis in self.axes if axis.role == role]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(self.ids)
+
+
+Run = tuple[Block, int]
+"""A block and a cell of it."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Manifest:
+    sweep: str
+    """The sweep's folder in the store: its file's name without the ending."""
+    blocks: list[Block]
+    """Experiments in the file's order, then derived runs."""
+    links: list[Requirements] = field(default_factory=lambda: [Requirements()])
+    inputs: list[dict[str, Any]] = field(default_factory=list)
+    """`identity`, `location` and `missing` of each dataset and model."""
+    source: str = ""
+    """The sweep file's absolute path, or its name if it is shipped."""
+    from_store: str = ""
+    """The same path from the store's root, by which the file is known when both were copied together."""
+    overrides: list[str] = field(default_factory=list)
+    definition: dict[str, Any] = field(default_factory=dict)
+    """The sweep file with includes, overrides and interpolations resolved."""
+    report: str | None = None
+    """The report file that the sweep names: an absolute path, or the name of a shipped one."""
+    data: str = ""
+    """The data folder, unless it is the store's own."""
+    profile: dict[str, Any] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
+    """Where the relative paths of `definition` start: by `section.name`, and under `""` for the file itself."""
+    cwd: str = ""
+    """The folder from which it was launched, in which runs start."""
+    python: str = ""
+    modules: dict[str, str] = field(default_factory=dict)
+    """The user's top-level modules that runs import, each with the folder that it was frozen from."""
+    preload: list[str] = field(default_factory=list)
+    """Libraries with a global random generator that those modules import. They are loaded first, to be seeded."""
+    code: str = ""
+    """The fingerprint of the frozen code."""
+    trial: bool = False
+    """Whether only one run of each kind is wanted."""
+    forgiven: dict[str, int] = field(default_factory=dict)
+    """Each run's last attempt before this launch. Failures up to it do not count against the run."""
+    number: int = 0
+    created: str = ""
+
+    @property
+    def experiments(self) -> list[Block]:
+        return [block for block in self.blocks if block.experiment is not None]
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        """Each distinct run, by id, at the first cell that names it."""
+        found: dict[str, Run] = {}
+        for block in self.blocks:
+            for cell, run_id in enumerate(block.ids):
+                if run_id not in found:
+                    found[run_id] = (block, cell)
+        return found
+
+    @property
+    def missing(self) -> list[str]:
+        """What is absent, and how to get it."""
+        return list(dict.fromkeys(each["missing"] for each in self.inputs if each.get("missing")))
+
+    def own_ids(self, block: Block) -> list[str]:
+        """A block's ids. A derived run that an experiment also names counts with the experiment."""
+        return block.ids if block.experiment else [run_id for run_id in block.ids if self.runs[run_id][0] is block]
+
+    def link(self, run_id: str) -> Requirements:
+        block, cell = self.runs[run_id]
+        return self.links[block.links[cell]]
+
+    def upstream(self, run_id: str) -> Iterator[str]:
+        """All that a run needs, however far up."""
+        for needed in self.link(run_id).needs.values():
+            yield needed
+            yield from self.upstream(needed)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> "Manifest":
+        blocks = [Block(**block | {"axes": [Axis(**axis) for axis in block["axes"]]}) for block in found["blocks"]]
+        fields: dict[str, Any] = found | {"blocks": blocks, "links": [Requirements(**link) for link in found["links"]]}
+        return cls(**fields)

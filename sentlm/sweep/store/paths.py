@@ -1,0 +1,136 @@
+"""The store: the folder that holds all state. This class owns every path in it."""
+
+import glob
+import hashlib
+import os
+from pathlib import Path
+
+from sentlm import atomic
+from sentlm.errors import InputError
+
+FORMAT = 1
+DEFAULT_FOLDER = "sentlm-store"
+
+
+def _hashed(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+class Store:
+    """Paths that are needed once a run are plain strings, since building a `Path` costs more than using it."""
+
+    def __init__(self, root: atomic.StrPath | None = None) -> None:
+        self.root = Path(root or os.environ.get("SENTLM_STORE") or DEFAULT_FOLDER).expanduser().resolve()
+        self.results = f"{self.root}/results"
+        self.attempts = f"{self.root}/attempts"
+        self.artifacts = self.root / "artifacts"
+        self.scratch = self.root / "scratch"
+        self.sweeps = self.root / "sweeps"
+        self.codes = self.root / "code"
+        self.winners = self.root / "winners"
+        self.logs = self.root / "logs"
+        self.set_aside = self.root / "set-aside"
+        self._marker = self.root / "store.json"
+        found = atomic.read_json(self._marker)
+        if isinstance(found, dict) and found.get("format") != FORMAT:
+            raise InputError(
+                f"the store {self.root} has format {found.get('format')}, and this sentlm reads format {FORMAT}. "
+                "Upgrade sentlm, or choose another store with --store."
+            )
+
+    def create(self) -> None:
+        """Make the store if it is not there."""
+        try:
+            if not self._marker.exists():
+                atomic.create_json(self._marker, {"format": FORMAT})
+        except OSError as error:
+            raise InputError(
+                f"cannot write the store {self.root}: {error.strerror}. "
+                "Choose a folder that you can write, with --store or SENTLM_STORE."
+            ) from None
+
+    def probe_room(self) -> None:
+        """Raise OSError if the store has no room. Only a write shows a quota."""
+        path = f"{self.root}/room.{os.getpid()}.tmp"
+        atomic.write(path, bytes(1 << 18))
+        atomic.remove(path)
+
+    def has_room(self) -> bool:
+        try:
+            self.probe_room()
+        except OSError as error:
+            return not atomic.is_disk_full(error)
+        return True
+
+    def result(self, run_id: str) -> str:
+        return f"{self.results}/{run_id[:2]}/{run_id}.json"
+
+    def attempt(self, run_id: str, number: int) -> str:
+        return f"{self.attempts}/{run_id[0]}/{run_id}.{number}"
+
+    def scratch_of(self, run_id: str) -> str:
+        return f"{self.scratch}/{run_id}"
+
+    def artifact(self, run_id: str) -> Path:
+        return self.artifacts / run_id
+
+    def checkpoints(self, run_id: str, attempt: int) -> Path:
+        return self.scratch / run_id / f"{attempt}.checkpoints"
+
+    def staging(self, run_id: str, attempt: int) -> Path:
+        """Where an attempt writes its artifact before it is published."""
+        return self.scratch / run_id / f"{attempt}.artifact"
+
+    def progress(self, run_id: str) -> str:
+        return f"{self.scratch_of(run_id)}/progress.json"
+
+    def exchange(self, run_id: str, attempt: int) -> Path:
+        """Where the ranks of an attempt find their task and leave their answers."""
+        return self.scratch / run_id / f"{attempt}.ranks"
+
+    def log(self, job: str) -> Path:
+        return self.logs / f"{job}.log"
+
+    def logs_of(self, job: str) -> list[Path]:
+        """A job's log, then those of its further workers."""
+        return [self.log(job), *sorted(self.logs.glob(f"{glob.escape(job)}.*.log"))]
+
+    def code(self, fingerprint: str) -> Path:
+        return self.codes / fingerprint
+
+    def pin(self, key: str) -> Path:
+        return self.root / "pins" / f"{_hashed(key)}.json"
+
+    def cache(self, key: str) -> Path:
+        return self.root / "cache" / f"{_hashed(key)}.json"
+
+    def winner(self, key: str) -> Path:
+        return self.winners / f"{_hashed(key)}.json"
+
+    def launches(self, sweep: str) -> Path:
+        return self.sweeps / sweep / "launches"
+
+    def manifest(self, sweep: str, launch: int) -> Path:
+        return self.launches(sweep) / f"{launch}.json"
+
+    def closed(self, sweep: str, launch: int) -> Path:
+        """Says that nothing more is submitted for a launch, and why."""
+        return self.launches(sweep) / f"{launch}.closed"
+
+    def halted(self, sweep: str, launch: int, block: int) -> Path:
+        """Says that one experiment of a launch was stopped early."""
+        return self.launches(sweep) / f"{launch}.halted.{block}"
+
+    def notice(self, sweep: str) -> Path:
+        """Why the last unattended submission failed."""
+        return self.sweeps / sweep / "notice.json"
+
+    def leases(self, sweep: str) -> Path:
+        return self.sweeps / sweep / "leases"
+
+    def batches(self, sweep: str) -> Path:
+        return self.sweeps / sweep / "batches"
+
+    def batch(self, sweep: str, number: int) -> Path:
+        """The folder of one job array or group of local workers: its list of runs and its scripts."""
+        return self.batches(sweep) / str(number)

@@ -1,0 +1,143 @@
+"""Rows of comma-, semicolon- and tab-separated files, and the header among them."""
+
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentlm.text.lines import fault, read_lines
+
+NumberedRow = tuple[int, list[str]]
+
+_DELIMITERS = "\t,;|"
+_HEADER_WITHIN = 30
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_SENTENCE = re.compile(r"\w \w+ ?[.?!]$")
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without case, spaces and punctuation: `Story ID` is `storyid`."""
+    return "".join(character for character in name.casefold() if character.isalnum())
+
+
+def unquoted(cell: str) -> str:
+    """A cell without the quotes that a CSV writer put on it, if it has them."""
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
+
+
+def _csv_rows(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, first: int) -> Iterator[NumberedRow]:
+    texts = (line.replace("\r", " ").rstrip(" ") + "\n" for _, line in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = first
+    try:
+        for cells in reader:
+            yield number, cells
+            number = first + reader.line_num
+    except csv.Error:
+        cause = 'a " opens a cell and does not close it. Put the whole cell in quotes and write each " inside as "".'
+        raise fault(path, number, cause) from None
+
+
+def _cells_across_lines(lines: list[tuple[int, str]]) -> list[NumberedRow] | None:
+    """Tab-separated rows with line breaks in quoted cells, if that is the one reading that gives a regular table."""
+    if len({line.count("\t") for _, line in lines if line.strip()}) < 2:
+        return None
+    reader = csv.reader((line.replace("\r", " ") + "\n" for _, line in lines), delimiter="\t", strict=True)
+    rows, number = [], lines[0][0]
+    try:
+        for cells in reader:
+            rows.append((number, cells))
+            number = lines[0][0] + reader.line_num
+    except csv.Error:
+        return None
+    regular = len({len(cells) for _, cells in rows if any(cells)}) == 1
+    swallowed = any("\n" in cell and "\t" in cell for _, cells in rows for cell in cells)
+    return rows if regular and not swallowed else None
+
+
+def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[NumberedRow]:
+    """One row a line, so a lone quote swallows nothing. Quotes come off only where a CSV writer put them on."""
+    rows = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines]
+    bare = any('"' in cell and not _QUOTED.fullmatch(cell) for _, cells in rows for cell in cells)
+    if bare and (joined := _cells_across_lines(lines)):
+        return joined
+    # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
+    speech = 2 if bare else 0
+    return ((at, [cell if cell.count('"') in (0, speech) else unquoted(cell) for cell in cells]) for at, cells in rows)
+
+
+def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first: int = 1) -> Iterator[NumberedRow]:
+    """The stripped cells of each row that is not empty, from line `first` on, with the line where the row starts.
+
+    With `quoting` off, every `"` is text: that is right for formats that never quote, such as SentEval's.
+    """
+    lines = itertools.islice(read_lines(path), first - 1, None)
+    rows: Iterable[NumberedRow]
+    if not quoting:
+        rows = ((number, line.split(delimiter)) for number, line in lines)
+    elif delimiter == "\t":
+        rows = _tab_rows(list(lines))
+    else:
+        rows = _csv_rows(path, lines, delimiter, first)
+    for number, cells in rows:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield number, stripped
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+    above: list[tuple[int, str]]
+    """The lines that are taken for a title."""
+
+
+def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
+    """The first row near the top whose cells, as `column_key`s, satisfy `fits`. What is above it is a title."""
+    filled = ((number, line) for number, line in read_lines(path) if line.strip(f" {_DELIMITERS}"))
+    top = list(itertools.islice(filled, _HEADER_WITHIN))
+    for index, (number, line) in enumerate(top):
+        if len(line) > 1 << 16:
+            continue
+        # A header of one column shows no delimiter: the file's ending decides.
+        usual = "," if ".csv" in path.name.lower() else "\t"
+        for delimiter in sorted(_DELIMITERS, key=lambda each: (-line.count(each), each != usual)):
+            cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
+            if fits([column_key(cell) for cell in cells]):
+                return Header(number, delimiter, [cell.strip() for cell in cells], top[:index])
+    return None
+
+
+def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row below a header, by the names of its columns."""
+    keys = [column_key(name) for name in header.names]
+    if twice := next((key for key in keys if key and keys.count(key) > 1), None):
+        raise fault(path, header.line, f"two columns are named {twice!r}. Rename or remove one.")
+    width = max(index for index, key in enumerate(keys, 1) if key)
+    for number, line in header.above:
+        cells = next(csv.reader([line.replace("\r", " ")], delimiter=header.delimiter))
+        if sum(map(bool, cells)) == width > 1 and any(_SENTENCE.search(cell) for cell in cells):
+            raise fault(path, number, f"this looks like data, but the header is on line {header.line}. Move it up.")
+    for number, cells in read_rows(path, header.delimiter, first=header.line):
+        if number == header.line or (len(cells[0]) < 64 and _repeats(cells, keys)):
+            continue
+        if any(cells[width:]):
+            cause = f"this row has more cells than the header on line {header.line} has names ({width})."
+            raise fault(path, number, f"{cause} Put quotes round any cell that holds {header.delimiter!r}.")
+        yield (
+            number,
+            {
+                key: cell
+                for key, cell in itertools.zip_longest(header.names[:width], cells[:width], fillvalue="")
+                if key
+            },
+        )
+
+
+def _repeats(cells: list[str], keys: list[str]) -> bool:
+    """Whether a row is the header again, as in files joined with `cat`."""
+    return len(cells) == len(keys) and all(column_key(cell) == key for cell, key in zip(cells, keys, strict=True))
