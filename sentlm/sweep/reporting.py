@@ -1,0 +1,78 @@
+"""What a stage tells the report about its results. The manifest keeps it, so a report imports no stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caveat:
+    """A sentence that tables and figures carry when a run's details show that it applies."""
+
+    says: str
+    detail: str
+    equals: str | None = None
+    """The detail's value at which it applies. Without it, any value but null, false, 0 and an empty one."""
+
+    def applies(self, value: Any) -> bool:
+        return bool(value) if self.equals is None else bool(value == self.equals)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """Tasks whose scores are averaged in groups, and overall."""
+
+    name: str
+    """What a report file writes after `average:`."""
+    title: str
+    """The name of the overall mean."""
+    groups: Mapping[str, list[str]] | str
+    """Each group's tasks, or the name of the detail that gives a run's group."""
+    over: str = "task"
+    """The parameter that names a task."""
+    into: str = "group"
+    """The axis whose values are the groups."""
+    overall_of: Literal["members", "groups"] = "members"
+    prefix: str = ""
+    """How the names of its tasks start. The default report averages an experiment that has several of them."""
+    size: int | None = None
+    """Where a detail gives the groups: the number of tasks below which the overall mean is partial."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reporting:
+    """A stage's `reporting`. Every field may be left out."""
+
+    metrics: tuple[str, ...] = ()
+    """Every metric that the stage can give. Planning refuses a `select` on any other. Empty if they are not known."""
+    headline: tuple[str, ...] = ()
+    """The metrics to show when a report names none, the main one first. By default those with `test` in their name."""
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    """Metrics that say what guessing would score, each with its name in a table's note."""
+    suites: tuple[Suite, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
+    text_details: tuple[str, ...] = ("samples",)
+    """Details that hold a dataset's text. Archives leave them out."""
+
+    correlated_as: Literal["predictor", "outcome", "either", "never"] = "either"
+    """The default report correlates predictors with outcomes."""
+    measured_on: tuple[str, ...] = ("dataset", "task")
+    """Parameters that say on what a score was measured. Their values stand side by side, and are never compared."""
+    subject: tuple[str, ...] = ()
+    """Parameters that say what was measured. Two stages that both name some are correlated over those alone."""
+    subject_if_varied: tuple[str, ...] = ()
+    """More of them, which count only where an experiment compares their values."""
+    family: str = "encoder"
+    """Entries that agree on this parameter are not independent, so correlations are taken within its values."""
+
+    @classmethod
+    def from_json(cls, found: Mapping[str, Any]) -> Self:
+        """Keys that a later release added are ignored."""
+        given = {name: tuple(value) if isinstance(value, list) else value for name, value in _known(cls, found).items()}
+        given["suites"] = tuple(Suite(**_known(Suite, each)) for each in given.get("suites", ()))
+        given["caveats"] = tuple(Caveat(**_known(Caveat, each)) for each in given.get("caveats", ()))
+        return cls(**given)
+
+
+def _known(kind: type, found: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: found[each.name] for each in fields(kind) if each.name in found}
