@@ -68,7 +68,9 @@ def read_settings(path: Path, kind: type = dict) -> Any:
 def transformer_folder(folder: Path) -> Path:
     """Where the transformer is. Older sentence-transformers models keep it in a sub-folder."""
     modules = read_settings(folder / "modules.json", list)
-    return folder / str(modules[0].get("path", "")) if modules and isinstance(modules[0], dict) else folder
+    if modules and isinstance(modules[0], dict):
+        return folder / str(modules[0].get("path", ""))
+    return folder
 
 
 def model_files(folder: Path) -> list[str]:
@@ -83,9 +85,10 @@ def model_files(folder: Path) -> list[str]:
             "bring any other model in with `function:` or `vectors:`."
         )
     weights = weight_files(names)
-    if not any(not name.endswith(".json") for name in weights):
+    indexes = [name for name in weights if name.endswith(".json")]
+    if weights == indexes:
         raise InputError(f"{folder} has no weights. Add the model's model.safetensors or pytorch_model.bin.")
-    for index in (name for name in weights if name.endswith(".json")):
+    for index in indexes:
         if absent := set(read_settings(folder / index).get("weight_map", {}).values()) - names:
             raise InputError(f"{folder} lacks {min(absent)}, which {index} lists. Get the model again.")
     if names.isdisjoint(VOCABULARIES):
@@ -100,9 +103,12 @@ def model_files(folder: Path) -> list[str]:
 
 
 def _first_number(settings: dict[str, Any], *keys: str) -> int | None:
-    """A tokenizer with no limit states 1e30, and XLNet -1."""
-    numbers = (settings.get(key) for key in keys)
-    return next((int(n) for n in numbers if isinstance(n, int | float) and 0 < n < 1e9), None)
+    """The first of `keys` that holds a real number: a tokenizer with no limit states 1e30, and XLNet -1."""
+    for key in keys:
+        number = settings.get(key)
+        if isinstance(number, int | float) and 0 < number < 1e9:
+            return int(number)
+    return None
 
 
 def read_shape(folder: Path) -> Shape:
@@ -114,13 +120,21 @@ def read_shape(folder: Path) -> Shape:
             f"{folder / 'config.json'} does not give a text encoder's model_type, hidden_size and num_hidden_layers. "
             'Add what is missing (an early BERT checkpoint needs "model_type": "bert"), or use `function:`.'
         )
-    positions = (
-        None if "t5" in config["model_type"] else _first_number(config, "max_position_embeddings", "n_positions")
-    )
+    positions = _positions(config)
+    limits = [limit for limit in (_stated_length(folder), positions) if limit]
+    return Shape(width=width, layers=layers, max_length=min(limits, default=_USUAL_LENGTH), positions=positions)
+
+
+def _positions(config: dict[str, Any]) -> int | None:
+    if "t5" in config["model_type"]:  # its positions are relative
+        return None
+    positions = _first_number(config, "max_position_embeddings", "n_positions")
     if positions and config["model_type"] in _OFFSET_POSITIONS:
-        positions -= 2
-    stated = _first_number(read_settings(folder / "sentence_bert_config.json"), "max_seq_length") or _first_number(
-        read_settings(folder / "tokenizer_config.json"), "model_max_length", "max_len"
-    )
-    max_length = min(filter(None, (stated, positions)), default=_USUAL_LENGTH)
-    return Shape(width=width, layers=layers, max_length=max_length, positions=positions)
+        return positions - 2
+    return positions
+
+
+def _stated_length(folder: Path) -> int | None:
+    pipeline = read_settings(folder / "sentence_bert_config.json")
+    tokenizer = read_settings(folder / "tokenizer_config.json")
+    return _first_number(pipeline, "max_seq_length") or _first_number(tokenizer, "model_max_length", "max_len")

@@ -1,7 +1,6 @@
 """Finds hub models in the local Hugging Face cache, and downloads them into it."""
 
 import os
-import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
@@ -12,7 +11,13 @@ _ANSWER_SECONDS = 10
 
 
 def is_hub_name(name: str) -> bool:
-    return re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII) is not None and ".." not in name and "--" not in name
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(name)
+    except ValueError:
+        return False
+    return True
 
 
 def cache_folder() -> Path:
@@ -24,14 +29,22 @@ def cache_folder() -> Path:
 
 def cached(name: str, revision: str) -> Path | None:
     """The folder of a whole model in the cache. Its name is the commit. Uses no network."""
-    repository = cache_folder() / f"models--{name.replace('/', '--')}"
-    reference = repository / "refs" / revision
-    snapshot = repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
+    from huggingface_hub import try_to_load_from_cache
+
+    for settings in ("config.json", "modules.json"):
+        found = try_to_load_from_cache(name, settings, revision=revision)
+        if isinstance(found, str):
+            snapshot = Path(found).parent.absolute()
+            return snapshot if _is_whole(snapshot) else None
+    return None
+
+
+def _is_whole(snapshot: Path) -> bool:
     try:
         model_files(transformer_folder(snapshot))
     except InputError:
-        return None
-    return snapshot
+        return False
+    return True
 
 
 def download(name: str, revision: str) -> Path:
@@ -46,7 +59,7 @@ def download(name: str, revision: str) -> Path:
             if len(path.parts) == 1 or path.parts[0].startswith("0_"):
                 by_folder[path.parent].append(path.name)
         wanted = [str(folder / each) for folder, names in by_folder.items() for each in needed_files(names)]
-        return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, cache_dir=cache_folder()))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=wanted)).absolute()
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         raise MissingInput(_reason(error)) from error
 

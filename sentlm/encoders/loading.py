@@ -67,9 +67,8 @@ def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
     model_files(folder)
     with _loading("tokenizer", folder):
         case = _implied_lowercase(folder) if lowercase is None else lowercase
-        tokenizer = AutoTokenizer.from_pretrained(
-            folder, local_files_only=True, trust_remote_code=False, **({} if case is None else {"do_lower_case": case})
-        )
+        options = {} if case is None else {"do_lower_case": case}
+        tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False, **options)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(
             f"the tokenizer in {folder} has no words, so every word would be read as unknown. "
@@ -79,8 +78,10 @@ def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
         lowercase = read_settings(folder / "sentence_bert_config.json").get("do_lower_case")
     if lowercase and tokenizer.is_fast:
         backend = tokenizer.backend_tokenizer
-        if backend.normalizer is None or "A" in backend.normalizer.normalize_str("A"):
-            backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
+        if backend.normalizer is None:
+            backend.normalizer = normalizers.Lowercase()
+        elif "A" in backend.normalizer.normalize_str("A"):
+            backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
     tokenizer.model_max_length = read_shape(folder).max_length
     tokenizer.padding_side = tokenizer.truncation_side = "right"
     return tokenizer

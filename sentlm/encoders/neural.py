@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from sentlm.encoders.encoder import EncodedBatch
+from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import View
 from sentlm.encoders.transformer import Transformer
 
@@ -44,20 +45,12 @@ class NeuralEncoder:
             by_layer: dict[int | str, torch.Tensor] = dict(enumerate(states))
             if any(view.layer == "mean" for view in views):
                 by_layer["mean"] = sum(states[1 : self.layers + 1], states[0]) / (self.layers + 1)
-            pooled = [
-                states[self.layers + 1] if view.pooling == "cls" else pool(by_layer[view.layer], mask, view.pooling)
-                for view in views
-            ]
-            return [each.contiguous().cpu().numpy() for each in pooled]
-
-
-def pool(states: torch.Tensor, mask: torch.Tensor, pooling: str) -> torch.Tensor:
-    """[batch, tokens, width] to [batch, width]. Special tokens count; padding, whose states are not zero, does not."""
-    if pooling == "cls_before_pooler":
-        return states[:, 0]
-    if pooling == "max":
-        return states.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
-    return states.masked_fill(~mask[..., None], 0).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+            vectors = []
+            for view in views:
+                pooling = pooling_named(view.pooling)
+                tokens = states[self.layers + 1][:, None] if pooling.reads_pooler else by_layer[view.layer]
+                vectors.append(pooling.pool(tokens, mask).contiguous().cpu().numpy())
+            return vectors
 
 
 @contextlib.contextmanager

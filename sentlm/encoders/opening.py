@@ -23,7 +23,8 @@ _warm: dict[Any, "Transformer"] = {}
 def _imported(target: str) -> Callable[..., Any]:
     module_name, _, name = target.partition(":")
     module = importlib.import_module(module_name)
-    if not callable(function := getattr(module, name, None)):
+    function = getattr(module, name, None)
+    if not callable(function):
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise unknown(f"function in {module_name}", name, public)
     return function
@@ -51,7 +52,8 @@ def open_location(
         trained = _imported(loader)(folder, device)
         return CallableEncoder(str(folder), trained.encode, getattr(trained, "count_truncated", None))
     key = (repr(location), device)
-    if (network := _warm.get(key)) is None:
+    network = _warm.get(key)
+    if network is None:
         _warm.clear()
         network = Transformer(folder, device, lowercase=location.get("lowercase"))
         if device.type == "cpu":

@@ -40,7 +40,8 @@ class CallableEncoder:
             array, found = np.empty(0, np.float32), f"a {type(given).__name__} that is not a table of numbers"
         if array.ndim != 2 or len(array) != len(items) or not array.size:
             raise InputError(f"{self._name} returned {found} for {len(items)} sentences. Return one row a sentence.")
-        if len(bad := np.flatnonzero(~np.isfinite(array).all(axis=1))):
+        bad = np.flatnonzero(~np.isfinite(array).all(axis=1))
+        if len(bad):
             raise InputError(f"{self._name} gives NaN or infinity for {items[bad[0]][:200]!r}. Give finite numbers.")
         return [array] * len(views)
 
@@ -74,7 +75,8 @@ def _open_array(path: Path) -> np.ndarray:
 
 def checked_width(vectors: Path, sentences: Path) -> int:
     array = _open_array(vectors)
-    if (count := sum(1 for _ in read_sentence_list(sentences))) != len(array):
+    count = sum(1 for _ in read_sentence_list(sentences))
+    if count != len(array):
         raise InputError(
             f"{vectors} has {len(array)} rows, and {sentences} has {count} sentences. "
             "Give one row for each sentence, in the list's order."

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from sentlm.encoders.poolings import pooling_named
 from sentlm.errors import InputError
 
-POOLINGS = ("mean", "max", "cls", "cls_before_pooler")
 LAYER_NAMES = ("first", "last", "mean")
 
 
@@ -36,10 +36,15 @@ class View:
 
 def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | str:
     """`layer` as a number, or `mean`. While the model is missing, `last` stays as it is."""
-    number = 1 if layer == "first" else shape.layers if shape and layer == "last" else layer
+    number = layer
+    if layer == "first":
+        number = 1
+    elif layer == "last" and shape:
+        number = shape.layers
     if shape and isinstance(number, int) and number > shape.layers:
         raise InputError(f"it has no layer {layer}. Its layers are 0, the embeddings, to {shape.layers}.")
-    if pooling == "cls" and (number != shape.layers if shape else layer in ("first", "mean", 0)):
+    may_be_last = number == shape.layers if shape else layer not in ("first", "mean", 0)
+    if pooling_named(pooling).reads_pooler and not may_be_last:
         raise InputError(
             f"pooling 'cls' is the output of the pooler, which reads only the last layer, not layer {layer!r}. "
             f"Use 'cls_before_pooler', or exclude {{layer: {layer}, pooling: cls}}."

@@ -9,6 +9,7 @@ import torch
 
 from sentlm.encoders.folder import read_shape
 from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
+from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import no_pooler
 from sentlm.errors import InputError
 
@@ -42,14 +43,14 @@ class Transformer:
                 "Use the vocabulary that the model was trained with."
             )
 
-    def check(self, pooling: str) -> None:
-        if pooling == "cls" and (fault := pooler_fault(self.model)):
+    def check(self, name: str) -> None:
+        """Raise InputError if this model cannot be pooled that way."""
+        pooling = pooling_named(name)
+        if pooling.reads_pooler and (fault := pooler_fault(self.model)):
             raise no_pooler(fault)
-        if (
-            pooling == "cls_before_pooler"
-            and not self.tokenizer("a", return_special_tokens_mask=True).special_tokens_mask[0]
-        ):
-            raise InputError("pooling 'cls_before_pooler' needs a [CLS] token, and this model has none. Use 'mean'.")
+        starts_with_special_token = self.tokenizer("a", return_special_tokens_mask=True).special_tokens_mask[0]
+        if pooling.needs_cls_token and not starts_with_special_token:
+            raise InputError(f"pooling {name!r} needs a [CLS] token, and this model has none. Use 'mean'.")
 
     def tokenize(self, sentences: list[str], max_length: int) -> list[list[int]]:
         tokens = self.tokenizer(
@@ -66,8 +67,10 @@ class Transformer:
         output = self.model(**inputs, output_hidden_states=True, return_dict=True)
         if len(output.hidden_states) != self.shape.layers + 1:
             raise InputError("this model does not have one hidden state for each layer. Bring it in with `function:`.")
-        pooled = output.get("pooler_output")
-        return [*output.hidden_states, *([] if pooled is None else [pooled])]
+        states = list(output.hidden_states)
+        if output.get("pooler_output") is not None:
+            states.append(output.pooler_output)
+        return states
 
     def _first_states(self, inputs: dict[str, torch.Tensor], depth: int) -> list[torch.Tensor]:
         states: list[torch.Tensor] = []

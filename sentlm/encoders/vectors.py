@@ -34,7 +34,8 @@ class KeyIndex:
         while some := list(islice(stream, 65536)):
             keys = keys_of(some)
             places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            if len(absent := np.flatnonzero(self.keys[places] != keys)):
+            absent = np.flatnonzero(self.keys[places] != keys)
+            if len(absent):
                 raise InputError(f"there is no vector for the sentence {some[absent[0]][:200]!r}. {self._remedy}")
             found.append(self.rows[places])
         return np.concatenate(found)

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from sentlm import atomic
 from sentlm.encoders.encoder import CHUNK, Encoder, vectors_of
 from sentlm.encoders.shape import View
 from sentlm.encoders.vectors import KEY, keys_of
@@ -53,7 +54,9 @@ class _GrowingFile:
         self.rows = self.width = 0
         self._stream = self.path.open("wb")
         self._inherited: str | None = None
-        if best := max(filter(None, map(self._saved, earlier)), key=lambda state: state["rows"], default=None):
+        saved = [state for state in map(self._saved, earlier) if state]
+        if saved:
+            best = max(saved, key=lambda state: state["rows"])
             with (best["folder"] / self.path.name).open("rb") as stream:
                 for start in range(0, best["bytes"], _COPY_BYTES):
                     self._stream.write(stream.read(min(_COPY_BYTES, best["bytes"] - start)))
@@ -87,9 +90,8 @@ class _GrowingFile:
         self._stream.flush()
         os.fsync(self._stream.fileno())
         state = {"rows": self.rows, "width": self.width, "total": self.total, "bytes": self._stream.tell()}
-        aside = self.path.with_name("saved.tmp")
-        aside.write_text(json.dumps(state | {"order": self._inherited or _fingerprint(keys[: self.rows])}))
-        aside.replace(self.path.with_name("saved.json"))
+        order = self._inherited or _fingerprint(keys[: self.rows])
+        atomic.write_json(self.path.with_name("saved.json"), state | {"order": order})
 
     def close(self) -> None:
         self._stream.close()

@@ -13,6 +13,7 @@ from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.inputs.encoders import resolve
 from sentlm.stages.inputs.probe_tasks import task_input, task_sentences
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
 
 TEXTS = ("dataset", "corpus", "task")
@@ -30,6 +31,9 @@ class Embed(EncoderChoice):
     outside_id: ClassVar[frozenset[str]] = EncoderChoice.outside_id | {"dataset", "task"}
     costs = ("encoder", "dataset", "task")
     preload = ("sentlm.encoders.neural", "sentlm.encoders.opening", "sentlm.encoders.writing")
+    reporting: ClassVar[Reporting] = Reporting(
+        metrics=("sentences", "repeated", "truncated", "width"), correlated_as="never"
+    )
 
     @model_validator(mode="after")
     def _one_text(self) -> Self:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
-from sentlm.encoders.shape import LAYER_NAMES, POOLINGS, View, layer_number, no_pooler, token_limit
+from sentlm.encoders.poolings import pooling_named
+from sentlm.encoders.shape import LAYER_NAMES, View, layer_number, no_pooler, token_limit
 from sentlm.encoders.weights import pooler_fault
 from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
@@ -27,9 +28,11 @@ def _layer(value: Any) -> Any:
 
 
 def _pooling(value: Any) -> Any:
-    if value in POOLINGS:
-        return value
-    raise ValueError(str(unknown("pooling", value, POOLINGS)))
+    try:
+        pooling_named(value)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return value
 
 
 class EncoderChoice(Stage):
@@ -69,9 +72,11 @@ class EncoderChoice(Stage):
                 )
             return resolved
         layer = layer_number(self.layer, self.pooling, source.shape)
-        folder = self.pooling == "cls" and (source.input.location or {}).get("folder")
-        if folder and (fault := catalogue.once(("pooler", folder), lambda: pooler_fault(Path(folder)))):
-            raise no_pooler(fault)
+        folder = (source.input.location or {}).get("folder")
+        if folder and pooling_named(self.pooling).reads_pooler:
+            fault = catalogue.once(("pooler", folder), lambda: pooler_fault(Path(folder)))
+            if fault:
+                raise no_pooler(fault)
         return resolved | {"layer": layer, "max_length": token_limit(self.max_length, source.shape)}
 
     def open_encoder(self, context: Context) -> "SentenceEncoder":
@@ -94,7 +99,10 @@ def encoder_of(context: Context, poolings: Iterable[str]) -> "Encoder":
 
 
 def source_needs(source: EncoderSource, key: str) -> Needs:
-    return {key: source.input} | ({f"{key}_run": source.run} if source.run else {})
+    needs: Needs = {key: source.input}
+    if source.run:
+        needs[f"{key}_run"] = source.run
+    return needs
 
 
 def location_of(context: Context, key: str) -> dict[str, Any]:

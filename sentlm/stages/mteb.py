@@ -1,21 +1,13 @@
 """Stage `mteb`: one MTEB task on one representation. Its vectors are streamed, never stored."""
 
-import functools
-import sys
 from collections.abc import Mapping
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from sentlm.data.download import offline
-from sentlm.errors import InputError, MissingInput, install_hint, unknown
-from sentlm.probes.mteb import local_files
-from sentlm.probes.mteb.names import HUB_RECORD, TYPES
-from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
+from sentlm.stages.inputs.mteb import mteb_input, mteb_source
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.reporting import Caveat, Reporting, Suite
 from sentlm.sweep.stage import Context, Stage
-from sentlm.text import read_json
 
 
 class Mteb(Representation):
@@ -29,18 +21,31 @@ class Mteb(Representation):
     outside_id = Representation.outside_id | {"path"}
     costs = ("task", "path", "encoder", "layer")
     preload = ("sentlm.probes.mteb.scoring", "sentlm.encoders.transformer")
+    reporting: ClassVar[Reporting] = Reporting(
+        metrics=("score",),
+        headline=("score",),
+        # The paper keeps 41 tasks as stable.
+        suites=(Suite(name="mteb", title="MTEB", groups="task_type", into="probe", size=41),),
+        caveats=(
+            Caveat(
+                detail="source",
+                equals="local",
+                says="MTEB tasks read from local files compare with published scores only if those are whole.",
+            ),
+        ),
+        correlated_as="predictor",
+        subject=("encoder", "layer", "pooling"),
+        subject_if_varied=("normalize", "max_length"),
+    )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        data = catalogue.once(("mteb", self.task, self.path), lambda: _data(catalogue, self.task, self.path))
-        return {"data": data, **self.encoder_needs(catalogue)}
+        return {"data": mteb_input(catalogue, self.task, self.path), **self.encoder_needs(catalogue)}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        if _installed() is None:
-            raise MissingInput(_no_extra())
+        data = context.inputs["data"]
+        source = mteb_source(data)
         from sentlm.probes.mteb.scoring import score
 
-        data = context.inputs["data"]
-        source = Path(data["hub"]) if "hub" in data else unchanged_files(data)
         encoder = self.open_encoder(context)
         value, facts = score(self.task, source, encoder.encode, context.progress)
         context.details.update(
@@ -51,89 +56,3 @@ class Mteb(Representation):
             truncated=encoder.truncated,
         )
         return {"score": value}
-
-
-def _installed() -> str | None:
-    try:
-        return metadata.version("mteb")
-    except metadata.PackageNotFoundError:
-        return None
-
-
-def _task_type(catalogue: Catalogue, name: str, version: str | None) -> str:
-    """Only a name outside the 56 costs an import of the package, and only once a store."""
-    if name in TYPES:
-        return TYPES[name]
-    if version is None:
-        raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_no_extra()}")
-
-    def look_up() -> str:
-        from sentlm.probes.mteb.package import open_task
-
-        return str(open_task(name).metadata.type)
-
-    return catalogue.cached(f"mteb {version} type of {name}", look_up)
-
-
-def _data(catalogue: Catalogue, name: str, path: str | None) -> Input:
-    version = catalogue.once("mteb version", _installed)
-    task_type = _task_type(catalogue, name, version)
-    if version is None:
-        return Input({"task": name, "path": path}, missing=_no_extra())
-    root = catalogue.data.absolute() / "mteb"
-    if path is not None:
-        folder = (catalogue.base / Path(path).expanduser()).absolute()
-    else:
-        folder = root / name
-        if not folder.exists() and (upstream := root / local_files.UPSTREAM_FOLDERS.get(name, name)).exists():
-            folder = upstream
-    failure = ""
-    if catalogue.download and path is None and not folder.exists():
-        failure = try_download(catalogue, lambda: _fetch(name, folder), "hub")
-    if (folder / HUB_RECORD).is_file():
-        return _hub_copy(name, folder)
-    if not folder.exists():
-        how = "Check `path`." if path else "`sentlm fetch` copies it there from the hub, or put your own files there."
-        return Input(
-            {"task": name, "path": path}, missing=f"the MTEB task {name} needs {folder}. {how} {failure}".strip()
-        )
-    return _own_files(catalogue, name, task_type, folder)
-
-
-def _fetch(name: str, folder: Path) -> None:
-    if variable := offline():
-        raise MissingInput(f"could not download it: {variable} is set.")
-    print(f"Downloading the MTEB task {name} to {folder}", file=sys.stderr)
-    from sentlm.probes.mteb.task_download import fetch
-
-    fetch(name, folder)
-
-
-def _hub_copy(name: str, folder: Path) -> Input:
-    record = read_json(folder / HUB_RECORD)
-    if not isinstance(record, dict) or record.get("task") != name:
-        raise InputError(f"{folder} is not a copy of the MTEB task {name}. Use that task's folder, or delete this one.")
-    return Input({"hub": record["datasets"]}, {"hub": str(folder)})
-
-
-def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) -> Input:
-    if task_type not in local_files.LOCAL_TYPES or name == "CQADupstackRetrieval":
-        raise InputError(
-            f"the MTEB task {name} cannot be read from local files. Move {folder} away, and fetch the task."
-        )
-    found = local_files.locate(name, task_type, folder)
-    if absent := [str(path) for path in found.values() if not path.is_file()]:
-        missing = (
-            f"the MTEB task {name} needs {' and '.join(absent)}, or the same as Parquet, TSV or CSV. "
-            f"Add what is absent, or move {folder} away so that `sentlm fetch` can copy the task from the hub."
-        )
-        return Input({"task": name, "folder": str(folder)}, missing=missing)
-    location = files_location(catalogue, found)
-    digests = location["digests"]
-    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, found)))
-    return Input({"files": digests}, location)
-
-
-@functools.cache
-def _no_extra() -> str:
-    return f"the `mteb` package is not installed. {install_hint('mteb')}"

@@ -13,7 +13,8 @@ from sentlm.sweep.stage import Context
 
 
 def _transformer(catalogue: Catalogue, name: str) -> EncoderSource:
-    if not (source := resolve(catalogue, name)).transformer:
+    source = resolve(catalogue, name)
+    if not source.transformer:
         raise InputError(f"encoder {name!r} is not a Hugging Face model, and this stage loads the model itself.")
     return source
 

@@ -108,6 +108,13 @@ def test_the_pooler_is_judged_alike_with_and_without_torch(tmp_path, form, poole
     assert weights.pooler_fault(folder) == pooler_fault(load_model(folder)) == fault
 
 
+@pytest.mark.parametrize(("pooler", "fault"), [("trained", None), ("untrained", weights.UNTRAINED)])
+def test_a_pooler_in_bfloat16_is_read(tmp_path, pooler, fault):
+    path = tiny_bert(tmp_path, layers=1, pooler=pooler) / "model.safetensors"
+    save_file({name: value.bfloat16() for name, value in load_file(path).items()}, path)
+    assert weights.pooler_fault(tmp_path) == fault
+
+
 @pytest.mark.parametrize(("pooler", "word"), [("untrained", "untrained"), (None, "absent")])
 def test_cls_without_a_trained_pooler_is_refused_when_planning(tmp_path, pooler, word):
     tiny_bert(tmp_path / "tiny", pooler=pooler)

@@ -7,7 +7,11 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentlm.encoders.transformer import STACKS
+from sentlm.encoders.encoder import SentenceEncoder
+from sentlm.encoders.neural import NeuralEncoder
+from sentlm.encoders.poolings import POOLINGS, Pooling
+from sentlm.encoders.shape import View
+from sentlm.encoders.transformer import STACKS, Transformer
 from sentlm.errors import InputError
 from tests.encoders.helpers import SEVEN, assert_close, catalogue_of, directly, make_sentences, opened
 from tests.tiny import save_model
@@ -40,6 +44,18 @@ def test_normalised_vectors_keep_their_direction(catalogue, bert, reference):
     expected = directly(*reference, SENTENCES)
     found = opened(catalogue, bert, normalize=True).encode(SENTENCES)
     assert_close(found, expected / np.linalg.norm(expected, axis=1, keepdims=True))
+
+
+def test_an_unknown_pooling_is_an_error_and_not_the_mean(bert):
+    encoder = NeuralEncoder(Transformer(bert, torch.device("cpu")), 48)
+    with pytest.raises(InputError, match="unknown pooling 'median'"):
+        SentenceEncoder(encoder, View(layer=1, pooling="median")).encode(["a cat"])
+
+
+def test_a_row_in_the_table_is_a_new_pooling(catalogue, bert, reference, monkeypatch):
+    monkeypatch.setitem(POOLINGS, "twice_cls", Pooling(lambda states, mask: 2 * states[:, 0]))
+    found = opened(catalogue, bert, pooling="twice_cls").encode(SENTENCES)
+    assert_close(found / 2, directly(*reference, SENTENCES, pooling="cls_before_pooler"))
 
 
 def test_no_sentences_give_no_rows(catalogue, bert):

@@ -8,7 +8,7 @@ import pytest
 from sentlm.errors import InputError
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import TYPES
-from sentlm.stages import mteb
+from sentlm.stages.inputs import mteb
 from sentlm.stages.mteb import Mteb
 
 

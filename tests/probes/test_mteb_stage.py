@@ -64,6 +64,21 @@ def test_the_list_of_56_is_the_packages():
     assert all(list(task.eval_splits) == [scored_split(task.metadata.name)] for task in tasks)
 
 
+@pytest.mark.parametrize(
+    ("task", "names"),
+    [
+        ("STS12", "dataset data_loaded hf_subsets eval_splits filter_eval_splits is_aggregate column_names"),
+        ("SciFact", "convert_v1_dataset_format_to_v2"),
+        ("Banking77Classification", "is_cross_validation train_split input_column_name label_column_name"),
+        ("TwitterURLCorpus", "input1_column_name input2_column_name label_column_name"),
+    ],
+)
+def test_the_undocumented_attributes_of_tasks_are_still_there(task, names):
+    from sentlm.probes.mteb.package import open_task
+
+    assert set(names.split()) <= set(dir(open_task(task)))
+
+
 def test_each_layer_gets_its_own_score_and_no_vectors_are_stored(run, pairs, unit, catalogue):
     runs = [run("STS17", {"test.jsonl": pairs}, layer=layer) for layer in (0, 2)]
     expected = [sts(pairs, unit, layer) for layer in (0, 2)]
@@ -159,7 +174,7 @@ def online(catalogue, monkeypatch):
 
     monkeypatch.setattr(mteb.abstasks.abstask, "load_dataset", unreachable)
     monkeypatch.setattr(mteb.abstasks.retrieval, "RetrievalDatasetLoader", unreachable)
-    monkeypatch.setattr("sentlm.stages.mteb.offline", lambda: None)
+    monkeypatch.setattr("sentlm.stages.inputs.mteb.offline", lambda: None)
     return replace(catalogue, download=True)
 
 

@@ -51,7 +51,8 @@ def locate(name: str, task_type: str, folder: Path) -> dict[str, Path]:
     files = {}
     for role, stem in stems.items():
         names = [f"{stem}{ending}" for ending in ((".tsv", *_ENDINGS) if role == "qrels" else _ENDINGS)]
-        names += [_UPSTREAM_FILES[task_type]] if task_type in _UPSTREAM_FILES else []
+        if task_type in _UPSTREAM_FILES:
+            names.append(_UPSTREAM_FILES[task_type])
         paths = [place / each for place in (folder, folder / "derived") for each in names]
         files[role] = next((path for path in paths if path.is_file()), paths[0])
     return files
@@ -84,9 +85,10 @@ def _records(path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple
         cells = {column_key(key): value for key, value in row.items() if value is not None}
         record = {name: cells.get(name, "") for name in optional}
         for name, names in keys.items():
-            if (key := next((each for each in names if each in cells), None)) is None:
+            present = [key for key in names if key in cells]
+            if not present:
                 raise fault(path, number, f"`{name}` is missing. Each row needs {', '.join(columns)}.")
-            record[name] = cells[key]
+            record[name] = cells[present[0]]
         yield number, record
     if not number:
         raise fault(path, None, "it has no rows. Get the whole file again.")
@@ -180,7 +182,8 @@ def _twitter(path: Path) -> NumberedRecords:
     for number, record in _fields(path, {"sentence1": 2, "sentence2": 3, "label": 4}, 7):
         if record["label"] not in _TWITTER_LABELS:
             raise fault(path, number, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")
-        if (label := _TWITTER_LABELS[record["label"]]) is not None:
+        label = _TWITTER_LABELS[record["label"]]
+        if label is not None:
             yield number, record | {"label": label}
 
 
@@ -222,8 +225,9 @@ def _by_id(path: Path, *optional: str) -> dict[str, Record]:
     found: dict[str, Record] = {}
     for number, row in _records(path, _COLUMNS["Retrieval"], optional):
         record = _typed(path, number, row, id=_label, text=_text, **dict.fromkeys(optional, _text))
-        if found.setdefault(record["id"], record) is not record:
+        if record["id"] in found:
             raise fault(path, number, f"the id {record['id']!r} is used twice. Give each row its own.")
+        found[record["id"]] = record
     return found
 
 

@@ -1,14 +1,19 @@
-"""The `mteb` package's tasks, as fresh objects. Importing this takes several seconds, but does not load torch."""
+"""The `mteb` package's tasks as fresh objects, and all that sentlm knows of their undocumented attributes.
+
+Importing this takes several seconds, but does not load torch.
+"""
 
 import random
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import mteb
 import numpy as np
+from datasets import Dataset, DatasetDict
+from mteb.abstasks import AbsTaskClusteringLegacy, AbsTaskRetrieval
 
 from sentlm.errors import InputError, unknown
 from sentlm.probes.mteb.names import BENCHMARK, TYPES
@@ -49,4 +54,71 @@ def open_task(name: str) -> Any:
 
 def members(task: Any) -> list[Any]:
     """The tasks that hold the data: an aggregate such as CQADupstackRetrieval is the mean of several."""
-    return [each for member in task.metadata.tasks for each in members(member)] if task.is_aggregate else [task]
+    if not task.is_aggregate:
+        return [task]
+    return [each for member in task.metadata.tasks for each in members(member)]
+
+
+@contextmanager
+def loaded_data(task: Any) -> Iterator[Any]:
+    """Download a task's data, and give it as the package prepares it for scoring."""
+    try:
+        with keeping_random_state():
+            task.load_data()
+        if isinstance(task, AbsTaskRetrieval):
+            task.convert_v1_dataset_format_to_v2(num_proc=None)
+        yield task.dataset
+    finally:
+        task.unload_data()
+
+
+def attach_data(task: Any, data: Any) -> None:
+    """Give a task data in the form of `loaded_data`, so that it downloads nothing."""
+    task.dataset, task.data_loaded = data, True
+
+
+def attach_files(task: Any, data: dict[str, Any]) -> None:
+    """Put what `local_files.read` gave under the task's own column names, as its one subset and its one split."""
+    split = "test" if "test" in task.eval_splits else task.eval_splits[0]
+    task.filter_eval_splits(eval_splits=[split])
+    task.hf_subsets = task.hf_subsets[:1]
+    splits: Any
+    match task.metadata.type:
+        case "Retrieval" | "Reranking":
+            splits = {split: data | {role: Dataset.from_list(data[role]) for role in ("corpus", "queries")}}
+        case "Classification":
+            classes = sorted({row["label"] for rows in data.values() for row in rows})
+            ids = {label: number for number, label in enumerate(classes)}
+            train, test = (
+                _table([row | {"label": ids[row["label"]]} for row in data[role]], _text_and_label(task))
+                for role in ("train", "test")
+            )
+            # A task that has no test split of its own is cross-validated; local files always have both.
+            task.is_cross_validation, task.train_split = False, "local_train"
+            splits = DatasetDict({task.train_split: train, split: test})
+        case _:
+            splits = DatasetDict({split: _scored_table(task, data["test"])})
+    attach_data(task, {task.hf_subsets[0]: splits})
+
+
+def _scored_table(task: Any, rows: list[Any]) -> Dataset:
+    match task.metadata.type:
+        case "STS":
+            return _table(rows, dict(zip(("sentence1", "sentence2"), task.column_names, strict=True)))
+        case "PairClassification":
+            names = (task.input1_column_name, task.input2_column_name, task.label_column_name)
+            return _table(rows, dict(zip(("sentence1", "sentence2", "label"), names, strict=True)))
+        case "Clustering" if isinstance(task, AbsTaskClusteringLegacy):
+            sets = [{column: [row[column] for row in each] for column in ("text", "label")} for each in rows]
+            return _table(sets, _text_and_label(task))
+        case "Clustering":
+            return _table([row for each in rows for row in each], _text_and_label(task))
+    return _table(rows, {})
+
+
+def _text_and_label(task: Any) -> dict[str, str]:
+    return {"text": task.input_column_name, "label": task.label_column_name}
+
+
+def _table(rows: list[dict[str, Any]], names: Mapping[str, str]) -> Dataset:
+    return Dataset.from_dict({names.get(column, column): [row[column] for row in rows] for column in rows[0]})

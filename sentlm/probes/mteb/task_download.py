@@ -1,17 +1,16 @@
 """Copies a task's data from the Hugging Face hub into the data folder, so that compute nodes need no network."""
 
 import json
-import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset, DatasetDict, load_from_disk
 
+from sentlm import atomic
 from sentlm.errors import MissingInput
 from sentlm.probes.mteb.names import HUB_RECORD
-from sentlm.probes.mteb.package import keeping_random_state, members, open_task
+from sentlm.probes.mteb.package import attach_data, loaded_data, members, open_task
 
 _INDEX = "index.json"
 _PLAIN = ("relevant_docs", "top_ranked")
@@ -19,19 +18,13 @@ _PLAIN = ("relevant_docs", "top_ranked")
 
 def fetch(name: str, folder: Path) -> None:
     """Save the data as the package prepares it, at the revision that it pins. It appears whole or not at all."""
-    aside = folder.with_name(f".{folder.name}.{os.urandom(6).hex()}.tmp")
+    aside = Path(atomic.aside(folder))
     sources, index = {}, {}
     try:
         for task in members(open_task(name)):
-            try:
-                with keeping_random_state():
-                    task.load_data()
-                if hasattr(task, "convert_v1_dataset_format_to_v2"):
-                    task.convert_v1_dataset_format_to_v2(num_proc=None)
+            with loaded_data(task) as data:
                 aside.mkdir(parents=True, exist_ok=True)
-                index[task.metadata.name] = _save(task.dataset, aside)
-            finally:
-                task.unload_data()
+                index[task.metadata.name] = _save(data, aside)
             sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
         (aside / _INDEX).write_text(json.dumps(index))
         (aside / HUB_RECORD).write_text(json.dumps({"task": name, "datasets": sources}, indent=1))
@@ -41,14 +34,14 @@ def fetch(name: str, folder: Path) -> None:
             reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
             raise MissingInput(f"could not download it: {reason}.") from None
     finally:
-        shutil.rmtree(aside, ignore_errors=True)
+        atomic.remove_tree(aside)
 
 
 def attach(task: Any, folder: Path) -> None:
     """Give a task the data that `fetch` saved. Its tables are memory-mapped."""
     index = json.loads((folder / _INDEX).read_bytes())
     for member in members(task):
-        member.dataset, member.data_loaded = _load(index[member.metadata.name], folder), True
+        attach_data(member, _load(index[member.metadata.name], folder))
 
 
 def _save(data: Any, folder: Path) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.sweep.stage import Stage
 
 _TRAINERS = ("simcse", "discourse_encoder")
+_NAME_BYTES = 255
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,8 @@ def _resolve(catalogue: Catalogue, name: str) -> EncoderSource:
 
 def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -> EncoderSource:
     given = (base / os.path.expanduser(spec.model)).resolve()
+    if any(len(os.fsencode(part)) > _NAME_BYTES for part in given.parts):
+        raise InputError("File name too long: no folder or hub model can have this name. Correct `model`.")
     if given.is_file():
         raise InputError(f"{given} is a file. Give the folder that holds the model's config.json.")
     origin: dict[str, str] = {}
@@ -130,7 +133,9 @@ def _from_hub(model: str, revision: str, catalogue: Catalogue) -> Path:
             remedy = "Try again, or give a folder that holds it: `encoders: {NAME: {model: FOLDER}}`."
             raise MissingInput(f"cannot download {model} ({error}). {remedy}") from None
     model_files(transformer_folder(snapshot))
-    return snapshot if catalogue.pin(key, snapshot.name) == snapshot.name else _from_hub(model, revision, catalogue)
+    if catalogue.pin(key, snapshot.name) != snapshot.name:  # another launch pinned another commit first
+        return _from_hub(model, revision, catalogue)
+    return snapshot
 
 
 def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, name: str) -> Any:
@@ -148,7 +153,8 @@ def _refuse_circle(catalogue: Catalogue, name: str) -> None:
     chain = [name]
     while "stage" in (spec := _entry(catalogue, chain[-1]).spec):
         params = spec.get("params")
-        if not isinstance(params, Mapping) or not isinstance(start := params.get("encoder", "bert"), str):
+        start = params.get("encoder", "bert") if isinstance(params, Mapping) else None
+        if not isinstance(start, str):
             return
         if start in chain:
             raise InputError(f"it is trained from itself ({' <- '.join([*chain, start])}). Start from another encoder.")
@@ -180,9 +186,9 @@ def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
 def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str) -> EncoderSource:
     from sentlm.encoders.outside import checked_width
 
-    vectors, sentences = paths = [
-        (base / os.path.expanduser(each)).resolve() for each in (spec.vectors, spec.sentences)
-    ]
+    vectors = (base / os.path.expanduser(spec.vectors)).resolve()
+    sentences = (base / os.path.expanduser(spec.sentences)).resolve()
+    paths = [vectors, sentences]
     if absent := [str(path) for path in paths if not path.is_file()]:
         missing = (
             f"encoder {name!r}: there is no {' or '.join(absent)}. Export the list with `sentlm sentences SWEEP "
