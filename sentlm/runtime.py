@@ -31,11 +31,6 @@ class Execution:
     precision: Precision = "auto"
     checkpoint_minutes: float = 15.0
 
-    @classmethod
-    def of(cls, resources: Mapping[str, Any]) -> "Execution":
-        """The part of a job's resources that concerns the run."""
-        return cls(**{name: resources[name] for name in cls.__dataclass_fields__ if name in resources})
-
 
 @dataclass(kw_only=True)
 class Runtime:

@@ -1,12 +1,13 @@
 """Fixtures for every test. A test skips, with the reason, without a program that it needs; in CI it fails instead."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import ROOT, Project, catalogue_with
+from tests.support import ROOT, Project, catalogue_with, require
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SENTLM_OFFLINE"] = "1"
@@ -26,6 +27,16 @@ def real_data():
         return Path(named).resolve(strict=True)
     if not (folder := ROOT.parent / "shared" / "data").is_dir():
         pytest.skip("needs the real datasets: set SENTLM_TEST_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder with the first release, from git history. With it as PYTHONPATH, `python -m sentlm` is that release."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "archive", "2cd1bba", "sentlm", "sweeps", "slurm"], cwd=ROOT, capture_output=True)
+    require(archive.returncode == 0, "needs the git history back to the first release")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
 
 

@@ -38,7 +38,9 @@ def summary(store: Store, plan: Plan) -> dict[str, Any]:
     parts: list[dict[str, Any]] = []
     for block, price in cost.prices(state, left, store=store, jobs=jobs).items():
         if own := wanted.intersection(manifest.own_ids(block)):
-            computed, unknown = _computed_bytes(plan, block, own & left), price.unmeasured == price.runs > 0
+            with plan.code.in_use():
+                computed = _computed_bytes(plan, block, own & left)
+            unknown = price.unmeasured == price.runs > 0
             parts.append(
                 {
                     "experiment": block.experiment,

@@ -1,6 +1,7 @@
 """Joins the sweep engine, the profile and the built-in stages, for the commands that read a sweep file."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +15,21 @@ from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
 from sentlm.stages.inputs.declarations import check_catalogue
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.plan import sweep_file
-from sentlm.sweep.plan.planner import Planner
+from sentlm.sweep.plan.planner import Planner, ResourcesFor
 from sentlm.sweep.plan.sweep_file import SweepFile
 from sentlm.sweep.store import launches
+from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
-FitToSite = Callable[[dict[str, Any]], dict[str, Any]]
+FitToSite = Callable[[Resources], Resources]
 
 
 @dataclass
 class Plan:
     manifest: Manifest
-    modules: set[str]
+    code: Code
     catalogue: Catalogue
 
 
@@ -78,6 +81,23 @@ def _report(sweep: SweepFile) -> str | None:
     return path.stem if path.parent == shipped.folder("analysis") else str(path)
 
 
+def _resources_from(sweep: SweepFile, profile: dict[str, Any], fit: FitToSite | None) -> ResourcesFor:
+    def resources(stage: str, trains: bool, experiment: str | None) -> Resources:
+        key = ("experiments", experiment, "resources") if experiment else ()
+        own = sweep.experiments[experiment].resources if experiment else {}
+        if own:
+            own = profiles.own_resources(own, key, sweep.places)
+        try:
+            found = profiles.resources_for(profile, stage, trains, own)
+        except InputError as error:
+            if own:
+                raise sweep.places.error(key, error) from None
+            raise InputError(f"in the profile, for {stage}: {error}") from None
+        return fit(found) if fit else found
+
+    return resources
+
+
 def make_plan(
     sweep: SweepFile,
     store: Store,
@@ -85,32 +105,43 @@ def make_plan(
     profile: dict[str, Any],
     *,
     download: bool = False,
-    fit: FitToSite = dict,
+    fit: FitToSite | None = None,
+    trial: bool = False,
+    resumed: Manifest | None = None,
 ) -> Plan:
-    """With `download`, the sweep is first checked whole, so that a typo is not found after a long download."""
+    """The launch that `run` would record. One that resumes another keeps its name and its working folder.
 
-    def resources(stage: str, trains: bool, experiment: str | None) -> dict[str, Any]:
-        key = ("experiments", experiment, "resources") if experiment else ()
-        own = sweep.experiments[experiment].resources if experiment else {}
-        own = profiles.own_resources(own, key, sweep.places) if own else {}
-        try:
-            found = profiles.resources_for(profile, stage, trains, own)
-        except InputError as error:
-            raise (
-                sweep.places.error(key, error) if own else InputError(f"in the profile, for {stage}: {error}")
-            ) from None
-        return fit(found)
-
-    for fetching in (False, True):
-        catalogue = catalogue_of(sweep, store, data, fetching)
-        planner = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY)
-        manifest = planner.plan()
-        manifest.report = _report(sweep)
-        if not (download and manifest.inputs):
-            break
-        store.create()
-    manifest.sweep, manifest.source = launches.folder_for(store, sweep.path), launches.source_of(sweep.path)
-    manifest.from_store = os.path.relpath(sweep.path, store.root)
-    manifest.definition, manifest.folders, manifest.overrides = sweep.definition, sweep.folders, sweep.overrides
-    manifest.data, manifest.profile = str(catalogue.data) if data else "", profile
-    return Plan(manifest, planner.modules, catalogue)
+    With `download`, the sweep is first checked whole, so that a typo is not found after a long download.
+    """
+    code, resources = Code(), _resources_from(sweep, profile, fit)
+    with code.in_use():
+        catalogue = catalogue_of(sweep, store, data, download=False)
+        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
+        report = _report(sweep)
+        if download and runs.inputs:
+            store.create()
+            catalogue = catalogue_of(sweep, store, data, download=True)
+            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
+        for module in runs.modules:
+            code.add(module)
+    manifest = Manifest(
+        sweep=resumed.sweep if resumed else launches.folder_for(store, sweep.path),
+        source=resumed.source if resumed else launches.source_of(sweep.path),
+        from_store=resumed.from_store if resumed else os.path.relpath(sweep.path, store.root),
+        cwd=resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd(),
+        blocks=runs.blocks,
+        links=runs.links,
+        inputs=runs.inputs,
+        definition=sweep.definition,
+        folders=sweep.folders,
+        overrides=sweep.overrides,
+        report=report,
+        data=str(catalogue.data) if data else "",
+        profile=profile,
+        python=sys.executable,
+        code=code.fingerprint,
+        modules=dict(sorted(code.origins.items())),
+        preload=code.generators,
+        trial=trial,
+    )
+    return Plan(manifest, code, catalogue)

@@ -1,6 +1,7 @@
 """The life of a worker job: start its workers, and when they end, requeue or make way."""
 
 import contextlib
+import math
 import os
 import signal
 import socket
@@ -44,7 +45,7 @@ def enter(store: Store, manifest: Manifest) -> None:
 def _work(
     store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop, place: float
 ) -> int:
-    threads = max(1, batch.resources["cpus"] // batch.resources["workers_per_job"])
+    threads = max(1, batch.resources.cpus // batch.resources.workers_per_job)
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ[name] = str(threads)
     worker = Worker(store, manifest, folder, batch, host, stop)
@@ -72,13 +73,13 @@ def work_here(store: Store, sweep: str, number: int, index: int, parent: int) ->
     if (found := _open(store, sweep, number)) is None:
         return EXHAUSTED
     manifest, folder, batch = found
-    logs.mark_job(0, {"memory_gb": batch.resources["memory_gb"]})
+    logs.mark_job(0, {"memory_gb": batch.resources.memory_gb})
     host = Host(
         owner=owner,
         log=store.log(owner.name),
         liveness=partial(Queue, store),
         rank_command=sbatch.entry(store, manifest, "rank", manifest.number),
-        memory_gb=batch.resources["memory_gb"],
+        memory_gb=batch.resources.memory_gb,
     )
     return _work(store, manifest, folder, batch, host, stop, index / batch.spread)
 
@@ -100,8 +101,8 @@ def _me(owner: Owner) -> Job | None:
 
 
 def _granted_gb(batch: RunBatch) -> float | None:
-    if batch.resources["memory_gb"]:
-        return float(batch.resources["memory_gb"])
+    if batch.resources.memory_gb:
+        return float(batch.resources.memory_gb)
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
     return (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) / 1024 or None
 
@@ -117,7 +118,7 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
         logs.say(f"sentlm: job {folder.job} has this batch already")
         return EXHAUSTED
     logs.mark_job(owner.restart, {"memory_gb": _granted_gb(batch), "host": socket.gethostname()})
-    latest_end = time.monotonic() + resources["time_minutes"] * 60
+    latest_end = time.monotonic() + (resources.time_minutes or math.inf) * 60
 
     def seconds_left() -> float:
         with contextlib.suppress(slurm_commands.SlurmError):
@@ -131,17 +132,17 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
             log=store.log(f"{owner.job}.{slot}" if slot else owner.job),
             liveness=partial(Queue, store),
             rank_command=sbatch.entry(store, manifest, "rank", manifest.number),
-            across_nodes=sbatch.srun(resources, resources["processes"]) if resources["nodes"] > 1 else (),
+            across_nodes=sbatch.srun(resources, resources.processes) if resources.nodes > 1 else (),
             memory_gb=_granted_gb(batch),
             seconds_left=seconds_left,
-            warning_seconds=sbatch.warning_seconds(resources["time_minutes"]) + 65,  # Slurm may warn a minute early
+            warning_seconds=sbatch.warning_seconds(resources.time_minutes) + 65,  # Slurm may warn a minute early
         )
         if slot:
             _write_to(store, host.log.stem)
-        place = (batch.first + int(index or 0) + slot / resources["workers_per_job"]) / batch.spread
+        place = (batch.first + int(index or 0) + slot / resources.workers_per_job) / batch.spread
         return _work(store, manifest, folder, batch, host, stop, place)
 
-    codes = [work(0)] if resources["workers_per_job"] == 1 else _side_by_side(work, resources["workers_per_job"], stop)
+    codes = [work(0)] if resources.workers_per_job == 1 else _side_by_side(work, resources.workers_per_job, stop)
     if set(codes) == {EXHAUSTED}:
         _leave(store, manifest, folder, owner)
     elif stop and not launches.cancelled(store, manifest):

@@ -1,10 +1,8 @@
 """Starts, waits for and cancels a launch, on either backend."""
 
-import os
-import sys
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sentlm import atomic
 from sentlm.cluster import lease, sbatch, slurm_commands
@@ -51,7 +49,7 @@ def status_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None
     seen: list[tuple[Queue, list[Job]]] = []
 
     def liveness(owners: set[Owner]) -> Queue:
-        seen.append(_queue(store, manifest.sweep, owners, manifest.profile.get("backend") == "slurm"))
+        seen.append(_queue(store, manifest.sweep, owners, manifest.on_slurm))
         return seen[0][0]
 
     state = (surveyor or Surveyor(store)).survey(manifest, liveness)
@@ -67,17 +65,14 @@ def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:
     return sorted(found.intersection(earlier))
 
 
-def record(store: Store, manifest: Manifest, modules: Iterable[str], *, force: bool = False) -> Manifest:
-    """Freeze today's code and write the launch. With `force`, owners that cannot be asked after count as dead."""
+def record(store: Store, manifest: Manifest, code: Code, *, force: bool = False) -> Manifest:
+    """Freeze the code and write the launch. With `force`, owners that cannot be asked after count as dead."""
     store.create()
-    code = Code(modules)
     code.freeze(store)
-    manifest.code, manifest.modules = code.fingerprint, code.origins
-    manifest.cwd = manifest.cwd if os.path.isdir(manifest.cwd) else os.getcwd()
-    manifest.python, manifest.preload = sys.executable, code.generators
     histories = {run_id: attempts.history(store, run_id) for run_id in attempts.attempted(store) & manifest.runs.keys()}
     owners = {history[-1].owner for history in histories.values() if history and history[-1].owner}
-    found, jobs = _queue(store, manifest.sweep, owners, manifest.profile["backend"] == "slurm")
+    found, jobs = _queue(store, manifest.sweep, owners, manifest.on_slurm)
+    earlier_attempts = {}
     for run_id, history in sorted(histories.items()):
         if history and (owner := history[-1].owner) and (alive := found.alive(owner)) is not False:
             if alive or not force:
@@ -85,12 +80,12 @@ def record(store: Store, manifest: Manifest, modules: Iterable[str], *, force: b
             else:
                 attempts.end(store, run_id, len(history), ending("lost", "its worker was given up"))
         if history:
-            manifest.forgiven[run_id] = len(history)
+            earlier_attempts[run_id] = len(history)
     if not jobs and not found.error and not any(map(found.alive, owners)):
         earlier = launches.open_numbers(store, manifest.sweep)
     else:
         earlier = []  # their jobs go on, with the runs that this launch does not have
-    saved = launches.save(store, manifest)
+    saved = launches.save(store, replace(manifest, earlier_attempts=earlier_attempts))
     for number in earlier:
         if number < saved.number:
             launches.close(store, manifest.sweep, number, "superseded")
@@ -131,7 +126,7 @@ def cancel(store: Store, manifest: Manifest) -> int:
         closed.append(launches.load(store, sweep, number))
         launches.close(store, sweep, number, "cancelled", "it was cancelled")
     jobs: list[Job] = []
-    if any(each.profile["backend"] == "slurm" for each in (manifest, *closed)):
+    if any(each.on_slurm for each in (manifest, *closed)):
         with lease.held(store, sweep, Owner.me()):  # a follower that is submitting finishes first
             found, jobs = _queue(store, sweep, (), always=True)
             if found.error:

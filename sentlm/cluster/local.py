@@ -101,16 +101,16 @@ class Pool:
     def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine is full."""
         resources, limit = batch.resources, self._manifest.profile.get("max_jobs")
-        share = resources["workers_per_job"]
+        share = resources.workers_per_job
         if limit and len(self._workers) >= limit * share:
             return None
-        used = sum(each.batch.resources["cpus"] / each.batch.resources["workers_per_job"] for each in self._workers)
-        if not limit and self._workers and used + resources["cpus"] / share > cores():
+        used = sum(each.batch.resources.cpus / each.batch.resources.workers_per_job for each in self._workers)
+        if not limit and self._workers and used + resources.cpus / share > cores():
             return None
-        if not self._gpus or resources["gpus"] == 0:
+        if not self._gpus or resources.gpus == 0:
             return []
         load = {gpu: sum(gpu in each.devices for each in self._workers) for gpu in self._gpus}
-        chosen = sorted(load, key=load.__getitem__)[: resources["gpus"] or resources["processes"]]
+        chosen = sorted(load, key=load.__getitem__)[: resources.gpus or resources.processes]
         return chosen if limit or all(load[gpu] < share for gpu in chosen) else None
 
     def _fill(self, state: State, ready: list[str]) -> None:
@@ -121,7 +121,7 @@ class Pool:
             idle = sum(
                 each.batch.resources == batch.resources and each.process.pid not in busy for each in self._workers
             )
-            most = (self._manifest.profile.get("max_jobs") or cores()) * batch.resources["workers_per_job"]
+            most = (self._manifest.profile.get("max_jobs") or cores()) * batch.resources.workers_per_job
             spread = min(len(batch.units) - idle, max(1, most - len(self._workers)))
             folder = None
             for index in range(spread):

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from sentlm import shipped
 from sentlm.config import document
 from sentlm.config.document import Key, Places
-from sentlm.config.schema import validate
+from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
+from sentlm.runtime import Precision, Strategy
 from sentlm.sweep.store.resources import Resources
 
 _DEFAULT_MAX_JOBS = 100
@@ -20,13 +22,46 @@ _SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"'
 _OWN_FLAGS = re.compile(r"-[aJoeD]|--(array|job-name|output|error|chdir|signal|wrap|parsable)\b")
 
 
-class Profile(Resources):
+Line = Annotated[str, Field(pattern=r"^[^\n\r\x00]+$")]
+Flag = Annotated[str, Field(pattern=r"^-[^\x00]+$")]
+
+
+class ResourceSettings(Section):
+    """The keys of `Resources` as a person may write them. Only those that are written count."""
+
+    partition: Line | None = None
+    account: Line | None = None
+    qos: Line | None = None
+    constraint: Line | None = None
+    time_minutes: int | None = Field(default=None, ge=1)
+    cpus: int | None = Field(default=None, ge=1)
+    gpus: int | None = Field(default=None, ge=0)
+    memory_gb: float | None = Field(default=None, gt=0)
+    nodes: int = Field(default=1, ge=1)
+    processes: int | None = Field(default=None, ge=1)
+    workers_per_job: int = Field(default=1, ge=1)
+    strategy: Strategy = "ddp"
+    deepspeed: str | dict[str, Any] | None = None
+    accumulation: int = Field(default=1, ge=1)
+    activation_checkpointing: bool = False
+    precision: Precision = "auto"
+    checkpoint_minutes: float = Field(default=15.0, gt=0)
+    retries: int = Field(default=3, ge=0)
+    max_memory_gb: float | None = Field(default=None, gt=0)
+    max_time_minutes: int | None = Field(default=None, ge=1)
+    max_accumulation: int = Field(default=8, ge=1)
+    setup: list[str] = Field(default_factory=list)
+    sbatch: list[Flag] = Field(default_factory=list)
+    srun: list[Flag] = Field(default_factory=list)
+
+
+class Profile(ResourceSettings):
     backend: Literal["slurm", "local"] = "slurm"
     max_jobs: int | None = Field(default=None, ge=1)
     followers: bool = True
     """False where compute nodes may not submit."""
-    follower: Resources | None = None
-    stages: dict[str, Resources] = Field(default_factory=dict)
+    follower: ResourceSettings | None = None
+    stages: dict[str, ResourceSettings] = Field(default_factory=dict)
 
 
 def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
@@ -68,29 +103,46 @@ def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
 
 def own_resources(given: dict[str, Any], key: Key, places: Places) -> dict[str, Any]:
     """An experiment's `resources`, checked."""
-    own = validate(Resources, given, lambda wrong: places.where((*key, *wrong))).model_dump(exclude_unset=True)
+    own = validate(ResourceSettings, given, lambda wrong: places.where((*key, *wrong))).model_dump(exclude_unset=True)
     _check(own, key, places)
     return own
 
 
 def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    found = {name: info.get_default(call_default_factory=True) for name, info in Resources.model_fields.items()}
-    for layer in layers:
-        found |= {name: value for name, value in layer.items() if name in found}
-    return found
+    """Each key as the last layer that has it gives it."""
+    return {name: value for layer in layers for name, value in layer.items()}
 
 
-def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Mapping[str, Any]) -> dict[str, Any]:
+def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Mapping[str, Any]) -> Resources:
     """The profile's settings, then the stage's, then the experiment's own."""
     for_stage = profile.get("stages", {}).get(stage, {})
-    found, specific = _layered(profile, for_stage, own), {*for_stage, *own}
     offered = max(profile.get("gpus") or 0, for_stage.get("gpus") or 0)
     if ("gpus" in profile or "gpus" in for_stage) and (own.get("gpus") or 0) > offered:
         raise InputError(f"it asks for {own['gpus']} GPUs, and the profile has {offered}. Lower it, or raise `gpus`.")
+    given = _layered(profile, for_stage, own)
+    found = Resources.from_json(given)
     if profile["backend"] == "local":
-        found["nodes"] = 1
-    nodes, gpus = found["nodes"], found["gpus"]
-    processes = found["processes"] or nodes * (gpus if gpus and found["workers_per_job"] == 1 else 1)
+        found = replace(found, nodes=1)
+    found = replace(found, processes=_processes(found, given.get("processes")))
+    if not trains:  # one process, with one process's GPU
+        found = replace(found, nodes=1, processes=1, strategy="ddp", deepspeed=None, accumulation=1)
+        if found.gpus and found.workers_per_job == 1 and "gpus" not in for_stage and "gpus" not in own:
+            found = replace(found, gpus=1)
+    if found.processes > 1:
+        found = replace(found, workers_per_job=1)
+    if not given.get("cpus"):
+        found = replace(found, cpus=max(found.processes // found.nodes, found.workers_per_job))
+    if found.memory_gb and not found.max_memory_gb:
+        found = replace(found, max_memory_gb=found.memory_gb * CAP_FACTOR)
+    if found.time_minutes and not found.max_time_minutes:
+        found = replace(found, max_time_minutes=found.time_minutes * CAP_FACTOR)
+    return found
+
+
+def _processes(resources: Resources, asked: int | None) -> int:
+    """The ranks of a training run. Unless the profile says, each GPU has one."""
+    nodes, gpus = resources.nodes, resources.gpus
+    processes = asked or nodes * (gpus if gpus and resources.workers_per_job == 1 else 1)
     if processes % nodes:
         raise InputError(f"{nodes} nodes cannot share {processes} processes. Make `processes` a multiple of `nodes`.")
     if gpus and processes // nodes > gpus:
@@ -98,19 +150,7 @@ def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Map
             f"{processes // nodes} processes a node need more GPUs than the profile has ({gpus}). "
             "Lower `processes`, or raise `gpus` or `nodes`."
         )
-    if not trains:  # one process, with one process's GPU
-        found |= {"nodes": 1, "strategy": "ddp", "deepspeed": None, "accumulation": 1}
-        if gpus and found["workers_per_job"] == 1 and "gpus" not in specific:
-            found["gpus"] = 1
-        processes = 1
-    found["processes"] = processes
-    if processes > 1:
-        found["workers_per_job"] = 1
-    found["cpus"] = found["cpus"] or max(processes // found["nodes"], found["workers_per_job"])
-    for name in ("memory_gb", "time_minutes"):
-        if found[name] and not found[f"max_{name}"]:
-            found[f"max_{name}"] = found[name] * CAP_FACTOR
-    return found
+    return processes
 
 
 def max_jobs(profile: Mapping[str, Any]) -> int:
@@ -118,11 +158,11 @@ def max_jobs(profile: Mapping[str, Any]) -> int:
     return profile.get("max_jobs") or _DEFAULT_MAX_JOBS
 
 
-def follower_resources(profile: Mapping[str, Any]) -> dict[str, Any]:
+def follower_resources(profile: Mapping[str, Any]) -> Resources:
     """A small job without GPUs, where the profile's jobs run unless `follower` says otherwise."""
     shared = {name: profile[name] for name in ("partition", "account", "qos", "setup") if name in profile}
     shared["sbatch"] = [
         flag for flag in profile.get("sbatch", ()) if not re.match("--(gres|gpu|exclusive|mem|.*-per-gpu)|-G", flag)
     ]
     small = {"time_minutes": 20, "cpus": 1, "memory_gb": 2 if profile.get("memory_gb") else None}
-    return _layered(shared, small, profile.get("follower") or {})
+    return Resources.from_json(_layered(shared, small, profile.get("follower") or {}))

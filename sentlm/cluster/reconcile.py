@@ -36,7 +36,7 @@ class Submission:
 
 def worker_request(store: Store, manifest: Manifest, batch: RunBatch, number: int, *, array: bool = True) -> Request:
     command = sbatch.entry(store, manifest, "work", number)
-    if batch.resources["srun"] and batch.resources["nodes"] == 1:
+    if batch.resources.srun and batch.resources.nodes == 1:
         command = [*sbatch.srun(batch.resources, 1), *command]
     name = f"{sbatch.prefix(store, manifest.sweep)}{number}"
     size = batch.jobs if array else None
@@ -55,7 +55,7 @@ def follower_request(store: Store, manifest: Manifest, name: str, flag: str, pol
 
 def jobs_for(batch: RunBatch) -> int:
     """The most jobs that a batch can keep busy."""
-    return math.ceil(len(batch.units) / batch.resources["workers_per_job"])
+    return math.ceil(len(batch.units) / batch.resources.workers_per_job)
 
 
 def reconcile(store: Store, sweep: str, me: Owner, *, surveyor: Surveyor | None = None, polls: int = 0) -> Submission:
@@ -88,7 +88,7 @@ class _Step:
             if job.name.startswith(self._prefix) and job.id != self._me.job and not self._dropped_if_held(job):
                 self._named[job.name.removeprefix(self._prefix)].append(job)
         every = (launches.load(store, sweep, number) for number in reversed(launches.open_numbers(store, sweep)))
-        manifests = {each.number: each for each in every if each.profile["backend"] == "slurm"}
+        manifests = {each.number: each for each in every if each.on_slurm}
         states = {number: self._surveyor.survey(each, self._look, settle=True) for number, each in manifests.items()}
         for folder, batch in found:
             if jobs := self._named.get(str(folder.number)):
@@ -234,7 +234,7 @@ class _Step:
         """If the submit limit refuses the follower, one of the array's `spare` new jobs makes way for it."""
         array, name = self._arrays[folder.number], f"{folder.number}.next"
         request = follower_request(self._store, manifest, name, f"--dependency=afterany:{array}")
-        request.resources = self._site.fit(dict(request.resources))
+        request.resources = self._site.fit(request.resources)
         for may_cancel in (spare > 1, False):
             try:
                 job = request.submit(self._store, folder.path)
@@ -261,7 +261,7 @@ class _Step:
         # Another sweep's job holds runs that this one needs, or there was no room: look again, ever less often.
         delay = min(10 * 2 ** min(self._polls // 3, 10), 900)
         request = follower_request(self._store, state.manifest, "poll", f"--begin=now+{delay}", self._polls + 1)
-        request.resources = self._site.fit(dict(request.resources))
+        request.resources = self._site.fit(request.resources)
         try:
             request.submit(self._store, self._store.batches(self._sweep) / "polls")
         except OverLimit:

@@ -5,7 +5,7 @@ import math
 import re
 import shlex
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from sentlm.errors import InputError
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 PATIENCE_SECONDS = 600
 _LIMIT = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification|job submit limit")
@@ -39,9 +40,9 @@ def prefix(store: Store, sweep: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', sweep)[:24]}.{token}."
 
 
-def warning_seconds(time_minutes: int) -> int:
+def warning_seconds(time_minutes: int | None) -> int:
     """How long before the time limit a job is told to save."""
-    return min(max(time_minutes * 6, 15), 300)
+    return min(max((time_minutes or 0) * 6, 15), 300)
 
 
 def entry(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
@@ -55,12 +56,12 @@ def _split(flags: Sequence[str]) -> list[str]:
     return [word for flag in flags for word in ([flag] if "=" in flag.split()[0] else flag.split(None, 1))]
 
 
-def srun(resources: Mapping[str, Any], tasks: int) -> list[str]:
-    each_node = tasks // resources["nodes"]
+def srun(resources: Resources, tasks: int) -> list[str]:
+    each_node = tasks // resources.nodes
     return [
-        *("srun", "--unbuffered", "--kill-on-bad-exit=1", f"--nodes={resources['nodes']}", f"--ntasks={tasks}"),
-        *(f"--ntasks-per-node={each_node}", f"--cpus-per-task={max(1, resources['cpus'] // each_node)}"),
-        *_split(resources["srun"]),
+        *("srun", "--unbuffered", "--kill-on-bad-exit=1", f"--nodes={resources.nodes}", f"--ntasks={tasks}"),
+        *(f"--ntasks-per-node={each_node}", f"--cpus-per-task={max(1, resources.cpus // each_node)}"),
+        *_split(resources.srun),
     ]
 
 
@@ -69,7 +70,7 @@ class Request:
     name: str
     command: list[str]
     cwd: str
-    resources: Mapping[str, Any]
+    resources: Resources
     size: int | None = None
     """Elements of the array, or None for a single job."""
     flags: Sequence[str] = ()
@@ -87,24 +88,27 @@ class Request:
                 scrubbed = [word for name in slurm_commands.inherited() for word in ("-u", name)]
                 return ["env", *scrubbed, *request.sbatch(store, submission_file_path)]
 
-        each_node = (resources["processes"] or 1) // resources["nodes"] if resources["nodes"] > 1 else 1
+        each_node = resources.processes // resources.nodes if resources.nodes > 1 else 1
         executor = Executor()
         executor.update_parameters(
             job_name=self.name,
-            time=resources["time_minutes"],
-            nodes=resources["nodes"],
+            time=resources.time_minutes,
+            nodes=resources.nodes,
             ntasks_per_node=each_node,
-            cpus_per_task=max(1, resources["cpus"] // each_node),
-            gres=f"gpu:{resources['gpus']}" if resources["gpus"] else None,
-            mem=f"{math.ceil(resources['memory_gb'] * 1024)}M" if resources["memory_gb"] else None,
-            **{name: resources[name] for name in ("partition", "account", "qos", "constraint")},
-            setup=[*_PROLOGUE, *resources["setup"]],
+            cpus_per_task=max(1, resources.cpus // each_node),
+            gres=f"gpu:{resources.gpus}" if resources.gpus else None,
+            mem=f"{math.ceil(resources.memory_gb * 1024)}M" if resources.memory_gb else None,
+            partition=resources.partition,
+            account=resources.account,
+            qos=resources.qos,
+            constraint=resources.constraint,
+            setup=[*_PROLOGUE, *resources.setup],
             wckey=None,
             use_srun=False,
             stderr_to_stdout=True,
             additional_parameters={
                 "output": "/dev/null",  # the command line gives the real one
-                "signal": f"B:USR2@{warning_seconds(resources['time_minutes'])}",
+                "signal": f"B:USR2@{warning_seconds(resources.time_minutes)}",
                 "requeue": True,
                 **({"array": f"0-{self.size - 1}"} if self.size else {}),
             },
@@ -116,7 +120,7 @@ class Request:
             raise InputError(f"Slurm cannot write logs under {store.root}, which holds a backslash. Move the store.")
         output = f"{str(store.logs).replace('%', '%%')}/{'%A_%a' if self.size else '%j'}.log"
         flags = [f"--job-name={self.name}", f"--output={output}", "--chdir=/", *self.flags]
-        return ["sbatch", *_split(self.resources["sbatch"]), *flags, str(script), self.cwd, *self.command]
+        return ["sbatch", *_split(self.resources.sbatch), *flags, str(script), self.cwd, *self.command]
 
     def script(self, store: Store) -> str:
         return str(self._executor(store, store.root)._make_submission_file_text(_COMMAND, ""))

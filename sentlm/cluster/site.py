@@ -5,13 +5,13 @@ import logging
 import math
 import re
 import shutil
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from sentlm.cluster import slurm_commands
 from sentlm.cluster.profile import CAP_FACTOR
 from sentlm.errors import InputError, unknown
+from sentlm.sweep.store.resources import Resources
 
 DEFAULT_MINUTES = 240
 _log = logging.getLogger(__name__)
@@ -66,25 +66,25 @@ class Site:
         default = next((row["defaultaccount"] for row in _table("user", "defaultaccount", user)), "")
         return associations, qos, default
 
-    def _chosen(self, resources: Mapping[str, Any]) -> list[dict[str, str]]:
-        if not resources["partition"]:
+    def _chosen(self, resources: Resources) -> list[dict[str, str]]:
+        if not resources.partition:
             return [each for each in self.partitions.values() if each.get("Default") == "YES"]
-        for name in resources["partition"].split(","):
+        for name in resources.partition.split(","):
             if name not in self.partitions:
                 raise InputError(f"{unknown('partition', name, self.partitions)} Correct `partition` in the profile.")
-        return [self.partitions[name] for name in resources["partition"].split(",")]
+        return [self.partitions[name] for name in resources.partition.split(",")]
 
-    def _rules(self, resources: Mapping[str, Any]) -> list[dict[str, str]]:
+    def _rules(self, resources: Resources) -> list[dict[str, str]]:
         """The associations and QOS that bind such a job."""
         associations, qos, default_account = self._accounting
         partitions = self._chosen(resources)
         rules = [
             row
             for row in associations
-            if row["account"] == (resources["account"] or default_account)
+            if row["account"] == (resources.account or default_account)
             and row["partition"] in ("", *(each["PartitionName"] for each in partitions))
         ]
-        names = [resources["qos"] or next((row["defaultqos"] for row in rules if row["defaultqos"]), "normal")]
+        names = [resources.qos or next((row["defaultqos"] for row in rules if row["defaultqos"]), "normal")]
         names += [each.get("QoS", "") for each in partitions]
         return rules + [qos[name] for name in names if name in qos]
 
@@ -94,36 +94,37 @@ class Site:
         tasks = re.search(r"max_array_tasks=(\d+)", self._config.get("SchedulerParameters", ""))
         return int(min(_number(self._config.get("MaxArraySize", "1001")), _number(tasks and tasks[1]), 10**6))
 
-    def max_submitted(self, resources: Mapping[str, Any]) -> float:
+    def max_submitted(self, resources: Resources) -> float:
         """How many jobs the user may have in the queue. Every element of an array counts."""
         columns = ("maxsubmit", "grpsubmit", "maxsubmitpu", "maxsubmitpa")
         limits = [_number(rule.get(column)) for rule in self._rules(resources) for column in columns]
         return min([_number(self._config.get("MaxJobCount")) * 0.5, *limits])
 
-    def max_minutes(self, resources: Mapping[str, Any]) -> float:
+    def max_minutes(self, resources: Resources) -> float:
         texts = [each.get("MaxTime", "") for each in self._chosen(resources)]
         texts += [rule.get("maxwall", "") for rule in self._rules(resources)]
         return min((slurm_commands.seconds(text) / 60 for text in texts), default=math.inf)
 
-    def max_memory_gb(self, resources: Mapping[str, Any]) -> float:
+    def max_memory_gb(self, resources: Resources) -> float:
         limits = [
             min(self._node_memory_gb.get(each["PartitionName"], math.inf), _number(each.get("MaxMemPerNode")) / 1024)
             for each in self._chosen(resources)
         ]
         return max(limits, default=math.inf)
 
-    def fit(self, resources: dict[str, Any]) -> dict[str, Any]:
+    def fit(self, resources: Resources) -> Resources:
         """The request with its time, and its caps for retries, inside the limits."""
         limit = self.max_minutes(resources)
-        minutes = resources["time_minutes"] or DEFAULT_MINUTES
-        if resources["time_minutes"] and minutes > limit:
+        minutes = resources.time_minutes or DEFAULT_MINUTES
+        if resources.time_minutes and minutes > limit:
             message = f"time_minutes is {minutes}, above the limit of {limit:g}: jobs ask for {limit:g} and requeue."
             if message not in self._warned:
                 self._warned.add(message)
                 _log.warning(message)
-        memory = min(resources["max_memory_gb"] or math.inf, self.max_memory_gb(resources))
-        return resources | {
-            "time_minutes": int(min(minutes, limit)),
-            "max_time_minutes": int(min(resources["max_time_minutes"] or minutes * CAP_FACTOR, limit)),
-            "max_memory_gb": None if memory == math.inf else memory,
-        }
+        memory = min(resources.max_memory_gb or math.inf, self.max_memory_gb(resources))
+        return replace(
+            resources,
+            time_minutes=int(min(minutes, limit)),
+            max_time_minutes=int(min(resources.max_time_minutes or minutes * CAP_FACTOR, limit)),
+            max_memory_gb=None if memory == math.inf else memory,
+        )

@@ -5,7 +5,6 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from sentlm import atomic
 from sentlm.cluster import slurm_commands
@@ -14,6 +13,7 @@ from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 
 def store_works(store: Store) -> str:
@@ -37,25 +37,23 @@ def free_bytes(store: Store) -> int:
     return shutil.disk_usage(next(each for each in (store.root, *store.root.parents) if each.exists())).free
 
 
-def within_limits(site: Site, resources: dict[str, Any]) -> str:
+def within_limits(site: Site, resources: Resources) -> str:
     minutes, memory = site.max_minutes(resources), site.max_memory_gb(resources)
-    partition = resources["partition"] or "the default partition"
-    if (resources["time_minutes"] or 0) > minutes:
+    partition = resources.partition or "the default partition"
+    if (resources.time_minutes or 0) > minutes:
         raise InputError(
-            f"time_minutes is {resources['time_minutes']}, and the limit of {partition} is {minutes:g}. "
+            f"time_minutes is {resources.time_minutes}, and the limit of {partition} is {minutes:g}. "
             f"Set `time_minutes: {minutes:g}` or less; jobs save and requeue at the limit."
         )
-    if (resources["memory_gb"] or 0) > memory:
-        raise InputError(
-            f"memory_gb is {resources['memory_gb']:g}, and a node of {partition} has {memory:g}. Lower it."
-        )
+    if (resources.memory_gb or 0) > memory:
+        raise InputError(f"memory_gb is {resources.memory_gb:g}, and a node of {partition} has {memory:g}. Lower it.")
     submitted = site.max_submitted(resources)
     limits = [f"arrays of {site.max_array:,}"]
     limits += [f"{minutes:g} minutes"] * (minutes < math.inf) + [f"{submitted:,.0f} jobs"] * (submitted < math.inf)
     return f"{partition} allows {', '.join(limits)}"
 
 
-def accepted(store: Store, site: Site, resources: dict[str, Any]) -> str:
+def accepted(store: Store, site: Site, resources: Resources) -> str:
     """Ask sbatch whether it would take such a job. Nothing is submitted."""
     request = Request(name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=site.fit(resources))
     request.flags = ["--test-only"]

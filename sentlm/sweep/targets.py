@@ -13,6 +13,7 @@ import orjson
 
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import canonical
+from sentlm.sweep.store import frozen_code
 
 
 def load(target: str) -> Any:
@@ -36,6 +37,7 @@ def find(stage: str, folder: Path, built_in: Mapping[str, str]) -> Any:
         raise InputError(f"{beside_it} has the name of a module of the standard library. Rename it.")
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+    frozen_code.will_import(module)
     try:
         imported = importlib.import_module(module)
     except (Exception, SystemExit) as error:

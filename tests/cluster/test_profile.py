@@ -15,15 +15,15 @@ from tests.lab import Lab
 def test_shipped_profiles_serve_every_stage(name):
     profile = load_profile(name)
     for stage in BUILT_IN:
-        assert resources_for(profile, stage, True, {})["processes"] >= 1
-    assert not follower_resources(profile)["gpus"]
+        assert resources_for(profile, stage, True, {}).processes >= 1
+    assert not follower_resources(profile).gpus
 
 
 def test_only_training_spreads_over_nodes():
     profile = load_profile("multi-node")
     decoder, embed = resources_for(profile, "decoder", True, {}), resources_for(profile, "embed", False, {})
-    assert (decoder["nodes"], decoder["processes"], decoder["deepspeed"]["zero_optimization"]["stage"]) == (2, 8, 3)
-    assert (embed["nodes"], embed["processes"], embed["gpus"]) == (1, 1, 1)
+    assert (decoder.nodes, decoder.processes, decoder.deepspeed["zero_optimization"]["stage"]) == (2, 8, 3)
+    assert (embed.nodes, embed.processes, embed.gpus) == (1, 1, 1)
 
 
 @pytest.mark.parametrize(

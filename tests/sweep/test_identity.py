@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pydantic import model_validator
 
 from sentlm import Stage
+from sentlm.sweep.store import frozen_code
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.floats(0.01, 9) | st.text("ab \n'=é", max_size=3),
@@ -63,6 +64,7 @@ class Growing(Stage):
 def test_defaults_and_versions_count_and_added_parameters_do_not(plan, monkeypatch):
     import tests.sweep.test_identity as here
 
+    monkeypatch.setattr(frozen_code, "will_import", lambda module: None)  # so that the patches below are seen
     for name, stage in (("changing", here.changing), ("Growing", here.Growing)):
         target = f"tests.sweep.test_identity:{name}"
         before = hashlib.sha256(f'{target}\n1\n"size"=1\n'.encode()).hexdigest()[:16]

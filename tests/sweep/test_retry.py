@@ -24,8 +24,8 @@ def after(*causes, forgiven=0, accumulates=True):
         )
         for number, cause in enumerate(causes, 1)
     ]
-    found = next_try(Manifest(sweep="s", blocks=[block], forgiven={"a": forgiven}), "a", history)
-    return found and {name: value for name, value in found.items() if value != resources[name]}
+    found = next_try(Manifest(sweep="s", blocks=[block], earlier_attempts={"a": forgiven}), "a", history)
+    return found and {name: value for name, value in vars(found).items() if value != vars(resources)[name]}
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from sentlm.wording import counted
 
 if TYPE_CHECKING:
     from sentlm.sweep.store.paths import Store
+    from sentlm.sweep.store.resources import Resources
 
 
 class _Findings:
@@ -88,9 +89,7 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _check_cluster(
-    findings: _Findings, store: "Store", profile: dict[str, Any], kinds: dict[str, dict[str, Any]]
-) -> None:
+def _check_cluster(findings: _Findings, store: "Store", profile: dict[str, Any], kinds: "dict[str, Resources]") -> None:
     from sentlm.cluster import profile as profiles
     from sentlm.cluster import site_checks
     from sentlm.cluster.site import Site

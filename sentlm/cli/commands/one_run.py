@@ -70,6 +70,7 @@ def debug(
     """Do one run in the foreground with today's code. Records nothing."""
     import contextlib
     import os
+    from dataclasses import replace
 
     import orjson
 
@@ -88,11 +89,12 @@ def debug(
             raise InputError(
                 f"run {run_id} needs run {needed}, which is not done. See {command('logs', sweep, needed)}."
             )
-    alone = {"processes": 1, "nodes": 1, "strategy": "ddp", "deepspeed": None, "gpus": None}
+    alone = replace(manifest.runs[run_id][0].resources, processes=1, nodes=1, strategy="ddp", deepspeed=None, gpus=None)
     sys.path[:0] = [*manifest.modules.values(), *manifest.folders.values()]
     with contextlib.suppress(OSError):
         os.chdir(manifest.cwd)
-    task = task_for(manifest, {run_id: 0}, manifest.runs[run_id][0].resources | alone)  # no worker has attempt 0
+    task = task_for(manifest, {run_id: 0}, alone)  # no worker has attempt 0
+    task = orjson.loads(orjson.dumps(task))
     try:
         answer = orjson.loads(Executor(opened, post_mortem=pdb).perform(task))
     finally:

@@ -36,7 +36,7 @@ def plan(
     opened, profile = Store(store), load_profile(cluster)
     if scripts and profile["backend"] != "slurm":
         raise InputError("--scripts shows what goes to Slurm. Name a profile with --cluster.")
-    fit = Site().fit if scripts and shutil.which("sbatch") else dict
+    fit = Site().fit if scripts and shutil.which("sbatch") else None
     planned = make_plan(sweep_file.load(sweep, overrides or ()), opened, data, profile, fit=fit)
     if scripts:
         _print_scripts(opened, planned)
@@ -80,21 +80,18 @@ def _print_summary(name: str, summary: dict[str, Any]) -> None:
 
 def _print_scripts(store: "Store", planned: "Plan") -> None:
     """One script for each kind of resources, as if all the runs were ready, and the follower's."""
-    import os
-    import sys
+    from dataclasses import replace
 
     from sentlm.cluster import profile, reconcile
     from sentlm.cluster.site import DEFAULT_MINUTES
     from sentlm.sweep.state import run_batches
     from sentlm.sweep.state.survey import State
-    from sentlm.sweep.store.frozen_code import Code
 
     manifest = planned.manifest
-    manifest.code, manifest.cwd, manifest.python = Code(planned.modules).fingerprint, os.getcwd(), sys.executable
     state = State(manifest, ready={run_id: block.resources for run_id, (block, _) in manifest.runs.items()})
     for number, batch in enumerate(run_batches.group(state, state.ready), 1):
         batch.jobs = min(reconcile.jobs_for(batch), profile.max_jobs(manifest.profile))
-        batch.resources = batch.resources | {"time_minutes": batch.resources["time_minutes"] or DEFAULT_MINUTES}
+        batch.resources = replace(batch.resources, time_minutes=batch.resources.time_minutes or DEFAULT_MINUTES)
         labels = dict.fromkeys(manifest.runs[unit[0]][0].label for unit in batch.units)
         print(f"# Workers for {units.value(' '.join(labels))}")
         print(reconcile.worker_request(store, manifest, batch, number).show(store))

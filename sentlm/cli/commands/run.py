@@ -83,12 +83,9 @@ def _launch(
     from sentlm.sweep.store.attempts import Owner
 
     on_slurm = profile["backend"] == "slurm"
-    plan = make_plan(sweep, store, data, profile, download=True, fit=Site().fit if on_slurm else dict)
-    plan.manifest.trial = trial
-    if last:
-        for field in ("sweep", "source", "from_store", "cwd"):
-            setattr(plan.manifest, field, getattr(last, field))
-    manifest = launch.record(store, plan.manifest, plan.modules, force=force)
+    fit = Site().fit if on_slurm else None
+    plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=last)
+    manifest = launch.record(store, plan.manifest, plan.code, force=force)
     if on_slurm:
         outcome = reconcile(store, manifest.sweep, Owner.me())
         progress.say_submitted(name, store, outcome)

@@ -20,6 +20,7 @@ from sentlm.report.report_file import ReportSpec
 from sentlm.report.results.stored import SweepResults, summarise
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest
+from sentlm.sweep.store.resources import Resources
 
 FORMAT = 1
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
@@ -33,12 +34,16 @@ _TEXT_DETAILS = ("samples",)
 def _portable(manifest: Manifest, spec: ReportSpec | None) -> Manifest:
     """The manifest with its report file inside it, and without this machine's paths, profile and code."""
     definition = {key: value for key, value in manifest.definition.items() if key != "report"}
-    kept = Manifest(sweep=manifest.sweep, blocks=[replace(block, resources={}) for block in manifest.blocks])
-    kept.definition = definition | ({"report": spec.data} if spec else {})
-    kept.links = [replace(link, missing=link.missing and "an input was missing") for link in manifest.links]
-    kept.inputs = [{"identity": each["identity"], "location": None, "missing": None} for each in manifest.inputs]
-    kept.source, kept.overrides, kept.created = Path(manifest.source).name, manifest.overrides, manifest.created
-    return kept
+    return Manifest(
+        sweep=manifest.sweep,
+        blocks=[replace(block, resources=Resources()) for block in manifest.blocks],
+        links=[replace(link, missing=link.missing and "an input was missing") for link in manifest.links],
+        inputs=[{"identity": each["identity"], "location": None, "missing": None} for each in manifest.inputs],
+        definition=definition | ({"report": spec.data} if spec else {}),
+        source=Path(manifest.source).name,
+        overrides=manifest.overrides,
+        created=manifest.created,
+    )
 
 
 def _member(name: str) -> zipfile.ZipInfo:
@@ -116,7 +121,8 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         raise InputError(
             f"{archive.filename} has format {head['format']}, and this sentlm reads {FORMAT}. Upgrade sentlm."
         )
-    given = TypeAdapter(Manifest).validate_python(head["manifest"])
+    plain = orjson.loads(orjson.dumps(vars(Manifest.from_json(head["manifest"]))))
+    given = TypeAdapter(Manifest).validate_python(plain)  # an archive comes from elsewhere, so its types are checked
     manifest = _portable(given, None)
     if isinstance(given.definition.get("report"), dict):
         manifest.definition["report"] = given.definition["report"]

@@ -71,12 +71,12 @@ def prices(state: State, left: set[str], *, store: Store | None = None, jobs: in
             price.artifact_bytes += count * fmean(each.artifact_bytes for each in measured)
             startups.append(max(each.startup_seconds for each in measured))
         resources = block.resources
-        workers = resources.get("workers_per_job", 1)
+        workers = resources.workers_per_job
         price.seconds += max(startups) * min(jobs * workers, price.runs)
-        node_hours = price.seconds / 3600 * resources.get("nodes", 1) / workers
+        node_hours = price.seconds / 3600 * resources.nodes / workers
         price.cpu_hours, price.gpu_hours = (
-            node_hours * resources.get("cpus", 1),
-            node_hours * (resources.get("gpus") or 0),
+            node_hours * resources.cpus,
+            node_hours * (resources.gpus or 0),
         )
         found[block] = price
     return found

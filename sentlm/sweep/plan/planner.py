@@ -1,4 +1,4 @@
-"""Turns a sweep into a manifest: checks every run, gives it its id, and derives and shares what it needs."""
+"""Turns a sweep into its runs: checks every run, gives it its id, and derives and shares what it needs."""
 
 import typing
 from collections.abc import Callable, Iterable, Mapping
@@ -18,11 +18,23 @@ from sentlm.sweep.identity import canonical
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.stage import Stage
-from sentlm.sweep.store.manifest import ABSENT, Axis, Block, Manifest, Requirements
+from sentlm.sweep.store.manifest import ABSENT, Axis, Block, Requirements
+from sentlm.sweep.store.resources import Resources
 
-ResourcesFor = Callable[[str, bool, str | None], dict[str, Any]]
+ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
 _UNSEEN = object()
+
+
+@dataclass(frozen=True)
+class PlannedRuns:
+    """The parts of a manifest that follow from the sweep's grids."""
+
+    blocks: list[Block]
+    links: list[Requirements]
+    inputs: list[dict[str, Any]]
+    modules: set[str]
+    """The user's modules that the runs import."""
 
 
 @dataclass
@@ -57,17 +69,17 @@ class Planner:
         """`built_in` and `upstream_only` give the `module:name` of stages that have a short name."""
         self._sweep, self._catalogue, self._built_in, self._resources = sweep, catalogue, built_in, resources
         self._names = {target: name for name, target in {**built_in, **upstream_only}.items()}
-        self._manifest = Manifest(sweep=sweep.path.stem, blocks=[])
+        self._requirements = [Requirements()]
+        self._input_entries: list[dict[str, Any]] = []
         self._derived: dict[type[Stage], _Derived] = {}
         self._upstream: dict[tuple[type[Stage], str], tuple[str, int]] = {}
         self._inputs: dict[Input, int] = {}
         self._input_places: dict[str, int] = {}
         self._links: dict[Any, tuple[int, str]] = {((), None): (0, "")}
         self._lines: dict[tuple[type[Stage], str, type, Any], str] = {}
-        self.modules: set[str] = set()
-        """The user's modules that the runs import."""
+        self._modules: set[str] = set()
 
-    def plan(self) -> Manifest:
+    def plan(self) -> PlannedRuns:
         sweep = self._sweep
         grids = {name: Grid(name, experiment, sweep.places) for name, experiment in sweep.experiments.items()}
         if (count := sum(grid.count() for grid in grids.values())) > sweep.max_runs:
@@ -76,9 +88,9 @@ class Planner:
                 f"this sweep has {count:,} runs, and the limit is {sweep.max_runs:,}. "
                 f"If you mean it, add max_runs={count} to the command or `max_runs: {count}` to the file.",
             )
-        self._manifest.blocks = [self._experiment(name, sweep.experiments[name], grids[name]) for name in grids]
-        self._manifest.blocks += [derived.finish() for derived in self._derived.values()]
-        return self._manifest
+        blocks = [self._experiment(name, sweep.experiments[name], grids[name]) for name in grids]
+        blocks += [derived.finish() for derived in self._derived.values()]
+        return PlannedRuns(blocks, self._requirements, self._input_entries, self._modules)
 
     def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> Block:
         key: Key = ("experiments", name)
@@ -107,7 +119,7 @@ class Planner:
     def _block(self, target: str, experiment: str | None, *, trains: bool = False, **fields: Any) -> Block:
         name = self._names.get(target, target)
         if target not in self._names:
-            self.modules.add(target.partition(":")[0])
+            self._modules.add(target.partition(":")[0])
         resources = self._resources(name, trains, experiment)
         empty: dict[str, Any] = {"params": {}, "axes": [], "ids": [], "links": []}
         return Block(
@@ -170,7 +182,7 @@ class Planner:
             if name not in cls.model_fields:
                 hint = " This stage takes no seed: remove `repeats`." if given[-1] == "repeats" else ""
                 raise self._sweep.places.error(given, f"{unknown('parameter', name, cls.model_fields)}{hint}")
-        execution = Execution.of(block.resources)
+        execution = block.resources.execution
         flags = [name for name in grid.keys if any(isinstance(value, bool) for value in _values(block, name))]
         defaults: dict[str, Any] = dict.fromkeys(cls.model_fields, _UNSEEN)
         for cell in range(size):
@@ -206,7 +218,7 @@ class Planner:
                 line = self._lines[memo] = identity.parameter(name, value, cls.added)
             lines.append(line)
         run_id = identity.digest([*lines, need_lines])
-        return (identity.MISSING + run_id if self._manifest.links[place].missing else run_id), place
+        return (identity.MISSING + run_id if self._requirements[place].missing else run_id), place
 
     def _link(self, stage: Stage) -> tuple[int, str]:
         """The place of what a run needs among the manifest's links, and the lines that it adds to the run's id."""
@@ -222,24 +234,24 @@ class Planner:
             for name, what in sorted(found):
                 need = needs[name]
                 if isinstance(what, tuple):
-                    link.needs[name], missing = what[0], self._manifest.links[what[1]].missing
+                    link.needs[name], missing = what[0], self._requirements[what[1]].missing
                     lines.append(identity.need(name, what[0]))
                 else:
                     assert isinstance(need, Input)
                     link.inputs[name], missing = what, need.missing
                     lines.append(identity.need(name, need.identity))
                 link.missing = link.missing or missing
-            self._links[memo] = (len(self._manifest.links), "".join(lines))
-            self._manifest.links.append(link)
+            self._links[memo] = (len(self._requirements), "".join(lines))
+            self._requirements.append(link)
         return self._links[memo]
 
     def _input(self, need: Input) -> int:
         if need not in self._inputs:
             entry = {"identity": need.identity, "location": need.location, "missing": need.missing}
-            self._inputs[need] = self._input_places.setdefault(canonical(entry), len(self._manifest.inputs))
-            if self._inputs[need] == len(self._manifest.inputs):
-                self._manifest.inputs.append(entry)
-            self.modules.update(need.code)
+            self._inputs[need] = self._input_places.setdefault(canonical(entry), len(self._input_entries))
+            if self._inputs[need] == len(self._input_entries):
+                self._input_entries.append(entry)
+            self._modules.update(need.code)
         return self._inputs[need]
 
     def _derive(self, stage: Stage) -> tuple[str, int]:
@@ -248,7 +260,7 @@ class Planner:
         if memo not in self._upstream:
             if cls not in self._derived:
                 block = self._stage_block(cls, None)
-                self._derived[cls] = _Derived(block, Execution.of(block.resources))
+                self._derived[cls] = _Derived(block, block.resources.execution)
             derived = self._derived[cls]
             run_id, link = self._upstream[memo] = self._identify(stage, derived.block, derived.execution)
             derived.block.ids.append(run_id)

@@ -29,5 +29,5 @@ class Handover:
         for number in launches.numbers(self._store, manifest.sweep):
             if number > self._latest:
                 self._latest, newer = number, launches.load(self._store, manifest.sweep, number)
-                if newer.profile.get("backend") == manifest.profile["backend"] and not alike(newer, manifest):
+                if newer.on_slurm == manifest.on_slurm and not alike(newer, manifest):
                     self.runs.update(wanted(newer))

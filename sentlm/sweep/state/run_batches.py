@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from sentlm import atomic
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.state.survey import State
+from sentlm.sweep.store.fields import known
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 
 @dataclass(kw_only=True)
 class RunBatch:
     launch: int
-    resources: dict[str, Any]
+    resources: Resources
     units: list[list[str]]
     """Run ids. Siblings are one unit, which one worker does in one pass."""
     seen: dict[str, int] = field(default_factory=dict)
@@ -58,7 +59,10 @@ class BatchFolder:
 
     def load(self) -> RunBatch | None:
         found = atomic.read_json(self._batch)
-        return None if found is None else RunBatch(**found)
+        if found is None:
+            return None
+        found["resources"] = Resources.from_json(found["resources"])
+        return RunBatch(**known(RunBatch, found))
 
     @property
     def job(self) -> str | None:
@@ -97,7 +101,7 @@ def group(state: State, ids: Iterable[str]) -> list[RunBatch]:
     siblings: dict[tuple[str, str], list[str]] = {}
     for run_id in ids:
         resources = state.ready[run_id]
-        kind = by_object.get(id(resources)) or by_object.setdefault(id(resources), canonical(resources))
+        kind = by_object.get(id(resources)) or by_object.setdefault(id(resources), canonical(vars(resources)))
         if kind not in found:
             found[kind] = RunBatch(launch=manifest.number, resources=resources, units=[])
         batch = found[kind]

@@ -12,6 +12,7 @@ from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.attempts import Attempt, Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 STATES = ("done", "running", "pending", "failed", "blocked")
 
@@ -44,7 +45,7 @@ class State:
     manifest: Manifest
     done: dict[str, DoneRun] = field(default_factory=dict)
     running: dict[str, Owner] = field(default_factory=dict)
-    ready: dict[str, dict[str, Any]] = field(default_factory=dict)
+    ready: dict[str, Resources] = field(default_factory=dict)
     """With the resources that each needs, in the manifest's order."""
     waiting: set[str] = field(default_factory=set)
     failed: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -202,7 +203,7 @@ class _Classifier:
             if run_id in getattr(state, name):
                 return name
         block, cell = self._manifest.runs[run_id]
-        resources: dict[str, Any] | None = block.resources
+        resources: Resources | None = block.resources
         if history := state.histories.get(run_id):
             resources = retry.next_try(self._manifest, run_id, history)
             if resources is None:

@@ -9,10 +9,13 @@ import site
 import sys
 import sysconfig
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from sentlm import atomic, shipped
 from sentlm.sweep.store.paths import Store
@@ -25,9 +28,14 @@ def archive(store: Store, code: str) -> Path:
     return store.code(code) / "sentlm.zip"
 
 
-def _installed(path: Path) -> bool:
+@cache
+def _library_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
+    return [Path(folder).resolve() for folder in folders]
+
+
+def _installed(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in _library_folders())
 
 
 def _sources(top: str) -> tuple[Path, list[Path]] | None:
@@ -53,58 +61,143 @@ def _sources(top: str) -> tuple[Path, list[Path]] | None:
     return (path.parent, sorted(found)) if found else None
 
 
-def _imports(source: bytes) -> Iterator[str]:
+@cache
+def _imports(source: bytes) -> list[str]:
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
-        return
+        return []
+    found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            found += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+            found.append(node.module)
+    return found
 
 
-def _user_code(modules: Iterable[str]) -> tuple[dict[str, str], dict[str, bytes], set[str]]:
-    """The folders and files of these modules and all of the user's that they import, and every name imported."""
-    origins: dict[str, str] = {}
-    content: dict[str, bytes] = {}
-    todo, seen = list(modules), set()
-    while todo:
-        top = todo.pop().partition(".")[0]
-        if top not in seen and (found := _sources(top)):
-            origins[top] = str(found[0])
-            for path in found[1]:
-                source = content[str(path.relative_to(found[0]))] = path.read_bytes()
-                todo += _imports(source)
-        seen.add(top)
-    return dict(sorted(origins.items())), content, seen
+def _own_files() -> list[Path]:
+    return sorted(shipped.PACKAGE.rglob("*.py"))
+
+
+def own_stamps() -> list[tuple[Path, int]]:
+    """Changes when sentlm itself is edited or upgraded."""
+    return [(path, path.stat().st_mtime_ns) for path in _own_files()]
+
+
+class _ReadOnceLoader(SourceFileLoader):
+    """Compiles bytes that were read before. Neither the file nor its cached bytecode can make a difference."""
+
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self._source, self.path, "exec", dont_inherit=True)
 
 
 class Code:
-    """Today's code, read once."""
+    """The code of one launch. Each file is read once: planning imports those bytes, and `freeze` stores them.
 
-    def __init__(self, modules: Iterable[str]) -> None:
-        self.origins, self._user, imported = _user_code(modules)
-        self.generators = [name for name in ("numpy.random", "torch") if name.partition(".")[0] in imported]
-        self._own = {
-            str(path.relative_to(shipped.PACKAGE.parent)): path.read_bytes() for path in shipped.PACKAGE.rglob("*.py")
-        }
+    So a module that a notebook imported long ago, or that is edited while a sweep is planned, cannot give the runs
+    their ids from one version and their results from another.
+    """
+
+    def __init__(self) -> None:
+        self.origins: dict[str, str] = {}
+        """The user's top-level modules, each with the folder that it is in."""
+        self._user: dict[str, bytes] = {}
+        self._imported: set[str] = set()
+        self._path = list(sys.path)
+        self._modules: dict[str, ModuleType] = {}
+        self._hidden: dict[str, ModuleType] = {}
+
+    def add(self, module: str) -> None:
+        """Read a module and all that it imports, as far as they are the user's own. Call it inside `in_use`."""
+        todo = [module]
+        while todo:
+            top = todo.pop().partition(".")[0]
+            if top in self._imported:
+                continue
+            self._imported.add(top)
+            if found := _sources(top):
+                folder, paths = found
+                self.origins[top] = str(folder)
+                self._hidden |= _take_loaded({top})
+                for path in paths:
+                    source = self._user[str(path.relative_to(folder))] = path.read_bytes()
+                    todo += _imports(source)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Inside, the user's modules are imported from this code. Afterwards the process has its own again."""
+        path, token = list(sys.path), _IN_USE.set(self)
+        self._hidden = _take_loaded(self.origins)
+        sys.modules.update(self._modules)
+        sys.path[:] = self._path
+        sys.meta_path.insert(0, self)
+        importlib.invalidate_caches()
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)
+            self._path = list(sys.path)
+            sys.path[:] = path
+            self._modules = _take_loaded(self.origins)
+            sys.modules.update(self._hidden)
+            _IN_USE.reset(token)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """Python's import system asks this."""
+        folder = self.origins.get(name.partition(".")[0])
+        if folder is None:
+            return None
+        spec = PathFinder.find_spec(name, path or [folder])
+        if spec and spec.origin and (file := os.path.relpath(spec.origin, folder)) in self._user:
+            spec.loader = _ReadOnceLoader(name, spec.origin, self._user[file])
+        return spec
+
+    @property
+    def generators(self) -> list[str]:
+        """The libraries with a global random generator that the user's modules import."""
+        return [name for name in ("numpy.random", "torch") if name.partition(".")[0] in self._imported]
+
+    @cached_property
+    def _own(self) -> dict[str, bytes]:
+        return {str(path.relative_to(shipped.PACKAGE.parent)): path.read_bytes() for path in _own_files()}
+
+    @property
+    def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for name, source in sorted((self._own | self._user).items()):
             digest.update(f"{name} {len(source)}\n".encode() + source)
-        self.fingerprint = digest.hexdigest()[:12]
+        return digest.hexdigest()[:12]
 
     def freeze(self, store: Store) -> None:
-        if archive(store, self.fingerprint).exists():
+        fingerprint = self.fingerprint
+        if archive(store, fingerprint).exists():
             return
         for name, source in self._user.items():
-            atomic.write(store.code(self.fingerprint) / "user" / name, source)
+            atomic.write(store.code(fingerprint) / "user" / name, source)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as zipped:
             for name, source in (self._own | {"__main__.py": _MAIN}).items():
                 zipped.writestr(name, source)
-        atomic.write(archive(store, self.fingerprint), buffer.getvalue())  # last: it says that the copy is whole
+        atomic.write(archive(store, fingerprint), buffer.getvalue())  # last: it says that the copy is whole
+
+
+_IN_USE: ContextVar[Code | None] = ContextVar("code in use", default=None)
+
+
+def will_import(module: str) -> None:
+    """Say that a module is about to be imported, so that the plan under way takes it into its code."""
+    if code := _IN_USE.get():
+        code.add(module)
+
+
+def _take_loaded(tops: Container[str]) -> dict[str, ModuleType]:
+    """Remove these top-level modules and their submodules from `sys.modules`, and give them."""
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
 
 
 def changed_files(store: Store, code: str, other: str) -> list[str]:

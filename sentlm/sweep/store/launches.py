@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,8 +29,7 @@ def load(store: Store, sweep: str, number: int) -> Manifest:
         raise InputError(
             f"the manifest {path} is damaged. Move it away and `sentlm run` the sweep: finished runs are kept."
         ) from None
-    manifest.sweep, manifest.number = sweep, number
-    return manifest
+    return replace(manifest, sweep=sweep, number=number)
 
 
 def source_of(path: Path) -> str:
@@ -94,16 +94,16 @@ def _content(manifest: Manifest) -> bytes:
 def save(store: Store, manifest: Manifest) -> Manifest:
     """Record a launch. If the latest one is the same in every way and still open, that one stands for it."""
     store.create()
-    manifest.created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
+    created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
     while True:
         last = max(numbers(store, manifest.sweep), default=0)
         if last and not store.closed(manifest.sweep, last).exists():
             previous = load(store, manifest.sweep, last)
             if _content(previous) == _content(manifest):
                 return previous
-        manifest.number = last + 1
-        if atomic.create_json(store.manifest(manifest.sweep, manifest.number), manifest.to_json()):
-            return manifest
+        numbered = replace(manifest, number=last + 1, created=created)
+        if atomic.create_json(store.manifest(manifest.sweep, numbered.number), numbered.to_json()):
+            return numbered
 
 
 def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:

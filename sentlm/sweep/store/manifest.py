@@ -1,13 +1,30 @@
-"""The manifest: all that one launch wants run. It is kept by columns, so that 100,000 runs load in a moment."""
+"""The manifest: all that one launch wants run. It is kept by columns, so that 100,000 runs load in a moment.
+
+A job of the first release reads the manifests of later launches, and dies of a key that it does not know. So a field
+that is added to `Manifest` or `Block` is stored in a last entry of `inputs`, which no run names. `Axis` and
+`Requirements` take no new fields.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from sentlm.sweep.store.fields import known, split
+from sentlm.sweep.store.resources import Resources
+
 Role = Literal["compared", "tuned", "replicated"]
 ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
+_MANIFEST_KEYS = (
+    *("sweep", "blocks", "links", "inputs", "source", "from_store", "overrides", "definition", "report", "data"),
+    *("profile", "folders", "cwd", "python", "modules", "preload", "code", "trial", "earlier_attempts", "number"),
+    "created",
+)
+_BLOCK_KEYS = (
+    *("experiment", "stage", "target", "params", "axes", "ids", "links", "version", "select", "protocol"),
+    *("resources", "trains", "accumulates", "costs"),
+)
 
 
 @dataclass(kw_only=True)
@@ -55,7 +72,7 @@ class Block:
     """`metric` and `mode`."""
     protocol: Literal["full", "winner"] = "full"
     """With `winner`, the cells of later seeds are wanted only for the setting that wins on the first."""
-    resources: dict[str, Any] = field(default_factory=dict)
+    resources: Resources = field(default_factory=Resources)
     """What the profile and the experiment ask for each job."""
     trains: bool = False
     accumulates: bool = True
@@ -82,7 +99,7 @@ Run = tuple[Block, int]
 """A block and a cell of it."""
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Manifest:
     sweep: str
     """The sweep's folder in the store: its file's name without the ending."""
@@ -116,10 +133,14 @@ class Manifest:
     """The fingerprint of the frozen code."""
     trial: bool = False
     """Whether only one run of each kind is wanted."""
-    forgiven: dict[str, int] = field(default_factory=dict)
+    earlier_attempts: dict[str, int] = field(default_factory=dict)
     """Each run's last attempt before this launch. Failures up to it do not count against the run."""
     number: int = 0
     created: str = ""
+
+    @property
+    def on_slurm(self) -> bool:
+        return self.profile.get("backend") == "slurm"
 
     @property
     def experiments(self) -> list[Block]:
@@ -155,10 +176,29 @@ class Manifest:
             yield from self.upstream(needed)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        """What orjson writes to the store."""
+        stored, later = split(self, _MANIFEST_KEYS)
+        stored["forgiven"] = stored.pop("earlier_attempts")
+        blocks = [split(block, _BLOCK_KEYS) for block in self.blocks]
+        stored["blocks"] = [first for first, _ in blocks]
+        later_of_blocks = [own for _, own in blocks]
+        if later or any(later_of_blocks):
+            entry = {"identity": None, "location": None, "missing": None, "later": later | {"blocks": later_of_blocks}}
+            stored["inputs"] = [*self.inputs, entry]
+        return stored
 
     @classmethod
-    def from_json(cls, found: dict[str, Any]) -> "Manifest":
-        blocks = [Block(**block | {"axes": [Axis(**axis) for axis in block["axes"]]}) for block in found["blocks"]]
-        fields: dict[str, Any] = found | {"blocks": blocks, "links": [Requirements(**link) for link in found["links"]]}
-        return cls(**fields)
+    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        inputs = [each for each in stored["inputs"] if "later" not in each]
+        later = stored["inputs"][-1]["later"] if len(inputs) < len(stored["inputs"]) else {}
+        later_of_blocks = later.get("blocks") or [{}] * len(stored["blocks"])
+        blocks = [_block(first | own) for first, own in zip(stored["blocks"], later_of_blocks, strict=True)]
+        links = [Requirements(**known(Requirements, each)) for each in stored["links"]]
+        parts = {"blocks": blocks, "links": links, "inputs": inputs, "earlier_attempts": stored["forgiven"]}
+        return cls(**known(cls, stored | later) | parts)
+
+
+def _block(stored: dict[str, Any]) -> Block:
+    axes = [Axis(**known(Axis, axis)) for axis in stored["axes"]]
+    parts: dict[str, Any] = {"axes": axes, "resources": Resources.from_json(stored["resources"])}
+    return Block(**known(Block, stored) | parts)

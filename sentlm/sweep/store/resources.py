@@ -1,43 +1,53 @@
 """What a job asks for. A profile gives it, and a stage's or an experiment's own settings go on top."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from pydantic import Field
-
-from sentlm.config.schema import Section
-from sentlm.runtime import Precision, Strategy
-
-Line = Annotated[str, Field(pattern=r"^[^\n\r\x00]+$")]
-Flag = Annotated[str, Field(pattern=r"^-[^\x00]+$")]
+from sentlm.runtime import Execution, Precision, Strategy
+from sentlm.sweep.store.fields import known
 
 
-class Resources(Section):
-    partition: Line | None = None
-    account: Line | None = None
-    qos: Line | None = None
-    constraint: Line | None = None
-    time_minutes: int | None = Field(default=None, ge=1)
-    cpus: int | None = Field(default=None, ge=1)
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """The settings of one kind of job, after they were checked and merged. docs/profiles.md explains each."""
+
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    time_minutes: int | None = None
+    cpus: int = 1
     """For each node."""
-    gpus: int | None = Field(default=None, ge=0)
+    gpus: int | None = None
     """For each node."""
-    memory_gb: float | None = Field(default=None, gt=0)
+    memory_gb: float | None = None
     """For each node."""
-    nodes: int = Field(default=1, ge=1)
-    processes: int | None = Field(default=None, ge=1)
+    nodes: int = 1
+    processes: int = 1
     """Ranks of one training run, on all nodes together."""
-    workers_per_job: int = Field(default=1, ge=1)
+    workers_per_job: int = 1
     strategy: Strategy = "ddp"
-    deepspeed: str | dict[str, Any] | None = None
-    accumulation: int = Field(default=1, ge=1)
+    deepspeed: dict[str, Any] | None = None
+    accumulation: int = 1
     activation_checkpointing: bool = False
     precision: Precision = "auto"
-    checkpoint_minutes: float = Field(default=15.0, gt=0)
-    retries: int = Field(default=3, ge=0)
-    max_memory_gb: float | None = Field(default=None, gt=0)
-    max_time_minutes: int | None = Field(default=None, ge=1)
-    max_accumulation: int = Field(default=8, ge=1)
-    setup: list[str] = Field(default_factory=list)
+    checkpoint_minutes: float = 15.0
+    retries: int = 3
+    max_memory_gb: float | None = None
+    max_time_minutes: int | None = None
+    max_accumulation: int = 8
+    setup: list[str] = field(default_factory=list)
     """Shell lines that run before the worker."""
-    sbatch: list[Flag] = Field(default_factory=list)
-    srun: list[Flag] = Field(default_factory=list)
+    sbatch: list[str] = field(default_factory=list)
+    srun: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Resources":
+        """A key that is absent or null has its default."""
+        return cls(**{name: value for name, value in known(cls, stored).items() if value is not None})
+
+    @property
+    def execution(self) -> Execution:
+        """The part that concerns the run."""
+        return Execution(**known(Execution, vars(self)))

@@ -17,10 +17,11 @@ from typing import Any
 import orjson
 
 from sentlm import atomic
-from sentlm.runtime import Execution, Interrupted
+from sentlm.runtime import Interrupted
 from sentlm.sweep import targets
 from sentlm.sweep.store import results
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.worker import failures
 from sentlm.version import __version__
 
@@ -189,7 +190,7 @@ class Executor:
             earlier_checkpoints=[folder for folder in earlier if atomic.names(folder)],
             inputs=run["inputs"],
             upstream=upstream,
-            execution=Execution.of(task["resources"]),
+            execution=Resources.from_json(task["resources"]).execution,
             should_stop=self._should_stop,
             progress=progress,
         )

@@ -35,15 +35,15 @@ class Ranks:
         """`command` runs `serve_rank` on the folder given after it. `across_nodes` is its launcher, if any."""
         resources, run = task["resources"], task["runs"][0]
         self._folder = store.exchange(run["id"], run["attempt"])
-        self._size = size = resources["processes"]
+        self._size = size = resources.processes
         atomic.write_json(self._folder / "task.json", task)
-        each_node = size // resources["nodes"]
+        each_node = size // resources.nodes
         environment = os.environ | {
             "MASTER_ADDR": socket.gethostname() if across_nodes else "127.0.0.1",
             "MASTER_PORT": str(_free_port()),
             "WORLD_SIZE": str(size),
             "LOCAL_WORLD_SIZE": str(each_node),
-            "OMP_NUM_THREADS": str(max(1, (resources["cpus"] or 1) // each_node)),
+            "OMP_NUM_THREADS": str(max(1, resources.cpus // each_node)),
         }
         command = [*across_nodes, *command, str(self._folder)]
         if across_nodes:

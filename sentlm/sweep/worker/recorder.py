@@ -16,6 +16,7 @@ from sentlm.sweep.store import attempts, logs
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.worker.execute import Answer, Assignment
 
@@ -23,7 +24,7 @@ T = TypeVar("T")
 DISK_WAIT_SECONDS = 600
 
 
-def task_for(manifest: Manifest, claims: dict[str, int], resources: dict[str, Any]) -> Assignment:
+def task_for(manifest: Manifest, claims: dict[str, int], resources: Resources) -> Assignment:
     """The task for some runs of one stage, each with the number of its attempt."""
     runs = []
     for run_id, attempt in claims.items():
@@ -78,7 +79,7 @@ class Recorder:
 
     def succeeded(self, task: Assignment, answer: Answer) -> None:
         store, manifest, resources = self._store, self._manifest, task["resources"]
-        share, workers = len(task["runs"]), resources["workers_per_job"]
+        share, workers = len(task["runs"]), resources.workers_per_job
         for run, output in zip(task["runs"], answer["outputs"], strict=True):
             run_id, size = run["id"], 0
             block, link = manifest.runs[run_id][0], manifest.link(run_id)
@@ -103,8 +104,8 @@ class Recorder:
                 "startup_seconds": round(answer["startup_seconds"] / share, 3),
                 "peak_memory_mb": round(answer["peak_memory_mb"], 1),
                 "artifact_bytes": size,
-                "cpus": (resources["cpus"] or 1) * resources["nodes"] / workers,
-                "gpus": (resources["gpus"] or 0) * resources["nodes"] / workers,
+                "cpus": resources.cpus * resources.nodes / workers,
+                "gpus": (resources.gpus or 0) * resources.nodes / workers,
                 "finished": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
                 "versions": answer["versions"],
                 "code": manifest.code,

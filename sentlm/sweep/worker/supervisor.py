@@ -65,7 +65,7 @@ class Supervisor:
 
     def _start(self, task: Assignment) -> Children:
         resources = task["resources"]
-        if resources["processes"] > 1 or resources["strategy"] != "ddp" or resources["deepspeed"]:
+        if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
             return Ranks(self._store, task, self._host.rank_command, self._host.across_nodes)
         if self._child is None or not self._child.alive:
@@ -76,7 +76,7 @@ class Supervisor:
     def perform(self, task: Assignment) -> Answer:
         """An answer with `outputs`, or else with `ending`."""
         host, stop = self._host, self._stop
-        allowed_gb = host.memory_gb / task["resources"]["workers_per_job"] if host.memory_gb else math.inf
+        allowed_gb = host.memory_gb / task["resources"].workers_per_job if host.memory_gb else math.inf
         started = time.monotonic()
         children = self._start(task)
         passed_on, deadline, at_limit = 0, math.inf, False
