@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sentlm.runtime import Interrupted
     from sentlm.stages.representation import Representation
     from sentlm.sweep.catalogue import Catalogue, Input
+    from sentlm.sweep.reporting import Caveat, Reporting, Suite
     from sentlm.sweep.stage import Context, Stage
     from sentlm.training.batches import Batch
     from sentlm.training.loop import Trainer
@@ -24,13 +25,16 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "Catalogue",
+    "Caveat",
     "Context",
     "Input",
     "InputError",
     "Interrupted",
     "Recipe",
+    "Reporting",
     "Representation",
     "Stage",
+    "Suite",
     "Trainer",
     "Vectors",
     "load_results",
@@ -39,13 +43,16 @@ __all__ = [
 _HOMES = {
     "Batch": "training.batches",
     "Catalogue": "sweep.catalogue",
+    "Caveat": "sweep.reporting",
     "Context": "sweep.stage",
     "Input": "sweep.catalogue",
     "InputError": "errors",
     "Interrupted": "runtime",
     "Recipe": "training.recipe",
+    "Reporting": "sweep.reporting",
     "Representation": "stages.representation",
     "Stage": "sweep.stage",
+    "Suite": "sweep.reporting",
     "Trainer": "training.loop",
     "Vectors": "encoders.vectors",
     "load_results": "report.results.by_name",

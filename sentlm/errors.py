@@ -2,28 +2,50 @@
 
 import difflib
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(Exception):
     """Bad input. The message names the cause and the remedy."""
+
+    parameter: str | None = None
+    """The parameter of a run that is wrong, if that is known. The planner then points at its line."""
+    value: object = None
+    """The name that is unknown, if that is the cause."""
 
 
 class MissingInput(InputError):
     """Data, a model or an extra is not on this machine. It blocks the runs that need it, and no others."""
 
 
+@contextmanager
+def blaming(parameter: str) -> Iterator[None]:
+    """Bad input found inside is this parameter's, unless an inner block has named another."""
+    try:
+        yield
+    except InputError as error:
+        error.parameter = error.parameter or parameter
+        raise
+
+
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one that is."""
+    error = InputError(_unknown_text(kind, name, valid))
+    error.value = name
+    return error
+
+
+def _unknown_text(kind: str, name: object, valid: Iterable[object]) -> str:
     names = [str(each) for each in valid]
     message = f"unknown {kind} {name!r}."
     if not names:
-        return InputError(f"{message} There are none.")
+        return f"{message} There are none."
     by_lower = {each.lower(): each for each in names}
     if near := difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5):
         message += f" Did you mean {by_lower[near[0]]!r}?"
     shown = ", ".join(names[:24]) + (f" and {len(names) - 24} more" if len(names) > 24 else "")
-    return InputError(f"{message} Valid: {shown}.")
+    return f"{message} Valid: {shown}."
 
 
 def install_hint(extra: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sentlm.runtime import Execution, Runtime
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.reporting import Reporting
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Stage(BaseModel):
     """The parameters that set how long a run takes. A trial measures one run for each combination of them."""
     preload: ClassVar[tuple[str, ...]] = ()
     """Heavy modules that `run` imports. A worker loads them first, so that no run's time includes them."""
+    reporting: ClassVar[Reporting] = Reporting()
+    """What the report should know of the results: the headline metrics, suites of tasks and caveats."""
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, "Stage | Input"]:
         """The runs that must finish first, and the data and models that this one reads.

@@ -18,6 +18,7 @@ from sentlm.sweep.identity import canonical
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.stage import Stage
+from sentlm.sweep.state import tuning
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block, Requirements
 from sentlm.sweep.store.resources import Resources
 
@@ -108,8 +109,10 @@ class Planner:
         block.axes, block.protocol = axes, experiment.protocol
         block.params |= experiment.params
         block.select = experiment.select.model_dump() if experiment.select else block.select
-        if block.protocol == "winner" and not (experiment.tune and block.select):
-            raise self._sweep.places.error((*key, "protocol"), "`winner` needs `tune` and `select`. Add them.")
+        try:
+            tuning.named(block.protocol).check(tunes=bool(experiment.tune), selects=bool(block.select))
+        except InputError as error:
+            raise self._sweep.places.error((*key, "protocol"), error) from None
         if signature:
             self._function_cells(block, size, signature, grid, key)
         else:

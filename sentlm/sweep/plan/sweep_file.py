@@ -32,7 +32,7 @@ class Experiment(Section):
     tune: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     select: Select | None = None
     repeats: int | None = Field(default=None, ge=1)
-    protocol: Literal["full", "winner"] = "full"
+    protocol: str = "full"
     params: dict[str, Any] = Field(default_factory=dict)
     resources: dict[str, Any] = Field(default_factory=dict)
 

@@ -70,7 +70,7 @@ class Block:
     version: Any = 1
     select: dict[str, str] | None = None
     """`metric` and `mode`."""
-    protocol: Literal["full", "winner"] = "full"
+    protocol: str = "full"
     """With `winner`, the cells of later seeds are wanted only for the setting that wins on the first."""
     resources: Resources = field(default_factory=Resources)
     """What the profile and the experiment ask for each job."""
