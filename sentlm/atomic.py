@@ -4,6 +4,8 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -17,8 +19,9 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def aside(path: StrPath) -> str:
-    """A name beside `path` that nobody else will choose."""
-    return f"{os.fspath(path)}.{os.urandom(6).hex()}.tmp"
+    """A hidden name beside `path` that nobody else will choose."""
+    folder, separator, name = os.fspath(path).rpartition("/")
+    return f"{folder}{separator}.{name}.{os.urandom(6).hex()}.tmp"
 
 
 def remove(path: StrPath) -> None:
@@ -78,6 +81,62 @@ def create(path: StrPath, content: bytes) -> bool:
     finally:
         remove(temporary)
     return True
+
+
+@contextlib.contextmanager
+def writing(path: StrPath, *, replace: bool = True) -> Iterator[Path]:
+    """Gives a name at which to make a file or a folder, which then appears at `path` whole or not at all.
+
+    Without `replace`, what another process put at `path` first is kept, and the new one is dropped.
+    """
+    temporary = Path(aside(Path(path)))
+    temporary.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield temporary
+        if temporary.is_dir():
+            for file in temporary.rglob("*"):
+                if file.is_file() and not file.is_symlink():
+                    sync(file)
+            move_folder(temporary, path, replace=replace)
+        elif temporary.exists():
+            sync(temporary)
+            if replace:
+                os.replace(temporary, path)
+            else:
+                with contextlib.suppress(FileExistsError):
+                    os.link(temporary, path)
+    finally:
+        if temporary.is_dir():
+            remove_tree(temporary)
+        else:
+            remove(temporary)
+
+
+def sync(file: StrPath) -> None:
+    with open(file, "rb") as stream:
+        os.fsync(stream.fileno())
+
+
+def move_folder(folder: StrPath, path: StrPath, *, replace: bool) -> None:
+    """Rename a folder. Without `replace`, it stays where it is if `path` already holds something."""
+    while True:
+        try:
+            os.rename(folder, path)
+            return
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                raise
+        if not replace:
+            return
+        discard(path)
+
+
+def discard(folder: StrPath) -> None:
+    """Remove a folder. It is renamed first, so that a kill cannot leave half of it under its own name."""
+    doomed = aside(folder)
+    with contextlib.suppress(FileNotFoundError):
+        os.rename(folder, doomed)
+        remove_tree(doomed)
 
 
 def write_json(path: StrPath, value: Any) -> None:
