@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-TaskName = Literal["ordering", "labelling", "nli"]
-TASKS: tuple[TaskName, ...] = ("ordering", "labelling", "nli")
+from sentlm.data.task_types import TASK_TYPES
+
+TaskName = str
+"""A key of `TASK_TYPES`."""
+TASKS = tuple(TASK_TYPES)
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 100_000
 """In a sentence, or in a text that is to be split into sentences."""

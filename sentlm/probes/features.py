@@ -40,10 +40,9 @@ def _span_means(spans: Sequence[tuple[str, ...]], lookup: Lookup) -> np.ndarray:
 
 
 def _official_order(task: ProbeTask, rows: Sequence[ProbeRow], seed: int) -> Sequence[ProbeRow]:
-    """The order in which the official toolkits hand rows to the classifier. With it, a seed gives their batches."""
-    if task.kind.suite == "senteval":
+    if task.kind.order == "by_length":
         return sorted(rows, key=lambda row: (len(row.parts[0][0].split()), row.label))
-    if task.kind.group == "BSO":
+    if task.kind.order == "shuffled_pairs":
         true_then_reversed = [*rows[::2], *rows[1::2]]
         return [true_then_reversed[index] for index in np.random.RandomState(seed).permutation(len(rows))]
     return rows

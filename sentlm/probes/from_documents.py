@@ -3,51 +3,41 @@
 import random
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.tasks import FROM_CORPUS, ProbeRow, ProbeTask, both_orders, sample
+from sentlm.probes import discoeval
+from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask, both_orders, sample
 
 SentenceLists = Sequence[Sequence[str]]
+Corpus = Mapping[str, SentenceLists]
+"""Documents, by split."""
 
-# The most texts that a split takes, so that no task is larger than the official one.
-_MOST = {
-    "SP": (2_000, 800, 800),
-    "BSO": (10_000, 4_000, 4_000),
-    "DC": (5_000, 2_000, 2_000),
-    "sentence_length": (100_000, 10_000, 10_000),
-    "bigram_shift": (100_000, 10_000, 10_000),
-}
-_WANTS = {
-    "SP": "a document with 5 different sentences in a row",
-    "BSO": "a document with 2 different sentences in a row",
-    "DC": "a document with 6 different sentences in a row, and another document",
-    "sentence_length": "sentences of several lengths that no earlier split has",
-    "bigram_shift": "2 sentences of 3 words or more that no earlier split has",
-}
 _LENGTH_BINS = 6
 # Every run builds its task again, so none reads further than this many sentences into a corpus without splits.
 _MOST_READ = 120_000
 
 
-def build(name: str, corpus: Mapping[str, SentenceLists]) -> ProbeTask:
+@dataclass(frozen=True)
+class CorpusProbe:
+    kind: ProbeKind
+    rows: Callable[[Corpus, Mapping[str, int]], dict[str, list[ProbeRow]]]
+    """Each split's rows, from a corpus and the most texts that each split takes."""
+    most: tuple[int, int, int]
+    """The most texts in train, dev and test, so that no task is larger than the official one."""
+    needs: str
+
+
+def build(name: str, corpus: Corpus) -> ProbeTask:
     """The task `name`, a key of `FROM_CORPUS`. The same corpus always gives the same rows."""
-    kind = FROM_CORPUS[name]
-    most = dict(zip(SPLITS, _MOST[name], strict=True))
-    if kind.parts > 1:
-        splits = {split: _from_passages(name, corpus[split], most[split], split) for split in SPLITS}
-    else:
-        sentences = _unseen_sentences(corpus)
-        if name == "bigram_shift":
-            splits = {split: _bigram_shift(sentences[split], most[split], split) for split in SPLITS}
-        else:
-            splits = _sentence_length({split: sample(sentences[split], most[split], split) for split in SPLITS})
+    probe = _PROBES[name]
+    splits = probe.rows(corpus, dict(zip(SPLITS, probe.most, strict=True)))
     for split, rows in splits.items():
         if len({row.label for row in rows}) < 2:
-            raise InputError(f"{name} needs {_WANTS[name]} in the {split} split. Add documents, or drop the task.")
-    return ProbeTask(
-        kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows}))
-    )
+            raise InputError(f"{name} needs {probe.needs} in the {split} split. Add documents, or drop the task.")
+    return ProbeTask.of(probe.kind, splits)
 
 
 def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
@@ -55,7 +45,8 @@ def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
     kept, size = [], 0
     for text in texts:
         kept.append(text)
-        if (size := size + sum(map(len, text))) >= _MOST_READ:
+        size += sum(map(len, text))
+        if size >= _MOST_READ:
             break
     held_out = sample(range(len(kept)), 2 * max(1, len(kept) // 10), "held out")
     home = dict.fromkeys(held_out, "dev") | dict.fromkeys(sample(held_out, len(held_out) // 2, "test"), "test")
@@ -65,15 +56,30 @@ def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
     }
 
 
-def _from_passages(name: str, documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
-    draw = random.Random(f"{name} {seed}").random
+def _each_split(
+    rows: Callable[[SentenceLists, int, str], list[ProbeRow]], corpus: Corpus, most: Mapping[str, int]
+) -> dict[str, list[ProbeRow]]:
+    return {split: rows(corpus[split], most[split], split) for split in SPLITS}
+
+
+def _sentence_position(documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
+    return [
+        ProbeRow.of(place, passage[place], *passage[:place], *passage[place + 1 :])
+        for _, passage in sample(list(_passages(documents, 5)), most, seed)
+        for place in range(5)
+    ]
+
+
+def _binary_order(documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
+    return [row for _, pair in sample(list(_passages(documents, 2)), most, seed) for row in both_orders(*pair)]
+
+
+def _coherence(documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
+    draw = random.Random(f"DC {seed}").random
     rows = []
-    for number, passage in sample(list(_passages(documents, FROM_CORPUS[name].parts)), most, seed):
-        if name == "BSO":
-            rows += both_orders(*passage)
-        elif name == "SP":
-            rows += [ProbeRow.of(place, passage[place], *passage[:place], *passage[place + 1 :]) for place in range(5)]
-        elif (intruder := _intruder(documents, number, draw)) is not None:
+    for number, passage in sample(list(_passages(documents, 6)), most, seed):
+        intruder = _intruder(documents, number, draw)
+        if intruder is not None:
             place = 1 + int(draw() * 4)  # never the first or the last, as in DiscoEval
             rows += [ProbeRow.of(0, *passage[:place], intruder, *passage[place + 1 :]), ProbeRow.of(1, *passage)]
     return rows
@@ -83,7 +89,8 @@ def _passages(documents: SentenceLists, size: int) -> Iterator[tuple[int, Sequen
     """Every `size` sentences in a row, with their document's number. A repeated sentence has no one true place."""
     for number, document in enumerate(documents):
         for start in range(len(document) - size + 1):
-            if len(set(passage := document[start : start + size])) == size:
+            passage = document[start : start + size]
+            if len(set(passage)) == size:
                 yield number, passage
 
 
@@ -96,7 +103,7 @@ def _intruder(documents: SentenceLists, host: int, draw: Callable[[], float]) ->
     return None
 
 
-def _unseen_sentences(corpus: Mapping[str, SentenceLists]) -> dict[str, list[str]]:
+def _unseen_sentences(corpus: Corpus) -> dict[str, list[str]]:
     """Each sentence once, in the first split that has it, so that no test sentence was trained on."""
     home: dict[str, str] = {}
     for split in SPLITS:
@@ -106,8 +113,9 @@ def _unseen_sentences(corpus: Mapping[str, SentenceLists]) -> dict[str, list[str
     return {split: [sentence for sentence, first in home.items() if first == split] for split in SPLITS}
 
 
-def _sentence_length(sentences: Mapping[str, Sequence[str]]) -> dict[str, list[ProbeRow]]:
+def _sentence_length(corpus: Corpus, most: Mapping[str, int]) -> dict[str, list[ProbeRow]]:
     """The classes are sixths of the training sentences by words, since SentEval's bins end at 28."""
+    sentences = {split: sample(unseen, most[split], split) for split, unseen in _unseen_sentences(corpus).items()}
     lengths = sorted(len(sentence.split()) for sentence in sentences["train"]) or [0]
     tops = sorted(
         {lengths[(len(lengths) * part - 1) // _LENGTH_BINS] for part in range(1, _LENGTH_BINS)} - {lengths[-1]}
@@ -118,10 +126,14 @@ def _sentence_length(sentences: Mapping[str, Sequence[str]]) -> dict[str, list[P
     }
 
 
-def _bigram_shift(sentences: Sequence[str], most: int, seed: str) -> list[ProbeRow]:
+def _bigram_shift(corpus: Corpus, most: Mapping[str, int]) -> dict[str, list[ProbeRow]]:
+    return {split: _half_shifted(unseen, most[split], split) for split, unseen in _unseen_sentences(corpus).items()}
+
+
+def _half_shifted(sentences: Sequence[str], most: int, seed: str) -> list[ProbeRow]:
     """Half of the sentences get two neighbouring words swapped. Both halves are sentences that could have."""
     draw = random.Random(f"bigram_shift {seed}").random
-    usable = sample([words for sentence in sentences if _swappable(words := sentence.split())], most, seed)
+    usable = sample([words for words in map(str.split, sentences) if _swappable(words)], most, seed)
     inverted = set(sample(range(len(usable)), len(usable) // 2, f"inverted {seed}"))
     rows = []
     for number, words in enumerate(usable):
@@ -140,3 +152,38 @@ def _swappable(words: Sequence[str]) -> list[int]:
         for place in range(1, len(words) - 1)
         if words[place].isalnum() and words[place + 1].isalnum() and words[place].lower() != words[place + 1].lower()
     ]
+
+
+_PROBES = {
+    "SP": CorpusProbe(
+        replace(discoeval.SP, suite="corpus", block=5),
+        partial(_each_split, _sentence_position),
+        most=(2_000, 800, 800),
+        needs="a document with 5 different sentences in a row",
+    ),
+    "BSO": CorpusProbe(
+        replace(discoeval.BSO, suite="corpus"),
+        partial(_each_split, _binary_order),
+        most=(10_000, 4_000, 4_000),
+        needs="a document with 2 different sentences in a row",
+    ),
+    "DC": CorpusProbe(
+        replace(discoeval.DC, suite="corpus"),
+        partial(_each_split, _coherence),
+        most=(5_000, 2_000, 2_000),
+        needs="a document with 6 different sentences in a row, and another document",
+    ),
+    "sentence_length": CorpusProbe(
+        ProbeKind(suite="corpus", group="sentence_length"),
+        _sentence_length,
+        most=(100_000, 10_000, 10_000),
+        needs="sentences of several lengths that no earlier split has",
+    ),
+    "bigram_shift": CorpusProbe(
+        ProbeKind(suite="corpus", group="bigram_shift", labels=("I", "O"), new_sentences=True),
+        _bigram_shift,
+        most=(100_000, 10_000, 10_000),
+        needs="2 sentences of 3 words or more that no earlier split has",
+    ),
+}
+FROM_CORPUS = {name: probe.kind for name, probe in _PROBES.items()}

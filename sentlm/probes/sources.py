@@ -3,8 +3,12 @@
 from pathlib import Path
 
 from sentlm.data.download import download, download_folder
-from sentlm.data.records import SPLITS
-from sentlm.probes.tasks import OFFICIAL
+from sentlm.probes import discoeval, senteval
+from sentlm.probes.official_files import TaskFiles
+from sentlm.probes.tasks import ProbeTask
+
+_TASKS = senteval.TASKS | discoeval.TASKS
+OFFICIAL = {name: task.kind for name, task in _TASKS.items()}
 
 REPOSITORIES = {"senteval": "facebookresearch/SentEval", "discoeval": "ZeweiChu/DiscoEval"}
 COMMITS = {
@@ -13,29 +17,14 @@ COMMITS = {
 }
 RAW_HOST = "https://raw.githubusercontent.com"
 
-_LICENSED = ("PDTB-E", "PDTB-I", "RST")
 
-
-def file_names(name: str) -> dict[str, str]:
-    """The files of a task, by what each one holds."""
-    suite, _, rest = name.partition("/")
-    if suite == "senteval":
-        return {"all": f"{rest}.txt"}
-    if rest == "RST":
-        return {split: f"RST_{split.upper()}.pkl" for split in SPLITS}
-    names = {"train": "train.txt", "dev": "valid.txt", "test": "test.txt"}
-    return names | {"labels": "labelset.txt"} if rest.startswith("PDTB") else names
-
-
-def _in_repository(name: str) -> str:
-    """The task's folder below its repository's `data`."""
-    suite, _, rest = name.partition("/")
-    return "probing" if suite == "senteval" else rest
+def read(name: str, files: TaskFiles) -> ProbeTask:
+    return _TASKS[name].read(OFFICIAL[name], files)
 
 
 def locate(name: str, data: Path) -> dict[str, Path]:
     """The task's files, all in one folder: the first that has all, or else some, or else the usual one."""
-    suite, inner, names = OFFICIAL[name].suite, _in_repository(name), file_names(name)
+    suite, inner, names = OFFICIAL[name].suite, _TASKS[name].folder, _TASKS[name].files
     own = data / suite
     roots = [own, own / "data", data / REPOSITORIES[suite].split("/")[1] / "data", data, data / "data", own / "derived"]
     folders = [root / inner for root in roots]
@@ -46,14 +35,14 @@ def locate(name: str, data: Path) -> dict[str, Path]:
 
 
 def is_public(name: str) -> bool:
-    return OFFICIAL[name].group not in _LICENSED
+    return _TASKS[name].public
 
 
 def fetch(name: str, files: dict[str, Path]) -> None:
     """Download a public task to these paths, whole or not at all."""
     suite = OFFICIAL[name].suite
-    address = f"{RAW_HOST}/{REPOSITORIES[suite]}/{COMMITS[suite]}/data/{_in_repository(name)}"
-    if suite == "senteval":
+    address = f"{RAW_HOST}/{REPOSITORIES[suite]}/{COMMITS[suite]}/data/{_TASKS[name].folder}"
+    if len(files) == 1:  # its folder is shared with other tasks
         download(f"{address}/{files['all'].name}", files["all"])
     else:
         download_folder([f"{address}/{path.name}" for path in files.values()], files["train"].parent)

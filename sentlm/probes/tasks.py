@@ -1,4 +1,4 @@
-"""The probing tasks: their names, and the features and classifier that each one's protocol prescribes."""
+"""What a probing task is: its rows, and the features and classifier that its protocol prescribes."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,6 +35,8 @@ class ProbeKind:
     suite: str
     group: str
     features: Features = "side_by_side"
+    order: Literal["as_read", "by_length", "shuffled_pairs"] = "as_read"
+    """The order in which the official code hands rows to the classifier. With it, a seed gives the same batches."""
     protocol: ClassifierSettings = ClassifierSettings()
     parts: int = 1
     """Sentences, or spans of them, in a row."""
@@ -43,6 +45,8 @@ class ProbeKind:
     block: int = 1
     """This many rows in a row are variants of one text, and a sample takes all of them or none."""
     always_linear: bool = False
+    new_sentences: bool = False
+    """Whether a task that is built from a dataset has sentences that the dataset has not."""
 
 
 class ProbeRow(NamedTuple):
@@ -60,6 +64,11 @@ class ProbeTask:
     kind: ProbeKind
     splits: Mapping[str, Sequence[ProbeRow]]
     classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, kind: ProbeKind, splits: Mapping[str, Sequence[ProbeRow]]) -> "ProbeTask":
+        """With the kind's classes, or else the rows' labels in order."""
+        return cls(kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows})))
 
     def sentences(self) -> Iterator[str]:
         return (sentence for rows in self.splits.values() for row in rows for part in row.parts for sentence in part)
@@ -85,52 +94,3 @@ def sample(items: Sequence[T], count: int, seed: str) -> list[T]:
 def both_orders(first: str, second: str) -> list[ProbeRow]:
     """The two rows that BSO makes of sentences given in their true order."""
     return [ProbeRow.of(1, first, second), ProbeRow.of(0, second, first)]
-
-
-_SENTEVAL = {
-    "surface": ("sentence_length", "word_content"),
-    "syntactic": ("tree_depth", "top_constituents", "bigram_shift"),
-    "semantic": ("past_present", "subj_number", "obj_number", "odd_man_out", "coordination_inversion"),
-}
-_BINARY = ("0", "1")
-_UNREGULARISED = ClassifierSettings(strengths=(1e-9,))
-_RELATION = ProbeKind(
-    suite="discoeval",
-    group="",
-    features="relation",
-    parts=2,
-    protocol=replace(_UNREGULARISED, epoch_size=1, max_epoch=15),
-)
-_SP = ProbeKind(suite="discoeval", group="SP", features="first_minus_each", parts=5, labels=tuple("01234"))
-_BSO = ProbeKind(suite="discoeval", group="BSO", features="ordered_pair", parts=2, labels=_BINARY, block=2)
-_DC = ProbeKind(
-    suite="discoeval",
-    group="DC",
-    parts=6,
-    labels=_BINARY,
-    block=2,
-    protocol=replace(_UNREGULARISED, hidden=2000, tenacity=8, epoch_size=15),
-)
-
-OFFICIAL: dict[str, ProbeKind] = {
-    **{
-        f"senteval/{stem}": ProbeKind(suite="senteval", group=group, always_linear=stem == "word_content")
-        for group, stems in _SENTEVAL.items()
-        for stem in stems
-    },
-    **{f"discoeval/{kind.group}/{domain}": kind for kind in (_SP, _BSO) for domain in ("arxiv", "rocstory", "wiki")},
-    "discoeval/DC/chat": _DC,
-    "discoeval/DC/wiki": _DC,
-    "discoeval/SSP/abs": ProbeKind(suite="discoeval", group="SSP", labels=_BINARY, protocol=_UNREGULARISED),
-    "discoeval/PDTB/Explicit": replace(_RELATION, group="PDTB-E"),
-    "discoeval/PDTB/Implicit": replace(_RELATION, group="PDTB-I"),
-    "discoeval/RST": replace(_RELATION, group="RST"),
-}
-
-FROM_CORPUS: dict[str, ProbeKind] = {
-    "SP": replace(_SP, suite="corpus", block=5),
-    "BSO": replace(_BSO, suite="corpus"),
-    "DC": replace(_DC, suite="corpus"),
-    "sentence_length": ProbeKind(suite="corpus", group="sentence_length"),
-    "bigram_shift": ProbeKind(suite="corpus", group="bigram_shift", labels=("I", "O")),
-}

@@ -8,11 +8,38 @@ from pydantic import Field, StrictInt
 
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
+from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
 from sentlm.stages.inputs.probe_tasks import load_task, rearranged_dataset, task_input
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.reporting import Caveat, Reporting, Suite
 from sentlm.sweep.stage import Context, Stage
+
+
+def _groups(suite: str) -> dict[str, list[str]]:
+    """A suite's tasks, under the titles of their groups."""
+    groups: dict[str, list[str]] = {}
+    for name, kind in OFFICIAL.items():
+        if kind.suite == suite:
+            groups.setdefault(kind.group[0].upper() + kind.group[1:], []).append(name)
+    return groups
+
+
+_SUITES = (
+    Suite(name="senteval", title="SentEval", prefix="senteval/", into="probe", groups=_groups("senteval")),
+    Suite(
+        name="discoeval",
+        title="DiscoEval",
+        prefix="discoeval/",
+        into="probe",
+        groups=_groups("discoeval"),
+        overall_of="groups",
+    ),
+)
+_SAMPLED = Caveat(
+    detail="limit", says="Probes ran on samples of their tasks, so they do not compare with published scores."
+)
 
 
 class Probe(Representation):
@@ -33,6 +60,16 @@ class Probe(Representation):
     select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
     costs = ("task", "limit", "hidden")
     preload = ("sentlm.probes.classifier", "sentlm.encoders.loading")
+    reporting: ClassVar[Reporting] = Reporting(
+        metrics=("dev_accuracy", "test_accuracy", "random_accuracy"),
+        headline=("test_accuracy",),
+        baselines={"random_accuracy": "Chance", "majority_accuracy": "Majority"},
+        suites=_SUITES,
+        caveats=(_SAMPLED,),
+        correlated_as="predictor",
+        subject=("encoder", "layer", "pooling"),
+        subject_if_varied=("normalize", "max_length"),
+    )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         if self.task.partition("@")[2].isdecimal():

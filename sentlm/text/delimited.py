@@ -65,8 +65,11 @@ def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[NumberedRow]:
     if bare and (joined := _cells_across_lines(lines)):
         return joined
     # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
-    speech = 2 if bare else 0
-    return ((at, [cell if cell.count('"') in (0, speech) else unquoted(cell) for cell in cells]) for at, cells in rows)
+    kept_as_is = (0, 2) if bare else (0,)
+    return (
+        (number, [cell if cell.count('"') in kept_as_is else unquoted(cell) for cell in cells])
+        for number, cells in rows
+    )
 
 
 def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first: int = 1) -> Iterator[NumberedRow]:
@@ -83,7 +86,8 @@ def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first:
     else:
         rows = _csv_rows(path, lines, delimiter, first)
     for number, cells in rows:
-        if any(stripped := [cell.strip() for cell in cells]):
+        stripped = [cell.strip() for cell in cells]
+        if any(stripped):
             yield number, stripped
 
 
@@ -115,12 +119,14 @@ def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
 def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row below a header, by the names of its columns."""
     keys = [column_key(name) for name in header.names]
-    if twice := next((key for key in keys if key and keys.count(key) > 1), None):
-        raise fault(path, header.line, f"two columns are named {twice!r}. Rename or remove one.")
+    for key in keys:
+        if key and keys.count(key) > 1:
+            raise fault(path, header.line, f"two columns are named {key!r}. Rename or remove one.")
     width = max(index for index, key in enumerate(keys, 1) if key)
     for number, line in header.above:
         cells = next(csv.reader([line.replace("\r", " ")], delimiter=header.delimiter))
-        if sum(map(bool, cells)) == width > 1 and any(_SENTENCE.search(cell) for cell in cells):
+        fills_every_column = width > 1 and sum(map(bool, cells)) == width
+        if fills_every_column and any(_SENTENCE.search(cell) for cell in cells):
             raise fault(path, number, f"this looks like data, but the header is on line {header.line}. Move it up.")
     for number, cells in read_rows(path, header.delimiter, first=header.line):
         if number == header.line or (len(cells[0]) < 64 and _repeats(cells, keys)):
@@ -128,14 +134,8 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
         if any(cells[width:]):
             cause = f"this row has more cells than the header on line {header.line} has names ({width})."
             raise fault(path, number, f"{cause} Put quotes round any cell that holds {header.delimiter!r}.")
-        yield (
-            number,
-            {
-                key: cell
-                for key, cell in itertools.zip_longest(header.names[:width], cells[:width], fillvalue="")
-                if key
-            },
-        )
+        named = itertools.zip_longest(header.names[:width], cells[:width], fillvalue="")
+        yield number, {name: cell for name, cell in named if name}
 
 
 def _repeats(cells: list[str], keys: list[str]) -> bool:

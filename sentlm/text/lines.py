@@ -1,10 +1,9 @@
-"""Bytes to lines: encodings, line ends, and files that are not the text they stand for."""
+"""A file's lines: compression, line ends, and files that are not the text they stand for."""
 
 import codecs
 import gzip
-import io
+import itertools
 import os
-import re
 import stat
 import unicodedata
 import zlib
@@ -14,14 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from sentlm.errors import InputError
+from sentlm.text.decoding import NotText, decode
 
-_HEAD_BYTES = 1 << 16
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it goes first
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _STAND_INS = (
     (b"version https://git-lfs", "this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."),
     (b"/annex/objects/", "this is a git-annex pointer, not the data. Run `git annex get` in its repository."),
@@ -32,16 +25,14 @@ _STAND_INS = (
     (b"{\\rtf", "this is a rich text file. Save it as plain text."),
     (b"%pdf-", "this is a PDF file. Save its text as plain text."),
 )
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_FOREIGN = re.compile(rb"[\x80-\xff]{5}|[\xc0-\xff]{4}")
-_UTF8_LETTER = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
-_RESAVE = "Save the whole file as UTF-8."
 
 
 def fault(path: Path, line: int | str | None, cause: str) -> InputError:
     """The error for a place in a file. `line` is a number, a phrase such as "row 3", or None for the whole file."""
-    place = "" if line is None else f", line {line}" if isinstance(line, int) else f", {line}"
-    return InputError(f"{path}{place}: {cause}")
+    if line is None:
+        return InputError(f"{path}: {cause}")
+    place = f"line {line}" if isinstance(line, int) else line
+    return InputError(f"{path}, {place}: {cause}")
 
 
 def tidy(text: str) -> str:
@@ -77,61 +68,40 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 4 and min(even, odd) <= len(head) // 50:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _windows(path: Path, number: int, line: str) -> str:
-    """A line that is not UTF-8, read as Windows-1252 unless it looks like something else."""
-    raw = line.encode("utf-8", "surrogateescape")
-    if _UTF8_LETTER.search(raw):
-        raise fault(path, number, f"this line is UTF-8 with damaged bytes in it. Mend the line. {_RESAVE}")
-    if not _FOREIGN.search(raw):
-        try:
-            return raw.decode("cp1252")
-        except UnicodeDecodeError:
-            pass
-    raise fault(path, number, f"the text is not UTF-8, UTF-16 or Windows-1252. {_RESAVE}")
+def _split(pieces: Iterator[str], newline: str) -> Iterator[str]:
+    """The lines of a text that comes in pieces."""
+    unfinished: list[str] = []
+    for piece in pieces:
+        *lines, rest = piece.split(newline)
+        if lines:
+            lines[0] = "".join([*unfinished, lines[0]])
+            unfinished.clear()
+            yield from lines
+        unfinished.append(rest)
+    if last := "".join(unfinished):
+        yield last
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line, empty ones too, with its number from 1 and without its ending. Holds one line in memory.
+    """Each line, empty ones too, with its number from 1 and without its ending. Memory does not grow with the file.
 
     Only LF and CRLF end a line (or CR, in a file that has no LF): U+2028, form feeds and the like never do.
     """
     with open_bytes(path) as stream:
-        head = stream.read(_HEAD_BYTES)
-        encoding = _encoding(head)
-        start = head.decode(encoding, "replace")
-        refuse_stand_in(path, head if encoding == "utf-8" else start.encode())
+        refuse_stand_in(path, stream.read(200))
         stream.seek(0)
-        errors = "surrogateescape" if encoding == "utf-8" else "strict"
-        newline = "\r" if "\n" not in start and "\r" in start else "\n"
-        first_seen: dict[str, int] = {}
-        number = 0
         try:
-            with io.TextIOWrapper(stream, encoding, errors, newline) as lines:
-                for number, line in enumerate(lines, 1):
-                    if "\0" in line:
-                        raise fault(path, number, "there are zero bytes here: the file is damaged or is not text.")
-                    if not line.isascii():
-                        kind = "Windows-1252" if _UNDECODED.search(line) else "UTF-8"
-                        first_seen.setdefault(kind, number)
-                        if len(first_seen) > 1:
-                            mix = " and ".join(f"line {at} is {name}" for name, at in first_seen.items())
-                            raise fault(path, number, f"the file mixes encodings: {mix}. {_RESAVE}")
-                        # Files joined with `cat` have a byte-order mark at the start of each part.
-                        line = line.lstrip("\ufeff") if kind == "UTF-8" else _windows(path, number, line)
-                    yield number, line.rstrip("\r\n\x1a")
-        except UnicodeDecodeError:
-            cause = f"the {encoding[:6].upper()} text is damaged or cut short. Copy the file again."
-            raise fault(path, f"after line {number}" if number else None, cause) from None
+            pieces = decode(stream)
+            start = next(pieces, "")
+            refuse_stand_in(path, start[:200].encode())
+            newline = "\r" if "\n" not in start and "\r" in start else "\n"
+            for number, line in enumerate(_split(itertools.chain([start], pieces), newline), 1):
+                if "\0" in line:
+                    raise fault(path, number, "there are zero bytes here: the file is damaged or is not text.")
+                # Files joined with `cat` have a byte-order mark at the start of each part.
+                yield number, line.lstrip("\ufeff").rstrip("\r\n\x1a")
+        except NotText as error:
+            raise fault(path, error.line, str(error)) from None
 
 
 def read_text(path: Path) -> str:

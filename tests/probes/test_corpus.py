@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
-from sentlm.probes.from_documents import build
-from sentlm.probes.tasks import FROM_CORPUS
+from sentlm.probes.from_documents import FROM_CORPUS, build
 
 sizes = st.lists(st.integers(1, 9), max_size=6).map(lambda more: [6, 7, *more])
 

@@ -8,7 +8,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from sentlm.encoders.vectors import Vectors
 from sentlm.errors import InputError
-from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL
+from sentlm.probes.from_documents import FROM_CORPUS
+from sentlm.probes.sources import OFFICIAL
 from sentlm.stages.embed import Embed
 from sentlm.stages.inputs.probe_tasks import load_task, task_input
 from sentlm.stages.probe import Probe

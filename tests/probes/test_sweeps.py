@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from sentlm.probes.mteb.names import TYPES
-from sentlm.probes.tasks import OFFICIAL
+from sentlm.probes.sources import OFFICIAL
 from tests.support import ROOT
 
 

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from sentlm.errors import InputError
 from sentlm.probes import sources
 from sentlm.probes.features import examples
-from sentlm.probes.tasks import OFFICIAL, ProbeRow, ProbeTask, both_orders
+from sentlm.probes.sources import OFFICIAL
+from sentlm.probes.tasks import ProbeRow, ProbeTask, both_orders
 from sentlm.stages.inputs.probe_tasks import load_task, task_input, task_sentences
 from tests.servers import serving
 

@@ -2,13 +2,14 @@ import csv
 import gzip
 import io
 import os
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.errors import InputError
-from sentlm.text import find_header, read_jsonl, read_lines, read_rows, read_text, rows_under
+from sentlm.text import decoding, find_header, read_jsonl, read_lines, read_rows, read_text, rows_under
 
 CELLS = st.text('ab ,;"é\u2028', min_size=1, max_size=6).map(str.strip).filter(bool)
 
@@ -97,3 +98,34 @@ def test_a_quoted_cell_may_hold_a_line_break_and_rows_keep_their_lines(file, del
         (4, {"id": "1", "text": "two\nlines"}),
         (7, {"id": "2", "text": "plain"}),
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_character_may_lie_across_two_blocks(file, monkeypatch, encoding, shift):
+    monkeypatch.setattr(decoding, "_BLOCK_BYTES", 64)
+    text = "A plain line of text." + " " * shift + "\nThey met in 東京 😀😀😀 at the café. 😀\n" * 9
+    assert read_text(file(text.encode(encoding))) == text
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\x1a\ufeff"), max_size=12))
+def test_valid_utf8_is_never_taken_for_anything_else(file, line):
+    assert read_text(file(f"x{line}\n")) == f"x{line}\n"
+
+
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_encodings_that_mix_far_apart_are_refused(file, encodings):
+    first, last = ("café\n".encode(encoding) for encoding in encodings)
+    with pytest.raises(InputError, match="line 20002: the file mixes encodings"):
+        read_text(file(first + b"plain\n" * 20_000 + last))
+
+
+def test_memory_does_not_grow_with_the_file(file):
+    path = file("It was a café by the river, and it was open.\n" * 100_000)
+    next(read_lines(path))  # imports
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in read_lines(path)) == 100_000
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
+    finally:
+        tracemalloc.stop()

@@ -145,7 +145,7 @@ def hub(tmp_path, monkeypatch):
     with serving(Hub) as server:
         server.commits, server.asked = {}, []
         monkeypatch.setenv("HF_ENDPOINT", server.url)
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
         yield server
 
 

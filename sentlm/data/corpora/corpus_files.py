@@ -78,7 +78,9 @@ def read_columns(path: Path, choices: Sequence[Sequence[str]]) -> Iterator[tuple
         return
     columns: list[str] | None = None
     for place, row in rows:
-        if not (columns and all(name in row for name in columns)) and not (columns := among(row)):
+        if columns is None or any(name not in row for name in columns):
+            columns = among(row)
+        if columns is None:
             raise fault(path, place, f"expected {expected}, and found {', '.join(row) or 'nothing'}. Rename the keys.")
         yield place, [row[name] for name in columns]
 

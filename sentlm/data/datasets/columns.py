@@ -31,11 +31,6 @@ _USUAL = {
     "position": ("position", "sentenceid", "sentenceindex", "linenumber"),
     "split": ("split",),
 }
-_SHAPES = {
-    "ordering": (("sentences",), ("text", "document"), ("text",)),
-    "labelling": (("sentences", "labels"), ("text", "label", "document")),
-    "nli": (("premise", "hypothesis", "label"),),
-}
 _NUMBERED = {"sentences": re.compile(r"(?:sentence|sent|s)(\d{1,4})"), "labels": re.compile(r"label(\d{1,4})")}
 _key = lru_cache(maxsize=1024)(column_key)
 
@@ -45,14 +40,18 @@ def match(keys: Collection[str], options: Options) -> ColumnNames | None:
     given: ColumnNames = {role: [column_key(name) for name in names] for role, names in options.columns.items()}
     if any(key not in keys for names in given.values() for key in names):
         return None
-    found = {role: [key] for role, names in _USUAL.items() if (key := next((n for n in names if n in keys), None))}
+    found: ColumnNames = {}
+    for role, usual in _USUAL.items():
+        if present := [name for name in usual if name in keys]:
+            found[role] = present[:1]
     for role, pattern in _NUMBERED.items():
-        numbered = sorted((int(hit[1]), key) for key in keys if (hit := pattern.fullmatch(key)))
-        if len(numbered) > 1 and role not in found:
-            found[role] = [key for _, key in numbered]
+        hits = sorted(filter(None, map(pattern.fullmatch, keys)), key=lambda hit: (int(hit[1]), hit[0]))
+        if len(hits) > 1 and role not in found:
+            found[role] = [hit[0] for hit in hits]
     found |= given
-    for shape in _SHAPES[options.task]:
-        roles = (*shape, "split", *(["position"] if "document" in shape else []))
+    for shape in options.task_type.columns:
+        optional = ("split", "position") if "document" in shape else ("split",)
+        roles = (*shape, *optional)
         if all(role in found for role in shape) and all(role in roles for role in given):
             return {role: found[role] for role in roles if role in found}
     return None
@@ -60,7 +59,7 @@ def match(keys: Collection[str], options: Options) -> ColumnNames | None:
 
 def expected(options: Options) -> str:
     """The sentence that tells a user which columns the task needs."""
-    shapes = "; or ".join(" and ".join(f"`{role}`" for role in shape) for shape in _SHAPES[options.task])
+    shapes = "; or ".join(" and ".join(f"`{role}`" for role in shape) for shape in options.task_type.columns)
     given = ", ".join(f"{role}: {' '.join(names)}" for role, names in options.columns.items())
     remedy = f"`columns:` names {given}." if given else "Rename them, or give their names with `columns:`."
     return f"The {options.task} task needs {shapes}. {remedy}"
@@ -189,8 +188,9 @@ def _joined(rows: list[_Row]) -> Document:
                 cause = f"document {row.document()!r} has two sentences at position {row.position():g}."
                 raise fault(row.path, row.line, f"{cause} Give each document its own name.")
         rows = [by_position[position] for position in sorted(by_position)]
-    if stray := next((row for row in rows if row.split() != first.split()), None):
-        raise fault(stray.path, stray.line, f"document {stray.document()!r} is in two splits. Put it in one.")
+    for row in rows:
+        if row.split() != first.split():
+            raise fault(row.path, row.line, f"document {row.document()!r} is in two splits. Put it in one.")
     labels = [row.label() for row in rows] if "label" in first.columns else []
     return first.as_document([row.text("text") for row in rows], labels)
 
@@ -216,7 +216,7 @@ def _columns(path: Path, line: int | str, names: list[str], options: Options) ->
     if (columns := match(keys, options)) is None:
         raise fault(path, line, f"the columns are {', '.join(names[:12]) or 'none'}. {expected(options)}")
     order = next((keys[key] for key in ("order", "goldorder", "permutation") if key in keys), None)
-    if order and options.task == "ordering" and not (options.columns or "shuffledsentences" in keys):
+    if order and options.task_type.target == "order" and not (options.columns or "shuffledsentences" in keys):
         raise fault(
             path,
             line,

@@ -89,9 +89,11 @@ def _in_folder(folder: Path, given: Collection[str], depth: int = _DEPTH) -> Fil
         elif _ROUND.fullmatch(path.name):
             for split, paths in _by_name(path, given).items():
                 parts.setdefault(split, []).extend(paths)
-    if found := {split: paths for split, paths in parts.items() if paths} or own:
+    found = {split: paths for split, paths in parts.items() if paths} or own
+    if found or depth == 0:
         return found
-    below = {path.name: files for path in inner if depth and (files := _in_folder(path, given, depth - 1))}
+    searched = {path.name: _in_folder(path, given, depth - 1) for path in inner}
+    below = {name: files for name, files in searched.items() if files}
     if len(below) > 1:
         raise InputError(f"{folder}: several folders hold data ({', '.join(below)}). Name the right one with `path:`.")
     return next(iter(below.values()), {})

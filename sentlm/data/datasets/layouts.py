@@ -10,7 +10,7 @@ from sentlm import text
 from sentlm.data.datasets import columns
 from sentlm.data.datasets.discovery import ending
 from sentlm.data.datasets.options import Options
-from sentlm.data.records import TASKS, Document
+from sentlm.data.records import Document
 from sentlm.data.sentences import split_sentences
 from sentlm.text import fault
 from sentlm.text.delimited import Header, unquoted
@@ -127,7 +127,7 @@ def _pubmed(path: Path, options: Options) -> Iterator[Document]:
         documents[-1].append((number, *filled))  # type: ignore[arg-type]
     for document in filter(None, documents):
         numbers, labels, sentences = zip(*document, strict=True)
-        yield Document(path, numbers[0], sentences, labels if options.task == "labelling" else ())
+        yield Document(path, numbers[0], sentences, labels if options.task_type.target == "sentence" else ())
 
 
 def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
@@ -165,7 +165,7 @@ def _parquet(path: Path, options: Options) -> Iterator[Document]:
 
 def _header(path: Path, options: Options) -> Header | None:
     header = text.find_header(path, lambda keys: columns.match(keys, options) is not None)
-    if header is None or options.task != "ordering" or options.columns or options.layout != "auto":
+    if header is None or options.task_type.target != "order" or options.columns or options.layout != "auto":
         return header
     # One word makes a header for ordering, and prose has such words too: "speech, text, and images".
     prose = any(len(name) > 60 or name.endswith((".", "?", "!")) or "<eos>" in name for name in header.names)
@@ -182,8 +182,11 @@ def _table(path: Path, options: Options) -> Iterator[Document]:
 
 class Reader(NamedTuple):
     read: Callable[[Path, Options], Iterator[Document]]
-    tasks: tuple[str, ...] = ("ordering",)
+    targets: tuple[str, ...] = ("order",)
+    """The `TaskType.target`s that the layout can hold."""
 
+
+_ANY = ("order", "sentence", "document")
 
 READERS = {
     "eos": Reader(_eos),
@@ -195,12 +198,12 @@ READERS = {
     "vist": Reader(_json),
     "rebart": Reader(_jsonl),
     "rocstories": Reader(_table),
-    "pubmed": Reader(_pubmed, ("ordering", "labelling")),
-    "jsonl": Reader(_jsonl, TASKS),
-    "json": Reader(_json, TASKS),
-    "csv": Reader(_table, TASKS),
-    "tsv": Reader(_table, TASKS),
-    "parquet": Reader(_parquet, TASKS),
+    "pubmed": Reader(_pubmed, ("order", "sentence")),
+    "jsonl": Reader(_jsonl, _ANY),
+    "json": Reader(_json, _ANY),
+    "csv": Reader(_table, _ANY),
+    "tsv": Reader(_table, _ANY),
+    "parquet": Reader(_parquet, _ANY),
 }
 
 
@@ -239,7 +242,8 @@ def detect(path: Path, options: Options) -> str:
     if is_document_list(path):
         return "logeswaran"
     sample = list(itertools.islice(itertools.dropwhile(_is_empty, text.read_lines(path)), _SAMPLE_LINES))
-    if not (lines := [line.strip() for _, line in sample if line.strip()]):
+    lines = [line.strip() for _, line in sample if line.strip()]
+    if not lines:
         raise fault(path, None, "the file is empty. Copy it again, or remove it.")
     if re.match(r"\[\s*(\{|$)|\{$", lines[0]) or (ending(path) == ".json" and not _most(lines[1:], _OBJECT.fullmatch)):
         return "json"
@@ -249,9 +253,9 @@ def detect(path: Path, options: Options) -> str:
         return "pubmed"
     if _header(path, options) or options.columns:
         return "csv"
-    if options.task != "ordering":
+    if options.task_type.target != "order":
         in_blocks = len(list(_blocks(iter(sample)))) > 1 and all(line.count("\t") == 1 for line in lines)
-        return "pubmed" if options.task == "labelling" and in_blocks else "csv"
+        return "pubmed" if options.task_type.target == "sentence" and in_blocks else "csv"
     if _most(lines, columns.EOS.search):
         return "eos"
     if _most(lines, lambda line: "\t" in line) or _delimiter(path, _AFTER_SENTENCE) != "\t":
@@ -264,9 +268,11 @@ def detect(path: Path, options: Options) -> str:
 def read(path: Path, options: Options) -> tuple[str, list[Document]]:
     """A file's layout and its documents."""
     layout = detect(path, options) if options.layout == "auto" else options.layout
-    if options.task not in READERS[layout].tasks:
-        fitting = ", ".join(name for name, reader in READERS.items() if options.task in reader.tasks)
+    target = options.task_type.target
+    if target not in READERS[layout].targets:
+        fitting = ", ".join(name for name, reader in READERS.items() if target in reader.targets)
         raise fault(path, None, f"the {layout} layout cannot hold the {options.task} task. These can: {fitting}.")
-    if not (documents := list(READERS[layout].read(path, options))):
+    documents = list(READERS[layout].read(path, options))
+    if not documents:
         raise fault(path, None, "the file holds no documents. Copy it again, or remove it.")
     return ("tsv" if layout == "csv" and ending(path) == ".tsv" else layout), documents

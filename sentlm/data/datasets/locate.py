@@ -40,11 +40,14 @@ class Declared:
         return data / (self.spec.base if self.spec.base and not self.spec.url else self.name)
 
     def _discovered(self, data: Path) -> Files:
-        given = {*self._given, *([UNSPLIT] if self.spec.train else [])}
+        given = {*self._given, UNSPLIT} if self.spec.train else set(self._given)
         if self.spec.path:
             return discovery.find(self.spec.path, self.base, given)
         places = self.known.places if self.known and not self.spec.url else [self.name]
-        return next((found for place in places if (found := discovery.find(place, data, given))), {})
+        for place in places:
+            if found := discovery.find(place, data, given):
+                return found
+        return {}
 
     def _files(self, data: Path) -> Files:
         """Files given split by split take the place of those found. A built-in dataset keeps its other splits."""
@@ -80,7 +83,8 @@ class Declared:
         from sentlm.data.download import download_folder
 
         downloads = self.known.downloads if self.known and not self.spec.path else {}
-        if not (urls := self.spec.url or list(downloads)) or folder.is_file() or any(folder.glob("*")):
+        urls = self.spec.url or list(downloads)
+        if not urls or folder.is_file() or any(folder.glob("*")):
             return
         try:
             download_folder(urls, folder, sha256={url: digest for url, digest in downloads.items() if digest})
@@ -101,7 +105,8 @@ class Declared:
             raise MissingInput(f"there is no data in {folder}.{fetch} {self._how(folder)}")
         # A paper's dataset that lacks a split is a copy that is not whole: holding one out would hide that.
         needed = SPLITS if self.known and not self._given else ("train",)
-        if UNSPLIT not in files and not self.spec.resplit and (absent := [s for s in needed if s not in files]):
+        absent = [split for split in needed if split not in files]
+        if absent and UNSPLIT not in files and not self.spec.resplit:
             where = os.path.commonpath([path.parent for paths in files.values() for path in paths])
             how = f" For the whole dataset, move those files away. {self._how(folder)}" if self.known else ""
             raise MissingInput(

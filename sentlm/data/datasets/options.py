@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from sentlm.data.records import SPLITS, TaskName
+from sentlm.data.records import SPLITS
+from sentlm.data.task_types import TASK_TYPES, TaskType
 from sentlm.errors import unknown
 
 ROLES = ("sentences", "labels", "text", "premise", "hypothesis", "label", "document", "position", "split")
@@ -19,6 +20,12 @@ def _keys_among(kind: str, valid: Sequence[str]) -> AfterValidator:
         return given
 
     return AfterValidator(check)
+
+
+def _task(name: str) -> str:
+    if name not in TASK_TYPES:
+        raise ValueError(str(unknown("task", name, TASK_TYPES)))
+    return name
 
 
 ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -36,7 +43,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
-    task: TaskName
+    task: Annotated[str, AfterValidator(_task)]
     layout: str = "auto"
     columns: Annotated[dict[str, Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
@@ -49,3 +56,7 @@ class Options(BaseModel):
     limit: _Limits = {}
     """The most documents in each split."""
     max_sentences: Annotated[int, Field(ge=2)] = 64
+
+    @property
+    def task_type(self) -> TaskType:
+        return TASK_TYPES[self.task]

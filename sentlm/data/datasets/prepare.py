@@ -1,5 +1,6 @@
 """From the documents in files to a dataset: checks, the stated rules, seeded splits and samples, class numbers."""
 
+import difflib
 import hashlib
 import re
 import unicodedata
@@ -11,8 +12,10 @@ from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
 from sentlm.data.datasets.options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example
 from sentlm.data.sentences import split_sentences
-from sentlm.errors import InputError, unknown
+from sentlm.data.task_types import TaskType
+from sentlm.errors import InputError
 from sentlm.text import fault, tidy
+from sentlm.wording import some
 
 RULES = {
     "empty_sentences": "empty sentences left out",
@@ -39,28 +42,29 @@ def _label(raw: str) -> str:
     return label.removesuffix(".") if label[:1].isalpha() else label
 
 
-def _checked(document: Document, task: str, counts: Counter[str]) -> Document | None:
+def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Document | None:
     """The document in its plain form, or None if a rule leaves it out."""
     path, line = document.path, document.line
     texts, labels = [tidy(each) for each in document.texts], [_label(each) for each in document.labels]
     while labels and not labels[-1]:  # the unused columns of a table
         labels.pop()
-    while task != "nli" and len(texts) > len(labels) and not texts[-1]:
+    while not task.pair and len(texts) > len(labels) and not texts[-1]:
         texts.pop()
     if any(len(each) > MAX_CHARACTERS for each in texts):
         raise fault(path, line, f"a sentence has over {MAX_CHARACTERS:,} characters. Check the layout.")
     if any(not each.isascii() and _SURROGATE.search(each) for each in (*texts, *labels)):
         raise fault(path, line, "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it.")
-    if task == "ordering":
+    if task.target == "order":
         counts["empty_sentences"] += texts.count("")
-        if len(texts := [each for each in texts if each]) < 2:
+        texts = [each for each in texts if each]
+        if len(texts) < 2:
             counts["one_sentence"] += 1
             return None
-    elif task == "labelling" and len(texts) != len(labels):
+    elif task.target == "sentence" and len(texts) != len(labels):
         raise fault(path, line, f"{len(texts)} sentences but {len(labels)} labels. Give each sentence one label.")
     elif not (labels and all(texts) and all(labels)):
         raise fault(path, line, "a sentence or a label is empty. Fill it in, or remove the example.")
-    elif task == "nli" and labels[0] in _NO_LABEL:
+    elif task.pair and labels[0] in _NO_LABEL:
         counts["unlabelled"] += 1
         return None
     return document._replace(texts=tuple(texts), labels=tuple(labels))
@@ -94,6 +98,12 @@ def _named_nli_labels(splits: Splits) -> Splits:
     }
 
 
+def _choices(label: str, classes: list[str]) -> str:
+    near = difflib.get_close_matches(label, classes, n=1, cutoff=0.5)
+    valid = f"Valid: {some(classes, 24)}."
+    return f"Did you mean {near[0]!r}? {valid}" if near else valid
+
+
 def _classes(splits: Splits) -> tuple[str, ...]:
     """The labels that training can see, in an order that does not depend on the files'."""
     pools = [documents for split, documents in splits.items() if split in ("train", UNSPLIT)]
@@ -102,10 +112,11 @@ def _classes(splits: Splits) -> tuple[str, ...]:
         raise fault(pools[0][0].path, None, f"over {MAX_CLASSES:,} different labels. Check `columns:`.")
     for split, documents in splits.items():
         for document in documents:
-            if new := next((label for label in document.labels if label not in seen), None):
-                hint = str(unknown("label", new, sorted(seen))).partition("'. ")[2]
-                cause = f"the {split} label {new!r:.60} never occurs in training. {hint} Mend it or remove it."
-                raise fault(document.path, document.line, cause)
+            for label in document.labels:
+                if label not in seen:
+                    hint = _choices(label, sorted(seen))
+                    cause = f"the {split} label {label!r:.60} never occurs in training. {hint} Mend it or remove it."
+                    raise fault(document.path, document.line, cause)
     if len(seen) == 1:
         raise fault(pools[0][0].path, None, f"every training label is {seen.pop()!r:.60}. A task needs two or more.")
     if seen <= set(_NLI):
@@ -122,10 +133,10 @@ def _draw(pool: list[Document], shares: dict[str, float], options: Options) -> S
     """Divide documents among splits. Copies of a document stay together, and so do the pairs of one premise."""
     groups: dict[bytes, list[Document]] = {}
     for document in pool:
-        texts = document.texts[:1] if options.task == "nli" else document.texts
+        texts = document.texts[:1] if options.task_type.pair else document.texts
         groups.setdefault(_rank("split", options.seed, texts), []).append(document)
     if len(groups) < len(shares):
-        noun = "premises" if options.task == "nli" else "documents"
+        noun = "premises" if options.task_type.pair else "documents"
         raise InputError(f"{len(groups)} different {noun} are too few to make {len(shares)} splits. Add more.")
     waiting = [sorted(groups[rank], key=lambda each: (each.texts, each.labels)) for rank in sorted(groups)]
     drawn: Splits = {split: [] for split in shares}
@@ -160,11 +171,11 @@ def _examples(
     most, premise_sentences = options.max_sentences, cache(split_sentences)
     for document in documents:
         texts, labels = document.texts, tuple(numbers[label] for label in document.labels)
-        if options.task == "nli":
+        if options.task_type.pair:
             premise = premise_sentences(texts[0]) or [texts[0]]
             counts["shortened"] += len(premise) >= most
             yield Example((*premise[: most - 1], texts[1]), labels)
-        elif options.task == "ordering":
+        elif options.task_type.target == "order":
             counts["shortened"] += len(texts) > most
             yield Example(texts[:most])
         else:
@@ -178,16 +189,17 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
     counts: Counter[str] = Counter()
     splits: Splits = {}
     for split, documents in found.items():
-        kept = [each for document in documents if (each := _checked(document, options.task, counts))]
+        checked = (_checked(document, options.task_type, counts) for document in documents)
+        kept = [document for document in checked if document is not None]
         if not kept:
-            why = "no pair has a label" if options.task == "nli" else "no document has two sentences"
+            why = "no pair has a label" if options.task_type.pair else "no document has two sentences"
             raise fault(documents[0].path, documents[0].line, f"{why}, from here on. Check the file and `layout:`.")
         for document in kept:
             splits.setdefault(UNSPLIT if options.resplit else _split(document, split, kept[0]), []).append(document)
     if not ("train" in splits or UNSPLIT in splits):
         first = next(iter(splits.values()))[0]
         raise fault(first.path, None, "no row is in the train split. Set `resplit: true` to draw all three anew.")
-    if options.task == "nli":
+    if options.task_type.pair:
         splits = _named_nli_labels(splits)
     classes = _classes(splits)
     drawn = [split for split in SPLITS if split not in splits]

@@ -9,7 +9,6 @@ from typing import Any, get_args
 from sentlm.config.schema import validate
 from sentlm.data.corpora import corpus_files, corpus_hub, structured, triples
 from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask
-from sentlm.encoders.hub import cache_folder
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.inputs.encoders import about
 from sentlm.stamps import check_unchanged, stamps_of
@@ -40,10 +39,10 @@ def corpus_input(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
 def corpus_paths(location: Mapping[str, Any]) -> list[Path]:
     """The files, once it is sure that they are still the ones that the run's id stands for."""
     paths = [Path(each) for each in location["paths"]]
-    if gone := next((path for path in paths if not path.is_file()), None):
-        raise InputError(
-            f"cannot find {gone}. Put the corpus where every node can read it, and use `sentlm run` again."
-        )
+    for path in paths:
+        if not path.is_file():
+            remedy = "Put the corpus where every node can read it, and use `sentlm run` again."
+            raise InputError(f"cannot find {path}. {remedy}")
     check_unchanged(location)
     return paths
 
@@ -141,14 +140,15 @@ def _find(catalogue: Catalogue, spec: CorpusSpec, places: list[Path], pattern: s
 def _from_hub(catalogue: Catalogue, spec: CorpusSpec) -> list[Path]:
     """Files in the Hugging Face cache, at the commit that the store pinned when it first fetched them."""
     key = f"dataset {spec.hub}@{spec.revision or 'main'} {spec.task} {spec.files}"
-    snapshots = cache_folder() / f"datasets--{str(spec.hub).replace('/', '--')}" / "snapshots"
-    if pinned := catalogue.pinned(key):
-        paths = [snapshots / pinned["commit"] / name for name in pinned["files"]]
-        if all(path.is_file() for path in paths):
-            return paths
+    pinned = catalogue.pinned(key)
+    if pinned and (paths := corpus_hub.cached(str(spec.hub), pinned)):
+        return paths
     if not catalogue.download:
         raise MissingInput(f"{spec.hub} is not downloaded yet; `sentlm fetch` and `sentlm run` get it.")
-    fetched = corpus_hub.download(spec, pinned["commit"] if pinned else spec.revision or "main", cache_folder())
-    if (first := catalogue.pin(key, fetched)) != fetched:  # another launch pinned its own
-        fetched = corpus_hub.download(spec, first["commit"], cache_folder())
-    return [snapshots / fetched["commit"] / name for name in fetched["files"]]
+    fetched = corpus_hub.download(spec, pinned["commit"] if pinned else spec.revision or "main")
+    first = catalogue.pin(key, fetched)
+    if first != fetched:  # another launch pinned its own
+        fetched = corpus_hub.download(spec, first["commit"])
+    if (paths := corpus_hub.cached(str(spec.hub), fetched)) is None:
+        raise MissingInput(f"{spec.hub} was downloaded, but it is not in the Hugging Face cache.")
+    return paths

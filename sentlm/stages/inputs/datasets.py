@@ -26,18 +26,20 @@ from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 log = logging.getLogger(__name__)
 
 CORPUS_TASKS = get_args(CorpusTask)
-"""Entries for these tasks feed the decoder and the encoders that sentlm trains: see `sentlm.stages.corpora`."""
+"""Entries for these tasks feed the decoder and the encoders that sentlm trains: see `corpora.py`."""
 
 
 @contextlib.contextmanager
-def _blaming(catalogue: Catalogue, name: str) -> Iterator[None]:
+def _about_dataset(catalogue: Catalogue, name: str) -> Iterator[None]:
     """Starts an error's message with the entry that it is about."""
     try:
         yield
+    except MissingInput as error:
+        raise MissingInput(f"dataset {name}: {error}") from None
     except InputError as error:
         entry = catalogue.datasets.get(name)
-        kind = MissingInput if isinstance(error, MissingInput) else InputError
-        raise kind(f"{entry.where if entry and kind is InputError else f'dataset {name}'}: {error}") from None
+        where = entry.where if entry else f"dataset {name}"
+        raise InputError(f"{where}: {error}") from None
 
 
 def _is_corpus(catalogue: Catalogue, name: str) -> bool:
@@ -121,7 +123,7 @@ def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | 
     def resolve() -> tuple[Input, dict[str, Any] | None]:
         declared = _declared(catalogue, name)
         try:
-            with _blaming(catalogue, name):
+            with _about_dataset(catalogue, name):
                 found = declared.source(catalogue.data, download=catalogue.download)
                 summary = catalogue.cached(
                     f"dataset {dataset_source.signature(found)}", lambda: _summarise(catalogue, found)
@@ -158,10 +160,12 @@ def load_dataset(location: Mapping[str, Any]) -> Dataset:
     """The very records that the run's id stands for: from the store's copy, or else from the files."""
     copy = Path(location["copy"])
     with contextlib.suppress(OSError):
-        if hashlib.sha256(content := copy.read_bytes()).hexdigest() == location["records"]:
+        content = copy.read_bytes()
+        if hashlib.sha256(content).hexdigest() == location["records"]:
             return dataset_source.decode(content, location["counts"])
     dataset, _ = dataset_source.read(location["source"])
-    if hashlib.sha256(content := dataset_source.encode(dataset)).hexdigest() != location["records"]:
+    content = dataset_source.encode(dataset)
+    if hashlib.sha256(content).hexdigest() != location["records"]:
         raise InputError(
             f"dataset {location['name']} has changed since the sweep was launched. "
             "Put the old files back, or use `sentlm run` to launch on the new ones."

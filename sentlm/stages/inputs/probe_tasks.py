@@ -9,9 +9,12 @@ from typing import Any, Literal
 
 from sentlm.data.corpora.structured import StructuredDocument
 from sentlm.data.sentences import split_sentences
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, MissingInput, unknown
-from sentlm.probes import from_documents, readers, sources
-from sentlm.probes.tasks import FROM_CORPUS, OFFICIAL, ProbeTask
+from sentlm.probes import from_documents, sources
+from sentlm.probes.from_documents import FROM_CORPUS
+from sentlm.probes.sources import OFFICIAL
+from sentlm.probes.tasks import ProbeTask
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stamps import sha256_of
@@ -32,7 +35,7 @@ def load_task(location: Mapping[str, Any]) -> ProbeTask:
     if "kind" in location:
         task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
     else:
-        task = readers.read(location["name"], unchanged_files(location))
+        task = sources.read(location["name"], unchanged_files(location))
     return task.sample(location["limit"]) if "limit" in location else task
 
 
@@ -42,7 +45,7 @@ def _documents(form: str | None, location: Mapping[str, Any]) -> Mapping[str, fr
     if form == "structured":
         return from_documents.divide(map(_paragraphs, corpus_documents(location)))
     dataset = load_dataset(location)
-    end = -1 if dataset.task == "nli" else None  # a hypothesis does not follow its premise in any text
+    end = -1 if TASK_TYPES[dataset.task].pair else None  # a hypothesis does not follow its premise in any text
     return {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
 
 
@@ -72,7 +75,10 @@ def _corpus_of(name: str) -> tuple[str, str] | None:
 def rearranged_dataset(catalogue: Catalogue, name: str) -> str | None:
     """The dataset whose own vectors serve this task, if the task makes no new sentences."""
     parts = _corpus_of(name)
-    return parts[1] if parts and parts[0] != "bigram_shift" and not _unsplit_form(catalogue, parts[1]) else None
+    if parts is None:
+        return None
+    kind, dataset = parts
+    return None if FROM_CORPUS[kind].new_sentences or _unsplit_form(catalogue, dataset) else dataset
 
 
 def _unsplit_form(catalogue: Catalogue, dataset: str) -> Literal["sentences", "structured"] | None:
@@ -85,7 +91,8 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
     if at and limit.isdecimal() and int(limit) > 0:
         full = task_input(catalogue, whole)
         sample = {"limit": int(limit)}
-        return Input(full.identity | sample, full.location and full.location | sample, full.missing)
+        location = full.location | sample if full.location else None
+        return Input(full.identity | sample, location, full.missing)
     if parts := _corpus_of(name):
         return _from_corpus(catalogue, name, *parts)
     if name not in OFFICIAL:
