@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from sentlm.errors import InputError, MissingInput
+from sentlm.errors import InputError, MissingInput, blaming
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_size
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
@@ -24,6 +24,7 @@ class CorpusSample(Stage):
     outside_id: ClassVar[frozenset[str]] = frozenset({"dataset"})
     costs = ("dataset",)
 
+    @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
         found = corpus_input(catalogue, self.dataset, "sentences")
         if not found.missing and (size := corpus_size(catalogue, found, 2 * self.held_out + 1)) <= 2 * self.held_out:
@@ -73,6 +74,7 @@ class CorpusIndex(Stage):
     def _aside(self) -> int:
         return self.held_out if self.held_out_unit == "documents" else 0
 
+    @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
         found = corpus_input(catalogue, self.dataset, "structured")
         if not found.missing and (size := corpus_size(catalogue, found, self._aside + 1)) <= self._aside:

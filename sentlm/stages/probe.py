@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import Field, StrictInt
 
 from sentlm.data.records import SPLITS
-from sentlm.errors import InputError
+from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
 from sentlm.stages.inputs.probe_tasks import load_task, rearranged_dataset, task_input
@@ -72,10 +72,11 @@ class Probe(Representation):
     )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        if self.task.partition("@")[2].isdecimal():
-            raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
         name = self.task if self.limit is None else f"{self.task}@{self.limit}"
-        task = task_input(catalogue, name)
+        with blaming("task"):
+            if self.task.partition("@")[2].isdecimal():
+                raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
+            task = task_input(catalogue, name)
         if self.limit is None and (dataset := rearranged_dataset(catalogue, name)):
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}

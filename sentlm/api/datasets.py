@@ -1,0 +1,75 @@
+"""Each dataset's size beside the paper's Table 3, and whatever a user should know before training."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sentlm import shipped
+from sentlm.api.planning import data_folder, open_sweep
+from sentlm.data.datasets.known import KNOWN
+from sentlm.data.records import SPLITS
+from sentlm.errors import InputError, unknown
+from sentlm.stages.inputs.datasets import dataset_base, dataset_input, dataset_names, dataset_summary, dataset_task
+from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.store.paths import Store
+
+FIGURES = (*SPLITS, "max_sentences", "mean_sentences")
+
+
+def _words(value: Any) -> Iterator[str]:
+    """Every text in a sweep's experiments. A task such as `corpus/SP/nips` names a dataset by its end."""
+    if isinstance(value, str):
+        yield value.rpartition("/")[2] if value.startswith("corpus/") else value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _words(each)
+
+
+def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tuple[Catalogue, list[str]]:
+
+    overrides = [each for each in arguments if "=" in each]
+    names = [each for each in arguments if "=" not in each]
+    if not overrides and (not names or names[0] in KNOWN):
+        opened = Store(store)
+        return Catalogue(store=opened, base=Path.cwd(), data=data_folder(opened.root, data)), names or list(KNOWN)
+    try:
+        shipped.find("sweeps", names[0] if names else "")
+    except InputError as error:
+        if not names or names[0] in KNOWN:
+            raise InputError(f"an override needs a sweep: sentlm data paper {' '.join([*overrides, *names])}") from None
+        if Path(names[0]).suffix or "/" in names[0]:
+            raise error from None
+        raise unknown("dataset or sweep", names[0], dict.fromkeys([*KNOWN, *shipped.names("sweeps")])) from None
+    sweep, catalogue = open_sweep(names[0], overrides, store, data)
+    used = {*_words(sweep.definition["experiments"]), *catalogue.datasets}
+    return catalogue, names[1:] or [name for name in dataset_names(catalogue) if name in used]
+
+
+def _warnings(summary: dict[str, Any], paper: dict[str, int] | None) -> Iterator[str]:
+    if paper and any(summary[split] != paper[split] for split in SPLITS):
+        here, there = (" / ".join(f"{sizes[split]:,}" for split in SPLITS) for sizes in (summary, paper))
+        yield f"has {here} examples, and the paper {there}: scores will not compare exactly."
+    for pair, count in summary["overlap"].items():
+        later, _, earlier = pair.partition(" in ")
+        yield f"has {count:,} of its {summary[later]:,} {later} examples in {earlier} too."
+
+
+def _describe(catalogue: Catalogue, name: str) -> dict[str, Any]:
+
+    known = KNOWN.get(dataset_base(catalogue, name))
+    paper = dict(zip(FIGURES, known.paper, strict=True)) if known and known.paper else None
+    summary = dataset_summary(catalogue, name)
+    return {
+        "name": name,
+        "task": dataset_task(catalogue, name),
+        **(summary or {}),
+        "paper": paper,
+        "missing": dataset_input(catalogue, name).missing,
+        "warnings": list(_warnings(summary, paper)) if summary else [],
+    }
+
+
+def describe(arguments: list[str], store: Path | None, data: Path | None) -> list[dict[str, Any]]:
+    """A row for each dataset. The arguments are datasets' names, or a sweep with any overrides."""
+    catalogue, chosen = _chosen(arguments, store, data)
+    return [_describe(catalogue, name) for name in dict.fromkeys(chosen)]
