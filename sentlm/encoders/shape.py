@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sentlm.encoders.poolings import pooling_named
-from sentlm.errors import InputError
+from sentlm.errors import InputError, blaming
 
 LAYER_NAMES = ("first", "last", "mean")
 
@@ -34,6 +34,7 @@ class View:
     normalize: bool = False
 
 
+@blaming("layer")
 def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | str:
     """`layer` as a number, or `mean`. While the model is missing, `last` stays as it is."""
     number = layer
@@ -52,6 +53,7 @@ def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | s
     return number
 
 
+@blaming("max_length")
 def token_limit(max_length: int | None, shape: Shape | None) -> int | None:
     """The tokens of a sentence that are read."""
     if shape is None:

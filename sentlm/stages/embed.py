@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from sentlm.errors import blaming
 from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_of, view_of
 from sentlm.stages.inputs.corpora import corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
@@ -44,10 +45,12 @@ class Embed(EncoderChoice):
     def text(self, catalogue: Catalogue) -> tuple[str, Input]:
         """Its kind, one of `TEXTS`, and the text."""
         if self.dataset is None:
-            return "task", task_input(catalogue, str(self.task))
-        if corpus_task(catalogue, self.dataset) == "sentences":
-            return "corpus", corpus_input(catalogue, self.dataset, "sentences")
-        return "dataset", dataset_input(catalogue, self.dataset)
+            with blaming("task"):
+                return "task", task_input(catalogue, str(self.task))
+        with blaming("dataset"):
+            if corpus_task(catalogue, self.dataset) == "sentences":
+                return "corpus", corpus_input(catalogue, self.dataset, "sentences")
+            return "dataset", dataset_input(catalogue, self.dataset)
 
     def needs(self, catalogue: Catalogue) -> Needs:
         return self.encoder_needs(catalogue) | dict([self.text(catalogue)])

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import LAYER_NAMES, View, layer_number, no_pooler, token_limit
 from sentlm.encoders.weights import pooler_fault
-from sentlm.errors import InputError, unknown
+from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
@@ -57,8 +57,9 @@ class EncoderChoice(Stage):
         return dict(catalogue.once(key, lambda: self._encoder_needs(catalogue)))
 
     def _encoder_needs(self, catalogue: Catalogue) -> Needs:
-        source = resolve(catalogue, self.encoder)
-        with about(f"encoder {self.encoder!r}"):
+        with blaming("encoder"):
+            source = resolve(catalogue, self.encoder)
+        with about(f"encoder {self.encoder!r}"), blaming("pooling"):
             resolved = self._resolved(source, catalogue)
         return source_needs(source, "encoder") | {"representation": Input(resolved, resolved)}
 

@@ -18,23 +18,19 @@ _PLAIN = ("relevant_docs", "top_ranked")
 
 def fetch(name: str, folder: Path) -> None:
     """Save the data as the package prepares it, at the revision that it pins. It appears whole or not at all."""
-    aside = Path(atomic.aside(folder))
     sources, index = {}, {}
     try:
-        for task in members(open_task(name)):
-            with loaded_data(task) as data:
-                aside.mkdir(parents=True, exist_ok=True)
-                index[task.metadata.name] = _save(data, aside)
-            sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
-        (aside / _INDEX).write_text(json.dumps(index))
-        (aside / HUB_RECORD).write_text(json.dumps({"task": name, "datasets": sources}, indent=1))
-        aside.rename(folder)
+        with atomic.writing(folder, replace=False) as aside:
+            for task in members(open_task(name)):
+                with loaded_data(task) as data:
+                    aside.mkdir(exist_ok=True)
+                    index[task.metadata.name] = _save(data, aside)
+                sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
+            (aside / _INDEX).write_text(json.dumps(index))
+            (aside / HUB_RECORD).write_text(json.dumps({"task": name, "datasets": sources}, indent=1))
     except Exception as error:  # `datasets` has no one class for a failed download
-        if not (folder / HUB_RECORD).is_file():  # otherwise another process got there first
-            reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
-            raise MissingInput(f"could not download it: {reason}.") from None
-    finally:
-        atomic.remove_tree(aside)
+        reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise MissingInput(f"could not download it: {reason}.") from None
 
 
 def attach(task: Any, folder: Path) -> None:

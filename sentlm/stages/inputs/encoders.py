@@ -44,7 +44,8 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{subject}: {error}") from None
+        error.args = (f"{subject}: {error}",)
+        raise
     except OSError as error:
         raise InputError(f"{subject}: cannot read {error.filename}: {error.strerror}. Check the path.") from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.data.download import offline
-from sentlm.errors import InputError, MissingInput, install_hint, unknown
+from sentlm.errors import InputError, MissingInput, blaming, install_hint, unknown
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
@@ -18,7 +18,8 @@ from sentlm.text import read_json
 
 def mteb_input(catalogue: Catalogue, name: str, path: str | None) -> Input:
     """The data of the task `name`, from the folder `path` if one is given."""
-    return catalogue.once(("mteb", name, path), lambda: _task_data(catalogue, name, path))
+    with blaming("task" if path is None else "path"):
+        return catalogue.once(("mteb", name, path), lambda: _task_data(catalogue, name, path))
 
 
 def mteb_source(location: Mapping[str, Any]) -> Path | Mapping[str, Path]:
@@ -35,6 +36,7 @@ def _installed_version() -> str | None:
         return None
 
 
+@blaming("task")
 def _task_type(catalogue: Catalogue, name: str, version: str | None) -> str:
     """Only a name outside the 56 costs an import of the package, and only once a store."""
     if name in TYPES:
