@@ -1,29 +1,25 @@
 """Downloads that appear whole or not at all."""
 
-import hashlib
 import http.client
 import os
 import shutil
+import ssl
+import sys
 import tarfile
-import urllib.error
 import urllib.parse
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from sentlm import atomic
 from sentlm.errors import InputError, MissingInput
 from sentlm.text.lines import refuse_stand_in
 
 TIMEOUT_SECONDS = 15
 MAX_UNPACKED_BYTES = 20 << 30
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-
-
-def _aside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
 
 
 def file_name(url: str) -> str:
@@ -48,48 +44,45 @@ def _refuse_if_offline(url: str) -> None:
 
 
 def _save(url: str, path: Path, sha256: str | None) -> None:
-    from rich.console import Console
-    from rich.progress import DownloadColumn, Progress
+    import pooch
 
-    request = urllib.request.Request(url, headers={"User-Agent": "sentlm"})
-    console, digest = Console(stderr=True), hashlib.sha256()
-    with (
-        urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as reply,
-        path.open("xb") as stream,
-        Progress(
-            *Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal
-        ) as bar,
-    ):
-        promised = reply.length
-        task = bar.add_task(file_name(url).replace("[", r"\["), total=promised)
-        while block := reply.read(1 << 18):
-            if not stream.tell() and not block.startswith(b"PK"):  # a zip archive is welcome here
-                refuse_stand_in(Path(file_name(url)), block)
-            stream.write(block)
-            digest.update(block)
-            bar.advance(task, len(block))
-        if promised is not None and stream.tell() != promised:
-            raise ValueError(f"the server sent {stream.tell():,} of {promised:,} bytes")
-        stream.flush()
-        os.fsync(stream.fileno())
-    if sha256 and digest.hexdigest() != sha256:
+    system = ssl.get_default_verify_paths()  # a site's own certificates are there, and not in those of `requests`
+    # Not `pooch.retrieve`: only their owner may read its files, and a data folder is shared.
+    fetch = pooch.HTTPDownloader(
+        progressbar=sys.stderr.isatty(),
+        chunk_size=1 << 18,
+        timeout=TIMEOUT_SECONDS,
+        verify=system.cafile or system.capath or True,
+        headers={"User-Agent": "sentlm"},
+    )
+    fetch(url, path, None)
+    with path.open("rb") as stream:
+        head = stream.read(200)
+    if not head.startswith(b"PK"):  # a zip archive is welcome here
+        refuse_stand_in(Path(file_name(url)), head)
+    if sha256 and pooch.file_hash(str(path)) != sha256:
         raise ValueError("its content is not the one expected (the SHA-256 differs)")
+
+
+def _reason(error: BaseException) -> str:
+    """The first cause of an error. The HTTP libraries wrap it several times."""
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP Error {response.status_code}: {response.reason}"
+    while error.__context__:
+        error = error.__context__
+    if isinstance(error, http.client.IncompleteRead) and isinstance(error.partial, int) and error.expected:
+        return f"the server sent {error.partial:,} of {error.partial + error.expected:,} bytes"
+    return str(error).rstrip(".")
 
 
 def download(url: str, path: Path, *, sha256: str | None = None) -> None:
     """Save an address as `path`. Any failure raises `MissingInput` and leaves no file."""
-    temporary = _aside(path)
     try:
         _refuse_if_offline(url)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with atomic.writing(path) as temporary:
             _save(url, temporary, sha256)
-            os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except (OSError, ValueError, http.client.HTTPException, InputError) as error:
-        reason = error.reason if type(error) is urllib.error.URLError else error
-        raise MissingInput(f"could not download {url}: {str(reason).rstrip('.')}.") from None
+    except (OSError, ValueError, InputError) as error:
+        raise MissingInput(f"could not download {url}: {_reason(error)}.") from None
 
 
 def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
@@ -115,7 +108,8 @@ def unpack(archive: Path, folder: Path) -> None:
             relative = PurePosixPath(name.replace("\\", "/"))
             if relative.is_absolute() or ".." in relative.parts:
                 raise ValueError(f"{name!r} would land outside its folder")
-            if (total := total + size) > MAX_UNPACKED_BYTES:
+            total += size
+            if total > MAX_UNPACKED_BYTES:
                 raise ValueError(f"it holds more than {MAX_UNPACKED_BYTES >> 30} GB")
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             with (folder / relative).open("wb") as stream:
@@ -126,18 +120,13 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def download_folder(urls: Sequence[str], folder: Path, *, sha256: Mapping[str, str] | None = None) -> None:
     """Make `folder` from these files, with archives unpacked. It appears only when all of them have arrived."""
-    temporary = _aside(folder)
     try:
-        for url in urls:
-            path = temporary / file_name(url)
-            download(url, path, sha256=(sha256 or {}).get(url))
-            if path.name.lower().endswith(_ARCHIVES):
-                unpack(path, temporary)
-                path.unlink()
-        try:
-            temporary.rename(folder)
-        except OSError as error:
-            if not (folder.is_dir() and any(folder.iterdir())):  # otherwise another process got there first
-                raise MissingInput(f"could not make {folder}: {error.strerror}.") from None
-    finally:
-        shutil.rmtree(temporary, ignore_errors=True)
+        with atomic.writing(folder, replace=False) as temporary:
+            for url in urls:
+                path = temporary / file_name(url)
+                download(url, path, sha256=(sha256 or {}).get(url))
+                if path.name.lower().endswith(_ARCHIVES):
+                    unpack(path, temporary)
+                    path.unlink()
+    except OSError as error:
+        raise MissingInput(f"could not make {folder}: {error.strerror}.") from None

@@ -19,7 +19,7 @@ from tests.servers import Quiet, serving
 
 SPLITS = ("train", "dev", "test")
 STAGE = """
-from sentlm.stages.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.sweep.stage import Stage
 
 class Count(Stage):
@@ -172,3 +172,10 @@ def test_fetch_downloads_what_is_public_and_says_how_to_get_the_rest(project, se
     project.sentlm("run", "s.yaml", "--workers", "1", status=1)
     assert [(row["params"]["dataset"], row["metrics"]) for row in project.results("s.yaml")] == [("sind", {"test": 4})]
     assert server.asked == ["/all.zip"]
+
+
+def test_a_download_follows_the_umask(tmp_path, server):
+    server.files["a.txt"] = b"text"
+    download.download(f"{server.url}/a.txt", tmp_path / "a.txt")
+    (tmp_path / "b.txt").touch()
+    assert (tmp_path / "a.txt").stat().st_mode == (tmp_path / "b.txt").stat().st_mode
