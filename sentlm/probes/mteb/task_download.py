@@ -1,5 +1,6 @@
 """Copies a task's data from the Hugging Face hub into the data folder, so that compute nodes need no network."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,12 +24,14 @@ def fetch(name: str, folder: Path) -> None:
         with atomic.writing(folder, replace=False) as aside:
             for task in members(open_task(name)):
                 with loaded_data(task) as data:
-                    aside.mkdir(exist_ok=True)
+                    aside.mkdir(parents=True, exist_ok=True)
                     index[task.metadata.name] = _save(data, aside)
                 sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
             (aside / _INDEX).write_text(json.dumps(index))
             (aside / HUB_RECORD).write_text(json.dumps({"task": name, "datasets": sources}, indent=1))
     except Exception as error:  # `datasets` has no one class for a failed download
+        with contextlib.suppress(OSError):
+            folder.parent.rmdir()  # only if it is empty
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         raise MissingInput(f"could not download it: {reason}.") from None
 
