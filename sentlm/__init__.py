@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sentlm.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sentlm.api.study import Sweep
     from sentlm.encoders.vectors import Vectors
     from sentlm.errors import InputError
     from sentlm.report.results.by_name import load_results
@@ -35,6 +36,7 @@ __all__ = [
     "Representation",
     "Stage",
     "Suite",
+    "Sweep",
     "Trainer",
     "Vectors",
     "load_results",
@@ -53,6 +55,7 @@ _HOMES = {
     "Representation": "stages.representation",
     "Stage": "sweep.stage",
     "Suite": "sweep.reporting",
+    "Sweep": "api.study",
     "Trainer": "training.loop",
     "Vectors": "encoders.vectors",
     "load_results": "report.results.by_name",

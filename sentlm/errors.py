@@ -48,6 +48,12 @@ def _unknown_text(kind: str, name: object, valid: Iterable[object]) -> str:
     return f"{message} Valid: {shown}."
 
 
+def explain(error: OSError) -> str:
+    """A failure of the file system, with its remedy."""
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Check space and permissions, then try again."
+
+
 def install_hint(extra: str) -> str:
     """The sentence that tells a user how to get an optional dependency.
 

@@ -1,7 +1,7 @@
-"""The figures of a plan, for the commands plan and doctor."""
+"""The figures of a plan: what is left to do, and what it will cost."""
 
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from sentlm.api.planning import Plan
 from sentlm.cluster import local, profile
@@ -17,56 +17,87 @@ RESULT_BYTES = 4096
 """A result fits in one block of the disk."""
 
 
-def _computed_bytes(plan: Plan, block: Block, ids: set[str]) -> list[int]:
-    """The sizes of the artifacts that the stage can compute without running."""
-    cls = targets.load(block.target)
-    if getattr(cls, "artifact_bytes", Stage.artifact_bytes) is Stage.artifact_bytes:
-        return []
-    cells = {run_id: cell for cell, run_id in enumerate(block.ids) if run_id in ids}
-    sizes = (cls(**block.params_of(cell)).artifact_bytes(plan.catalogue) for cell in cells.values())
-    return [size for size in sizes if size is not None]
+@dataclass(kw_only=True)
+class WorkLeft:
+    to_run: int
+    not_measured: int
+    """Runs of a kind that was never timed. The hours leave them out, and are None if that is all of them."""
+    cpu_hours: float | None
+    gpu_hours: float | None
+    disk_bytes: int
+    files: int
 
 
-def summary(store: Store, plan: Plan) -> dict[str, Any]:
-    """Hours are None where no run that is left has been measured, and leave out `not_measured` runs otherwise."""
+@dataclass(kw_only=True)
+class BlockEstimate(WorkLeft):
+    experiment: str | None
+    stage: str
+    runs: int
+
+
+@dataclass(kw_only=True)
+class Estimate(WorkLeft):
+    """What `sentlm plan --json` prints."""
+
+    total: int
+    done: int
+    blocked: int
+    experiments: dict[str, int]
+    missing: list[str]
+    parts: list[BlockEstimate] = field(repr=False)
+
+
+def _computed_bytes(plan: Plan, block: Block, ids: set[str]) -> int:
+    """The size of the artifacts, as far as the stage can compute it without running."""
+    with plan.code.in_use():
+        cls = targets.load(block.target)
+        if getattr(cls, "artifact_bytes", Stage.artifact_bytes) is Stage.artifact_bytes:
+            return 0
+        cells = {run_id: cell for cell, run_id in enumerate(block.ids) if run_id in ids}
+        return sum(cls(**block.params_of(cell)).artifact_bytes(plan.catalogue) or 0 for cell in cells.values())
+
+
+def estimate(store: Store, plan: Plan) -> Estimate:
     manifest = plan.manifest
     state = Surveyor(store).survey(manifest, partial(Queue, store))
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
     wanted = left | state.done.keys()
-    here = manifest.profile["backend"] == "local"
-    jobs = (manifest.profile.get("max_jobs") or local.cores()) if here else profile.max_jobs(manifest.profile)
-    parts: list[dict[str, Any]] = []
+    jobs = (
+        profile.max_jobs(manifest.profile) if manifest.on_slurm else manifest.profile.get("max_jobs") or local.cores()
+    )
+    parts = []
     for block, price in cost.prices(state, left, store=store, jobs=jobs).items():
-        if own := wanted.intersection(manifest.own_ids(block)):
-            with plan.code.in_use():
-                computed = _computed_bytes(plan, block, own & left)
-            unknown = price.unmeasured == price.runs > 0
-            parts.append(
-                {
-                    "experiment": block.experiment,
-                    "stage": block.stage,
-                    "runs": len(own),
-                    "to_run": len(own & left),
-                    "not_measured": price.unmeasured,
-                    "cpu_hours": None if unknown else price.cpu_hours,
-                    "gpu_hours": None if unknown else price.gpu_hours,
-                    "disk_bytes": round(sum(computed) or price.artifact_bytes) + price.runs * RESULT_BYTES,
-                    "files": price.runs,
-                }
+        own = wanted.intersection(manifest.own_ids(block))
+        if not own:
+            continue
+        unpriced = price.runs > 0 and price.unmeasured == price.runs
+        artifact_bytes = _computed_bytes(plan, block, own & left) or price.artifact_bytes
+        parts.append(
+            BlockEstimate(
+                experiment=block.experiment,
+                stage=block.stage,
+                runs=len(own),
+                to_run=len(own & left),
+                not_measured=price.unmeasured,
+                cpu_hours=None if unpriced else price.cpu_hours,
+                gpu_hours=None if unpriced else price.gpu_hours,
+                disk_bytes=round(artifact_bytes) + price.runs * RESULT_BYTES,
+                files=price.runs,
             )
-    sums = {
-        name: sum(part[name] or 0 for part in parts)
-        for name in ("not_measured", "cpu_hours", "gpu_hours", "disk_bytes", "files")
-    }
-    if left and sums["not_measured"] == len(left):
-        sums |= {"cpu_hours": None, "gpu_hours": None}
-    return {
-        "total": len(wanted),
-        "to_run": len(left),
-        "experiments": {part["experiment"]: part["runs"] for part in parts if part["experiment"]},
-        "done": len(state.done),
-        "blocked": sum(manifest.link(run_id).missing is not None for run_id in state.blocked),
-        "missing": manifest.missing,
-        **sums,
-        "parts": parts,
-    }
+        )
+    not_measured = sum(part.not_measured for part in parts)
+    unpriced = len(left) > 0 and not_measured == len(left)
+    return Estimate(
+        total=len(wanted),
+        to_run=len(left),
+        done=len(state.done),
+        blocked=sum(manifest.link(run_id).missing is not None for run_id in state.blocked),
+        experiments={part.experiment: part.runs for part in parts if part.experiment},
+        missing=manifest.missing,
+        not_measured=not_measured,
+        cpu_hours=None if unpriced else sum(part.cpu_hours or 0 for part in parts),
+        gpu_hours=None if unpriced else sum(part.gpu_hours or 0 for part in parts),
+        disk_bytes=sum(part.disk_bytes for part in parts),
+        files=sum(part.files for part in parts),
+        parts=parts,
+    )

@@ -66,7 +66,10 @@ def as_launched(manifest: Manifest) -> SweepFile:
 
 
 def load_profile(name: str | None, workers: int | None = None) -> dict[str, Any]:
-    return profiles.load(name, BUILT_IN | UPSTREAM_ONLY) | ({"max_jobs": workers} if workers else {})
+    profile = profiles.load(name, BUILT_IN | UPSTREAM_ONLY)
+    if workers:
+        profile["max_jobs"] = workers
+    return profile
 
 
 def _report(sweep: SweepFile) -> str | None:
@@ -145,3 +148,17 @@ def make_plan(
         trial=trial,
     )
     return Plan(manifest, code, catalogue)
+
+
+def plan_named(
+    name: str,
+    overrides: Sequence[str],
+    store: Store,
+    data: Path | None,
+    cluster: str | None = None,
+    *,
+    download: bool = False,
+) -> Plan:
+    """The plan of a sweep and a profile that are given by name, as a user gives them."""
+    profile = load_profile(cluster)
+    return make_plan(sweep_file.load(name, overrides), store, data, profile, download=download)

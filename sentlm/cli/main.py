@@ -22,7 +22,7 @@ from sentlm.cli.commands import (
     sentences,
     status,
 )
-from sentlm.errors import InputError
+from sentlm.errors import InputError, explain
 from sentlm.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -93,6 +93,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        place = f" {error.filename}:" if error.filename else ""
-        print(f"error:{place} {error.strerror or error}. Check space and permissions, then try again.", file=sys.stderr)
+        print(f"error: {explain(error)}", file=sys.stderr)
         sys.exit(2)

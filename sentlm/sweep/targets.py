@@ -97,10 +97,12 @@ class Signature:
         if len(members := typing.get_args(hint)) == 2 and type(None) in members:
             hint, nullable = next(each for each in members if each is not type(None)), True
         if typing.get_origin(hint) is typing.Literal:
-            if wrong := [value for value in values if value not in (*typing.get_args(hint), *[None] * nullable)]:
-                raise unknown(name, wrong[0], typing.get_args(hint))
+            for value in values:
+                if value not in typing.get_args(hint) and not (nullable and value is None):
+                    raise unknown(name, value, typing.get_args(hint))
         elif hint in (int, float, str, bool):
             values = [float(value) if hint is float and type(value) is int else value for value in values]
-            if wrong := [value for value in values if type(value) is not hint and not (nullable and value is None)]:
-                raise InputError(f"got {wrong[0]!r}; the function takes {name}: {hint.__name__}.")
+            for value in values:
+                if type(value) is not hint and not (nullable and value is None):
+                    raise InputError(f"got {value!r}; the function takes {name}: {hint.__name__}.")
         return list(values)

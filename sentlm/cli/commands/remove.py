@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,8 +9,7 @@ import typer
 from sentlm.cli.commands.run import WaitOption, resume
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument
 from sentlm.cli.show import units
-from sentlm.errors import InputError
-from sentlm.wording import counted
+from sentlm.wording import counted, pairs, size
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do it without asking.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show it. The default outside a terminal.")]
@@ -35,40 +33,18 @@ def redo(
     data: DataOption = None,
 ) -> None:
     """Run chosen runs again, and those computed from them, then resume."""
-    from sentlm.cluster import launch
-    from sentlm.cluster.queue import Queue
-    from sentlm.sweep.operate import cleanup, selectors
-    from sentlm.sweep.store import launches, results
+    from sentlm.api import removal
     from sentlm.sweep.store.paths import Store
 
-    if not selector:
-        raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
     opened = Store(store)
-    state = launch.status_of(opened, launches.latest(opened, sweep)).state
-    manifest, chosen = state.manifest, set(selectors.select(state, selector))
-    touched = results.present(opened) | state.histories.keys()
-    ids = set().union(*(cleanup.with_dependents(each, chosen) for each in cleanup.every_launch(opened)))
-    others = sorted(
-        {each.sweep for each in cleanup.current(opened) if ids & touched & each.runs.keys()} - {manifest.sweep}
-    )
-    if others and not shared:
-        raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
-
-    def refuse_if_running() -> None:
-        if running := ids & cleanup.held(opened, partial(Queue, opened)):
-            raise InputError(f"run {min(running)} is one of them, or reads one, and is running. Wait, or cancel first.")
-
-    refuse_if_running()
-    doomed = ids & touched
+    planned = removal.plan_redo(sweep, selector or (), opened, shared=shared)
+    manifest, chosen, doomed = planned.manifest, planned.chosen, planned.to_forget
     for run_id in [run_id for run_id in manifest.runs if run_id in doomed][:20]:
         block, cell = manifest.runs[run_id]
-        print(units.printable(f"{run_id} {block.label} {units.pairs(block.varied(cell))}"))
+        print(units.printable(f"{run_id} {block.label} {pairs(block.varied(cell))}"))
     print(f"{counted(len(doomed), 'run')} to redo, {len(doomed - chosen):,} of them for depending on a chosen one.")
     if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes, dry_run):
-        refuse_if_running()
-        cleanup.forget_winners(opened, doomed)
-        for run_id in sorted(doomed, key=lambda each: each in chosen):  # no result outlives what it was computed from
-            cleanup.forget(opened, run_id)
+        planned.forget()
         resume(sweep, wait=wait, store=store, data=data)
 
 
@@ -80,24 +56,18 @@ def clean(
     data: DataOption = None,
 ) -> None:
     """Delete artifacts and checkpoints that no sweep needs. Results stay."""
-    from sentlm.cluster.queue import Queue
-    from sentlm.sweep.operate import cleanup
+    from sentlm.api import removal
     from sentlm.sweep.store.paths import Store
 
     opened = Store(store)
-    if not opened.root.is_dir():
-        raise InputError(f"there is no store at {opened.root}. Name it with --store or SENTLM_STORE.")
-    find = partial(cleanup.leftovers, opened, partial(Queue, opened), finished=finished)
-    if not (found := find()):
+    found = removal.leftovers(opened, finished=finished)
+    if not found:
         print("Nothing to clean: a sweep or a job needs all that is there.")
         return
     for each in sorted(found, key=lambda each: -each.size)[:20]:
-        print(f"{units.size(each.size):>8}  {each.what}  {each.path.relative_to(opened.root)}")
+        print(f"{size(each.size):>8}  {each.what}  {each.path.relative_to(opened.root)}")
     kinds = ", ".join(f"{number:,} {what}" for what, number in Counter(each.what for each in found).items())
-    print(f"{units.size(sum(each.size for each in found))} in all: {kinds}.")
+    print(f"{size(sum(each.size for each in found))} in all: {kinds}.")
     if _confirmed("Delete them?", yes, dry_run):
-        shown = {each.path for each in found}
-        deleted = [each for each in find() if each.path in shown]  # a launch may have come while the user thought
-        for each in deleted:
-            each.delete()
-        print(f"Deleted {units.size(sum(each.size for each in deleted))}.", file=sys.stderr)
+        deleted = removal.delete(opened, found, finished=finished)
+        print(f"Deleted {size(sum(each.size for each in deleted))}.", file=sys.stderr)

@@ -1,18 +1,13 @@
 """`sentlm report` and `sentlm trace`."""
 
-import gc
 import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sentlm.cli.options import DataOption, JsonOption, StoreOption
-from sentlm.errors import InputError
-
-if TYPE_CHECKING:
-    from sentlm.report.build import Report
 
 ResultsArgument = Annotated[
     str, typer.Argument(metavar="SWEEP", help="A sweep, or a .zip archive from `sentlm export`.")
@@ -23,24 +18,6 @@ FileOption = Annotated[
 ]
 DefaultOption = Annotated[bool, typer.Option("--default", help="Use no report file, even if the sweep names one.")]
 _MOST_LISTED = 200
-
-
-def _build(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
-    from sentlm.report import report_file
-    from sentlm.report.results import by_name
-
-    if file and default:
-        raise InputError("--file and --default contradict each other. Give one of them.")
-    gc.disable()  # a large sweep is millions of objects and no garbage: looking for some would cost a second
-    try:
-        source = by_name.open_source(sweep, store)
-        chosen = None if default else report_file.for_sweep(source.manifest, file)
-        from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
-
-        return build(source, chosen)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def report(
@@ -56,15 +33,16 @@ def report(
     data: DataOption = None,
 ) -> None:
     """Choose settings on validation, then write the tables, figures, correlations and a page."""
-    made = _build(sweep, store, file, default)
+    from sentlm.api.reporting import build_report, write_report
+
+    made = build_report(sweep, store, file, default)
 
     from rich.console import Console
 
-    from sentlm.report.render import output, terminal
+    from sentlm.report.render import terminal
     from sentlm.wording import counted
 
-    folder = out or Path("sentlm-report", made.source.manifest.sweep)
-    output.write(made, folder.expanduser(), tables_only=tables_only)
+    folder = write_report(made, out, tables_only=tables_only)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every login node's locale has ± and rho
     terminal.show(Console(highlight=False), made)
@@ -93,7 +71,9 @@ def trace(
     data: DataOption = None,
 ) -> None:
     """Follow a number of the report to its winning setting, runs, jobs and data."""
-    made = _build(sweep, store, file, default)
+    from sentlm.api.reporting import build_report
+
+    made = build_report(sweep, store, file, default)
 
     import orjson
 

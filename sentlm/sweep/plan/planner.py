@@ -200,7 +200,7 @@ class Planner:
                 wrong, message = schema.describe(cls, params, error, "parameter")
                 raise self._sweep.places.error(grid.keys.get(str(wrong[0]), key) if wrong else key, message) from None
             except InputError as error:
-                raise self._sweep.places.error(grid.keys.get(_blamed(params, str(error)), key), error) from None
+                raise self._sweep.places.error(grid.keys.get(_blamed(params, error), key), error) from None
             block.ids.append(run_id)
             block.links.append(link)
             for name in defaults.keys() - params.keys():
@@ -272,11 +272,14 @@ class Planner:
         return self._upstream[memo]
 
 
-def _blamed(params: dict[str, Any], message: str) -> str:
-    """The parameter that a message is about: the last that it gives with its value, or else one that it quotes."""
-    named = {at: name for name, value in params.items() if (at := message.find(f"{name} {value!r}")) >= 0}
-    quoted = (name for name, value in params.items() if isinstance(value, str) and repr(value) in message)
-    return named[max(named)] if named else next(quoted, "")
+def _blamed(params: dict[str, Any], error: InputError) -> str:
+    """The parameter that an error is about, or "" if that is not known."""
+    if error.parameter in params:
+        return str(error.parameter)
+    for name, value in params.items():
+        if error.value is not None and value == error.value:
+            return name
+    return ""
 
 
 def _values(block: Block, name: str) -> list[Any]:

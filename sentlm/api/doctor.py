@@ -1,0 +1,87 @@
+"""Checks the store, the profile against the cluster, and a sweep's data and models, before anything is launched."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sentlm.api.estimate import estimate
+from sentlm.api.planning import load_profile, make_plan
+from sentlm.cluster import profile as profiles
+from sentlm.cluster import site_checks
+from sentlm.cluster.site import Site
+from sentlm.errors import InputError
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
+from sentlm.wording import counted, folded, size
+
+
+@dataclass
+class Check:
+    subject: str
+    text: str
+    good: bool
+
+
+def _tried(subject: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(subject, check(), good=True)
+    except InputError as error:
+        return Check(subject, str(error), good=False)
+
+
+def examine(
+    name: str | None, overrides: Sequence[str], store: Store, data: Path | None, cluster: str | None
+) -> Iterator[Check]:
+    """Each check as soon as it is made."""
+    profile = load_profile(cluster)
+    writable = _tried("store", partial(site_checks.store_works, store))
+    yield writable
+    kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.get("stages", ()))}
+    needed_bytes = None
+    if name:
+        with tempfile.TemporaryDirectory() as spare:
+            usable = store if writable.good else Store(spare)
+            plan = make_plan(sweep_file.load(name, overrides), usable, data, profile)
+            found = estimate(usable, plan)
+        needed_bytes = found.disk_bytes
+        kinds = {block.label: block.resources for block in plan.manifest.blocks}
+        for reason in folded(found.missing):
+            yield Check("missing", reason, good=False)
+        if not found.missing:
+            yield Check("sweep", f"{counted(found.total, 'run')}; all data and models are here", good=True)
+    if writable.good:
+        yield _space(store, needed_bytes)
+    if profile["backend"] == "slurm":
+        yield from _cluster(store, profile, kinds)
+
+
+def _space(store: Store, needed_bytes: int | None) -> Check:
+    free = site_checks.free_bytes(store)
+    text = f"{size(free)} free"
+    if needed_bytes is not None:
+        text += f", about {size(needed_bytes)} needed"
+    if free > max((needed_bytes or 0) * 1.2, 1e8):
+        return Check("space", text, good=True)
+    return Check("space", f"{text}. Free some with `sentlm clean`, or move the store.", good=False)
+
+
+def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources]) -> Iterator[Check]:
+    answers = _tried("Slurm", lambda: f"it answers, with partitions {', '.join(Site().partitions)}")
+    yield answers
+    if not answers.good:
+        return
+    site, seen = Site(), []
+    if profile.get("followers", True):
+        kinds = kinds | {"followers": profiles.follower_resources(profile)}
+    for name, resources in kinds.items():
+        if resources in seen:
+            continue
+        seen.append(resources)
+        within_limits = _tried(name, partial(site_checks.within_limits, site, resources))
+        yield within_limits
+        if within_limits.good:
+            yield _tried(name, partial(site_checks.accepted, store, site, resources))

@@ -1,0 +1,110 @@
+"""Starts, resumes, waits for and cancels a launch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sentlm.api.planning import as_launched, load_profile, make_plan
+from sentlm.cluster import launch
+from sentlm.cluster.launch import LaunchStatus
+from sentlm.cluster.local import Pool
+from sentlm.cluster.reconcile import Submission, reconcile
+from sentlm.cluster.site import Site
+from sentlm.errors import InputError
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.plan.sweep_file import SweepFile
+from sentlm.sweep.state.survey import State
+from sentlm.sweep.store import launches
+from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+from sentlm.wording import command
+
+
+@dataclass
+class Started:
+    """A launch that is recorded and, on Slurm, submitted."""
+
+    store: Store
+    manifest: Manifest
+    submission: Submission | None
+    """None on this machine, where nothing runs until `finish` is called."""
+    stay: bool
+    """Whether the caller should go on to `finish`. If not, Slurm's jobs carry the launch on."""
+
+    def finish(self, show: Callable[[State], None] = lambda state: None) -> LaunchStatus:
+        """Do the runs here, or wait for Slurm's jobs, until nothing more will happen."""
+        if self.manifest.on_slurm:
+            return launch.wait(self.store, self.manifest, show)
+        return LaunchStatus.of_ended(self.store, Pool(self.store, self.manifest).run(show))
+
+
+def run(
+    name: str,
+    overrides: Sequence[str],
+    store: Store,
+    data: Path | None,
+    *,
+    cluster: str | None = None,
+    workers: int | None = None,
+    wait: bool = False,
+    trial: bool = False,
+) -> Started:
+    """Launch the sweep as its file now is."""
+    sweep = sweep_file.load(name, overrides)
+    return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, trial=trial)
+
+
+def resume(
+    name: str,
+    store: Store,
+    data: Path | None,
+    *,
+    cluster: str | None = None,
+    workers: int | None = None,
+    wait: bool = False,
+    force: bool = False,
+) -> Started:
+    """Repeat the last launch with today's code."""
+    last = launches.latest(store, name)
+    if not last.code:
+        raise InputError(f"{name} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
+    profile = load_profile(cluster) if cluster else last.profile
+    if workers:
+        profile = profile | {"max_jobs": workers}
+    if data is None and last.data:
+        data = Path(last.data)
+    return start(name, as_launched(last), store, data, profile, wait=wait, trial=last.trial, force=force, resumed=last)
+
+
+def start(
+    name: str,
+    sweep: SweepFile,
+    store: Store,
+    data: Path | None,
+    profile: dict[str, Any],
+    *,
+    wait: bool,
+    trial: bool = False,
+    force: bool = False,
+    resumed: Manifest | None = None,
+) -> Started:
+    fit = Site().fit if profile["backend"] == "slurm" else None
+    plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
+    manifest = launch.record(store, plan.manifest, plan.code, force=force)
+    if not manifest.on_slurm:
+        return Started(store, manifest, None, stay=True)
+    submission = reconcile(store, manifest.sweep, Owner.me())
+    if submission.stuck and not wait:
+        raise InputError(
+            "your jobs fill the site's submit limit, so nothing can carry this sweep on. "
+            f"Use {command('resume', name, '--wait')}, which submits as room comes free."
+        )
+    nothing_left = submission.state is not None and submission.state.settled
+    return Started(store, manifest, submission, stay=wait or nothing_left)
+
+
+def cancel(name: str, store: Store) -> int:
+    """Stop a sweep's jobs and followers, and count them."""
+    return launch.cancel(store, launches.latest(store, name))

@@ -1,0 +1,68 @@
+"""What `redo` and `clean` would remove, and removing it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sentlm.api import status
+from sentlm.cluster.queue import Queue
+from sentlm.errors import InputError
+from sentlm.sweep.operate import cleanup, selectors
+from sentlm.sweep.operate.cleanup import Leftover
+from sentlm.sweep.store import results
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.paths import Store
+
+
+@dataclass
+class Redo:
+    store: Store
+    manifest: Manifest
+    chosen: set[str]
+    affected: set[str]
+    """The chosen runs and all that are computed from them, in any sweep."""
+    to_forget: set[str]
+    """Those of the affected runs that have a result or an attempt."""
+
+    def refuse_if_running(self) -> None:
+        running = self.affected & cleanup.held(self.store, partial(Queue, self.store))
+        if running:
+            raise InputError(f"run {min(running)} is one of them, or reads one, and is running. Wait, or cancel first.")
+
+    def forget(self) -> None:
+        self.refuse_if_running()
+        cleanup.forget_winners(self.store, self.to_forget)
+        dependents_first = sorted(self.to_forget, key=lambda each: each in self.chosen)
+        for run_id in dependents_first:  # so that no result outlives what it was computed from
+            cleanup.forget(self.store, run_id)
+
+
+def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) -> Redo:
+    if not terms:
+        raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
+    state = status.latest(name, store).state
+    chosen = set(selectors.select(state, terms))
+    affected = set().union(*(cleanup.with_dependents(each, chosen) for each in cleanup.every_launch(store)))
+    to_forget = affected & (results.present(store) | state.histories.keys())
+    users = {each.sweep for each in cleanup.current(store) if to_forget & each.runs.keys()}
+    others = sorted(users - {state.manifest.sweep})
+    if others and not shared:
+        raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
+    redo = Redo(store, state.manifest, chosen, affected, to_forget)
+    redo.refuse_if_running()
+    return redo
+
+
+def leftovers(store: Store, *, finished: bool) -> list[Leftover]:
+    if not store.root.is_dir():
+        raise InputError(f"there is no store at {store.root}. Name it with --store or SENTLM_STORE.")
+    return cleanup.leftovers(store, partial(Queue, store), finished=finished)
+
+
+def delete(store: Store, shown: Sequence[Leftover], *, finished: bool) -> list[Leftover]:
+    """Delete those that are still left over. A launch may have come while the user thought."""
+    paths = {each.path for each in shown}
+    deleted = [each for each in leftovers(store, finished=finished) if each.path in paths]
+    for each in deleted:
+        each.delete()
+    return deleted

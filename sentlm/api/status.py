@@ -1,0 +1,178 @@
+"""Where a launch stands: its counts, the time that is left, and what a user should know."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+from sentlm import atomic
+from sentlm.cluster import launch
+from sentlm.cluster.launch import LaunchStatus, earlier_at_work
+from sentlm.errors import unknown
+from sentlm.sweep.operate import cost, diagnosis
+from sentlm.sweep.state.survey import STATES, State, Surveyor
+from sentlm.sweep.store import frozen_code, launches
+from sentlm.sweep.store.manifest import ABSENT, Block
+from sentlm.sweep.store.paths import Store
+from sentlm.wording import as_typed, command, counted
+
+_OVERHEAD_SECONDS = 0.002
+
+
+@dataclass(kw_only=True)
+class Status:
+    """What `sentlm status --json` prints. The five states add up to `total`."""
+
+    total: int
+    done: int
+    running: int
+    pending: int
+    failed: int
+    blocked: int
+    groups: list[dict[str, Any]] = field(repr=False)
+    """The same counts for each experiment, or for each value of the axes that were asked for."""
+    failures: list[dict[str, Any]] = field(repr=False)
+    """Failed runs, grouped by cause."""
+    blocked_by: dict[str, int] = field(repr=False)
+    jobs: list[dict[str, str]] = field(repr=False)
+    codes: dict[str, int] = field(repr=False)
+    """How many results each version of the code gave."""
+    seconds_left: float | None = field(repr=False)
+    warnings: list[str]
+
+
+def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
+    state = now.state
+    return Status(
+        **state.counts(),
+        groups=[
+            dict(zip(by or ["experiment"], key, strict=True)) | {each: counts[each] for each in STATES}
+            for key, counts in tally(state, by).items()
+        ],
+        failures=[
+            {
+                "runs": len(group.ids),
+                "cause": group.cause,
+                "summary": group.summary,
+                "message": group.message,
+                "experiment": group.experiment,
+                "shared": group.shared,
+                "example": group.ids[0],
+            }
+            for group in diagnosis.groups(state)
+        ],
+        blocked_by=dict(Counter(state.blocked.values())),
+        jobs=[{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in now.jobs],
+        codes=dict(Counter(each.code for each in state.done.values())),
+        seconds_left=seconds_left(state),
+        warnings=warnings(name, store, now),
+    )
+
+
+def latest(name: str, store: Store) -> LaunchStatus:
+    return launch.status_of(store, launches.latest(store, name))
+
+
+def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
+    """The latest launch again and again, at growing intervals, until nothing more will happen."""
+    manifest, surveyor = launches.latest(store, name), Surveyor(store)
+    started, idle_rounds = time.monotonic(), 0
+    while True:
+        before = time.process_time()
+        now = launch.status_of(store, manifest, surveyor)
+        yield now
+        idle_rounds = 0 if now.jobs or now.state.running or now.error else idle_rounds + 1
+        if now.state.settled or idle_rounds > 3:
+            return
+        pause = min(1 + (time.monotonic() - started) / 30, 15)
+        time.sleep(max(pause, (time.process_time() - before) * 5))  # a large sweep must not keep a login node busy
+        if launches.numbers(store, manifest.sweep)[-1] != manifest.number:
+            manifest = launches.latest(store, name)
+
+
+def _labels(block: Block, name: str) -> Iterable[str]:
+    """For each cell, its value of one axis or parameter."""
+    if name == "experiment":
+        return repeat(block.label, len(block.ids))
+    fixed = as_typed(block.params[name]) if name in block.params else "-"
+    for axis in block.axes:
+        if axis.name == name:
+            labels = {ABSENT: fixed} | dict(enumerate(map(as_typed, axis.values)))
+            return map(labels.__getitem__, axis.index)
+    return repeat(fixed, len(block.ids))
+
+
+def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter[str]]:
+    """How many runs are in each state, by experiment or by axes. A run counts once in each row that names it."""
+    manifest = state.manifest
+    valid = dict.fromkeys(["experiment"])
+    for block in manifest.experiments:
+        valid |= dict.fromkeys([*block.params, *(axis.name for axis in block.axes)])
+    for name in by:
+        if name not in valid:
+            raise unknown("axis", name, valid)
+    rows: dict[tuple[str, ...], set[str]] = {}
+    if by:
+        for block in manifest.experiments:
+            for run_id, *key in zip(block.ids, *(_labels(block, name) for name in by), strict=True):
+                rows.setdefault(tuple(key), set()).add(run_id)
+    else:
+        rows = {(block.label,): set(manifest.own_ids(block)) for block in manifest.blocks}
+    state_of = {run_id: name for name, ids in state.by_state().items() for run_id in ids}
+    tallies = {key: Counter(map(state_of.__getitem__, ids & state_of.keys())) for key, ids in rows.items()}
+    return {key: counts for key, counts in tallies.items() if counts}
+
+
+def seconds_left(state: State) -> float | None:
+    """At the present number of workers, if every kind of run that is left has been measured."""
+    workers = len(set(state.running.values()))
+    prices = cost.prices(state, {*state.running, *state.ready, *state.waiting}, jobs=0).values() if workers else ()
+    if not workers or any(price.unmeasured for price in prices):
+        return None
+    return sum(price.seconds + price.runs * _OVERHEAD_SECONDS for price in prices) / workers
+
+
+def about_other_launches(name: str, store: Store, state: State) -> list[str]:
+    manifest, found = state.manifest, []
+    if earlier := earlier_at_work(store, manifest):
+        found.append(
+            f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
+            f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
+        )
+    codes = Counter(each.code for each in state.done.values()) if manifest.modules else Counter()
+    changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
+    if changed:
+        listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
+        found.append(
+            f"{counted(sum(codes[code] for code in changed), 'result')} came from another version of {listed}. "
+            "If that matters, raise the stage's `version` or use `sentlm redo`."
+        )
+    return found
+
+
+def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
+    state, found = now.state, about_other_launches(name, store, now.state)
+    resume = command("resume", name)
+    if len(codes := Counter(each.code for each in state.done.values())) > 1:
+        shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
+        found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
+    if state.damaged:
+        example = store.result(state.damaged[0])
+        found.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
+    if state.settled:
+        return found + ([f"After a fix, {resume} runs only what is left."] if state.failed else [])
+    if now.error:
+        found.append(f"Slurm could not be asked, so some runs shown as running may be dead: {now.error}")
+    elif state.unsure:
+        host = state.running[min(state.unsure)].host
+        found.append(
+            f"{counted(len(state.unsure), 'run')} held on {host}. If dead: {command('resume', name, '--force')}."
+        )
+    if now.closure and now.closure["message"]:
+        found.append(f"Stopped: {now.closure['message'].rstrip('.')}. Continue with {resume}.")
+    elif not now.jobs and not state.running and not now.error:
+        found += filter(None, [atomic.read_json(store.notice(state.manifest.sweep))])
+        found.append(f"Nothing is running. Continue with {resume}.")
+    return found

@@ -1,0 +1,146 @@
+"""`sentlm.Sweep`: the commands, for a script or a notebook."""
+
+import gc
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sentlm import shipped
+from sentlm.api import launching, reporting
+from sentlm.api import status as statuses
+from sentlm.api.estimate import Estimate, estimate
+from sentlm.api.launching import Started
+from sentlm.api.planning import plan_named
+from sentlm.api.status import Status
+from sentlm.errors import InputError, explain
+from sentlm.report.results.by_name import load_results
+from sentlm.sweep.store import frozen_code, launches
+from sentlm.sweep.store.paths import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Location = str | os.PathLike[str]
+_AS_IMPORTED = frozen_code.own_stamps()
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(explain(error)) from error
+
+
+def _text(location: Location | None) -> str | None:
+    return None if location is None else os.fspath(location)
+
+
+def _check_launch(workers: int | None) -> None:
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise InputError(f"workers is {workers!r}. Give a whole number of at least 1.")
+    if frozen_code.own_stamps() != _AS_IMPORTED:
+        raise InputError(
+            "sentlm was upgraded or edited after this process imported it, so jobs would not run the code that "
+            "plans them. Restart Python, or the notebook's kernel."
+        )
+
+
+class Sweep:
+    """A sweep file, or the name of a shipped one, with its store. Each method does what the command of its name does.
+
+    It holds no state of its own: `plan` and `run` read the file anew, and the others read the store.
+    """
+
+    def __init__(
+        self,
+        sweep: Location,
+        overrides: Sequence[str] = (),
+        store: Location | None = None,
+        data: Location | None = None,
+    ) -> None:
+        if isinstance(overrides, str | dict) or not all(isinstance(each, str) for each in overrides):
+            raise InputError("overrides is a list of texts, such as ['experiments.NAME.repeats=2'].")
+        self._overrides = list(overrides)
+        self._store = Store(store)
+        data = data or os.environ.get("SENTLM_DATA")
+        self._data = Path(data).expanduser().absolute() if data else None
+        self._name = os.fspath(sweep)
+        try:
+            self._name = launches.source_of(shipped.find("sweeps", self._name))  # the working folder may change
+        except InputError as no_file:
+            try:
+                launches.latest(self._store, self._name)  # a sweep that was launched needs its file no more
+            except InputError:
+                raise no_file from None
+
+    def __repr__(self) -> str:
+        return f"Sweep({self._name!r}, overrides={self._overrides!r}, store={str(self._store.root)!r})"
+
+    @_as_input_errors()
+    def plan(self, cluster: Location | None = None) -> Estimate:
+        """What would run, and its price. Nothing is run or downloaded."""
+        return estimate(self._store, plan_named(self._name, self._overrides, self._store, self._data, _text(cluster)))
+
+    @_as_input_errors()
+    def run(
+        self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, trial: bool = False
+    ) -> Status:
+        """Do the runs that are not done. With a Slurm profile it submits and returns, unless `wait` is set."""
+        _check_launch(workers)
+        started = launching.run(
+            self._name,
+            self._overrides,
+            self._store,
+            self._data,
+            cluster=_text(cluster),
+            workers=workers,
+            wait=wait,
+            trial=trial,
+        )
+        return self._status_after(started)
+
+    @_as_input_errors()
+    def resume(
+        self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, force: bool = False
+    ) -> Status:
+        """Repeat the last launch with today's code, and retry failed runs."""
+        _check_launch(workers)
+        started = launching.resume(
+            self._name, self._store, self._data, cluster=_text(cluster), workers=workers, wait=wait, force=force
+        )
+        return self._status_after(started)
+
+    def _status_after(self, started: Started) -> Status:
+        if started.stay:
+            return statuses.summarise(self._name, self._store, started.finish())
+        return self.status()
+
+    @_as_input_errors()
+    def status(self) -> Status:
+        """Where the latest launch stands."""
+        return statuses.summarise(self._name, self._store, statuses.latest(self._name, self._store))
+
+    @_as_input_errors()
+    def cancel(self) -> None:
+        """Stop the sweep's jobs. Results and checkpoints are kept."""
+        launching.cancel(self._name, self._store)
+
+    @_as_input_errors()
+    def results(self) -> "pd.DataFrame":
+        """One row for each finished run of the experiments, as `load_results` gives them."""
+        return load_results(self._name, self._store.root)
+
+    @_as_input_errors()
+    def report(self, out: Location | None = None, *, file: Location | None = None, tables_only: bool = False) -> Path:
+        """Write the report, and give its folder. What could mislead a reader comes as Python warnings."""
+        try:
+            made = reporting.build_report(self._name, self._store.root, _text(file), default=False)
+        finally:
+            gc.unfreeze()  # a command ends soon after, but a notebook must go on collecting garbage
+        for gap in made.gaps:
+            warnings.warn(gap.text, stacklevel=3)
+        return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)
