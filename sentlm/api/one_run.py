@@ -4,20 +4,15 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-import orjson
-
-from sentlm import atomic
 from sentlm.api import status
 from sentlm.errors import InputError
 from sentlm.sweep.operate import selectors
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import logs, results
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.execute import Executor
-from sentlm.sweep.worker.recorder import task_for
+from sentlm.sweep.worker.foreground import run_here
 from sentlm.wording import command
 
 
@@ -67,15 +62,7 @@ def debug(name: str, store: Store, state: State, run_id: str, *, post_mortem: bo
             raise InputError(
                 f"run {run_id} needs run {needed}, which is not done. See {command('logs', name, needed)}."
             )
-    alone = replace(manifest.runs[run_id][0].resources, processes=1, nodes=1, strategy="ddp", deepspeed=None, gpus=None)
     sys.path[:0] = [*manifest.modules.values(), *manifest.folders.values()]
     with contextlib.suppress(OSError):
         os.chdir(manifest.cwd)
-    task = task_for(manifest, {run_id: 0}, alone)  # no worker has attempt 0
-    task = orjson.loads(orjson.dumps(task))
-    try:
-        answer = orjson.loads(Executor(store, post_mortem=post_mortem).perform(task))
-    finally:
-        atomic.remove_tree(store.staging(run_id, 0))
-        atomic.remove_tree(store.checkpoints(run_id, 0))
-    return answer["outputs"][0]["metrics"] if "outputs" in answer else None
+    return run_here(store, manifest, run_id, post_mortem=post_mortem)
