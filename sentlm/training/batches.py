@@ -1,5 +1,6 @@
 """Each global batch follows from the seed and the step. Processes and micro-batches only divide it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -74,11 +75,14 @@ class Sampler:
         self._epoch, self._order = -1, np.empty(0, dtype=np.int64)
 
     def shares(self, step: int) -> list[Share]:
-        epoch, number = divmod(step, -(-self.examples // self.batch_size))
+        epoch, number = divmod(step, math.ceil(self.examples / self.batch_size))
         if epoch != self._epoch:
-            self._epoch, self._order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self.examples)
+            self._epoch = epoch
+            self._order = np.random.default_rng([self.seed, epoch]).permutation(self.examples)
         batch = self._order[number * self.batch_size : (number + 1) * self.batch_size]
-        first, parts, total = self.rank * self.pieces, self.processes * self.pieces, len(batch)
+        total = len(batch)
+        parts = self.processes * self.pieces
+        first = self.rank * self.pieces
         edges = [total * part // parts for part in range(first, first + self.pieces + 1)]
         return [
             Share(batch[start : max(stop, start + 1)], epoch, start, stop - start, total)

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,43 +14,43 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
+from sentlm import atomic
+
 log = logging.getLogger(__name__)
 INDEX = "checkpoint.json"
+_OS_ERROR = re.compile(r"\(os error (\d+)\)")  # safetensors gives the number only in its message
 
 
 def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
-    """Write a safetensors file that is synced, has the mode that the umask gives, and fails with an `OSError`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # it may be a link into a checkpoint
-    path.touch()
-    mode = path.stat().st_mode
+    """Write a whole safetensors file that has the mode that the umask gives, or fail with an `OSError`."""
     plain, seen = {}, set()
     for name, tensor in tensors.items():
         tensor = tensor.detach().cpu().contiguous()
         storage = tensor.untyped_storage().data_ptr()
         plain[name] = tensor.clone() if storage in seen else tensor
         seen.add(storage)
-    try:
-        save_file(plain, path)
-    except SafetensorError as error:  # a full disk must be known for what it is
-        _, found, rest = str(error).partition("(os error ")
-        if not found:
-            raise
-        number = int(rest.partition(")")[0])
-        raise OSError(number, os.strerror(number), str(path)) from error
-    path.chmod(mode)
-    _sync(path)
+    with atomic.writing(path) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        try:
+            save_file(plain, temporary)
+        except SafetensorError as error:  # a full disk must be known for what it is
+            found = _OS_ERROR.search(str(error))
+            if found is None:
+                raise
+            number = int(found[1])
+            raise OSError(number, os.strerror(number), str(path)) from error
+        temporary.chmod(mode)  # safetensors makes its files private
 
 
 def link(source: Path, target: Path) -> None:
     """Give a file that never changes a second name, or copy it where that cannot be done."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
-        _sync(target)
+    with atomic.writing(target) as temporary:
+        try:
+            os.link(source, temporary)
+        except OSError:
+            shutil.copyfile(source, temporary)
 
 
 @dataclass(frozen=True)
@@ -73,23 +74,18 @@ def save(
     linked: Iterable[Path] = (),
 ) -> None:
     """Write `root/step-N`, keep the one before it, and delete the rest. `run` says what may continue from it."""
-    aside, folder = root / f"writing-{os.urandom(6).hex()}", root / f"step-{step}"
-    aside.mkdir(parents=True)
-    try:
+    with atomic.writing(root / f"step-{step}") as folder:
+        folder.mkdir()
         for name, each in tensors.items():
             if each:
-                write_tensors(aside / f"{name}.safetensors", each)
+                write_tensors(folder / f"{name}.safetensors", each)
         for path in linked:
-            link(path, aside / path.name)
-        files = {path.name: path.stat().st_size for path in aside.iterdir()}
-        (aside / INDEX).write_text(json.dumps({"run": run, "state": state, "files": files}))
-        _sync(aside / INDEX)
-        shutil.rmtree(folder, ignore_errors=True)
-        aside.rename(folder)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
-    for old in [path for number, path in _listed([root]) if number < step][1:]:
-        shutil.rmtree(old, ignore_errors=True)
+            link(path, folder / path.name)
+        files = {path.name: path.stat().st_size for path in folder.iterdir()}
+        (folder / INDEX).write_text(json.dumps({"run": run, "state": state, "files": files}))
+    earlier = [path for number, path in _listed([root]) if number < step]
+    for path in earlier[1:]:
+        atomic.remove_tree(path)
 
 
 def latest(roots: Iterable[Path], run: str) -> Checkpoint | None:
@@ -100,7 +96,8 @@ def latest(roots: Iterable[Path], run: str) -> Checkpoint | None:
             if index["run"] != run:
                 raise ValueError("it was made with another model or other settings")
             for name, size in index["files"].items():
-                if (found := (folder / name).stat().st_size) != size:
+                found = (folder / name).stat().st_size
+                if found != size:
                     raise ValueError(f"{name} has {found} bytes of {size}")
                 with safe_open(folder / name, "pt"):
                     pass
@@ -112,10 +109,10 @@ def latest(roots: Iterable[Path], run: str) -> Checkpoint | None:
 
 def _listed(roots: Iterable[Path]) -> list[tuple[int, Path]]:
     """Steps and folders, furthest first."""
-    named = ((path.name.removeprefix("step-"), path) for root in roots for path in root.glob("step-*"))
-    return sorted(((int(number), path) for number, path in named if number.isdecimal()), key=lambda pair: -pair[0])
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb") as stream:
-        os.fsync(stream.fileno())
+    found = []
+    for root in roots:
+        for path in root.glob("step-*"):
+            number = path.name.removeprefix("step-")
+            if number.isdecimal():
+                found.append((int(number), path))
+    return sorted(found, key=lambda pair: -pair[0])

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.adamw import adamw as adamw_update
 
 from sentlm.training.recipe import Recipe
 
 Tensors = dict[str, torch.Tensor]
 MOMENTS = ("exp_avg", "exp_avg_sq")
-_SCALER = ("scale", "_growth_tracker")  # what fp16's loss scaling has learnt
 
 
 def weights_of(model: nn.Module) -> Tensors:
@@ -41,7 +41,19 @@ def checkpoint_activations(module: Any) -> bool:
         enable = getattr(module, "activation_checkpointing_enable", None) or module.gradient_checkpointing_enable
         enable({"use_reentrant": False})
         return True
-    return sum(checkpoint_activations(child) for child in module.children()) > 0
+    enabled = [checkpoint_activations(child) for child in module.children()]
+    return any(enabled)
+
+
+class _Holder(nn.Module):
+    """Accelerate alters the module that it prepares. It is given this one, so the caller's model stays as it was."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, **inputs: Any) -> torch.Tensor:
+        return self.model(**inputs)
 
 
 class Engine:
@@ -53,7 +65,8 @@ class Engine:
         model.to(accelerator.device)
         self._adamw = adamw(model, recipe)
         self._trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
-        self.module, self.optimizer = accelerator.prepare(model, self._adamw)
+        self._holder = _Holder(model)
+        self.module, self.optimizer = accelerator.prepare(self._holder, self._adamw)
 
     def set_lr(self, lr: float) -> None:
         for group in self._adamw.param_groups:
@@ -66,13 +79,45 @@ class Engine:
                 self.accelerator.clip_grad_norm_(self._trained.values(), self.clip)
             self.optimizer.step()
         else:
-            if self.clip is not None:
-                # The fused kernel divides each gradient by `grad_scale` as it reads it, which spares a pass.
-                norm = nn.utils.get_total_norm([each.grad for each in self._trained.values() if each.grad is not None])
-                self._adamw.grad_scale = ((norm + 1e-6) / self.clip).clamp(min=1)  # type: ignore[attr-defined]
-            self._adamw.step()  # Accelerate's wrapper would search the import path twice at every step
+            self._fused_update()
         for parameter in self._trained.values():
             parameter.grad = None
+
+    @torch.no_grad()
+    def _fused_update(self) -> None:
+        """The fused kernel divides each gradient by `grad_scale` as it reads it, which spares clipping a pass."""
+        grad_scale = None
+        if self.clip is not None:
+            norm = nn.utils.get_total_norm([each.grad for each in self._trained.values() if each.grad is not None])
+            grad_scale = ((norm + 1e-6) / self.clip).clamp(min=1)
+        for group in self._adamw.param_groups:
+            parameters = [each for each in group["params"] if each.grad is not None]
+            states = [self._state(each) for each in parameters]
+            adamw_update(
+                parameters,
+                grads=[each.grad for each in parameters],
+                exp_avgs=[state["exp_avg"] for state in states],
+                exp_avg_sqs=[state["exp_avg_sq"] for state in states],
+                max_exp_avg_sqs=[],
+                state_steps=[state["step"] for state in states],
+                fused=True,
+                grad_scale=grad_scale,
+                amsgrad=False,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                lr=group["lr"],
+                weight_decay=group["weight_decay"],
+                eps=group["eps"],
+                maximize=False,
+            )
+
+    def _state(self, parameter: nn.Parameter) -> Tensors:
+        """A parameter's step count and moments, which start at 0."""
+        state = self._adamw.state[parameter]
+        if not state:
+            state["step"] = torch.zeros((), dtype=torch.float32, device=parameter.device)
+            state.update({key: torch.zeros_like(parameter) for key in MOMENTS})
+        return state
 
     def current(self) -> nn.Module:
         """The caller's model, whole, with the latest weights."""
@@ -88,8 +133,9 @@ class Engine:
             for name, parameter in self._trained.items()
             for key, value in self._adamw.state.get(parameter, {}).items()
         }
-        if (scaler := self.accelerator.scaler) is not None:
-            moments |= {f"scaler/{key}": torch.tensor(scaler.state_dict()[key]) for key in _SCALER}
+        scaler = self.accelerator.scaler
+        if scaler is not None:  # what fp16's loss scaling has learnt
+            moments |= {f"scaler/{key}": torch.tensor(value) for key, value in scaler.state_dict().items()}
         return moments
 
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
@@ -98,12 +144,13 @@ class Engine:
                 self._adamw.state[parameter] = {
                     key: moments[f"{key}/{name}"].to(parameter.device, copy=True) for key in ("step", *MOMENTS)
                 }
-        if (scaler := self.accelerator.scaler) is not None and "scaler/scale" in moments:
-            scaler.load_state_dict(scaler.state_dict() | {key: moments[f"scaler/{key}"].item() for key in _SCALER})
+        scaler = self.accelerator.scaler
+        if scaler is not None:
+            saved = {key: moments[f"scaler/{key}"].item() for key in scaler.state_dict() if f"scaler/{key}" in moments}
+            scaler.load_state_dict(scaler.state_dict() | saved)
 
     def close(self) -> None:
-        """Free the optimiser, and take Accelerate's mixed-precision wrapper off the model."""
-        for name in ("forward", "_original_forward"):
-            vars(self.model).pop(name, None)
+        """Let go of the model and the optimiser's state now, not when the garbage is next collected."""
         self._adamw.state.clear()
-        self.accelerator._models.clear()  # `free_memory` would also collect garbage, which outlasts a small run
+        self._adamw.param_groups.clear()
+        self._holder.model = nn.Identity()

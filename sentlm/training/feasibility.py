@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
-from sentlm.errors import InputError, install_hint
+from sentlm.errors import InputError, blaming, install_hint
 from sentlm.runtime import Execution, Precision
 
 FILLED_IN = {
@@ -35,10 +35,11 @@ def check(execution: Execution, batch_size: int, *, accumulates: bool = True, fp
     """
     processes = execution.processes
     if batch_size % processes:
-        raise InputError(
-            f"{processes} processes cannot share a batch of {batch_size}: batch_size counts the examples of all "
-            f"processes together. Make it a multiple of {processes}, or change `processes` in the profile."
-        )
+        with blaming("batch_size"):
+            raise InputError(
+                f"{processes} processes cannot share a batch of {batch_size}: batch_size counts the examples of all "
+                f"processes together. Make it a multiple of {processes}, or change `processes` in the profile."
+            )
     if execution.gpus and processes > execution.gpus * execution.nodes:
         raise InputError(
             f"{processes} processes need a GPU each, and the profile has {execution.gpus * execution.nodes} "

@@ -1,6 +1,7 @@
 """Opens Accelerate for one run, checks that it gave what was asked for, and leaves nothing behind for the next."""
 
 import contextlib
+import math
 import os
 import socket
 from collections.abc import Iterator
@@ -10,11 +11,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
-from accelerate.state import AcceleratorState, GradientState
 from accelerate.utils import check_cuda_p2p_ib_support
 
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
+from sentlm.training.accelerate_adapter import forget_settings
 from sentlm.training.feasibility import asked_precision, uses_deepspeed
 
 # Accelerate takes any of these for a sign that it is one rank of several.
@@ -28,7 +29,7 @@ def wants_gpu(execution: Execution) -> bool:
     found = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if not found and execution.gpus is None:
         return False
-    needed = -(-execution.processes // execution.nodes)
+    needed = math.ceil(execution.processes / execution.nodes)
     if found < needed:
         raise InputError(
             f"this run needs {needed} GPUs on {socket.gethostname()}, and torch {torch.__version__} sees {found}. "
@@ -74,7 +75,7 @@ def accelerate(execution: Execution, pieces: int, share: int, clip: float | None
         if expected != DistributedType.NO:
             # Unless told the backend, Accelerate counts one process under DeepSpeed on CPU.
             options["kwargs_handlers"] = [InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE)]
-        _forget()
+        forget_settings()
         try:
             if expected == DistributedType.DEEPSPEED and execution.processes == 1 and own_group:
                 dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
@@ -91,15 +92,9 @@ def accelerate(execution: Execution, pieces: int, share: int, clip: float | None
             own_group = own_group and (execution.processes == 1 or not isinstance(error, Exception))
             raise
         finally:
-            _forget()
+            forget_settings()
             if own_group and dist.is_initialized():
                 dist.destroy_process_group()
-
-
-def _forget() -> None:
-    """Accelerate keeps its settings in the process, and has no public way to drop them."""
-    AcceleratorState._reset_state(reset_partial_state=True)
-    GradientState._reset_state()
 
 
 @contextlib.contextmanager
@@ -137,5 +132,6 @@ def _check_launch(processes: int) -> None:
     started = os.environ.get("WORLD_SIZE", "1")
     if started != str(processes):
         raise RuntimeError(f"this run asked for {processes} processes, and was started as {started} (WORLD_SIZE)")
-    if absent := [name for name in ("RANK", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT") if name not in os.environ]:
+    absent = [name for name in ("RANK", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT") if name not in os.environ]
+    if absent:
         raise RuntimeError(f"this run asked for {processes} processes, and was started without {', '.join(absent)}")

@@ -109,7 +109,8 @@ class Trainer:
         recipe, runtime, steps = self.recipe, self.runtime, self.recipe.steps(examples)
         if not steps:
             raise InputError("there is nothing to train on: the training split is empty.")
-        if late := [step for step in keep_steps if step > steps]:
+        late = [step for step in keep_steps if step > steps]
+        if late:
             raise InputError(f"training takes {steps} steps, so there is no step {min(late)}. Choose an earlier one.")
         shapes = [(name, tuple(tensor.shape)) for name, tensor in weights_of(model).items()]
         self._run = hashlib.sha256(repr((recipe, self.seed, examples, sorted(keep_steps), shapes)).encode()).hexdigest()

@@ -34,11 +34,14 @@ class Recipe:
         return math.ceil(examples / self.batch_size)
 
     def steps(self, examples: int) -> int:
-        return min(self.epochs * self.steps_per_epoch(examples), self.max_steps or 2**63)
+        steps = self.epochs * self.steps_per_epoch(examples)
+        return min(steps, self.max_steps) if self.max_steps else steps
 
     def lr_at(self, step: int, steps: int) -> float:
         """The learning rate of the update that follows `step` finished ones, as transformers schedules it."""
         warmup = math.ceil(round(self.warmup_ratio * steps, 9))
         if step < warmup:
             return self.lr * step / warmup
-        return self.lr if self.schedule == "constant" else self.lr * (steps - step) / (steps - warmup)
+        if self.schedule == "constant":
+            return self.lr
+        return self.lr * (steps - step) / (steps - warmup)

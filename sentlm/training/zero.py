@@ -1,10 +1,10 @@
 """Training under DeepSpeed's ZeRO. Only runs that ask for it import this module."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import deepspeed
 import torch
 from accelerate import DeepSpeedPlugin
 from deepspeed.utils import (
@@ -17,6 +17,7 @@ from torch import nn
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from sentlm.runtime import Execution
+from sentlm.training.deepspeed_adapter import link_optimizer_state, skip_shared_memory_extension
 from sentlm.training.engine import MOMENTS, Engine, Tensors, adamw, checkpoint_activations
 from sentlm.training.feasibility import FILLED_IN
 from sentlm.training.recipe import Recipe
@@ -33,14 +34,14 @@ def plugin(execution: Execution, precision: str, pieces: int, share: int, clip: 
     settings["zero_optimization"].setdefault("reduce_bucket_size", _BUCKET)
     settings.setdefault("zero_force_ds_cpu_optimizer", False)  # torch's fused AdamW needs no compiler on the node
     settings |= {
-        "train_micro_batch_size_per_gpu": -(-share // pieces),
+        "train_micro_batch_size_per_gpu": math.ceil(share / pieces),
         "gradient_accumulation_steps": pieces,
         "gradient_clipping": clip or 0.0,  # left out, it would be 1
     }
     if precision == "bf16":
         settings["torch_autocast"] = {"enabled": True, "dtype": "bfloat16", "lower_precision_safe_modules": []}
-    if not gpu:  # gloo does the same work as this extension, which takes minutes to compile
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if not gpu:
+        skip_shared_memory_extension()
     return DeepSpeedPlugin(hf_ds_config=settings, zero3_init_flag=False)
 
 
@@ -86,7 +87,7 @@ class ZeroEngine(Engine):
         self.model.cpu()
 
     def moments(self) -> Tensors:
-        self._link_state()
+        link_optimizer_state(self.module)
         step = float(next(iter(self._adamw.state.values()))["step"])
         moments = {}
         for name, parameter in self._trained.items():
@@ -99,10 +100,11 @@ class ZeroEngine(Engine):
 
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
         """The optimiser must have taken a step already: DeepSpeed lays out its state only then."""
-        self._link_state()
+        link_optimizer_state(self.module)
         for name, parameter in self._trained.items():
             for key in MOMENTS:
-                if (saved := moments.get(f"{key}/{name}")) is not None:
+                saved = moments.get(f"{key}/{name}")
+                if saved is not None:
                     self._set_state(parameter, key, saved.to(self.accelerator.device))
         step = max(int(value) for key, value in moments.items() if key.startswith("step/"))
         for state in self._adamw.state.values():
@@ -115,13 +117,6 @@ class ZeroEngine(Engine):
             shards = nn.functional.pad(whole.flatten(), (0, -whole.numel() % self.accelerator.num_processes))
             mine = shards.view(self.accelerator.num_processes, -1)[self.accelerator.process_index]
             safe_set_local_optimizer_state(parameter, mine, key)
-
-    def _link_state(self) -> None:
-        """ZeRO-1 and -2 tie parameters to their state after stepping the first group only, and so miss the others."""
-        zero = self.module.optimizer
-        if hasattr(zero, "_hp_optimizer_states_linked"):
-            zero._hp_optimizer_states_linked = False
-            zero._lazy_init_hp_params_optimizer_state()
 
     def close(self) -> None:
         self._adamw.state.clear()

@@ -43,7 +43,7 @@ import sys
 sys.modules["deepspeed"] = sys.modules["torch"] = None
 import sentlm.stages.sentence_model, sentlm.stages.token_model
 from sentlm.runtime import Execution
-from sentlm.training.checks import check
+from sentlm.training.feasibility import check
 check(Execution(processes=2), 8)
 check(Execution(strategy="zero3"), 8)
 """
