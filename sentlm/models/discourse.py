@@ -99,12 +99,14 @@ class Examples:
     def targets(self, rows: np.ndarray) -> dict[str, torch.Tensor]:
         """For each head, [batch, 1] classes or [batch, words]."""
         table = self.index.rows[rows]
-        return {
-            name: torch.from_numpy(np.minimum(table[name], CLASSES[name] - 1).astype(np.int64))[:, None]
-            if name in CLASSES
-            else _padded(self.index.words(table[name], self.max_length))["words"]
-            for name in self.heads
-        }
+        targets = {}
+        for name in self.heads:
+            if name in CLASSES:
+                classes = np.minimum(table[name], CLASSES[name] - 1).astype(np.int64)
+                targets[name] = torch.from_numpy(classes)[:, None]
+            else:
+                targets[name] = _padded(self.index.words(table[name], self.max_length))["words"]
+        return targets
 
     def batch(self, rows: np.ndarray) -> Batch:
         targets = self.targets(rows)
@@ -139,7 +141,8 @@ class TrainedEncoder:
         weights = load_file(folder / "model.safetensors")
         self.device, self.max_length = device, settings["max_length"]
         self._numbers = {word: number for number, word in enumerate(settings["vocabulary"])}
-        (words, embedding_width), hidden_width = weights["embed.weight"].shape, weights["gru.weight_hh_l0"].shape[1]
+        words, embedding_width = weights["embed.weight"].shape
+        hidden_width = weights["gru.weight_hh_l0"].shape[1]
         with torch.random.fork_rng(devices=[]):  # opening an encoder must not move the random state of a run
             self._model = GruEncoder(words, embedding_width, hidden_width)
         self._model.load_state_dict(weights)

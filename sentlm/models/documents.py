@@ -7,7 +7,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from sentlm.data.records import Example, TaskName
+from sentlm.data.records import Example
+from sentlm.data.task_types import TASK_TYPES, TaskType
 
 Averaging = Literal["sentences", "documents"]
 
@@ -21,22 +22,35 @@ def places(lengths: np.ndarray) -> np.ndarray:
 class Documents:
     """Documents laid end to end."""
 
-    task: TaskName
+    task: str
+    """A name in `TASK_TYPES`."""
     lengths: np.ndarray
     """The number of sentences in each document."""
     sentences: np.ndarray
     """A number for each sentence, by which a model finds its vector or its tokens."""
     labels: np.ndarray
-    """Ordering: each sentence's true place, from 0. Labelling: its class. NLI: one class a document."""
+    """By the task's target: each sentence's true place from 0, each sentence's class, or each document's class."""
 
     @classmethod
-    def of(cls, task: TaskName, examples: Sequence[Example], sentences: np.ndarray) -> Self:
+    def of(cls, task: str, examples: Sequence[Example], sentences: np.ndarray) -> Self:
         lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
-        given = np.array([label for example in examples for label in example.labels], dtype=np.int64)
-        return cls(task, lengths, sentences, places(lengths) if task == "ordering" else given)
+        if TASK_TYPES[task].target == "order":
+            labels = places(lengths)
+        else:
+            labels = np.array([label for example in examples for label in example.labels], dtype=np.int64)
+        return cls(task, lengths, sentences, labels)
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @property
+    def task_type(self) -> TaskType:
+        return TASK_TYPES[self.task]
+
+    @property
+    def to_order(self) -> bool:
+        """Whether the task is to put each document's sentences in order. Otherwise it has classes."""
+        return self.task_type.target == "order"
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -49,11 +63,12 @@ class Documents:
     def take(self, indices: np.ndarray) -> "Documents":
         lengths = self.lengths[indices]
         rows = np.repeat(self._starts[indices], lengths) + places(lengths)
-        return Documents(self.task, lengths, self.sentences[rows], self.labels[indices if self.task == "nli" else rows])
+        labelled = indices if self.task_type.target == "document" else rows
+        return Documents(self.task, lengths, self.sentences[rows], self.labels[labelled])
 
     def shuffled(self, seed: Sequence[int], copies: int = 1) -> "Documents":
         """For ordering, `copies` shuffles of each document. The other tasks keep their order, and one copy."""
-        if self.task != "ordering":
+        if not self.to_order:
             return self
         whole = self.take(np.tile(np.arange(len(self)), copies))
         rows = whole._sorted_by(np.random.default_rng(seed).random(len(whole.sentences)))
@@ -61,7 +76,7 @@ class Documents:
 
     def targets(self) -> np.ndarray:
         """What a model learns to give: classes or, for ordering, true position / n, from 1/n to 1."""
-        if self.task != "ordering":
+        if not self.to_order:
             return self.labels
         return ((self.labels + 1) / np.repeat(self.lengths, self.lengths)).astype(np.float32)
 
@@ -70,7 +85,7 @@ class Documents:
 
         Ties keep the order of the input, which is shuffled, so they tell nothing of the true one.
         """
-        if self.task != "ordering":
+        if not self.to_order:
             return outputs.argmax(axis=1)
         ranks = np.empty_like(self.labels)
         ranks[self._sorted_by(outputs[:, 0])] = places(self.lengths)
@@ -79,15 +94,17 @@ class Documents:
     def accuracy(self, predicted: np.ndarray, averaging: Averaging = "sentences") -> float:
         """In percent. Only ordering can be averaged over documents."""
         right = predicted == self.labels
-        if self.task == "ordering" and averaging == "documents":
+        if self.to_order and averaging == "documents":
             return 100 * float((np.add.reduceat(right, self._starts, dtype=np.int64) / self.lengths).mean())
         return 100 * float(right.mean())
 
     def chance(self, classes: int, averaging: Averaging = "sentences") -> float:
         """The expected accuracy of a uniformly random guess. A random order puts one sentence a document in place."""
-        if self.task != "ordering":
+        if not self.to_order:
             return 100 / classes
-        return 100 * float((1 / self.lengths).mean() if averaging == "documents" else 1 / self.lengths.mean())
+        if averaging == "documents":
+            return 100 * float((1 / self.lengths).mean())
+        return 100 * float(1 / self.lengths.mean())
 
     def perfect_match(self, predicted: np.ndarray) -> float:
         """The percentage of documents with every sentence in its place."""

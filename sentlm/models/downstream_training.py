@@ -1,4 +1,4 @@
-"""Training and scoring on ordering, labelling and NLI, the same for sentence-level and token-level models."""
+"""Training and scoring on the downstream tasks, the same for sentence-level and token-level models."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -76,7 +76,7 @@ class Problem:
             "test_accuracy": test.accuracy(predicted, self.averaging),
             "random_accuracy": test.chance(model.classes, self.averaging),
         }
-        if test.task == "ordering":
+        if test.to_order:
             return metrics | {"test_tau": test.tau(predicted), "test_perfect_match": test.perfect_match(predicted)}
         commonest = np.bincount(self.splits["train"].labels).argmax()
         return metrics | {"majority_accuracy": test.accuracy(np.full_like(test.labels, commonest))}
@@ -100,10 +100,12 @@ class Problem:
         history = trainer.fit(model, len(training(0)), collate, validate=validate)
         curve = list(history.scores.values())
         best = int(np.argmax(curve))
+        reported = best if trainer.recipe.keep == "best" else -1
+        epoch_losses = np.reshape(history.losses, (len(curve), -1)).mean(axis=1).tolist()
         trainer.runtime.details.update(
             parameters=sum(parameter.numel() for parameter in model.parameters()),
             best_epoch=best + 1,
             dev_curve=[round(score, 3) for score in curve],
-            loss_curve=[round(loss, 6) for loss in np.reshape(history.losses, (len(curve), -1)).mean(axis=1).tolist()],
+            loss_curve=[round(loss, 6) for loss in epoch_losses],
         )
-        return {"dev_accuracy": curve[best if trainer.recipe.keep == "best" else -1]} | self.score(trainer, model)
+        return {"dev_accuracy": curve[reported]} | self.score(trainer, model)

@@ -42,7 +42,8 @@ class Reconstruction:
         losses, tokens = zip(
             *self.trainer.predict(self.model, len(sentences), by_sentence, _SENTENCES_AT_ONCE), strict=True
         )
-        if not math.isfinite(loss := sum(losses) / sum(tokens)):
+        loss = sum(losses) / sum(tokens)
+        if not math.isfinite(loss):
             raise FloatingPointError(f"the held-out loss is {loss}, in {self.trainer.precision}.")
         return loss
 

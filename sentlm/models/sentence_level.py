@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from sentlm.data.records import TaskName
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.models.documents import Documents, places
 
 EPSILON = 1e-12
@@ -35,7 +35,8 @@ class Embedding(nn.Embedding):
 
 def head_count(width: int) -> int:
     """As many heads of 64 or more dimensions as divide the width: 12 for 768."""
-    return next(heads for heads in range(max(width // 64, 1), 0, -1) if width % heads == 0)
+    most = max(width // 64, 1)
+    return max(heads for heads in range(1, most + 1) if width % heads == 0)
 
 
 class Packing:
@@ -105,11 +106,11 @@ class PackedEncoder(nn.Module):
 
 
 class SentenceLevel(nn.Module):
-    """Vectors in; out comes a state for each sentence or, for NLI, for each document's [CLS]."""
+    """Vectors in; out comes a state for each sentence or, where a document has one label, for its [CLS]."""
 
     def __init__(
         self,
-        task: TaskName,
+        task: str,
         *,
         vector_width: int,
         longest: int,
@@ -120,12 +121,14 @@ class SentenceLevel(nn.Module):
         always_adapt: bool = False,
     ) -> None:
         super().__init__()
-        nli = task == "nli"
+        task_type = TASK_TYPES[task]
+        has_cls = task_type.target == "document"
+        longest_with_cls = longest + 1 if has_cls else longest
         self.width = width
         self.adapter = Linear(vector_width, width) if always_adapt or vector_width != width else nn.Identity()
-        self.cls = Embedding(1, width) if nli else None
-        self.positions = None if task == "ordering" else Embedding(longest + nli, width)
-        self.segments = Embedding(2, width) if nli and segments else None
+        self.cls = Embedding(1, width) if has_cls else None
+        self.positions = None if task_type.target == "order" else Embedding(longest_with_cls, width)
+        self.segments = Embedding(2, width) if task_type.pair and segments else None
         self.norm = nn.LayerNorm(width, eps=EPSILON)
         self.dropout = nn.Dropout(dropout)
         self.encoder = PackedEncoder(layers, width, dropout)

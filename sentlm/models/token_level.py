@@ -1,7 +1,8 @@
 """The token-level baseline: a pretrained encoder reads a whole document, and is fine-tuned.
 
-Ordering and labelling see `[CLS] [SEP] first [SEP] second ...`, and each [SEP] carries the next sentence's prediction.
-NLI sees BERT's usual pair, `[CLS] premise [SEP] hypothesis [SEP]`, and reads [CLS].
+With a prediction for each sentence it sees `[CLS] [SEP] first [SEP] second ...`, and each [SEP] carries that of the
+next sentence. With one for the document it sees BERT's usual `[CLS] text [SEP]` or, for a pair,
+`[CLS] premise [SEP] hypothesis [SEP]`, and [CLS] carries it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sentlm.data.task_types import TaskType
 from sentlm.encoders.folder import read_settings, transformer_folder
 from sentlm.encoders.loading import load_model
 from sentlm.errors import InputError
@@ -66,29 +68,36 @@ class Tokens:
         """The number of documents that do not fit whole. Raises `InputError` for one that cannot be made to fit."""
         count = 0
         for split in splits:
-            marks = _marks(split.task, split.lengths)
-            if (needed := int((marks + split.lengths).max())) > self.max_length:
+            special = _special_tokens(split.task_type, split.lengths)
+            needed = int((special + split.lengths).max())
+            if needed > self.max_length:
                 raise InputError(
                     f"a document has {split.lengths.max()} sentences, which need at least {needed} tokens, and the "
                     f"model reads {self.max_length}. Raise max_length, or lower the dataset's max_sentences."
                 )
             sizes = np.add.reduceat(self._sizes[split.sentences], split.lengths.cumsum() - split.lengths)
-            count += int((sizes + marks > self.max_length).sum())
+            count += int((sizes + special > self.max_length).sum())
         return count
 
     def inputs(self, documents: Documents) -> dict[str, Tensor]:
         """What `TokenLevel` takes for these documents."""
+        task_type = documents.task_type
         rows, hypotheses, read = [], [], []
         for number, sentences in enumerate(np.split(documents.sentences, documents.lengths.cumsum()[:-1])):
-            sizes = shortened(self._sizes[sentences], self.max_length - int(_marks(documents.task, len(sentences))))
+            budget = self.max_length - int(_special_tokens(task_type, len(sentences)))
+            sizes = shortened(self._sizes[sentences], budget)
             texts = [self._pieces[at : at + size] for at, size in zip(self._starts[sentences], sizes, strict=True)]
-            if documents.task == "nli":
-                rows.append(np.concatenate([[self.cls], *texts[:-1], [self.sep], texts[-1], [self.sep]]))
-                hypotheses.append(len(rows[-1]) - sizes[-1] - 1)
+            if task_type.pair:
+                row = np.concatenate([[self.cls], *texts[:-1], [self.sep], texts[-1], [self.sep]])
+            elif task_type.target == "document":
+                row = np.concatenate([[self.cls], *texts, [self.sep]])
+            else:
+                row = np.concatenate([[self.cls], *chain.from_iterable(([self.sep], text) for text in texts)])
+            rows.append(row)
+            hypotheses.append(len(row) - sizes[-1] - 1 if task_type.pair else len(row))
+            if task_type.target == "document":
                 read.append((number, 0))
             else:
-                rows.append(np.concatenate([[self.cls], *chain.from_iterable(([self.sep], text) for text in texts)]))
-                hypotheses.append(len(rows[-1]))
                 read += [(number, place) for place in (sizes + 1).cumsum() - sizes]
         lengths = np.array([len(row) for row in rows])
         places = np.arange(lengths.max())
@@ -103,9 +112,13 @@ class Tokens:
         }
 
 
-def _marks(task: str, sentences: Any) -> Any:
-    """The special tokens in a document of this many sentences."""
-    return 3 if task == "nli" else sentences + 1
+def _special_tokens(task_type: TaskType, sentences: Any) -> Any:
+    """The number of [CLS] and [SEP] tokens in a document of this many sentences."""
+    if task_type.pair:
+        return 3
+    if task_type.target == "document":
+        return 2
+    return sentences + 1
 
 
 class TokenLevel(nn.Module):

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from sentlm.errors import InputError
+from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.corpus_stages import CorpusSample
 from sentlm.stages.encoder_choice import Needs
@@ -13,8 +13,11 @@ from sentlm.stages.pretrained import model_folder, model_needs, model_shape, mod
 from sentlm.stages.representation import Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
 from sentlm.training.feasibility import check
+
+_SCORES = ("bleu", "rouge1", "rouge2", "rougeL", "exact_match", "bertscore")
 
 
 class Decoder(Trained, Representation):
@@ -45,6 +48,13 @@ class Decoder(Trained, Representation):
 
     outside_id: ClassVar[frozenset[str]] = Representation.outside_id | {"model", "dataset", "bertscore_model"}
     select = {"metric": "dev_loss", "mode": "min"}
+    reporting = Reporting(
+        metrics=("dev_loss", "test_loss", "shuffled_loss", *_SCORES, *(f"ceiling_{name}" for name in _SCORES)),
+        headline=("bleu", "rouge1", "rouge2", "rougeL", "bertscore"),
+        correlated_as="predictor",
+        subject=("encoder", "layer", "pooling"),
+        subject_if_varied=("normalize", "max_length"),
+    )
     costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 
@@ -52,11 +62,18 @@ class Decoder(Trained, Representation):
         return CorpusSample(**{name: getattr(self, name) for name in CorpusSample.model_fields})
 
     def needs(self, catalogue: Catalogue) -> Needs:
-        needs = self.encoder_needs(catalogue) | model_needs(catalogue, self.model) | {"sample": self.sample()}
-        require_type(catalogue, self.model, ("t5",), "the decoder is T5's")
-        if self.bertscore_model is not None:
+        needs = self.encoder_needs(catalogue)
+        with blaming("model"):
+            needs |= model_needs(catalogue, self.model)
+            require_type(catalogue, self.model, ("t5",), "the decoder is T5's")
+        needs["sample"] = self.sample()
+        if self.bertscore_model is None:
+            return needs
+        with blaming("bertscore_model"):
             needs |= model_needs(catalogue, self.bertscore_model, "bertscore")
-            if (shape := model_shape(catalogue, self.bertscore_model)) and self.bertscore_layer > shape.layers:
+        shape = model_shape(catalogue, self.bertscore_model)
+        with blaming("bertscore_layer"):
+            if shape and self.bertscore_layer > shape.layers:
                 raise InputError(
                     f"bertscore_layer is {self.bertscore_layer}, and {self.bertscore_model!r} has {shape.layers} "
                     "layers. Set it to the layer that suits that model, such as 9 for bert-base."
@@ -85,12 +102,14 @@ class Decoder(Trained, Representation):
         # Everything is opened first: a broken file must not show after hours of training, and what an encoder draws
         # from the random state must not reach the decoder's new weights.
         encoder = self.open_encoder(context)
-        width, targets = encoder.width, Targets(model_tokenizer(context), self.max_tokens)
+        width = encoder.width
+        targets = Targets(model_tokenizer(context), self.max_tokens)
         rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
-        t5, scorer = load_model(model_folder(context), T5ForConditionalGeneration, **rate), None
+        t5 = load_model(model_folder(context), T5ForConditionalGeneration, **rate)
+        scorer = None
         if self.bertscore_model is not None:
-            judge = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
-            scorer = BertScorer(judge, model_tokenizer(context, "bertscore"))
+            scoring_model = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
+            scorer = BertScorer(scoring_model, model_tokenizer(context, "bertscore"))
 
         with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
             model = VectorDecoder(t5, width)

@@ -12,6 +12,7 @@ from sentlm.stages.corpus_stages import CorpusIndex
 from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
 from sentlm.training.feasibility import check
 
@@ -33,8 +34,9 @@ def _criteria(value: Any) -> str:
     if not isinstance(given, list | tuple) or not given:
         raise ValueError(f"give one or more of {', '.join(HEADS)}, as a list or as nsp+spp.")
     names = [str(each).strip().lower() for each in given]
-    if wrong := [name for name in names if name not in HEADS]:
-        raise ValueError(str(unknown("criterion", wrong[0], HEADS)))
+    for name in names:
+        if name not in HEADS:
+            raise ValueError(str(unknown("criterion", name, HEADS)))
     return "+".join(name for name in HEADS if name in names)
 
 
@@ -64,6 +66,7 @@ class DiscourseEncoder(Trained):
 
     outside_id: ClassVar[frozenset[str]] = frozenset({"dataset"})
     select = {"metric": "dev_loss", "mode": "min"}
+    reporting = Reporting(metrics=("dev_loss", *(f"dev_loss_{name}" for name in HEADS)), correlated_as="never")
     costs = ("dataset", "documents", "criteria", "epochs", "max_steps", "batch_size", "hidden_width", "vocabulary")
     preload = ("sentlm.models.discourse", "sentlm.training.loop")
 
@@ -88,7 +91,8 @@ class DiscourseEncoder(Trained):
         from sentlm.models.discourse import DiscourseModel, Examples, GruEncoder, held_out_losses
         from sentlm.training.loop import Trainer
 
-        index, criteria = StructureIndex(context.upstream["index"].artifact), self.criteria.split("+")
+        index = StructureIndex(context.upstream["index"].artifact)
+        criteria = self.criteria.split("+")
         for criterion in criteria:
             _require_structure(index, criterion)
         examples = Examples(index, [head for criterion in criteria for head in HEADS[criterion]], self.max_length)
@@ -107,9 +111,12 @@ class DiscourseEncoder(Trained):
             data=dict(context.upstream["index"].metrics), dev_losses=losses, loss_curve=loss_curve(history.losses)
         )
         trained = losses["trained"]
-        measured = {name: heads for name in criteria if (heads := [head for head in HEADS[name] if head in trained])}
-        by_criterion = {f"dev_loss_{name}": sum(trained[head] for head in heads) for name, heads in measured.items()}
-        return {"dev_loss": sum(trained.values()), **by_criterion}
+        metrics = {"dev_loss": sum(trained.values())}
+        for criterion in criteria:
+            measured = [trained[head] for head in HEADS[criterion] if head in trained]
+            if measured:
+                metrics[f"dev_loss_{criterion}"] = sum(measured)
+        return metrics
 
 
 def _require_structure(index: "StructureIndex", criterion: str) -> None:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from sentlm.data.records import Dataset, TaskName
+from sentlm.data.records import Dataset
 from sentlm.runtime import Execution
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Stage
 from sentlm.training.feasibility import check
 from sentlm.training.recipe import Recipe, Schedule
@@ -19,12 +20,15 @@ if TYPE_CHECKING:
 
     from sentlm.models.documents import Documents
 
+_TEST_SCORES = ("test_accuracy", "test_tau", "test_perfect_match")
+_BASELINES = {"random_accuracy": "Chance", "majority_accuracy": "Majority"}
+
 
 @dataclass(frozen=True)
 class Numbered:
     """A dataset with a number in place of each sentence."""
 
-    task: TaskName
+    task: str
     classes: tuple[str, ...]
     splits: Mapping[str, "Documents"]
     counts: Mapping[str, int]
@@ -33,10 +37,10 @@ class Numbered:
     def of(cls, dataset: Dataset, number: Callable[[Iterable[str]], "np.ndarray"]) -> "Numbered":
         from sentlm.models.documents import Documents
 
-        splits = {
-            name: Documents.of(dataset.task, examples, number(each for one in examples for each in one.sentences))
-            for name, examples in dataset.splits.items()
-        }
+        splits = {}
+        for name, examples in dataset.splits.items():
+            sentences = (sentence for example in examples for sentence in example.sentences)
+            splits[name] = Documents.of(dataset.task, examples, number(sentences))
         return cls(dataset.task, dataset.classes, splits, dataset.counts)
 
     @property
@@ -53,12 +57,15 @@ class Numbered:
 
 class Downstream(Stage):
     select = {"metric": "dev_accuracy", "mode": "max"}
+    reporting = Reporting(
+        metrics=("dev_accuracy", *_TEST_SCORES, *_BASELINES),
+        headline=_TEST_SCORES,
+        baselines=_BASELINES,
+        correlated_as="never",
+    )
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs")
-    preload: ClassVar[tuple[str, ...]] = (
-        "sentlm.models.downstream_training",
-        "torch._dynamo",
-    )  # optimisers import the second
+    preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream_training", "sentlm.training.preload")
 
     dataset: str
     seed: int = Field(0, ge=0)

@@ -3,11 +3,13 @@
 import functools
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from sentlm.errors import blaming
 from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.representation import Representation
@@ -17,6 +19,12 @@ from sentlm.sweep.stage import Context, Stage
 
 class SentenceModel(Downstream, Representation):
     outside_id = Representation.outside_id | {"dataset"}
+    reporting = replace(
+        Downstream.reporting,
+        correlated_as="outcome",
+        subject=("encoder", "layer", "pooling"),
+        subject_if_varied=("normalize", "max_length"),
+    )
     costs = (*Downstream.costs, "model_layers", "model_width")
     preload = (*Downstream.preload, "sentlm.encoders.vectors")
 
@@ -28,7 +36,9 @@ class SentenceModel(Downstream, Representation):
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         def find() -> Mapping[str, Stage | Input]:
-            return {"dataset": dataset_input(catalogue, self.dataset), "vectors": self.vectors(dataset=self.dataset)}
+            with blaming("dataset"):
+                dataset = dataset_input(catalogue, self.dataset)
+            return {"dataset": dataset, "vectors": self.vectors(dataset=self.dataset)}
 
         return catalogue.once((SentenceModel, *(getattr(self, name) for name in self.outside_id)), find)
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PositiveInt
 
 from sentlm.data.corpora.triples import read_scored_pairs, read_triples
 from sentlm.encoders.shape import Shape, token_limit
-from sentlm.errors import InputError
+from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
@@ -16,6 +16,7 @@ from sentlm.stages.inputs.encoders import about, resolve
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
 from sentlm.training.feasibility import check
 from sentlm.training.recipe import Schedule
@@ -48,6 +49,7 @@ class SimCSE(Trained):
 
     outside_id: ClassVar[frozenset[str]] = frozenset({"encoder", "dataset", "sts"})
     select = {"metric": "dev_spearman", "mode": "max"}
+    reporting = Reporting(metrics=("dev_spearman",), correlated_as="never")
     accumulates = False
     costs = ("dataset", "epochs", "max_steps", "batch_size", "max_length")
     preload = ("sentlm.models.contrastive", "sentlm.encoders.loading")
@@ -56,26 +58,37 @@ class SimCSE(Trained):
         return model_shape(catalogue, self.encoder)
 
     def needs(self, catalogue: Catalogue) -> Needs:
-        base = model_needs(catalogue, self.encoder)
-        require_type(catalogue, self.encoder, _WITH_POOLER, "SimCSE trains a pooler over [CLS]")
-        with about(f"encoder {self.encoder!r}"):
+        with blaming("encoder"):
+            base = model_needs(catalogue, self.encoder)
+            require_type(catalogue, self.encoder, _WITH_POOLER, "SimCSE trains a pooler over [CLS]")
+        with blaming("max_length"), about(f"encoder {self.encoder!r}"):
             token_limit(self.max_length, self.encoder_shape(catalogue))
-        triples = corpus_input(catalogue, self.dataset, "triples")
+        with blaming("dataset"):
+            triples = corpus_input(catalogue, self.dataset, "triples")
+        with blaming("sts"):
+            pairs = corpus_input(catalogue, self.sts, "sts")
         if self.save_steps and not triples.missing:
             count = corpus_size(catalogue, triples, 1)
-            if self.save_steps[-1] > (steps := self.recipe().steps(count)):
-                raise InputError(
-                    f"save_steps has {self.save_steps[-1]}, and training on the {count:,} triples of {self.dataset!r} "
-                    f"takes {steps:,} steps. Choose earlier steps, more epochs or a smaller batch."
-                )
-        return base | {"dataset": triples, "sts": corpus_input(catalogue, self.sts, "sts")}
+            with blaming("save_steps"):
+                self._require_saved_steps(count)
+        return base | {"dataset": triples, "sts": pairs}
+
+    def _require_saved_steps(self, count: int) -> None:
+        steps = self.recipe().steps(count)
+        if self.save_steps[-1] > steps:
+            raise InputError(
+                f"save_steps has {self.save_steps[-1]}, and training on the {count:,} triples of {self.dataset!r} "
+                f"takes {steps:,} steps. Choose earlier steps, more epochs or a smaller batch."
+            )
 
     def check(self, execution: Execution) -> None:
         check(execution, self.batch_size, accumulates=False)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         files = (resolve(catalogue, self.encoder).input.location or {}).get("files")
-        return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps)) if files else None
+        if not files:
+            return None
+        return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps))
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model
@@ -86,8 +99,10 @@ class SimCSE(Trained):
         triples, left_out = read_triples(corpus_paths(context.inputs["dataset"]))
         pairs = read_scored_pairs(corpus_paths(context.inputs["sts"]))
         tokenizer = model_tokenizer(context)
-        rates = () if self.dropout is None else ("hidden_dropout_prob", "attention_probs_dropout_prob")
-        bert = load_model(model_folder(context), **dict.fromkeys(rates, self.dropout))
+        rates = {}
+        if self.dropout is not None:
+            rates = {"hidden_dropout_prob": self.dropout, "attention_probs_dropout_prob": self.dropout}
+        bert = load_model(model_folder(context), **rates)
         with Trainer(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
             model = ContrastiveEncoder(bert, self.temperature)
             score = partial(sts_score, trainer, pairs, tokenizer)

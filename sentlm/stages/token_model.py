@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from sentlm.errors import InputError
+from sentlm.data.task_types import TASK_TYPES
+from sentlm.errors import InputError, blaming
 from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
@@ -37,18 +38,32 @@ class TokenModel(Downstream):
     """Tokens of a document, or the encoder's limit if that is lower. Past it, the longest sentences are shortened."""
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        if (self.shuffles > 1 or self.reshuffle) and (task := dataset_task(catalogue, self.dataset)) != "ordering":
+        with blaming("dataset"):
+            dataset = dataset_input(catalogue, self.dataset)
+        with blaming("encoder"):
+            model = model_needs(catalogue, self.encoder)
+        if self.shuffles > 1 or self.reshuffle:
+            with blaming("shuffles" if self.shuffles > 1 else "reshuffle"):
+                self._require_ordering(catalogue)
+        with blaming("model_layers"):
+            self._require_layers(catalogue)
+        return {"dataset": dataset, **model}
+
+    def _require_ordering(self, catalogue: Catalogue) -> None:
+        task = dataset_task(catalogue, self.dataset)
+        if TASK_TYPES[task].target != "order":
             raise InputError(
                 f"`shuffles` and `reshuffle` are for ordering, and the task of {self.dataset} is {task}. "
                 "Set them in a sub-grid that has only ordering datasets."
             )
+
+    def _require_layers(self, catalogue: Catalogue) -> None:
         shape = model_shape(catalogue, self.encoder)
         if shape and self.model_layers and self.model_layers > shape.layers:
             raise InputError(
                 f"model_layers is {self.model_layers}, and the encoder {self.encoder!r} has {shape.layers} layers. "
                 "Lower it, or leave it out to keep them all."
             )
-        return {"dataset": dataset_input(catalogue, self.dataset), **model_needs(catalogue, self.encoder)}
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.folder import read_shape

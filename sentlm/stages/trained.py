@@ -1,6 +1,7 @@
 """What the stages `decoder`, `simcse` and `discourse_encoder` share."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -43,7 +44,8 @@ class Trained(Stage):
 def loss_curve(losses: Sequence[float]) -> list[float]:
     """The loss of each step or, past a hundred steps, the means of a hundred stretches."""
     points = min(len(losses), _CURVE_POINTS)
-    return [fmean(losses[len(losses) * i // points : len(losses) * (i + 1) // points]) for i in range(points)]
+    edges = [len(losses) * point // points for point in range(points + 1)]
+    return [fmean(losses[start:stop]) for start, stop in pairwise(edges)]
 
 
 def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: str) -> None:
@@ -51,10 +53,13 @@ def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: s
 
     def model_type() -> Any:
         source = resolve(catalogue, name)
-        folder = (source.input.location or {}).get("folder")
         if source.run is not None:  # SimCSE's, from a model with a pooler
             return "bert"
-        return folder and read_settings(Path(folder) / "config.json")["model_type"]
+        folder = (source.input.location or {}).get("folder")
+        if not folder:
+            return None
+        return read_settings(Path(folder) / "config.json")["model_type"]
 
-    if (found := catalogue.once(("model type", name), model_type)) and found not in types:
+    found = catalogue.once(("model type", name), model_type)
+    if found and found not in types:
         raise InputError(f"{name!r} is a {found} model, and {why}. Give one whose model_type is {', '.join(types)}.")
