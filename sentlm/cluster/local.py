@@ -47,7 +47,7 @@ class _Worker:
 class Pool:
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._store, self._manifest = store, manifest
-        self._ledger = Surveyor(store)
+        self._surveyor = Surveyor(store)
         self._handover = Handover(store, manifest)
         self._gpus = gpus()
         self._workers: list[_Worker] = []
@@ -59,7 +59,7 @@ class Pool:
             while True:
                 before = time.process_time()
                 ended = self._reap()
-                state = self._ledger.survey(self._manifest, partial(Queue, self._store), settle=True)
+                state = self._surveyor.survey(self._manifest, partial(Queue, self._store), settle=True)
                 show(state)
                 self._handover.refresh()
                 ready = [run_id for run_id in state.ready if run_id not in self._handover.runs]
@@ -91,12 +91,16 @@ class Pool:
     def _check(self, state: State, ended: list[_Worker]) -> None:
         """Workers that end without changing anything must not be started for ever."""
         mark = (len(state.done), sum(map(len, state.histories.values())))
-        self._fruitless = 0 if mark != self._mark else self._fruitless + bool(ended and not self._workers)
+        if mark != self._mark:
+            self._fruitless = 0
+        elif ended and not self._workers:
+            self._fruitless += 1
         self._mark = mark
         if self._fruitless >= _FRUITLESS_WORKERS:
             log = next(self._store.logs.glob(f"*-{ended[0].process.pid}.log"), None)
             said = logs.last_line(log) if log else ""
-            raise InputError(f"the workers end without doing a run. {f'{log} ends: {said}' if said else ''}")
+            quoted = f"{log} ends: {said}" if said else ""
+            raise InputError(f"the workers end without doing a run. {quoted}")
 
     def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine is full."""

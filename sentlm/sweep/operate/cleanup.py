@@ -27,9 +27,13 @@ def every_launch(store: Store) -> Iterator[Manifest]:
 
 def held(store: Store, liveness: Callable[[set[Owner]], Liveness]) -> set[str]:
     """The runs, of any sweep, whose claim is not known to be dead."""
-    last = {run_id: history[-1] for run_id in attempts.attempted(store) if (history := attempts.history(store, run_id))}
-    oracle = liveness({each.owner for each in last.values() if each.owner})
-    return {run_id for run_id, each in last.items() if each.owner and oracle.alive(each.owner) is not False}
+    owners = {}
+    for run_id in attempts.attempted(store):
+        history = attempts.history(store, run_id)
+        if history and history[-1].owner:
+            owners[run_id] = history[-1].owner
+    scheduler = liveness(set(owners.values()))
+    return {run_id for run_id, owner in owners.items() if scheduler.alive(owner) is not False}
 
 
 def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
@@ -42,16 +46,10 @@ def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
         found |= more
 
 
-def _delete(path: Path) -> None:
-    """A folder is renamed first, so that a kill cannot leave half of it under its own name."""
-    if path.exists():
-        atomic.remove_tree(path.rename(atomic.aside(path)))
-
-
 def forget(store: Store, run_id: str) -> None:
     """Make a run one that was never done. Its result is kept aside; its artifact and checkpoints go."""
     set_aside(store, run_id)
-    _delete(store.artifact(run_id))
+    atomic.discard(store.artifact(run_id))
     tidy(store, run_id, len(attempts.history(store, run_id)))
 
 
@@ -69,7 +67,7 @@ class Leftover:
     size: int
 
     def delete(self) -> None:
-        _delete(self.path)
+        atomic.discard(self.path)
 
 
 def _size(folder: Path) -> int:
@@ -78,10 +76,9 @@ def _size(folder: Path) -> int:
 
 def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finished: bool) -> list[Leftover]:
     """Artifacts and checkpoints that no sweep needs. With `finished`, also derived artifacts whose readers are done."""
-    artifacts, scratch = (
-        set(atomic.names(store.artifacts)),
-        set(atomic.names(store.scratch)),
-    )  # before what protects them
+    # Listed before the claims and launches that protect them, so that nothing newer than those is taken for unneeded.
+    artifacts = set(atomic.names(store.artifacts))
+    scratch = set(atomic.names(store.scratch))
     running, done = held(store, liveness), results.present(store)
     needed, unfinished = set(running), set(running)
     for manifest in current(store):
@@ -89,13 +86,14 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         unfinished |= left
         needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
-    for manifest in every_launch(store) if running else ():  # a job may belong to a closed launch
-        needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
+    if running:
+        for manifest in every_launch(store):  # a job may belong to a closed launch
+            needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
     found = []
     for name in sorted(artifacts - needed):
         result = results.read(store, name)
         what = f"{result['stage']} artifact" if result else "unfinished artifact"
         found.append(Leftover(store.artifacts / name, what, _size(store.artifacts / name)))
-    return found + [
-        Leftover(path := store.scratch / name, "checkpoints", _size(path)) for name in sorted(scratch - unfinished)
-    ]
+    for name in sorted(scratch - unfinished):
+        found.append(Leftover(store.scratch / name, "checkpoints", _size(store.scratch / name)))
+    return found

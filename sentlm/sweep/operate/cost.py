@@ -74,9 +74,7 @@ def prices(state: State, left: set[str], *, store: Store | None = None, jobs: in
         workers = resources.workers_per_job
         price.seconds += max(startups) * min(jobs * workers, price.runs)
         node_hours = price.seconds / 3600 * resources.nodes / workers
-        price.cpu_hours, price.gpu_hours = (
-            node_hours * resources.cpus,
-            node_hours * (resources.gpus or 0),
-        )
+        price.cpu_hours = node_hours * resources.cpus
+        price.gpu_hours = node_hours * (resources.gpus or 0)
         found[block] = price
     return found

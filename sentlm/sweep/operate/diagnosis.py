@@ -7,6 +7,9 @@ from typing import Any
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import ABSENT, Block
 
+_GROUPS_EXPLAINED = 50
+"""Finding what a group shares takes a pass over its experiment, so it is done for the largest only."""
+
 
 @dataclass
 class Group:
@@ -44,6 +47,7 @@ def groups(state: State) -> list[Group]:
     for run_id, record in state.failed.items():
         block, cell = state.manifest.runs[run_id]
         found[record["cause"], record["summary"], block].append(cell)
+    largest_first = sorted(found.items(), key=lambda each: -len(each[1]))
     return [
         Group(
             cause=cause,
@@ -51,7 +55,7 @@ def groups(state: State) -> list[Group]:
             experiment=block.label,
             ids=[block.ids[cell] for cell in cells],
             message=state.failed[block.ids[cells[0]]]["message"],
-            shared=_shared(block, cells) if place < 50 else {},
+            shared=_shared(block, cells) if place < _GROUPS_EXPLAINED else {},
         )
-        for place, ((cause, summary, block), cells) in enumerate(sorted(found.items(), key=lambda each: -len(each[1])))
+        for place, ((cause, summary, block), cells) in enumerate(largest_first)
     ]

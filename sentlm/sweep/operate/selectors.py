@@ -1,6 +1,6 @@
 """Finds the runs of a launch that a user means, by id or by axis values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from sentlm.sweep.plan.grid import same_value
 from sentlm.sweep.state.survey import STATES, State
 from sentlm.sweep.store.manifest import ABSENT, Block, Manifest
 
+Cells = dict[Block, list[int]]
+
 
 def _by_id(manifest: Manifest, start: str) -> str:
     found = [run_id for run_id in manifest.runs if run_id.startswith(start)]
@@ -19,8 +21,10 @@ def _by_id(manifest: Manifest, start: str) -> str:
         shown = ", ".join(found[:5]) + (", ..." if len(found) > 5 else "")
         raise InputError(f"{len(found):,} runs have an id that starts with {start!r}: {shown}. Give more of it.")
     if not found:
-        if axis := next((a for b in manifest.experiments for a in b.axes if start in map(str, a.values)), None):
-            raise InputError(f"no run has the id {start!r}. Did you mean {axis.name}={start}?")
+        for block in manifest.experiments:
+            for axis in block.axes:
+                if start in map(str, axis.values):
+                    raise InputError(f"no run has the id {start!r}. Did you mean {axis.name}={start}?")
         near = min(manifest.runs, key=lambda run_id: sum(a != b for a, b in zip(run_id, start, strict=False)))
         raise InputError(f"no run has the id {start!r}. The nearest is {near}. Or choose by axis values: AXIS=VALUE.")
     return found[0]
@@ -29,7 +33,9 @@ def _by_id(manifest: Manifest, start: str) -> str:
 def _column(block: Block, name: str) -> tuple[list[Any], list[int]]:
     """The values that a name takes in a block, and each cell's place among them."""
     fixed = {"experiment": block.experiment or block.label, "stage": block.stage} | block.params
-    values, index = next(((a.values, a.index) for a in block.axes if a.name == name), ([], [ABSENT] * len(block.ids)))
+    axis = {each.name: each for each in block.axes}.get(name)
+    values = axis.values if axis else []
+    index = axis.index if axis else [ABSENT] * len(block.ids)
     if name not in fixed:
         return values, index
     return [*values, fixed[name]], [len(values) if at == ABSENT else at for at in index]
@@ -44,6 +50,42 @@ def _means(text: str, value: Any) -> bool:
         return False
 
 
+def _with_value(cells: Cells, name: str, text: str) -> Cells:
+    """The cells at which a parameter, the experiment or the stage has one of the values in `text`."""
+    columns = {block: _column(block, name) for block in cells}
+    values = list({canonical(each): each for found, _ in columns.values() for each in found}.values())
+    if not values:
+        raise unknown("axis", name, dict.fromkeys([*_parameters(cells), "experiment", "stage", "state"]))
+    alternatives = [text] if text in values else text.split("|")
+    chosen = set()
+    for alternative in alternatives:
+        meant = {canonical(value) for value in values if _means(alternative, value)}
+        if not meant:
+            raise InputError(f"{name}={alternative} matches nothing: {unknown(name, alternative, values)}")
+        chosen |= meant
+    narrowed = {}
+    for block, (block_values, index) in columns.items():
+        places = {at for at, value in enumerate(block_values) if canonical(value) in chosen}
+        narrowed[block] = [cell for cell in cells[block] if index[cell] in places]
+    return narrowed
+
+
+def _in_state(cells: Cells, state_of: dict[str, str], text: str) -> Cells:
+    names = text.split("|")
+    for name in names:
+        if name not in STATES:
+            raise unknown("state", name, STATES)
+    return {block: [cell for cell in found if state_of[block.ids[cell]] in names] for block, found in cells.items()}
+
+
+def _parameters(blocks: Iterable[Block]) -> list[str]:
+    names = []
+    for block in blocks:
+        names += [axis.name for axis in block.axes]
+        names += block.params
+    return names
+
+
 def select(state: State, terms: Sequence[str]) -> list[str]:
     """Ids, or their first characters, add up. Each `name=value` narrows; `a|b` is either value.
 
@@ -52,27 +94,13 @@ def select(state: State, terms: Sequence[str]) -> list[str]:
     """
     manifest = state.manifest
     ids = [_by_id(manifest, term) for term in terms if "=" not in term]
-    wanted = {run_id: name for name, found in state.by_state().items() for run_id in found}
-    cells = {block: [c for c, run_id in enumerate(block.ids) if run_id in wanted] for block in manifest.blocks}
+    state_of = {run_id: name for name, found in state.by_state().items() for run_id in found}
+    cells = {block: [cell for cell, run_id in enumerate(block.ids) if run_id in state_of] for block in manifest.blocks}
     for name, _, text in (term.partition("=") for term in terms if "=" in term):
-        columns = {block: _column(block, name) for block in manifest.blocks}
-        values = list({canonical(each): each for found, _ in columns.values() for each in found}.values())
-        if name == "state" and not values:
-            if wrong := set(text.split("|")) - set(STATES):
-                raise unknown("state", wrong.pop(), STATES)
-            cells = {b: [c for c in found if wanted[b.ids[c]] in text.split("|")] for b, found in cells.items()}
-            continue
-        if not values:
-            names = (each for block in manifest.blocks for each in (*(a.name for a in block.axes), *block.params))
-            raise unknown("axis", name, dict.fromkeys([*names, "experiment", "stage", "state"]))
-        chosen = set()
-        for part in [text] if text in values else text.split("|"):
-            if not (found := {canonical(value) for value in values if _means(part, value)}):
-                raise InputError(f"{name}={part} matches nothing: {unknown(name, part, values)}")
-            chosen |= found
-        for block, (block_values, index) in columns.items():
-            places = {at for at, value in enumerate(block_values) if canonical(value) in chosen}
-            cells[block] = [cell for cell in cells[block] if index[cell] in places]
+        if name == "state" and name not in _parameters(manifest.blocks):
+            cells = _in_state(cells, state_of, text)
+        else:
+            cells = _with_value(cells, name, text)
     matched = [block.ids[cell] for block in manifest.experiments for cell in cells[block]]
     matched = matched or [block.ids[cell] for block, found in cells.items() for cell in found]
     if ids:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sentlm.sweep.store.attempts import Attempt
+from sentlm.sweep.store.attempts import Attempt, ending
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.resources import Resources
 
@@ -49,8 +49,9 @@ def next_try(manifest: Manifest, run_id: str, history: Sequence[Attempt]) -> Res
     resources = block.resources
     counts: Counter[str] = Counter()
     for attempt in history:
-        record = attempt.record or {"cause": "lost"}
-        cause, allowed = record["cause"], resources.retries
+        record = attempt.record or ending("lost", "")
+        cause: str = record["cause"]
+        allowed = resources.retries
         used_gb = record.get("memory_gb") or resources.memory_gb
         used_minutes = record.get("time_minutes") or resources.time_minutes
         if cause == "memory" and used_gb:
@@ -72,9 +73,10 @@ def next_try(manifest: Manifest, run_id: str, history: Sequence[Attempt]) -> Res
             if record.get("progressed") and record.get("steps") is not None:
                 counts.clear()
                 continue
-            cause, allowed = (
-                ("saved", UNMEASURED_SAVES) if record.get("progressed") else (cause, FRUITLESS_INTERRUPTIONS)
-            )
+            if record.get("progressed"):
+                cause, allowed = "saved", UNMEASURED_SAVES
+            else:
+                allowed = FRUITLESS_INTERRUPTIONS
         elif cause == "crash":
             allowed = min(allowed, 1)
         elif cause in ("exception", "nan"):

@@ -53,7 +53,8 @@ class BatchFolder:
     def create(cls, store: Store, sweep: str, batch: RunBatch) -> "BatchFolder":
         number = max(numbers(store, sweep), default=0)
         while True:
-            folder = cls(store, sweep, number := number + 1)
+            number += 1
+            folder = cls(store, sweep, number)
             if atomic.create_json(folder._batch, batch):
                 return folder
 
@@ -101,7 +102,9 @@ def group(state: State, ids: Iterable[str]) -> list[RunBatch]:
     siblings: dict[tuple[str, str], list[str]] = {}
     for run_id in ids:
         resources = state.ready[run_id]
-        kind = by_object.get(id(resources)) or by_object.setdefault(id(resources), canonical(vars(resources)))
+        if id(resources) not in by_object:  # most runs share one object, which is encoded once
+            by_object[id(resources)] = canonical(vars(resources))
+        kind = by_object[id(resources)]
         if kind not in found:
             found[kind] = RunBatch(launch=manifest.number, resources=resources, units=[])
         batch = found[kind]

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from sentlm import atomic
-from sentlm.sweep.state import retry, winners
+from sentlm.sweep.state import retry, tuning
 from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.store import attempts, results
-from sentlm.sweep.store.attempts import Attempt, Owner
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.attempts import Attempt, Ending, Owner
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 
@@ -21,7 +21,7 @@ class Liveness(Protocol):
     def alive(self, owner: Owner) -> bool | None:
         """None if it cannot be known from here."""
 
-    def explain(self, owner: Owner) -> dict[str, Any]:
+    def explain(self, owner: Owner) -> Ending:
         """The record for an attempt whose owner died without writing one."""
 
 
@@ -48,7 +48,7 @@ class State:
     ready: dict[str, Resources] = field(default_factory=dict)
     """With the resources that each needs, in the manifest's order."""
     waiting: set[str] = field(default_factory=set)
-    failed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    failed: dict[str, Ending] = field(default_factory=dict)
     """With the record of the last attempt."""
     blocked: dict[str, str] = field(default_factory=dict)
     """With the reason."""
@@ -86,35 +86,43 @@ class Surveyor:
         Results are read last, since a worker writes its result before it drops its claim.
         """
         state = State(manifest)
-        tried = attempts.attempted(self.store) & manifest.runs.keys()
-        histories = {run_id: found for run_id in tried if (found := attempts.history(self.store, run_id))}
-        owners = {found[-1].owner for found in histories.values() if found[-1].owner}
-        oracle = liveness(owners)
-        alive = {owner: oracle.alive(owner) for owner in owners}
+        histories = self._read_histories(manifest)
+        owners = {history[-1].owner for history in histories.values() if history[-1].owner}
+        scheduler = liveness(owners)
+        alive = {owner: scheduler.alive(owner) for owner in owners}
         self._read_results(state)
+        self._drop_results_without_artifact(state)
         for run_id, history in histories.items():
             owner = history[-1].owner
+            held = owner is not None and alive[owner] is not False
             if run_id in state.done:
-                if settle and not (owner and alive[owner] is not False):
+                if settle and not held:
                     tidy(self.store, run_id, len(history))
                 continue
             state.histories[run_id] = history
-            if owner and alive[owner] is not False:
+            if owner is None:
+                continue
+            if held:
                 state.running[run_id] = owner
                 if alive[owner] is None:
                     state.unsure.add(run_id)
-            elif owner:
-                history[-1] = close_dead(self.store, run_id, history[-1], oracle, write=settle)
+            else:
+                history[-1] = close_dead(self.store, run_id, history[-1], scheduler, write=settle)
         if settle:
             for run_id in state.damaged:
                 set_aside(self.store, run_id)
         _Classifier(self.store, state, settle).run()
         return state
 
+    def _read_histories(self, manifest: Manifest) -> dict[str, list[Attempt]]:
+        tried = attempts.attempted(self.store) & manifest.runs.keys()
+        histories = {run_id: attempts.history(self.store, run_id) for run_id in tried}
+        return {run_id: history for run_id, history in histories.items() if history}
+
     def _read_results(self, state: State) -> None:
-        manifest, known = state.manifest, self._known
+        known = self._known
         present = results.present(self.store)
-        for run_id in manifest.runs:
+        for run_id in state.manifest.runs:
             if run_id not in present:
                 known.pop(run_id, None)
             elif run_id in known:
@@ -123,17 +131,27 @@ class Surveyor:
                 state.done[run_id] = known[run_id] = DoneRun.of(result)
             else:
                 state.damaged.append(run_id)
+
+    def _drop_results_without_artifact(self, state: State) -> None:
+        """A result whose artifact was cleaned away, or was never imported, cannot serve a run that is still to do."""
+        manifest = state.manifest
         if len(manifest.links) == 1:
             return
-        # A result whose artifact was cleaned away, or was never imported, cannot serve a run that is still to do.
         places = {block.links[cell] for run_id, (block, cell) in manifest.runs.items() if run_id not in state.done}
         todo = list({needed for place in places for needed in manifest.links[place].needs.values()})
         while todo:
             run_id = todo.pop()
             if run_id in state.done and state.done[run_id].artifact_bytes and not self.store.artifact(run_id).is_dir():
-                del state.done[run_id], known[run_id]
+                del state.done[run_id], self._known[run_id]
                 state.damaged.append(run_id)
                 todo += manifest.link(run_id).needs.values()
+
+
+class _Readiness(NamedTuple):
+    """Whether the runs that share some requirements can start."""
+
+    blocked_by: str | None
+    upstream_done: bool
 
 
 class _Classifier:
@@ -141,107 +159,111 @@ class _Classifier:
 
     def __init__(self, store: Store, state: State, settle: bool) -> None:
         self._store, self._state, self._settle, self._manifest = store, state, settle, state.manifest
-        self._gates: dict[int, tuple[str | None, bool]] = {}
-        self._halted = {
-            block: found["reason"]
-            for place, block in enumerate(self._manifest.blocks)
-            if (found := atomic.read_json(store.halted(self._manifest.sweep, self._manifest.number, place)))
-        }
+        self._readiness: dict[int, _Readiness] = {}
+        self._halted: dict[Block, str] = {}
+        for place, block in enumerate(self._manifest.blocks):
+            if mark := atomic.read_json(store.halted(self._manifest.sweep, self._manifest.number, place)):
+                self._halted[block] = mark["reason"]
 
     def run(self) -> None:
         state, manifest = self._state, self._manifest
-        wanted: Iterable[str] = manifest.runs
-        held: dict[str, str | None] = {}
         if manifest.trial:
-            wanted = trial_runs(manifest)
-        elif any(block.protocol == "winner" for block in manifest.blocks):
-            wanted, held = self._winners_only()
-        for run_id in wanted:
-            if run_id not in state.done and run_id not in held:
+            self._sort_only(tuning.WantedRuns(set(trial_runs(manifest))))
+        elif all(tuning.of(block).runs_every_cell for block in manifest.blocks):
+            for run_id in manifest.runs:
+                if run_id not in state.done:
+                    self._sort(run_id)
+        else:
+            self._sort_only(self._ask_protocols())
+
+    def _ask_protocols(self) -> tuning.WantedRuns:
+        so_far = tuning.SoFar(
+            store=self._store,
+            manifest=self._manifest,
+            done=self._state.done,
+            is_over=lambda run_id: self._sort(run_id) in ("done", "failed", "blocked"),
+            may_record=self._settle,
+        )
+        wanted = tuning.WantedRuns()
+        for block in self._manifest.blocks:
+            of_block = tuning.of(block).wanted(block, so_far)
+            wanted.ids |= of_block.ids
+            wanted.placeholders |= of_block.placeholders
+        return wanted
+
+    def _sort_only(self, wanted: tuning.WantedRuns) -> None:
+        state = self._state
+        for run_id in self._manifest.runs:
+            if run_id in wanted.ids:
                 self._sort(run_id)
-        for run_id, reason in held.items():
+        for group in (state.done, state.running, state.ready, state.failed, state.blocked):
+            for run_id in group.keys() - wanted.ids:
+                del group[run_id]
+        state.waiting &= wanted.ids
+        state.unsure &= wanted.ids
+        for run_id, reason in wanted.placeholders.items():
+            if run_id in wanted.ids:
+                continue
             if reason:
                 state.blocked[run_id] = reason
             else:
                 state.waiting.add(run_id)
-        if wanted is not manifest.runs:
-            keep = set(wanted)
-            for group in (state.done, state.running, state.ready, state.failed, state.blocked):
-                for run_id in group.keys() - (keep - held.keys() if group is not state.blocked else keep):
-                    del group[run_id]
-            state.waiting &= keep
-            state.unsure &= state.running.keys()
-
-    def _winners_only(self) -> tuple[list[str], dict[str, str | None]]:
-        """The wanted runs, and those among them that only stand for the repeats of a winner not yet known."""
-        state, manifest = self._state, self._manifest
-        wanted = {run_id for block in manifest.blocks if block.protocol == "full" for run_id in block.ids}
-        held: dict[str, str | None] = {}
-        for contest in (
-            each for block in manifest.blocks if block.protocol == "winner" for each in winners.contests(block)
-        ):
-            wanted.update(contest.firsts)
-            over = [self._sort(run_id) in ("done", "failed", "blocked") for run_id in contest.firsts]
-            winner = None
-            if all(over):
-                winner = contest.winner(self._store, state.done)
-                if winner is None:
-                    winner = contest.decide(self._store, state.done, record=self._settle)
-            if winner is not None:
-                wanted.update(contest.repeats[winner])
-                continue
-            assert contest.block.select
-            missing = (manifest.link(run_id).missing for run_id in contest.firsts)
-            reason = next(filter(None, missing), f"no setting has a {contest.block.select['metric']} to win by")
-            held |= dict.fromkeys(next(iter(contest.repeats.values())), reason if all(over) else None)
-        held = {run_id: reason for run_id, reason in held.items() if run_id not in wanted}
-        return [run_id for run_id in manifest.runs if run_id in wanted or run_id in held], held
 
     def _sort(self, run_id: str) -> str:
+        """Put a run in its group unless it is in one, and give the name of its state."""
         state = self._state
-        for name in ("done", "running", "failed", "blocked") if self._gates or state.histories else ("done",):
-            if run_id in getattr(state, name):
-                return name
-        block, cell = self._manifest.runs[run_id]
-        resources: Resources | None = block.resources
-        if history := state.histories.get(run_id):
-            resources = retry.next_try(self._manifest, run_id, history)
-            if resources is None:
-                state.failed[run_id] = history[-1].record or {}
-                return "failed"
-        reason, is_open = self._gate(block.links[cell]) if block.links[cell] else (None, True)
-        if reason := reason or self._halted.get(block):
-            state.blocked[run_id] = reason
+        if run_id in state.done:
+            return "done"
+        if run_id in state.running:
+            return "running"
+        if run_id in state.failed:
+            return "failed"
+        if run_id in state.blocked:
             return "blocked"
-        if is_open and resources is not None:
+        block, cell = self._manifest.runs[run_id]
+        resources = block.resources
+        if history := state.histories.get(run_id):
+            next_try = retry.next_try(self._manifest, run_id, history)
+            if next_try is None:
+                assert history[-1].record
+                state.failed[run_id] = history[-1].record
+                return "failed"
+            resources = next_try
+        blocked_by, upstream_done = self._readiness_of(block.links[cell])
+        blocked_by = blocked_by or self._halted.get(block)
+        if blocked_by:
+            state.blocked[run_id] = blocked_by
+            return "blocked"
+        if upstream_done:
             state.ready[run_id] = resources
         else:
             state.waiting.add(run_id)
         return "pending"
 
-    def _gate(self, place: int) -> tuple[str | None, bool]:
-        """Why the runs with this link are blocked, if they are, and whether all that they need is done."""
-        if place not in self._gates:
-            link = self._manifest.links[place]
-            reason = link.missing
-            found = {needed: self._sort(needed) for needed in link.needs.values()}
-            for needed, name in found.items():
+    def _readiness_of(self, place: int) -> _Readiness:
+        if place not in self._readiness:
+            requirements = self._manifest.links[place]
+            blocked_by = requirements.missing
+            upstream = {needed: self._sort(needed) for needed in requirements.needs.values()}
+            for needed, name in upstream.items():
+                if blocked_by:
+                    break
                 if name == "failed":
                     stage = self._manifest.runs[needed][0].stage
-                    reason = reason or f"an upstream {stage} run failed: {self._state.failed[needed]['summary']}"
+                    blocked_by = f"an upstream {stage} run failed: {self._state.failed[needed]['summary']}"
                 elif name == "blocked":
-                    reason = reason or self._state.blocked[needed]
-            self._gates[place] = (reason, all(name == "done" for name in found.values()))
-        return self._gates[place]
+                    blocked_by = self._state.blocked[needed]
+            self._readiness[place] = _Readiness(blocked_by, all(name == "done" for name in upstream.values()))
+        return self._readiness[place]
 
 
-def close_dead(store: Store, run_id: str, attempt: Attempt, oracle: Liveness, *, write: bool) -> Attempt:
+def close_dead(store: Store, run_id: str, attempt: Attempt, scheduler: Liveness, *, write: bool) -> Attempt:
     """An attempt whose owner is dead, with the record that the owner left at the last moment or that explains it."""
     now = attempts.read(store, run_id, attempt.number)
     if now is not None and now.record is not None:
         return now
     assert attempt.owner
-    record = attempts.with_progress(store, run_id, attempt.number, oracle.explain(attempt.owner))
+    record = attempts.with_progress(store, run_id, attempt.number, scheduler.explain(attempt.owner))
     if write and now == attempt:
         attempts.end(store, run_id, attempt.number, record)
     return Attempt(attempt.number, record=record)
@@ -249,7 +271,8 @@ def close_dead(store: Store, run_id: str, attempt: Attempt, oracle: Liveness, *,
 
 def tidy(store: Store, run_id: str, last: int) -> None:
     """Remove all that a finished run no longer needs."""
-    if os.path.isdir(scratch := store.scratch_of(run_id)):
+    scratch = store.scratch_of(run_id)
+    if os.path.isdir(scratch):
         atomic.remove_tree(scratch)
     attempts.clear(store, run_id, last)
 

@@ -23,9 +23,11 @@ def trial_runs(manifest: Manifest) -> list[str]:
         for cells in kinds(block):
             ids = [block.ids[cell] for cell in cells if not manifest.links[block.links[cell]].missing]
             if ids and chosen.isdisjoint(ids):
-                chosen |= {ids[len(ids) // 2], *manifest.upstream(ids[len(ids) // 2])}
+                middle = ids[len(ids) // 2]
+                chosen |= {middle, *manifest.upstream(middle)}
     groups = {manifest.link(run_id).siblings for run_id in chosen} - {None}
-    for run_id in manifest.runs if groups else ():
-        if manifest.link(run_id).siblings in groups:
-            chosen |= {run_id, *manifest.upstream(run_id)}
+    if groups:
+        for run_id in manifest.runs:
+            if manifest.link(run_id).siblings in groups:
+                chosen |= {run_id, *manifest.upstream(run_id)}
     return [run_id for run_id in manifest.runs if run_id in chosen]

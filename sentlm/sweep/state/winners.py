@@ -1,9 +1,10 @@
-"""The cheaper protocol: every tuned setting runs on the first seed, and only the winner is repeated."""
+"""The contests of the `winner` protocol, and the records of who won them."""
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from sentlm import atomic
+from sentlm.sweep.state.best_setting import choose
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
@@ -43,9 +44,10 @@ class Contest:
             score = result["metrics"].get(self.block.select["metric"]) if result else None
             if isinstance(score, int | float):
                 scores[run_id] = score
-        if not scores:
+        choice = choose({run_id: {0: score} for run_id, score in scores.items()}, self.block.select["mode"])
+        if choice is None:
             return None
-        best = (max if self.block.select["mode"] == "max" else min)(scores, key=scores.__getitem__)
+        best = choice.setting
         if not record:
             return self.firsts[best]
         atomic.create_json(

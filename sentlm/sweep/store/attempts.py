@@ -7,7 +7,7 @@ free block. When the attempt ends without a result, a JSON record takes the link
 import os
 import socket
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict, Unpack, cast
 
 import psutil
 
@@ -66,17 +66,43 @@ class Owner(NamedTuple):
             return None
 
 
+class Circumstances(TypedDict, total=False):
+    """What else may be known of an attempt that ended. A later release may store more."""
+
+    traceback: str
+    steps: int | None
+    """How far it had come."""
+    progressed: bool
+    """Whether it saved at a step that no earlier attempt stopped at."""
+    memory_gb: float | None
+    """What its job had."""
+    time_minutes: int | None
+    host: str
+    job: str
+    log: str
+    """The job's log, from the store's root."""
+    code: str
+
+
+class Ending(Circumstances):
+    """The stored record of an attempt that gave no result."""
+
+    cause: Cause
+    summary: str
+    """Failures are grouped by it, so it holds nothing peculiar to one run."""
+    message: str
+
+
 @dataclass(slots=True)
 class Attempt:
     number: int
     owner: Owner | None = None
     """Set while it is open."""
-    record: dict[str, Any] | None = None
-    """Set once it has ended: `cause`, `summary`, `message`, `log`, and what else is known."""
+    record: Ending | None = None
+    """Set once it has ended."""
 
 
-def ending(cause: Cause, summary: str, message: str = "", **more: Any) -> dict[str, Any]:
-    """The record of an attempt. Failures are grouped by `summary`, so it holds nothing peculiar to one run."""
+def ending(cause: Cause, summary: str, message: str = "", **more: Unpack[Circumstances]) -> Ending:
     return {"cause": cause, "summary": summary, "message": message, **more}
 
 
@@ -111,8 +137,8 @@ def read(store: Store, run_id: str, number: int) -> Attempt | None:
         return None
     except OSError:  # not a link
         record = atomic.read_json(path)
-        if isinstance(record, dict) and {"cause", "summary", "message"} <= record.keys():
-            return Attempt(number, record=record)
+        if isinstance(record, dict) and record.keys() >= Ending.__required_keys__:
+            return Attempt(number, record=cast(Ending, record))
     return Attempt(number, record=ending("lost", "the record of the attempt is damaged"))
 
 
@@ -129,19 +155,25 @@ def attempted(store: Store) -> set[str]:
     return {name[:-2] for shard in shards for name in atomic.names(f"{store.attempts}/{shard}") if name.endswith(".1")}
 
 
-def end(store: Store, run_id: str, number: int, record: dict[str, Any]) -> None:
+def end(store: Store, run_id: str, number: int, record: Ending) -> None:
     atomic.write_json(store.attempt(run_id, number), record)
 
 
-def with_progress(store: Store, run_id: str, number: int, record: dict[str, Any]) -> dict[str, Any]:
+def with_progress(store: Store, run_id: str, number: int, record: Ending) -> Ending:
     """An attempt that was cut off counts as progress if it saved, at a step that no earlier one stopped at."""
     if record["cause"] not in ("interrupted", "time", "lost") or not atomic.names(store.checkpoints(run_id, number)):
         return record
-    steps = record.get("steps") or (atomic.read_json(store.progress(run_id)) or [None])[0]
-    earlier = [each.record.get("steps") for each in history(store, run_id) if each.record]
-    if record["cause"] == "lost" if steps is None else steps in earlier:
-        return record | {"steps": steps}
-    return record | {"cause": "interrupted", "steps": steps, "progressed": True}
+    steps = record.get("steps")
+    if not steps:
+        reported = atomic.read_json(store.progress(run_id))
+        steps = reported[0] if reported else None
+    if steps is None:
+        progressed = record["cause"] != "lost"  # a stage that reports no steps is trusted if it stopped when asked
+    else:
+        progressed = all(each.record.get("steps") != steps for each in history(store, run_id) if each.record)
+    if progressed:
+        return {**record, "cause": "interrupted", "steps": steps, "progressed": True}
+    return {**record, "steps": steps}
 
 
 def clear(store: Store, run_id: str, last: int) -> None:

@@ -9,8 +9,12 @@ from typing import Any
 
 import orjson
 
+from sentlm.sweep.store.attempts import Circumstances
+
 _JOB = b"=== sentlm job, start "
 _MARK = b"\n=== sentlm "
+JobFacts = Circumstances
+"""What a job says of itself as it starts. It goes into the record of an attempt that the job's death ends."""
 
 
 def say(text: str) -> None:
@@ -19,7 +23,7 @@ def say(text: str) -> None:
         os.write(1, f"{text}\n".encode(errors="replace"))
 
 
-def mark_job(restart: int, facts: dict[str, Any]) -> None:
+def mark_job(restart: int, facts: JobFacts) -> None:
     say(f"\n{_JOB.decode()}{restart} {orjson.dumps(facts).decode()}")
 
 
@@ -42,14 +46,14 @@ def _mapped(path: Path) -> Iterator[Any]:
         yield content or b""
 
 
-def of_start(path: Path, restart: int | None = None) -> tuple[dict[str, Any], str]:
+def of_start(path: Path, restart: int | None = None) -> tuple[JobFacts, str]:
     """The facts that one start of a job (by default its last) gave, and the end of what followed."""
     with _mapped(path) as content:
         mark = _JOB + (b"" if restart is None else b"%d " % restart)
         start = content.rfind(mark)
         end = content.find(_JOB, start + 1) if start >= 0 else -1
         end = len(content) if end < 0 else end
-        facts = {}
+        facts: JobFacts = {}
         if start >= 0:
             with contextlib.suppress(orjson.JSONDecodeError):
                 facts = orjson.loads(content[content.find(b"{", start) : content.find(b"\n", start)])

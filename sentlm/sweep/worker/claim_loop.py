@@ -5,7 +5,6 @@ import random
 import time
 from collections import Counter, deque
 from functools import partial
-from typing import Any
 
 from sentlm import atomic
 from sentlm.sweep.state import retry
@@ -13,11 +12,11 @@ from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import Liveness, close_dead
 from sentlm.sweep.store import attempts, launches, logs, results
-from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.attempts import Ending, Owner
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.execute import Assignment
-from sentlm.sweep.worker.recorder import Recorder, task_for
+from sentlm.sweep.worker.messages import Assignment, Finished
+from sentlm.sweep.worker.recorder import Recorder
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 
 STOP_AFTER_FAILURES = 50
@@ -84,9 +83,10 @@ class Worker:
 
     def _find_dead(self, places: list[int]) -> None:
         histories = (attempts.history(self._store, run_id) for at in places for run_id in self._batch.units[at])
-        if owners := {history[-1].owner for history in histories if history and history[-1].owner}:
-            oracle = self._host.liveness(owners)
-            self._dead |= {owner: oracle for owner in owners if oracle.alive(owner) is False}
+        owners = {history[-1].owner for history in histories if history and history[-1].owner}
+        if owners:
+            scheduler = self._host.liveness(owners)
+            self._dead |= {owner: scheduler for owner in owners if scheduler.alive(owner) is False}
 
     def _go_through(self, order: list[int]) -> list[int]:
         """Returns the units that another worker held."""
@@ -141,7 +141,8 @@ class Worker:
                 history[-1] = close_dead(store, run_id, history[-1], self._dead[holder], write=True)
             if retry.next_try(self._manifest, run_id, history) != self._batch.resources:
                 return 0
-            if not attempts.claim(store, run_id, number := len(history) + 1, owner):
+            number = len(history) + 1
+            if not attempts.claim(store, run_id, number, owner):
                 return _BUSY
         if os.path.exists(store.result(run_id)):  # checked after the claim, since a result precedes a claim's removal
             attempts.clear(store, run_id, number)
@@ -149,40 +150,42 @@ class Worker:
         return number
 
     def _attempt(self, claims: dict[str, int]) -> bool:
-        """Do the claimed runs. True if they deserve a look for another try."""
-        task = task_for(self._manifest, claims, self._batch.resources)
-        logs.mark_runs(list(claims), task["runs"][0]["attempt"])
-        answer = self._supervisor.perform(task)
-        block = self._manifest.runs[task["runs"][0]["id"]][0]
-        if "outputs" in answer:
-            self._recorder.succeeded(task, answer)
+        """Do the claimed runs. True if any of them failed, and so may have another try."""
+        assignment = Assignment.of(self._manifest, claims, self._batch.resources)
+        logs.mark_runs(list(claims), assignment.runs[0].attempt)
+        answer = self._supervisor.perform(assignment)
+        block = self._manifest.runs[assignment.runs[0].id][0]
+        if isinstance(answer, Finished):
+            self._recorder.succeeded(assignment, answer)
             self.progressed = True
             if block not in self._working:
                 self._working.add(block)
                 self._restore_order(block)
             return False
-        record = answer["ending"]
-        if len(claims) > 1 and record["cause"] == "exception":  # one bad sibling must not fail the rest
-            return any([self._attempt({run_id: number}) for run_id, number in claims.items()])  # noqa: C419
-        return self._failed(task, block, record)
+        if len(claims) > 1 and answer["cause"] == "exception":  # one bad sibling must not fail the rest
+            failed = [self._attempt({run_id: number}) for run_id, number in claims.items()]
+            return any(failed)
+        return self._failed(assignment, block, answer)
 
-    def _failed(self, task: Assignment, block: Block, record: dict[str, Any]) -> bool:
-        judged = (attempts.with_progress(self._store, run["id"], run["attempt"], record) for run in task["runs"])
-        if saved := next((each for each in judged if each.get("progressed")), None):
-            record, self.progressed = saved, True
+    def _failed(self, assignment: Assignment, block: Block, record: Ending) -> bool:
+        for run in assignment.runs:
+            with_progress = attempts.with_progress(self._store, run.id, run.attempt, record)
+            if with_progress.get("progressed"):
+                record, self.progressed = with_progress, True
+                break
         logs.say(f"sentlm: {record['summary']}")
-        self._recorder.ended(task, record)
+        self._recorder.ended(assignment, record)
         if record["cause"] == "disk_full":
-            time.sleep(min(2 ** task["runs"][0]["attempt"], 60))
+            time.sleep(min(2 ** assignment.runs[0].attempt, 60))
             self._recorder.patiently(self._store.probe_room)
-        run_id = task["runs"][0]["id"]
+        run_id = assignment.runs[0].id
         if block not in self._working and not retry.next_try(
             self._manifest, run_id, attempts.history(self._store, run_id)
         ):
             self._count_failure(block, record)
         return True
 
-    def _count_failure(self, block: Block, record: dict[str, Any]) -> None:
+    def _count_failure(self, block: Block, record: Ending) -> None:
         self._failures[block] += 1
         if self._failures[block] == _SAMPLE_AFTER_FAILURES:
             shuffled = self._random.sample(list(self._todo), len(self._todo))

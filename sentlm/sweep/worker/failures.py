@@ -1,15 +1,15 @@
 """Names the cause of an exception, or of a process's death."""
 
+import errno
 import os
 import re
 import signal
 import sysconfig
 import traceback
-from typing import Any
 
 from sentlm import atomic
 from sentlm.redaction import redacted
-from sentlm.sweep.store.attempts import Cause, ending
+from sentlm.sweep.store.attempts import Cause, Ending, ending
 
 _TEXTS: list[tuple[Cause, re.Pattern[str]]] = [
     ("cuda_memory", re.compile(r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED|HIP out of memory")),
@@ -21,6 +21,7 @@ _TEXTS: list[tuple[Cause, re.Pattern[str]]] = [
         re.compile(r"Connection (closed|reset) by peer.*gloo|gloo.*Connection (closed|reset) by peer|NCCL.* timeout"),
     ),
 ]
+"""The words of libraries and of the operating system, for errors that have no class or number of their own."""
 _LIMIT = 8000
 
 
@@ -33,10 +34,15 @@ def _cause(error: BaseException) -> Cause:
         return "memory"
     if atomic.is_disk_full(error):
         return "disk_full"
-    return next((cause for cause, pattern in _TEXTS if pattern.search(str(error))), "exception")
+    if isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE):
+        return "lost"
+    for cause, pattern in _TEXTS:
+        if pattern.search(str(error)):
+            return cause
+    return "exception"
 
 
-def from_exception(error: BaseException) -> dict[str, Any]:
+def from_exception(error: BaseException) -> Ending:
     """The summary names the deepest line that is the user's or sentlm's, not a library's."""
     frames = traceback.extract_tb(error.__traceback__)
     stdlib = sysconfig.get_path("stdlib")
@@ -56,7 +62,7 @@ def from_exception(error: BaseException) -> dict[str, Any]:
     )
 
 
-def from_exit(code: int) -> dict[str, Any]:
+def from_exit(code: int) -> Ending:
     """For a process that ended without an answer. A negative code is a signal."""
     if code == -signal.SIGKILL:
         return ending("memory", "killed, most likely for lack of memory")

@@ -10,15 +10,13 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import orjson
 
 from sentlm import atomic
 from sentlm.sweep.store.attempts import ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures
-from sentlm.sweep.worker.execute import Answer, Assignment, Executor
+from sentlm.sweep.worker.execute import Executor
+from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer
 from sentlm.sweep.worker.warm_child import die_with_parent, kill_below, own_memory_gb
 
 
@@ -31,12 +29,14 @@ def _free_port() -> int:
 class Ranks:
     """Fresh processes for one run. The first that fails ends them all."""
 
-    def __init__(self, store: Store, task: Assignment, command: Sequence[str], across_nodes: Sequence[str]) -> None:
+    def __init__(
+        self, store: Store, assignment: Assignment, command: Sequence[str], across_nodes: Sequence[str]
+    ) -> None:
         """`command` runs `serve_rank` on the folder given after it. `across_nodes` is its launcher, if any."""
-        resources, run = task["resources"], task["runs"][0]
-        self._folder = store.exchange(run["id"], run["attempt"])
+        resources, run = assignment.resources, assignment.runs[0]
+        self._folder = store.exchange(run.id, run.attempt)
         self._size = size = resources.processes
-        atomic.write_json(self._folder / "task.json", task)
+        atomic.write(self._folder / "assignment.json", assignment.encode())
         each_node = size // resources.nodes
         environment = os.environ | {
             "MASTER_ADDR": socket.gethostname() if across_nodes else "127.0.0.1",
@@ -62,18 +62,31 @@ class Ranks:
             time.sleep(min(seconds, 0.1))
             return None
         self.kill()
-        if first := atomic.read_json(self._folder / "first-failure.json"):
-            died = [code for code in codes if code and code < 0]  # the others only saw it vanish
-            return {"ending": failures.from_exit(died[0]), "died": True} if died else first
-        answers = [atomic.read_json(self._folder / f"{rank}.json") for rank in range(self._size)]
+        failed = [code for code in codes if code]
+        if first_failure := self._answer("first-failure"):
+            signalled = [code for code in failed if code < 0]
+            if signalled:  # the rank that answered only saw this one vanish
+                return Failed(failures.from_exit(signalled[0]), died=True)
+            return first_failure
+        answers = [self._answer(str(rank)) for rank in range(self._size)]
         if None in answers:
-            code = next(filter(None, codes), 0)
-            return {"ending": failures.from_exit(128 - code if code > 128 else code), "died": True}
-        if not all(("outputs" in answer) == ("outputs" in answers[0]) for answer in answers):
-            return {"ending": ending("interrupted", "its ranks did not stop together")}
-        if "outputs" in answers[0]:
-            answers[0]["cpu_seconds"] = sum(answer["cpu_seconds"] for answer in answers)
-        return answers[0]
+            code = failed[0] if failed else 0
+            if code > 128:  # srun's way to give a signal
+                code = 128 - code
+            return Failed(failures.from_exit(code), died=True)
+        finished = [answer for answer in answers if isinstance(answer, Finished)]
+        if not finished:
+            return answers[0]
+        if len(finished) < self._size:
+            return Failed(ending("interrupted", "its ranks did not stop together"))
+        finished[0].cpu_seconds = sum(answer.cpu_seconds for answer in finished)
+        return finished[0]
+
+    def _answer(self, name: str) -> Answer | None:
+        try:
+            return decode_answer((self._folder / f"{name}.json").read_bytes())
+        except FileNotFoundError:
+            return None
 
     def signal(self, number: int) -> None:
         # Always USR2: srun passes that on, but answers SIGTERM by killing its tasks.
@@ -101,9 +114,9 @@ def serve_rank(store: Store, folder: Path) -> int:
         die_with_parent(int(parent))
     faulthandler.enable()
     rank = int(os.environ["RANK"])
-    task: Any = atomic.read_json(folder / "task.json")
-    answer = Executor(store, rank=rank).perform(task)
-    if "ending" in orjson.loads(answer):
+    assignment = Assignment.decode((folder / "assignment.json").read_bytes())
+    answer = Executor(store, rank=rank).perform(assignment)
+    if isinstance(decode_answer(answer), Failed):
         atomic.create(folder / "first-failure.json", answer)
         return 1
     atomic.write(folder / f"{rank}.json", answer)

@@ -1,39 +1,25 @@
 """Puts into the store what came of an attempt: a result with its artifact, or the record of why there is none."""
 
-import errno
 import os
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import orjson
 
 from sentlm import atomic
 from sentlm.sweep.state.survey import tidy
 from sentlm.sweep.store import attempts, logs
-from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store.attempts import Ending, Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import FORMAT, Store
-from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
-from sentlm.sweep.worker.execute import Answer, Assignment
+from sentlm.sweep.worker.messages import Assignment, Finished
 
 T = TypeVar("T")
 DISK_WAIT_SECONDS = 600
-
-
-def task_for(manifest: Manifest, claims: dict[str, int], resources: Resources) -> Assignment:
-    """The task for some runs of one stage, each with the number of its attempt."""
-    runs = []
-    for run_id, attempt in claims.items():
-        block, cell = manifest.runs[run_id]
-        link = manifest.links[block.links[cell]]
-        inputs = {name: manifest.inputs[place]["location"] for name, place in link.inputs.items()}
-        params = block.params_of(cell)
-        runs.append({"id": run_id, "attempt": attempt, "params": params, "inputs": inputs, "needs": link.needs})
-    return {"target": block.target, "preload": manifest.preload, "resources": resources, "runs": runs}
 
 
 def _publish(staging: Path, artifact: Path) -> int:
@@ -46,15 +32,10 @@ def _publish(staging: Path, artifact: Path) -> int:
         for path in (Path(folder, name) for name in names):
             if not path.is_symlink():
                 path.chmod((0o777 if path.stat().st_mode & 0o100 else 0o666) & ~umask)
-                with path.open("rb") as stream:
-                    os.fsync(stream.fileno())
+                atomic.sync(path)
                 size += path.stat().st_size
     artifact.parent.mkdir(exist_ok=True)
-    try:
-        staging.rename(artifact)
-    except OSError as error:
-        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-            raise
+    atomic.move_folder(staging, artifact, replace=False)
     return size
 
 
@@ -77,13 +58,14 @@ class Recorder:
                 time.sleep(2)
                 waited += 2
 
-    def succeeded(self, task: Assignment, answer: Answer) -> None:
-        store, manifest, resources = self._store, self._manifest, task["resources"]
-        share, workers = len(task["runs"]), resources.workers_per_job
-        for run, output in zip(task["runs"], answer["outputs"], strict=True):
-            run_id, size = run["id"], 0
+    def succeeded(self, assignment: Assignment, answer: Finished) -> None:
+        store, manifest, resources = self._store, self._manifest, assignment.resources
+        share, workers = len(assignment.runs), resources.workers_per_job
+        for run, output in zip(assignment.runs, answer.outputs, strict=True):
+            run_id, size = run.id, 0
             block, link = manifest.runs[run_id][0], manifest.link(run_id)
-            if "params" in output and (staging := store.staging(run_id, run["attempt"])).is_dir():
+            if output.params is not None and store.staging(run_id, run.attempt).is_dir():
+                staging = store.staging(run_id, run.attempt)
                 try:
                     size = self.patiently(partial(_publish, staging, store.artifact(run_id)))
                 except FileNotFoundError:
@@ -94,41 +76,42 @@ class Recorder:
                 "id": run_id,
                 "stage": block.stage,
                 "version": block.version,
-                "params": output.get("params", run["params"]),
+                "params": run.params if output.params is None else output.params,
                 "needs": link.needs,
                 "inputs": {name: manifest.inputs[place]["identity"] for name, place in link.inputs.items()},
-                "metrics": output["metrics"],
-                "details": output.get("details", {}),
-                "seconds": round(answer["seconds"] / share, 6),
-                "cpu_seconds": round(answer["cpu_seconds"] / share, 6),
-                "startup_seconds": round(answer["startup_seconds"] / share, 3),
-                "peak_memory_mb": round(answer["peak_memory_mb"], 1),
+                "metrics": output.metrics,
+                "details": output.details,
+                "seconds": round(answer.seconds / share, 6),
+                "cpu_seconds": round(answer.cpu_seconds / share, 6),
+                "startup_seconds": round(answer.startup_seconds / share, 3),
+                "peak_memory_mb": round(answer.peak_memory_mb, 1),
                 "artifact_bytes": size,
                 "cpus": resources.cpus * resources.nodes / workers,
                 "gpus": (resources.gpus or 0) * resources.nodes / workers,
                 "finished": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-                "versions": answer["versions"],
+                "versions": answer.versions,
                 "code": manifest.code,
                 "host": self._owner.host,
                 "job": self._owner.name,
-                "attempt": run["attempt"],
+                "attempt": run.attempt,
                 "log": self._log,
             }
             self.patiently(partial(atomic.create, store.result(run_id), orjson.dumps(result)))
-            tidy(store, run_id, run["attempt"])
+            tidy(store, run_id, run.attempt)
 
-    def ended(self, task: Assignment, record: dict[str, Any]) -> None:
+    def ended(self, assignment: Assignment, record: Ending) -> None:
         store = self._store
-        for run in task["runs"]:
-            run_id, number = run["id"], run["attempt"]
+        for run in assignment.runs:
+            run_id, number = run.id, run.attempt
             if os.path.exists(store.result(run_id)):  # a second copy of this job finished it
                 tidy(store, run_id, number)
                 continue
             if os.path.isdir(store.scratch_of(run_id)):
                 atomic.remove_tree(store.staging(run_id, number))
                 atomic.remove_tree(store.exchange(run_id, number))
-                saved = [each for n in range(1, number + 1) if atomic.names(each := store.checkpoints(run_id, n))]
+                folders = [store.checkpoints(run_id, each) for each in range(1, number + 1)]
+                saved = [folder for folder in folders if atomic.names(folder)]
                 for folder in saved[:-2]:
                     atomic.remove_tree(folder)
-            whole = record | {"log": self._log, "job": self._owner.name, "code": self._manifest.code}
+            whole: Ending = {**record, "log": self._log, "job": self._owner.name, "code": self._manifest.code}
             self.patiently(partial(attempts.end, store, run_id, number, whole))

@@ -1,4 +1,4 @@
-"""Watches over one task at a time, so that a crash, a memory overrun or a stop costs that task and no more."""
+"""Watches over one assignment at a time, so that a crash, a memory overrun or a stop costs that one and no more."""
 
 import math
 import signal
@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
 
 from sentlm.sweep.state.survey import Liveness
-from sentlm.sweep.store.attempts import Owner, ending
+from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.execute import Answer, Assignment
+from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, Stopped
 from sentlm.sweep.worker.ranks import Ranks
 from sentlm.sweep.worker.warm_child import Children, WarmChild
 
@@ -58,53 +57,69 @@ class Supervisor:
         self._store, self._host, self._stop = store, host, stop
         self._child: WarmChild | None = None
         self._born = time.monotonic()
+        self._at_time_limit: bool | None = None
+        """Whether the signal that was passed on came at the job's time limit. None if none was passed on."""
 
     def close(self) -> None:
         if self._child:
             self._child.kill()
 
-    def _start(self, task: Assignment) -> Children:
-        resources = task["resources"]
+    def _start(self, assignment: Assignment) -> Children:
+        resources = assignment.resources
         if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
-            return Ranks(self._store, task, self._host.rank_command, self._host.across_nodes)
+            return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes)
         if self._child is None or not self._child.alive:
             self._child = WarmChild(self._store)
-        self._child.start(task)
+        self._child.start(assignment)
         return self._child
 
-    def perform(self, task: Assignment) -> Answer:
-        """An answer with `outputs`, or else with `ending`."""
-        host, stop = self._host, self._stop
-        allowed_gb = host.memory_gb / task["resources"].workers_per_job if host.memory_gb else math.inf
+    def perform(self, assignment: Assignment) -> Finished | Ending:
         started = time.monotonic()
-        children = self._start(task)
-        passed_on, deadline, at_limit = 0, math.inf, False
+        self._at_time_limit = None
+        answer = self._watch(self._start(assignment), assignment)
+        if isinstance(answer, Finished):
+            return answer
+        if isinstance(answer, Stopped):
+            return self._stopped(started, answer.steps)
+        record = answer.ending
+        if answer.died and not self._stop:
+            time.sleep(0.05)  # a signal sent to the whole job can reach the child first
+        if self._stop and (answer.died or record["cause"] == "lost"):
+            return self._stopped(started, None)
+        if record["cause"] == "memory":
+            record["memory_gb"] = self._host.memory_gb
+        elif record["cause"] == "crash" and not self._store.has_room():
+            return ending("disk_full", "the disk is full", record["summary"])
+        return record
+
+    def _watch(self, children: Children, assignment: Assignment) -> Answer:
+        """Wait for the answer, pass signals on, and end what goes past its limits."""
+        host, stop = self._host, self._stop
+        allowed_gb = host.memory_gb / assignment.resources.workers_per_job if host.memory_gb else math.inf
+        passed_on, deadline = 0, math.inf
         while (answer := children.poll(0.2)) is None:
             if stop.signal != passed_on:
-                children.signal(passed_on := stop.signal)
+                passed_on = stop.signal
+                children.signal(passed_on)
                 left = host.seconds_left()
-                at_limit = left <= host.warning_seconds
-                grace = _SAVE_SECONDS if stop.signal == signal.SIGTERM else left - _LAST_SECONDS
+                self._at_time_limit = left <= host.warning_seconds
+                grace = _SAVE_SECONDS if passed_on == signal.SIGTERM else left - _LAST_SECONDS
                 deadline = time.monotonic() + grace
             if time.monotonic() > deadline:
-                answer = {"interrupted": True}
-            elif allowed_gb < math.inf and children.memory_gb() > allowed_gb:
-                answer = {"ending": ending("memory", "out of memory", f"it went past {allowed_gb:g} GB")}
-            if answer:
                 children.kill()
-                break
-        if "outputs" in answer:
-            return answer
-        if answer.get("died") and not stop:
-            time.sleep(0.05)  # a signal sent to the whole job can reach the child first
-        if "interrupted" in answer or (stop and (answer.get("died") or answer["ending"]["cause"] == "lost")):
-            had_the_job = time.monotonic() - started >= (time.monotonic() - self._born) * 0.75
-            at_limit = at_limit or (not passed_on and host.seconds_left() <= host.warning_seconds)
-            cause: Any = ("time", "out of time") if at_limit and had_the_job else ("interrupted", "interrupted")
-            return {"ending": ending(*cause, steps=answer.get("steps"))}
-        if answer["ending"]["cause"] == "memory":
-            answer["ending"]["memory_gb"] = host.memory_gb
-        elif answer["ending"]["cause"] == "crash" and not self._store.has_room():
-            return {"ending": ending("disk_full", "the disk is full", answer["ending"]["summary"])}
+                return Stopped()
+            if allowed_gb < math.inf and children.memory_gb() > allowed_gb:
+                children.kill()
+                return Failed(ending("memory", "out of memory", f"it went past {allowed_gb:g} GB"))
         return answer
+
+    def _stopped(self, started: float, steps: int | None) -> Ending:
+        """A run is out of time if the job's limit stopped it, and it had most of the job to itself."""
+        at_time_limit = self._at_time_limit
+        if at_time_limit is None:
+            at_time_limit = self._host.seconds_left() <= self._host.warning_seconds
+        now = time.monotonic()
+        if at_time_limit and now - started >= (now - self._born) * 0.75:
+            return ending("time", "out of time", steps=steps)
+        return ending("interrupted", "interrupted", steps=steps)

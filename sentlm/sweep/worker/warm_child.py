@@ -9,12 +9,12 @@ import sys
 import traceback
 from typing import Protocol
 
-import orjson
 import psutil
 
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures
-from sentlm.sweep.worker.execute import Answer, Assignment, Executor
+from sentlm.sweep.worker.execute import Executor
+from sentlm.sweep.worker.messages import Answer, Assignment, Failed, decode_answer
 
 _PR_SET_PDEATHSIG = 1
 
@@ -47,7 +47,7 @@ def kill_below(pid: int) -> None:
 
 class Children(Protocol):
     def poll(self, seconds: float) -> Answer | None:
-        """The answer to the task, if it comes in that time."""
+        """The answer to the assignment, if it comes in that time."""
 
     def signal(self, number: int) -> None: ...
 
@@ -57,7 +57,7 @@ class Children(Protocol):
 
 
 class WarmChild:
-    """A fork of the worker that does task after task. Each message is one line of JSON."""
+    """A fork of the worker that does one assignment after another. Each message is one line of JSON."""
 
     def __init__(self, store: Store) -> None:
         (task_out, self._tasks), (self._answers, answer_in) = os.pipe(), os.pipe()
@@ -74,18 +74,19 @@ class WarmChild:
         self._received = b""
         self.alive = True
 
-    def start(self, task: Assignment) -> None:
+    def start(self, assignment: Assignment) -> None:
         with contextlib.suppress(BrokenPipeError):  # `poll` then finds how it died
-            _send(self._tasks, orjson.dumps(task))
+            _send(self._tasks, assignment.encode())
 
     def poll(self, seconds: float) -> Answer | None:
         while self._poller.poll(seconds * 1000):
-            if not (more := os.read(self._answers, 1 << 16)):
+            more = os.read(self._answers, 1 << 16)
+            if not more:
                 return self._died(os.waitpid(self.pid, 0)[1])
             self._received += more
             if more.endswith(b"\n"):
-                answer, self._received = orjson.loads(self._received), b""
-                if answer.get("spoilt"):
+                answer, self._received = decode_answer(self._received), b""
+                if isinstance(answer, Failed) and answer.needs_new_process:
                     self.kill()
                 return answer
         pid, status = os.waitpid(self.pid, os.WNOHANG)  # a process that it forked may hold the pipe open
@@ -97,7 +98,7 @@ class WarmChild:
             os.killpg(self.pid, signal.SIGKILL)  # what the run started
         os.close(self._tasks)
         os.close(self._answers)
-        return {"ending": failures.from_exit(os.waitstatus_to_exitcode(status)), "died": True}
+        return Failed(failures.from_exit(os.waitstatus_to_exitcode(status)), died=True)
 
     def signal(self, number: int) -> None:
         os.kill(self.pid, number)
@@ -127,7 +128,7 @@ def _serve(store: Store, parent: int, tasks: int, answers: int) -> None:
         me = os.getpid()
         with open(tasks, "rb") as lines:
             for line in lines:
-                answer = executor.perform(orjson.loads(line))
+                answer = executor.perform(Assignment.decode(line))
                 if os.getpid() != me:  # the run forked, and its child fell through to here
                     break
                 _send(answers, answer)
