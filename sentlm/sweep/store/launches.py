@@ -77,7 +77,12 @@ def latest(store: Store, name: str) -> Manifest:
         path = shipped.find("sweeps", name)
     except InputError:
         path = None
-    sweep = folder_for(store, path) if path else name if name in launched else _by_source(store, name, launched)
+    if path:
+        sweep = folder_for(store, path)
+    elif name in launched:
+        sweep = name
+    else:
+        sweep = _by_source(store, name, launched)
     if sweep in launched:
         return load(store, sweep, numbers(store, sweep)[-1])
     start = f"{name!r} has not been launched in the store {store.root}."

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.fields import known, split
 from sentlm.sweep.store.resources import Resources
 
@@ -78,6 +79,8 @@ class Block:
     accumulates: bool = True
     costs: list[str] = field(default_factory=list)
     """The parameters that set how long a run takes."""
+    reporting: Reporting | None = None
+    """What the stage declared for the report. None for a function, and in a manifest older than declarations."""
 
     @property
     def label(self) -> str:
@@ -201,4 +204,6 @@ class Manifest:
 def _block(stored: dict[str, Any]) -> Block:
     axes = [Axis(**known(Axis, axis)) for axis in stored["axes"]]
     parts: dict[str, Any] = {"axes": axes, "resources": Resources.from_json(stored["resources"])}
+    if stored.get("reporting") is not None:
+        parts["reporting"] = Reporting.from_json(stored["reporting"])
     return Block(**known(Block, stored) | parts)

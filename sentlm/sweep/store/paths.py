@@ -125,6 +125,10 @@ class Store:
         """Why the last unattended submission failed."""
         return self.sweeps / sweep / "notice.json"
 
+    def chain(self, sweep: str) -> Path:
+        """What the followers of a sweep note for each other and for `status`."""
+        return self.sweeps / sweep / "chain"
+
     def leases(self, sweep: str) -> Path:
         return self.sweeps / sweep / "leases"
 
