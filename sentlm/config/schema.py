@@ -68,7 +68,9 @@ def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: st
         return key, f"{unknown(str(key[-1]) if key else 'value', value, choices)}{also}"
     wanted = wanted.split(" or instance of ")[0].replace("a valid dictionary", "a mapping").replace("a valid ", "a ")
     wanted = wanted.replace("a integer", "an integer").split(", unable to")[0]
-    return key, f"got {repr(value)[:80]}; {'expected ' if wanted[0].islower() or wanted[0] == chr(39) else ''}{wanted}."
+    if wanted[0].islower() or wanted.startswith("'"):  # the end of pydantic's sentence, and not a whole one
+        wanted = f"expected {wanted}"
+    return key, f"got {repr(value)[:80]}; {wanted}."
 
 
 def validate(model: type[M], data: Any, where: str | Callable[[Key], str]) -> M:

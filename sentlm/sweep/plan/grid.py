@@ -84,8 +84,9 @@ class Grid:
                     raise self._places.error((*key, name), f"zipped axes must be of equal length, but {lengths}.")
                 factors.append(factor)
         names = [name for factor in factors for name in factor]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise self._places.error(key, f"the axis {twice[0]!r} is given twice. Keep one.")
+        for name in names:
+            if names.count(name) > 1:
+                raise self._places.error(key, f"the axis {name!r} is given twice. Keep one.")
         return factors
 
     def _values(self, name: str, given: Any, key: Key, role: Role) -> Sequence[Any]:
@@ -128,7 +129,10 @@ class Grid:
         def factor_table(factor: Factor) -> _Table:
             return _distinct({name: [place(name, value) for value in values] for name, values in factor.items()})
 
-        table = _product([_stack([_product([*map(factor_table, part)]) for part in union]) for union in self._unions])
+        def union_table(union: list[list[Factor]]) -> _Table:
+            return _stack([_product([factor_table(factor) for factor in sub_grid]) for sub_grid in union])
+
+        table = _product([union_table(union) for union in self._unions])
         for name, axis in axes.items():
             axis.index = table.columns[name]
         if not self._experiment.exclude:
@@ -150,8 +154,10 @@ class Grid:
             values = dict(enumerate(axis.values))
             if name in self._experiment.params:  # it fills in where a sub-grid lacks the axis
                 values[ABSENT] = self._experiment.params[name]
-            for value in given if isinstance(given, list) and given not in axis.values else [given]:
-                if not (found := {at for at, each in values.items() if same_value(each, value)}):
+            lists_several = isinstance(given, list) and given not in axis.values
+            for value in given if lists_several else [given]:
+                found = {at for at, each in values.items() if same_value(each, value)}
+                if not found:
                     raise self._places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
                 wanted |= found
             cells = [cell for cell in cells if axis.index[cell] in wanted]

@@ -24,7 +24,6 @@ from sentlm.sweep.store.resources import Resources
 
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
-_UNSEEN = object()
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,10 @@ class Planner:
                 raise self._sweep.places.error(given, f"{unknown('parameter', name, cls.model_fields)}{hint}")
         execution = block.resources.execution
         flags = [name for name in grid.keys if any(isinstance(value, bool) for value in _values(block, name))]
-        defaults: dict[str, Any] = dict.fromkeys(cls.model_fields, _UNSEEN)
+        defaults: dict[str, Any] = {}
+        stored: dict[str, Any] = {}  # the defaults as JSON
+        varying: set[str] = set()  # the defaults that follow from other parameters
+        names = frozenset(cls.model_fields)
         for cell in range(size):
             params = block.params_of(cell)
             try:
@@ -203,17 +205,17 @@ class Planner:
                 raise self._sweep.places.error(grid.keys.get(_blamed(params, error), key), error) from None
             block.ids.append(run_id)
             block.links.append(link)
-            for name in defaults.keys() - params.keys():
-                if defaults[name] is _UNSEEN:
-                    defaults[name] = (getattr(stage, name), stage.model_dump(mode="json")[name])
-                elif defaults[name][0] != getattr(stage, name):  # it follows from other parameters
-                    del defaults[name]
-        block.params |= {name: found[1] for name, found in defaults.items() if found is not _UNSEEN}
+            for name in names - params.keys() - varying:
+                if name not in defaults:
+                    defaults[name], stored[name] = getattr(stage, name), stage.model_dump(mode="json")[name]
+                elif defaults[name] != getattr(stage, name):
+                    varying.add(name)
+        block.params |= {name: stored[name] for name in cls.model_fields if name in stored and name not in varying}
 
     def _identify(self, stage: Stage, block: Block, execution: Execution) -> tuple[str, int]:
         cls = type(stage)
         stage.check(execution)
-        place, need_lines = self._link(stage)
+        place, need_lines = self._requirements_of(stage)
         lines = [identity.heading(block.stage, block.version)]
         for name, value in sorted(stage.model_dump(mode="json", exclude=cls.outside_id).items()):  # type: ignore[arg-type]
             memo = (cls, name, type(value), canonical(value) if isinstance(value, list | dict) else value)
@@ -223,30 +225,29 @@ class Planner:
         run_id = identity.digest([*lines, need_lines])
         return (identity.MISSING + run_id if self._requirements[place].missing else run_id), place
 
-    def _link(self, stage: Stage) -> tuple[int, str]:
+    def _requirements_of(self, stage: Stage) -> tuple[int, str]:
         """The place of what a run needs among the manifest's links, and the lines that it adds to the run's id."""
         needs = stage.needs(self._catalogue)
         found = tuple(
             (name, self._input(need) if isinstance(need, Input) else self._derive(need)) for name, need in needs.items()
         )
         siblings = stage.siblings()
-        memo = (found, None if siblings is None else (type(stage), siblings))
-        if memo not in self._links:
-            link = Requirements(siblings=None if siblings is None else identity.digest([repr(memo[1])]))
+        family = None if siblings is None else (type(stage), siblings)
+        if (found, family) not in self._links:
+            required = Requirements(siblings=None if family is None else identity.digest([repr(family)]))
             lines = []
-            for name, what in sorted(found):
-                need = needs[name]
-                if isinstance(what, tuple):
-                    link.needs[name], missing = what[0], self._requirements[what[1]].missing
-                    lines.append(identity.need(name, what[0]))
-                else:
-                    assert isinstance(need, Input)
-                    link.inputs[name], missing = what, need.missing
+            for name, need in sorted(needs.items()):
+                if isinstance(need, Input):
+                    required.inputs[name], missing = self._input(need), need.missing
                     lines.append(identity.need(name, need.identity))
-                link.missing = link.missing or missing
-            self._links[memo] = (len(self._requirements), "".join(lines))
-            self._requirements.append(link)
-        return self._links[memo]
+                else:
+                    run_id, place = self._derive(need)
+                    required.needs[name], missing = run_id, self._requirements[place].missing
+                    lines.append(identity.need(name, run_id))
+                required.missing = required.missing or missing
+            self._links[found, family] = (len(self._requirements), "".join(lines))
+            self._requirements.append(required)
+        return self._links[found, family]
 
     def _input(self, need: Input) -> int:
         if need not in self._inputs:

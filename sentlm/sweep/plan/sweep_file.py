@@ -122,7 +122,7 @@ def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[
         valid = [each for each in _File.model_fields if each != "include"]
         raise here.error((), f"{unknown('key', parts[0], valid)} Give the whole key: experiments.NAME.params.{name}.")
     known = definition.get(parts[0])
-    names_one = (parts[0] == "vars" and len(parts) > 1) or (parts[0] == "experiments" and len(parts) > 1)
+    names_one = parts[0] in ("vars", "experiments") and len(parts) > 1
     if names_one and isinstance(known, dict) and parts[1] not in known and "stage" not in text:
         raise here.error((), unknown(parts[0].removesuffix("s"), parts[1], known))
     for key in [key for key in places.lines if key[: len(parts)] == tuple(parts) and len(parts) > 2]:
