@@ -102,7 +102,9 @@ class Planner:
             raise self._sweep.places.error((*key, "stage"), error) from None
         size, axes = grid.expand()
         if signature:
-            block = self._block(experiment.stage, name, version=signature.version)
+            block = self._block(
+                experiment.stage, name, version=signature.version, reporting=getattr(found, "reporting", None)
+            )
         else:
             block = self._stage_block(found, name)
         block.axes, block.protocol = axes, experiment.protocol
@@ -139,6 +141,7 @@ class Planner:
             version=cls.version,
             accumulates=cls.accumulates,
             costs=list(cls.costs),
+            reporting=cls.reporting,
             select=None if cls.select is None else {"mode": "max", **cls.select},
         )
 
