@@ -118,7 +118,7 @@ up() {
         retry munge --no-input --socket="$dir/munge.sock"
         ;;
     db)
-        local options=(--no-defaults --user=root --datadir="$dir/db" --innodb-log-file-size=16M)
+        local options=(--no-defaults --user=root --datadir="$dir/db" --tmpdir="$dir/state" --innodb-log-file-size=16M)
         [[ -d $dir/db ]] || mariadb-install-db "${options[@]}" --skip-test-db >"$dir/log/db-install.out" 2>&1
         launch db mariadbd "${options[@]}" --socket="$dir/db.sock" --bind-address=127.0.0.1 --port=$((port + 2)) \
             --innodb-flush-log-at-trx-commit=0 --innodb-lock-wait-timeout=900

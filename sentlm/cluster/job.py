@@ -214,7 +214,8 @@ def _side_by_side(work: Callable[[int], int], count: int, stop: Stop) -> list[in
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid in running:
             running.remove(pid)
-            codes.append(code if (code := os.waitstatus_to_exitcode(status)) >= 0 else BROKEN)
+            code = os.waitstatus_to_exitcode(status)
+            codes.append(BROKEN if code < 0 else code)  # below zero, a signal ended it
         else:
             time.sleep(0.1)
     return codes

@@ -29,7 +29,8 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
             if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and atomic.numbers(folder)[-1] == last + 1:
                 break
         else:
-            time.sleep(pause := min(pause * 1.5, 5))
+            pause = min(pause * 1.5, 5)
+            time.sleep(pause)
     try:
         yield
     finally:

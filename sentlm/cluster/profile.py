@@ -1,5 +1,6 @@
 """A profile describes a cluster, and gives each stage the resources of its jobs."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -153,9 +154,15 @@ def _processes(resources: Resources, asked: int | None) -> int:
     return processes
 
 
+def cores() -> int:
+    """The cores of this machine that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def max_jobs(profile: Mapping[str, Any]) -> int:
-    """The most Slurm jobs at once."""
-    return profile.get("max_jobs") or _DEFAULT_MAX_JOBS
+    """The most jobs at once, on either backend."""
+    default = _DEFAULT_MAX_JOBS if profile.get("backend") == "slurm" else cores()
+    return profile.get("max_jobs") or default
 
 
 def follower_resources(profile: Mapping[str, Any]) -> Resources:

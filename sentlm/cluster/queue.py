@@ -4,23 +4,23 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sentlm.cluster import slurm_commands
 from sentlm.sweep.store import logs
-from sentlm.sweep.store.attempts import Cause, Owner, ending
+from sentlm.sweep.store.attempts import Cause, Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
 
 _FIELDS = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,UserID:|,Reason:|,Name:|"
 _ROW = re.compile(r"^(\d+(?:_\d+)?)\|([A-Z_]+)\|(\d+)\|([^|\n]*)\|(\d+)\|([^|\n]*)\|(.*)\|$", re.MULTILINE)
 _STARTED = {"RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"}
-CANCELLED = "its job was cancelled"
+_CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT|^CANCELLED by", re.M)
 _EXPLANATIONS: list[tuple[re.Pattern[str], Cause, str]] = [
     (re.compile(r"Exceeded (job|step) memory limit|oom[-_]kill|^OUT_OF_MEMORY", re.M), "memory", "out of memory"),
     (re.compile(r"DUE TO TIME LIMIT|^TIMEOUT", re.M), "time", "out of time"),
     (re.compile(r"DUE TO NODE FAILURE|^NODE_FAIL|^BOOT_FAIL", re.M), "lost", "its node was lost"),
     (re.compile(r"DUE TO (PREEMPTION|JOB REQUEUE)|^PREEMPTED|^REQUEUED", re.M), "interrupted", "preempted"),
-    (re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT|^CANCELLED by", re.M), "interrupted", CANCELLED),
+    (_CANCELLED, "interrupted", "its job was cancelled"),
 ]
 
 
@@ -55,20 +55,26 @@ def of_users(users: Iterable[int]) -> list[Job]:
     return jobs(f"--user={','.join(map(str, sorted({os.getuid(), *users})))}")
 
 
-def explained(text: str) -> dict[str, Any] | None:
+def explained(text: str) -> Ending | None:
     """What Slurm's words in a log, or a state from sacct, say of how a job ended."""
     return next((ending(cause, summary) for pattern, cause, summary in _EXPLANATIONS if pattern.search(text)), None)
 
 
+def was_cancelled(text: str) -> bool:
+    """Whether somebody cancelled the job. Slurm's line for a time limit or a preemption starts in the same way."""
+    matching = [pattern for pattern, _, _ in _EXPLANATIONS if pattern.search(text)]
+    return matching == [_CANCELLED]
+
+
 class Queue:
-    """A look at the scheduler, taken after the claims were read."""
+    """The scheduler's jobs at one moment, which comes after the claims were read."""
 
     def __init__(
         self, store: Store, owners: Iterable[Owner], *, users: Iterable[int] = (), always: bool = False
     ) -> None:
         """Slurm is asked if an owner is one of its jobs, or `always`."""
         self._store = store
-        self._explanations: dict[tuple[str, int], dict[str, Any]] = {}
+        self._explanations: dict[tuple[str, int], Ending] = {}
         self.jobs: dict[str, Job] = {}
         self.error: slurm_commands.SlurmError | None = None
         in_jobs = {owner.user for owner in owners if owner.job}
@@ -86,7 +92,7 @@ class Queue:
         job = self.jobs.get(owner.job)
         return job is not None and job.started and job.restart <= owner.restart
 
-    def explain(self, owner: Owner) -> dict[str, Any]:
+    def explain(self, owner: Owner) -> Ending:
         key = (owner.name, owner.restart)
         if key not in self._explanations:
             log = self._store.log(owner.name)
@@ -94,9 +100,8 @@ class Queue:
             record = ending("lost", "its worker was killed")
             if owner.job:
                 record = explained(text) or explained(_accounted(owner)) or ending("lost", "its job vanished")
-            self._explanations[key] = (
-                record | facts | {"log": str(log.relative_to(self._store.root)), "job": owner.name}
-            )
+            where = str(log.relative_to(self._store.root))
+            self._explanations[key] = {**record, **facts, "log": where, "job": owner.name}
         return self._explanations[key]
 
 

@@ -89,13 +89,15 @@ class _Step:
                 self._named[job.name.removeprefix(self._prefix)].append(job)
         every = (launches.load(store, sweep, number) for number in reversed(launches.open_numbers(store, sweep)))
         manifests = {each.number: each for each in every if each.on_slurm}
-        states = {number: self._surveyor.survey(each, self._look, settle=True) for number, each in manifests.items()}
+        states = {
+            number: self._surveyor.survey(each, self._liveness, settle=True) for number, each in manifests.items()
+        }
         for folder, batch in found:
             if jobs := self._named.get(str(folder.number)):
                 self._live[folder.number] = (folder, batch)
                 self._arrays[folder.number] = folder.job or jobs[0].array
             elif batch.launch in states or launches.closure(store, sweep, batch.launch):
-                self._judge(folder, batch, states.get(batch.launch))
+                self._end_batch(folder, batch, states.get(batch.launch))
         states = {number: state for number, state in states.items() if not launches.closure(store, sweep, number)}
         taken: set[str] = set()  # a run belongs to the newest launch that wants it
         unfinished = []
@@ -107,7 +109,8 @@ class _Step:
             if state is self._outcome.state:
                 self._retire(manifests, state.manifest)
             self._submit(state, ready, manifests)
-            taken.update(wanted(state.manifest) if len(states) > 1 else ())
+            if len(states) > 1:
+                taken.update(wanted(state.manifest))
         if unfinished and unfinished[0].manifest.profile.get("followers", True):
             self._follow(unfinished[0])
         if self._errors:
@@ -115,11 +118,11 @@ class _Step:
         atomic.remove(store.notice(sweep))
         return self._outcome
 
-    def _look(self, owners: set[Owner]) -> Queue:
-        look = Queue(self._store, owners)
-        if look.error:
-            raise look.error
-        return look
+    def _liveness(self, owners: set[Owner]) -> Queue:
+        found = Queue(self._store, owners)
+        if found.error:
+            raise found.error
+        return found
 
     def _dropped_if_held(self, job: Job) -> bool:
         """A restarted controller can hold a job for ever, and with it the follower that waits for it."""
@@ -128,7 +131,7 @@ class _Step:
         slurm_commands.attempt("scancel", job.id)
         return True
 
-    def _judge(self, folder: BatchFolder, batch: RunBatch, state: State | None) -> None:
+    def _end_batch(self, folder: BatchFolder, batch: RunBatch, state: State | None) -> None:
         """No job of this batch is left. End the chain if it was cancelled, or was the second in a row to do nothing."""
         store, sweep = self._store, self._sweep
         if state is None or folder.job is None:
@@ -137,17 +140,16 @@ class _Step:
         listed = batch.runs()
         left = listed & state.ready.keys()
         written = sorted(path for path in store.logs.glob(f"{folder.job}[_.]*log") if path.name.count(".") == 1)
-        barren = bool(left) and (not folder.worked.exists() or batch.untouched(state) >= listed)
-        endings = [queue.explained(logs.of_start(path)[1]) for path in written] if left else []
-        if endings and all(each and each["summary"] == queue.CANCELLED for each in endings):
+        no_work = bool(left) and (not folder.worked.exists() or batch.untouched(state) >= listed)
+        if left and written and all(queue.was_cancelled(logs.of_start(path)[1]) for path in written):
             launches.close(store, sweep, batch.launch, "cancelled", f"job {folder.job} was cancelled")
-        elif barren and self._previous_was_barren(batch.launch):
+        elif no_work and self._previous_did_no_work(batch.launch):
             said = logs.last_line(written[0]) if written else ""
             where = f"Its log {written[0]} ends: {said[:300]}" if said else f"It left no log in {store.logs}"
             launches.close(store, sweep, batch.launch, "barren", f"job {folder.job} did no work. {where}")
-        folder.end(barren=barren, launch=batch.launch)
+        folder.end(barren=no_work, launch=batch.launch)
 
-    def _previous_was_barren(self, launch: int) -> bool:
+    def _previous_did_no_work(self, launch: int) -> bool:
         for number in reversed(run_batches.numbers(self._store, self._sweep)):
             ended = atomic.read_json(BatchFolder(self._store, self._sweep, number).ended)
             if ended and ended["launch"] == launch:
@@ -180,7 +182,8 @@ class _Step:
             if jobs_for(batch) > 2 * serving > 0:  # a long backlog takes more jobs as room comes free
                 wants.append((batch, jobs_for(batch) - serving))
             elif fresh:
-                wants.append((new := replace(batch, units=fresh), jobs_for(new)))
+                rest = replace(batch, units=fresh)
+                wants.append((rest, jobs_for(rest)))
         room = profile.max_jobs(manifest.profile)
         for number, (_, other) in self._live.items():  # an earlier launch of other runs does not hold this one up
             if not other.runs().isdisjoint(manifest.runs):

@@ -75,45 +75,32 @@ class Request:
     """Elements of the array, or None for a single job."""
     flags: Sequence[str] = ()
 
-    def _executor(self, store: Store, folder: Path) -> Any:
-        import submitit
-
-        resources, request = self.resources, self
-
-        class Executor(submitit.SlurmExecutor):
-            def __init__(self) -> None:
-                submitit.core.core.PicklingExecutor.__init__(self, folder)  # `plan` shows scripts where srun is absent
-
-            def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-                scrubbed = [word for name in slurm_commands.inherited() for word in ("-u", name)]
-                return ["env", *scrubbed, *request.sbatch(store, submission_file_path)]
-
+    def _parameters(self) -> dict[str, Any]:
+        resources = self.resources
         each_node = resources.processes // resources.nodes if resources.nodes > 1 else 1
-        executor = Executor()
-        executor.update_parameters(
-            job_name=self.name,
-            time=resources.time_minutes,
-            nodes=resources.nodes,
-            ntasks_per_node=each_node,
-            cpus_per_task=max(1, resources.cpus // each_node),
-            gres=f"gpu:{resources.gpus}" if resources.gpus else None,
-            mem=f"{math.ceil(resources.memory_gb * 1024)}M" if resources.memory_gb else None,
-            partition=resources.partition,
-            account=resources.account,
-            qos=resources.qos,
-            constraint=resources.constraint,
-            setup=[*_PROLOGUE, *resources.setup],
-            wckey=None,
-            use_srun=False,
-            stderr_to_stdout=True,
-            additional_parameters={
+        return {
+            "job_name": self.name,
+            "time": resources.time_minutes,
+            "nodes": resources.nodes,
+            "ntasks_per_node": each_node,
+            "cpus_per_task": max(1, resources.cpus // each_node),
+            "gres": f"gpu:{resources.gpus}" if resources.gpus else None,
+            "mem": f"{math.ceil(resources.memory_gb * 1024)}M" if resources.memory_gb else None,
+            "partition": resources.partition,
+            "account": resources.account,
+            "qos": resources.qos,
+            "constraint": resources.constraint,
+            "setup": [*_PROLOGUE, *resources.setup],
+            "wckey": None,
+            "use_srun": False,
+            "stderr_to_stdout": True,
+            "additional_parameters": {
                 "output": "/dev/null",  # the command line gives the real one
                 "signal": f"B:USR2@{warning_seconds(resources.time_minutes)}",
                 "requeue": True,
                 **({"array": f"0-{self.size - 1}"} if self.size else {}),
             },
-        )
-        return executor
+        }
 
     def sbatch(self, store: Store, script: Path) -> list[str]:
         if "\\" in str(store.root):
@@ -123,23 +110,33 @@ class Request:
         return ["sbatch", *_split(self.resources.sbatch), *flags, str(script), self.cwd, *self.command]
 
     def script(self, store: Store) -> str:
-        return str(self._executor(store, store.root)._make_submission_file_text(_COMMAND, ""))
+        from sentlm.cluster import submitit_adapter
+
+        return submitit_adapter.script(self._parameters(), _COMMAND)
 
     def show(self, store: Store) -> str:
         return f"# {shlex.join(self.sbatch(store, Path('job.sh')))}\n{self.script(store)}"
 
     def submit(self, store: Store, folder: Path, known: Callable[[], str | None] = lambda: None) -> str:
         """The job's id. When sbatch's reply is lost the job may exist all the same, so it is looked for by name."""
-        from submitit.core.utils import FailedJobError, FailedSubmissionError
+        from sentlm.cluster import submitit_adapter
+
+        def command_line(script: Path) -> list[str]:
+            scrubbed = [word for name in slurm_commands.inherited() for word in ("-u", name)]
+            return ["env", *scrubbed, *self.sbatch(store, script)]
+
+        def job_id(printed: str) -> str:
+            if found := re.search(r"job (\d+)", printed):
+                return found[1]
+            raise submitit_adapter.SbatchFailed(printed)
 
         store.logs.mkdir(exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
-        executor = self._executor(store, folder)
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 2.0
         while True:
             try:
-                return str(executor._submit_command(_COMMAND).job_id)
-            except (FailedJobError, FailedSubmissionError) as error:
+                return submitit_adapter.submit(self._parameters(), _COMMAND, folder, command_line, job_id)
+            except submitit_adapter.SbatchFailed as error:
                 reason = " ".join(str(error).replace("sbatch: error: ", "").split())
             if _LIMIT.search(reason):
                 raise OverLimit(f"sbatch refused the job: {reason}")

@@ -49,7 +49,10 @@ def within_limits(site: Site, resources: Resources) -> str:
         raise InputError(f"memory_gb is {resources.memory_gb:g}, and a node of {partition} has {memory:g}. Lower it.")
     submitted = site.max_submitted(resources)
     limits = [f"arrays of {site.max_array:,}"]
-    limits += [f"{minutes:g} minutes"] * (minutes < math.inf) + [f"{submitted:,.0f} jobs"] * (submitted < math.inf)
+    if minutes < math.inf:
+        limits.append(f"{minutes:g} minutes")
+    if submitted < math.inf:
+        limits.append(f"{submitted:,.0f} jobs")
     return f"{partition} allows {', '.join(limits)}"
 
 
@@ -63,9 +66,8 @@ def accepted(store: Store, site: Site, resources: Resources) -> str:
         try:
             slurm_commands.call(*request.sbatch(store, script))
         except slurm_commands.SlurmError as error:
-            reason = str(error).partition(". Check that")[0].removeprefix("sbatch failed: ")
             raise InputError(
-                f"sbatch refuses it: {reason}. Compare the profile's account, qos, constraint, cpus and gpus "
+                f"sbatch refuses it: {error.said}. Compare the profile's account, qos, constraint, cpus and gpus "
                 'with `sinfo -o "%P %c %m %G %f"` and `sacctmgr show assoc user=$USER`.'
             ) from None
     return "sbatch accepts it"

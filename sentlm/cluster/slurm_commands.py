@@ -17,6 +17,11 @@ PASSING = re.compile(
 class SlurmError(InputError):
     """A Slurm command failed."""
 
+    def __init__(self, message: str, said: str = "") -> None:
+        super().__init__(message)
+        self.said = said
+        """Slurm's own words."""
+
 
 class Unanswered(SlurmError):
     """The controller is down or busy, so the same call may succeed later."""
@@ -62,7 +67,7 @@ def call(*command: str, timeout: float = 120) -> str:
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
         kind = Unanswered if PASSING.search(done.stderr) else SlurmError
-        raise kind(f"{command[0]} failed: {reason}. Check that Slurm is up with `sinfo`, then try again.")
+        raise kind(f"{command[0]} failed: {reason}. Check that Slurm is up with `sinfo`, then try again.", reason)
     return done.stdout
 
 
