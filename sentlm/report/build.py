@@ -11,6 +11,7 @@ from sentlm.report.analysis.entries import ExperimentResults, experiment_of
 from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.analysis.points import Point
 from sentlm.report.analysis.scores import Absent, Scores
+from sentlm.report.analysis.stage_reporting import BuiltIn, StageReporting
 from sentlm.report.exhibits import charts, completeness, correlations, default, findings, tables
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.pivot import pivot
@@ -108,7 +109,7 @@ class _ReportBuilder:
             for place, rule in enumerate(finding.rules):
                 key: Key = ("findings", number, "rules", place)
                 with self._part(*key):
-                    outcomes[-1].append(findings.judge(rule, self.scores))
+                    outcomes[-1].append(findings.outcome_of(rule, self.scores))
         if outcomes:
             table = findings.scorecard(self.spec.file.findings, outcomes)
             self.report.tables[table.name] = table
@@ -142,23 +143,22 @@ class _ReportBuilder:
             if marked:
                 gap = mark is Mark.UNEVEN or not self.spec.file.optional
                 report.notices.append(Notice(f"Averages are over {what} in {some(marked, 6)}.", gap))
-        unequal = {
-            note: None for table in report.tables.values() for note in table.notes if note.startswith("Tuning is")
-        }
-        report.notices += map(Notice, unequal)
+        warnings = dict.fromkeys(warning for table in report.tables.values() for warning in table.warnings)
+        report.notices += map(Notice, warnings)
         for reason, names in self.left_out.items():
             # What the sweep does not contain is no gap in it, and its unfinished runs have their own warning.
             report.notices.append(Notice(f"Left out {some(names, 8)}: {reason}", gap=not self.spec.file.optional))
 
 
-def build(source: SweepResults, spec: ReportSpec | None = None) -> Report:
-    experiments = [experiment_of(source, block) for block in source.manifest.experiments]
+def build(source: SweepResults, spec: ReportSpec | None = None, built_in: BuiltIn = dict) -> Report:
+    stages = StageReporting(source.manifest, built_in)
+    experiments = [experiment_of(source, block, stages.of(block)) for block in source.manifest.experiments]
     spec = spec or default.spec_for(experiments)
     report = Report(
         title=spec.file.title or source.manifest.sweep,
         source=source,
         experiments=experiments,
-        scores=Scores(source, experiments, spec.file),
+        scores=Scores(source, experiments, spec.file, stages),
         notices=completeness.of_sweep(source, experiments),
     )
     _ReportBuilder(report, spec).build()

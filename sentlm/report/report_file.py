@@ -46,7 +46,8 @@ class Query(Section):
     metric: Names = []
     where: Annotated[list[dict[str, Values]], BeforeValidator(_listed)] = []
     per: Names = []
-    average: Average | Literal["senteval", "discoeval", "mteb"] | None = None
+    average: Average | str | None = None
+    """Or the name of a suite that a stage declares."""
     best: str | None = None
     set: dict[str, Any] = {}
 

@@ -14,8 +14,6 @@ from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
 from sentlm.report.results.stored import SweepResults
 from sentlm.wording import counted
 
-_NAMES = ("dataset", "task", "encoder", "model")
-
 
 def _finite(value: float) -> float | None:
     return None if math.isnan(value) else value
@@ -29,9 +27,9 @@ def _inputs(source: SweepResults, run_id: str) -> list[dict[str, str]]:
         block, cell = manifest.runs[each]
         params = block.params_of(cell)
         for role, place in manifest.link(each).inputs.items():
-            name = params.get(role) if role in _NAMES or isinstance(params.get(role), str) else None
+            name = params[role] if isinstance(params.get(role), str) else ""
             identity = as_text(manifest.inputs[place]["identity"])
-            found.setdefault(identity, {"role": role, "name": as_text(name or ""), "identity": identity})
+            found.setdefault(identity, {"role": role, "name": name, "identity": identity})
     return list(found.values())
 
 
@@ -39,7 +37,7 @@ def of_entry(entry: Entry) -> dict[str, Any]:
     source = entry.experiment.source
     chosen = None
     if entry.settings > 1 and entry.runs:
-        seeds = "the first seed" if entry.experiment.block.protocol == "winner" else counted(entry.seeds, "seed")
+        seeds = entry.experiment.protocol.seeds_in_words(entry.seeds)
         chosen = (
             f"best of {counted(entry.contenders, 'setting')} by {entry.experiment.selects_on} "
             f"({entry.validation:.6g}) on {seeds}{', as recorded' if entry.recorded else ''}"

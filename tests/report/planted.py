@@ -7,6 +7,7 @@ import random
 
 import orjson
 
+from sentlm.api.reporting import built_in_reporting
 from sentlm.report import build, report_file
 from sentlm.report.results import by_name
 from sentlm.stages import BUILT_IN
@@ -74,7 +75,7 @@ def plant(root, manifest, answer):
 
 def report_of(store, sweep, file=None):
     source = by_name.open_source(str(sweep), store.root)
-    return build.build(source, report_file.for_sweep(source.manifest, file and str(file)))
+    return build.build(source, report_file.for_sweep(source.manifest, file and str(file)), built_in_reporting)
 
 
 def noise(*key):

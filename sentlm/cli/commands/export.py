@@ -9,7 +9,6 @@ import typer
 
 from sentlm.cli.commands.report import DefaultOption, FileOption, ResultsArgument
 from sentlm.cli.options import DataOption, StoreOption
-from sentlm.errors import InputError
 
 
 def export(
@@ -21,20 +20,16 @@ def export(
     data: DataOption = None,
 ) -> None:
     """Write one small archive of a sweep's results and its report file, without vectors or weights."""
-    from sentlm.report import report_file
-    from sentlm.report.results import archive, by_name
+    from sentlm.api import reporting
     from sentlm.wording import counted, some
 
-    if out and out.suffix.lower() != ".zip":
-        raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
-    source = by_name.open_source(sweep, store)
-    path = (out or Path(f"{source.manifest.sweep}.zip")).expanduser()
-    count = archive.export(source, None if default else report_file.for_sweep(source.manifest, file), path)
-    if source.damaged:
-        left_out = counted(len(source.damaged), "damaged result file")
-        print(f"warning: {left_out} left out: {some(source.damaged)}.", file=sys.stderr)
-    print(f"Wrote {counted(count, 'result')} to {path} ({path.stat().st_size / 1e6:.2f} MB).", file=sys.stderr)
-    print(f"Its report, on any machine: sentlm report {shlex.quote(str(path))}", file=sys.stderr)
+    made = reporting.export(sweep, store, out, file, default)
+    if made.damaged:
+        left_out = counted(len(made.damaged), "damaged result file")
+        print(f"warning: {left_out} left out: {some(made.damaged)}.", file=sys.stderr)
+    megabytes = made.path.stat().st_size / 1e6
+    print(f"Wrote {counted(made.results, 'result')} to {made.path} ({megabytes:.2f} MB).", file=sys.stderr)
+    print(f"Its report, on any machine: sentlm report {shlex.quote(str(made.path))}", file=sys.stderr)
 
 
 def import_(
@@ -43,14 +38,13 @@ def import_(
     data: DataOption = None,
 ) -> None:
     """Merge an exported archive into the store. Results that the store already has are kept."""
+    from sentlm.api import reporting
     from sentlm.report.escape import one_line
-    from sentlm.report.results import archive
-    from sentlm.report.results.merging import merge
     from sentlm.sweep.store.paths import Store
     from sentlm.wording import counted
 
     opened = Store(store)
-    merged = merge(archive.read(path.expanduser()), opened)
+    merged = reporting.import_archive(path, opened)
     print(f"Added {counted(merged.added, 'result')} to {opened.root}, which had {merged.kept:,}.", file=sys.stderr)
     if merged.differing:
         print(

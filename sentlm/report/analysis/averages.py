@@ -1,4 +1,4 @@
-"""Means over an axis, which say when they cover less than they should, and the probing suites' own averages."""
+"""Means over an axis, which say when they cover less than they should."""
 
 import math
 from collections.abc import Callable
@@ -8,41 +8,16 @@ from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
 from sentlm.report.analysis.points import Axes, Point, deviation, matches, mean, remarks_of
 from sentlm.report.report_file import Average
+from sentlm.sweep.reporting import Suite
 from sentlm.wording import counted, some
 
 
-def _suite(overall: str, groups: dict[str, list[str]] | str, **more: str) -> dict[str, object]:
-    return {"over": "task", "into": "probe", "spread": False, "overall": overall, "groups": groups, **more}
-
-
-def _under(folder: str, names: str) -> list[str]:
-    return [f"{folder}/{name}" for name in names.split()]
-
-
-SUITES = {
-    "senteval": _suite(
-        "SentEval",
-        {
-            "Surface": _under("senteval", "sentence_length word_content"),
-            "Syntactic": _under("senteval", "tree_depth top_constituents bigram_shift"),
-            "Semantic": _under("senteval", "past_present subj_number obj_number odd_man_out coordination_inversion"),
-        },
-    ),
-    "discoeval": _suite(
-        "DiscoEval",
-        {
-            "SP": _under("discoeval/SP", "arxiv rocstory wiki"),
-            "BSO": _under("discoeval/BSO", "arxiv rocstory wiki"),
-            "DC": _under("discoeval/DC", "chat wiki"),
-            "SSP": ["discoeval/SSP/abs"],
-            "PDTB-E": ["discoeval/PDTB/Explicit"],
-            "PDTB-I": ["discoeval/PDTB/Implicit"],
-            "RST": ["discoeval/RST"],
-        },
-        overall_of="groups",
-    ),
-    "mteb": _suite("MTEB", "task_type"),
-}
+def of_suite(suite: Suite) -> Average:
+    """A suite's tasks are on different scales, so their deviation means nothing."""
+    groups = suite.groups if isinstance(suite.groups, str) else dict(suite.groups)
+    return Average(
+        over=suite.over, groups=groups, into=suite.into, overall=suite.title, overall_of=suite.overall_of, spread=False
+    )
 
 
 def _mean(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool) -> Point:

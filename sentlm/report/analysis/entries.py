@@ -13,12 +13,12 @@ from sentlm.report.analysis import selection
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity
+from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.state import tuning
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block
 
 _VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")
 _TEST = re.compile(r"(?<![a-z])test(?![a-z])")
-_HEADLINES = {"mteb": ("score",), "decoder": ("bleu", "rouge1", "rouge2", "rougeL", "bertscore")}
-"""Of the built-in stages whose scores are not named `test_`."""
 
 
 def as_text(value: Any) -> str:
@@ -52,7 +52,7 @@ class Entry:
     contenders: int = 0
     seeds: int = 0
     recorded: bool = False
-    """Whether the setting is the one that the `winner` protocol put on record."""
+    """Whether the setting is the one that the protocol put on record."""
     edges: tuple[str, ...] = ()
     marks: Marks = NONE
 
@@ -69,6 +69,7 @@ class Entry:
 class ExperimentResults:
     source: SweepResults
     block: Block
+    reporting: Reporting
     compared: list[str]
     tuned: list[str]
     fixed: dict[str, str]
@@ -83,16 +84,21 @@ class ExperimentResults:
         return self.block.label
 
     @property
+    def protocol(self) -> tuning.TuningProtocol:
+        return tuning.of(self.block)
+
+    @property
     def selects_on(self) -> str | None:
         return self.block.select["metric"] if self.block.select else None
 
     @property
     def headline(self) -> list[str]:
-        """The metrics to show when none is named: test scores, starting with the twin of the validation score."""
+        """The metrics to show when none is named: the declared ones, else test scores, the twin of `select` first."""
+        declared = [name for name in self.reporting.headline if name in self.metrics]
+        if declared:
+            return declared
         twin = _VALIDATION.sub("test", self.selects_on or "dev_accuracy")
         tests = sorted(filter(is_test_metric, self.metrics), key=lambda name: name != twin)
-        if usual := [name for name in _HEADLINES.get(self.block.stage, ()) if name in self.metrics]:
-            return usual
         return tests or [name for name in self.metrics if name != self.selects_on] or self.metrics
 
 
@@ -126,7 +132,7 @@ def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
 
 
 def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame) -> pd.DataFrame:
-    """The winner of each entry. Under the `winner` protocol only the first seed counts, and a record overrules it."""
+    """The winner of each entry among the runs that its protocol compares. A choice on record overrules it."""
     block, source = experiment.block, experiment.source
     chosen = selection.choose(ran[["entry", "setting", "seed", "score"]], (block.select or {}).get("mode", "max"))
     chosen["recorded"] = False
@@ -162,8 +168,8 @@ def _select(experiment: ExperimentResults) -> None:
     def axes_at(cell: int, names: list[str]) -> dict[str, str]:
         return {name: texts[name][0][at] for name in names if (at := texts[name][1][cell]) != ABSENT}
 
-    cheap = block.protocol == "winner"
-    counts = cells[cells["seed"] == 0] if cheap else cells
+    protocol = experiment.protocol
+    counts = cells[cells["seed"] < protocol.seeds_compared(int(cells["seed"].max()) + 1)]
     ran = counts[counts["done"]]
     firsts = cells.drop_duplicates("entry")
     repeats = cells.groupby("entry")["seed"].nunique().tolist()
@@ -184,7 +190,7 @@ def _select(experiment: ExperimentResults) -> None:
     widest = int(cells["settings"].max())
     for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
         entry, cell = experiment.entries[number], next(iter(wanted[number].values()))
-        seeds_to_compare = 1 if cheap else entry.repeats
+        seeds_to_compare = protocol.seeds_compared(entry.repeats)
         entry.runs = [run_id for run_id in wanted[number] if run_id in experiment.source.summaries]
         entry.repeats, entry.setting = len(wanted[number]), axes_at(cell, experiment.tuned)
         entry.contenders, entry.seeds, entry.recorded = choice["contenders"], choice["seeds"], choice["recorded"]
@@ -203,12 +209,14 @@ def _select(experiment: ExperimentResults) -> None:
 
     needed = dict.fromkeys(block.ids[cell] for cell in counts.index.tolist())
     needed |= dict.fromkeys(run_id for runs in wanted.values() for run_id in runs)
-    undecided = sum(entry.repeats - 1 for entry in experiment.entries if not entry.runs) if cheap else 0
+    undecided = sum(
+        entry.repeats - protocol.seeds_compared(entry.repeats) for entry in experiment.entries if not entry.runs
+    )
     experiment.done = [run_id for run_id in needed if run_id in experiment.source.summaries]
     experiment.wanted = len(needed) + undecided
 
 
-def experiment_of(source: SweepResults, block: Block) -> ExperimentResults:
+def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
     """Without a rule for selecting, tuned axes are shown like compared ones."""
     tuned = [axis.name for axis in block.axes if axis.role == "tuned" and block.select]
     metrics: dict[str, Any] = {}
@@ -218,6 +226,7 @@ def experiment_of(source: SweepResults, block: Block) -> ExperimentResults:
     experiment = ExperimentResults(
         source=source,
         block=block,
+        reporting=reporting,
         compared=[axis.name for axis in block.axes if axis.role != "replicated" and axis.name not in tuned],
         tuned=tuned,
         fixed={name: as_text(value) for name, value in block.params.items() if name not in tuned},

@@ -32,7 +32,9 @@ class Point:
     """What n counts and the deviation is across: `seed`, `dataset`, `task`. Empty for a number that is only quoted."""
     marks: Marks = NONE
     remarks: tuple[str, ...] = ()
-    """What a mark stands for here, or the source of a published number."""
+    """What a mark stands for here, a stage's caveat, or the credit for a published number."""
+    source: str = ""
+    """Where it was published, if it is quoted from there."""
     entry: Entry | None = None
     parts: Sequence["Point"] = ()
     """The points that this one was computed from."""
@@ -68,6 +70,15 @@ def remarks_of(points: Iterable[Point]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(remark for point in points for remark in point.remarks))
 
 
+def sources_of(points: Iterable[Point]) -> list[str]:
+    """Where the numbers that these points rest on were published."""
+    return list(dict.fromkeys(leaf.source for point in points for leaf in point.leaves() if leaf.source))
+
+
+def credit(source: str) -> str:
+    return f"Published: {source}"
+
+
 @lru_cache(maxsize=1024)
 def _pattern(wanted: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, wanted.split("*"))), re.DOTALL)
@@ -89,9 +100,9 @@ class Axes:
     def value(self, point: Point, axis: str) -> str | None:
         if derived := self._derived.get(axis):
             given = point.axes.get(derived.of, point.fixed.get(derived.of))
-            names = (name for name, members in derived.values.items() if any(matches(given, each) for each in members))
-            if name := next(names, None):
-                return name
+            for name, members in derived.values.items():
+                if any(matches(given, member) for member in members):
+                    return name
             if axis not in point.axes and axis not in point.fixed:
                 return given  # a value that the file does not list stands for itself
         found = point.axes.get(axis, point.fixed.get(axis))

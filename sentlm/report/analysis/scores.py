@@ -7,8 +7,9 @@ from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import averages
 from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text, is_test_metric
 from sentlm.report.analysis.marks import NONE, Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, deviation, matches, mean
-from sentlm.report.report_file import Average, Query, ReportFile
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, credit, deviation, matches, mean
+from sentlm.report.analysis.stage_reporting import StageReporting
+from sentlm.report.report_file import Query, ReportFile
 from sentlm.report.results.stored import SweepResults, details_of
 
 DETAILS = "details."
@@ -19,13 +20,15 @@ class Absent(InputError):
 
 
 class Scores:
-    def __init__(self, source: SweepResults, experiments: list[ExperimentResults], file: ReportFile) -> None:
+    def __init__(
+        self, source: SweepResults, experiments: list[ExperimentResults], file: ReportFile, stages: StageReporting
+    ) -> None:
         self.axes = Axes(file)
         self.computed: dict[str, list[Point]] = {}
         """The points of each correlation exhibit, which later queries may read."""
         self.lenient = file.optional or not all(entry.runs for each in experiments for entry in each.entries)
         """Whether a query that finds nothing is to be expected, and so is no error."""
-        self._source, self._file = source, file
+        self._source, self._file, self._stages = source, file, stages
         self._experiments = {experiment.name: experiment for experiment in experiments}
         self._named: dict[str, list[Point] | None] = {}
         self._measured: dict[tuple[str, str], list[Point]] = {}
@@ -52,11 +55,8 @@ class Scores:
         if metric.startswith(DETAILS) and metric not in entry.experiment.metrics:
             fact = self.detail(point, metric.removeprefix(DETAILS))
             return replace(point, value=fact, marks=NONE) if type(fact) in (int, float) else None
-        stage = entry.experiment.block.stage
-        if stage == "probe" and self.detail(point, "limit"):
-            point.remarks = ("Probes ran on samples of their tasks, so they do not compare with published scores.",)
-        elif stage == "mteb" and self.detail(point, "source") == "local":
-            point.remarks = ("MTEB tasks read from local files compare with published scores only if those are whole.",)
+        caveats = entry.experiment.reporting.caveats
+        point.remarks = tuple(caveat.says for caveat in caveats if caveat.applies(self.detail(point, caveat.detail)))
         values = entry.values(metric)
         if len(values) < len(entry.runs):
             if not any(metric in self._source.summaries[run_id].metrics for run_id in entry.runs):
@@ -73,6 +73,7 @@ class Scores:
 
     def _outside(self, name: str) -> list[Point]:
         outside, points = self._file.outside[name], []
+        source, marks = outside.source.rstrip(".") + ".", frozenset({Mark.PUBLISHED})
         for row in outside.rows:
             if lacking := [axis for axis in outside.axes if axis not in row]:
                 raise InputError(f"a row of {name} has no {lacking[0]}. Give every row its axes.")
@@ -82,8 +83,8 @@ class Scores:
                     continue
                 if type(value) not in (int, float):
                     raise InputError(f"{metric} in {name} is {value!r}. Write a number, or list {metric} under `axes`.")
-                place, remark = axes | {METRIC: metric, EXPERIMENT: name}, f"Published: {outside.source.rstrip('.')}."
-                points.append(Point(axes=place, value=value, marks=frozenset({Mark.PUBLISHED}), remarks=(remark,)))
+                place = axes | {METRIC: metric, EXPERIMENT: name}
+                points.append(Point(axes=place, value=value, marks=marks, remarks=(credit(source),), source=source))
         return points
 
     def _score(self, name: str) -> list[Point]:
@@ -157,8 +158,9 @@ class Scores:
 
     def _best(self, points: list[Point], axis: str) -> list[Point]:
         self.axes.require(points, [axis])
-        if tested := next(filter(is_test_metric, (point.axes[METRIC] for point in points)), None):
-            raise InputError(f"`best` would choose on {tested}, a test score. Set `metric` to a validation score.")
+        tested = [point.axes[METRIC] for point in points if is_test_metric(point.axes[METRIC])]
+        if tested:
+            raise InputError(f"`best` would choose on {tested[0]}, a test score. Set `metric` to a validation score.")
         entry = next((leaf.entry for point in points for leaf in point.leaves() if leaf.entry), None)
         select = (entry and entry.experiment.block.select) or {}
         lowest = select.get("mode") == "min" and select["metric"] == points[0].axes[METRIC]
@@ -170,6 +172,9 @@ class Scores:
             ) from None
 
     def points(self, query: Query, inside: str | None = None) -> list[Point]:
+        average = query.average
+        if isinstance(average, str):
+            average = averages.of_suite(self._stages.suite(average))
         points, reasons = [], []
         for name in query.sources:
             try:
@@ -182,8 +187,7 @@ class Scores:
             points = self._where(points, query.where)
         if query.per:
             points = self._per(points, query.per)
-        if average := query.average:
-            average = Average.model_validate(averages.SUITES[average]) if isinstance(average, str) else average
+        if average:
             points = averages.averaged(points, average, self.axes, self.detail)
         if query.best and points:
             points = self._best(points, query.best)

@@ -13,6 +13,7 @@ from scipy import stats
 Method = Literal["spearman", "pearson", "kendall"]
 EXACT_UP_TO = 50_000
 """Every permutation is tried when there are no more than this: up to n = 8 without groups."""
+LEAST_N = 3
 INTERVAL_FROM = 10
 _LARGE = 200
 """Above this n there are fewer random draws, since each costs more."""
@@ -36,11 +37,17 @@ class Correlation:
     """The middle 95% of the bootstrap's coefficients."""
 
 
+def is_constant(values: Sequence[float]) -> bool:
+    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
+
+
 def why_undefined(x: Sequence[float], y: Sequence[float]) -> str | None:
-    if len(x) < 3:
-        return f"n = {len(x)} is below 3"
-    constant = [name for name, values in (("x", x), ("y", y)) if np.ptp(values) <= 1e-12 * np.abs(values).max()]
-    return f"{' and '.join(constant)} {'are' if len(constant) == 2 else 'is'} constant" if constant else None
+    if len(x) < LEAST_N:
+        return f"n = {len(x)} is below {LEAST_N}"
+    constant = [name for name, values in (("x", x), ("y", y)) if is_constant(values)]
+    if len(constant) == 2:
+        return "x and y are constant"
+    return f"{constant[0]} is constant" if constant else None
 
 
 def coefficient(x: Sequence[float], y: Sequence[float], method: Method) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
-from sentlm.report.exhibits.tables import mixtures
+from sentlm.report.exhibits.tables import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults
 from sentlm.wording import counted, some
 
@@ -40,13 +40,14 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
         if Mark.NOT_FINITE in entry.marks or any(None in summaries[run].metrics.values() for run in entry.runs)
     ]
     yield from about(unsound, "a score is not finite")
-    if experiment.block.protocol == "winner":
+    if experiment.protocol.records_choices:
         open_contests = [str(entry) for entry in entries if entry.runs and entry.settings > 1 and not entry.recorded]
         yield from about(open_contests, "no winner is on record yet")
     edges = [f"{each} ({each.edges[0]}={each.setting[each.edges[0]]})" for each in entries if each.edges]
     yield from about(edges, "the best setting is at the edge of the grid", gap=False)
     for axis in experiment.block.axes:
-        if axis.name in experiment.tuned and [type(value) in (int, float) for value in axis.values] == [True, True]:
+        numeric = all(type(value) in (int, float) for value in axis.values)
+        if axis.name in experiment.tuned and numeric and len(axis.values) == 2:
             yield Notice(f"{name}: {axis.name} has two values, so the best is always at the edge of the grid.", False)
 
 
@@ -60,12 +61,13 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
         notices.append(Notice(f"{count} among the results ignored: {some(source.foreign, 10)}."))
     for experiment in experiments:
         notices += _of_experiment(experiment)
-    mixed, codes = [], set()
+    mixed, code_is_named = [], False
     for block in source.manifest.blocks:
         summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]
-        mixed += mixtures(summaries, block.experiment or f"the {block.stage} stage")
-        codes |= {summary.code for summary in summaries}
-    if len(codes) > 1 and not any("different code" in sentence for sentence in mixed):
-        everything = [summary._replace(precision=None) for summary in source.summaries.values()]
-        mixed += mixtures(everything, "this sweep")
+        name = block.experiment or f"the {block.stage} stage"
+        of_code = mixed_code(summaries, name)
+        code_is_named = code_is_named or bool(of_code)
+        mixed += of_code + mixed_precision(summaries, name)
+    if not code_is_named:
+        mixed += mixed_code(source.summaries.values(), "this sweep")
     return notices + [Notice(sentence) for sentence in mixed]

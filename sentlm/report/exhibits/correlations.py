@@ -158,7 +158,7 @@ def table_of(correlated: Correlated, family: str) -> Table:
     if correlated.unmatched:
         notes.append(f"Left out, being on one side only: {some(correlated.unmatched, separator='; ')}.")
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
-    table.notes += cautions(correlated.points)
+    cautions(correlated.points).add_to(table)
     for record, row in zip(records, rows, strict=True):
         record["trace"] = row[2].key
     return table

@@ -9,12 +9,8 @@ from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.points import METRIC
 from sentlm.report.escape import slug
 from sentlm.report.report_file import SCORECARD, ReportSpec
+from sentlm.sweep.reporting import Suite
 
-_ALONG = ("dataset", "task")
-"""Axes that say what was measured. The other compared axes say of what."""
-_REPRESENTATION = ("encoder", "layer", "pooling", "normalize", "max_length")
-_DOWNSTREAM = ("sentence_model", "token_model")
-_MEASURES = ("probe", "mteb", "decoder")
 _LONG_UP_TO = 30
 """A tuned experiment with no more entries than this gets a row for each, with its setting."""
 _MOST_SERIES, _MOST_PANELS, _MOST_DOTS = 4, 12, 160
@@ -22,9 +18,9 @@ _MOST_SERIES, _MOST_PANELS, _MOST_DOTS = 4, 12, 160
 _MOST_METRICS = 6
 
 
-def _own(experiment: ExperimentResults) -> bool:
-    """Whether the stage is a user's, named `module:name`."""
-    return ":" in experiment.block.stage
+def _shows_everything(experiment: ExperimentResults) -> bool:
+    """Of a stage that does not name its metrics, any may matter."""
+    return not experiment.reporting.metrics
 
 
 def _values(experiment: ExperimentResults, axis: str) -> list[str]:
@@ -45,12 +41,14 @@ def _short(names: list[str]) -> dict[str, str]:
     return dict(zip(names, short, strict=True)) if all(short) and len(set(short)) == len(short) else {}
 
 
-def _suites(experiment: ExperimentResults) -> list[str]:
-    tasks = _values(experiment, "task") if "task" in experiment.compared else []
-    if experiment.block.stage == "mteb":
-        return ["mteb"] if len(tasks) > 1 else []
-    suites = ("senteval", "discoeval") if experiment.block.stage == "probe" else ()
-    return [suite for suite in suites if sum(task.startswith(f"{suite}/") for task in tasks) > 1]
+def _suites(experiment: ExperimentResults) -> list[Suite]:
+    """The suites of which the experiment has several tasks."""
+    return [
+        suite
+        for suite in experiment.reporting.suites
+        if suite.over in experiment.compared
+        and sum(task.startswith(suite.prefix) for task in _values(experiment, suite.over)) > 1
+    ]
 
 
 class _DefaultReport:
@@ -70,27 +68,28 @@ class _DefaultReport:
     def describe(self, experiment: ExperimentResults) -> None:
         """Datasets or tasks go side by side, unless the table is short enough to show each entry's setting."""
         name, varying, headline = experiment.name, _varying(experiment), experiment.headline
-        along = [axis for axis in varying if axis in _ALONG][:1]
+        along = [axis for axis in varying if axis in experiment.reporting.measured_on][:1]
         down = [axis for axis in varying if axis not in along]
         panels = len(_values(experiment, along[0])) if along else 1
         constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
         title = name + (f" ({', '.join(constant)})" if constant else "")
         validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
-        everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if _own(experiment) else ())]))
-        main = [headline[0], *validation] if experiment.tuned and not _own(experiment) else everything
+        shows_everything = _shows_everything(experiment)
+        everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if shows_everything else ())]))
+        main = [headline[0], *validation] if experiment.tuned and not shows_everything else everything
         long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
         shown = long | {"metric": list(dict.fromkeys(main))}
         spots = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
         dense = along and down and 2 * len(experiment.entries) > spots
         side_by_side = dense and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
-        if side_by_side and (len(headline) == 1 or not _own(experiment)):
+        if side_by_side and (len(headline) == 1 or not shows_everything):
             shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
-        self._add("tables", name, **shown, note=_chance(experiment))
+        self._add("tables", name, **shown, note=_baselines(experiment))
         if shown.get("metric") != everything:
             self._add("tables", f"{name}_entries", **long, metric=everything, terminal=False)
         for suite in _suites(experiment):
-            averages = {"from": name, "average": suite, "rows": down, "columns": ["probe"]}
-            self._add("tables", f"{name}_{suite}", **averages, title=f"{name}: group averages ({suite})")
+            averages = {"from": name, "average": suite.name, "rows": down, "columns": [suite.into]}
+            self._add("tables", f"{name}_{suite.name}", **averages, title=f"{name}: group averages ({suite.name})")
         series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
         dots = len(experiment.entries)
         if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
@@ -103,63 +102,75 @@ class _DefaultReport:
         places = [{tuple((each.fixed | e.axes).get(axis) for axis in over) for e in each.entries} for each in (x, y)]
         if not over or len(shared := places[0] & places[1]) < 2:
             return
-        encoders = {place[over.index("encoder")] for place in shared} if "encoder" in over else set()
+        family = x.reporting.family
+        families = {place[over.index(family)] for place in shared} if family in over else set()
         (x_query, rows), (y_query, columns) = _side(x, over), _side(y, over)
         title = f"Correlation of {x.name} with {y.name}"
         common: dict[str, Any] = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
-        common["within"] = "encoder" if 1 < len(encoders) < len(shared) else None
+        common["within"] = family if 1 < len(families) < len(shared) else None
         for suite in _suites(x) if "average" not in x_query else ():
             averages = {
-                "x": x_query | {"average": suite},
-                "rows": ["probe", *(axis for axis in rows if axis != "task")],
+                "x": x_query | {"average": suite.name},
+                "rows": [suite.into, *(axis for axis in rows if axis != suite.over)],
+                "title": f"{title}: {suite.name}",
             }
-            self._add("correlations", f"{x.name}_{suite}_vs_{y.name}", **common, **averages, title=f"{title}: {suite}")
+            self._add("correlations", f"{x.name}_{suite.name}_vs_{y.name}", **common, **averages)
         self._add("correlations", f"{x.name}_vs_{y.name}", **common, x=x_query, rows=rows, title=title)
 
 
 def _shared_axes(x: ExperimentResults, y: ExperimentResults) -> list[str]:
-    """The axes that name an entry of both. Between built-in stages these are what makes a representation."""
-    axes = [axis for axis in dict.fromkeys([*x.compared, *y.compared]) if axis not in (*_ALONG, "seed")]
-    if not (_own(x) or _own(y)):
-        axes = [axis for axis in dict.fromkeys([*axes, *_REPRESENTATION[:3]]) if axis in _REPRESENTATION]
-    return [axis for axis in axes if (xs := _values(x, axis)) and (ys := _values(y, axis)) and len({*xs, *ys}) > 1]
+    """The axes that name an entry of both, and that take several values between them."""
+    left_out = {*x.reporting.measured_on, *y.reporting.measured_on, "seed"}
+    axes = [axis for axis in dict.fromkeys([*x.compared, *y.compared]) if axis not in left_out]
+    if x.reporting.subject and y.reporting.subject:
+        allowed = (*x.reporting.subject, *x.reporting.subject_if_varied)
+        axes = [axis for axis in dict.fromkeys([*axes, *x.reporting.subject]) if axis in allowed]
+    on_both = [axis for axis in axes if _values(x, axis) and _values(y, axis)]
+    return [axis for axis in on_both if len({*_values(x, axis), *_values(y, axis)}) > 1]
 
 
-def _chance(experiment: ExperimentResults) -> str:
-    """The random baseline, as a note."""
-    axis = next((axis for axis in _ALONG if len(_values(experiment, axis)) > 1), None)
-    levels = {
-        entry.axes.get(axis or "", ""): values[0]
-        for entry in experiment.entries
-        if (values := entry.values("random_accuracy"))
-    }
-    short = _short(list(levels))
-    listed = ", ".join(f"{short.get(name, name)} {value:.2f}".strip() for name, value in levels.items())
-    return f"Chance: {listed}." if listed and not _own(experiment) else ""
+def _baselines(experiment: ExperimentResults) -> str:
+    """What guessing would score, as a note."""
+    varied = [axis for axis in experiment.reporting.measured_on if len(_values(experiment, axis)) > 1]
+    sentences = []
+    for metric, label in experiment.reporting.baselines.items():
+        levels = {}
+        for entry in experiment.entries:
+            if entry.values(metric):
+                levels[entry.axes.get(varied[0], "") if varied else ""] = entry.values(metric)[0]
+        short = _short(list(levels))
+        listed = ", ".join(f"{short.get(name, name)} {value:.2f}".strip() for name, value in levels.items())
+        if listed:
+            sentences.append(f"{label}: {listed}.")
+    return " ".join(sentences)
 
 
 def _side(experiment: ExperimentResults, over: list[str]) -> tuple[dict[str, Any], list[str]]:
     """One side of a correlation: its query, and the axes along which there is a correlation for each value."""
-    several = experiment.block.stage == "decoder" or _own(experiment)
+    several = experiment.reporting.correlated_as != "outcome"
     metrics = experiment.headline[: _MOST_METRICS if several else 1]
     query: dict[str, Any] = {"from": experiment.name, "metric": metrics}
     if "seed" in _varying(experiment):
         query["average"] = {"over": "seed"}
     by = [axis for axis in _varying(experiment) if axis not in (*over, "seed")]
-    named = [axis for axis in _ALONG if _values(experiment, axis)][:1]
+    named = [axis for axis in experiment.reporting.measured_on if _values(experiment, axis)][:1]
     return query, [*by, METRIC] if len(metrics) > 1 else by or named
 
 
 def _related(experiments: list[ExperimentResults]) -> list[tuple[ExperimentResults, ExperimentResults]]:
-    """Measures of a representation against downstream tasks. Between a user's stages, the tuned one is downstream."""
+    """Predictors against outcomes. Between two stages that may be either, the tuned one is the outcome."""
+    roles = ["predictor", "either", "outcome"]
 
-    def rank(experiment: ExperimentResults) -> float:
-        stage = experiment.block.stage
-        return 2 if stage in _DOWNSTREAM else 0 if stage in _MEASURES else 1 + bool(experiment.tuned) / 2
+    def rank(experiment: ExperimentResults) -> tuple[int, bool]:
+        role = experiment.reporting.correlated_as
+        return roles.index(role), role == "either" and bool(experiment.tuned)
 
-    pairs = [sorted(pair, key=rank) for pair in itertools.combinations(experiments, 2)]
-    known = [each for each in experiments if _own(each) or each.block.stage in (*_MEASURES, _DOWNSTREAM[0])]
-    return [(x, y) for x, y in pairs if x in known and y in known and (rank(x) != rank(y) or 0 < rank(x) < 2)]
+    related = []
+    for pair in itertools.combinations([each for each in experiments if each.reporting.correlated_as != "never"], 2):
+        x, y = sorted(pair, key=rank)
+        if rank(x) != rank(y) or x.reporting.correlated_as == "either":
+            related.append((x, y))
+    return related
 
 
 def spec_for(experiments: list[ExperimentResults]) -> ReportSpec:

@@ -49,7 +49,7 @@ def _settled(point: Point | None, rule: Rule) -> bool:
     return point is None or (point.finished and not point.marks & UNSETTLED and (point.n or math.inf) >= rule.min_n)
 
 
-def judge(rule: Rule, scores: Scores) -> RuleOutcome:
+def outcome_of(rule: Rule, scores: Scores) -> RuleOutcome:
     try:
         lefts = scores.points(rule.left)
         rights = scores.points(rule.right) if rule.right else []
@@ -90,11 +90,11 @@ def _side(points: list[Point], key: str) -> Cell:
 
 def scorecard(findings: list[Finding], outcomes: list[list[RuleOutcome]]) -> Table:
     rows, records = [], []
-    for number, (finding, judged) in enumerate(zip(findings, outcomes, strict=True), 1):
-        verdicts = {outcome.verdict for outcome in judged}
-        verdict = FAILS if FAILS in verdicts else UNKNOWN if UNKNOWN in verdicts else HOLDS
+    for number, (finding, of_rules) in enumerate(zip(findings, outcomes, strict=True), 1):
+        verdicts = {outcome.verdict for outcome in of_rules}
+        verdict = min(verdicts, key=[FAILS, UNKNOWN, HOLDS].index)
         rows.append([Cell(text, strong=True) for text in (str(number), finding.claim, verdict, "", "", "")])
-        for place, outcome in enumerate(judged, 1):
+        for place, outcome in enumerate(of_rules, 1):
             rule, known, name = outcome.rule, outcome.known, f"{number}.{place}"
             passed = f"{sum(pair.passes is True for pair in known)} of {len(known)}" if known else MISSING
             passed += f" +{len(outcome.pairs) - len(known)}?" if known and len(known) < len(outcome.pairs) else ""
@@ -117,8 +117,9 @@ def scorecard(findings: list[Finding], outcomes: list[list[RuleOutcome]]) -> Tab
         "A finding holds when all its rules do. Left and right are means over a rule's pairs; the CSV has each pair. "
         "A pair that is unfinished or has too small an n (?) counts neither way. "
         "These are margins, not significance tests.",
-        *cautions([cell.point for row in rows for cell in row if cell.point]),
     ]
-    return Table(
+    table = Table(
         name=SCORECARD, title="Scorecard", columns=columns, rows=rows, records=records, notes=notes, sortable=False
     )
+    cautions([cell.point for row in rows for cell in row if cell.point]).add_to(table)
+    return table

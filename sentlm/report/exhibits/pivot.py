@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import spelt
-from sentlm.report.analysis.marks import NONE, Mark
-from sentlm.report.analysis.points import METRIC, Axes, Place, Point
+from sentlm.report.analysis.marks import Mark
+from sentlm.report.analysis.points import METRIC, Axes, Place, Point, sources_of
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
@@ -27,22 +27,30 @@ from sentlm.wording import counted
 
 def _selection_note(points: Sequence[Point]) -> list[str]:
     rules = {
-        (entry.experiment.selects_on, entry.experiment.block.protocol)
+        (entry.experiment.selects_on, entry.experiment.protocol.score_in_words)
         for entry in entries_of(point for point in points if point.n)
         if entry.settings > 1
     }
-    return [
-        f"Settings are chosen on {'the first seed’s' if protocol == 'winner' else 'mean'} {metric}."  # noqa: RUF001
-        for metric, protocol in sorted(rules)
-    ]
+    return [f"Settings are chosen on {score} {metric}." for metric, score in sorted(rules)]
 
 
-def _count(point: Point) -> str:
-    return counted(point.n, point.across)
+class _Count(NamedTuple):
+    """A point's n, and what it counts."""
+
+    n: int
+    across: str
+
+    def __str__(self) -> str:
+        return counted(self.n, self.across)
 
 
-def _single(points: Iterable[Point | None]) -> set[str]:
-    return {_count(point) for point in points if point and point.n}
+def _counts(points: Iterable[Point | None]) -> set[_Count]:
+    return {_Count(point.n, point.across) for point in points if point and point.n}
+
+
+def _only(counts: set[_Count], *, with_noun: bool = True) -> str:
+    """The one count, or nothing if there is none."""
+    return "".join(str(count) if with_noun else f"{count.n:,}" for count in counts)
 
 
 def record_of(point: Point) -> dict[str, Any]:
@@ -54,7 +62,7 @@ def record_of(point: Point) -> dict[str, Any]:
         "across": f"{point.across}s" if point.n else "",
         "setting": spelt(point.entry.setting) if point.entry else "",
         "marks": marks.letters(point.marks),
-        "published": " ".join(each.removeprefix("Published: ") for each in point.remarks) if published else "",
+        "published": " ".join(sources_of([point])) if published else "",
     }
 
 
@@ -66,8 +74,8 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     rows = axes.ordered(down, (place[: len(down)] for place in at))
     heads = axes.ordered(along, (place[len(down) :] for place in at))
     grid = [[at.get(row + head) for head in heads] for row in rows]
-    by_column = [_single(column) for column in zip(*grid, strict=True)]
-    by_row = [_single(row) for row in grid]
+    by_column = [_counts(column) for column in zip(*grid, strict=True)]
+    by_row = [_counts(row) for row in grid]
     everywhere = set().union(*by_column)
     where_n = "note" if len(everywhere) < 2 else "cell"
     if where_n == "cell" and all(len(each) < 2 for each in by_column):
@@ -82,22 +90,25 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     styles = {metric: style_for(alike, exhibit.digits) for metric, alike in by_metric.items()}
 
     def cell(point: Point | None, place: Place) -> Cell:
-        if point is None or not point.finished:
-            return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE} if point else NONE) if point else Cell("")
+        if point is None:
+            return Cell("")
+        if not point.finished:
+            return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE})
         whole = Mark.PUBLISHED in point.marks and isinstance(point.value, int)  # it gains no decimals by being quoted
         style = ".0f" if whole else styles[point.axes[METRIC]]
-        text = rounded(point.value, style) + ("" if math.isnan(point.sd) else f" ± {rounded(point.sd, style)}")
+        bare = rounded(point.value, style)
+        text = bare if math.isnan(point.sd) else f"{bare} ± {rounded(point.sd, style)}"
         if where_n == "cell" and point.n:
-            text += f" ({point.n if len(kinds) == 1 else _count(point)})"
-        return Cell(text, point.value, point, key_of(name, *place), point.marks)
+            text += f" ({point.n if len(kinds) == 1 else counted(point.n, point.across)})"
+        return Cell(text, point.value, point, key_of(name, *place), point.marks, bare=bare)
 
     single = axes.label(METRIC, next(iter(by_metric))) if len(by_metric) == 1 else "score"
     columns = [Column(heading(axis), numeric=False) for axis in down]
     for head, counts in zip(heads, by_column, strict=True):
-        columns.append(Column(axes.shown(along, head) or single, under="".join(counts) if where_n == "column" else ""))
+        columns.append(Column(axes.shown(along, head) or single, under=_only(counts) if where_n == "column" else ""))
     columns += [Column("n")] if where_n == "row" else []
     tuned = list({axis: None for entry in entries_of(points) for axis in entry.setting}) if exhibit.settings else []
-    columns += [Column(axis, under="best") for axis in tuned]
+    columns += [Column(axis, under="best", setting=True) for axis in tuned]
 
     body, placed = [], []
     for row, line, counts in zip(rows, grid, by_row, strict=True):
@@ -107,7 +118,7 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
             if found:
                 placed.append((row + head, found, cells[-1]))
         if where_n == "row":
-            cells.append(Cell("".join(counts).split(" ")[0] if len(kinds) == 1 else "".join(counts)))
+            cells.append(Cell(_only(counts, with_noun=len(kinds) > 1)))
         entries = entries_of(filter(None, line)) if tuned else []
         cells += [Cell(entries[0].setting.get(axis, "") if len(entries) == 1 else "") for axis in tuned]
         body.append(cells)
@@ -115,10 +126,11 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     notes = [exhibit.note] if exhibit.note else []
     if everywhere:
         notes.append(_spread_note(points, where_n, everywhere, kinds))
-    notes += _selection_note(points) + cautions(points)
-    if any(not point.finished for point in points):
-        notes.append(f"{MISSING} has no result.")
+    notes += _selection_note(points)
     table = Table(name=name, title=exhibit.title or name, columns=columns, rows=body, records=[], notes=notes)
+    cautions(points).add_to(table)
+    if any(not point.finished for point in points):
+        table.notes.append(f"{MISSING} has no result.")
     for place, point, made in placed:
         named = {heading(axis): value for axis, value in zip([*down, *along], place, strict=True) if axis != METRIC}
         if any(axis == "metric" for axis in (*down, *along)) and "metric" not in point.axes:
@@ -127,13 +139,13 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     return table
 
 
-def _spread_note(points: Sequence[Point], where_n: str, counts: set[str], kinds: set[str]) -> str:
+def _spread_note(points: Sequence[Point], where_n: str, counts: set[_Count], kinds: set[str]) -> str:
     spread = any(not math.isnan(point.sd) for point in points)
-    if counts == {"1 seed"}:
+    if counts == {_Count(1, "seed")}:
         return "One run each (n = 1)."
     start = "Mean ± standard deviation across" if spread else "Mean of"
     if where_n == "note":
-        return f"{start} n = {''.join(counts)}."
+        return f"{start} n = {_only(counts)}."
     what = f"the n {''.join(kinds)}s" if len(kinds) == 1 else "what is counted"
     place = {"column": "under each heading", "row": "in each row", "cell": "in brackets"}[where_n]
     return f"{start} {what} {place}."

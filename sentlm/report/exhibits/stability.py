@@ -21,10 +21,9 @@ def _agreement(seeds: dict[Place, dict[Place, Point]]) -> tuple[Point, list[floa
     values, sizes, reason = [], [], "fewer than two seeds"
     for pairs, _ in pairings:
         x, y = [one.value for one, _ in pairs], [other.value for _, other in pairs]
-        if why := statistics.why_undefined(x, y):
-            reason = (
-                why.replace("x and y are", "scores are").replace("x is", "scores are").replace("y is", "scores are")
-            )
+        why = statistics.why_undefined(x, y)
+        if why:
+            reason = why if len(pairs) < statistics.LEAST_N else "scores are constant"
         else:
             values.append(statistics.coefficient(x, y, "spearman"))
             sizes.append(len(pairs))
@@ -54,9 +53,10 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
     for task, seeds in tasks.items():
         point, values, reason = _agreement(seeds)
         point.axes = {spec.rows: task, METRIC: "spearman", EXPERIMENT: name}
-        verdict = (
-            f"undefined: {reason}" if not values else "stable" if point.value >= spec.at_least - 1e-12 else "unstable"
-        )
+        if not values:
+            verdict = f"undefined: {reason}"
+        else:
+            verdict = "stable" if point.value >= spec.at_least - 1e-12 else "unstable"
         theirs = "unstable" if task in published else "stable"
         lowest = min(values, default=math.nan)
         number = Cell(rounded(point.value, ".2f"), point.value, point, key_of(name, task), point.marks)
@@ -74,6 +74,7 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
         f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
         f"averaged over {' or '.join(map(str, pairs))} pairs.",
         f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
-        *cautions(made),
     ]
-    return Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
+    table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
+    cautions(made).add_to(table)
+    return table

@@ -9,8 +9,9 @@ from typing import Any
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import Entry
 from sentlm.report.analysis.marks import NONE, Mark, Marks
-from sentlm.report.analysis.points import Point, remarks_of
+from sentlm.report.analysis.points import Point, credit, remarks_of, sources_of
 from sentlm.report.escape import slug
+from sentlm.report.results.stored import Summary
 from sentlm.wording import counted, some
 
 MISSING = "\N{EN DASH}"
@@ -27,6 +28,8 @@ class Cell:
     """The name by which `trace` and LaTeX know this number."""
     marks: Marks = NONE
     strong: bool = False
+    bare: str = ""
+    """The number alone, where `text` goes on with its deviation or its n."""
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Column:
     under: str = ""
     """A second line of the heading."""
     prose: bool = False
+    setting: bool = False
+    """Whether it holds the winning value of a tuned axis."""
 
 
 @dataclass(kw_only=True, repr=False)
@@ -47,6 +52,8 @@ class Table:
     records: list[dict[str, Any]]
     """The same numbers unrounded, one a row, for CSV."""
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """Those of its notes that are warnings about the whole report too."""
     terminal: bool = True
     sortable: bool = True
 
@@ -97,38 +104,56 @@ def entries_of(points: Iterable[Point]) -> list[Entry]:
     return list({id(leaf.entry): leaf.entry for point in points for leaf in point.leaves() if leaf.entry}.values())
 
 
-def mixtures(summaries: Sequence[Any], of: str) -> list[str]:
-    """Sentences that say so if these runs differ in code or in precision."""
-    found = []
-    for noun, values in (
-        ("code", (each.code[:8] for each in summaries)),
-        ("precision", (each.precision for each in summaries)),
-    ):
-        if len(counts := Counter(filter(None, values))) > 1:
-            ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-            listed = some([f"{value} ({counted(count, 'run')})" for value, count in ranked])
-            found.append(f"Results of {of} come from different {noun}: {listed}.")
-    return found
+def mixture(values: Iterable[str | None], noun: str, of: str) -> list[str]:
+    """A sentence that says so, if runs differ in these values."""
+    counts = Counter(value for value in values if value)
+    if len(counts) < 2:
+        return []
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    listed = some([f"{value} ({counted(count, 'run')})" for value, count in ranked])
+    return [f"Results of {of} come from different {noun}: {listed}."]
 
 
-def cautions(points: Sequence[Point]) -> list[str]:
-    """The notes that a table of these points must carry, whatever its layout."""
-    remarks = remarks_of(points)
-    published = [remark for remark in remarks if remark.startswith("Published")]
-    others = [remark for remark in remarks if remark not in published]
-    notes = [*published, *others[:_MOST_REMARKS]]
+def mixed_code(summaries: Iterable[Summary], of: str) -> list[str]:
+    return mixture((summary.code[:8] for summary in summaries), "code", of)
+
+
+def mixed_precision(summaries: Iterable[Summary], of: str) -> list[str]:
+    return mixture((summary.precision for summary in summaries), "precision", of)
+
+
+@dataclass
+class Cautions:
+    """What a table of some points must say, whatever its layout."""
+
+    notes: list[str]
+    warnings: list[str]
+    """Those of the notes that are warnings about the whole report too."""
+
+    def add_to(self, table: Table) -> None:
+        table.notes += self.notes
+        table.warnings += self.warnings
+
+
+def cautions(points: Sequence[Point]) -> Cautions:
+    credits = [credit(source) for source in sources_of(points)]
+    others = [remark for remark in remarks_of(points) if remark not in credits]
+    notes = [*credits, *others[:_MOST_REMARKS]]
     if len(others) > _MOST_REMARKS:
         notes.append(f"{counted(len(others) - _MOST_REMARKS, 'more such remark')}: trace a number to see its own.")
     by_experiment: dict[str, list[Entry]] = {}
     for entry in entries_of(points):
         by_experiment.setdefault(entry.experiment.name, []).append(entry)
+    settings = {}
     for name, entries in by_experiment.items():
-        summaries = entries[0].experiment.source.summaries
-        notes += mixtures([summaries[run_id] for entry in entries for run_id in entry.runs], name)
-    tuned = {name: most for name, entries in by_experiment.items() if (most := max(e.settings for e in entries)) > 1}
+        summaries = [entry.experiment.source.summaries[run_id] for entry in entries for run_id in entry.runs]
+        notes += mixed_code(summaries, name) + mixed_precision(summaries, name)
+        settings[name] = max(entry.settings for entry in entries)
+    tuned = {name: count for name, count in settings.items() if count > 1}
+    warnings = []
     if len(set(tuned.values())) > 1:
-        notes.append(f"Tuning is unequal: {', '.join(f'{name} has {n} settings' for name, n in tuned.items())}.")
-    return notes
+        warnings.append(f"Tuning is unequal: {', '.join(f'{name} has {n} settings' for name, n in tuned.items())}.")
+    return Cautions(notes + warnings, warnings)
 
 
 def beside(axes: dict[str, Any], numbers: dict[str, Any]) -> dict[str, Any]:

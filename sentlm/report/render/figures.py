@@ -55,7 +55,7 @@ def _wrap(label: str, width: int, lines: int = 2) -> str:
     return "\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…"))
 
 
-def _look(series: int) -> dict[str, Any]:
+def _series_style(series: int) -> dict[str, Any]:
     colour = _COLOURS[series % len(_COLOURS)]
     face = "white" if series % 2 else colour
     return {"color": colour, "marker": _MARKERS[series % len(_MARKERS)], "mfc": face, "ms": 3.2, "mew": 0.8}
@@ -90,7 +90,7 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
         axes.set_title(_wrap(title, 36 // across + 2))
     if names:
         dashes = [_DASHES[n % len(_DASHES)] if chart.kind == "lines" else "" for n in range(len(names))]
-        handles = [Line2D([], [], ls=dash, lw=0.8, **_look(n)) for n, dash in enumerate(dashes)]
+        handles = [Line2D([], [], ls=dash, lw=0.8, **_series_style(n)) for n, dash in enumerate(dashes)]
         spacing = {"handletextpad": 0.3, "handlelength": 1.7, "columnspacing": 0.8, "labelspacing": 0.25}
         columns = math.ceil(len(names) / legend_rows)
         figure.legend(
@@ -113,13 +113,13 @@ def _dots(chart: Chart) -> Figure:
     figure, panels = _frame(chart, across, step * len(labels) + 0.22, legend=True)
     for number, axes in enumerate(panels):
         for row, column, point in _in_panel(chart, number):
-            y, look = row + (column - (series - 1) / 2) * 0.75 / series, _look(column)
+            y, style = row + (column - (series - 1) / 2) * 0.75 / series, _series_style(column)
             low, high = point.value - point.sd, point.value + point.sd
             if point.correlation:
                 low, high = point.correlation.interval or (math.nan, math.nan)
-                look["mfc"] = "black" if point.correlation.p_holm < 0.05 else "white"
-            axes.plot([low, high], [y, y], color=look["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
-            axes.plot([point.value], [y], ls="", **look)
+                style["mfc"] = "black" if point.correlation.p_holm < 0.05 else "white"
+            axes.plot([low, high], [y, y], color=style["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
+            axes.plot([point.value], [y], ls="", **style)
             _doubt(axes, point.value, y, point)
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
@@ -161,7 +161,7 @@ def _lines(chart: Chart) -> Figure:
                 ls=dash,
                 lw=0.8,
                 capsize=1.2,
-                **_look(column),
+                **_series_style(column),
             )
         for row, _, point in _in_panel(chart, number):
             _doubt(axes, row, point.value, point)
@@ -193,7 +193,7 @@ def _heat(chart: Chart) -> Figure:
         shades = (values - low) / np.ma.where(high > low, high - low, 1)
         axes.pcolormesh(shades, cmap=_SHADES, vmin=0, vmax=1, edgecolors="white", lw=0.3)
         texts = {
-            (row, column): format(point.value, chart.style) + "?" * doubtful(point)
+            (row, column): format(point.value, chart.style) + ("?" if doubtful(point) else "")
             for row, column, point in _in_panel(chart, number)
         }
         size = min(6.0, 72 * cell / (0.62 * max(map(len, texts.values()), default=1) + 0.25))

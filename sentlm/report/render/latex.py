@@ -28,7 +28,9 @@ def _cell(cell: Cell) -> str:
 
 
 def _align(column: Column) -> str:
-    return "p{0.55\\linewidth}" if column.prose else "r" if column.numeric else "l"
+    if column.prose:
+        return "p{0.55\\linewidth}"
+    return "r" if column.numeric else "l"
 
 
 def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
@@ -91,7 +93,7 @@ def macros(report: Report) -> str:
     lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
     for table in report.tables.values():
         for cell in table.numbers if len(table.rows) <= MOST_ROWS else ():
-            bare = _text(Cell(cell.text.split(" ")[0], cell.number))
+            bare = _text(Cell(cell.bare or cell.text, cell.number))
             lines.append(f"\\expandafter\\def\\csname sentlm@{cell.key}\\endcsname{{{bare}}}")
     return "\n".join(lines) + "\n"
 

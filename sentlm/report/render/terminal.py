@@ -24,8 +24,8 @@ def _column(cells: list[Cell], numeric: bool) -> list[Text]:
     texts = []
     for cell in cells:
         text = Text(one_line(cell.text), style="bold" if cell.strong else "")
-        if cell.point and " ± " in cell.text:
-            text.stylize("dim", cell.text.index(" ± "))
+        if cell.bare:
+            text.stylize("dim", len(cell.bare))
         texts.append(text.append(marks.raised(cell.marks).ljust(room), style="yellow"))
     return texts
 
@@ -48,7 +48,7 @@ def show_table(console: Console, table: Table) -> None:
     rows = table.rows[:MOST_ROWS]
     texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(table.columns)]
     heads = [[one_line(line) for line in (column.head, column.under) if line] for column in table.columns]
-    heads = [lines[::-1] if lines[1:] == ["best"] else lines for lines in heads]
+    heads = [lines[::-1] if column.setting else lines for lines, column in zip(heads, table.columns, strict=True)]
     widths = [
         max(1, *map(cell_len, head), *(text.cell_len for text in cells))
         for head, cells in zip(heads, texts, strict=True)

@@ -3,7 +3,6 @@
 Nothing is ever unpacked. A result's place in a store comes from its id, which must be sixteen hex digits.
 """
 
-import os
 import re
 import zipfile
 import zlib
@@ -17,7 +16,8 @@ from pydantic import TypeAdapter
 from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
-from sentlm.report.results.stored import SweepResults, summarise
+from sentlm.report.results.stored import SweepResults, details_of, summarise
+from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest
 from sentlm.sweep.store.resources import Resources
@@ -27,8 +27,6 @@ MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
 """Unpacked."""
 MAX_RESULT_BYTES = 16 << 20
 _ID = re.compile(r"\??[0-9a-f]{16}")
-_TEXT_DETAILS = ("samples",)
-"""Details that hold a dataset's text, which may not be ours to pass on."""
 
 
 def _portable(manifest: Manifest, spec: ReportSpec | None) -> Manifest:
@@ -52,28 +50,31 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
+def _without_text(source: SweepResults) -> Iterator[results.Result]:
+    """Each result, less the details that hold a dataset's text, which may not be ours to pass on."""
+    for run_id in source.summaries:
+        result = source.read(run_id)
+        if result:
+            block, _ = source.manifest.runs[run_id]
+            for name in (block.reporting or Reporting()).text_details:
+                details_of(result).pop(name, None)
+            yield result
+
+
 def export(source: SweepResults, spec: ReportSpec | None, path: Path) -> int:
     """Returns the number of results written."""
     head = {"format": FORMAT, "manifest": _portable(source.manifest, spec).to_json(), "winners": source.winners}
     head |= {"damaged": source.damaged, "foreign": source.foreign}
-    temporary, count = atomic.aside(path), 0
+    count = 0
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(temporary, "w") as archive:
+        with atomic.writing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             archive.writestr(_member("sweep.json"), orjson.dumps(head))
             with archive.open(_member("results.jsonl"), "w", force_zip64=True) as stream:
-                for run_id in source.summaries:
-                    if result := source.read(run_id):
-                        for name in _TEXT_DETAILS if isinstance(result["details"], dict) else ():
-                            result["details"].pop(name, None)
-                        stream.write(orjson.dumps(result, option=orjson.OPT_APPEND_NEWLINE))
-                        count += 1
-        os.replace(temporary, path)
+                for result in _without_text(source):
+                    stream.write(orjson.dumps(result, option=orjson.OPT_APPEND_NEWLINE))
+                    count += 1
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another file with --out.") from None
-    finally:
-        if os.path.exists(temporary):
-            atomic.remove(temporary)
     return count
 
 
@@ -86,8 +87,9 @@ def _check(manifest: Manifest) -> None:
     if not is_safe_name(manifest.sweep):
         raise ValueError(f"{manifest.sweep!r} cannot name a sweep")
     for block in manifest.blocks:
-        if bad := next((run_id for run_id in block.ids if not _ID.fullmatch(run_id)), None):
-            raise ValueError(f"{bad[:40]!r} is not a run id")
+        for run_id in block.ids:
+            if not _ID.fullmatch(run_id):
+                raise ValueError(f"{run_id[:40]!r} is not a run id")
         columns = [(block.links, 0, manifest.links), *((axis.index, ABSENT, axis.values) for axis in block.axes)]
         for index, least, values in columns:
             if len(index) != len(block.ids) or (index and not least <= min(index) <= max(index) < len(values)):
@@ -99,7 +101,8 @@ def _check(manifest: Manifest) -> None:
             0 <= place < len(manifest.inputs) and "identity" in manifest.inputs[place] for place in link.inputs.values()
         ):
             raise ValueError("a run needs something that the sweep lacks")
-        list(map(list, map(manifest.upstream, link.needs.values())))  # a cycle ends in RecursionError
+        for needed in link.needs.values():
+            list(manifest.upstream(needed))  # a cycle ends in RecursionError
 
 
 def _lines(archive: zipfile.ZipFile) -> Iterator[bytes]:
@@ -153,6 +156,6 @@ def read(path: Path) -> SweepResults:
         raise InputError(f"cannot read {path}: {error.strerror}. Give a file that `sentlm export` wrote.") from None
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-    except (KeyError, TypeError, AttributeError):
+    except (LookupError, TypeError, AttributeError):
         cause = "its contents have another form"
     raise InputError(f"{path} is damaged, or is no archive of sentlm's: {cause}. Make it again with `sentlm export`.")

@@ -8,7 +8,7 @@ from typing import Any
 from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.results.stored import SweepResults
-from sentlm.sweep.state import winners
+from sentlm.sweep.state import tuning
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -63,11 +63,8 @@ def _merge(source: SweepResults, store: Store) -> Merged:
         shares = pool.map(add, (run_ids[start : start + 50] for start in range(0, len(run_ids), 50)))
         counts = Counter(outcome for share in shares for outcome in share)
     for block in source.manifest.experiments:
-        on_record = set(source.winners.get(block.label, ()))
-        for contest in winners.contests(block) if on_record else ():
-            if winner := next((run_id for run_id in contest.firsts if run_id in on_record), None):
-                record = {"select": block.select, "scores": {}, "winner": winner}
-                atomic.create_json(contest.record_path(store, source.summaries), record)
+        if block.label in source.winners:
+            tuning.of(block).restore(block, store, source.summaries, source.winners[block.label])
     if not known:
         saved = launches.save(store, replace(source.manifest, sweep=name))
         launches.close(store, name, saved.number, "imported", "It was imported from an archive.")

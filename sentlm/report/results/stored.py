@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sentlm import atomic
-from sentlm.sweep.state import winners
+from sentlm.sweep.state import tuning
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -30,7 +30,7 @@ class SweepResults:
     """The sweep's finished runs, by id."""
     read: Callable[[str], Result | None]
     winners: dict[str, list[str]]
-    """For each experiment whose protocol is `winner`, the first seed's run of each setting on record."""
+    """For each experiment whose protocol records its choices, a run of each chosen setting."""
     damaged: list[str]
     """Result files of this sweep that cannot be read, from the store's root."""
     foreign: list[str]
@@ -88,9 +88,9 @@ def from_store(store: Store, manifest: Manifest) -> SweepResults:
     summaries, damaged = _summaries(store, manifest)
     recorded: dict[str, list[str]] = {}
     for block in manifest.experiments:
-        for contest in winners.contests(block) if block.protocol == "winner" else ():
-            setting = contest.winner(store, summaries)
-            recorded.setdefault(block.label, []).extend(run for run, key in contest.firsts.items() if key == setting)
+        protocol = tuning.of(block)
+        if protocol.records_choices:
+            recorded[block.label] = protocol.recorded(block, store, summaries)
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
