@@ -14,7 +14,7 @@ install: .venv/core
 	touch $@
 
 .venv/dev: .venv/core
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,deepspeed,mteb]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,datasets,deepspeed,mteb,native]"
 	touch $@
 
 demo: .venv/core

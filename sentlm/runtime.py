@@ -7,10 +7,16 @@ from typing import Any, Literal
 
 Strategy = Literal["ddp", "zero2", "zero3"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+EmbedPrecision = Literal["fp32", "tf32", "bf16"]
+Tracker = Literal["tensorboard", "wandb"]
 
 
 class Interrupted(BaseException):
     """Raised by work that was asked to stop, once it has saved. `except Exception` does not swallow it."""
+
+
+class BadDevice(Exception):
+    """The GPU that the profile asked for is absent or unusable. That is the worker's fault, and not the run's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,10 @@ class Execution:
     """Micro-batches that each process makes of its share of a batch."""
     activation_checkpointing: bool = False
     precision: Precision = "auto"
+    embed_precision: EmbedPrecision = "fp32"
+    """What a frozen encoder computes in, on a GPU."""
+    cuda_graphs: bool = False
+    trackers: Sequence[Tracker] = ()
     checkpoint_minutes: float = 15.0
 
 
@@ -47,3 +57,9 @@ class Runtime:
     """Reports steps done of a total. Cheap enough to call at every step."""
     details: dict[str, Any] = field(default_factory=dict)
     """Facts to keep in the result beside the metrics, such as `precision`, counts and samples."""
+    predictions: bytes | None = None
+    """The test predictions to keep beside the result, as `sentlm.predictions` encodes them."""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The run's parameters, for the trackers."""
+    tracking: Path | None = None
+    """The folder for this run's TensorBoard or W&B files, the same for every attempt."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from sentlm.api.planning import Plan
-from sentlm.cluster import local, profile
+from sentlm.cluster import profile
 from sentlm.cluster.queue import Queue
 from sentlm.sweep import targets
 from sentlm.sweep.operate import cost
@@ -62,9 +62,7 @@ def estimate(store: Store, plan: Plan) -> Estimate:
     state = Surveyor(store).survey(manifest, partial(Queue, store))
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
     wanted = left | state.done.keys()
-    jobs = (
-        profile.max_jobs(manifest.profile) if manifest.on_slurm else manifest.profile.get("max_jobs") or local.cores()
-    )
+    jobs = profile.max_jobs(manifest.profile)
     parts = []
     for block, price in cost.prices(state, left, store=store, jobs=jobs).items():
         own = wanted.intersection(manifest.own_ids(block))

@@ -1,5 +1,6 @@
 """Joins the sweep engine, the profile and the built-in stages, for the commands that read a sweep file."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 
+_log = logging.getLogger(__name__)
 FitToSite = Callable[[Resources], Resources]
 
 
@@ -37,7 +39,7 @@ def data_folder(store_root: Path, data: Path | None) -> Path:
     return Path(os.path.abspath(data.expanduser())) if data else store_root / "data"
 
 
-def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bool) -> Catalogue:
+def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bool, large: bool = False) -> Catalogue:
     catalogue = Catalogue(
         store=store,
         base=Path(sweep.folders[""]),
@@ -45,6 +47,7 @@ def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bo
         encoders=sweep.entries("encoders"),
         datasets=sweep.entries("datasets"),
         download=download,
+        download_large=large,
     )
     check_catalogue(catalogue)
     return catalogue
@@ -108,6 +111,7 @@ def make_plan(
     profile: dict[str, Any],
     *,
     download: bool = False,
+    large: bool = False,
     fit: FitToSite | None = None,
     trial: bool = False,
     resumed: Manifest | None = None,
@@ -115,6 +119,7 @@ def make_plan(
     """The launch that `run` would record. One that resumes another keeps its name and its working folder.
 
     With `download`, the sweep is first checked whole, so that a typo is not found after a long download.
+    With `large`, it downloads whatever the size.
     """
     code, resources = Code(), _resources_from(sweep, profile, fit)
     with code.in_use():
@@ -123,10 +128,12 @@ def make_plan(
         report = _report(sweep)
         if download and runs.inputs:
             store.create()
-            catalogue = catalogue_of(sweep, store, data, download=True)
+            catalogue = catalogue_of(sweep, store, data, download=True, large=large)
             runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         for module in runs.modules:
             code.add(module)
+    for text in catalogue.warnings:
+        _log.warning(text)
     manifest = Manifest(
         sweep=resumed.sweep if resumed else launches.folder_for(store, sweep.path),
         source=resumed.source if resumed else launches.source_of(sweep.path),
@@ -146,6 +153,7 @@ def make_plan(
         modules=dict(sorted(code.origins.items())),
         preload=code.generators,
         trial=trial,
+        warnings=catalogue.warnings,
     )
     return Plan(manifest, code, catalogue)
 
@@ -157,8 +165,8 @@ def plan_named(
     data: Path | None,
     cluster: str | None = None,
     *,
-    download: bool = False,
+    fetch: bool = False,
 ) -> Plan:
     """The plan of a sweep and a profile that are given by name, as a user gives them."""
     profile = load_profile(cluster)
-    return make_plan(sweep_file.load(name, overrides), store, data, profile, download=download)
+    return make_plan(sweep_file.load(name, overrides), store, data, profile, download=fetch, large=fetch)

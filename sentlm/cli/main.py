@@ -89,6 +89,10 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        remedy = "A login node may limit it (see `ulimit -v`): use a compute node, as with `srun sentlm ...`."
+        print(f"error: sentlm ran out of memory. {remedy}", file=sys.stderr)
+        sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

@@ -11,9 +11,10 @@ from pydantic import Field
 from sentlm import shipped
 from sentlm.config import document
 from sentlm.config.document import Key, Places
+from sentlm.config.minutes import AS_MINUTES
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
-from sentlm.runtime import Precision, Strategy
+from sentlm.runtime import EmbedPrecision, Precision, Strategy, Tracker
 from sentlm.sweep.store.resources import Resources
 
 _DEFAULT_MAX_JOBS = 100
@@ -34,7 +35,7 @@ class ResourceSettings(Section):
     account: Line | None = None
     qos: Line | None = None
     constraint: Line | None = None
-    time_minutes: int | None = Field(default=None, ge=1)
+    time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
     cpus: int | None = Field(default=None, ge=1)
     gpus: int | None = Field(default=None, ge=0)
     memory_gb: float | None = Field(default=None, gt=0)
@@ -46,10 +47,14 @@ class ResourceSettings(Section):
     accumulation: int = Field(default=1, ge=1)
     activation_checkpointing: bool = False
     precision: Precision = "auto"
-    checkpoint_minutes: float = Field(default=15.0, gt=0)
+    embed_precision: EmbedPrecision = "fp32"
+    cuda_graphs: bool = False
+    trackers: list[Tracker] = Field(default_factory=list)
+    run_minutes: Annotated[float, AS_MINUTES] | None = Field(default=None, gt=0)
+    checkpoint_minutes: Annotated[float, AS_MINUTES] = Field(default=15.0, gt=0)
     retries: int = Field(default=3, ge=0)
     max_memory_gb: float | None = Field(default=None, gt=0)
-    max_time_minutes: int | None = Field(default=None, ge=1)
+    max_time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
     max_accumulation: int = Field(default=8, ge=1)
     setup: list[str] = Field(default_factory=list)
     sbatch: list[Flag] = Field(default_factory=list)

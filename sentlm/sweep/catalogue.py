@@ -52,7 +52,15 @@ class Catalogue:
     datasets: Mapping[str, Declaration] = field(default_factory=dict)
     download: bool = False
     """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""
+    download_large: bool = False
+    """Whether to download also what is very large. Only `fetch` does."""
+    warnings: list[str] = field(default_factory=list, init=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def warn(self, text: str) -> None:
+        """Say what could mislead a reader of the results. `plan`, `run` and the report show it."""
+        if text not in self.warnings:
+            self.warnings.append(text)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, called once a plan for each key."""

@@ -1,6 +1,6 @@
 """What a stage is: typed, frozen parameters that name what they need and have a method that does the work."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -32,6 +32,8 @@ class Context(Runtime):
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """The `location` of each `Input`."""
     upstream: Mapping[str, Upstream] = field(default_factory=dict)
+    reseed: Callable[[], None] = lambda: None
+    """Seeds `random`, numpy and torch from this run's id. In `run_together`, call it before each run's part."""
 
 
 class Stage(BaseModel):

@@ -14,7 +14,7 @@ def fetch(
     from sentlm.cli.show.console import note
     from sentlm.sweep.store.paths import Store
 
-    plan = plan_named(sweep, overrides or (), Store(store), data, download=True)
+    plan = plan_named(sweep, overrides or (), Store(store), data, fetch=True)
     missing = plan.manifest.missing
     for reason in folded(missing):
         note(f"- {reason}")

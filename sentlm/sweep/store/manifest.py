@@ -138,6 +138,10 @@ class Manifest:
     """Whether only one run of each kind is wanted."""
     earlier_attempts: dict[str, int] = field(default_factory=dict)
     """Each run's last attempt before this launch. Failures up to it do not count against the run."""
+    warnings: list[str] = field(default_factory=list)
+    """What planning found that could mislead a reader of the results."""
+    ambiguous: list[list[Any]] = field(default_factory=list)
+    """The key and the text of each value in `definition` that was typed in a form with two readings, such as `no`."""
     number: int = 0
     created: str = ""
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sentlm.runtime import Execution, Precision, Strategy
+from sentlm.runtime import EmbedPrecision, Execution, Precision, Strategy, Tracker
 from sentlm.sweep.store.fields import known
 
 
@@ -32,6 +32,11 @@ class Resources:
     accumulation: int = 1
     activation_checkpointing: bool = False
     precision: Precision = "auto"
+    embed_precision: EmbedPrecision = "fp32"
+    cuda_graphs: bool = False
+    trackers: list[Tracker] = field(default_factory=list)
+    run_minutes: float | None = None
+    """The longest that one attempt at a run may take."""
     checkpoint_minutes: float = 15.0
     retries: int = 3
     max_memory_gb: float | None = None
