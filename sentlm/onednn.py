@@ -1,0 +1,96 @@
+"""Linear layers through oneDNN on AMD processors, where torch's own product (MKL's) leaves speed unused.
+
+The choice follows from the processor and the shapes alone, never from a timing, so a rerun rounds the same way.
+`SENTLM_ONEDNN=0` turns it off. The one private name of torch that sentlm uses is in `_product`.
+"""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_LEAST_MULTIPLICATIONS = 2**22  # a call to oneDNN costs some 50 microseconds more than one to MKL
+
+
+@dataclass(frozen=True)
+class Advantage:
+    """Where oneDNN is the faster on some kind of processor."""
+
+    least_weights: int
+    backward: bool
+
+
+AVX2 = Advantage(least_weights=2**20, backward=False)
+AVX512 = Advantage(least_weights=2**17, backward=True)  # MKL uses only half the width of AMD's registers
+
+
+@functools.cache
+def advantage() -> Advantage | None:
+    """None where torch's own product is left alone."""
+    cpuinfo = Path("/proc/cpuinfo")
+    if os.environ.get("SENTLM_ONEDNN") == "0" or not cpuinfo.exists():
+        return None
+    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
+        return None
+    with cpuinfo.open() as stream:
+        if "AuthenticAMD" not in stream.read(200):
+            return None
+    return {"AVX2": AVX2, "AVX512": AVX512}.get(torch.backends.cpu.get_cpu_capability())
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """What `torch.nn.functional.linear` gives, on any device, to within rounding."""
+    if not _is_faster(inputs, weight):
+        return nn.functional.linear(inputs, weight, bias)
+    rows = _Linear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
+    return rows.view(*inputs.shape[:-1], -1)
+
+
+class Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+def use_in(model: nn.Module) -> None:
+    """Make the model's plain linear layers use `linear`. Their weights and names stay as they are."""
+    if advantage() is None:
+        return
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
+def _is_faster(inputs: Tensor, weight: Tensor) -> bool:
+    found = advantage()
+    if found is None or not inputs.is_cpu or torch.is_autocast_enabled("cpu"):
+        return False
+    if inputs.dtype != torch.float32 or weight.dtype != torch.float32:
+        return False
+    return weight.numel() >= found.least_weights and inputs.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, without a gradient."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,) = gradients
+        rows, weight = ctx.saved_tensors
+        found = advantage()
+        product = _product if found and found.backward else nn.functional.linear
+        of_rows = product(gradient, weight.T) if ctx.needs_input_grad[0] else None
+        of_weight = product(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
+        of_bias = gradient.sum(dim=0) if ctx.needs_input_grad[2] else None
+        return of_rows, of_weight, of_bias
