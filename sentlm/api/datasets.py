@@ -9,7 +9,14 @@ from sentlm.api.planning import data_folder, open_sweep
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError, unknown
-from sentlm.stages.inputs.datasets import dataset_base, dataset_input, dataset_names, dataset_summary, dataset_task
+from sentlm.stages.inputs.datasets import (
+    class_warnings,
+    dataset_base,
+    dataset_input,
+    dataset_names,
+    dataset_summary,
+    dataset_task,
+)
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.paths import Store
 
@@ -52,6 +59,8 @@ def _warnings(summary: dict[str, Any], paper: dict[str, int] | None) -> Iterator
     for pair, count in summary["overlap"].items():
         later, _, earlier = pair.partition(" in ")
         yield f"has {count:,} of its {summary[later]:,} {later} examples in {earlier} too."
+    for warning in class_warnings(summary):
+        yield f"may not be a task of classes: {warning}."
 
 
 def _describe(catalogue: Catalogue, name: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 Whatever is broken or ambiguous raises `InputError` with the file, the line and the cause.
 """
 
+from sentlm.text.cells import is_absent, list_in, number
 from sentlm.text.delimited import column_key, find_header, read_rows, rows_under
 from sentlm.text.lines import fault, read_lines, read_text, tidy
 from sentlm.text.objects import parquet_label_names, read_json, read_jsonl, read_parquet
@@ -11,6 +12,9 @@ __all__ = [
     "column_key",
     "fault",
     "find_header",
+    "is_absent",
+    "list_in",
+    "number",
     "parquet_label_names",
     "read_json",
     "read_jsonl",

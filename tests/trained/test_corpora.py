@@ -186,7 +186,7 @@ READERS = {
         ("triples", "a.csv", "a,b,c\n", "no header with the columns sent0,sent1,hard_neg"),
         ("triples", "a.csv", "sent0,sent1,hard_neg\na,b,c\na,b,c,d\n", "line 3: this row has more cells"),
         ("pairs", "a.csv", "g\tf\ty\t1\t5\ta\tb\ng\tf\ty\t2\t5\ta\n", "line 2: .* found 6 fields"),
-        ("pairs", "a.csv", "sentence1,sentence2,score\na,b,nan\n", "line 2: the score 'nan' is not a number"),
+        ("pairs", "a.csv", "sentence1,sentence2,score\na,b,inf\n", "line 2: the score 'inf' is not a number"),
         ("documents", "a.txt", "Only prose.\n", "found no heading"),
         ("documents", "a.jsonl", [{"title": "a"}], "line 1: a document needs `sections`, `paragraphs` or `text`"),
         ("documents", "a.jsonl", [{"sections": [{"title": "a", "text": "b"}]}], "line 1: .* under `paragraphs`"),

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sentlm.cli.options import DataOption, JsonOption, StoreOption
+from sentlm.wording import some
 
 NamesArgument = Annotated[
     list[str] | None,
@@ -40,6 +41,12 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     Console(width=200, markup=False, emoji=False, highlight=False).print(table)
 
 
+def _print_classes(rows: list[dict[str, Any]]) -> None:
+    for row in rows:
+        if classes := [f"{name} ({count:,})" for name, count in row.get("class_counts", {}).items()]:
+            typer.echo(f"{row['name']} has {len(classes):,} classes, with their counts in train: {some(classes, 24)}")
+
+
 def data(
     names: NamesArgument = None, as_json: JsonOption = False, store: StoreOption = None, data: DataOption = None
 ) -> None:
@@ -51,6 +58,7 @@ def data(
         print(json.dumps(rows, indent=2))
     elif rows:
         _print_table(rows)
+        _print_classes(rows)
     else:
         typer.echo("This sweep names no dataset for ordering, labelling or NLI.", err=True)
     for row in rows:

@@ -1,12 +1,11 @@
 """What SimCSE reads: NLI triples to train on, and scored pairs to choose its checkpoint."""
 
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from sentlm.data.corpora.corpus_files import format_of, read_columns, text_of
-from sentlm.text import fault, read_rows
+from sentlm.text import fault, is_absent, number, read_rows
 
 _TRIPLE_COLUMNS = (
     ("sent0", "sent1", "hard_neg"),
@@ -29,24 +28,28 @@ def read_triples(paths: Iterable[Path]) -> tuple[list[tuple[str, ...]], int]:
 
 def read_scored_pairs(paths: Iterable[Path]) -> list[tuple[str, str, float]]:
     """Two sentences and how alike people found them, from the STS benchmark's own files or a table with a header."""
-    pairs = []
+    return [pair for pair in _pairs(paths) if pair is not None]
+
+
+def count_unscored(paths: Iterable[Path]) -> int:
+    """The rows that `read_scored_pairs` leaves out, since they have no score."""
+    return sum(pair is None for pair in _pairs(paths))
+
+
+def _pairs(paths: Iterable[Path]) -> Iterator[tuple[str, str, float] | None]:
     for path in paths:
-        for place, (*cells, score) in _official(path) if _is_official(path) else read_columns(path, _PAIR_COLUMNS):
-            first, second = (text_of(path, place, cell) for cell in cells)
-            if not (first and second):
+        rows = _official(path) if _is_official(path) else read_columns(path, _PAIR_COLUMNS)
+        for place, (*cells, cell) in rows:
+            first, second = (text_of(path, place, each) for each in cells)
+            score = number(cell)
+            if is_absent(cell):
+                yield None
+            elif not (first and second):
                 raise fault(path, place, "this pair lacks a sentence. Mend or remove it.")
-            if (number := _number(score)) is None:
-                raise fault(path, place, f"the score {repr(score)[:40]} is not a number. Mend or remove the pair.")
-            pairs.append((first, second, number))
-    return pairs
-
-
-def _number(value: Any) -> float | None:
-    try:
-        number = float(value.replace(",", ".") if isinstance(value, str) else value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
+            elif score is None:
+                raise fault(path, place, f"the score {repr(cell)[:40]} is not a number. Mend or remove the pair.")
+            else:
+                yield first, second, score
 
 
 def _is_official(path: Path) -> bool:
@@ -54,7 +57,7 @@ def _is_official(path: Path) -> bool:
     if format_of(path) in ("jsonl", "parquet"):
         return False
     _, cells = next(read_rows(path, quoting=False), (0, []))
-    return len(cells) >= 7 and _number(cells[4]) is not None
+    return len(cells) >= 7 and (number(cells[4]) is not None or is_absent(cells[4]))
 
 
 def _official(path: Path) -> Iterator[tuple[int | str, list[Any]]]:

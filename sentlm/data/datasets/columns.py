@@ -1,10 +1,7 @@
 """Turns rows with named columns (JSON, CSV, TSV, Parquet) into documents. The names show what a row is."""
 
-import ast
 import itertools
-import json
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +11,8 @@ from typing import Any
 from sentlm.data.datasets.options import Options
 from sentlm.data.records import MAX_CHARACTERS, Document
 from sentlm.data.sentences import split_sentences
-from sentlm.text import column_key, fault
+from sentlm.text import column_key, fault, list_in
+from sentlm.text.cells import PrintedByNumpy
 
 ColumnNames = dict[str, list[str]]
 """For each role that a file fills, the `column_key`s of its columns."""
@@ -32,6 +30,7 @@ _USUAL = {
     "split": ("split",),
 }
 _NUMBERED = {"sentences": re.compile(r"(?:sentence|sent|s)(\d{1,4})"), "labels": re.compile(r"label(\d{1,4})")}
+_LIST_OF_TEXTS = re.compile(r"""\s*(array\()?\[\s*(['"]|np\.str_)""")
 _key = lru_cache(maxsize=1024)(column_key)
 
 
@@ -55,6 +54,11 @@ def match(keys: Collection[str], options: Options) -> ColumnNames | None:
         if all(role in found for role in shape) and all(role in roles for role in given):
             return {role: found[role] for role in roles if role in found}
     return None
+
+
+def all_usual(keys: Collection[str]) -> bool:
+    """Whether a row is a header by the look of it, even if it lacks a column that the task needs."""
+    return len(keys) > 1 and all(any(key in usual for usual in _USUAL.values()) for key in keys)
 
 
 def expected(options: Options) -> str:
@@ -86,26 +90,38 @@ class _Row:
     spelled: Mapping[str, str]
     """Each column's name as the file writes it."""
 
-    def _wrong(self, key: str, value: Any, wanted: str) -> Exception:
+    def _wrong(self, key: str, value: Any, wanted: str, remedy: str = "Mend or remove the row") -> Exception:
         shown = "empty" if value is None or value == "" else f"{value!r:.60}"
-        cause = f"`{self.spelled.get(key, key)}` must hold {wanted}, and it is {shown}. Mend or remove the row."
+        cause = f"`{self.spelled.get(key, key)}` must hold {wanted}, and it is {shown}. {remedy}."
         return fault(self.path, self.line, cause)
 
     def _list(self, key: str) -> list[Any] | None:
-        """A list, or the list that a cell spells in JSON or as pandas writes it."""
+        """A list, or the list that a cell spells."""
         value = self.values.get(key)
-        if not (isinstance(value, str) and re.fullmatch(r"\s*\[\s*(['\"].*|[\d,\s-]*)\]\s*", value, re.DOTALL)):
+        if not isinstance(value, str):
             return value if isinstance(value, list) else None
-        for parse in (json.loads, _python_list):
-            try:
-                return list(parse(value))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-        raise self._wrong(key, value, 'a list such as ["One.", "Two."]')
+        wanted = 'a list such as ["One.", "Two."]'
+        try:
+            return list_in(value)
+        except PrintedByNumpy as error:
+            raise self._wrong(key, value, wanted, str(error)) from None
+        except ValueError:
+            raise self._wrong(key, value, wanted) from None
 
     def text(self, role: str) -> str:
-        parts = [part for key in self.columns[role] for part in self._texts(key, self.values.get(key))]
-        return " ".join(parts)
+        return " ".join(part for key in self.columns[role] for part in self._texts(key, self._prose(key)))
+
+    def _prose(self, key: str) -> Any:
+        """A cell's text. If it spells a list of texts, those: the brackets would mark the first and the last."""
+        value = self.values.get(key)
+        if not (isinstance(value, str) and _LIST_OF_TEXTS.match(value)):
+            return value
+        try:
+            return list_in(value) or value
+        except PrintedByNumpy as error:
+            raise self._wrong(key, value, "text", str(error)) from None
+        except ValueError:
+            return value
 
     def _texts(self, key: str, value: Any) -> list[str]:
         parts = value if isinstance(value, list) else [value]
@@ -137,13 +153,18 @@ class _Row:
         key = self.columns[role][0]
         return self._label(key, self.values.get(key))
 
-    def labels(self) -> list[str]:
+    def labels(self, sentences: int) -> list[str]:
         keys = self.columns["labels"]
         if len(keys) > 1:
             return ["" if self.values.get(key) in (None, "") else self._label(key, self.values[key]) for key in keys]
         if (listed := self._list(keys[0])) is None:
             cell = self.label("labels").strip()
-            listed = re.split(r"[,;|]" if re.search(r"[,;|]", cell) else r"\s+", cell)
+            if re.fullmatch(r"\[[^][]*\]", cell):  # a list without quotes
+                cell = cell[1:-1]
+            if re.search(r"[,;|]", cell):
+                listed = re.split(r"[,;|]", cell)
+            else:
+                listed = [cell] if sentences == 1 else cell.split()
         return [self._label(keys[0], each) for each in listed]
 
     def document(self) -> str:
@@ -166,16 +187,6 @@ class _Row:
 
     def as_document(self, texts: Iterable[str], labels: Iterable[str] = ()) -> Document:
         return Document(self.path, self.line, tuple(texts), tuple(labels), self.split())
-
-
-def _python_list(cell: str) -> list[Any]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        tree = ast.parse(cell.strip(), mode="eval").body
-    # numpy prints ['a' 'b'], which Python would read as the one string 'ab'.
-    if isinstance(tree, ast.List) and len(tree.elts) == 1 and re.search(r"['\"]\s+['\"]", cell):
-        raise ValueError("no commas")
-    return list(ast.literal_eval(tree))
 
 
 def _joined(rows: list[_Row]) -> Document:
@@ -249,7 +260,8 @@ def documents(
         elif "sentences" in columns:
             if len(columns["sentences"]) > 1:  # in JSON, a later row may have more numbered keys than the first
                 row.columns = match(values, options) or columns
-            yield row.as_document(row.sentences(), row.labels() if "labels" in columns else ())
+            sentences = row.sentences()
+            yield row.as_document(sentences, row.labels(len(sentences)) if "labels" in columns else ())
         else:
             yield row.as_document(row.whole("text"))
     if one_a_row:

@@ -1,6 +1,7 @@
 """A dataset's files and options as JSON, and its records as bytes that depend on nothing but their content."""
 
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -24,15 +25,11 @@ DatasetSource = Mapping[str, Any]
 def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     """The dataset, and how it was read: its `layouts`, and the splits `drawn` by the seed."""
     options = Options(**source["options"])
-    found: Splits = {}
-    seen = set()
+    paths = {split: list(map(Path, names)) for split, names in (source["files"] or {}).items()}
+    seen, documents = layouts.read(itertools.chain(*paths.values()), options)
+    found: Splits = {split: [each for path in paths[split] for each in documents[path]] for split in paths}
     if source["files"] is None:
         found["all"] = docstrings.documents(docstrings.source_files())
-    for split, names in (source["files"] or {}).items():
-        for name in names:
-            layout, documents = layouts.read(Path(name), options)
-            found.setdefault(split, []).extend(documents)
-            seen.add(layout)
     dataset, drawn = prepare(found, options)
     return dataset, {"layouts": sorted(seen), "drawn": drawn}
 

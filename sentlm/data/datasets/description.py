@@ -1,10 +1,12 @@
 """What the paper's Table 3 says of a dataset, and what its splits share."""
 
 import itertools
+import re
 from collections import Counter
 from typing import Any
 
 from sentlm.data.records import SPLITS, Dataset
+from sentlm.text import number
 
 _MARKS = str.maketrans("", "", ".,;:!?\"'`()[]-")
 
@@ -34,3 +36,30 @@ def rare_classes(dataset: Dataset) -> list[str]:
     """Classes that occur once in all, among a hundred labels or more. They are usually misspellings."""
     seen = Counter(label for examples in dataset.splits.values() for one in examples for label in one.labels)
     return [dataset.classes[label] for label, count in sorted(seen.items()) if count == 1 and seen.total() >= 100]
+
+
+def class_counts(dataset: Dataset) -> dict[str, int]:
+    """How often each class occurs in training."""
+    seen = Counter(label for example in dataset.splits["train"] for label in example.labels)
+    return {name: seen[label] for label, name in enumerate(dataset.classes)}
+
+
+def score_classes(dataset: Dataset) -> list[str]:
+    """All the classes, if they look like scores: numbers that have fractions, or that do not run without gaps."""
+    numbers = [found for name in dataset.classes if (found := number(name)) is not None]
+    if len(numbers) * 2 <= len(dataset.classes):
+        return []
+    fractions = not all(each.is_integer() for each in numbers)
+    gaps = len(numbers) > 3 and max(numbers) - min(numbers) >= 1.1 * len(numbers)
+    return list(dataset.classes) if fractions or gaps else []
+
+
+def joined_classes(dataset: Dataset) -> list[str]:
+    """Classes that look like several labels in one cell: `a|b`, a list, or other classes joined by any mark."""
+
+    def is_joined(name: str) -> bool:
+        parts = [part.strip() for part in re.split(r"[,;+/&]| and ", name)]
+        of_classes = len(parts) > 1 and number(name) is None and all(part in dataset.classes for part in parts)
+        return of_classes or bool(re.search(r"\S ?[|;] ?\S|^[\[{].*,.*[\]}]$", name))
+
+    return list(filter(is_joined, dataset.classes))

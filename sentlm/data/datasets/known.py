@@ -23,7 +23,7 @@ _CSABSTRUCT = (
     "https://raw.githubusercontent.com/allenai/sequential_sentence_classification/cf5ad6c66355/data/CSAbstruct"
 )
 _NIPS = "https://raw.githubusercontent.com/DeepLearnXMU/NSEG/5e6d623e3337/nips"
-_SIND = "http://visionandlanguage.net/VIST/json_files/story-in-sequence/SIS-with-labels.tar.gz"
+_SIND = "https://visionandlanguage.net/VIST/json_files/story-in-sequence/SIS-with-labels.tar.gz"
 _ANLI = "https://dl.fbaipublicfiles.com/anli/anli_v1.0.zip"
 _ASK = "ask the authors of Logeswaran, Lee and Radev (arXiv 1611.02654) for their archive"
 

@@ -7,90 +7,125 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentlm import text
-from sentlm.data.datasets import columns
+from sentlm.data.datasets import columns, labelled_lines
 from sentlm.data.datasets.discovery import ending
 from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.plain_text import (
+    SAMPLE_LINES,
+    SHORT_NAME,
+    blocks_of,
+    cells_of,
+    filled_lines,
+    first_lines,
+    has_full_stop,
+    is_empty,
+    most,
+)
 from sentlm.data.records import Document
 from sentlm.data.sentences import split_sentences
 from sentlm.text import fault
 from sentlm.text.delimited import Header, unquoted
 from sentlm.text.lines import open_bytes
 
-_SAMPLE_LINES = 400
-_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
-_LABEL = re.compile(r"\S{1,40}( \S{1,40}){0,2}")
 _OBJECT = re.compile(r'\{\s*["\'].*\}')
 _ID_COLUMN = re.compile(r"^(?:[\w.-]{1,40}\t|\d+[,;]\S)|\t[\w-]{1,40}$")
-_AFTER_SENTENCE = r"[.?!]"
-_AFTER_LABEL = r'^"?[\w -]{1,40}'
-_PUBMED_LINE = re.compile(rf'"?###|{_AFTER_LABEL}"?[;,]\S|.*\t')
+_TWO_CELLS = re.compile(r"[^\s>] *\t\s*[^\s<]")
+_PROSE_IN_HEADER = re.compile(r"[.?!]$|\w \w+[.?!][;\t]|<eos>")
+_BESIDE_THE_TEXT = "a column of names or numbers stands beside the text. Remove it, or add a header that names `text`."
+_IF_LABELS = "If they are labels, `layout: pubmed` reads the sentences without them."
 
 
-def _is_empty(line: tuple[int, str]) -> bool:
-    return not line[1].strip()
-
-
-def _ended(line: str) -> bool:
-    return line.rstrip().rstrip(" \"')]”").endswith((".", "?", "!"))
-
-
-def _filled(path: Path) -> Iterator[tuple[int, str]]:
-    return itertools.filterfalse(_is_empty, text.read_lines(path))
-
-
-def _blocks(lines: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    return (list(block) for empty, block in itertools.groupby(lines, _is_empty) if not empty)
-
-
-def _most(lines: Iterable[str], holds: Callable[[str], object]) -> bool:
-    answers = [bool(holds(line)) for line in itertools.islice(lines, _SAMPLE_LINES)]
-    return any(answers) and sum(answers) * 2 >= len(answers)
-
-
-def _delimiter(path: Path, before: str) -> str:
-    """A tab, unless a spreadsheet saved the file with semicolons or commas, which then follow the pattern `before`."""
-    lines = [line for _, line in itertools.islice(_filled(path), _SAMPLE_LINES)]
-    if not _most(lines, lambda line: "\t" in line):
-        for delimiter in ";,":
-            if _most(lines, re.compile(rf'{before}"*{delimiter}"*\w').search):
+def _cell_delimiter(path: Path) -> str:
+    """What stands between a line's sentences: a tab, or what a spreadsheet put in its place."""
+    lines = first_lines(path)
+    if not most(lines, lambda line: "\t" in line):
+        for delimiter, pattern in ((";", r'[.?!]"*; ?"*\w'), (",", r'[.?!]"*,"*\w')):
+            if most(lines, re.compile(pattern).search):
                 return delimiter
     return "\t"
 
 
+def _refuse_second_column(path: Path, lines: list[tuple[int, str]]) -> None:
+    """It would be read as part of the text, and give away the position of the sentence beside it."""
+    if most((line for _, line in lines), _TWO_CELLS.search):
+        number = next(number for number, line in lines if _TWO_CELLS.search(line))
+        raise fault(path, number, f"the lines have a second column, after a tab. Remove it. {_IF_LABELS}")
+
+
+def _only_column(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """The documents of an `<eos>` file that a spreadsheet saved with more columns, which must be empty."""
+    for delimiter in ",;":
+        top = [cells_of(line, delimiter) for _, line in lines[:SAMPLE_LINES]]
+        with_text = {tuple(bool(columns.EOS.search(cell)) for cell in cells) for cells in top}
+        is_table = len(with_text) == 1 and len(top[0]) > 1 and sum(with_text.pop()) == 1
+        if is_table and not any(cell[:1] == " " for cells in top for cell in cells):
+            rows = [(number, list(filter(None, cells))) for number, cells in text.read_rows(path, delimiter)]
+            for number, cells in rows:
+                if len(cells) > 1:
+                    raise fault(path, number, _BESIDE_THE_TEXT)
+            return [(number, cells[0]) for number, cells in rows]
+    return [(number, unquoted(line.strip())) for number, line in lines]
+
+
 def _eos(path: Path, options: Options) -> Iterator[Document]:
     # Whatever stuck to each first or last sentence would give its position away.
-    lines = [(number, unquoted(line.strip())) for number, line in _filled(path) if any(map(str.isalnum, line))]
-    if _most((line for _, line in lines), _ID_COLUMN.search):
-        cause = "a column of names or numbers stands beside the text. Remove it, or add a header that names `text`."
-        raise fault(path, next(number for number, line in lines if _ID_COLUMN.search(line)), cause)
+    lines = _only_column(path, [(number, line) for number, line in filled_lines(path) if any(map(str.isalnum, line))])
+    for beside in (_ID_COLUMN.search, _TWO_CELLS.search):
+        if most((line for _, line in lines), beside):
+            raise fault(path, next(number for number, line in lines if beside(line)), _BESIDE_THE_TEXT)
     return (Document(path, number, tuple(columns.EOS.split(line))) for number, line in lines)
 
 
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
-    rows = list(text.read_rows(path, _delimiter(path, _AFTER_SENTENCE)))
-    wide = [row for row in rows[:_SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
-    names = [[bool(_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
+    rows = list(text.read_rows(path, _cell_delimiter(path)))
+    wide = [row for row in rows[:SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
+    names = [[bool(SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
     if len(wide) > 1 and all(names[0]) and not any(map(all, names[1:])):
         raise fault(path, wide[0][0], f"this looks like a header. {columns.expected(options)}")
     for index in (0, -1):
         if len(wide) > 2 and all(row[index] for row in names) and not all(map(all, names)):
             cause = f"the {'last' if index else 'first'} column holds names or numbers, not sentences."
-            raise fault(path, wide[0][0], f"{cause} Remove it, or add a header. {columns.expected(options)}")
+            raise fault(path, wide[0][0], f"{cause} Remove it, or add a header. {_IF_LABELS}")
     return (Document(path, number, tuple(cells)) for number, cells in rows)
 
 
+def _refuse_label_column(documents: list[Document], options: Options) -> list[Document]:
+    """Labels or titles of any length, as the first or last cell. A model would learn to put them in their place."""
+    rows = list({tuple(filter(None, document.texts)) for document in documents})
+    rows = [row for row in rows if len(row) > 1]
+    if options.layout != "auto" or len(rows) < 4:
+        return documents
+    for side, edge, inner in (("first", 0, -1), ("last", -1, 0)):
+        cells, others = [row[edge] for row in rows], [row[inner] for row in rows]
+        repeats = len(set(cells)) * 2 <= len(set(others)) and all(len(row) == 2 for row in rows)
+        unlike_sentences = _share_with_full_stop(cells) <= 0.1 and _share_with_full_stop(others) >= 0.8
+        if repeats or unlike_sentences:
+            cause = f"the {side} column holds labels or titles, such as {min(cells)!r:.60}, not sentences. Remove it."
+            remedy = f"{_IF_LABELS} If they are sentences after all, set `layout: tabs`."
+            raise fault(documents[0].path, documents[0].line, f"{cause} {remedy}")
+    return documents
+
+
+def _share_with_full_stop(cells: list[str]) -> float:
+    return sum(map(has_full_stop, cells)) / len(cells)
+
+
 def _paragraphs(path: Path, options: Options) -> Iterator[Document]:
-    for number, line in _filled(path):
+    lines = list(filled_lines(path))
+    _refuse_second_column(path, lines)
+    for number, line in lines:
         yield Document(path, number, columns.document_sentences(path, number, unquoted(line.strip())))
 
 
 def _sentence_blocks(path: Path, options: Options) -> Iterator[Document]:
-    for block in _blocks(text.read_lines(path)):
+    blocks = list(blocks_of(text.read_lines(path)))
+    _refuse_second_column(path, [line for block in blocks for line in block])
+    for block in blocks:
         yield Document(path, block[0][0], tuple(line for _, line in block))
 
 
 def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
-    for block in _blocks(text.read_lines(path)):
+    for block in blocks_of(text.read_lines(path)):
         if len(block) > 2:
             raise fault(path, block[2][0], "a title and its abstract must be followed by an empty line. Add one.")
         yield Document(path, block[-1][0], columns.document_sentences(path, *block[-1]))
@@ -99,35 +134,13 @@ def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
 def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
     root = path.parent.parent
     folder = root / ("txt_tokenized" if (root / "txt_tokenized").is_dir() else "sentences")
-    for number, line in _filled(path):
+    for number, line in filled_lines(path):
         name = line.strip()
         names = [] if "/" in name or len(name) > 200 else [name, f"a{name}.txt", f"{name}.txt"]
         found = next((folder / each for each in names if (folder / each).is_file()), None)
         if found is None:
             raise fault(path, number, f"{folder} has no file for {name!r:.60}. Unpack the whole archive.")
-        yield Document(found, 1, tuple(sentence for _, sentence in _filled(found)))
-
-
-def _pubmed(path: Path, options: Options) -> Iterator[Document]:
-    rows = list(text.read_rows(path, _delimiter(path, _AFTER_LABEL)))
-    # Where `###` opens documents, empty lines say nothing. Where it does not, they end documents.
-    marked = any(cells[0].startswith("###") for _, cells in rows)
-    documents: list[list[tuple[int, str, str]]] = [] if marked else [[]]
-    previous = 0
-    for number, cells in rows:
-        filled = [cell for cell in cells if cell]
-        opens = cells[0].startswith("###")
-        if opens or (not marked and number > previous + 1):
-            documents.append([])
-        previous = number
-        if opens or not (documents or (len(filled) == 2 and filled[1].endswith((".", "?", "!")))):
-            continue  # a mark, or a title above the first
-        if len(filled) != 2 or not documents or not _LABEL.fullmatch(filled[0]):
-            raise fault(path, number, "expected `###id`, or below it a label, a tab and a sentence. Mend the line.")
-        documents[-1].append((number, *filled))  # type: ignore[arg-type]
-    for document in filter(None, documents):
-        numbers, labels, sentences = zip(*document, strict=True)
-        yield Document(path, numbers[0], sentences, labels if options.task_type.target == "sentence" else ())
+        yield Document(found, 1, tuple(sentence for _, sentence in filled_lines(found)))
 
 
 def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
@@ -168,14 +181,14 @@ def _header(path: Path, options: Options) -> Header | None:
     if header is None or options.task_type.target != "order" or options.columns or options.layout != "auto":
         return header
     # One word makes a header for ordering, and prose has such words too: "speech, text, and images".
-    prose = any(len(name) > 60 or name.endswith((".", "?", "!")) or "<eos>" in name for name in header.names)
-    below_prose = len(header.names) == 1 and any(_ended(line) or "<eos>" in line for _, line in header.above)
+    prose = any(len(name) > 60 or _PROSE_IN_HEADER.search(name) for name in header.names)
+    below_prose = len(header.names) == 1 and any(has_full_stop(line) or "<eos>" in line for _, line in header.above)
     return None if prose or below_prose else header
 
 
 def _table(path: Path, options: Options) -> Iterator[Document]:
     if (header := _header(path, options)) is None:
-        number, line = next(_filled(path), (1, ""))
+        number, line = next(filled_lines(path), (1, ""))
         raise fault(path, number, f"found no usable header; the file starts {line!r:.80}. {columns.expected(options)}")
     return columns.documents(path, text.rows_under(path, header), options)
 
@@ -184,13 +197,15 @@ class Reader(NamedTuple):
     read: Callable[[Path, Options], Iterator[Document]]
     targets: tuple[str, ...] = ("order",)
     """The `TaskType.target`s that the layout can hold."""
+    together: Callable[[list[Document], Options], list[Document]] | None = None
+    """A last step for what one file cannot show. It gets all the documents of this layout, and returns each."""
 
 
 _ANY = ("order", "sentence", "document")
 
 READERS = {
     "eos": Reader(_eos),
-    "tabs": Reader(_tabs),
+    "tabs": Reader(_tabs, together=_refuse_label_column),
     "paragraphs": Reader(_paragraphs),
     "blocks": Reader(_sentence_blocks),
     "title_abstract": Reader(_title_abstract),
@@ -198,7 +213,7 @@ READERS = {
     "vist": Reader(_json),
     "rebart": Reader(_jsonl),
     "rocstories": Reader(_table),
-    "pubmed": Reader(_pubmed, ("order", "sentence")),
+    "pubmed": Reader(labelled_lines.read, ("order", "sentence"), labelled_lines.find_labels),
     "jsonl": Reader(_jsonl, _ANY),
     "json": Reader(_json, _ANY),
     "csv": Reader(_table, _ANY),
@@ -215,12 +230,12 @@ def is_document_list(path: Path) -> bool:
 
 def _prose_layout(path: Path, sample: list[tuple[int, str]]) -> str:
     """Tells apart the layouts without any marks, by which of their lines hold several sentences."""
-    blocks = [[len(split_sentences(line[:2000])) > 1 for _, line in block] for block in _blocks(iter(sample))]
+    blocks = [[len(split_sentences(line[:2000])) > 1 for _, line in block] for block in blocks_of(iter(sample))]
     pairs = [block for block in blocks if len(block) == 2]
     lines = [several for block in blocks for several in block]
     if len(pairs) * 2 > len(blocks) and sum(pair == [False, True] for pair in pairs) * 2 > len(pairs):
         return "title_abstract"
-    ended = sum(_ended(line) for _, line in sample)
+    ended = sum(has_full_stop(line) for _, line in sample)
     if sum(lines) * 2 >= len(lines) and ended * 2 >= len(lines):
         return "paragraphs"
     if sum(lines) * 4 <= len(lines) and ended * 4 >= len(lines) * 3 and sum(len(block) > 1 for block in blocks) > 1:
@@ -241,32 +256,32 @@ def detect(path: Path, options: Options) -> str:
             return "parquet"
     if is_document_list(path):
         return "logeswaran"
-    sample = list(itertools.islice(itertools.dropwhile(_is_empty, text.read_lines(path)), _SAMPLE_LINES))
+    sample = list(itertools.islice(itertools.dropwhile(is_empty, text.read_lines(path)), SAMPLE_LINES))
     lines = [line.strip() for _, line in sample if line.strip()]
     if not lines:
         raise fault(path, None, "the file is empty. Copy it again, or remove it.")
-    if re.match(r"\[\s*(\{|$)|\{$", lines[0]) or (ending(path) == ".json" and not _most(lines[1:], _OBJECT.fullmatch)):
+    if re.match(r"\[\s*(\{|$)|\{$", lines[0]) or (ending(path) == ".json" and not most(lines[1:], _OBJECT.fullmatch)):
         return "json"
-    if ending(path) in (".json", ".jsonl", ".ndjson") or _most(lines, _OBJECT.fullmatch):
+    if ending(path) in (".json", ".jsonl", ".ndjson") or most(lines, _OBJECT.fullmatch):
         return "jsonl"
-    if any(re.match('"?###', line) for line in lines[:30]) and _most(lines, _PUBMED_LINE.match):
+    if labelled_lines.has_marks(lines):
         return "pubmed"
     if _header(path, options) or options.columns:
         return "csv"
     if options.task_type.target != "order":
-        in_blocks = len(list(_blocks(iter(sample)))) > 1 and all(line.count("\t") == 1 for line in lines)
-        return "pubmed" if options.task_type.target == "sentence" and in_blocks else "csv"
-    if _most(lines, columns.EOS.search):
+        has_header = text.find_header(path, columns.all_usual) is not None
+        in_lines = options.task_type.target == "sentence" and not has_header and labelled_lines.has_two_cells(lines)
+        return "pubmed" if in_lines else "csv"
+    if most(lines, columns.EOS.search):
         return "eos"
-    if _most(lines, lambda line: "\t" in line) or _delimiter(path, _AFTER_SENTENCE) != "\t":
+    if most(lines, lambda line: "\t" in line) or _cell_delimiter(path) != "\t":
         return "tabs"
     if any(map(columns.EOS.search, lines)):
         return "eos"
     return "csv" if ending(path) == ".csv" else _prose_layout(path, sample)
 
 
-def read(path: Path, options: Options) -> tuple[str, list[Document]]:
-    """A file's layout and its documents."""
+def _read_file(path: Path, options: Options) -> tuple[str, list[Document]]:
     layout = detect(path, options) if options.layout == "auto" else options.layout
     target = options.task_type.target
     if target not in READERS[layout].targets:
@@ -276,3 +291,19 @@ def read(path: Path, options: Options) -> tuple[str, list[Document]]:
     if not documents:
         raise fault(path, None, "the file holds no documents. Copy it again, or remove it.")
     return ("tsv" if layout == "csv" and ending(path) == ".tsv" else layout), documents
+
+
+def read(paths: Iterable[Path], options: Options) -> tuple[set[str], dict[Path, list[Document]]]:
+    """The layouts of a dataset's files, and the documents of each file."""
+    by_layout: dict[str, dict[Path, list[Document]]] = {}
+    for path in dict.fromkeys(paths):
+        layout, documents = _read_file(path, options)
+        by_layout.setdefault(layout, {})[path] = documents
+    found = {}
+    for layout, files in by_layout.items():
+        together = READERS[layout].together
+        every = [document for documents in files.values() for document in documents]
+        finished = iter(together(every, options) if together else every)
+        for path, documents in files.items():
+            found[path] = list(itertools.islice(finished, len(documents)))
+    return set(by_layout), found

@@ -72,10 +72,7 @@ def corpus_size(catalogue: Catalogue, found: Input, enough: int) -> int:
             case "structured":
                 return sum(1 for _ in islice(corpus_documents(location), enough))
             case "triples":
-                whole, left_out = triples.read_triples(corpus_paths(location))
-                if left_out:
-                    log.warning("%s: %d rows lack a sentence and are left out.", location["paths"][0], left_out)
-                return len(whole)
+                return len(triples.read_triples(corpus_paths(location))[0])
         pairs = triples.read_scored_pairs(corpus_paths(location))
         if len({score for *_, score in pairs}) == 1:
             raise InputError("all its pairs have one score, so nothing can correlate with them. Give graded pairs.")
@@ -118,7 +115,21 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
         )
         if not corpus_size(catalogue, found, 1):
             raise InputError(f"the corpus is empty: there is nothing to read in {paths[0]}. Fill it, or give another.")
+    _warn_of_left_out_rows(catalogue, name, found)
     return found
+
+
+def _warn_of_left_out_rows(catalogue: Catalogue, name: str, found: Input) -> None:
+    def count() -> list[Any]:
+        paths = corpus_paths(found.location)
+        if found.location["task"] == "triples":
+            return [triples.read_triples(paths)[1], "a sentence"]
+        return [triples.count_unscored(paths), "a score"]
+
+    if found.location["task"] in ("triples", "sts"):
+        rows, lacking = catalogue.cached(f"corpus rows left out {found.identity}", count)
+        if rows:
+            log.warning("dataset %s: rows without %s left out (%d).", name, lacking, rows)
 
 
 def _find(catalogue: Catalogue, spec: CorpusSpec, places: list[Path], pattern: str | None, what: str) -> list[Path]:

@@ -22,6 +22,7 @@ from sentlm.data.datasets.prepare import RULES
 from sentlm.data.records import TASKS, Dataset
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
+from sentlm.wording import some
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +105,9 @@ def _summarise(catalogue: Catalogue, found: dataset_source.DatasetSource) -> dic
         "distinct_sentences": len(dataset.sentences()),
         "classes": list(dataset.classes),
         "rare_classes": description.rare_classes(dataset),
+        "class_counts": description.class_counts(dataset),
+        "score_classes": description.score_classes(dataset),
+        "joined_classes": description.joined_classes(dataset),
         "counts": dataset.counts,
         "overlap": description.overlap(dataset),
         **how,
@@ -119,6 +123,20 @@ def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
 
 
+def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+    """Classes that were probably not meant as such. Every score on the dataset would then mislead."""
+    if scores := summary["score_classes"]:
+        yield (
+            f"its labels look like scores ({some(scores, 6)}), and each of the {len(scores):,} values is taken for a "
+            "class of its own. Put them into a few named classes, or choose another column with `columns:`"
+        )
+    if joined := summary["joined_classes"]:
+        yield (
+            f"these look like several labels in one cell, and each is taken for a class of its own: {some(joined, 6)}. "
+            "Give each example one label"
+        )
+
+
 def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | None]:
     def resolve() -> tuple[Input, dict[str, Any] | None]:
         declared = _declared(catalogue, name)
@@ -132,6 +150,8 @@ def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | 
             return Input(identity={"missing": name}, missing=str(error)), None
         for warning in _warnings(summary):
             log.warning("dataset %s: %s.", name, warning)
+        for warning in class_warnings(summary):
+            catalogue.warn(f"dataset {name}: {warning}.")
         digest = summary["records"]
         copy = str(catalogue.store.cache(f"records {digest}"))
         location = {"name": name, "records": digest, "copy": copy, "counts": summary["counts"], "source": found}

@@ -1,0 +1,103 @@
+"""Lines that hold a sentence and its label, in either order and with no header, as in PubMed RCT."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.plain_text import SHORT_NAME, cells_of, first_lines, has_full_stop, most
+from sentlm.data.records import Document
+from sentlm.text import fault, read_rows
+
+_MARK = re.compile('"?###')
+_ENOUGH_TO_REPEAT = 20
+
+
+def _delimiter(lines: Sequence[str]) -> str | None:
+    """What cuts most lines in two: a tab, or what a spreadsheet put in its place."""
+    unmarked = [line for line in lines if not _MARK.match(line)]
+    for delimiter in "\t;,":
+        counts = [sum(bool(cell.strip()) for cell in cells_of(line, delimiter)) for line in unmarked]
+        if counts and counts.count(2) * 2 >= len(counts):
+            return delimiter
+    return None
+
+
+def has_marks(lines: Sequence[str]) -> bool:
+    """Whether a file has `###id` lines, with cells below them."""
+    with_cells = re.compile(r'"?###|"?[\w -]{1,200}"?[;,]\S|.*\t|.*[.?!]"*[;,]\w')
+    return any(map(_MARK.match, lines[:30])) and most(lines, with_cells.match)
+
+
+def has_two_cells(lines: Sequence[str]) -> bool:
+    return _delimiter(lines) is not None
+
+
+def read(path: Path, options: Options) -> Iterator[Document]:
+    """Documents that have the first cells as their labels. `find_labels` turns them round if that is wrong."""
+    rows = list(read_rows(path, _delimiter(first_lines(path)) or "\t"))
+    # Where `###` opens documents, empty lines say nothing. Where it does not, they end documents.
+    marked = any(cells[0].startswith("###") for _, cells in rows)
+    documents: list[list[tuple[int, str, str]]] = [] if marked else [[]]
+    previous = 0
+    for number, cells in rows:
+        filled = [cell for cell in cells if cell]
+        opens = marked and any(cell.startswith("###") for cell in filled[:1])
+        if opens or (not marked and number > previous + 1):
+            documents.append([])
+        previous = number
+        is_title = not documents and not (len(filled) == 2 and filled[1].endswith((".", "?", "!")))
+        if opens or is_title:
+            continue
+        if len(filled) != 2 or not documents:
+            cause = "expected `###id`, or a label and a sentence with a tab between them."
+            raise fault(path, number, f"{cause} Mend the line.")
+        documents[-1].append((number, filled[0], filled[1]))
+    for document in filter(None, documents):
+        numbers, labels, sentences = zip(*document, strict=True)
+        yield Document(path, numbers[0], sentences, labels)
+
+
+def _sentence_likeness(cells: Sequence[str]) -> tuple[int, int, int]:
+    """Sentences vary more than labels. Where there are too few to tell, they have full stops and are longer."""
+    return len(set(cells)), sum(map(has_full_stop, cells)), sum(map(len, cells))
+
+
+def find_labels(documents: list[Document], options: Options) -> list[Document]:
+    """Decides which column holds the labels. One file may be too short to show it, so this sees all of them."""
+    first = [cell for document in documents for cell in document.labels]
+    second = [cell for document in documents for cell in document.texts]
+    if _sentence_likeness(first) > _sentence_likeness(second):
+        documents = [each._replace(texts=each.labels, labels=each.texts) for each in documents]
+    _refuse_header(documents)
+    _refuse_stray_lines(documents)
+    if options.task_type.target == "order":
+        return [each._replace(labels=()) for each in documents]
+    return documents
+
+
+def _refuse_header(documents: list[Document]) -> None:
+    """Every file starts with two short names, one of which is nowhere else a label."""
+    tops: dict[Path, Document] = {}
+    for document in documents:
+        tops.setdefault(document.path, document)
+    top = documents[0]
+    names = (top.texts[0], top.labels[0])
+    everywhere = all((each.texts[0], each.labels[0]) == names and each.line == 1 for each in tops.values())
+    nowhere_else = sum(each.labels.count(names[1]) for each in documents) == len(tops)
+    if everywhere and nowhere_else and all(map(SHORT_NAME.fullmatch, names)):
+        raise fault(top.path, top.line, "this looks like a header. Remove it, or name its columns with `columns:`.")
+
+
+def _refuse_stray_lines(documents: list[Document]) -> None:
+    lines = {line for each in documents for line in zip(each.texts, each.labels, strict=True)}
+    sentences_with = Counter(label for _, label in lines)
+    for document in documents:
+        for sentence, label in zip(document.texts, document.labels, strict=True):
+            if sentences_with[label] == 1 and sentences_with[sentence] > 1:
+                cause = f"in this document the label {sentence!r:.60} stands where the other lines have a sentence."
+                raise fault(document.path, document.line, f"{cause} Put the labels on one side.")
+    if len(lines) >= _ENOUGH_TO_REPEAT and len(sentences_with) > 0.9 * len(lines):
+        cause = "each line has two cells, but neither repeats as labels do. Check `task:`, or add a header."
+        raise fault(documents[0].path, documents[0].line, cause)

@@ -1,0 +1,69 @@
+"""What a table's cell spells: a number, or a list."""
+
+import ast
+import io
+import json
+import math
+import re
+import tokenize
+import warnings
+from itertools import pairwise
+from typing import Any
+
+_NO_VALUE = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
+_LIST = re.compile(r"""\[\s*(['"].*|[\d.,\s-]*)\]|\((['"]).*\2(,|,\s*['"].*['"])\)""", re.DOTALL)
+_NUMPY_OBJECTS = re.compile(r"array\(\[.*\)|\[np\.\w+\(.*\]", re.DOTALL)
+_NUMPY_NUMBERS = re.compile(r"\[\s*[\d.-]+(\s+[\d.-]+)+\s*\]")
+
+
+class PrintedByNumpy(ValueError):
+    """A cell holds an array as numpy prints it. numpy cuts long ones short, so they are never read."""
+
+    def __init__(self) -> None:
+        super().__init__("numpy printed this array. Call `.tolist()` on each cell before saving the table")
+
+
+def is_absent(value: Any) -> bool:
+    """Whether a cell that should hold a number is empty, or says that there is none."""
+    return value is None or str(value).strip().lower() in _NO_VALUE
+
+
+def number(value: Any) -> float | None:
+    """A finite number, which may have a decimal comma or a typeset minus. None for anything else."""
+    if isinstance(value, str):
+        value = value.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    try:
+        found = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return found if math.isfinite(found) else None
+
+
+def list_in(cell: str) -> list[Any] | None:
+    """The list that a cell spells, in JSON or as pandas writes it. None if it is plain text.
+
+    Raises `ValueError` for a cell that starts and ends like a list and is none.
+    """
+    cell = cell.strip()
+    if _NUMPY_OBJECTS.fullmatch(cell) or _NUMPY_NUMBERS.fullmatch(cell):
+        raise PrintedByNumpy
+    if not _LIST.fullmatch(cell):
+        return None
+    try:
+        return list(json.loads(cell))
+    except (ValueError, RecursionError):
+        return _python_list(cell)
+
+
+def _python_list(cell: str) -> list[Any]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tokens = tokenize.generate_tokens(io.StringIO(cell).readline)
+            kinds = [token.type for token in tokens if token.type != tokenize.NL]
+            # Python would read numpy's ['a' 'b'] as the one string 'ab'.
+            if (tokenize.STRING, tokenize.STRING) in pairwise(kinds):
+                raise PrintedByNumpy
+            return list(ast.literal_eval(cell))
+    except (SyntaxError, TypeError, RecursionError, MemoryError, tokenize.TokenError):
+        raise ValueError("this is not a list") from None
