@@ -16,6 +16,7 @@ from sentlm.stages.inputs.datasets import (
     dataset_names,
     dataset_summary,
     dataset_task,
+    without_size,
 )
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.paths import Store
@@ -36,20 +37,21 @@ def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tupl
 
     overrides = [each for each in arguments if "=" in each]
     names = [each for each in arguments if "=" not in each]
-    if not overrides and (not names or names[0] in KNOWN):
+    if not overrides and (not names or without_size(names[0]) in KNOWN):
         opened = Store(store)
         return Catalogue(store=opened, base=Path.cwd(), data=data_folder(opened.root, data)), names or list(KNOWN)
     try:
         shipped.find("sweeps", names[0] if names else "")
     except InputError as error:
-        if not names or names[0] in KNOWN:
+        if not names or without_size(names[0]) in KNOWN:
             raise InputError(f"an override needs a sweep: sentlm data paper {' '.join([*overrides, *names])}") from None
         if Path(names[0]).suffix or "/" in names[0]:
             raise error from None
         raise unknown("dataset or sweep", names[0], dict.fromkeys([*KNOWN, *shipped.names("sweeps")])) from None
     sweep, catalogue = open_sweep(names[0], overrides, store, data)
-    used = {*_words(sweep.definition["experiments"]), *catalogue.datasets}
-    return catalogue, names[1:] or [name for name in dataset_names(catalogue) if name in used]
+    used = dict.fromkeys([*catalogue.datasets, *_words(sweep.definition["experiments"])])
+    chosen = [each for name in dataset_names(catalogue) for each in used if name in (each, without_size(each))]
+    return catalogue, names[1:] or chosen
 
 
 def _warnings(summary: dict[str, Any], paper: dict[str, int] | None) -> Iterator[str]:

@@ -19,7 +19,7 @@ class Example:
     sentences: tuple[str, ...]
     """Ordering: in the true order. NLI: the premise's sentences, then the hypothesis."""
     labels: tuple[int, ...] = ()
-    """Positions in `Dataset.classes`: none for ordering, one a sentence for labelling, one for NLI."""
+    """Positions in `Dataset.classes`: none for ordering, one a sentence for labelling, and else one."""
 
 
 @dataclass(frozen=True)
@@ -45,3 +45,5 @@ class Document(NamedTuple):
     labels: tuple[str, ...] = ()
     split: str | None = None
     """What the file's `split` column says, if it has one."""
+    whole: bool = False
+    """Whether its one text is still to be split into sentences. That is slow, so it waits until after sampling."""

@@ -18,4 +18,5 @@ TASK_TYPES: dict[str, TaskType] = {
     "ordering": TaskType(target="order", columns=(("sentences",), ("text", "document"), ("text",))),
     "labelling": TaskType(target="sentence", columns=(("sentences", "labels"), ("text", "label", "document"))),
     "nli": TaskType(target="document", pair=True, columns=(("premise", "hypothesis", "label"),)),
+    "classification": TaskType(target="document", columns=(("sentences", "label"), ("text", "label"))),
 }

@@ -20,6 +20,9 @@ EXPECTED = {
     "labelling": list(zip(STORIES, LABELS, strict=True)),
     "nli": [(story, (relation,)) for story, relation in zip(STORIES, RELATIONS, strict=True)],
 }
+TOPICS = ["daily life", "science", "daily life", "science"]
+EXPECTED["classification"] = [(story, (topic,)) for story, topic in zip(STORIES, TOPICS, strict=True)]
+TEXTS = [(" ".join(story), topic) for story, topic in zip(STORIES, TOPICS, strict=True)]
 PAIRS = [(" ".join(story[:2]), story[2], relation) for story, relation in zip(STORIES, RELATIONS, strict=True)]
 SENTENCE_ROWS = [
     (100 + number, position, labels[position], story[position])
@@ -56,6 +59,7 @@ TABLES = {
         "labelling",
         [["sentences", "labels"], *([str(list(story)), json.dumps(labels)] for story, labels in EXPECTED["labelling"])],
     ),
+    "reviews": ("classification", [["text", "category"], *TEXTS]),
     "snli": ("nli", [["sentence1", "sentence2", "gold_label"], *PAIRS]),
 }
 _VIST = [
@@ -91,6 +95,14 @@ FILES = {
     ),
     "pubmed": ("pubmed", "labelling", ".txt", pubmed("###{}\n")),
     "pubmed unmarked": ("pubmed", "labelling", ".txt", pubmed("")),
+    "label last": ("lines", "classification", ".tsv", table(TEXTS, "\t")),
+    "label first": ("lines", "classification", ".csv", table(row[::-1] for row in TEXTS)),
+    "classified sentences": (
+        "jsonl",
+        "classification",
+        ".jsonl",
+        jsonl({"sentences": story, "label": topic} for story, topic in zip(STORIES, TOPICS, strict=True)),
+    ),
     "anli release": (
         "jsonl",
         "nli",

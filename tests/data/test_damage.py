@@ -38,6 +38,8 @@ SHAPES = [
     ("labelling", ["sentences", "labels"]),
     ("labelling", ["s1", "s2", "label1", "label2"]),
     ("labelling", ["text", "label", "doc"]),
+    ("classification", ["text", "label"]),
+    ("classification", ["sentences", "label"]),
     ("nli", ["premise", "hypothesis", "label"]),
 ]
 
@@ -72,8 +74,8 @@ def sound_or_refused(path, content, **options):
     for example in dataset.splits["test"]:
         count = len(example.sentences)
         assert all(sentence and sentence == " ".join(sentence.split()) for sentence in example.sentences)
-        assert len(example.labels) == {"ordering": 0, "labelling": count, "nli": 1}[dataset.task]
-        assert count >= (1 if dataset.task == "labelling" else 2)
+        assert len(example.labels) == {"ordering": 0, "labelling": count, "nli": 1, "classification": 1}[dataset.task]
+        assert count >= (1 if dataset.task in ("labelling", "classification") else 2)
         assert all(0 <= label < len(dataset.classes) for label in example.labels)
 
 

@@ -60,7 +60,7 @@ def data(
         _print_table(rows)
         _print_classes(rows)
     else:
-        typer.echo("This sweep names no dataset for ordering, labelling or NLI.", err=True)
+        typer.echo("This sweep names no dataset for ordering, labelling, NLI or classification.", err=True)
     for row in rows:
         if row["missing"]:
             typer.echo(f"missing: {row['missing']}", err=True)

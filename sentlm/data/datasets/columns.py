@@ -24,7 +24,7 @@ _USUAL = {
     "text": ("text", "sentence", "abstract", "story", "paragraph"),
     "premise": ("premise", "context", "sentence1"),
     "hypothesis": ("hypothesis", "sentence2"),
-    "label": ("goldlabel", "label", "labels", "target"),
+    "label": ("goldlabel", "label", "labels", "target", "category", "class", "sentiment"),
     "document": ("documentid", "docid", "abstractid", "storyid", "document", "doc"),
     "position": ("position", "sentenceid", "sentenceindex", "linenumber"),
     "split": ("split",),
@@ -147,6 +147,8 @@ class _Row:
         if not isinstance(value, str | int | float) or value == "" or value != value:
             raise self._wrong(key, value, "a label")
         names = self.class_names.get(key, [])
+        if names and value == -1 and key in self.columns.get("label", ()) and "document" not in self.columns:
+            return "-"  # how Hugging Face marks an example without a label
         return names[value] if isinstance(value, int) and 0 <= value < len(names) else str(value)
 
     def label(self, role: str = "label") -> str:
@@ -261,7 +263,12 @@ def documents(
             if len(columns["sentences"]) > 1:  # in JSON, a later row may have more numbered keys than the first
                 row.columns = match(values, options) or columns
             sentences = row.sentences()
-            yield row.as_document(sentences, row.labels(len(sentences)) if "labels" in columns else ())
+            if "labels" in columns:
+                yield row.as_document(sentences, row.labels(len(sentences)))
+            else:
+                yield row.as_document(sentences, [row.label()] if "label" in columns else ())
+        elif "label" in columns:
+            yield row.as_document([row.text("text")], [row.label()])._replace(whole=True)
         else:
             yield row.as_document(row.whole("text"))
     if one_a_row:

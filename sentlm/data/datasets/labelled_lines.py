@@ -59,6 +59,17 @@ def read(path: Path, options: Options) -> Iterator[Document]:
         yield Document(path, numbers[0], sentences, labels)
 
 
+def read_each(path: Path, options: Options) -> Iterator[Document]:
+    """A document a line, with one label. `find_labels` turns the two round if the label is not the first."""
+    if options.task_type.pair:
+        raise fault(path, None, f"the lines layout cannot hold the {options.task} task. Add a header.")
+    for number, cells in read_rows(path, _delimiter(first_lines(path)) or "\t"):
+        filled = [cell for cell in cells if cell]
+        if len(filled) != 2:
+            raise fault(path, number, "expected a label and a text with a tab between them. Mend the line.")
+        yield Document(path, number, (filled[1],), (filled[0],), whole=True)
+
+
 def _sentence_likeness(cells: Sequence[str]) -> tuple[int, int, int]:
     """Sentences vary more than labels. Where there are too few to tell, they have full stops and are longer."""
     return len(set(cells)), sum(map(has_full_stop, cells)), sum(map(len, cells))

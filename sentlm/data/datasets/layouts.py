@@ -214,6 +214,7 @@ READERS = {
     "rebart": Reader(_jsonl),
     "rocstories": Reader(_table),
     "pubmed": Reader(labelled_lines.read, ("order", "sentence"), labelled_lines.find_labels),
+    "lines": Reader(labelled_lines.read_each, ("document",), labelled_lines.find_labels),
     "jsonl": Reader(_jsonl, _ANY),
     "json": Reader(_json, _ANY),
     "csv": Reader(_table, _ANY),
@@ -264,14 +265,15 @@ def detect(path: Path, options: Options) -> str:
         return "json"
     if ending(path) in (".json", ".jsonl", ".ndjson") or most(lines, _OBJECT.fullmatch):
         return "jsonl"
-    if labelled_lines.has_marks(lines):
+    if options.task_type.target != "document" and labelled_lines.has_marks(lines):
         return "pubmed"
     if _header(path, options) or options.columns:
         return "csv"
     if options.task_type.target != "order":
         has_header = text.find_header(path, columns.all_usual) is not None
-        in_lines = options.task_type.target == "sentence" and not has_header and labelled_lines.has_two_cells(lines)
-        return "pubmed" if in_lines else "csv"
+        if has_header or options.task_type.pair or not labelled_lines.has_two_cells(lines):
+            return "csv"
+        return "pubmed" if options.task_type.target == "sentence" else "lines"
     if most(lines, columns.EOS.search):
         return "eos"
     if most(lines, lambda line: "\t" in line) or _cell_delimiter(path) != "\t":

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
+from sentlm.data.datasets.columns import EOS, document_sentences
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
 from sentlm.data.datasets.options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example
@@ -20,14 +21,13 @@ from sentlm.wording import some
 RULES = {
     "empty_sentences": "empty sentences left out",
     "one_sentence": "documents of fewer than two sentences left out",
-    "unlabelled": "pairs without a label left out",
+    "unlabelled": "examples without a label left out",
     "shortened": "documents cut to `max_sentences`",
     "divided": "documents divided into parts of at most `max_sentences`",
 }
 MAX_CLASSES = 1000
 
 _NLI = ("entailment", "neutral", "contradiction")
-_NO_LABEL = ("-", "-1")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Splits = dict[str, list[Document]]
@@ -62,9 +62,9 @@ def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Docume
             return None
     elif task.target == "sentence" and len(texts) != len(labels):
         raise fault(path, line, f"{len(texts)} sentences but {len(labels)} labels. Give each sentence one label.")
-    elif not (labels and all(texts) and all(labels)):
+    elif not (texts and labels and all(texts) and all(labels)):
         raise fault(path, line, "a sentence or a label is empty. Fill it in, or remove the example.")
-    elif task.pair and labels[0] in _NO_LABEL:
+    elif task.target == "document" and (labels[0] == "-" or (task.pair and labels[0] == "-1")):
         counts["unlabelled"] += 1
         return None
     return document._replace(texts=tuple(texts), labels=tuple(labels))
@@ -129,11 +129,19 @@ def _rank(purpose: str, seed: int, texts: Iterable[str]) -> bytes:
     return hashlib.sha256("\n".join([purpose, str(seed), *texts]).encode()).digest()
 
 
+def _content(document: Document, options: Options) -> tuple[str, ...]:
+    """What a document is drawn by. For classification, it is the same whether or not the file marks sentences."""
+    task = options.task_type
+    if task.target == "document" and not task.pair:
+        return (tidy(EOS.sub(" ", " ".join(document.texts))),)
+    return document.texts
+
+
 def _draw(pool: list[Document], shares: dict[str, float], options: Options) -> Splits:
     """Divide documents among splits. Copies of a document stay together, and so do the pairs of one premise."""
     groups: dict[bytes, list[Document]] = {}
     for document in pool:
-        texts = document.texts[:1] if options.task_type.pair else document.texts
+        texts = document.texts[:1] if options.task_type.pair else _content(document, options)
         groups.setdefault(_rank("split", options.seed, texts), []).append(document)
     if len(groups) < len(shares):
         noun = "premises" if options.task_type.pair else "documents"
@@ -157,10 +165,11 @@ def _complete(splits: Splits, options: Options) -> Splits:
     return splits | (_draw(pool, shares, options) if len(shares) > 1 else {"train": pool})
 
 
-def _sample(documents: list[Document], limit: int | None, seed: int) -> list[Document]:
+def _sample(documents: list[Document], limit: int | None, options: Options) -> list[Document]:
     if limit is None or len(documents) <= limit:
         return documents
-    ranked = sorted(range(len(documents)), key=lambda index: _rank("limit", seed, documents[index].texts))
+    ranks = [_rank("limit", options.seed, _content(document, options)) for document in documents]
+    ranked = sorted(range(len(documents)), key=ranks.__getitem__)
     return [documents[index] for index in sorted(ranked[:limit])]
 
 
@@ -175,13 +184,23 @@ def _examples(
             premise = premise_sentences(texts[0]) or [texts[0]]
             counts["shortened"] += len(premise) >= most
             yield Example((*premise[: most - 1], texts[1]), labels)
-        elif options.task_type.target == "order":
+        elif options.task_type.target != "sentence":
+            if document.whole:
+                found = map(tidy, document_sentences(document.path, document.line, texts[0]))
+                texts = tuple(filter(None, found)) or texts
             counts["shortened"] += len(texts) > most
-            yield Example(texts[:most])
+            yield Example(texts[:most], labels)
         else:
             counts["divided"] += len(texts) > most
             for start in range(0, len(texts), most):
                 yield Example(texts[start : start + most], labels[start : start + most])
+
+
+def _nothing_left(split: str, task: TaskType) -> str:
+    if task.target == "order":
+        return "no document has two sentences, from here on. Check the file and `layout:`."
+    cause = f"no {'pair' if task.pair else 'document'} has a label, from here on. Check the file and `layout:`."
+    return f"{cause} If the test labels are secret, name another file with `test:`." if split == "test" else cause
 
 
 def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
@@ -192,8 +211,7 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
         checked = (_checked(document, options.task_type, counts) for document in documents)
         kept = [document for document in checked if document is not None]
         if not kept:
-            why = "no pair has a label" if options.task_type.pair else "no document has two sentences"
-            raise fault(documents[0].path, documents[0].line, f"{why}, from here on. Check the file and `layout:`.")
+            raise fault(documents[0].path, documents[0].line, _nothing_left(split, options.task_type))
         for document in kept:
             splits.setdefault(UNSPLIT if options.resplit else _split(document, split, kept[0]), []).append(document)
     if not ("train" in splits or UNSPLIT in splits):
@@ -205,7 +223,7 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
     drawn = [split for split in SPLITS if split not in splits]
     splits = _complete(splits, options)
     examples = {
-        split: list(_examples(_sample(splits[split], options.limit.get(split), options.seed), options, classes, counts))
+        split: list(_examples(_sample(splits[split], options.limit.get(split), options), options, classes, counts))
         for split in SPLITS
     }
     return Dataset(options.task, examples, classes, {rule: counts[rule] for rule in RULES if counts[rule]}), drawn

@@ -7,7 +7,9 @@ identity is the hash of the records read: the same data in another layout, encod
 import contextlib
 import hashlib
 import logging
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -48,8 +50,21 @@ def _is_corpus(catalogue: Catalogue, name: str) -> bool:
     return entry is not None and entry.spec.get("task") in CORPUS_TASKS
 
 
+def without_size(name: str) -> str:
+    """`nips@100` is `nips` with 100 training documents."""
+    return re.sub(r"(?<=.)@\d{1,12}$", "", name)
+
+
+def _resized(declared: Declared, size: int) -> Declared:
+    if size < 1:
+        raise InputError(f"{declared.name}@{size} has no training documents. Write a size of 1 or more.")
+    return replace(declared, spec=declared.spec.model_copy(update={"limit": declared.spec.limit | {"train": size}}))
+
+
 def _declared(catalogue: Catalogue, name: str) -> Declared:
     def declare() -> Declared:
+        if name not in catalogue.datasets and without_size(name) != name:
+            return _resized(_declared(catalogue, without_size(name)), int(name.rpartition("@")[2]))
         entry = catalogue.datasets.get(name)
         if entry is None and name not in KNOWN:
             raise unknown("dataset", name, dataset_names(catalogue))
@@ -69,7 +84,7 @@ def _declared(catalogue: Catalogue, name: str) -> Declared:
 
 
 def dataset_names(catalogue: Catalogue) -> list[str]:
-    """The built-in datasets and the sweep's own, for ordering, labelling and NLI."""
+    """The built-in datasets and the sweep's own, without the corpora."""
     return [name for name in {**KNOWN, **catalogue.datasets} if not _is_corpus(catalogue, name)]
 
 
@@ -81,11 +96,12 @@ def check_datasets(catalogue: Catalogue) -> None:
 
 def dataset_base(catalogue: Catalogue, name: str) -> str:
     """The built-in dataset that an entry starts from, or else its own name."""
-    return _declared(catalogue, name).spec.base or name
+    declared = _declared(catalogue, name)
+    return declared.spec.base or declared.name
 
 
 def dataset_task(catalogue: Catalogue, name: str) -> str:
-    """`ordering`, `labelling` or `nli`. Known while the data is missing, too."""
+    """A key of `TASK_TYPES`. Known while the data is missing, too."""
     return _declared(catalogue, name).spec.task
 
 
@@ -150,6 +166,9 @@ def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | 
             return Input(identity={"missing": name}, missing=str(error)), None
         for warning in _warnings(summary):
             log.warning("dataset %s: %s.", name, warning)
+        size = declared.spec.limit.get("train", 0)
+        if name != declared.name and summary["train"] < size:
+            catalogue.warn(f"dataset {name}: it has only {summary['train']:,} training examples, not {size:,}.")
         for warning in class_warnings(summary):
             catalogue.warn(f"dataset {name}: {warning}.")
         digest = summary["records"]
