@@ -15,6 +15,16 @@ class Interrupted(BaseException):
     """Raised by work that was asked to stop, once it has saved. `except Exception` does not swallow it."""
 
 
+class ProgramFailed(Exception):
+    """A program that a run started did not do its work. The message ends with the end of its output."""
+
+    def __init__(self, summary: str, message: str, status: int) -> None:
+        super().__init__(message)
+        self.summary = summary
+        self.status = status
+        """Its exit status. A negative one is a signal."""
+
+
 class BadDevice(Exception):
     """The GPU that the profile asked for is absent or unusable. That is the worker's fault, and not the run's."""
 
