@@ -51,6 +51,10 @@ class Reporting:
     """Metrics that say what guessing would score, each with its name in a table's note."""
     suites: tuple[Suite, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """Abbreviations and what they stand for. A table or a figure that shows one explains it."""
+    model_size: tuple[str, ...] = ()
+    """Parameters that set the model's size. A table states them where it stands beside published numbers."""
     text_details: tuple[str, ...] = ("samples",)
     """Details that hold a dataset's text. Archives leave them out."""
 
