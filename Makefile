@@ -1,15 +1,16 @@
 PYTHON ?= python3
+TORCH_INDEX ?=
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: install demo test faults lint wheel benchmarks
+.PHONY: install demo test gpu faults lint wheel benchmarks
 
 install: .venv/core
 
 # torch goes in first and alone: its pinned version then satisfies everything that asks for it.
 .venv/core: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
@@ -23,6 +24,10 @@ demo: .venv/core
 
 test: .venv/dev
 	$(PYTEST) -m "not slow_fault"
+
+gpu: .venv/dev
+	$(BIN)/pytest -m gpu tests/gpu tests/encoders/test_gpu.py
+	$(BIN)/python -m benchmarks gpu embedding_gpu
 
 faults: .venv/dev
 	$(PYTEST) -m slurm
