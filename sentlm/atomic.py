@@ -1,17 +1,54 @@
-"""Writes that are safe on NFS and Lustre: aside, sync, then rename or link. Modes follow the umask."""
+"""File operations that are safe on NFS and Lustre.
+
+A write goes aside, is synced, and is then renamed or linked. An error that such a disk gives in passing is retried.
+Modes follow the umask, but inside a folder that a group shares they keep the group's access.
+"""
 
 import contextlib
 import errno
+import functools
+import json
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import orjson
 
+P = ParamSpec("P")
+T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_RETRY_PAUSES = (0.02, 0.1, 0.5, 2.0, 5.0)
+_LARGE_JSON = 8 << 20
+"""orjson reserves twelve times a text's size, and crashes where a limit on memory refuses that."""
+_shared: dict[str, int] = {}
+"""For each shared folder, the permission bits that this process's umask would take from the others."""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether a network file system gives this error for a moment, as while its server restarts."""
+    return isinstance(error, OSError) and error.errno in (errno.ESTALE, errno.EIO, errno.ETIMEDOUT)
+
+
+def retried(operation: Callable[P, T]) -> Callable[P, T]:
+    """Makes an operation, which must be safe to repeat, outlast passing errors."""
+
+    @functools.wraps(operation)
+    def patient(*arguments: P.args, **options: P.kwargs) -> T:
+        for pause in _RETRY_PAUSES:
+            try:
+                return operation(*arguments, **options)
+            except OSError as error:
+                if not is_passing(error):
+                    raise
+            time.sleep(pause)
+        return operation(*arguments, **options)
+
+    return patient
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -24,6 +61,72 @@ def aside(path: StrPath) -> str:
     return f"{folder}{separator}.{name}.{os.urandom(6).hex()}.tmp"
 
 
+def umask() -> int:
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
+
+
+def share_below(root: StrPath) -> None:
+    """If others may write `root`, let them also use all that this process makes below it, whatever its umask."""
+    mode = 0
+    with contextlib.suppress(OSError):
+        mode = os.stat(root).st_mode
+    bits = mode & stat.S_IRWXG if mode & stat.S_IWGRP else 0
+    if mode & stat.S_IWOTH and not mode & stat.S_ISVTX:
+        bits |= mode & stat.S_IRWXO
+    if bits & umask():
+        _shared[f"{root}/"] = bits
+    else:
+        _shared.pop(f"{root}/", None)
+
+
+def shared_bits(path: StrPath) -> int:
+    """The permission bits that a new folder at `path` needs beyond those of the umask. Mostly none."""
+    for root, bits in _shared.items():
+        if os.fspath(path).startswith(root):
+            return bits
+    return 0
+
+
+def share(path: StrPath) -> None:
+    """Give the users of a shared folder their access to a file, or to a folder and all in it."""
+    bits = shared_bits(path)
+    if not bits:
+        return
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # gone, or another user's
+        mode = os.lstat(path).st_mode
+        if stat.S_ISDIR(mode):
+            os.chmod(path, stat.S_IMODE(mode) | bits)
+            for name in names(path):
+                share(os.path.join(path, name))
+        elif stat.S_ISREG(mode):
+            os.chmod(path, stat.S_IMODE(mode) | bits & 0o666)
+
+
+@retried
+def make_folder(folder: StrPath) -> None:
+    """Make a folder and those above it, unless they are there."""
+    if not shared_bits(folder):
+        os.makedirs(folder, exist_ok=True)
+    elif not os.path.isdir(folder):
+        make_folder(os.path.dirname(folder))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+            share(folder)
+
+
+@retried
+def exists(path: StrPath) -> bool:
+    """Unlike `os.path.exists`, it does not take an error of the disk for absence."""
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+@retried
 def remove(path: StrPath) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
@@ -33,6 +136,7 @@ def remove_tree(folder: StrPath) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+@retried
 def names(folder: StrPath) -> list[str]:
     """What is in a folder, which need not exist."""
     try:
@@ -46,12 +150,13 @@ def numbers(folder: StrPath) -> list[int]:
     return sorted(int(name) for name in names(folder) if name.isdecimal())
 
 
+@retried
 def _write_aside(path: StrPath, content: bytes) -> str:
     temporary = aside(path)
     try:
         descriptor = os.open(temporary, _CREATE, 0o666)
     except FileNotFoundError:
-        os.makedirs(os.path.dirname(temporary), exist_ok=True)
+        make_folder(os.path.dirname(temporary))
         descriptor = os.open(temporary, _CREATE, 0o666)
     try:
         written = 0
@@ -63,23 +168,36 @@ def _write_aside(path: StrPath, content: bytes) -> str:
         raise
     finally:
         os.close(descriptor)
+    share(temporary)
     return temporary
 
 
+@retried
 def write(path: StrPath, content: bytes) -> None:
     """Put a whole file at `path`, in place of any that is there."""
-    os.replace(_write_aside(path, content), path)
+    temporary = _write_aside(path, content)
+    try:
+        os.replace(temporary, path)
+    except OSError:
+        remove(temporary)
+        raise
 
 
 def create(path: StrPath, content: bytes) -> bool:
     """Put a whole file at `path` unless one is there. True for the one caller that made it."""
     temporary = _write_aside(path, content)
     try:
+        return _link(temporary, path)
+    finally:
+        remove(temporary)
+
+
+@retried
+def _link(temporary: str, path: StrPath) -> bool:
+    try:
         os.link(temporary, path)
     except FileExistsError:
         return os.stat(temporary).st_nlink == 2  # NFS can lose the reply to a link that succeeded
-    finally:
-        remove(temporary)
     return True
 
 
@@ -90,9 +208,10 @@ def writing(path: StrPath, *, replace: bool = True) -> Iterator[Path]:
     Without `replace`, what another process put at `path` first is kept, and the new one is dropped.
     """
     temporary = Path(aside(Path(path)))
-    temporary.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(temporary.parent)
     try:
         yield temporary
+        share(temporary)
         if temporary.is_dir():
             for file in temporary.rglob("*"):
                 if file.is_file() and not file.is_symlink():
@@ -112,6 +231,7 @@ def writing(path: StrPath, *, replace: bool = True) -> Iterator[Path]:
             remove(temporary)
 
 
+@retried
 def sync(file: StrPath) -> None:
     with open(file, "rb") as stream:
         os.fsync(stream.fileno())
@@ -121,7 +241,7 @@ def move_folder(folder: StrPath, path: StrPath, *, replace: bool) -> None:
     """Rename a folder. Without `replace`, it stays where it is if `path` already holds something."""
     while True:
         try:
-            os.rename(folder, path)
+            retried(os.rename)(folder, path)
             return
         except OSError as error:
             if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
@@ -156,15 +276,28 @@ def write_cache(path: StrPath, value: Any) -> None:
 def write_hint(path: str, value: Any) -> None:
     """Write what is of passing interest, without waiting for the disk. A reader may find it half written."""
     with contextlib.suppress(OSError):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_folder(os.path.dirname(path))
         with open(path, "wb") as stream:
             stream.write(orjson.dumps(value))
+        share(path)
+
+
+@retried
+def read(path: StrPath) -> bytes | None:
+    """A file's content, or None if it is absent."""
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            return stream.readall()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
 
 
 def read_json(path: StrPath) -> Any:
     """The value in a file, or None if the file is absent or is not JSON."""
+    content = read(path)
+    if content is None:
+        return None
     try:
-        with open(path, "rb", buffering=0) as stream:
-            return orjson.loads(stream.readall())
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, orjson.JSONDecodeError):
+        return json.loads(content) if len(content) > _LARGE_JSON else orjson.loads(content)
+    except ValueError:
         return None
