@@ -5,11 +5,13 @@ that is added to `Manifest` or `Block` is stored in a last entry of `inputs`, wh
 `Requirements` take no new fields.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from sentlm.errors import InputError
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.fields import known, split
 from sentlm.sweep.store.resources import Resources
@@ -81,6 +83,8 @@ class Block:
     """The parameters that set how long a run takes."""
     reporting: Reporting | None = None
     """What the stage declared for the report. None for a function, and in a manifest older than declarations."""
+    nested: list[str] = field(default_factory=list)
+    """The dotted names, such as `optimizer.lr`, that set one key of a parameter that is a mapping."""
 
     @property
     def label(self) -> str:
@@ -91,6 +95,28 @@ class Block:
 
     def params_of(self, cell: int) -> dict[str, Any]:
         return self.params | self.varied(cell)
+
+    def arguments_of(self, cell: int) -> dict[str, Any]:
+        return self.as_arguments(self.params_of(cell))
+
+    def as_arguments(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Parameters as the stage takes them: each of `nested` is inside its mapping."""
+        if not self.nested:
+            return params
+        arguments = copy.deepcopy({name: value for name, value in params.items() if name not in self.nested})
+        for name in sorted(params.keys() & self.nested):
+            *above, last = name.split(".")
+            holder = arguments
+            for part in above:
+                if holder.get(part) is None:
+                    holder[part] = {}
+                holder = holder[part]
+                if not isinstance(holder, dict):
+                    error = InputError(f"{part} is {holder!r}, so {name} has no place in it. Make it a mapping.")
+                    error.parameter = name
+                    raise error
+            holder[last] = copy.deepcopy(params[name])
+        return arguments
 
     def keys(self, role: Role) -> list[tuple[int, ...]]:
         """For each cell, its places on the axes of one role: its entry if `compared`, its setting if `tuned`."""
