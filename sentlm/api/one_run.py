@@ -41,8 +41,14 @@ def output(store: Store, state: State, run_id: str) -> str:
         raise InputError(
             f"run {run_id} has no output, since {why.rstrip('.')}. Choose one with state=failed or state=done."
         )
-    jobs = [each.owner.name if each.owner else (each.record or {}).get("job") for each in history]
-    jobs += [result["job"]] if result else []
+    jobs = []
+    for attempt in history:
+        if attempt.owner:
+            jobs.append(attempt.owner.name)
+        elif attempt.record:
+            jobs.append(attempt.record.get("job", ""))
+    if result:
+        jobs.append(result["job"])
     paths = (path for job in dict.fromkeys(filter(None, jobs)) for path in store.logs_of(job))
     text = "".join(logs.of_run(path, run_id) for path in paths)
     if record := state.failed.get(run_id):
@@ -58,7 +64,7 @@ def debug(name: str, store: Store, state: State, run_id: str, *, post_mortem: bo
     if link.missing:
         raise InputError(f"run {run_id} cannot be done here: {link.missing}")
     for needed in link.needs.values():
-        if needed not in state.done or (state.done[needed].artifact_bytes and not store.artifact(needed).is_dir()):
+        if needed not in state.done:
             raise InputError(
                 f"run {run_id} needs run {needed}, which is not done. See {command('logs', name, needed)}."
             )

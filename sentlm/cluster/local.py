@@ -1,30 +1,62 @@
 """The local pool: the same workers as on Slurm, as processes of this machine."""
 
 import contextlib
+import math
 import os
 import shutil
+import signal
 import subprocess
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from types import FrameType
 
-from sentlm.cluster import sbatch, slurm_commands
+from sentlm.cluster import profile, sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
-from sentlm.sweep.state import run_batches
+from sentlm.sweep.state import nodes, run_batches, work_list
 from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import State, Surveyor
 from sentlm.sweep.store import launches, logs
+from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 
 _FRUITLESS_WORKERS = 3
+_BROKEN = 1
+"""The exit status of a worker that raised."""
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, which end a local launch as Ctrl-C does."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.signal = number
+
+
+@contextlib.contextmanager
+def _saving_on_signals() -> Iterator[None]:
+    """A signal that is ignored, as under nohup, or that the program handles itself, is left as it is."""
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        for each in numbers:  # a closed terminal sends several, which must not cut the saving short
+            signal.signal(each, signal.SIG_IGN)
+        raise Terminated(number)
+
+    for number in numbers:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def gpus() -> list[str]:
@@ -43,6 +75,38 @@ class _Worker:
     batch: RunBatch
     devices: list[str]
 
+    @property
+    def name(self) -> str:
+        return Owner.me()._replace(pid=self.process.pid).name
+
+
+class _Brake:
+    """Counts workers that end to no purpose, so that they are not started for ever."""
+
+    def __init__(self) -> None:
+        self._done = self._ended_attempts = 0
+        self._crashed = 0
+        """Workers that died of an error of their own since a run was last finished."""
+        self._idle = 0
+        """Times that workers ended since any attempt did."""
+        self.last: _Worker | None = None
+
+    def count(self, state: State, ended: list[_Worker]) -> None:
+        ended_attempts = sum(each.record is not None for history in state.histories.values() for each in history)
+        if len(state.done) != self._done:
+            self._crashed = self._idle = 0
+        elif ended_attempts != self._ended_attempts:
+            self._idle = 0
+        elif ended and state.ready:
+            self._idle += 1
+        self._done, self._ended_attempts = len(state.done), ended_attempts
+        self._crashed += sum(each.process.returncode == _BROKEN for each in ended)
+        self.last = ended[-1] if ended else self.last
+
+    @property
+    def applied(self) -> bool:
+        return max(self._crashed, self._idle) >= _FRUITLESS_WORKERS
+
 
 class Pool:
     def __init__(self, store: Store, manifest: Manifest) -> None:
@@ -50,30 +114,62 @@ class Pool:
         self._surveyor = Surveyor(store)
         self._handover = Handover(store, manifest)
         self._gpus = gpus()
+        self._gpu_serves: dict[str, int] = {}
+        """For each GPU that a worker could not use: how many others were using it then. None are added to those."""
         self._workers: list[_Worker] = []
-        self._fruitless, self._mark = 0, (0, 0)
+        self._brake = _Brake()
 
     def run(self, show: Callable[[State], None]) -> State:
-        """Work until nothing more can be done. On any way out, Ctrl-C too, the workers first save and end."""
-        try:
-            while True:
-                before = time.process_time()
-                ended = self._reap()
-                state = self._surveyor.survey(self._manifest, partial(Queue, self._store), settle=True)
-                show(state)
-                self._handover.refresh()
-                ready = [run_id for run_id in state.ready if run_id not in self._handover.runs]
-                if ready:
-                    self._check(state, ended)
-                if launches.cancelled(self._store, self._manifest):
-                    return state
+        """Work until nothing more can be done. On any way out, signals too, the workers first save and end."""
+        nodes.forget_devices_here(self._store, self._manifest)
+        with _saving_on_signals():
+            try:
+                return self._work(show)
+            finally:
+                self._stop()
+
+    def _work(self, show: Callable[[State], None]) -> State:
+        while True:
+            before = time.process_time()
+            ended = self._reap()
+            state = self._surveyor.survey(self._manifest, partial(Queue, self._store), settle=True)
+            show(state)
+            if launches.cancelled(self._store, self._manifest):
+                return state
+            self._handover.refresh()
+            ready = [run_id for run_id in state.ready if run_id not in self._handover.runs]
+            self._brake.count(state, [each for each in ended if not self._lost_its_gpu(each, state)])
+            if not self._brake.applied:
                 self._fill(state, ready)
-                if not self._workers and not ready and state.running.keys() == state.unsure:
+            if not self._workers:
+                if ready:
+                    raise self._give_up(state)
+                if state.running.keys() == state.unsure:
                     return state
-                elsewhere = any(owner.job for owner in state.running.values())
-                self._wait(max(5 if elsewhere else 0.5, (time.process_time() - before) * 20))
-        finally:
-            self._stop()
+            elsewhere = any(owner.job for owner in state.running.values())
+            self._wait(max(5 if elsewhere else 0.5, (time.process_time() - before) * 20))
+
+    def _lost_its_gpu(self, worker: _Worker, state: State) -> bool:
+        """Whether it ended for a GPU that this pool gave it. That GPU then gets no further worker."""
+        if not (worker.devices and any(note.job == worker.name for note in state.bad_devices)):
+            return False
+        for gpu in worker.devices:
+            self._gpu_serves[gpu] = sum(gpu in each.devices for each in self._workers)
+        return True
+
+    def _give_up(self, state: State) -> InputError:
+        """Close the launch, so that `status` too says why it stopped."""
+        last = self._brake.last
+        if self._brake.applied and last:
+            log = self._store.log(last.name)
+            said = logs.last_line(log)
+            reason = "the workers end without doing a run." + (f" {log} ends: {said}" if said else "")
+        else:
+            notes = " ".join(f"{str(note).rstrip('.')}." for note in state.bad_devices[:3])
+            reason = f"too few usable GPUs are left: {notes}"
+        with contextlib.suppress(OSError):
+            launches.close(self._store, self._manifest.sweep, self._manifest.number, "barren", reason)
+        return InputError(reason)
 
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -88,20 +184,6 @@ class Pool:
                 folder.end()
         return ended
 
-    def _check(self, state: State, ended: list[_Worker]) -> None:
-        """Workers that end without changing anything must not be started for ever."""
-        mark = (len(state.done), sum(map(len, state.histories.values())))
-        if mark != self._mark:
-            self._fruitless = 0
-        elif ended and not self._workers:
-            self._fruitless += 1
-        self._mark = mark
-        if self._fruitless >= _FRUITLESS_WORKERS:
-            log = next(self._store.logs.glob(f"*-{ended[0].process.pid}.log"), None)
-            said = logs.last_line(log) if log else ""
-            quoted = f"{log} ends: {said}" if said else ""
-            raise InputError(f"the workers end without doing a run. {quoted}")
-
     def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine is full."""
         resources, limit = batch.resources, self._manifest.profile.get("max_jobs")
@@ -109,13 +191,15 @@ class Pool:
         if limit and len(self._workers) >= limit * share:
             return None
         used = sum(each.batch.resources.cpus / each.batch.resources.workers_per_job for each in self._workers)
-        if not limit and self._workers and used + resources.cpus / share > cores():
+        if not limit and self._workers and used + resources.cpus / share > profile.cores():
             return None
         if not self._gpus or resources.gpus == 0:
             return []
+        needed = min(resources.gpus or resources.processes, len(self._gpus))
+        most = math.ceil(limit * share * needed / len(self._gpus)) if limit else share
         load = {gpu: sum(gpu in each.devices for each in self._workers) for gpu in self._gpus}
-        chosen = sorted(load, key=load.__getitem__)[: resources.gpus or resources.processes]
-        return chosen if limit or all(load[gpu] < share for gpu in chosen) else None
+        free = [gpu for gpu in self._gpus if load[gpu] < min(most, self._gpu_serves.get(gpu, most))]
+        return sorted(free, key=load.__getitem__)[:needed] if len(free) >= needed else None
 
     def _fill(self, state: State, ready: list[str]) -> None:
         if not ready or (self._workers and self._devices(self._workers[-1].batch) is None):
@@ -125,20 +209,26 @@ class Pool:
             idle = sum(
                 each.batch.resources == batch.resources and each.process.pid not in busy for each in self._workers
             )
-            most = (self._manifest.profile.get("max_jobs") or cores()) * batch.resources.workers_per_job
+            most = profile.max_jobs(self._manifest.profile) * batch.resources.workers_per_job
             spread = min(len(batch.units) - idle, max(1, most - len(self._workers)))
             folder = None
             for index in range(spread):
                 if (devices := self._devices(batch)) is None:
                     break
-                folder = folder or BatchFolder.create(self._store, self._manifest.sweep, replace(batch, spread=spread))
+                folder = folder or work_list.create(self._store, self._manifest, replace(batch, spread=spread))
                 process = subprocess.Popen(
                     sbatch.entry(self._store, self._manifest, "work-here", folder.number, index, os.getpid()),
-                    env=os.environ | ({"CUDA_VISIBLE_DEVICES": ",".join(devices)} if self._gpus else {}),
+                    env=self._environment(devices),
                     stdin=subprocess.DEVNULL,
                     process_group=0,  # Ctrl-C reaches the pool alone, which then asks them to save
                 )
                 self._workers.append(_Worker(process, folder, batch, devices))
+
+    def _environment(self, devices: list[str]) -> dict[str, str]:
+        environment = {"PYTHONHASHSEED": "0", **os.environ}  # the order of a set must not depend on the worker
+        if self._gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
+        return environment
 
     def _stop(self) -> None:
         try:

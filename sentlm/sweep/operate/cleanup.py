@@ -1,16 +1,22 @@
 """Works out what may be redone or deleted without harming a running job or another sweep, and does it."""
 
+import contextlib
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sentlm import atomic
-from sentlm.sweep.state.survey import Liveness, set_aside, tidy
+from sentlm.sweep.state.survey import Liveness, tidy
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+
+_TEMPORARY = re.compile(r".*\.([0-9a-f]{12}|\d+)\.tmp")
+_ABANDONED_SECONDS = 24 * 3600
 
 
 def current(store: Store) -> Iterator[Manifest]:
@@ -47,8 +53,9 @@ def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
 
 
 def forget(store: Store, run_id: str) -> None:
-    """Make a run one that was never done. Its result is kept aside; its artifact and checkpoints go."""
-    set_aside(store, run_id)
+    """Make a run one that was never done. Its result and predictions are kept aside; all else of it goes."""
+    results.set_aside(store, run_id)
+    atomic.discard(store.tracking(run_id))
     atomic.discard(store.artifact(run_id))
     tidy(store, run_id, len(attempts.history(store, run_id)))
 
@@ -67,17 +74,44 @@ class Leftover:
     size: int
 
     def delete(self) -> None:
-        atomic.discard(self.path)
+        if self.path.is_dir():
+            atomic.discard(self.path)
+        else:
+            atomic.remove(self.path)
 
 
 def _size(folder: Path) -> int:
     return sum(os.lstat(Path(below, name)).st_size for below, _, names in os.walk(folder) for name in names)
 
 
+def _temporaries(store: Store, *, at_work: bool) -> list[Leftover]:
+    """What killed writers left aside. While anything may be writing there, only what is a day old."""
+    found = []
+    for folder, folders, files in os.walk(store.root):
+        here = Path(folder)
+        downloads = here.is_relative_to(store.root / "data")  # `fetch` holds no claim
+        for name in (*folders, *files):
+            if not (_TEMPORARY.fullmatch(name) if downloads else name.endswith(".tmp") and here != store.sweeps):
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                status = (here / name).lstat()
+                if not (at_work or downloads) or time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    size = _size(here / name) if name in folders else status.st_size
+                    found.append(Leftover(here / name, "temporary file", size))
+        if here in (store.artifacts, store.scratch, store.root / "tracking") or here.parent == store.codes:
+            # The names below are the runs' and the user's own.
+            folders.clear()
+        folders[:] = [name for name in folders if not name.endswith(".tmp")]
+    return found
+
+
 def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finished: bool) -> list[Leftover]:
-    """Artifacts and checkpoints that no sweep needs. With `finished`, also derived artifacts whose readers are done."""
+    """Artifacts, checkpoints and temporary files that nothing needs.
+
+    With `finished`, also derived artifacts whose readers are done.
+    """
     # Listed before the claims and launches that protect them, so that nothing newer than those is taken for unneeded.
-    artifacts = set(atomic.names(store.artifacts))
+    artifacts = {name for name in atomic.names(store.artifacts) if not name.endswith(".tmp")}
     scratch = set(atomic.names(store.scratch))
     running, done = held(store, liveness), results.present(store)
     needed, unfinished = set(running), set(running)
@@ -96,4 +130,4 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         found.append(Leftover(store.artifacts / name, what, _size(store.artifacts / name)))
     for name in sorted(scratch - unfinished):
         found.append(Leftover(store.scratch / name, "checkpoints", _size(store.scratch / name)))
-    return found
+    return found + _temporaries(store, at_work=bool(running))

@@ -3,15 +3,17 @@
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 from typing import Any
 
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.state import trial
-from sentlm.sweep.state.survey import DoneRun, State
+from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.result_index import DoneRun
 
 _OTHER_RESULTS = 3000
 """How many results of other sweeps are read, at most, to price what this one has not measured."""
@@ -47,7 +49,7 @@ def _elsewhere(store: Store, state: State) -> dict[str, list[DoneRun]]:
 def prices(state: State, left: set[str], *, store: Store | None = None, jobs: int = 1) -> dict[Block, Price]:
     """For each block, the price of those runs in `left` that it is the first to name. `jobs` each start up once."""
     manifest = state.manifest
-    elsewhere = _elsewhere(store, state) if store and left else {}
+    elsewhere = cache(lambda: _elsewhere(store, state) if store else {})  # read only if a kind is not measured here
     found: dict[Block, Price] = {}
     seen: set[str] = set()
     for block in manifest.blocks:
@@ -61,7 +63,7 @@ def prices(state: State, left: set[str], *, store: Store | None = None, jobs: in
             price.runs += count
             measured = [state.done[run_id] for run_id in ids & state.done.keys()]
             if block.costs:
-                measured = measured or elsewhere.get(
+                measured = measured or elsewhere().get(
                     _kind(block.stage, block.version, block.params_of(cells[0]), block.costs), []
                 )
             if not measured:

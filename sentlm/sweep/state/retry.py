@@ -1,7 +1,7 @@
-"""Decides from a run's history alone whether it gets another try, and with what. Every process decides alike."""
+"""Decides from what the store holds whether it gets another try, and with what. Every process decides alike."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sentlm.sweep.store.attempts import Attempt, ending
@@ -40,16 +40,30 @@ def _more_time(resources: Resources, used: int) -> tuple[Resources, bool]:
     return resources, raised > used
 
 
-def next_try(manifest: Manifest, run_id: str, history: Sequence[Attempt]) -> Resources | None:
+def next_try(
+    manifest: Manifest,
+    run_id: str,
+    history: Sequence[Attempt],
+    *,
+    block: Block | None = None,
+    faulty_nodes: Collection[str] = (),
+) -> Resources | None:
     """The resources for the next attempt, or None if the run has failed for good.
 
-    An attempt from before this launch, or with other code, still raises the resources, but uses up no retry.
+    An attempt from before this launch, with other code or on a faulty node still raises the resources, but uses up no
+    retry. A worker, whose manifest has no cells, gives the run's `block`.
     """
-    block, earlier = manifest.runs[run_id][0], manifest.earlier_attempts.get(run_id, 0)
+    block = block or manifest.runs[run_id][0]
+    earlier = manifest.earlier_attempts.get(run_id, 0)
     resources = block.resources
     counts: Counter[str] = Counter()
     for attempt in history:
         record = attempt.record or ending("lost", "")
+        if record.get("refused"):
+            if attempt.number > earlier:
+                return None
+            resources = block.resources
+            continue
         cause: str = record["cause"]
         allowed = resources.retries
         used_gb = record.get("memory_gb") or resources.memory_gb
@@ -77,11 +91,12 @@ def next_try(manifest: Manifest, run_id: str, history: Sequence[Attempt]) -> Res
                 cause, allowed = "saved", UNMEASURED_SAVES
             else:
                 allowed = FRUITLESS_INTERRUPTIONS
-        elif cause == "crash":
+        elif cause in ("crash", "run_time"):
             allowed = min(allowed, 1)
         elif cause in ("exception", "nan"):
             allowed = 0
-        if attempt.number > earlier and record.get("code", manifest.code) == manifest.code:
+        of_this_launch = attempt.number > earlier and record.get("code", manifest.code) == manifest.code
+        if of_this_launch and record.get("node") not in faulty_nodes:
             counts[cause] += 1
             if counts[cause] > allowed:
                 return None

@@ -1,7 +1,9 @@
 """A batch: runs that need the same resources, and the workers that share them. On Slurm it is one job array."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from sentlm import atomic
 from sentlm.sweep.identity import canonical
@@ -24,6 +26,12 @@ class RunBatch:
     spread: int = 1
     """Its jobs are numbers `first` and up of `spread` jobs that start at different places in this list."""
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "RunBatch":
+        fields = known(cls, stored)
+        fields["resources"] = Resources.from_json(stored["resources"])
+        return cls(**fields)
+
     def runs(self) -> set[str]:
         return {run_id for unit in self.units for run_id in unit}
 
@@ -44,6 +52,7 @@ class BatchFolder:
         self.path = store.batch(sweep, number)
         self._batch = self.path / "batch.json"
         self._job = self.path / "job.json"
+        self.work_list = self.path / "work-list"
         self.worked = self.path / "worked"
         """There once a worker has started properly."""
         self.ended = self.path / "ended.json"
@@ -60,10 +69,7 @@ class BatchFolder:
 
     def load(self) -> RunBatch | None:
         found = atomic.read_json(self._batch)
-        if found is None:
-            return None
-        found["resources"] = Resources.from_json(found["resources"])
-        return RunBatch(**known(RunBatch, found))
+        return None if found is None else RunBatch.from_json(found)
 
     @property
     def job(self) -> str | None:
@@ -77,7 +83,8 @@ class BatchFolder:
 
     def end(self, *, barren: bool = False, launch: int = 0) -> None:
         atomic.write_json(self.ended, {"barren": barren, "launch": launch})
-        atomic.remove(self._batch)  # the list can be large, and has no further use
+        atomic.remove(self._batch)  # the lists can be large, and have no further use
+        atomic.remove(self.work_list)
 
 
 def numbers(store: Store, sweep: str) -> list[int]:
@@ -86,12 +93,12 @@ def numbers(store: Store, sweep: str) -> list[int]:
 
 def open_folders(store: Store, sweep: str) -> list[BatchFolder]:
     folders = (BatchFolder(store, sweep, number) for number in numbers(store, sweep))
-    return [folder for folder in folders if not folder.ended.exists()]
+    return [folder for folder in folders if not atomic.exists(folder.ended)]
 
 
 def users(store: Store, sweep: str) -> set[int]:
     """Who has submitted for a sweep, in a store that a lab shares."""
-    return {store.batch(sweep, number).stat().st_uid for number in numbers(store, sweep)}
+    return {atomic.retried(os.stat)(store.batch(sweep, number)).st_uid for number in numbers(store, sweep)}
 
 
 def group(state: State, ids: Iterable[str]) -> list[RunBatch]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from sentlm import atomic
-from sentlm.sweep.state import retry, tuning
+from sentlm.sweep.state import nodes, retry, tuning
 from sentlm.sweep.state.trial import trial_runs
-from sentlm.sweep.store import attempts, results
+from sentlm.sweep.store import artifacts, attempts, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
-from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.result_index import DoneRun, ResultIndex
 
 STATES = ("done", "running", "pending", "failed", "blocked")
 
@@ -23,19 +24,6 @@ class Liveness(Protocol):
 
     def explain(self, owner: Owner) -> Ending:
         """The record for an attempt whose owner died without writing one."""
-
-
-class DoneRun(NamedTuple):
-    """The little of a result that status and pricing need."""
-
-    seconds: float
-    startup_seconds: float
-    artifact_bytes: int
-    code: str
-
-    @classmethod
-    def of(cls, result: results.Result) -> "DoneRun":
-        return cls(result["seconds"], result.get("startup_seconds", 0.0), result["artifact_bytes"], result["code"])
 
 
 @dataclass
@@ -56,7 +44,9 @@ class State:
     unsure: set[str] = field(default_factory=set)
     """Running, as far as can be known: the owner cannot be asked after from here."""
     damaged: list[str] = field(default_factory=list)
-    """Their result file cannot be used, so they are run again."""
+    """Their result file cannot be used, or their artifact is needed and has lost files, so they are run again."""
+    bad_nodes: dict[str, nodes.BadNode] = field(default_factory=dict)
+    bad_devices: list[nodes.BadDeviceNote] = field(default_factory=list)
 
     def by_state(self) -> dict[str, Iterable[str]]:
         groups = (self.done, self.running, [*self.ready, *self.waiting], self.failed, self.blocked)
@@ -73,11 +63,12 @@ class State:
 
 
 class Surveyor:
-    """Surveys a store, as often as asked. Each result is read once."""
+    """Surveys a store, as often as asked. It opens only the results that the index lacks."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._known: dict[str, DoneRun] = {}
+        self._indexes: dict[str, ResultIndex] = {}
+        self._usable: set[str] = set()
 
     def survey(self, manifest: Manifest, liveness: Callable[[set[Owner]], Liveness], *, settle: bool = False) -> State:
         """With `settle`, also write what follows from the survey: the ends of dead claims, and winners.
@@ -90,8 +81,10 @@ class Surveyor:
         owners = {history[-1].owner for history in histories.values() if history[-1].owner}
         scheduler = liveness(owners)
         alive = {owner: scheduler.alive(owner) for owner in owners}
-        self._read_results(state)
-        self._drop_results_without_artifact(state)
+        if manifest.sweep not in self._indexes:
+            self._indexes[manifest.sweep] = ResultIndex(self.store, manifest.sweep)
+        state.done, state.damaged = self._indexes[manifest.sweep].read(manifest.runs)
+        self._drop_unusable_upstream(state, settle)
         for run_id, history in histories.items():
             owner = history[-1].owner
             held = owner is not None and alive[owner] is not False
@@ -106,11 +99,17 @@ class Surveyor:
                 state.running[run_id] = owner
                 if alive[owner] is None:
                     state.unsure.add(run_id)
-            else:
-                history[-1] = close_dead(self.store, run_id, history[-1], scheduler, write=settle)
+            elif closed := close_dead(self.store, run_id, history.pop(), scheduler, write=settle):
+                history.append(closed)
+                if settle and closed.record:
+                    nodes.note_failed_run(self.store, manifest, manifest.runs[run_id][0], run_id, closed.record)
+            elif not history:
+                del state.histories[run_id]
         if settle:
             for run_id in state.damaged:
-                set_aside(self.store, run_id)
+                results.set_aside(self.store, run_id)
+        state.bad_nodes = nodes.bad_nodes(self.store, manifest)
+        state.bad_devices = nodes.bad_devices(self.store, manifest)
         _Classifier(self.store, state, settle).run()
         return state
 
@@ -119,30 +118,23 @@ class Surveyor:
         histories = {run_id: attempts.history(self.store, run_id) for run_id in tried}
         return {run_id: history for run_id, history in histories.items() if history}
 
-    def _read_results(self, state: State) -> None:
-        known = self._known
-        present = results.present(self.store)
-        for run_id in state.manifest.runs:
-            if run_id not in present:
-                known.pop(run_id, None)
-            elif run_id in known:
-                state.done[run_id] = known[run_id]
-            elif result := results.read(self.store, run_id):
-                state.done[run_id] = known[run_id] = DoneRun.of(result)
-            else:
-                state.damaged.append(run_id)
-
-    def _drop_results_without_artifact(self, state: State) -> None:
-        """A result whose artifact was cleaned away, or was never imported, cannot serve a run that is still to do."""
+    def _drop_unusable_upstream(self, state: State, settle: bool) -> None:
+        """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
         if len(manifest.links) == 1:
             return
+        if settle:  # what is submitted must not rest on an old look at the disk
+            self._usable.clear()
         places = {block.links[cell] for run_id, (block, cell) in manifest.runs.items() if run_id not in state.done}
         todo = list({needed for place in places for needed in manifest.links[place].needs.values()})
         while todo:
             run_id = todo.pop()
-            if run_id in state.done and state.done[run_id].artifact_bytes and not self.store.artifact(run_id).is_dir():
-                del state.done[run_id], self._known[run_id]
+            if run_id not in state.done or run_id in self._usable:
+                continue
+            if artifacts.usable_result(self.store, run_id):
+                self._usable.add(run_id)
+            else:
+                del state.done[run_id]
                 state.damaged.append(run_id)
                 todo += manifest.link(run_id).needs.values()
 
@@ -160,10 +152,8 @@ class _Classifier:
     def __init__(self, store: Store, state: State, settle: bool) -> None:
         self._store, self._state, self._settle, self._manifest = store, state, settle, state.manifest
         self._readiness: dict[int, _Readiness] = {}
-        self._halted: dict[Block, str] = {}
-        for place, block in enumerate(self._manifest.blocks):
-            if mark := atomic.read_json(store.halted(self._manifest.sweep, self._manifest.number, place)):
-                self._halted[block] = mark["reason"]
+        self._faulty_nodes = nodes.at_fault(state.bad_nodes)
+        self._halted = nodes.halted_blocks(store, self._manifest, self._faulty_nodes)
 
     def run(self) -> None:
         state, manifest = self._state, self._manifest
@@ -223,7 +213,7 @@ class _Classifier:
         block, cell = self._manifest.runs[run_id]
         resources = block.resources
         if history := state.histories.get(run_id):
-            next_try = retry.next_try(self._manifest, run_id, history)
+            next_try = retry.next_try(self._manifest, run_id, history, faulty_nodes=self._faulty_nodes)
             if next_try is None:
                 assert history[-1].record
                 state.failed[run_id] = history[-1].record
@@ -257,14 +247,19 @@ class _Classifier:
         return self._readiness[place]
 
 
-def close_dead(store: Store, run_id: str, attempt: Attempt, scheduler: Liveness, *, write: bool) -> Attempt:
-    """An attempt whose owner is dead, with the record that the owner left at the last moment or that explains it."""
+def close_dead(store: Store, run_id: str, attempt: Attempt, scheduler: Liveness, *, write: bool) -> Attempt | None:
+    """An attempt whose owner is dead, with the record that the owner left at the last moment or that explains it.
+
+    None if the owner gave its claim back before it ended.
+    """
     now = attempts.read(store, run_id, attempt.number)
-    if now is not None and now.record is not None:
+    if now is None or now.record is not None:
         return now
+    if now != attempt:
+        return None
     assert attempt.owner
     record = attempts.with_progress(store, run_id, attempt.number, scheduler.explain(attempt.owner))
-    if write and now == attempt:
+    if write:
         attempts.end(store, run_id, attempt.number, record)
     return Attempt(attempt.number, record=record)
 
@@ -275,12 +270,3 @@ def tidy(store: Store, run_id: str, last: int) -> None:
     if os.path.isdir(scratch):
         atomic.remove_tree(scratch)
     attempts.clear(store, run_id, last)
-
-
-def set_aside(store: Store, run_id: str) -> None:
-    """Move a result out of the way, and keep it."""
-    store.set_aside.mkdir(exist_ok=True)
-    try:
-        os.replace(store.result(run_id), store.set_aside / f"{run_id}.{os.urandom(3).hex()}.json")
-    except FileNotFoundError:
-        return

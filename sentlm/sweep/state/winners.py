@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from sentlm import atomic
+from sentlm.sweep import metrics
 from sentlm.sweep.state.best_setting import choose
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Block
@@ -41,7 +42,7 @@ class Contest:
         scores = {}
         for run_id in self.firsts:
             result = results.read(store, run_id) if run_id in done else None
-            score = result["metrics"].get(self.block.select["metric"]) if result else None
+            score = metrics.flat(result["metrics"]).get(self.block.select["metric"]) if result else None
             if isinstance(score, int | float):
                 scores[run_id] = score
         choice = choose({run_id: {0: score} for run_id, score in scores.items()}, self.block.select["mode"])

@@ -4,6 +4,7 @@ An open attempt is a symbolic link whose text names its owner. Making one is exc
 free block. When the attempt ends without a result, a JSON record takes the link's place. A result removes them all.
 """
 
+import errno
 import os
 import socket
 from dataclasses import dataclass
@@ -14,7 +15,20 @@ import psutil
 from sentlm import atomic
 from sentlm.sweep.store.paths import Store
 
-Cause = Literal["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
+Cause = Literal[
+    "exception",
+    "nan",
+    "crash",
+    "memory",
+    "cuda_memory",
+    "time",
+    "run_time",
+    "lost",
+    "disk_full",
+    "interrupted",
+    "device",
+]
+"""`time` is the job's limit, and `run_time` the run's own. `device` is never stored: the claim is given back."""
 
 
 def _started(process: psutil.Process) -> int:
@@ -77,7 +91,18 @@ class Circumstances(TypedDict, total=False):
     memory_gb: float | None
     """What its job had."""
     time_minutes: int | None
+    refused: bool
+    """Whether the site refused the job that this attempt needed."""
+    seconds: float
+    cpus: float
+    gpus: float
+    """The run's share of its job, which it had for `seconds`. These three are absent if its worker died."""
     host: str
+    node: str
+    """The scheduler's name for the host."""
+    cluster: str
+    deadline: float
+    """When its job's time limit falls, in seconds since the epoch."""
     job: str
     log: str
     """The job's log, from the store's root."""
@@ -106,21 +131,26 @@ def ending(cause: Cause, summary: str, message: str = "", **more: Unpack[Circums
     return {"cause": cause, "summary": summary, "message": message, **more}
 
 
+@atomic.retried
 def link_exclusively(text: str, path: str) -> bool:
     try:
         os.symlink(text, path)
     except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        atomic.make_folder(os.path.dirname(path))
         return link_exclusively(text, path)
     except FileExistsError:
         return link_text(path) == text  # NFS can lose the reply to a call that succeeded
     return True
 
 
+@atomic.retried
 def link_text(path: str) -> str | None:
+    """None if there is no link at `path`."""
     try:
         return os.readlink(path)
-    except OSError:
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL):
+            raise
         return None
 
 
@@ -128,14 +158,24 @@ def claim(store: Store, run_id: str, number: int, owner: Owner) -> bool:
     return link_exclusively(str(owner), store.attempt(run_id, number))
 
 
+def give_back(store: Store, run_id: str, number: int, owner: Owner) -> None:
+    """Undo a claim, as if the attempt had never begun."""
+    path = store.attempt(run_id, number)
+    if link_text(path) == str(owner):
+        atomic.remove(path)
+
+
+@atomic.retried
 def read(store: Store, run_id: str, number: int) -> Attempt | None:
     path = store.attempt(run_id, number)
     try:
         if owner := Owner.parse(os.readlink(path)):
             return Attempt(number, owner=owner)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    except OSError:  # not a link
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # which says that it is not a link
+            raise
         record = atomic.read_json(path)
         if isinstance(record, dict) and record.keys() >= Ending.__required_keys__:
             return Attempt(number, record=cast(Ending, record))
@@ -159,9 +199,27 @@ def end(store: Store, run_id: str, number: int, record: Ending) -> None:
     atomic.write_json(store.attempt(run_id, number), record)
 
 
+def has_saved(store: Store, run_id: str, number: int) -> bool:
+    """Whether an attempt left a checkpoint that this user can read."""
+    try:
+        return bool(atomic.names(store.checkpoints(run_id, number)))
+    except PermissionError:
+        return False
+
+
+def clear_folders(store: Store, run_id: str, number: int) -> None:
+    """See that an attempt starts with nothing of an earlier try under the same number."""
+    scratch = store.scratch_of(run_id)
+    if atomic.exists(scratch):
+        for folder in (store.staging, store.checkpoints, store.exchange):
+            atomic.discard(folder(run_id, number))
+    elif atomic.shared_bits(scratch):  # the run itself would make it with its own umask
+        atomic.make_folder(scratch)
+
+
 def with_progress(store: Store, run_id: str, number: int, record: Ending) -> Ending:
     """An attempt that was cut off counts as progress if it saved, at a step that no earlier one stopped at."""
-    if record["cause"] not in ("interrupted", "time", "lost") or not atomic.names(store.checkpoints(run_id, number)):
+    if record["cause"] not in ("interrupted", "time", "lost") or not has_saved(store, run_id, number):
         return record
     steps = record.get("steps")
     if not steps:

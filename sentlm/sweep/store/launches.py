@@ -102,7 +102,7 @@ def save(store: Store, manifest: Manifest) -> Manifest:
     created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
     while True:
         last = max(numbers(store, manifest.sweep), default=0)
-        if last and not store.closed(manifest.sweep, last).exists():
+        if last and not atomic.exists(store.closed(manifest.sweep, last)):
             previous = load(store, manifest.sweep, last)
             if _content(previous) == _content(manifest):
                 return previous
@@ -121,7 +121,7 @@ def close(store: Store, sweep: str, number: int, why: str, message: str = "") ->
 
 
 def open_numbers(store: Store, sweep: str) -> list[int]:
-    return [number for number in numbers(store, sweep) if not store.closed(sweep, number).exists()]
+    return [number for number in numbers(store, sweep) if not atomic.exists(store.closed(sweep, number))]
 
 
 def cancelled(store: Store, manifest: Manifest) -> bool:

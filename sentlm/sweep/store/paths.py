@@ -30,6 +30,7 @@ class Store:
         self.winners = self.root / "winners"
         self.logs = self.root / "logs"
         self.set_aside = self.root / "set-aside"
+        atomic.share_below(self.root)
         self._marker = self.root / "store.json"
         found = atomic.read_json(self._marker)
         if isinstance(found, dict) and found.get("format") != FORMAT:
@@ -41,7 +42,7 @@ class Store:
     def create(self) -> None:
         """Make the store if it is not there."""
         try:
-            if not self._marker.exists():
+            if not atomic.exists(self._marker):
                 atomic.create_json(self._marker, {"format": FORMAT})
         except OSError as error:
             raise InputError(
@@ -65,6 +66,18 @@ class Store:
     def result(self, run_id: str) -> str:
         return f"{self.results}/{run_id[:2]}/{run_id}.json"
 
+    def predictions(self, run_id: str) -> str:
+        """What a run predicted for each test example. Its result holds the file's digest."""
+        return f"{self.root}/predictions/{run_id[:2]}/{run_id}.bin"
+
+    def tracking(self, run_id: str) -> Path:
+        """Where a run's trackers write. It outlives the run."""
+        return self.root / "tracking" / run_id
+
+    def index(self, sweep: str) -> Path:
+        """What is known of a sweep's results without opening them. It may be deleted."""
+        return self.root / "index" / sweep
+
     def attempt(self, run_id: str, number: int) -> str:
         return f"{self.attempts}/{run_id[0]}/{run_id}.{number}"
 
@@ -85,7 +98,7 @@ class Store:
         return f"{self.scratch_of(run_id)}/progress.json"
 
     def exchange(self, run_id: str, attempt: int) -> Path:
-        """Where the ranks of an attempt find their task and leave their answers."""
+        """Where the ranks of an attempt find their assignment and leave their answers."""
         return self.scratch / run_id / f"{attempt}.ranks"
 
     def log(self, job: str) -> Path:
@@ -120,6 +133,10 @@ class Store:
     def halted(self, sweep: str, launch: int, block: int) -> Path:
         """Says that one experiment of a launch was stopped early."""
         return self.launches(sweep) / f"{launch}.halted.{block}"
+
+    def nodes(self, sweep: str, launch: int) -> Path:
+        """Marks that say where a launch's runs succeed and where they fail."""
+        return self.sweeps / sweep / "nodes" / str(launch)
 
     def notice(self, sweep: str) -> Path:
         """Why the last unattended submission failed."""

@@ -1,5 +1,7 @@
 """Reads the JSON that each finished run leaves. A run is done when, and only when, that file is there and valid."""
 
+import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +13,15 @@ from sentlm import atomic
 from sentlm.sweep.store.paths import FORMAT, Store
 
 RESULT_NAME = re.compile(r"[0-9a-f]{16}\.json")
+
+
+class EarlierAttempts(TypedDict):
+    """What the attempts before the one that finished were given. One whose worker died adds no time."""
+
+    attempts: int
+    seconds: float
+    cpu_seconds: float
+    gpu_seconds: float
 
 
 class Result(TypedDict):
@@ -32,7 +43,15 @@ class Result(TypedDict):
     startup_seconds: NotRequired[float]
     """What the process spent on imports just before this run."""
     peak_memory_mb: float
+    """Of the run's process, or of it and its children together where that was seen to be more."""
     artifact_bytes: int
+    artifact_files: NotRequired[int]
+    predictions: NotRequired[str]
+    """The SHA-256 of the run's predictions, if it kept any."""
+    device: NotRequired[str | None]
+    precision: NotRequired[str | None]
+    """Null where the stage does not say and it cannot be seen. Results of the first release have neither."""
+    earlier: NotRequired[EarlierAttempts]
     cpus: float
     gpus: float
     """The run's share of its job."""
@@ -56,6 +75,7 @@ def parse(content: bytes, run_id: str) -> Result | None:
     return found if valid and found.keys() >= Result.__required_keys__ else None
 
 
+@atomic.retried
 def read(store: Store, run_id: str) -> Result | None:
     try:
         descriptor = os.open(store.result(run_id), os.O_RDONLY)
@@ -71,6 +91,25 @@ def read(store: Store, run_id: str) -> Result | None:
     finally:
         os.close(descriptor)
     return parse(content, run_id)
+
+
+def read_predictions(store: Store, result: Result) -> bytes | None:
+    """The predictions that belong to this very result, if they are there."""
+    if "predictions" not in result:
+        return None
+    content = atomic.read(store.predictions(result["id"]))
+    if content is None or hashlib.sha256(content).hexdigest() != result["predictions"]:
+        return None
+    return content
+
+
+def set_aside(store: Store, run_id: str) -> None:
+    """Move a result and its predictions out of the way, and keep them."""
+    atomic.make_folder(store.set_aside)
+    name = f"{run_id}.{os.urandom(3).hex()}"
+    for path, ending in ((store.predictions(run_id), "bin"), (store.result(run_id), "json")):
+        with contextlib.suppress(FileNotFoundError):
+            atomic.retried(os.replace)(path, store.set_aside / f"{name}.{ending}")
 
 
 def _names(store: Store) -> Iterator[tuple[str, str]]:

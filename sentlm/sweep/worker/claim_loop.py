@@ -3,20 +3,27 @@
 import os
 import random
 import time
-from collections import Counter, deque
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum
 from functools import partial
+from itertools import chain
 
 from sentlm import atomic
-from sentlm.sweep.state import retry
+from sentlm.sweep.state import nodes, retry
 from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import Liveness, close_dead
-from sentlm.sweep.store import attempts, launches, logs, results
-from sentlm.sweep.store.attempts import Ending, Owner
+from sentlm.sweep.state.work_list import PlannedRun, WorkList
+from sentlm.sweep.store import artifacts, attempts, launches, logs, results
+from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.messages import Assignment, Finished
-from sentlm.sweep.worker.recorder import Recorder
+from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.results import Result
+from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne
+from sentlm.sweep.worker.recorder import Claim, Recorder
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 
 STOP_AFTER_FAILURES = 50
@@ -24,37 +31,88 @@ STOP_AFTER_FAILURES = 50
 _SAMPLE_AFTER_FAILURES = 5
 """From here on the worker draws at random, so that one bad corner of a grid does not stop the rest."""
 _NEWS_SECONDS = 2.0
-_BUSY = -1
+_MAY_BE_ONE_SIBLING = ("exception", "nan", "crash", "run_time")
+
+
+class _NoClaim(Enum):
+    BUSY = "another worker holds it"
+    NOT_MINE = "it is done, has failed for good, or needs another job"
+
+
+class _Todo:
+    """The units still to visit, at four bytes each."""
+
+    def __init__(self, units: Iterable[int], chance: random.Random) -> None:
+        self._chance = chance
+        self.replace(units)
+
+    def replace(self, units: Iterable[int]) -> None:
+        self._last_first = array("I", units)
+        self._last_first.reverse()
+
+    def __len__(self) -> int:
+        return len(self._last_first)
+
+    def in_order(self) -> Iterable[int]:
+        return reversed(self._last_first)
+
+    def take(self) -> int:
+        return self._last_first.pop()
+
+    def put_back(self, unit: int) -> None:
+        self._last_first.append(unit)
+
+    def jump(self) -> None:
+        """Go on from a random place."""
+        at = self._chance.randrange(len(self) + 1)
+        self._last_first = self._last_first[at:] + self._last_first[:at]
+
+    def shuffle(self) -> None:
+        self._chance.shuffle(self._last_first)
+
+    def sort(self) -> None:
+        wanted = bytearray(max(self._last_first, default=0) + 1)  # `sorted` would make an object of each
+        for unit in self._last_first:
+            wanted[unit] = True
+        self.replace(unit for unit, is_wanted in enumerate(wanted) if is_wanted)
 
 
 class Worker:
     def __init__(
         self, store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop
     ) -> None:
-        self._store, self._manifest, self._folder, self._batch = store, manifest, folder, batch
+        """`manifest` and `batch` are as `work_list.outline` gives them."""
+        self._store, self._manifest, self._folder, self._resources = store, manifest, folder, batch.resources
         self._host, self._stop = host, stop
+        self._work = WorkList.open(folder, manifest, batch)
         self._supervisor = Supervisor(store, host, stop)
-        self._recorder = Recorder(store, manifest, host.owner, host.log, stop.__bool__)
-        self._random = random.Random(str(host.owner.name))
-        self._todo: deque[int] = deque()
+        self._recorder = Recorder(store, manifest, batch.resources, host, stop.__bool__)
+        self._node = nodes.OwnNode(store, manifest, host.node)
+        self._todo = _Todo((), random.Random(host.owner.name))
         self._dead: dict[Owner, Liveness] = {}
         self._handover = Handover(store, manifest)
+        self._upstream: dict[str, Result | None] = {}
+        """The upstream runs that were checked since the last news. None for one that cannot be built on."""
         self._halted: set[Block] = set()
         self._working: set[Block] = set()
+        self._one_by_one: set[Block] = set()
         self._failures: Counter[Block] = Counter()
         self._next_news, self._cancelled = 0.0, False
+        self._unfit: str | None = None
+        """Why this worker's GPU or node cannot do the work."""
         self.progressed = False
 
     def run(self, place: float) -> bool:
         """Start at `place`, from 0 to 1, in the list. True if nothing is left in it to claim."""
-        units = self._batch.units
-        self._recorder.patiently(self._folder.worked.touch)
-        start = int(place * len(units))
-        order = [*range(start, len(units)), *range(start)]
+        atomic.share(self._host.log)
+        self._recorder.patiently(partial(atomic.write, self._folder.worked, b""))
+        start = int(place * len(self._work))
+        order: Iterable[int] = chain(range(start, len(self._work)), range(start))
         if self._host.owner.restart:  # what this job was doing before it was requeued comes first
-            tried = attempts.attempted(self._store)
-            order.sort(key=lambda at: tried.isdisjoint(units[at]))
-            self._find_dead([at for at in order if not tried.isdisjoint(units[at])])
+            tried = self._work.units_with(attempts.attempted(self._store))
+            self._find_dead(tried)
+            first = set(tried)
+            order = chain(tried, (at for at in order if at not in first))
         try:
             busy = self._go_through(order)
             while busy and not self._ending():
@@ -64,148 +122,231 @@ class Worker:
                     break
         finally:
             self._supervisor.close()
-        logs.mark_end("asked to stop" if self._ending() else "nothing left to claim")
-        return not self._ending()
+            self._recorder.close()
+        if not self._ending():
+            logs.mark_end("nothing left to claim")
+            return True
+        logs.mark_end(self._unfit or "asked to stop")
+        return False
 
     def _ending(self) -> bool:
         if time.monotonic() >= self._next_news:
             self._next_news = time.monotonic() + _NEWS_SECONDS
             self._read_news()
-        return bool(self._stop) or self._cancelled
+        return bool(self._stop or self._cancelled or self._unfit)
 
     def _read_news(self) -> None:
         store, manifest = self._store, self._manifest
         self._cancelled = launches.cancelled(store, manifest)
-        for place, block in enumerate(manifest.blocks):
-            if store.halted(manifest.sweep, manifest.number, place).exists():
-                self._halted.add(block)
+        self._node.refresh()
+        if reason := self._node.proven_bad():
+            self._unfit = f"node {self._host.node} is bad: {reason}"
+        self._halted = set(nodes.halted_blocks(store, manifest, self._node.faulty_nodes))
         self._handover.refresh()
+        self._upstream.clear()
 
-    def _find_dead(self, places: list[int]) -> None:
-        histories = (attempts.history(self._store, run_id) for at in places for run_id in self._batch.units[at])
+    def _find_dead(self, units: list[int]) -> None:
+        histories = (attempts.history(self._store, run.id) for at in units for run in self._work.unit(at))
         owners = {history[-1].owner for history in histories if history and history[-1].owner}
         if owners:
             scheduler = self._host.liveness(owners)
             self._dead |= {owner: scheduler for owner in owners if scheduler.alive(owner) is False}
 
-    def _go_through(self, order: list[int]) -> list[int]:
+    def _go_through(self, order: Iterable[int]) -> list[int]:
         """Returns the units that another worker held."""
-        units, busy, misses = self._batch.units, [], 0
-        self._todo = todo = deque(order)
+        todo, busy, misses = self._todo, [], 0
+        todo.replace(order)
         if self._host.owner.restart:
             self._drop_done()
         while todo and not self._ending():
-            at = todo.popleft()
-            claims = self._claim_unit(units[at])
+            at = todo.take()
+            claims = self._claim_unit(self._work.unit(at))
             if claims:
                 misses = 0
                 if self._attempt(claims):
-                    todo.appendleft(at)
+                    todo.put_back(at)
                 continue
             if claims is None:
                 busy.append(at)
             misses += 1
-            if misses > 8 + len(units) // 500 and todo:  # on another worker's heels: go elsewhere
+            if misses > 8 + len(self._work) // 500 and todo:  # on another worker's heels: go elsewhere
                 misses = 0
                 self._drop_done()
-                todo.rotate(self._random.randrange(len(todo) + 1))
+                todo.jump()
         return busy
 
     def _drop_done(self) -> None:
-        present, units = results.present(self._store), self._batch.units
-        left = [at for at in self._todo if not present.issuperset(units[at])]
-        self._todo.clear()
-        self._todo.extend(left)
+        self._todo.replace(self._work.unfinished(self._store, self._todo.in_order()))
 
-    def _claim_unit(self, unit: list[str]) -> dict[str, int] | None:
-        """The runs claimed, with their attempts. None if another worker got to the unit first."""
-        claims: dict[str, int] = {}
-        for run_id in unit:
-            if run_id in self._handover.runs or (self._halted and self._manifest.runs[run_id][0] in self._halted):
+    def _claim_unit(self, unit: list[PlannedRun]) -> list[Claim] | None:
+        """The runs claimed. None if another worker got to the unit first."""
+        claims: list[Claim] = []
+        for run in unit:
+            if run.id in self._handover.runs or run.block in self._halted or self._upstream_of(run) is None:
                 continue
-            number = self._recorder.patiently(partial(self._claim, run_id))
-            if number == _BUSY and not claims:
+            claim = self._recorder.patiently(partial(self._claim, run))
+            if isinstance(claim, Claim):
+                claims.append(claim)
+            elif claim is _NoClaim.BUSY and not claims:
                 return None
-            if number > 0:
-                claims[run_id] = number
         return claims
 
-    def _claim(self, run_id: str) -> int:
-        """The number of the attempt now held; 0 if the run is not for this worker; or _BUSY."""
-        store, owner, number = self._store, self._host.owner, 1
-        if not attempts.claim(store, run_id, number, owner):
-            history = attempts.history(store, run_id)
+    def _upstream_of(self, run: PlannedRun) -> dict[str, Result] | None:
+        """The results that a run needs. None if one was redone or purged since the batch was made."""
+        found = {}
+        for name, needed in run.requirements.needs.items():
+            if needed not in self._upstream:
+                self._upstream[needed] = artifacts.usable_result(self._store, needed)
+                if self._upstream[needed] is None:
+                    logs.say(f"sentlm: run {needed} is gone or has lost files, so the runs that need it must wait")
+            result = self._upstream[needed]
+            if result is None:
+                return None
+            found[name] = result
+        return found
+
+    def _claim(self, run: PlannedRun) -> Claim | _NoClaim:
+        store, owner = self._store, self._host.owner
+        history: list[Attempt] = []
+        if not attempts.claim(store, run.id, 1, owner):
+            history = attempts.history(store, run.id)
             if history and (holder := history[-1].owner):
                 if holder not in self._dead:
-                    return _BUSY
-                history[-1] = close_dead(store, run_id, history[-1], self._dead[holder], write=True)
-            if retry.next_try(self._manifest, run_id, history) != self._batch.resources:
-                return 0
-            number = len(history) + 1
-            if not attempts.claim(store, run_id, number, owner):
-                return _BUSY
-        if os.path.exists(store.result(run_id)):  # checked after the claim, since a result precedes a claim's removal
-            attempts.clear(store, run_id, number)
-            return 0
-        return number
+                    return _NoClaim.BUSY
+                closed = close_dead(store, run.id, history[-1], self._dead[holder], write=True)
+                if closed is None:
+                    return _NoClaim.BUSY
+                history[-1] = closed
+            if self._next_try(run, history) != self._resources or self._belongs_elsewhere(history):
+                return _NoClaim.NOT_MINE
+            if not attempts.claim(store, run.id, len(history) + 1, owner):
+                return _NoClaim.BUSY
+        if atomic.exists(store.result(run.id)):  # checked after the claim, since a result precedes a claim's removal
+            attempts.clear(store, run.id, len(history) + 1)
+            return _NoClaim.NOT_MINE
+        return Claim(run, history)
 
-    def _attempt(self, claims: dict[str, int]) -> bool:
-        """Do the claimed runs. True if any of them failed, and so may have another try."""
-        assignment = Assignment.of(self._manifest, claims, self._batch.resources)
-        logs.mark_runs(list(claims), assignment.runs[0].attempt)
+    def _next_try(self, run: PlannedRun, history: list[Attempt]) -> Resources | None:
+        return retry.next_try(self._manifest, run.id, history, block=run.block, faulty_nodes=self._node.faulty_nodes)
+
+    def _belongs_elsewhere(self, history: list[Attempt]) -> bool:
+        """Failures on a faulty node are not counted, so a run must not be tried there again."""
+        node = self._host.node
+        return node in self._node.faulty_nodes and any(
+            each.record and each.record.get("node") == node for each in history
+        )
+
+    def _attempt(self, claims: list[Claim]) -> bool:
+        """Do the claimed runs. True if any of them is not done, and may have another try."""
+        block = claims[0].run.block
+        if len(claims) > 1 and block in self._one_by_one:
+            return self._attempt_each(claims)
+        assignment = self._assignment(claims)
+        if assignment is None:
+            self._give_back(claims)
+            return True
+        logs.mark_runs([claim.run.id for claim in claims], claims[0].attempt)
+        started = time.monotonic()
         answer = self._supervisor.perform(assignment)
-        block = self._manifest.runs[assignment.runs[0].id][0]
         if isinstance(answer, Finished):
-            self._recorder.succeeded(assignment, answer)
-            self.progressed = True
-            if block not in self._working:
-                self._working.add(block)
-                self._restore_order(block)
+            self._succeeded(claims, answer)
             return False
-        if len(claims) > 1 and answer["cause"] == "exception":  # one bad sibling must not fail the rest
-            failed = [self._attempt({run_id: number}) for run_id, number in claims.items()]
-            return any(failed)
-        return self._failed(assignment, block, answer)
+        if isinstance(answer, OneByOne):
+            self._one_by_one.add(block)
+            return self._attempt_each(claims)
+        seconds = (time.monotonic() - started) / len(claims)
+        if answer["cause"] == "device":
+            self._note_bad_device(answer)
+            self._give_back(claims, seconds)
+            return False
+        self._upstream.clear()
+        if any(self._upstream_of(claim.run) is None for claim in claims):  # it went while they ran
+            self._give_back(claims, seconds)
+            return True
+        if len(claims) > 1 and answer["cause"] in _MAY_BE_ONE_SIBLING:  # one bad sibling must not fail the rest
+            return self._attempt_each(claims)
+        self._failed(claims, answer, seconds)
+        return True
 
-    def _failed(self, assignment: Assignment, block: Block, record: Ending) -> bool:
-        for run in assignment.runs:
-            with_progress = attempts.with_progress(self._store, run.id, run.attempt, record)
+    def _attempt_each(self, claims: list[Claim]) -> bool:
+        any_failed = False
+        for claim in claims:
+            if self._ending():
+                self._give_back([claim])
+            elif self._attempt([claim]):
+                any_failed = True
+        return any_failed
+
+    def _assignment(self, claims: list[Claim]) -> Assignment | None:
+        runs = []
+        for claim in claims:
+            upstream = self._upstream_of(claim.run)
+            if upstream is None:
+                return None
+            runs.append(AssignedRun.of(self._manifest, claim.run, claim.attempt, upstream))
+        return Assignment.of(self._manifest, claims[0].run.block.target, runs, self._resources)
+
+    def _give_back(self, claims: list[Claim], seconds: float = 0.0) -> None:
+        for claim in claims:
+            self._recorder.give_back(claim, seconds)
+
+    def _note_bad_device(self, record: Ending) -> None:
+        message = record["message"].strip().partition("\n")[0] or record["summary"]
+        note = nodes.BadDeviceNote(
+            node=self._host.node or self._host.owner.host,
+            gpus=os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+            job=self._host.owner.name,
+            message=message,
+            shared=self._resources.workers_per_job > 1,
+        )
+        nodes.note_bad_device(self._store, self._manifest, note)
+        self._unfit = f"its GPU cannot be used: {message}"
+
+    def _succeeded(self, claims: list[Claim], answer: Finished) -> None:
+        block = claims[0].run.block
+        self._node.succeeded(block)
+        self._recorder.succeeded(claims, answer)
+        self.progressed = True
+        if block not in self._working:
+            self._works(block)
+
+    def _failed(self, claims: list[Claim], record: Ending, seconds: float) -> None:
+        for claim in claims:
+            with_progress = attempts.with_progress(self._store, claim.run.id, claim.attempt, record)
             if with_progress.get("progressed"):
                 record, self.progressed = with_progress, True
                 break
         logs.say(f"sentlm: {record['summary']}")
-        self._recorder.ended(assignment, record)
+        for claim in claims:
+            stored = self._recorder.ended(claim, record, seconds)
+        first = claims[0]
+        self._node.failed(first.run.block, first.run.id, stored)
         if record["cause"] == "disk_full":
-            time.sleep(min(2 ** assignment.runs[0].attempt, 60))
+            time.sleep(min(2**first.attempt, 60))
             self._recorder.patiently(self._store.probe_room)
-        run_id = assignment.runs[0].id
-        if block not in self._working and not retry.next_try(
-            self._manifest, run_id, attempts.history(self._store, run_id)
-        ):
-            self._count_failure(block, record)
-        return True
+        history = [*first.earlier, Attempt(first.attempt, record=stored)]
+        if first.run.block not in self._working and self._next_try(first.run, history) is None:
+            self._count_failure(first.run.block, record)
 
     def _count_failure(self, block: Block, record: Ending) -> None:
         self._failures[block] += 1
         if self._failures[block] == _SAMPLE_AFTER_FAILURES:
-            shuffled = self._random.sample(list(self._todo), len(self._todo))
-            self._todo.clear()
-            self._todo.extend(shuffled)
+            self._todo.shuffle()
         elif self._failures[block] == STOP_AFTER_FAILURES:
-            manifest = self._manifest
-            if not results.present(self._store).isdisjoint(block.ids):
-                self._working.add(block)
-                self._restore_order(block)
+            store, manifest = self._store, self._manifest
+            place = manifest.blocks.index(block)
+            ids = launches.load(store, manifest.sweep, manifest.number).blocks[place].ids
+            if not results.present(store).isdisjoint(ids):
+                self._works(block)
                 return
             reason = f"{block.label} was stopped early, since its first runs all failed: {record['summary']}"
-            path = self._store.halted(manifest.sweep, manifest.number, manifest.blocks.index(block))
-            atomic.create_json(path, {"reason": reason})
+            mark = {"reason": reason, "node": self._host.node}
+            atomic.create_json(store.halted(manifest.sweep, manifest.number, place), mark)
             self._halted.add(block)
 
-    def _restore_order(self, block: Block) -> None:
-        """Neighbours in the list share their vectors."""
+    def _works(self, block: Block) -> None:
+        """Some run of it is done, so go back from drawing at random to the list's order: neighbours share vectors."""
+        self._working.add(block)
         if self._failures[block] >= _SAMPLE_AFTER_FAILURES:
-            ordered = sorted(self._todo)
-            self._todo.clear()
-            self._todo.extend(ordered)
-            self._todo.rotate(self._random.randrange(len(ordered) + 1))
+            self._todo.sort()
+            self._todo.jump()

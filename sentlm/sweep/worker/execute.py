@@ -1,12 +1,12 @@
 """Does one assignment inside a child process: a run, or siblings together. The answer is JSON, whatever happens."""
 
+import base64
 import contextlib
-import errno
+import faulthandler
 import importlib
 import inspect
 import os
 import platform
-import random
 import resource
 import signal
 import sys
@@ -17,16 +17,26 @@ from typing import Any
 
 import orjson
 
-from sentlm import atomic
+from sentlm import atomic, stamps
 from sentlm.runtime import Interrupted
 from sentlm.sweep import targets
-from sentlm.sweep.store import results
+from sentlm.sweep.store import attempts, logs
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker import failures
-from sentlm.sweep.worker.messages import AssignedRun, Assignment, Failed, Finished, Output, Stopped, encode_answer
+from sentlm.sweep.worker import failures, guard
+from sentlm.sweep.worker.messages import (
+    AssignedRun,
+    Assignment,
+    Failed,
+    Finished,
+    OneByOne,
+    Output,
+    Stopped,
+    encode_answer,
+)
+from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
 from sentlm.version import __version__
 
-Work = Callable[[Assignment], list[Output]]
+Work = Callable[[Assignment], list[Output] | OneByOne]
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
 _PROGRESS_SECONDS = 2.0
@@ -36,13 +46,15 @@ _PEAK_UNIT = 1 << (20 if sys.platform == "darwin" else 10)
 class Executor:
     """Lives as long as the child, so imports and caches serve many runs."""
 
-    def __init__(self, store: Store, *, rank: int = 0, post_mortem: bool = False) -> None:
+    def __init__(self, store: Store, *, rank: int | None = None, post_mortem: bool = False) -> None:
+        """`rank` is None unless this is one of a run's fresh processes."""
         self._store, self._rank, self._post_mortem = store, rank, post_mortem
-        self._cwd = os.getcwd()
-        self._stop = self._listening = False
+        self._pid = os.getpid()
+        self._stop = self._listening = self._reseeded = False
         self._steps: int | None = None
         self._next_report = 0.0
         self._loaded: dict[str, Work] = {}
+        self._state: ProcessState | None = None
         self._versions = {"sentlm": __version__, "python": platform.python_version()}
         try:
             self._peak_reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
@@ -53,6 +65,11 @@ class Executor:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         # A process that the run forks, such as a pool's worker, must stay one that SIGTERM ends.
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+    def report_stacks(self) -> None:
+        """Say in the log where each thread was, on a crash and when the worker asks."""
+        faulthandler.enable()
+        faulthandler.register(guard.SHOW_STACKS)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._stop = True
@@ -67,54 +84,67 @@ class Executor:
     def perform(self, assignment: Assignment) -> bytes:
         """An encoded answer."""
         self._listening, self._steps = False, None
+        has_gpu, restored = _has_gpu(assignment), False
         try:
-            return encode_answer(self._measured(assignment))
+            try:
+                answer = self._measured(assignment, has_gpu)
+            finally:
+                restored = self._restore()
+            answer.needs_new_process = not restored
+            return encode_answer(answer)
         except Interrupted:
-            return encode_answer(Stopped(self._steps))
+            return encode_answer(Stopped(self._steps, needs_new_process=True))
         except BaseException as error:
-            record = failures.from_exception(error)
-            with contextlib.suppress(OSError):
-                print(record["traceback"], file=sys.stderr)
+            record = failures.from_exception(error, has_gpu=has_gpu)
+            with contextlib.suppress(OSError, ValueError):
+                print(record["traceback"], file=sys.stderr, flush=True)
             if self._post_mortem:
                 importlib.import_module("pdb").post_mortem(error.__traceback__)
+            doubts_gpu = has_gpu and _torch_has_cuda() and failures.may_be_the_gpu(record)
             # An error can leave CUDA's context unusable.
-            return encode_answer(Failed(record, needs_new_process=record["cause"] != "exception" or _uses_cuda()))
-        finally:
-            with contextlib.suppress(OSError, ValueError):
-                sys.stdout.flush()
-                sys.stderr.flush()
+            usable = restored and record["cause"] == "exception" and not uses_cuda()
+            return encode_answer(Failed(record, needs_new_process=not usable, doubts_gpu=doubts_gpu))
 
-    def _measured(self, assignment: Assignment) -> Finished:
+    def _restore(self) -> bool:
+        """Undo what the run did to this process. False if that cannot be done."""
+        if self._state is None or os.getpid() != self._pid:
+            return True
+        try:
+            return self._state.restore()
+        except OSError:  # as when the run removed the folder that it started in
+            return False
+
+    def _measured(self, assignment: Assignment, has_gpu: bool) -> Finished | OneByOne:
         before = time.perf_counter()
         if assignment.target not in self._loaded:
             self._loaded[assignment.target] = self._load(assignment)
-        self._reset(int(assignment.runs[0].id[-8:], 16))
+            if self._state:
+                self._state.close()
+            self._state = ProcessState(assignment.own_modules)
+        seed_generators(assignment.runs[0].id)
+        if self._peak_reset >= 0:
+            with contextlib.suppress(OSError):
+                os.write(self._peak_reset, b"5")
+        largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         started, cpu = time.perf_counter(), _cpu_seconds()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
         outputs = self._loaded[assignment.target](assignment)
-        libraries = {
-            name: str(getattr(sys.modules[name], "__version__", "")) for name in _LIBRARIES if name in sys.modules
-        }
+        if isinstance(outputs, OneByOne):
+            return outputs
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        largest_child_now = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        if largest_child_now > largest_child:  # else it is that of an earlier run
+            peak = max(peak, largest_child_now)
+        loaded = [name for name in _LIBRARIES if name in sys.modules]
         return Finished(
             outputs=outputs,
             seconds=time.perf_counter() - started,
             cpu_seconds=_cpu_seconds() - cpu,
             startup_seconds=started - before,
-            peak_memory_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _PEAK_UNIT,
-            versions=self._versions | libraries,
+            peak_memory_mb=peak / _PEAK_UNIT,
+            versions=self._versions | {name: str(getattr(sys.modules[name], "__version__", "")) for name in loaded},
+            device=_device(has_gpu),
         )
-
-    def _reset(self, seed: int) -> None:
-        """Undo what an earlier run may have left, as far as that can be done."""
-        os.chdir(self._cwd)
-        random.seed(seed)
-        if numpy_random := sys.modules.get("numpy.random"):
-            numpy_random.seed(seed)
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(seed)
-        if self._peak_reset >= 0:
-            with contextlib.suppress(OSError):
-                os.write(self._peak_reset, b"5")
 
     def _load(self, first: Assignment) -> Work:
         found = targets.load(first.target)
@@ -142,51 +172,87 @@ class Executor:
 
         return work
 
-    def _stages(self, cls: Any, assignment: Assignment) -> list[Output]:
+    def _stages(self, cls: Any, assignment: Assignment) -> list[Output] | OneByOne:
+        if len(assignment.runs) > 1 and cls.run_together.__module__ == "sentlm.sweep.stage":
+            return OneByOne()
+        if self._rank is None:  # for ranks, their worker has done it
+            for run in assignment.runs:
+                attempts.clear_folders(self._store, run.id, run.attempt)
+        files = {path: stamp for run in assignment.runs for path, stamp in run.files.items()}
+        stamps.check_files(files)
         runs = [(cls(**run.params), self._context(run, assignment)) for run in assignment.runs]
         if len(runs) > 1:
+            self._reseeded = False
             every = cls.run_together(runs)
+            if self._drew_for_all(cls, assignment):
+                return OneByOne()
         else:
             stage, context = runs[0]
             every = [stage.run(context)]
-        return [
-            Output(
-                metrics={} if self._rank else _metrics(metrics, cls),
-                details=context.details,
-                params=stage.model_dump(mode="json"),
-            )
-            for (stage, context), metrics in zip(runs, every, strict=True)
-        ]
+        stamps.check_files(files)  # one may have changed while it was read
+        return [self._output(stage, context, metrics) for (stage, context), metrics in zip(runs, every, strict=True)]
+
+    def _drew_for_all(self, cls: Any, assignment: Assignment) -> bool:
+        """Whether siblings drew from one global generator, so that each got other numbers than it would alone.
+
+        sentlm's own stages draw only to build a model whose weights they then load.
+        """
+        if self._reseeded or cls.run_together.__module__.startswith("sentlm."):
+            return False
+        after = generator_states()
+        seed_generators(assignment.runs[0].id)
+        if after == generator_states():
+            return False
+        logs.say(
+            f"sentlm: {cls.__name__}.run_together drew from a global random generator, so its runs are done one by "
+            "one. To keep them together, call context.reseed() before each run's part."
+        )
+        return True
+
+    def _output(self, stage: Any, context: Any, metrics: Any) -> Output:
+        if self._rank:  # rank 0's answer counts
+            return Output(metrics={})
+        return Output(
+            metrics=_metrics(metrics, type(stage)),
+            details=context.details,
+            params=stage.model_dump(mode="json"),
+            predictions=None if context.predictions is None else base64.b64encode(context.predictions).decode(),
+        )
 
     def _context(self, run: AssignedRun, assignment: Assignment) -> Any:
         from sentlm.sweep.stage import Context, Upstream  # pydantic, which a function stage does without
 
         store = self._store
-        upstream = {}
-        for name, needed in run.needs.items():
-            result = results.read(store, needed)
-            if result is None:
-                raise OSError(errno.EIO, f"the result of the upstream run {needed} cannot be read")
-            upstream[name] = Upstream(needed, store.artifact(needed), result["metrics"], result["details"])
+        upstream = {
+            name: Upstream(each.id, store.artifact(each.id), each.metrics, each.details)
+            for name, each in run.upstream.items()
+        }
+
+        def reseed() -> None:
+            self._reseeded = True
+            seed_generators(run.id)
 
         def progress(done: int, total: int) -> None:
             self._steps = done
-            if self._rank == 0 and time.monotonic() >= self._next_report:
+            if not self._rank and time.monotonic() >= self._next_report:
                 self._next_report = time.monotonic() + _PROGRESS_SECONDS
                 for each in assignment.runs:
                     atomic.write_hint(store.progress(each.id), [done, total])
 
-        earlier = (store.checkpoints(run.id, number) for number in range(run.attempt - 1, 0, -1))
+        earlier = [number for number in range(run.attempt - 1, 0, -1) if attempts.has_saved(store, run.id, number)]
         return Context(
             id=run.id,
             artifact=store.staging(run.id, run.attempt),
             checkpoints=store.checkpoints(run.id, run.attempt),
-            earlier_checkpoints=[folder for folder in earlier if atomic.names(folder)],
+            earlier_checkpoints=[store.checkpoints(run.id, number) for number in earlier],
             inputs=run.inputs,
             upstream=upstream,
             execution=assignment.resources.execution,
             should_stop=self._should_stop,
             progress=progress,
+            reseed=reseed,
+            params=run.params,
+            tracking=store.tracking(run.id),
         )
 
 
@@ -195,9 +261,21 @@ def _cpu_seconds() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def _uses_cuda() -> bool:
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    return bool(cuda and cuda.is_initialized())
+def _has_gpu(assignment: Assignment) -> bool:
+    """Slurm and the local pool both name a worker's GPUs in this variable."""
+    return bool(assignment.resources.gpus) or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
+
+
+def _torch_has_cuda() -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.backends.cuda.is_built())
+
+
+def _device(has_gpu: bool) -> str | None:
+    """None for a job with a GPU that torch did not use, since another library or a child process may have."""
+    if uses_cuda():
+        return str(sys.modules["torch"].cuda.get_device_name())
+    return None if has_gpu else "cpu"
 
 
 def _metrics(value: Any, source: Any) -> dict[str, Any]:

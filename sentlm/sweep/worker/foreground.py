@@ -4,10 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from sentlm import atomic
+from sentlm.errors import InputError
+from sentlm.sweep.state.work_list import PlannedRun
+from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.execute import Executor
-from sentlm.sweep.worker.messages import Assignment, Finished, decode_answer
+from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, decode_answer
 
 _ATTEMPT = 0
 """No worker's attempt has this number, so no worker's folders are touched."""
@@ -15,9 +18,15 @@ _ATTEMPT = 0
 
 def run_here(store: Store, manifest: Manifest, run_id: str, *, post_mortem: bool = False) -> dict[str, Any] | None:
     """The run's metrics, or None if it failed. Its traceback has then been printed."""
-    block, _ = manifest.runs[run_id]
-    alone = replace(block.resources, processes=1, nodes=1, strategy="ddp", deepspeed=None, gpus=None)
-    assignment = Assignment.of(manifest, {run_id: _ATTEMPT}, alone)
+    run = PlannedRun.of(manifest, run_id)
+    upstream = {}
+    for name, needed in run.requirements.needs.items():
+        result = artifacts.usable_result(store, needed)
+        if result is None:
+            raise InputError(f"run {run_id} needs run {needed}, which is not done or has lost files. Resume the sweep.")
+        upstream[name] = result
+    alone = replace(run.block.resources, processes=1, nodes=1, strategy="ddp", deepspeed=None, gpus=None, trackers=[])
+    assignment = Assignment.of(manifest, run.block.target, [AssignedRun.of(manifest, run, _ATTEMPT, upstream)], alone)
     try:
         answer = decode_answer(Executor(store, post_mortem=post_mortem).perform(assignment))
     finally:

@@ -6,9 +6,19 @@ from typing import Any
 
 import orjson
 
+from sentlm.stamps import Stamps
+from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store.attempts import Ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.results import Result
+
+
+@dataclass(kw_only=True)
+class UpstreamRun:
+    id: str
+    metrics: dict[str, Any]
+    details: dict[str, Any]
 
 
 @dataclass(kw_only=True)
@@ -18,7 +28,24 @@ class AssignedRun:
     params: dict[str, Any]
     inputs: dict[str, Any]
     """The location of each input."""
-    needs: dict[str, str]
+    files: Stamps
+    """The files behind its inputs, as they were at launch."""
+    upstream: dict[str, UpstreamRun]
+
+    @classmethod
+    def of(cls, manifest: Manifest, run: PlannedRun, attempt: int, upstream: Mapping[str, Result]) -> "AssignedRun":
+        inputs = {name: manifest.inputs[place] for name, place in run.requirements.inputs.items()}
+        return cls(
+            id=run.id,
+            attempt=attempt,
+            params=run.params,
+            inputs={name: each["location"] for name, each in inputs.items()},
+            files={path: stamp for each in inputs.values() for path, stamp in each.get("files", {}).items()},
+            upstream={
+                name: UpstreamRun(id=result["id"], metrics=result["metrics"], details=result["details"])
+                for name, result in upstream.items()
+            },
+        )
 
 
 @dataclass(kw_only=True)
@@ -27,20 +54,15 @@ class Assignment:
 
     target: str
     preload: list[str]
+    own_modules: list[str]
+    """The user's top-level modules."""
     resources: Resources
     runs: list[AssignedRun]
 
     @classmethod
-    def of(cls, manifest: Manifest, claims: dict[str, int], resources: Resources) -> "Assignment":
-        """For some runs of one stage, each with the number of its attempt."""
-        runs = []
-        for run_id, attempt in claims.items():
-            block, cell = manifest.runs[run_id]
-            link = manifest.links[block.links[cell]]
-            inputs = {name: manifest.inputs[place]["location"] for name, place in link.inputs.items()}
-            params = block.params_of(cell)
-            runs.append(AssignedRun(id=run_id, attempt=attempt, params=params, inputs=inputs, needs=link.needs))
-        return cls(target=block.target, preload=manifest.preload, resources=resources, runs=runs)
+    def of(cls, manifest: Manifest, target: str, runs: list[AssignedRun], resources: Resources) -> "Assignment":
+        modules = list(manifest.modules)
+        return cls(target=target, preload=manifest.preload, own_modules=modules, resources=resources, runs=runs)
 
     def encode(self) -> bytes:
         return orjson.dumps(self)
@@ -49,6 +71,8 @@ class Assignment:
     def decode(cls, content: bytes) -> "Assignment":
         fields = orjson.loads(content)
         fields["resources"] = Resources(**fields["resources"])
+        for run in fields["runs"]:
+            run["upstream"] = {name: UpstreamRun(**each) for name, each in run["upstream"].items()}
         fields["runs"] = [AssignedRun(**run) for run in fields["runs"]]
         return cls(**fields)
 
@@ -61,6 +85,8 @@ class Output:
     details: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] | None = None
     """As a `Stage` has validated them. None for a function."""
+    predictions: str | None = None
+    """In base64."""
 
 
 @dataclass(kw_only=True)
@@ -73,6 +99,9 @@ class Finished:
     startup_seconds: float
     peak_memory_mb: float
     versions: dict[str, str]
+    device: str | None
+    """What the process was seen to compute on, for a stage that does not say."""
+    needs_new_process: bool = False
 
 
 @dataclass
@@ -81,6 +110,15 @@ class Failed:
     died: bool = False
     """Whether the process ended without an answer."""
     needs_new_process: bool = False
+    doubts_gpu: bool = False
+    """Whether the error came from a GPU, and so may be the GPU's fault as well as the run's."""
+
+
+@dataclass
+class OneByOne:
+    """These siblings must be done apart: their stage has no pass for them all, or one that changes their results."""
+
+    needs_new_process: bool = False
 
 
 @dataclass
@@ -88,9 +126,11 @@ class Stopped:
     """It was asked to stop, and did."""
 
     steps: int | None = None
+    needs_new_process: bool = False
 
 
-Answer = Finished | Failed | Stopped
+Answer = Finished | Failed | OneByOne | Stopped
+_ANSWERS: dict[str, type[Answer]] = {kind.__name__: kind for kind in (Finished, Failed, OneByOne, Stopped)}
 
 
 def _plain(value: Any) -> Any:
@@ -112,5 +152,4 @@ def decode_answer(content: bytes) -> Answer:
     kind, fields = orjson.loads(content)
     if kind == Finished.__name__:
         fields["outputs"] = [Output(**output) for output in fields["outputs"]]
-        return Finished(**fields)
-    return Failed(**fields) if kind == Failed.__name__ else Stopped(**fields)
+    return _ANSWERS[kind](**fields)

@@ -1,7 +1,6 @@
 """The fresh processes of a distributed run: starting and watching them, and being one."""
 
 import contextlib
-import faulthandler
 import os
 import signal
 import socket
@@ -12,18 +11,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sentlm import atomic
+from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import ending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker import failures
+from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer
-from sentlm.sweep.worker.warm_child import die_with_parent, kill_below, own_memory_gb
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+def _reserve_port() -> socket.socket:
+    """While this socket is open the system gives its port to nobody else, yet rank 0 can listen on it."""
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
+    return reserved
 
 
 class Ranks:
@@ -36,14 +39,19 @@ class Ranks:
         resources, run = assignment.resources, assignment.runs[0]
         self._folder = store.exchange(run.id, run.attempt)
         self._size = size = resources.processes
+        self._by_launcher = bool(across_nodes)
+        for each in assignment.runs:
+            attempts.clear_folders(store, each.id, each.attempt)
         atomic.write(self._folder / "assignment.json", assignment.encode())
+        self._port = _reserve_port()
         each_node = size // resources.nodes
-        environment = os.environ | {
+        threads = max(1, resources.cpus // resources.workers_per_job // each_node)
+        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
+        environment |= {
             "MASTER_ADDR": socket.gethostname() if across_nodes else "127.0.0.1",
-            "MASTER_PORT": str(_free_port()),
+            "MASTER_PORT": str(self._port.getsockname()[1]),
             "WORLD_SIZE": str(size),
             "LOCAL_WORLD_SIZE": str(each_node),
-            "OMP_NUM_THREADS": str(max(1, resources.cpus // each_node)),
         }
         command = [*across_nodes, *command, str(self._folder)]
         if across_nodes:
@@ -83,39 +91,39 @@ class Ranks:
         return finished[0]
 
     def _answer(self, name: str) -> Answer | None:
-        try:
-            return decode_answer((self._folder / f"{name}.json").read_bytes())
-        except FileNotFoundError:
-            return None
+        content = atomic.read(self._folder / f"{name}.json")
+        return None if content is None else decode_answer(content)
 
     def signal(self, number: int) -> None:
-        # Always USR2: srun passes that on, but answers SIGTERM by killing its tasks.
+        if number == signal.SIGTERM:  # srun passes USR2 on, but answers SIGTERM by killing its tasks
+            number = signal.SIGUSR2
         for process in self._processes:
-            process.send_signal(signal.SIGUSR2)
+            process.send_signal(number)
 
     def memory_gb(self) -> float:
-        return sum(own_memory_gb(process.pid) for process in self._processes)
+        return guard.memory_gb([each for process in self._processes for each in guard.descendants(process.pid)])
 
     def kill(self) -> None:
         for process in self._processes:
-            if process.poll() is None and len(self._processes) < self._size:
-                process.terminate()  # srun, which must live to end its tasks
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(15)
-            if process.poll() is None:
-                kill_below(process.pid)
-                process.kill()
+            # srun must live to end its tasks, and a guard to end what is below it.
+            process.send_signal(signal.SIGTERM if self._by_launcher else guard.END)
+        for process in self._processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(15)
+            process.kill()
             process.wait()
+        self._port.close()
 
 
 def serve_rank(store: Store, folder: Path) -> int:
     """Be one rank. Returns the exit status."""
-    if parent := os.environ.get("SENTLM_PARENT"):
-        die_with_parent(int(parent))
-    faulthandler.enable()
+    if parent := os.environ.get("SENTLM_PARENT"):  # else Slurm ends what the rank leaves
+        guard.become_guarded(int(parent))
     rank = int(os.environ["RANK"])
-    assignment = Assignment.decode((folder / "assignment.json").read_bytes())
-    answer = Executor(store, rank=rank).perform(assignment)
+    assignment = Assignment.decode(atomic.retried(Path.read_bytes)(folder / "assignment.json"))
+    executor = Executor(store, rank=rank)
+    executor.report_stacks()
+    answer = executor.perform(assignment)
     if isinstance(decode_answer(answer), Failed):
         atomic.create(folder / "first-failure.json", answer)
         return 1

@@ -1,48 +1,65 @@
 """Puts into the store what came of an attempt: a result with its artifact, or the record of why there is none."""
 
+import base64
+import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 
 from sentlm import atomic
 from sentlm.sweep.state.survey import tidy
-from sentlm.sweep.store import attempts, logs
-from sentlm.sweep.store.attempts import Ending, Owner
+from sentlm.sweep.state.work_list import PlannedRun
+from sentlm.sweep.store import artifacts, attempts, logs
+from sentlm.sweep.store.attempts import Attempt, Ending, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import FORMAT, Store
-from sentlm.sweep.store.results import Result
-from sentlm.sweep.worker.messages import Assignment, Finished
+from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.result_index import IndexParts
+from sentlm.sweep.store.results import EarlierAttempts, Result
+from sentlm.sweep.worker.messages import Finished, Output
+from sentlm.sweep.worker.supervisor import Host
 
 T = TypeVar("T")
 DISK_WAIT_SECONDS = 600
 
 
-def _publish(staging: Path, artifact: Path) -> int:
-    """Sync an artifact, give it the modes of the umask, and move it into place unless one is there. Gives its size."""
-    umask = os.umask(0)
-    os.umask(umask)
-    size = 0
-    for folder, _, names in os.walk(staging):
-        os.chmod(folder, os.stat(folder).st_mode & 0o7000 | 0o777 & ~umask)
-        for path in (Path(folder, name) for name in names):
-            if not path.is_symlink():
-                path.chmod((0o777 if path.stat().st_mode & 0o100 else 0o666) & ~umask)
-                atomic.sync(path)
-                size += path.stat().st_size
-    artifact.parent.mkdir(exist_ok=True)
-    atomic.move_folder(staging, artifact, replace=False)
-    return size
+class Claim(NamedTuple):
+    """A run that this worker holds."""
+
+    run: PlannedRun
+    earlier: Sequence[Attempt]
+
+    @property
+    def attempt(self) -> int:
+        return len(self.earlier) + 1
+
+
+def _spent(history: Sequence[Attempt]) -> EarlierAttempts:
+    records = [each.record for each in history if each.record and "seconds" in each.record]
+    return {
+        "attempts": len(history),
+        "seconds": sum(each["seconds"] for each in records),
+        "cpu_seconds": sum(each["seconds"] * each["cpus"] for each in records),
+        "gpu_seconds": sum(each["seconds"] * each["gpus"] for each in records),
+    }
 
 
 class Recorder:
-    def __init__(self, store: Store, manifest: Manifest, owner: Owner, log: Path, stopping: Callable[[], bool]) -> None:
-        self._store, self._manifest, self._owner, self._stopping = store, manifest, owner, stopping
-        self._log = str(log.relative_to(store.root))
+    def __init__(
+        self, store: Store, manifest: Manifest, resources: Resources, host: Host, stopping: Callable[[], bool]
+    ) -> None:
+        self._store, self._manifest, self._host, self._stopping = store, manifest, host, stopping
+        self._log = str(host.log.relative_to(store.root))
+        self._cpus = resources.cpus * resources.nodes / resources.workers_per_job
+        self._gpus = (resources.gpus or 0) * resources.nodes / resources.workers_per_job
+        self._index = IndexParts(store, manifest.sweep)
+
+    def close(self) -> None:
+        self._index.flush()
 
     def patiently(self, write: Callable[[], T]) -> T:
         """Write, and if the disk is full wait a while for room, rather than lose what was computed."""
@@ -58,60 +75,110 @@ class Recorder:
                 time.sleep(2)
                 waited += 2
 
-    def succeeded(self, assignment: Assignment, answer: Finished) -> None:
-        store, manifest, resources = self._store, self._manifest, assignment.resources
-        share, workers = len(assignment.runs), resources.workers_per_job
-        for run, output in zip(assignment.runs, answer.outputs, strict=True):
-            run_id, size = run.id, 0
-            block, link = manifest.runs[run_id][0], manifest.link(run_id)
-            if output.params is not None and store.staging(run_id, run.attempt).is_dir():
-                staging = store.staging(run_id, run.attempt)
-                try:
-                    size = self.patiently(partial(_publish, staging, store.artifact(run_id)))
-                except FileNotFoundError:
-                    if not os.path.exists(store.result(run_id)):  # else a second copy of this job won, and tidied up
-                        raise
-            result: Result = {
-                "format": FORMAT,
-                "id": run_id,
-                "stage": block.stage,
-                "version": block.version,
-                "params": run.params if output.params is None else output.params,
-                "needs": link.needs,
-                "inputs": {name: manifest.inputs[place]["identity"] for name, place in link.inputs.items()},
-                "metrics": output.metrics,
-                "details": output.details,
-                "seconds": round(answer.seconds / share, 6),
-                "cpu_seconds": round(answer.cpu_seconds / share, 6),
-                "startup_seconds": round(answer.startup_seconds / share, 3),
-                "peak_memory_mb": round(answer.peak_memory_mb, 1),
-                "artifact_bytes": size,
-                "cpus": resources.cpus * resources.nodes / workers,
-                "gpus": (resources.gpus or 0) * resources.nodes / workers,
-                "finished": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-                "versions": answer.versions,
-                "code": manifest.code,
-                "host": self._owner.host,
-                "job": self._owner.name,
-                "attempt": run.attempt,
-                "log": self._log,
-            }
-            self.patiently(partial(atomic.create, store.result(run_id), orjson.dumps(result)))
-            tidy(store, run_id, run.attempt)
-
-    def ended(self, assignment: Assignment, record: Ending) -> None:
+    def succeeded(self, claims: Sequence[Claim], answer: Finished) -> None:
         store = self._store
-        for run in assignment.runs:
-            run_id, number = run.id, run.attempt
-            if os.path.exists(store.result(run_id)):  # a second copy of this job finished it
-                tidy(store, run_id, number)
-                continue
-            if os.path.isdir(store.scratch_of(run_id)):
-                atomic.remove_tree(store.staging(run_id, number))
-                atomic.remove_tree(store.exchange(run_id, number))
-                folders = [store.checkpoints(run_id, each) for each in range(1, number + 1)]
-                saved = [folder for folder in folders if atomic.names(folder)]
-                for folder in saved[:-2]:
-                    atomic.remove_tree(folder)
-            whole: Ending = {**record, "log": self._log, "job": self._owner.name, "code": self._manifest.code}
-            self.patiently(partial(attempts.end, store, run_id, number, whole))
+        for claim, output in zip(claims, answer.outputs, strict=True):
+            run_id = claim.run.id
+            result = self._result(claim, output, answer, siblings=len(claims))
+            may_have_written = output.params is not None or claim.earlier  # a function is given no folder
+            has_scratch = may_have_written and atomic.exists(store.scratch_of(run_id))
+            if has_scratch:
+                self.patiently(partial(self._publish_artifact, claim, result))
+            if output.predictions is not None:
+                self._keep_predictions(base64.b64decode(output.predictions), result)
+            if self.patiently(partial(atomic.create, store.result(run_id), orjson.dumps(result))):
+                self._index.add(result)
+            if has_scratch:
+                atomic.remove_tree(store.scratch_of(run_id))
+            attempts.clear(store, run_id, claim.attempt)
+
+    def _result(self, claim: Claim, output: Output, answer: Finished, *, siblings: int) -> Result:
+        run, manifest, owner = claim.run, self._manifest, self._host.owner
+        result: Result = {
+            "format": FORMAT,
+            "id": run.id,
+            "stage": run.block.stage,
+            "version": run.block.version,
+            "params": run.params if output.params is None else output.params,
+            "needs": run.requirements.needs,
+            "inputs": {name: manifest.inputs[place]["identity"] for name, place in run.requirements.inputs.items()},
+            "metrics": output.metrics,
+            "details": output.details,
+            "device": output.details.get("device", answer.device),
+            "precision": output.details.get("precision"),
+            "seconds": round(answer.seconds / siblings, 6),
+            "cpu_seconds": round(answer.cpu_seconds / siblings, 6),
+            "startup_seconds": round(answer.startup_seconds / siblings, 3),
+            "peak_memory_mb": round(answer.peak_memory_mb, 1),
+            "artifact_bytes": 0,
+            "cpus": self._cpus,
+            "gpus": self._gpus,
+            "finished": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "versions": answer.versions,
+            "code": manifest.code,
+            "host": owner.host,
+            "job": owner.name,
+            "attempt": claim.attempt,
+            "log": self._log,
+        }
+        if claim.earlier:
+            result["earlier"] = _spent(claim.earlier)
+        return result
+
+    def _finished_elsewhere(self, run_id: str) -> bool:
+        """A second copy of this job, or a worker that took it for dead, may have got there first."""
+        return atomic.exists(self._store.result(run_id))
+
+    def _publish_artifact(self, claim: Claim, result: Result) -> None:
+        run_id = claim.run.id
+        staging = self._store.staging(run_id, claim.attempt)
+        if not atomic.exists(staging):
+            return
+        try:
+            result["artifact_files"], result["artifact_bytes"] = artifacts.seal(staging)
+            if not self._finished_elsewhere(run_id):
+                artifacts.publish(self._store, staging, run_id)
+        except FileNotFoundError:
+            if not self._finished_elsewhere(run_id):  # else the other has tidied up
+                raise
+
+    def _keep_predictions(self, content: bytes, result: Result) -> None:
+        result["predictions"] = hashlib.sha256(content).hexdigest()
+        if not self._finished_elsewhere(result["id"]):
+            self.patiently(partial(atomic.write, self._store.predictions(result["id"]), content))
+
+    def ended(self, claim: Claim, record: Ending, seconds: float) -> Ending:
+        """Gives the record as it is stored."""
+        store, run_id, host = self._store, claim.run.id, self._host
+        whole: Ending = {**record, "log": self._log, "job": host.owner.name, "code": self._manifest.code}
+        whole.update({"seconds": round(seconds, 3), "cpus": self._cpus, "gpus": self._gpus, "host": host.owner.host})
+        if host.node:
+            whole["node"] = host.node
+        if self._finished_elsewhere(run_id):
+            tidy(store, run_id, claim.attempt)
+            return whole
+        self._trim_scratch(claim)
+        self.patiently(partial(attempts.end, store, run_id, claim.attempt, whole))
+        return whole
+
+    def give_back(self, claim: Claim, seconds: float = 0.0) -> None:
+        """End a claim at no cost to the run. An attempt that saved stays on record, so that the next continues it."""
+        store, run_id = self._store, claim.run.id
+        if seconds and attempts.has_saved(store, run_id, claim.attempt):
+            record = attempts.with_progress(store, run_id, claim.attempt, ending("interrupted", "interrupted"))
+            self.ended(claim, record, seconds)
+        else:
+            self._trim_scratch(claim)
+            attempts.give_back(store, run_id, claim.attempt, self._host.owner)
+
+    def _trim_scratch(self, claim: Claim) -> None:
+        """Keep only the checkpoints of the last two attempts that saved."""
+        store, run_id = self._store, claim.run.id
+        if not os.path.isdir(store.scratch_of(run_id)):
+            return
+        atomic.remove_tree(store.staging(run_id, claim.attempt))
+        atomic.remove_tree(store.exchange(run_id, claim.attempt))
+        saved = [number for number in range(1, claim.attempt + 1) if attempts.has_saved(store, run_id, number)]
+        for number in saved[:-2]:
+            atomic.remove_tree(store.checkpoints(run_id, number))
+        atomic.share(store.scratch_of(run_id))

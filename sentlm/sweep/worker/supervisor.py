@@ -11,12 +11,15 @@ from types import FrameType
 from sentlm.sweep.state.survey import Liveness
 from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, Stopped
+from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.worker import gpu_trial, guard
+from sentlm.sweep.worker.messages import Answer, AssignedRun, Assignment, Failed, Finished, OneByOne, Stopped
 from sentlm.sweep.worker.ranks import Ranks
 from sentlm.sweep.worker.warm_child import Children, WarmChild
 
 _SAVE_SECONDS = 120
 _LAST_SECONDS = 6
+_GPU_TRIAL_MINUTES = 10
 
 
 @dataclass(kw_only=True)
@@ -27,6 +30,8 @@ class Host:
     log: Path
     liveness: Callable[[set[Owner]], Liveness]
     rank_command: Sequence[str]
+    node: str = ""
+    """The scheduler's name for this machine. Without one, no failure is blamed on it."""
     across_nodes: Sequence[str] = ()
     """The launcher that spreads a command over the job's nodes."""
     memory_gb: float | None = None
@@ -52,6 +57,27 @@ class Stop:
         return bool(self.signal)
 
 
+def _may_share_a_process(target: str, other: str) -> bool:
+    """What one of the user's modules does as it is imported cannot be undone for another."""
+    modules = [each.partition(":")[0] for each in (target, other)]
+    return modules[0] == modules[1] or all(module.startswith("sentlm.") for module in modules)
+
+
+class _MemoryWatch:
+    """Measures a run's processes as often as a fiftieth of one core allows."""
+
+    def __init__(self, children: Children) -> None:
+        self._children, self._next = children, 0.0
+        self.seen_gb = 0.0
+
+    def peak_gb(self) -> float:
+        if time.monotonic() >= self._next:
+            before = time.process_time()
+            self.seen_gb = max(self.seen_gb, self._children.memory_gb())
+            self._next = time.monotonic() + (time.process_time() - before) * 50
+        return self.seen_gb
+
+
 class Supervisor:
     def __init__(self, store: Store, host: Host, stop: Stop) -> None:
         self._store, self._host, self._stop = store, host, stop
@@ -69,35 +95,51 @@ class Supervisor:
         if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
             return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes)
+        if self._child and not _may_share_a_process(self._child.target, assignment.target):
+            self.close()
         if self._child is None or not self._child.alive:
-            self._child = WarmChild(self._store)
+            self._child = WarmChild(self._store, assignment.target)
         self._child.start(assignment)
         return self._child
 
-    def perform(self, assignment: Assignment) -> Finished | Ending:
+    def perform(self, assignment: Assignment) -> Finished | OneByOne | Ending:
         started = time.monotonic()
         self._at_time_limit = None
         answer = self._watch(self._start(assignment), assignment)
-        if isinstance(answer, Finished):
+        if isinstance(answer, Finished | OneByOne):
             return answer
         if isinstance(answer, Stopped):
             return self._stopped(started, answer.steps)
         record = answer.ending
         if answer.died and not self._stop:
             time.sleep(0.05)  # a signal sent to the whole job can reach the child first
-        if self._stop and (answer.died or record["cause"] == "lost"):
+        if self._stop and (answer.died or record["cause"] in ("lost", "crash")):
             return self._stopped(started, None)
         if record["cause"] == "memory":
             record["memory_gb"] = self._host.memory_gb
         elif record["cause"] == "crash" and not self._store.has_room():
             return ending("disk_full", "the disk is full", record["summary"])
+        elif answer.doubts_gpu and not self._gpu_works(assignment):
+            record["cause"] = "device"
         return record
+
+    def _gpu_works(self, failed: Assignment) -> bool:
+        run = AssignedRun(id=failed.runs[0].id, attempt=0, params={}, inputs={}, files={}, upstream={})
+        resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=failed.resources.workers_per_job)
+        trial = Assignment(target=gpu_trial.TARGET, preload=[], own_modules=[], resources=resources, runs=[run])
+        self.close()
+        answer = self._watch(self._start(trial), trial)
+        self.close()
+        return not isinstance(answer, Failed) or answer.ending["cause"] in ("memory", "cuda_memory") or bool(self._stop)
 
     def _watch(self, children: Children, assignment: Assignment) -> Answer:
         """Wait for the answer, pass signals on, and end what goes past its limits."""
-        host, stop = self._host, self._stop
-        allowed_gb = host.memory_gb / assignment.resources.workers_per_job if host.memory_gb else math.inf
-        passed_on, deadline = 0, math.inf
+        host, stop, resources = self._host, self._stop, assignment.resources
+        allowed_gb = host.memory_gb / resources.workers_per_job if host.memory_gb else math.inf
+        allowed_minutes = (resources.run_minutes or math.inf) * len(assignment.runs)
+        run_deadline = time.monotonic() + allowed_minutes * 60
+        passed_on, stop_deadline = 0, math.inf
+        memory = _MemoryWatch(children)
         while (answer := children.poll(0.2)) is None:
             if stop.signal != passed_on:
                 passed_on = stop.signal
@@ -105,13 +147,21 @@ class Supervisor:
                 left = host.seconds_left()
                 self._at_time_limit = left <= host.warning_seconds
                 grace = _SAVE_SECONDS if passed_on == signal.SIGTERM else left - _LAST_SECONDS
-                deadline = time.monotonic() + grace
-            if time.monotonic() > deadline:
+                stop_deadline = time.monotonic() + grace
+            if time.monotonic() > stop_deadline:
                 children.kill()
                 return Stopped()
-            if allowed_gb < math.inf and children.memory_gb() > allowed_gb:
+            if time.monotonic() > run_deadline:
+                children.signal(guard.SHOW_STACKS)
+                time.sleep(0.5)
+                children.kill()
+                said = f"it took more than run_minutes ({resources.run_minutes:g}). Its log shows where it was."
+                return Failed(ending("run_time", "past its own time limit", said))
+            if memory.peak_gb() > allowed_gb:
                 children.kill()
                 return Failed(ending("memory", "out of memory", f"it went past {allowed_gb:g} GB"))
+        if isinstance(answer, Finished):
+            answer.peak_memory_mb = max(answer.peak_memory_mb, memory.seen_gb * 1024)
         return answer
 
     def _stopped(self, started: float, steps: int | None) -> Ending:

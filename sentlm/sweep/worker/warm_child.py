@@ -1,48 +1,19 @@
 """The warm child that does a worker's runs, and what a worker needs of any process that it supervises."""
 
 import contextlib
-import faulthandler
 import os
 import select
 import signal
-import sys
 import traceback
 from typing import Protocol
 
-import psutil
-
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker import failures
+from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
+from sentlm.sweep.worker.guard import die_with_parent
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, decode_answer
 
-_PR_SET_PDEATHSIG = 1
-
-
-def die_with_parent(parent: int) -> None:
-    """Have the kernel end this process when its parent ends, so that a kill leaves no orphan at work."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def own_memory_gb(pid: int) -> float:
-    """Mapped files, such as vectors, are left out: the kernel can drop them."""
-    try:
-        memory = psutil.Process(pid).memory_info()
-    except psutil.Error:
-        return 0.0
-    return float(memory.rss - getattr(memory, "shared", 0)) / 2**30
-
-
-def kill_below(pid: int) -> None:
-    with contextlib.suppress(psutil.Error):
-        for process in psutil.Process(pid).children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+__all__ = ["Children", "WarmChild", "die_with_parent"]
 
 
 class Children(Protocol):
@@ -51,22 +22,28 @@ class Children(Protocol):
 
     def signal(self, number: int) -> None: ...
 
-    def memory_gb(self) -> float: ...
+    def memory_gb(self) -> float:
+        """Of all the run's processes on this node."""
 
-    def kill(self) -> None: ...
+    def kill(self) -> None:
+        """Returns when they are gone."""
 
 
 class WarmChild:
     """A fork of the worker that does one assignment after another. Each message is one line of JSON."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, target: str) -> None:
+        self.target = target
         (task_out, self._tasks), (self._answers, answer_in) = os.pipe(), os.pipe()
         parent = os.getpid()
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, guard.SIGNALS)  # until the child is ready for them
         self.pid = os.fork()
+        """Of the child's guard, which passes signals on."""
         if self.pid == 0:
             os.close(self._tasks)
             os.close(self._answers)
             _serve(store, parent, task_out, answer_in)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.close(task_out)
         os.close(answer_in)
         self._poller = select.poll()
@@ -86,7 +63,7 @@ class WarmChild:
             self._received += more
             if more.endswith(b"\n"):
                 answer, self._received = decode_answer(self._received), b""
-                if isinstance(answer, Failed) and answer.needs_new_process:
+                if answer.needs_new_process:
                     self.kill()
                 return answer
         pid, status = os.waitpid(self.pid, os.WNOHANG)  # a process that it forked may hold the pipe open
@@ -95,7 +72,7 @@ class WarmChild:
     def _died(self, status: int) -> Answer:
         self.alive = False
         with contextlib.suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)  # what the run started
+            os.killpg(self.pid, signal.SIGKILL)  # in case it was the guard that was killed
         os.close(self._tasks)
         os.close(self._answers)
         return Failed(failures.from_exit(os.waitstatus_to_exitcode(status)), died=True)
@@ -104,12 +81,11 @@ class WarmChild:
         os.kill(self.pid, number)
 
     def memory_gb(self) -> float:
-        return own_memory_gb(self.pid)
+        return guard.memory_gb(guard.descendants(self.pid))
 
     def kill(self) -> None:
         if self.alive:
-            kill_below(self.pid)
-            os.kill(self.pid, signal.SIGKILL)
+            os.kill(self.pid, guard.END)
             self._died(os.waitpid(self.pid, 0)[1])
 
 
@@ -121,10 +97,11 @@ def _send(descriptor: int, message: bytes) -> None:
 
 def _serve(store: Store, parent: int, tasks: int, answers: int) -> None:
     try:
-        die_with_parent(parent)
         os.setpgid(0, 0)
-        faulthandler.enable()
+        guard.become_guarded(parent)
         executor = Executor(store)
+        executor.report_stacks()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, guard.SIGNALS)
         me = os.getpid()
         with open(tasks, "rb") as lines:
             for line in lines:

@@ -1,0 +1,192 @@
+"""Keeps what one run does to its process from reaching the next run in it."""
+
+import contextlib
+import logging
+import os
+import random
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+import psutil
+
+from sentlm import atomic
+
+_STREAMS = ("stdin", "stdout", "stderr")
+_SIGNALS = (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT, signal.SIGALRM)
+_HELPER_PROCESSES = ("resource_tracker", "forkserver")
+"""multiprocessing starts these once, and they hold nothing of a run."""
+
+
+def seed_generators(run_id: str) -> None:
+    seed = int(run_id[-8:], 16)
+    random.seed(seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def uses_cuda() -> bool:
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return bool(cuda and cuda.is_initialized())
+
+
+def generator_states() -> list[Any]:
+    """Two of these are equal if nothing was drawn between them."""
+    states: list[Any] = [random.getstate()]
+    if numpy_random := sys.modules.get("numpy.random"):
+        _, keys, *place = numpy_random.get_state()
+        states.append((keys.tobytes(), place))
+    if torch := sys.modules.get("torch"):
+        states.append(torch.get_rng_state().tolist())
+        if uses_cuda():
+            states.append(torch.cuda.get_rng_state().tolist())
+    return states
+
+
+def _torch_settings(torch: ModuleType) -> dict[str, Any]:
+    """The global switches that change numbers."""
+    return {
+        "dtype": torch.get_default_dtype(),
+        "device": torch.get_default_device(),
+        "gradients": torch.is_grad_enabled(),
+        "threads": torch.get_num_threads(),
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
+        "matmul": torch.get_float32_matmul_precision(),
+        "cudnn": {name: getattr(torch.backends.cudnn, name) for name in ("benchmark", "deterministic", "allow_tf32")},
+    }
+
+
+def _restore_torch(torch: ModuleType, settings: dict[str, Any]) -> bool:
+    try:
+        now = _torch_settings(torch)
+    except RuntimeError:  # torch refuses to say, once both of its ways to allow TF32 have been used
+        return False
+    if now != settings:
+        torch.set_default_dtype(settings["dtype"])
+        torch.set_grad_enabled(settings["gradients"])
+        torch.set_num_threads(settings["threads"])
+        torch.use_deterministic_algorithms(settings["deterministic"])
+        torch.set_float32_matmul_precision(settings["matmul"])
+        for name, value in settings["cudnn"].items():
+            setattr(torch.backends.cudnn, name, value)
+    return bool(now["device"] == settings["device"])
+
+
+def _is_temporary(folder: str) -> bool:
+    """torch puts a folder of generated modules on the path."""
+    return folder.startswith(os.path.join(tempfile.gettempdir(), tempfile.gettempprefix()))
+
+
+def _children() -> set[int]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:  # the usual case, which spares reading all of /proc
+        return set()
+    found = set()
+    for child in psutil.Process().children():
+        command = ""
+        with contextlib.suppress(psutil.Error):
+            command = " ".join(child.cmdline())
+        if not any(helper in command for helper in _HELPER_PROCESSES):
+            found.add(child.pid)
+    return found
+
+
+class ProcessState:
+    """This process as it is when a stage has been imported, and the way back to that after each run."""
+
+    def __init__(self, own_modules: Collection[str]) -> None:
+        self._own_modules = own_modules
+        self._modules = set(sys.modules)
+        self._environment = dict(os.environb)
+        self._streams = {name: getattr(sys, name) for name in _STREAMS}
+        self._descriptors = {number: os.dup(number) for number in (1, 2)}
+        self._cwd, self._umask = os.getcwd(), atomic.umask()
+        self._path, self._argv = list(sys.path), list(sys.argv)
+        self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+        self._filters = list(warnings.filters)
+        self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
+        self._children = _children()
+        self._torch = None
+        if torch := sys.modules.get("torch"):
+            with contextlib.suppress(RuntimeError):
+                self._torch = _torch_settings(torch)
+
+    def close(self) -> None:
+        for copy in self._descriptors.values():
+            os.close(copy)
+
+    def restore(self) -> bool:
+        """False if something cannot be undone. The next run then needs a new process."""
+        restored = [self._restore_streams(), self._restore_path(), _children() <= self._children]
+        if self._torch:
+            restored.append(_restore_torch(sys.modules["torch"], self._torch))
+        self._restore_environment()
+        self._restore_logging()
+        os.chdir(self._cwd)
+        os.umask(self._umask)
+        sys.argv = list(self._argv)
+        signal.alarm(0)
+        for number, handler in self._handlers.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+        return all(restored)
+
+    def _restore_streams(self) -> bool:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):  # the run may have put anything there
+                stream.flush()
+        for name, stream in self._streams.items():
+            setattr(sys, name, stream)
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            usable = True
+        except (OSError, ValueError):  # the disk is full, or the run closed them
+            usable = False
+        for number, copy in self._descriptors.items():
+            os.dup2(copy, number)
+        return usable
+
+    def _restore_path(self) -> bool:
+        """Libraries add folders of their own as they load. Modules from any other folder would stay imported."""
+        if sys.path == self._path:
+            return True
+        added = [str(folder) for folder in sys.path if folder not in self._path]
+        of_libraries = [folder for folder in added if "-packages/" in folder or _is_temporary(folder)]
+        self._path += of_libraries
+        sys.path[:] = self._path
+        return added == of_libraries
+
+    def _restore_environment(self) -> None:
+        now = dict(os.environb)
+        if now == self._environment:
+            return
+        for variable in now.keys() - self._environment.keys():
+            del os.environb[variable]
+        os.environb.update(self._environment)
+        # One of the user's modules that the run imported may have made the change. The next run imports it anew.
+        for name in sys.modules.keys() - self._modules:
+            if name.partition(".")[0] in self._own_modules:
+                del sys.modules[name]
+                package, _, inner = name.rpartition(".")
+                if package in sys.modules:
+                    vars(sys.modules[package]).pop(inner, None)
+
+    def _restore_logging(self) -> None:
+        for handler in list(logging.root.handlers):
+            if handler not in self._log_handlers:
+                logging.root.removeHandler(handler)
+                with contextlib.suppress(OSError, ValueError):
+                    handler.close()
+        if logging.root.level != self._log_level:
+            logging.root.setLevel(self._log_level)
+        if warnings.filters != self._filters:
+            warnings.resetwarnings()
+            warnings.filters.extend(self._filters)  # type: ignore[attr-defined]
