@@ -1,4 +1,4 @@
-# DiscoEval's per-layer analysis: each hidden state of BERT-base against each probing task, 13 x 2 x 22 = 572 runs.
+# DiscoEval's per-layer analysis: each hidden state of BERT-base against each task, 13 x 2 x (22 + 16) = 988 runs.
 # Layer 0 is the embeddings. A task's sentences go through the encoder once for all layers and poolings.
 include: [parts/tasks.yaml]
 report: layers
@@ -18,3 +18,10 @@ experiments:
         layer: ${vars.layers}
         pooling: ${vars.layers_poolings}
         task: ${vars.discoeval_tasks}
+  transfer_layers:
+    stage: probe
+    grid:
+      encoder: ${vars.layers_encoders}
+      layer: ${vars.layers}
+      pooling: ${vars.layers_poolings}
+      task: ${vars.transfer_tasks}

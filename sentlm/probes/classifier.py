@@ -6,7 +6,7 @@ A step is too small for autograd to pay its way: the gradients are written out, 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +18,10 @@ from sentlm.probes.tasks import ClassifierSettings
 
 _SCORED_AT_ONCE = 4096
 
+Rows = tuple[Tensor, Tensor]
+"""Features [rows, size] and class ids [rows]."""
+Progress = Callable[[int, int], None]
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -28,6 +32,22 @@ class Fit:
     test_accuracy: float
     dev_by_l2: dict[float, float]
     passes_by_l2: dict[float, int]
+    """Empty under cross-validation, where each fold has its own."""
+    predicted: np.ndarray = field(compare=False)
+    """The class id given to each test row."""
+
+
+@dataclass
+class Trained:
+    """One strength's classifier, as it was in its best round."""
+
+    correct: int = -1
+    """Of the validation rows."""
+    weights: list[Tensor] = field(default_factory=list)
+    passes: int = 0
+
+    def predict(self, x: Tensor) -> Tensor:
+        return _classes(self.weights, x)[0]
 
 
 class Stack:
@@ -100,22 +120,65 @@ def _forward(weights: list[Tensor], x: Tensor, mask: Tensor | None = None) -> tu
     return hidden, torch.baddbmm(weights[3], weights[2], hidden)
 
 
-def _correct(weights: list[Tensor], x: Tensor, y: Tensor) -> list[int]:
-    """How many rows each model gets right."""
-    counts = torch.zeros(len(weights[0]), dtype=torch.int64, device=x.device)
-    for rows, answers in zip(x.split(_SCORED_AT_ONCE), y.split(_SCORED_AT_ONCE), strict=True):
+def _classes(weights: list[Tensor], x: Tensor) -> Tensor:
+    """The class that each model gives each row, [models, rows]."""
+    found = []
+    for rows in x.split(_SCORED_AT_ONCE):
         logits = _forward(weights, rows)[1]
         if not logits.isfinite().all():
             raise FloatingPointError("the probe's outputs are not finite: the vectors hold NaN or huge values")
-        counts += (logits.max(dim=1).indices == answers).sum(dim=1)
-    return counts.tolist()
+        found.append(logits.max(dim=1).indices)
+    return torch.cat(found, dim=1)
 
 
-def _percent(correct: int, total: int) -> float:
+def percent(correct: int, total: int) -> float:
     return round(100 * (correct / total), 2)
 
 
+def on_device(rows: tuple[np.ndarray, np.ndarray], device: str | torch.device) -> Rows:
+    return torch.from_numpy(rows[0]).to(device), torch.from_numpy(rows[1]).to(device)
+
+
 @torch.no_grad()
+def train_strengths(
+    train: Rows,
+    dev: Rows,
+    classes: int,
+    protocol: ClassifierSettings,
+    *,
+    seed: int,
+    shuffles: np.random.RandomState | None = None,
+    progress: Progress = lambda done, total: None,
+) -> dict[float, Trained]:
+    """A classifier for each strength, stopped on `dev`. No global random state is read or changed."""
+    x, y = train
+    sizes = [x.shape[1], protocol.hidden, classes] if protocol.hidden else [x.shape[1], classes]
+    stack = Stack(sizes, protocol, seed, x.device)
+    shuffles = shuffles or np.random.RandomState(seed)
+    training = list(protocol.strengths)
+    best = {l2: Trained() for l2 in training}
+    misses = dict.fromkeys(training, 0)
+    passes = 0
+    while training and passes <= protocol.max_epoch:
+        for _ in range(protocol.epoch_size):
+            for rows in torch.from_numpy(shuffles.permutation(len(x))).to(x.device).split(protocol.batch_size):
+                stack.step(x.index_select(0, rows), y.index_select(0, rows))
+            passes += 1
+            progress(passes, protocol.max_epoch + protocol.epoch_size)
+        counts = (_classes(stack.weights, dev[0]) == dev[1]).sum(dim=1).tolist()
+        for model, (l2, correct) in enumerate(zip(training, counts, strict=True)):
+            if correct > best[l2].correct:
+                best[l2] = Trained(correct, [each[model, None].clone() for each in stack.weights])
+            else:
+                misses[l2] += 1
+            best[l2].passes = passes
+        going_on = [model for model, l2 in enumerate(training) if misses[l2] <= protocol.tenacity]
+        if len(going_on) < len(training):
+            stack.keep(going_on)
+            training = [training[model] for model in going_on]
+    return best
+
+
 def fit(
     splits: Mapping[str, tuple[np.ndarray, np.ndarray]],
     classes: int,
@@ -123,39 +186,17 @@ def fit(
     *,
     seed: int,
     device: str | torch.device = "cpu",
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
 ) -> Fit:
     """Train on `train`, stop and choose the strength on `dev`, and score that one model on `test`.
 
-    A split is float32 features [rows, size] and int64 class ids [rows]. No global random state is read or changed.
+    A split is float32 features [rows, size] and int64 class ids [rows].
     """
-    device = torch.device(device)
-    (x, y), dev, test = ([torch.from_numpy(each).to(device) for each in splits[s]] for s in ("train", "dev", "test"))
-    stack = Stack([x.shape[1], *([protocol.hidden] if protocol.hidden else []), classes], protocol, seed, device)
-    shuffles = np.random.RandomState(seed)
-    training = list(protocol.strengths)
-    best = dict.fromkeys(training, -1)
-    misses = dict.fromkeys(training, 0)
-    best_weights: dict[float, list[Tensor]] = {}
-    passes_by_l2: dict[float, int] = {}
-    passes = 0
-    while training and passes <= protocol.max_epoch:
-        for _ in range(protocol.epoch_size):
-            for rows in torch.from_numpy(shuffles.permutation(len(x))).to(device).split(protocol.batch_size):
-                stack.step(x.index_select(0, rows), y.index_select(0, rows))
-            passes += 1
-            progress(passes, protocol.max_epoch + protocol.epoch_size)
-        for model, (l2, correct) in enumerate(zip(training, _correct(stack.weights, *dev), strict=True)):
-            passes_by_l2[l2] = passes
-            if correct > best[l2]:
-                best[l2], best_weights[l2] = correct, [each[model, None].clone() for each in stack.weights]
-            else:
-                misses[l2] += 1
-        going_on = [model for model, l2 in enumerate(training) if misses[l2] <= protocol.tenacity]
-        if len(going_on) < len(training):
-            stack.keep(going_on)
-            training = [training[model] for model in going_on]
-    dev_by_l2 = {l2: _percent(correct, len(dev[1])) for l2, correct in best.items()}
+    train, dev, (x, y) = (on_device(splits[split], device) for split in ("train", "dev", "test"))
+    trained = train_strengths(train, dev, classes, protocol, seed=seed, progress=progress)
+    dev_by_l2 = {l2: percent(each.correct, len(dev[1])) for l2, each in trained.items()}
     l2 = max(dev_by_l2, key=dev_by_l2.__getitem__)  # the first of equals, so the smallest
-    test_accuracy = _percent(_correct(best_weights[l2], *test)[0], len(test[1]))
-    return Fit(l2, dev_by_l2[l2], test_accuracy, dev_by_l2, passes_by_l2)
+    predicted = trained[l2].predict(x)
+    passes_by_l2 = {strength: each.passes for strength, each in trained.items()}
+    test_accuracy = percent(int((predicted == y).sum()), len(y))
+    return Fit(l2, dev_by_l2[l2], test_accuracy, dev_by_l2, passes_by_l2, predicted.cpu().numpy())

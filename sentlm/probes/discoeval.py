@@ -14,6 +14,7 @@ from sentlm.text import fault, tidy
 
 _MOST_UNITS = 2_000_000
 _TEXT_FILES = {"train": "train.txt", "dev": "valid.txt", "test": "test.txt"}
+_LICENSED = "With a licence from the LDC, copy it from {repository}."
 _BINARY = ("0", "1")
 _UNREGULARISED = ClassifierSettings(strengths=(1e-9,))
 
@@ -121,7 +122,9 @@ def _domains(kind: ProbeKind, read: Callable[[ProbeKind, TaskFiles], ProbeTask],
 
 def _pdtb(group: str, folder: str) -> OfficialTask:
     files = _TEXT_FILES | {"labels": "labelset.txt"}
-    return OfficialTask(kind=replace(_RELATION, group=group), folder=folder, files=files, read=_read_pdtb, public=False)
+    return OfficialTask(
+        kind=replace(_RELATION, group=group), folder=folder, files=files, read=_read_pdtb, by_hand=_LICENSED
+    )
 
 
 TASKS = {
@@ -138,7 +141,7 @@ TASKS = {
             folder="RST",
             files={split: f"RST_{split.upper()}.pkl" for split in SPLITS},
             read=_read_rst,
-            public=False,
+            by_hand=_LICENSED,
         ),
     )
 }

@@ -11,11 +11,16 @@ Lookup = Callable[[Sequence[str]], np.ndarray]
 
 
 def examples(task: ProbeTask, split: str, lookup: Lookup, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The features [rows, size] and the class ids [rows] of one split."""
-    rows = _official_order(task, task.splits[split], seed)
-    parts = [_span_means([row.parts[place] for row in rows], lookup) for place in range(task.kind.parts)]
+    """The features [rows, size] and the class ids [rows] of one split, in the official order."""
+    rows = [task.splits[split][index] for index in official_order(task, split, seed)]
+    parts = part_vectors(rows, lookup)
     ids = {label: number for number, label in enumerate(task.classes)}
     return combine(task.kind.features, parts), np.array([ids[row.label] for row in rows], dtype=np.int64)
+
+
+def part_vectors(rows: Sequence[ProbeRow], lookup: Lookup) -> list[np.ndarray]:
+    """For each part of a row, its vectors [rows, width]."""
+    return [_span_means(spans, lookup) for spans in zip(*(row.parts for row in rows), strict=True)]
 
 
 def combine(features: Features, parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -29,6 +34,8 @@ def combine(features: Features, parts: Sequence[np.ndarray]) -> np.ndarray:
             return np.hstack([first, rest[0], first - rest[0]])
         case "relation":
             return np.hstack([first, rest[0], first * rest[0], np.abs(first - rest[0])])
+        case "symmetric":
+            return np.hstack([np.abs(first - rest[0]), first * rest[0]])
 
 
 def _span_means(spans: Sequence[tuple[str, ...]], lookup: Lookup) -> np.ndarray:
@@ -39,10 +46,13 @@ def _span_means(spans: Sequence[tuple[str, ...]], lookup: Lookup) -> np.ndarray:
     return np.stack([units.mean(axis=0) for units in np.split(vectors, ends[:-1])])
 
 
-def _official_order(task: ProbeTask, rows: Sequence[ProbeRow], seed: int) -> Sequence[ProbeRow]:
+def official_order(task: ProbeTask, split: str, seed: int) -> list[int]:
+    """The positions of a split's rows, in the order that the classifier gets them."""
+    rows = task.splits[split]
+    positions = list(range(len(rows)))
     if task.kind.order == "by_length":
-        return sorted(rows, key=lambda row: (len(row.parts[0][0].split()), row.label))
+        return sorted(positions, key=lambda index: (len(rows[index].parts[0][0].split()), rows[index].label))
     if task.kind.order == "shuffled_pairs":
-        true_then_reversed = [*rows[::2], *rows[1::2]]
+        true_then_reversed = positions[::2] + positions[1::2]
         return [true_then_reversed[index] for index in np.random.RandomState(seed).permutation(len(rows))]
-    return rows
+    return positions

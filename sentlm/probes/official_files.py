@@ -21,8 +21,8 @@ class OfficialTask:
     files: Mapping[str, str]
     """The names of its files, by what each one holds."""
     read: Callable[[ProbeKind, TaskFiles], ProbeTask]
-    public: bool = True
-    """Whether sentlm may download it."""
+    by_hand: str | None = None
+    """How to get it, if sentlm cannot download it. `{repository}` stands for its suite's address."""
 
 
 def read_fields(path: Path) -> Iterator[tuple[int, list[str]]]:

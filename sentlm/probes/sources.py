@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from sentlm.data.download import download, download_folder
-from sentlm.probes import discoeval, senteval
+from sentlm.probes import discoeval, senteval, transfer
 from sentlm.probes.official_files import TaskFiles
 from sentlm.probes.tasks import ProbeTask
 
-_TASKS = senteval.TASKS | discoeval.TASKS
+_TASKS = senteval.TASKS | discoeval.TASKS | transfer.TASKS
 OFFICIAL = {name: task.kind for name, task in _TASKS.items()}
 
 REPOSITORIES = {"senteval": "facebookresearch/SentEval", "discoeval": "ZeweiChu/DiscoEval"}
@@ -18,29 +18,33 @@ COMMITS = {
 RAW_HOST = "https://raw.githubusercontent.com"
 
 
+def _toolkit(name: str) -> str:
+    return "discoeval" if name in discoeval.TASKS else "senteval"
+
+
 def read(name: str, files: TaskFiles) -> ProbeTask:
     return _TASKS[name].read(OFFICIAL[name], files)
 
 
 def locate(name: str, data: Path) -> dict[str, Path]:
     """The task's files, all in one folder: the first that has all, or else some, or else the usual one."""
-    suite, inner, names = OFFICIAL[name].suite, _TASKS[name].folder, _TASKS[name].files
+    suite, inner, names = _toolkit(name), _TASKS[name].folder, _TASKS[name].files
     own = data / suite
     roots = [own, own / "data", data / REPOSITORIES[suite].split("/")[1] / "data", data, data / "data", own / "derived"]
     folders = [root / inner for root in roots]
-    if suite == "senteval":
+    if name in senteval.TASKS:
         folders.insert(1, own)
     found = [{role: folder / file for role, file in names.items()} for folder in folders]
     return max(found, key=lambda files: sum(path.is_file() for path in files.values()))
 
 
 def is_public(name: str) -> bool:
-    return _TASKS[name].public
+    return _TASKS[name].by_hand is None
 
 
 def fetch(name: str, files: dict[str, Path]) -> None:
     """Download a public task to these paths, whole or not at all."""
-    suite = OFFICIAL[name].suite
+    suite = _toolkit(name)
     address = f"{RAW_HOST}/{REPOSITORIES[suite]}/{COMMITS[suite]}/data/{_TASKS[name].folder}"
     if len(files) == 1:  # its folder is shared with other tasks
         download(f"{address}/{files['all'].name}", files["all"])
@@ -49,7 +53,5 @@ def fetch(name: str, files: dict[str, Path]) -> None:
 
 
 def how_to_get(name: str) -> str:
-    repository = f"https://github.com/{REPOSITORIES[OFFICIAL[name].suite]}"
-    if is_public(name):
-        return f"`sentlm fetch` gets it from {repository}."
-    return f"With a licence from the LDC, copy it from {repository}."
+    repository = f"https://github.com/{REPOSITORIES[_toolkit(name)]}"
+    return (_TASKS[name].by_hand or "`sentlm fetch` gets it from {repository}.").format(repository=repository)

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-Features = Literal["side_by_side", "first_minus_each", "ordered_pair", "relation"]
+Features = Literal["side_by_side", "first_minus_each", "ordered_pair", "relation", "symmetric"]
+Evaluation = Literal["split", "folds", "nested_folds", "cosine", "relatedness"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,9 @@ class ProbeKind:
 
     suite: str
     group: str
+    evaluation: Evaluation = "split"
+    """A classifier on given splits; one that is cross-validated on `train`, or on `test`, which is then all there is;
+    or, for scored pairs, the cosine or a trained regressor."""
     features: Features = "side_by_side"
     order: Literal["as_read", "by_length", "shuffled_pairs"] = "as_read"
     """The order in which the official code hands rows to the classifier. With it, a seed gives the same batches."""
@@ -47,12 +51,25 @@ class ProbeKind:
     always_linear: bool = False
     new_sentences: bool = False
     """Whether a task that is built from a dataset has sentences that the dataset has not."""
+    positive: str | None = None
+    """The class whose own F1 the official protocol reports."""
+
+    @property
+    def classifies(self) -> bool:
+        return self.evaluation in ("split", "folds", "nested_folds")
+
+    @property
+    def has_training_split(self) -> bool:
+        return self.evaluation in ("split", "folds", "relatedness")
 
 
 class ProbeRow(NamedTuple):
     label: str
+    """A class, or a pair's score."""
     parts: tuple[tuple[str, ...], ...]
     """A part is one sentence, or in RST a span of units whose vectors are averaged."""
+    origin: str = ""
+    """The document, or the part of an STS year, that the row shares with its neighbours."""
 
     @classmethod
     def of(cls, label: object, *sentences: str) -> "ProbeRow":
@@ -64,6 +81,8 @@ class ProbeTask:
     kind: ProbeKind
     splits: Mapping[str, Sequence[ProbeRow]]
     classes: tuple[str, ...]
+    unscored: int = 0
+    """Pairs that were left out, since they have no score."""
 
     @classmethod
     def of(cls, kind: ProbeKind, splits: Mapping[str, Sequence[ProbeRow]]) -> "ProbeTask":

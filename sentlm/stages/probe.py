@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, StrictInt
 
-from sentlm.data.records import SPLITS
 from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
-from sentlm.stages.inputs.probe_tasks import load_task, rearranged_dataset, task_input
+from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_dataset, task_input
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
@@ -36,7 +35,32 @@ _SUITES = (
         groups=_groups("discoeval"),
         overall_of="groups",
     ),
+    Suite(
+        name="transfer",
+        title="Transfer",
+        prefix="transfer/",
+        into="probe",
+        groups=_groups("transfer"),
+        overall_of="groups",
+    ),
 )
+_METRICS = (
+    *("dev_accuracy", "test_accuracy", "random_accuracy", "majority_accuracy", "test_macro_f1", "test_f1"),
+    *("dev_score", "test_score", "dev_pearson", "test_pearson", "dev_spearman", "test_spearman", "test_mse"),
+    *("test_weighted_pearson", "test_weighted_spearman"),
+)
+_TERMS = {
+    "SP": "sentence position",
+    "BSO": "binary sentence ordering",
+    "DC": "discourse coherence",
+    "SSP": "sentence section prediction",
+    "PDTB-E": "explicit discourse relations",
+    "PDTB-I": "implicit discourse relations",
+    "RST": "relations of rhetorical structure theory",
+    "USS": "unsupervised semantic similarity",
+    "SSS": "supervised semantic similarity",
+    "SC": "sentence classification",
+}
 _SAMPLED = Caveat(
     detail="limit", says="Probes ran on samples of their tasks, so they do not compare with published scores."
 )
@@ -46,7 +70,7 @@ class Probe(Representation):
     """One SentEval, DiscoEval or corpus task on one representation, by the task's official protocol."""
 
     task: str
-    """`senteval/<file>`, `discoeval/<folder>` or `corpus/<kind>/<dataset>`."""
+    """`senteval/<file>`, `transfer/<name>`, `discoeval/<folder>` or `corpus/<kind>/<dataset>`."""
     limit: StrictInt | None = Field(default=None, ge=10)
     """Use, and embed, at most this many rows of each split: a fixed sample."""
     hidden: StrictInt | None = Field(default=None, ge=0, le=20_000)
@@ -55,20 +79,24 @@ class Probe(Representation):
     """Dropout on the hidden units, where there are any."""
     seed: StrictInt = Field(default=1111, ge=0, lt=2**32)
     """Sets the classifier's first weights and its batches, never the task's rows."""
+    folds: StrictInt = Field(default=10, ge=2, le=100)
+    """For the tasks that are cross-validated."""
 
     outside_id = Representation.outside_id | {"task"}
     select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
-    costs = ("task", "limit", "hidden")
-    preload = ("sentlm.probes.classifier", "sentlm.encoders.loading")
+    added: ClassVar[Mapping[str, Any]] = {**Representation.added, "folds": 10}
+    costs = ("task", "limit", "hidden", "folds")
+    preload = ("sentlm.probes.evaluation", "sentlm.devices")
     reporting: ClassVar[Reporting] = Reporting(
-        metrics=("dev_accuracy", "test_accuracy", "random_accuracy"),
-        headline=("test_accuracy",),
+        metrics=_METRICS,
+        terms=_TERMS,
+        headline=("test_score", "test_accuracy"),
         baselines={"random_accuracy": "Chance", "majority_accuracy": "Majority"},
         suites=_SUITES,
         caveats=(_SAMPLED,),
         correlated_as="predictor",
         subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length"),
+        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
     )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
@@ -77,6 +105,7 @@ class Probe(Representation):
             if self.task.partition("@")[2].isdecimal():
                 raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
             task = task_input(catalogue, name)
+            check_folds(catalogue, task, self.folds)
         if self.limit is None and (dataset := rearranged_dataset(catalogue, name)):
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
@@ -86,39 +115,34 @@ class Probe(Representation):
         return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.encoders.loading import choose_device
+        from sentlm.devices import choose_device, device_name
         from sentlm.encoders.vectors import Vectors
-        from sentlm.probes.classifier import fit
-        from sentlm.probes.features import examples
+        from sentlm.probes.evaluation import Evaluator
 
+        device = choose_device(context.execution)
         task = load_task(context.inputs["task"])
         vectors = Vectors(context.upstream["vectors"].artifact)
-        protocol = self.protocol(task.kind)
-        splits = {split: examples(task, split, lambda s: vectors.array[vectors.rows(s)], self.seed) for split in SPLITS}
-        found = fit(
-            splits,
-            len(task.classes),
-            protocol,
+        scores = Evaluator(
+            task=task,
+            lookup=lambda sentences: vectors.array[vectors.rows(sentences)],
+            protocol=self.protocol(task.kind),
             seed=self.seed,
-            device=choose_device(context.execution),
+            folds=self.folds,
+            device=device,
             progress=context.progress,
-        )
+        ).scores()
         context.details.update(
+            scores.details,
             suite=task.kind.suite,
             group=task.kind.group,
             rows={split: len(rows) for split, rows in task.splits.items()},
             limit=self.limit,
-            classes=len(task.classes),
-            hidden=protocol.hidden,
-            l2=found.l2,
-            strengths=[
-                {"l2": l2, "dev_accuracy": accuracy, "passes": found.passes_by_l2[l2]}
-                for l2, accuracy in found.dev_by_l2.items()
-            ],
+            unscored=task.unscored,
             truncated=vectors.truncated,
+            device=device_name(device),
+            precision="fp32",
+            vectors_precision=context.upstream["vectors"].details.get("precision", "fp32"),
         )
-        return {
-            "dev_accuracy": found.dev_accuracy,
-            "test_accuracy": found.test_accuracy,
-            "random_accuracy": 100 / len(task.classes),
-        }
+        if scores.predictions is not None:
+            context.predictions = scores.predictions.encode()
+        return scores.metrics

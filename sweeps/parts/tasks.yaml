@@ -1,4 +1,4 @@
-# The tasks of the three probing suites.
+# The tasks of the probing suites.
 vars:
   senteval_tasks:
     [senteval/sentence_length, senteval/word_content, senteval/tree_depth, senteval/top_constituents,
@@ -8,6 +8,10 @@ vars:
     [discoeval/SP/arxiv, discoeval/SP/rocstory, discoeval/SP/wiki, discoeval/BSO/arxiv, discoeval/BSO/rocstory,
      discoeval/BSO/wiki, discoeval/DC/chat, discoeval/DC/wiki, discoeval/SSP/abs, discoeval/PDTB/Explicit,
      discoeval/PDTB/Implicit, discoeval/RST]
+  transfer_tasks:  # SentEval's unsupervised similarity, supervised similarity and sentence classification
+    [transfer/STS12, transfer/STS13, transfer/STS14, transfer/STS15, transfer/STS16, transfer/STSBenchmark,
+     transfer/SICKRelatedness, transfer/SICKEntailment, transfer/MRPC, transfer/MR, transfer/CR, transfer/SUBJ,
+     transfer/MPQA, transfer/SST2, transfer/SST5, transfer/TREC]
   mteb_tasks:  # the 41 that the paper keeps
     [AmazonCounterfactualClassification, AmazonPolarityClassification, AmazonReviewsClassification,
      Banking77Classification, EmotionClassification, MTOPDomainClassification, MTOPIntentClassification,

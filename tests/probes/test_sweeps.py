@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 def test_the_shipped_lists_name_every_task_once():
     lists = yaml.safe_load((ROOT / "sweeps/parts/tasks.yaml").read_text())["vars"]
-    assert lists["senteval_tasks"] + lists["discoeval_tasks"] == list(OFFICIAL)
+    assert lists["senteval_tasks"] + lists["discoeval_tasks"] + lists["transfer_tasks"] == list(OFFICIAL)
     assert sorted(lists["mteb_tasks"] + lists["mteb_unstable_tasks"]) == sorted(TYPES)
     verdicts = yaml.safe_load((ROOT / "analysis/mteb_stability.yaml").read_text())["stability"]["stability"]
     assert sorted(lists["mteb_unstable_tasks"]) == sorted(verdicts["published_unstable"])
@@ -25,11 +25,14 @@ def test_the_shipped_lists_name_every_task_once():
         ("discoeval", 25 * 12),
         ("mteb", 25 * 41),
         ("mteb_stability", 70 * 56),
-        ("layers", 26 * 22),
     ],
 )
 def test_a_shipped_sweep_plans_without_its_data(project, sweep, runs):
     assert project.plan(sweep)["experiments"] == {sweep: runs}
+
+
+def test_layers_has_the_probing_tasks_and_the_transfer_tasks(project):
+    assert project.plan("layers")["experiments"] == {"layers": 26 * 22, "transfer_layers": 26 * 16}
 
 
 def test_missing_tasks_block_only_themselves_and_the_average_says_so(project, tiny, write_splits, sentence):

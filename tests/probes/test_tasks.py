@@ -188,7 +188,7 @@ def test_a_missing_task_names_its_file_and_where_to_get_it(catalogue):
     assert "github.com/facebookresearch/SentEval" in found["senteval/tree_depth"].missing
     assert f"{catalogue.data}/discoeval/RST/RST_TRAIN.pkl, RST_DEV.pkl" in found["discoeval/RST"].missing
     assert "LDC" in found["discoeval/RST"].missing
-    assert len({str(each.identity) for each in found.values()}) == 22
+    assert len({str(each.identity) for each in found.values()}) == 22 + 16
 
 
 def test_identity_is_content_and_protocol_but_not_place(catalogue, write_splits, write):

@@ -3,6 +3,8 @@
 A name may end in `@N`, which means a sample of at most N rows of each split.
 """
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -11,14 +13,16 @@ from sentlm.data.corpora.structured import StructuredDocument
 from sentlm.data.sentences import split_sentences
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, MissingInput, unknown
-from sentlm.probes import from_documents, sources
+from sentlm.probes import from_documents, from_labels, sources
 from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ProbeTask
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
-from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stamps import sha256_of
 from sentlm.sweep.catalogue import Catalogue, Input
+
+log = logging.getLogger(__name__)
 
 # Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
 _VERSION = 1
@@ -32,7 +36,9 @@ def task_input(catalogue: Catalogue, name: str) -> Input:
 
 
 def load_task(location: Mapping[str, Any]) -> ProbeTask:
-    if "kind" in location:
+    if location.get("kind") == from_labels.NAME:
+        task = from_labels.build(load_dataset(location["dataset"]))
+    elif "kind" in location:
         task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
     else:
         task = sources.read(location["name"], unchanged_files(location))
@@ -59,14 +65,36 @@ def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
     return dict.fromkeys(load_task(location).sentences()).keys()
 
 
+def has_training_split(location: Mapping[str, Any]) -> bool:
+    """False where every row is tested: in unsupervised similarity, and under nested cross-validation."""
+    return "kind" in location or OFFICIAL[location["name"]].has_training_split
+
+
+def task_training_sentences(location: Mapping[str, Any]) -> Iterable[str]:
+    """The sentences of the training split, each once."""
+    rows = load_task(location).splits["train"]
+    return dict.fromkeys(sentence for row in rows for part in row.parts for sentence in part).keys()
+
+
+def check_folds(catalogue: Catalogue, found: Input, folds: int) -> None:
+    """Refuse to cross-validate a task, or a sample of one, that has too few rows."""
+    kind = OFFICIAL.get(found.location.get("name")) if found.location else None
+    if kind and kind.evaluation in ("folds", "nested_folds") and _facts(catalogue, found)["commonest"] < 2 * folds:
+        raise InputError(
+            f"{found.location['name']} has too few rows for {folds} folds: no class has {2 * folds}. "
+            "Lower `folds`, or raise `limit`."
+        )
+
+
 def _corpus_of(name: str) -> tuple[str, str] | None:
     """The kind and the dataset of a name of the form `corpus/<kind>/<dataset>`."""
     suite, _, rest = name.partition("/")
     if suite != "corpus":
         return None
     kind, _, dataset = rest.partition("/")
-    if kind not in FROM_CORPUS:
-        raise unknown("kind of corpus task", kind, FROM_CORPUS)
+    kinds = [*FROM_CORPUS, from_labels.NAME]
+    if kind not in kinds:
+        raise unknown("kind of corpus task", kind, kinds)
     if not dataset:
         raise InputError(f"the task {name!r} names no dataset. Write it as corpus/{kind}/<dataset>.")
     return kind, dataset
@@ -75,7 +103,7 @@ def _corpus_of(name: str) -> tuple[str, str] | None:
 def rearranged_dataset(catalogue: Catalogue, name: str) -> str | None:
     """The dataset whose own vectors serve this task, if the task makes no new sentences."""
     parts = _corpus_of(name)
-    if parts is None:
+    if parts is None or parts[0] == from_labels.NAME:
         return None
     kind, dataset = parts
     return None if FROM_CORPUS[kind].new_sentences or _unsplit_form(catalogue, dataset) else dataset
@@ -104,6 +132,8 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
 
 def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
     form = _unsplit_form(catalogue, dataset)
+    if kind == from_labels.NAME and (form or TASK_TYPES[dataset_task(catalogue, dataset)].target == "order"):
+        raise InputError(f"{name} needs labels, and {dataset} has none. Use a dataset for `classification`.")
     if form == "sentences" and FROM_CORPUS[kind].parts > 1:
         raise InputError(f"{name} needs documents, and {dataset} has single sentences. Use a dataset for `ordering`.")
     data = corpus_input(catalogue, dataset, form) if form else dataset_input(catalogue, dataset)
@@ -128,6 +158,8 @@ def _official(catalogue: Catalogue, name: str) -> Input:
         return Input({"task": name}, missing=missing.rstrip())
     kind, location = OFFICIAL[name], files_location(catalogue, files)
     protocol = [kind.suite, kind.group, kind.always_linear]
+    if kind.evaluation != "split":
+        protocol.append(kind.evaluation)
     identity = {"version": _VERSION, "protocol": protocol, "files": location["digests"]}
     return _checked(catalogue, Input(identity, location | {"name": name}))
 
@@ -164,6 +196,17 @@ def try_download(catalogue: Catalogue, fetch: Callable[[], None], host: str = "g
     return ""
 
 
+def _facts(catalogue: Catalogue, found: Input) -> dict[str, int]:
+    def read() -> dict[str, int]:
+        task = load_task(found.location)
+        labels = Counter(row.label for row in task.splits.get("train", task.splits["test"]))
+        return {"unscored": task.unscored, "commonest": max(labels.values())}
+
+    key = f"task facts {found.identity}"
+    return catalogue.once(key, lambda: catalogue.cached(key, read))
+
+
 def _checked(catalogue: Catalogue, found: Input) -> Input:
-    catalogue.cached(f"task is sound {found.identity}", lambda: len(load_task(found.location).classes))
+    if unscored := _facts(catalogue, found)["unscored"]:
+        log.warning("task %s: pairs without a score left out (%d).", found.location["name"], unscored)
     return found

@@ -1,0 +1,33 @@
+"""The text of a run's test examples, in the order of its predictions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sentlm.data.task_types import TASK_TYPES
+from sentlm.probes.sources import OFFICIAL
+from sentlm.stages.inputs.datasets import load_dataset
+from sentlm.stages.inputs.probe_tasks import load_task
+
+_BETWEEN_PARTS = " ||| "
+
+
+def held_out_examples(inputs: Mapping[str, Any]) -> tuple[list[str], tuple[str, ...]] | None:
+    """One text for each item that a run predicts, and the names of its classes by number.
+
+    `inputs` has the location of each of the run's inputs. The answer is None if none is a dataset or a probe task.
+    """
+    task, dataset = inputs.get("task"), inputs.get("dataset")
+    if isinstance(task, Mapping) and ("kind" in task or task.get("name") in OFFICIAL):
+        probe = load_task(task)
+        return [_BETWEEN_PARTS.join(map(" ".join, row.parts)) for row in probe.splits["test"]], probe.classes
+    if not (isinstance(dataset, Mapping) and "records" in dataset):
+        return None
+    loaded = load_dataset(dataset)
+    task_type, documents = TASK_TYPES[loaded.task], [example.sentences for example in loaded.splits["test"]]
+    if task_type.target != "document":
+        texts = [sentence for document in documents for sentence in document]
+    elif task_type.pair:
+        texts = [" ".join(document[:-1]) + _BETWEEN_PARTS + document[-1] for document in documents]
+    else:
+        texts = [" ".join(document) for document in documents]
+    return texts, loaded.classes
