@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sentlm.api.study import Sweep
     from sentlm.encoders.vectors import Vectors
     from sentlm.errors import InputError
+    from sentlm.predictions import Predictions
     from sentlm.report.results.by_name import load_results
     from sentlm.runtime import Interrupted
     from sentlm.stages.representation import Representation
@@ -31,6 +32,7 @@ __all__ = [
     "Input",
     "InputError",
     "Interrupted",
+    "Predictions",
     "Recipe",
     "Reporting",
     "Representation",
@@ -50,6 +52,7 @@ _HOMES = {
     "Input": "sweep.catalogue",
     "InputError": "errors",
     "Interrupted": "runtime",
+    "Predictions": "predictions",
     "Recipe": "training.recipe",
     "Reporting": "sweep.reporting",
     "Representation": "stages.representation",

@@ -54,7 +54,7 @@ def _computed_bytes(plan: Plan, block: Block, ids: set[str]) -> int:
         if getattr(cls, "artifact_bytes", Stage.artifact_bytes) is Stage.artifact_bytes:
             return 0
         cells = {run_id: cell for cell, run_id in enumerate(block.ids) if run_id in ids}
-        return sum(cls(**block.params_of(cell)).artifact_bytes(plan.catalogue) or 0 for cell in cells.values())
+        return sum(cls(**block.arguments_of(cell)).artifact_bytes(plan.catalogue) or 0 for cell in cells.values())
 
 
 def estimate(store: Store, plan: Plan) -> Estimate:

@@ -1,5 +1,6 @@
 """Joins the sweep engine, the profile and the built-in stages, for the commands that read a sweep file."""
 
+import copy
 import logging
 import os
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 
 from sentlm import shipped
 from sentlm.cluster import profile as profiles
+from sentlm.config import ambiguous
 from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
@@ -65,7 +67,10 @@ def as_launched(manifest: Manifest) -> SweepFile:
     folders = manifest.folders
     if manifest.source in shipped.names("sweeps"):  # it may be installed elsewhere by now
         folders = dict.fromkeys(folders, str(shipped.folder("sweeps")))
-    return SweepFile(manifest.definition, Places(Path(manifest.source)), folders, manifest.overrides)
+    definition = copy.deepcopy(manifest.definition)
+    for key, text in manifest.ambiguous:
+        ambiguous.put(definition, key, ambiguous.Ambiguous(text))
+    return SweepFile(definition, Places(Path(manifest.source)), folders, manifest.overrides)
 
 
 def load_profile(name: str | None, workers: int | None = None) -> dict[str, Any]:
@@ -92,7 +97,7 @@ def _resources_from(sweep: SweepFile, profile: dict[str, Any], fit: FitToSite | 
         key = ("experiments", experiment, "resources") if experiment else ()
         own = sweep.experiments[experiment].resources if experiment else {}
         if own:
-            own = profiles.own_resources(own, key, sweep.places)
+            own = profiles.own_resources(copy.deepcopy(own), key, sweep.places)
         try:
             found = profiles.resources_for(profile, stage, trains, own)
         except InputError as error:
@@ -132,6 +137,8 @@ def make_plan(
             runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         for module in runs.modules:
             code.add(module)
+    for path, content in runs.files.items():
+        code.add_file(path, content)
     for text in catalogue.warnings:
         _log.warning(text)
     manifest = Manifest(
@@ -142,7 +149,8 @@ def make_plan(
         blocks=runs.blocks,
         links=runs.links,
         inputs=runs.inputs,
-        definition=sweep.definition,
+        definition=ambiguous.as_typed_values(sweep.definition),
+        ambiguous=[[list(key), str(text)] for key, text in ambiguous.found_in(sweep.definition)],
         folders=sweep.folders,
         overrides=sweep.overrides,
         report=report,

@@ -25,7 +25,7 @@ def _texts(
 
     kinds: dict[str, type[Embed | Decoder]] = {"embed": Embed, "decoder": Decoder}
     runs = [
-        kinds[block.stage](**block.params_of(cell))
+        kinds[block.stage](**block.arguments_of(cell))
         for block in manifest.blocks
         if block.stage in kinds
         for cell in range(len(block.ids))

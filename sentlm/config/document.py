@@ -2,29 +2,48 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from sentlm.config.ambiguous import Ambiguous, as_typed_values
+from sentlm.config.ambiguous import Key as Key
 from sentlm.errors import InputError
 from sentlm.text import read_text
 
-Key = tuple[str | int, ...]
+Verbatim = Callable[[Key], bool]
+"""Says where a value is its text as typed, even if it looks like a number."""
 MAX_BYTES = 8 << 20
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 40
 _MERGE = "tag:yaml.org,2002:merge"
 
 
+_AMBIGUOUS = "tag:sentlm,2026:ambiguous"
+_WHOLE = r"(?:[0-9]{1,3}(?:_[0-9]{3})+|[0-9]+)"
+_FRACTION = r"(?:[0-9]{3}(?:_[0-9]{3})*_[0-9]{1,3}|[0-9]+)"
+_PLAIN_FORMS = {
+    _AMBIGUOUS: r"yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|[-+]?0[0-9]{1,18}",
+    "tag:yaml.org,2002:bool": r"true|True|TRUE|false|False|FALSE",
+    "tag:yaml.org,2002:int": r"[-+]?(?:0|[1-9][0-9]{0,2}(?:_[0-9]{3})+|[1-9][0-9]*|0x[0-9a-fA-F_]+|0b[01_]+)",
+    "tag:yaml.org,2002:float": rf"[-+]?{_WHOLE}(?:\.{_FRACTION}?(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)"
+    rf"|\.{_FRACTION}(?:[eE][-+][0-9]+)?|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)",
+    "tag:yaml.org,2002:null": r"~|null|Null|NULL|",
+    _MERGE: r"<<",
+}
+"""What a value without quotes is, if not text. Underscores may only group digits in threes."""
+
+
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """YAML as OmegaConf reads it: `3e-5` is a number, and a date is text."""
+    """YAML as people mean it: `3e-5` is a number, and a date, `1:4` and `2_4_8` are text."""
+
+    yaml_implicit_resolvers = {None: [(tag, re.compile(rf"(?:{form})\Z")) for tag, form in _PLAIN_FORMS.items()]}
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
-)
+_Loader.add_constructor(_AMBIGUOUS, lambda loader, node: Ambiguous(node.value))
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
@@ -51,8 +70,8 @@ class Places:
 
 
 class _ValueBuilder:
-    def __init__(self, loader: _Loader, places: Places) -> None:
-        self.loader, self.places, self.count = loader, places, 0
+    def __init__(self, loader: _Loader, places: Places, verbatim: Verbatim | None) -> None:
+        self.loader, self.places, self.verbatim, self.count = loader, places, verbatim, 0
 
     def build(self, node: yaml.Node, key: Key) -> Any:
         self.count += 1
@@ -64,6 +83,8 @@ class _ValueBuilder:
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*key, place)) for place, item in enumerate(node.value)]
+        if self.verbatim and self.verbatim(key):
+            return node.value
         value = self.loader.construct_object(node)
         too_big = isinstance(value, int) and not -(2**63) <= value < 2**64
         if too_big or isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
@@ -90,7 +111,7 @@ class _ValueBuilder:
         return merged | own
 
 
-def parse(text: str, places: Places) -> Any:
+def _parse(text: str, places: Places, verbatim: Verbatim | None) -> Any:
     loader = _Loader(text)
     try:
         # The C parser recurses without a limit, so depth is checked on its flat events first.
@@ -100,7 +121,7 @@ def parse(text: str, places: Places) -> Any:
             if depth > MAX_DEPTH:
                 raise places.error((), f"nested more than {MAX_DEPTH} deep. Flatten it.")
         node = loader.get_single_node()
-        return None if node is None else _ValueBuilder(loader, places).build(node, ())
+        return None if node is None else _ValueBuilder(loader, places, verbatim).build(node, ())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         source = (text.split("\n")[line - 1 : line] or [""])[0]
@@ -116,13 +137,32 @@ def parse(text: str, places: Places) -> Any:
         raise InputError(f"{places.file}: not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def load(path: Path) -> tuple[dict[str, Any], Places]:
-    """The mapping in a YAML file."""
+def parse_argument(text: str, places: Places, verbatim: Verbatim | None = None) -> Any:
+    """A value from the command line. It is YAML, except that `#` starts no comment."""
+    stand_in = next(chr(code) for code in range(0xE100, 0xF000) if chr(code) not in text)
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {restored(name): restored(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [restored(each) for each in value]
+        return value.replace(stand_in, "#") if type(value) is str else value
+
+    return restored(_parse(text.replace("#", stand_in), places, verbatim))
+
+
+def parse(text: str, places: Places) -> Any:
+    """A value from the command line, for a place that also tries the text itself."""
+    return as_typed_values(parse_argument(text, places))
+
+
+def load(path: Path, verbatim: Verbatim | None = None) -> tuple[dict[str, Any], Places]:
+    """The mapping in a YAML file. It may hold `Ambiguous` values, which `schema.validate` settles."""
     places = Places(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise places.error((), f"larger than {MAX_BYTES >> 20} MB. Write a long axis as a `range`.")
-        found = parse(read_text(path), places)
+        found = _parse(read_text(path), places, verbatim)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     if not isinstance(found, dict | None):

@@ -4,8 +4,11 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from sentlm.config import ambiguous
+from sentlm.config.ambiguous import Refused
 from sentlm.config.document import Key
 from sentlm.errors import InputError, unknown
 
@@ -73,11 +76,32 @@ def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: st
     return key, f"got {repr(value)[:80]}; {wanted}."
 
 
-def validate(model: type[M], data: Any, where: str | Callable[[Key], str]) -> M:
-    """`data` as a `model`. `where` starts the error: a text, or a function of the key that is wrong."""
+def refused_by(check: Callable[[Any], object]) -> Refused:
+    """For `ambiguous.settle`, from one of pydantic's ways to validate."""
+
+    def refused(data: Any) -> set[Key]:
+        try:
+            check(data)
+        except ValidationError as error:
+            return {_given(data, problem["loc"]) for problem in error.errors()}
+        return set()
+
+    return refused
+
+
+def validate(model: type[M], data: Any, where: str | Callable[[Key], str], *, final: bool = True) -> M:
+    """`data` as a `model`. `where` starts the error: a text, or a function of the key that is wrong.
+
+    Ambiguous values in `data` are settled in place. Unless this is `final`, those that fit either way stay open.
+    """
+
+    def place(key: Key) -> str:
+        return where(key) if callable(where) else ".".join([where, *map(str, key)])
+
+    strictly = refused_by(lambda each: model.model_validate_json(orjson.dumps(each), strict=True))
+    ambiguous.settle(data, strictly, place if final else None)
     try:
         return model.model_validate(data)
     except ValidationError as error:
         key, message = describe(model, data, error)
-        start = where(key) if callable(where) else ".".join([where, *map(str, key)])
-        raise InputError(f"{start}: {message}") from None
+        raise InputError(f"{place(key)}: {message}") from None

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from sentlm import atomic
 from sentlm.errors import InputError
-from sentlm.stamps import sha256_of
+from sentlm.stamps import DigestedFiles, Stamps, sha256_of
 from sentlm.sweep.store.paths import Store
 
 T = TypeVar("T")
@@ -56,6 +56,8 @@ class Catalogue:
     """Whether to download also what is very large. Only `fetch` does."""
     warnings: list[str] = field(default_factory=list, init=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _digested: DigestedFiles = field(default_factory=DigestedFiles, init=False, repr=False)
+    _files: dict[Input, Stamps] = field(default_factory=dict, init=False, repr=False)
 
     def warn(self, text: str) -> None:
         """Say what could mislead a reader of the results. `plan`, `run` and the report show it."""
@@ -65,7 +67,10 @@ class Catalogue:
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, called once a plan for each key."""
         if key not in self._memo:
-            self._memo[key] = compute()
+            value, files = self._digested.during(compute)
+            self._memo[key] = value
+            if isinstance(value, Input):
+                self._files.setdefault(value, files)
         return self._memo[key]
 
     def cached(self, key: str, compute: Callable[[], T]) -> T:
@@ -81,9 +86,24 @@ class Catalogue:
         """The SHA-256 of a file's content, cached by its size and modification time."""
         try:
             stat = path.stat()
-            return self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", lambda: sha256_of(path))
+            digest = self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", lambda: sha256_of(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+        self._digested.add(path, stat, digest)
+        return digest
+
+    def noting_files(self, find_needs: Callable[["Catalogue"], Mapping[str, T]]) -> Mapping[str, T]:
+        """Call a stage's `needs`, and note the files that it digests for its inputs."""
+        needs, files = self._digested.during(lambda: find_needs(self))
+        if files:
+            for need in needs.values():
+                if isinstance(need, Input):
+                    self._files.setdefault(need, files)
+        return needs
+
+    def files_of(self, need: Input) -> Stamps:
+        """The files that an input's identity rests on, less those that its location already lists."""
+        return self._digested.behind(need.identity, need.location, self._files.get(need, {}))
 
     def pinned(self, key: str) -> Any:
         """What `pin` recorded under this key, or None."""

@@ -89,6 +89,11 @@ class Signature:
         except Exception:  # an annotation may be any text
             self._hints = {}
 
+    def type_of(self, name: str) -> Any:
+        """A parameter's annotation. Without one, a default that is text or a boolean shows what is wanted."""
+        default = self.defaults.get(name)
+        return self._hints.get(name, type(default) if isinstance(default, bool | str) else Any)
+
     def checked(self, name: str, values: Iterable[Any]) -> list[Any]:
         """The values, if they fit a parameter annotated with a plain type or a `Literal`. 1 is 1.0 for a float."""
         if name not in self.names and not self.takes_any:

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from sentlm.api.planning import load_profile, make_plan
@@ -8,9 +6,8 @@ from sentlm.sweep.store.paths import Store
 
 
 @pytest.fixture
-def plan(project, monkeypatch):
+def plan(project):
     """Plans a sweep, given as text or as a dict, in this process."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def planned(content, *overrides):
         path = project.write("sweep.yaml", content)

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
 
+from sentlm.config.ambiguous import as_typed_values
 from sentlm.config.document import Key, Places
-from sentlm.errors import unknown
+from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import canonical
+from sentlm.sweep.plan.axis_forms import ComputedValues, values_of
 from sentlm.sweep.plan.sweep_file import Experiment
 from sentlm.sweep.store.manifest import ABSENT, Axis, Role
 
-Factor = dict[str, Sequence[Any]]
+Values = Sequence[Any] | ComputedValues
+Factor = dict[str, Values]
 """Axes that move together: one axis, or several that are zipped."""
 AxisColumns = dict[str, list[int]]
 
@@ -23,10 +26,12 @@ class _Table:
     columns: AxisColumns
 
 
-def _length(values: Sequence[Any]) -> int:
-    if isinstance(values, range):  # len() overflows on a range that is far past the limit
-        return max(0, -((values.start - values.stop) // values.step))
-    return len(values)
+def _length(values: Values) -> int:
+    return values.size if isinstance(values, ComputedValues) else len(values)
+
+
+def _is_sampled(factor: Factor) -> bool:
+    return any(isinstance(values, ComputedValues) and values.sampled for values in factor.values())
 
 
 def _product(tables: list[_Table]) -> _Table:
@@ -51,6 +56,11 @@ class Grid:
         self.keys: dict[str, Key] = {name: (*self._key, "params", name) for name in experiment.params}
         """Where each parameter is given."""
         self._unions = [self._union("grid", "compared"), self._union("tune", "tuned")]
+        factors = (factor for union in self._unions for sub_grid in union for factor in sub_grid)
+        if experiment.samples is not None and not any(map(_is_sampled, factors)):
+            raise places.error(
+                (*self._key, "samples"), "no axis is sampled. Remove it, or write one as {uniform: [0, 1]}."
+            )
         if experiment.repeats is not None:
             if "seed" in self.keys:
                 raise places.error(self.keys["seed"], "`repeats` already sets `seed`. Keep one of the two.")
@@ -87,21 +97,19 @@ class Grid:
         for name in names:
             if names.count(name) > 1:
                 raise self._places.error(key, f"the axis {name!r} is given twice. Keep one.")
-        return factors
+        sampled = {name: values for factor in factors if _is_sampled(factor) for name, values in factor.items()}
+        listed = [factor for factor in factors if not _is_sampled(factor)]
+        return [*listed, sampled] if sampled else listed  # one draw is a value of every sampled axis
 
-    def _values(self, name: str, given: Any, key: Key, role: Role) -> Sequence[Any]:
+    def _values(self, name: str, given: Any, key: Key, role: Role) -> Values:
         if self._roles.setdefault(name, role) != role:
             raise self._places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
         self.keys[name] = key
         if isinstance(given, dict):
-            if set(given) != {"range"}:
-                wrong = next((each for each in given if each != "range"), "")
-                raise self._places.error(key, f"an axis is a list or a range: {unknown('key', wrong, ['range'])}")
-            bounds = given["range"]
-            whole = isinstance(bounds, list) and len(bounds) in (2, 3) and all(type(each) is int for each in bounds)
-            if not whole or bounds[2:] == [0]:
-                raise self._places.error(key, "a range is [start, stop] or [start, stop, step], in whole numbers.")
-            given = range(*bounds)
+            try:
+                given = values_of(name, as_typed_values(given), self._experiment.samples)
+            except InputError as error:
+                raise self._places.error(key, error) from None
         elif given is not None and not isinstance(given, list):
             raise self._places.error(key, f"an axis is a list. Write [{given}], or move it to `params`.")
         if given is None or not _length(given):

@@ -1,12 +1,16 @@
 """Turns a sweep into its runs: checks every run, gives it its id, and derives and shares what it needs."""
 
+import hashlib
+import os
 import typing
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from sentlm.config import schema
 from sentlm.config.document import Key
@@ -15,6 +19,8 @@ from sentlm.runtime import Execution
 from sentlm.sweep import identity, targets
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
+from sentlm.sweep.plan import commands, readings, selecting
+from sentlm.sweep.plan.commands import CommandSignature
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.stage import Stage
@@ -24,6 +30,8 @@ from sentlm.sweep.store.resources import Resources
 
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
+SCRIPT_TARGET = "sentlm.sweep.script:Script"
+_Signature = targets.Signature | CommandSignature
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class PlannedRuns:
     inputs: list[dict[str, Any]]
     modules: set[str]
     """The user's modules that the runs import."""
+    files: dict[str, bytes]
+    """The scripts and other files to freeze, by absolute path."""
 
 
 @dataclass
@@ -78,6 +88,7 @@ class Planner:
         self._links: dict[Any, tuple[int, str]] = {((), None): (0, "")}
         self._lines: dict[tuple[type[Stage], str, type, Any], str] = {}
         self._modules: set[str] = set()
+        self._files: dict[str, bytes] = {}
 
     def plan(self) -> PlannedRuns:
         sweep = self._sweep
@@ -90,35 +101,120 @@ class Planner:
             )
         blocks = [self._experiment(name, sweep.experiments[name], grids[name]) for name in grids]
         blocks += [derived.finish() for derived in self._derived.values()]
-        return PlannedRuns(blocks, self._requirements, self._input_entries, self._modules)
+        return PlannedRuns(blocks, self._requirements, self._input_entries, self._modules, self._files)
 
     def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> Block:
         key: Key = ("experiments", name)
+        try:
+            files = commands.listed_files(experiment.files, self._sweep.folder("experiments", name))
+        except InputError as error:
+            raise self._sweep.places.error((*key, "files"), error) from None
+        if experiment.stage is None:
+            return self._command_experiment(name, experiment, grid, files)
+        for only_for_commands in ("metrics_file", "version"):
+            if getattr(experiment, only_for_commands) is not None:
+                raise self._sweep.places.error((*key, only_for_commands), "only a `command` takes this key. Remove it.")
         try:
             found = targets.find(experiment.stage, self._sweep.folder("experiments", name), self._built_in)
             is_stage = isinstance(found, type) and issubclass(found, Stage)
             signature = None if is_stage else targets.Signature(found)
         except InputError as error:
             raise self._sweep.places.error((*key, "stage"), error) from None
-        size, axes = grid.expand()
         if signature:
             block = self._block(
                 experiment.stage, name, version=signature.version, reporting=getattr(found, "reporting", None)
             )
+            block.nested = _nested_names(grid, signature.names)
+            size = self._expand(block, experiment, grid, signature.type_of, knows_metrics=True)
+            self._function_cells(block, size, signature, grid, key)
         else:
             block = self._stage_block(found, name)
-        block.axes, block.protocol = axes, experiment.protocol
-        block.params |= experiment.params
-        block.select = experiment.select.model_dump() if experiment.select else block.select
+            block.nested = _nested_names(grid, found.model_fields)
+            types = {each: info.annotation for each, info in found.model_fields.items()}
+            knows_metrics = block.target in self._names or "reporting" in vars(found)  # a subclass may give more
+            size = self._expand(block, experiment, grid, lambda each: types.get(each, Any), knows_metrics=knows_metrics)
+            self._stage_cells(block, size, found, grid, key)
+        self._watch(block, files)
+        return block
+
+    def _command_experiment(self, name: str, experiment: Experiment, grid: Grid, files: list[str]) -> Block:
+        key: Key = ("experiments", name)
+        folder = self._sweep.folder("experiments", name)
+        command = commands.command_of(experiment, grid.keys, key, self._sweep.places)
+        signature, stage = CommandSignature(command, experiment.version or 1), f"command:{command.name}"
+        resources = self._resources(stage, False, name)
+        try:
+            script = commands.find_script(command.arguments, folder, resources)
+        except InputError as error:
+            raise self._sweep.places.error((*key, "command"), error) from None
+        block = Block(
+            experiment=name,
+            stage=stage,
+            target=SCRIPT_TARGET,
+            version=signature.version,
+            resources=resources,
+            params={},
+            axes=[],
+            ids=[],
+            links=[],
+        )
+        size = self._expand(block, experiment, grid, signature.type_of, knows_metrics=False)
+        values = [*block.params.values(), *(value for axis in block.axes for value in axis.values)]
+        frozen = commands.served_frozen([*command.arguments, *values], script, files, folder)
+        what = {"arguments": command.arguments, "metrics_file": command.metrics_file}
+        place = self._input(Input(what, what | {"name": command.name, "folder": str(folder), "frozen": frozen}))
+        self._function_cells(block, size, signature, grid, key, identity.need("command", what))
+        block.links = [len(self._requirements)] * size
+        self._requirements.append(Requirements(inputs={"command": place}))
+        for path in frozen:
+            self._files.setdefault(path, Path(path).read_bytes())
+        self._watch(block, [path for path in files if path not in frozen])
+        return block
+
+    def _expand(
+        self, block: Block, experiment: Experiment, grid: Grid, type_of: Callable[[str], Any], *, knows_metrics: bool
+    ) -> int:
+        """Give a block its axes, its fixed parameters and its way of tuning. Returns the number of its cells."""
+        assert block.experiment is not None
+        key, places = ("experiments", block.experiment), self._sweep.places
+        settled = readings.settled(experiment, type_of, key, places)
+        if settled is not experiment:
+            grid = Grid(block.experiment, settled, places)
+        size, block.axes = grid.expand()
+        block.params |= settled.params
+        if experiment.select:
+            gives = block.reporting.metrics if block.reporting and knows_metrics else ()
+            try:
+                block.select = selecting.checked_select(experiment.select.metric, experiment.select.mode, gives)
+            except InputError as error:
+                raise places.error((*key, "select"), error) from None
+        if block.select and experiment.tune:
+            selecting.warn_of_test_metric(block.select["metric"], places.where((*key, "select")))
+        block.protocol = experiment.protocol
         try:
             tuning.named(block.protocol).check(tunes=bool(experiment.tune), selects=bool(block.select))
         except InputError as error:
-            raise self._sweep.places.error((*key, "protocol"), error) from None
-        if signature:
-            self._function_cells(block, size, signature, grid, key)
-        else:
-            self._stage_cells(block, size, found, grid, key)
-        return block
+            raise places.error((*key, "protocol"), error) from None
+        return size
+
+    def _watch(self, block: Block, paths: list[str]) -> None:
+        """Freeze files that runs will open where they are. They stay out of ids, but a change stops the runs."""
+        if not paths:
+            return
+        stamps = {}
+        for path in paths:
+            stat = os.stat(path)
+            content = self._files.setdefault(path, Path(path).read_bytes())
+            stamps[path] = (stat.st_size, str(stat.st_mtime_ns), hashlib.sha256(content).hexdigest())
+        digests = sorted(digest for _, _, digest in stamps.values())
+        self._input_entries.append({"identity": digests, "location": None, "missing": None, "files": stamps})
+        watching = {}
+        for place in dict.fromkeys(block.links):
+            required = self._requirements[place]
+            watching[place] = len(self._requirements)
+            inputs = required.inputs | {"listed files": len(self._input_entries) - 1}
+            self._requirements.append(replace(required, inputs=inputs))
+        block.links = [watching[place] for place in block.links]
 
     def _block(self, target: str, experiment: str | None, *, trains: bool = False, **fields: Any) -> Block:
         name = self._names.get(target, target)
@@ -134,6 +230,12 @@ class Planner:
         for name, info in cls.model_fields.items():
             if any((typing.get_origin(each) or each) in (set, frozenset) for each in schema.leaves(info.annotation)):
                 raise InputError(f"{cls.__name__}.{name} is a set, whose order would change run ids. Use a tuple.")
+        select = None
+        if cls.select is not None:
+            try:
+                select = selecting.checked_select(cls.select["metric"], cls.select.get("mode"), ())
+            except InputError as error:
+                raise InputError(f"{cls.__name__}.select: {error}") from None
         return self._block(
             f"{cls.__module__}:{cls.__qualname__}",
             experiment,
@@ -142,23 +244,29 @@ class Planner:
             accumulates=cls.accumulates,
             costs=list(cls.costs),
             reporting=cls.reporting,
-            select=None if cls.select is None else {"mode": "max", **cls.select},
+            select=select,
         )
 
-    def _function_cells(self, block: Block, size: int, signature: targets.Signature, grid: Grid, key: Key) -> None:
+    def _function_cells(
+        self, block: Block, size: int, signature: _Signature, grid: Grid, key: Key, need_lines: str = ""
+    ) -> None:
         """Each distinct value is checked and encoded once, so a cell costs one join and one hash."""
         axes = {axis.name: axis for axis in block.axes}
-        for name, default in signature.defaults.items():
-            if name not in block.params and (name not in axes or ABSENT in axes[name].index):
-                block.params[name] = default
+        in_every_cell = {*block.params, *(name for name, axis in axes.items() if ABSENT not in axis.index)}
+        block.params |= {name: default for name, default in signature.defaults.items() if name not in in_every_cell}
+        holders = {name.partition(".")[0] for name in block.nested}
         for name in signature.required:
-            if name not in block.params and (name not in axes or ABSENT in axes[name].index):
+            if name not in in_every_cell and name not in holders:
                 hint = "Set `repeats`" if name == "seed" else "Add it to `grid`, `tune` or `params`"
-                for given in grid.keys:  # a misspelt name is the likelier cause
+                for given in grid.keys.keys() - block.nested:  # a misspelt name is the likelier cause
                     self._checked(signature, given, [], grid)
                 raise self._sweep.places.error(key, f"{block.stage} needs the parameter {name!r}. {hint}.")
         columns: list[Iterable[str]] = [repeat(identity.heading(block.stage, block.version), size)]
-        for name in sorted({*block.params, *axes}):
+        for name in sorted({*block.params, *axes, *holders}.difference(block.nested)):
+            if name in holders:
+                values = (self._arguments(block, cell, grid).get(name, {}) for cell in range(size))
+                columns.append([identity.parameter(name, value, signature.added) for value in values])
+                continue
             fixed = ""
             if name in block.params:
                 value = block.params[name]
@@ -171,10 +279,17 @@ class Planner:
                 columns.append(map([*lines, fixed].__getitem__, axis.index))  # ABSENT picks the last
             else:
                 columns.append(repeat(fixed, size))
+        columns.append(repeat(need_lines, size))
         block.ids = list(map(identity.digest, zip(*columns, strict=True)))
         block.links = [0] * size
 
-    def _checked(self, signature: targets.Signature, name: str, values: list[Any], grid: Grid) -> list[Any]:
+    def _arguments(self, block: Block, cell: int, grid: Grid) -> dict[str, Any]:
+        try:
+            return block.arguments_of(cell)
+        except InputError as error:
+            raise self._sweep.places.error(grid.keys[str(error.parameter)], error) from None
+
+    def _checked(self, signature: _Signature, name: str, values: list[Any], grid: Grid) -> list[Any]:
         try:
             return signature.checked(name, values)
         except InputError as error:
@@ -184,17 +299,24 @@ class Planner:
 
     def _stage_cells(self, block: Block, size: int, cls: type[Stage], grid: Grid, key: Key) -> None:
         for name, given in grid.keys.items():
-            if name not in cls.model_fields:
+            if name not in cls.model_fields and name not in block.nested:
                 hint = " This stage takes no seed: remove `repeats`." if given[-1] == "repeats" else ""
                 raise self._sweep.places.error(given, f"{unknown('parameter', name, cls.model_fields)}{hint}")
+        for name in {each.partition(".")[0] for each in block.nested} - block.params.keys():
+            if not cls.model_fields[name].is_required():  # a dotted axis changes one key of the default
+                block.params[name] = to_jsonable_python(cls.model_fields[name].get_default(call_default_factory=True))
         execution = block.resources.execution
-        flags = [name for name in grid.keys if any(isinstance(value, bool) for value in _values(block, name))]
+        flags = [
+            name
+            for name in grid.keys.keys() - block.nested
+            if any(isinstance(value, bool) for value in _values(block, name))
+        ]
         defaults: dict[str, Any] = {}
         stored: dict[str, Any] = {}  # the defaults as JSON
         varying: set[str] = set()  # the defaults that follow from other parameters
         names = frozenset(cls.model_fields)
         for cell in range(size):
-            params = block.params_of(cell)
+            params = self._arguments(block, cell, grid)
             try:
                 stage = cls(**params)
                 for name in flags:
@@ -230,7 +352,7 @@ class Planner:
 
     def _requirements_of(self, stage: Stage) -> tuple[int, str]:
         """The place of what a run needs among the manifest's links, and the lines that it adds to the run's id."""
-        needs = stage.needs(self._catalogue)
+        needs = self._catalogue.noting_files(stage.needs)
         found = tuple(
             (name, self._input(need) if isinstance(need, Input) else self._derive(need)) for name, need in needs.items()
         )
@@ -255,6 +377,8 @@ class Planner:
     def _input(self, need: Input) -> int:
         if need not in self._inputs:
             entry = {"identity": need.identity, "location": need.location, "missing": need.missing}
+            if files := self._catalogue.files_of(need):
+                entry["files"] = files
             self._inputs[need] = self._input_places.setdefault(canonical(entry), len(self._input_entries))
             if self._inputs[need] == len(self._input_entries):
                 self._input_entries.append(entry)
@@ -274,6 +398,11 @@ class Planner:
             derived.block.links.append(link)
             derived.rows.append(stage.model_dump(mode="json"))
         return self._upstream[memo]
+
+
+def _nested_names(grid: Grid, parameters: Container[str]) -> list[str]:
+    """The dotted names, such as `optimizer.lr`, that reach into one of a stage's parameters."""
+    return [name for name in grid.keys if "." in name and name.partition(".")[0] in parameters]
 
 
 def _blamed(params: dict[str, Any], error: InputError) -> str:

@@ -1,5 +1,6 @@
 """A sweep file, with its includes merged, its overrides applied and its `${...}` resolved."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,8 @@ import orjson
 from pydantic import Field
 
 from sentlm import shipped
-from sentlm.config import document
+from sentlm.config import ambiguous, document
+from sentlm.config.ambiguous import Ambiguous
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
@@ -17,20 +19,28 @@ from sentlm.redaction import redacted
 from sentlm.sweep.catalogue import Declaration
 
 MAX_RUNS = 5_000_000
+AXIS_FORMS = ("range", "uniform", "log_uniform")
+_MARK = "\ufdd0"  # Unicode keeps it out of all text
 _NAMED = ("encoders", "datasets", "experiments")
 
 
 class Select(Section):
     metric: str
-    mode: Literal["max", "min"] = "max"
+    mode: Literal["max", "min"] | None = None
 
 
 class Experiment(Section):
-    stage: str
+    stage: str | None = None
+    command: Any = None
+    """In place of `stage`. `commands.py` checks it, since its usual mistakes need remedies of their own."""
+    files: list[str] = Field(default_factory=list)
+    metrics_file: str | None = None
+    version: int | None = None
     grid: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     exclude: list[dict[str, Any]] = Field(default_factory=list)
     tune: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     select: Select | None = None
+    samples: int | None = Field(default=None, ge=1)
     repeats: int | None = Field(default=None, ge=1)
     protocol: str = "full"
     params: dict[str, Any] = Field(default_factory=dict)
@@ -56,8 +66,15 @@ class SweepFile:
     overrides: list[str]
 
     def __post_init__(self) -> None:
-        file = validate(_File, self.definition, self.places.where)
+        file = validate(_File, self.definition, self.places.where, final=False)
         self.experiments = {name: each for name, each in file.experiments.items() if each is not None}
+        for name, experiment in self.experiments.items():
+            if experiment.stage is None and experiment.command is None:
+                raise self.places.error(("experiments", name), "the key 'stage' is required. Add it, or a `command`.")
+            if experiment.stage is not None and experiment.command is not None:
+                raise self.places.error(
+                    ("experiments", name, "command"), "there is a `stage` too. Keep one of the two."
+                )
         self.max_runs = file.max_runs
         self.report = file.report
         if not self.experiments:
@@ -88,8 +105,12 @@ def _merge(into: dict[str, Any], new: dict[str, Any], key: Key = ()) -> None:
             into[name] = value
 
 
+def _in_command(key: Key) -> bool:
+    return key[:1] == ("experiments",) and key[2:3] == ("command",) and len(key) == 4
+
+
 def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], above: tuple[Path, ...]) -> None:
-    own, own_places = document.load(path)
+    own, own_places = document.load(path, _in_command)
     seen.add(path)
     included = own.pop("include", [])
     if not isinstance(included, list) or not all(isinstance(name, str) for name in included):
@@ -123,11 +144,37 @@ def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[
         raise here.error((), f"{unknown('key', parts[0], valid)} Give the whole key: experiments.NAME.params.{name}.")
     known = definition.get(parts[0])
     names_one = parts[0] in ("vars", "experiments") and len(parts) > 1
-    if names_one and isinstance(known, dict) and parts[1] not in known and "stage" not in text:
+    if names_one and isinstance(known, dict) and parts[1] not in known and not re.search("stage|command", text):
         raise here.error((), unknown(parts[0].removesuffix("s"), parts[1], known))
     for key in [key for key in places.lines if key[: len(parts)] == tuple(parts) and len(parts) > 2]:
         del places.lines[key]
-    return name, document.parse(text, here)
+    return name, document.parse_argument(text, here, lambda key: _in_command((*parts, *key)))
+
+
+def _marked(data: Any) -> Any:
+    """OmegaConf knows only plain text, so an ambiguous value goes through it between two marks."""
+    return ambiguous.replaced(data, lambda each: f"{_MARK}{each}{_MARK}")
+
+
+def _unmarked(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _unmarked(each) for name, each in data.items()}
+    if isinstance(data, list):
+        return [_unmarked(each) for each in data]
+    if not isinstance(data, str):
+        return data
+    text = data.replace(_MARK, "")
+    return Ambiguous(text) if data == f"{_MARK}{text}{_MARK}" else text
+
+
+def _dotted_axis(name: str) -> tuple[str, str] | None:
+    """For an override of an axis such as `optimizer.lr`: the key of its grid, and the axis."""
+    parts = name.split(".")
+    if parts[0] != "experiments" or len(parts) < 5 or parts[2] not in ("grid", "tune"):
+        return None
+    if any(part.isdecimal() or part in ("zip", *AXIS_FORMS) for part in parts[3:]):
+        return None
+    return ".".join(parts[:3]), ".".join(parts[3:])
 
 
 def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Places) -> dict[str, Any]:
@@ -138,10 +185,14 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
 
     changes = [_change(override, definition, places) for override in overrides]
     try:
-        config = OmegaConf.create(definition)
+        config = OmegaConf.create(_marked(definition))
         for name, value in changes:
-            OmegaConf.update(config, name, value, merge=False)
-        return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+            if dotted := _dotted_axis(name):
+                OmegaConf.update(config, dotted[0], {})
+                OmegaConf.select(config, dotted[0])[dotted[1]] = _marked(value)
+            else:
+                OmegaConf.update(config, name, _marked(value), merge=False)
+        return _unmarked(OmegaConf.to_container(config, resolve=True))
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
         key = tuple(str(getattr(error, "full_key", None) or "").replace("[", ".").replace("]", "").split("."))
         first_line = str(error).split("\n")[0]
@@ -163,5 +214,6 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     folders = {"": str(path.parent)}
     for section in _NAMED:
         for each in definition[section] if isinstance(definition.get(section), dict) else ():
-            folders[f"{section}.{each}"] = str(places.nearest((section, each, "stage"))[0].parent)
+            named_by = "command" if (section, each, "command") in places.lines else "stage"
+            folders[f"{section}.{each}"] = str(places.nearest((section, each, named_by))[0].parent)
     return SweepFile(definition, places, folders, list(overrides))

@@ -1,4 +1,4 @@
-"""Copies sentlm and the user's modules into the store at launch, and imports from that copy in jobs."""
+"""Copies sentlm and the user's modules and scripts into the store at launch, and imports from that copy in jobs."""
 
 import ast
 import hashlib
@@ -9,8 +9,9 @@ import site
 import sys
 import sysconfig
 import zipfile
+import zlib
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -20,12 +21,13 @@ from types import CodeType, ModuleType
 from sentlm import atomic, shipped
 from sentlm.sweep.store.paths import Store
 
+_ARCHIVE = "sentlm.zip"
 _MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"
 
 
 def archive(store: Store, code: str) -> Path:
     """The frozen sentlm, which Python runs as a program."""
-    return store.code(code) / "sentlm.zip"
+    return store.code(code) / _ARCHIVE
 
 
 @cache
@@ -52,13 +54,19 @@ def _sources(top: str) -> tuple[Path, list[Path]] | None:
         return None
     if not path.is_dir():
         return (path.parent, [path]) if path.suffix == ".py" else None
+    found = _modules_in(path)
+    return (path.parent, found) if found else None
+
+
+def _modules_in(package: Path) -> list[Path]:
+    """A folder's Python files. There are none to freeze if it has compiled modules too."""
     found = []
-    for folder, below, names in os.walk(path):
+    for folder, below, names in os.walk(package):
         below[:] = [name for name in below if name.isidentifier() and name != "__pycache__"]
         if any(name.endswith(".so") for name in names):
-            return None
+            return []
         found += [Path(folder, name) for name in names if name.endswith(".py")]
-    return (path.parent, sorted(found)) if found else None
+    return sorted(found)
 
 
 @cache
@@ -107,6 +115,7 @@ class Code:
         self.origins: dict[str, str] = {}
         """The user's top-level modules, each with the folder that it is in."""
         self._user: dict[str, bytes] = {}
+        self._files: dict[str, bytes] = {}
         self._imported: set[str] = set()
         self._path = list(sys.path)
         self._modules: dict[str, ModuleType] = {}
@@ -166,24 +175,52 @@ class Code:
     def _own(self) -> dict[str, bytes]:
         return {str(path.relative_to(shipped.PACKAGE.parent)): path.read_bytes() for path in _own_files()}
 
+    def add_file(self, path: str, content: bytes) -> None:
+        """Take in a file that an experiment names, by its absolute path."""
+        self._files[path.lstrip("/")] = content
+
     @property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for name, source in sorted((self._own | self._user).items()):
-            digest.update(f"{name} {len(source)}\n".encode() + source)
+        for name, source in sorted((self._own | self._user | self._files).items()):
+            digest.update(os.fsencode(f"{name} {len(source)}\n") + source)
         return digest.hexdigest()[:12]
 
     def freeze(self, store: Store) -> None:
+        """The archive holds the user's files too, so that what a purge takes can be put back."""
         fingerprint = self.fingerprint
-        if archive(store, fingerprint).exists():
-            return
-        for name, source in self._user.items():
-            atomic.write(store.code(fingerprint) / "user" / name, source)
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as zipped:
-            for name, source in (self._own | {"__main__.py": _MAIN}).items():
-                zipped.writestr(name, source)
-        atomic.write(archive(store, fingerprint), buffer.getvalue())  # last: it says that the copy is whole
+        if not archive(store, fingerprint).exists():
+            members = self._own | {"__main__.py": _MAIN}
+            members |= {f"user/{name}": source for name, source in self._user.items()}
+            members |= {f"files/{name}": content for name, content in self._files.items()}
+            buffer = io.BytesIO()
+            with zipfile.ZipFile(buffer, "w") as zipped:
+                for name, source in members.items():
+                    zipped.writestr(name, source)
+            atomic.write(archive(store, fingerprint), buffer.getvalue())
+        _unpack(store.code(fingerprint))
+
+
+def _users_members(zipped: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    return [each for each in zipped.infolist() if each.filename.startswith(("user/", "files/"))]
+
+
+def _unpack(frozen: Path) -> None:
+    """Put those of the user's files that are not in a frozen folder there, from its archive."""
+    with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
+        for member in _users_members(zipped):
+            path = frozen / member.filename
+            if not path.is_file() or path.is_symlink():
+                with atomic.writing(path) as temporary:
+                    temporary.write_bytes(zipped.read(member))
+                    if member.filename.startswith("files/"):  # it may be a program
+                        mode = temporary.stat().st_mode
+                        temporary.chmod(mode | (mode & 0o444) >> 2)
+
+
+def is_purged(store: Store, code: str) -> bool:
+    """Whether a launch's frozen code is gone, so that none of its jobs can start. `resume` freezes it again."""
+    return bool(code) and not archive(store, code).exists()
 
 
 _IN_USE: ContextVar[Code | None] = ContextVar("code in use", default=None)
@@ -200,34 +237,97 @@ def _take_loaded(tops: Container[str]) -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
 
 
+def imported_beside(script: Path) -> set[str]:
+    """The Python files in a script's folder that it imports, however indirectly."""
+    found: set[str] = set()
+    todo = [script]
+    while todo:
+        for module in _imports(todo.pop().read_bytes()):
+            top = script.parent / module.partition(".")[0]
+            for path in [top.with_suffix(".py"), *_modules_in(top)]:
+                if str(path) not in found and path.is_file():
+                    found.add(str(path))
+                    todo.append(path)
+    return found
+
+
+def _users_files(frozen: Path) -> dict[str, int]:
+    """The checksum of each of the user's frozen files. The first release kept its modules outside the archive."""
+    found = {str(path.relative_to(frozen)): zlib.crc32(path.read_bytes()) for path in (frozen / "user").rglob("*.py")}
+    if (frozen / _ARCHIVE).exists():
+        with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
+            found |= {member.filename: member.CRC for member in _users_members(zipped)}
+    return found
+
+
 def changed_files(store: Store, code: str, other: str) -> list[str]:
     """The user's files that two frozen copies both have, with different content."""
-    one, two = store.code(code) / "user", store.code(other) / "user"
-    names = (path.relative_to(one) for path in one.rglob("*.py")) if code != other else ()
-    return [
-        str(name) for name in names if (two / name).is_file() and (two / name).read_bytes() != (one / name).read_bytes()
-    ]
+    if code == other or not code or not other:
+        return []
+    one, two = _users_files(store.code(code)), _users_files(store.code(other))
+    changed = [name for name in one.keys() & two.keys() if one[name] != two[name]]
+    return sorted(name.removeprefix("user/") if name.startswith("user/") else Path(name).name for name in changed)
 
 
 class _Finder:
     """Loads the user's modules from the frozen copy. `__file__` stays the original, so files beside it are found."""
 
     def __init__(self, frozen: Path, origins: Mapping[str, str]) -> None:
-        self._frozen, self._origins = frozen, origins
+        self._frozen, self._modules, self._origins = frozen, frozen / "user", origins
+
+    def _in_copy(self, name: str) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [str(self._modules.joinpath(*name.split(".")[:-1]))])
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         origin = self._origins.get(name.partition(".")[0])
         if origin is None:
             return None
-        spec = PathFinder.find_spec(name, [str(self._frozen.joinpath(*name.split(".")[:-1]))])
+        spec = self._in_copy(name)
+        if spec is None or spec.origin is None:  # absent or a bare folder, as after a purge
+            _unpack(self._frozen)
+            importlib.invalidate_caches()
+            spec = self._in_copy(name)
         if spec and spec.origin:
-            spec.origin = str(Path(origin, Path(spec.origin).relative_to(self._frozen)))
+            spec.origin = str(Path(origin, Path(spec.origin).relative_to(self._modules)))
             spec.loader.get_resource_reader = SourceFileLoader(name, spec.origin).get_resource_reader  # type: ignore[union-attr]
         return spec
 
 
+_THAWED: list[Path] = []
+"""The frozen folder that this process runs from, if it is a job."""
+
+
 def thaw(store: Store, code: str, origins: Mapping[str, str]) -> None:
     """Make this process import the user's modules as they were at launch."""
+    _THAWED[:] = [store.code(code)]
     if origins:
-        sys.meta_path.insert(0, _Finder(store.code(code) / "user", origins))
+        sys.meta_path.insert(0, _Finder(store.code(code), origins))
         sys.path += [folder for folder in dict.fromkeys(origins.values()) if folder not in sys.path]
+
+
+def is_thawed() -> bool:
+    return bool(_THAWED)
+
+
+def copy_of(path: str, base: Path) -> str:
+    """Where a job reads a frozen file. Outside a job, as under `debug`, that is the file itself.
+
+    Links stand beside the copy for all else in its folder, and in those above it up to `base`. So a script finds what
+    it looks for beside itself.
+    """
+    if not _THAWED:
+        return path
+    frozen = _THAWED[0]
+    _unpack(frozen)
+    for folder in Path(path).parents:
+        if folder == Path(path).parent or folder.is_relative_to(base):
+            _link_the_rest(folder, frozen)
+    return f"{frozen}/files{path}"
+
+
+def _link_the_rest(folder: Path, frozen: Path) -> None:
+    mirror = Path(f"{frozen}/files{folder}")
+    for name in set(atomic.names(folder)) - set(atomic.names(mirror)) - {"__pycache__"}:
+        if not frozen.is_relative_to(folder / name):  # a link to the store would be a loop
+            with suppress(FileExistsError):
+                (mirror / name).symlink_to(folder / name)

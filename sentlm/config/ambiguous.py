@@ -1,0 +1,76 @@
+"""Values with two readings: `no` is a boolean or a language, and `010` a number or a label.
+
+They stay `Ambiguous` until it is known what their place wants.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Key = tuple[str | int, ...]
+"""The way from the top of a file to one value."""
+Refused = Callable[[Any], set[Key]]
+"""From some data to the keys at which a schema refuses it."""
+_log = logging.getLogger(__name__)
+
+
+class Ambiguous(str):
+    """The text as it was typed, without quotes."""
+
+    @property
+    def value(self) -> bool | int:
+        """Its other reading."""
+        return self.lower() in ("yes", "on") if self.isalpha() else int(self)
+
+
+def found_in(data: Any, key: Key = ()) -> Iterator[tuple[Key, Ambiguous]]:
+    if isinstance(data, Ambiguous):
+        yield key, data
+    elif isinstance(data, dict | list):
+        for part, each in data.items() if isinstance(data, dict) else enumerate(data):
+            if isinstance(each, dict | list | Ambiguous):
+                yield from found_in(each, (*key, part))
+
+
+def replaced(data: Any, reading: Callable[[Ambiguous], Any]) -> Any:
+    """A copy in which each ambiguous value is read in one way."""
+    if isinstance(data, dict):
+        return {name: replaced(each, reading) for name, each in data.items()}
+    if isinstance(data, list):
+        return [replaced(each, reading) for each in data]
+    return reading(data) if isinstance(data, Ambiguous) else data
+
+
+def as_typed_values(data: Any) -> Any:
+    """A copy with the booleans and numbers, and not the texts."""
+    return replaced(data, lambda each: each.value)
+
+
+def put(data: Any, key: Iterable[str | int], value: Any) -> None:
+    *above, last = key
+    for part in above:
+        data = data[part]
+    data[last] = value
+
+
+def settle(data: Any, refused: Refused, where: Callable[[Key], str] | None) -> None:
+    """Give each ambiguous value in a mapping or a list the one reading that is not refused.
+
+    Where both readings fit, it is the boolean or the number, with a warning. Without `where` it is then left open,
+    for a later schema that knows more.
+    """
+    found = list(found_in(data))
+    if not found:
+        return
+    no_value, no_text = refused(as_typed_values(data)), refused(replaced(data, str))
+    for key, each in found:
+        if key in no_value and key in no_text:  # the error that follows should show what was typed
+            put(data, key, str(each) if each.isalpha() else each.value)
+        elif key in no_value:
+            put(data, key, str(each))
+        elif key in no_text:
+            put(data, key, each.value)
+        elif where:
+            plain = str(each.value).lower()
+            _log.warning(f"{where(key)}: {each} is read as {plain}. Put it in quotes for the text, or write {plain}.")
+            put(data, key, each.value)

@@ -1,0 +1,70 @@
+"""The values of an axis that is not a list: a range, or random draws. None is computed before it is asked for."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from sentlm.errors import InputError, unknown
+from sentlm.sweep.plan.sweep_file import AXIS_FORMS
+
+
+@dataclass(frozen=True)
+class ComputedValues:
+    size: int
+    value_at: Callable[[int], Any]
+    sampled: bool = False
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.value_at, range(self.size))
+
+
+def _are_numbers(given: Any, *lengths: int) -> bool:
+    return isinstance(given, list) and len(given) in lengths and all(type(each) in (int, float) for each in given)
+
+
+def _range(bounds: Any) -> ComputedValues:
+    if not _are_numbers(bounds, 2, 3) or bounds[2:] == [0]:
+        raise InputError("a range is [start, stop] or [start, stop, step], in numbers.")
+    if all(type(each) is int for each in bounds):
+        whole = range(*bounds)
+        return ComputedValues(max(0, -((whole.start - whole.stop) // whole.step)), whole.__getitem__)
+    if len(bounds) == 2:
+        raise InputError("a range of fractions needs its step: [start, stop, step].")
+    start, stop, step = (Decimal(repr(each)) for each in bounds)  # so that the third tenth is 0.3
+    return ComputedValues(max(0, math.ceil((stop - start) / step)), lambda at: float(start + at * step))
+
+
+def _draws(axis: str, form: str, bounds: Any, samples: int | None) -> ComputedValues:
+    """Draw number N depends on the axis's name, its bounds and N alone. Run ids rest on that: never change it."""
+    if not _are_numbers(bounds, 2) or bounds[0] >= bounds[1] or not math.isfinite(bounds[1] - bounds[0]):
+        raise InputError(f"`{form}` takes [low, high], two numbers with the lower one first.")
+    low, high = map(float, bounds)
+    if form == "log_uniform" and low <= 0:
+        raise InputError("`log_uniform` needs bounds above 0. Raise the lower one, or use `uniform`.")
+    if samples is None:
+        raise InputError("a sampled axis needs to know how many draws to make. Add `samples: 20` to the experiment.")
+    narrowness = max(abs(low), abs(high)) / (high - low)
+    digits = 4 + max(0, round(math.log10(narrowness)))  # few enough to read, and the same on every machine
+
+    def draw(number: int) -> float:
+        share = int.from_bytes(hashlib.sha256(f"{axis} {number}".encode()).digest()[:6]) / 2**48
+        if form == "uniform":
+            exact = low + share * (high - low)
+        else:
+            exact = math.exp(math.log(low) + share * (math.log(high) - math.log(low)))
+        return min(max(float(f"{exact:.{digits}g}"), low), high)
+
+    return ComputedValues(samples, draw, sampled=True)
+
+
+def values_of(axis: str, given: dict[str, Any], samples: int | None) -> ComputedValues:
+    for form in given:
+        if form not in AXIS_FORMS:
+            raise InputError(f"an axis is a list, a range or a distribution: {unknown('key', form, AXIS_FORMS)}")
+    if len(given) != 1:
+        raise InputError(f"an axis is a list, or one of {', '.join(AXIS_FORMS)}. Give one.")
+    [(form, bounds)] = given.items()
+    return _range(bounds) if form == "range" else _draws(axis, form, bounds, samples)

@@ -1,0 +1,184 @@
+"""The stage behind an experiment's `command`: it starts a program, and reads the JSON file that the program writes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ConfigDict
+
+from sentlm import atomic
+from sentlm.runtime import Interrupted, ProgramFailed
+from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.store import frozen_code
+
+OWN_PLACEHOLDERS = ("metrics", "checkpoints", "id")
+PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")
+MAX_METRICS_BYTES = 8 << 20
+_LAST_LINES = 30
+_SAVE_CHECK_SECONDS = 10
+
+
+def placeholders(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text) if name))
+
+
+def filled(template: str, values: Mapping[str, Any]) -> str:
+    """Text stays as it is, and any other value is written as JSON. Doubled braces are single ones."""
+
+    def text_for(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0][0]
+        value = values[found[1]]
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return PLACEHOLDER.sub(text_for, template)
+
+
+def named_file(argument: str, folder: Path) -> tuple[str, str]:
+    """What comes before the path in an argument such as `train.py` or `--config=a.yaml`, and the absolute path."""
+    flag = re.match(r"-[\w.-]+=", argument)
+    prefix = flag[0] if flag else ""
+    return prefix, os.path.normpath(folder / argument.removeprefix(prefix))
+
+
+def _contents(folder: Path) -> set[tuple[str, int]]:
+    found = set()
+    for below, _, names in os.walk(folder):
+        for path in (Path(below, name) for name in names):
+            try:
+                found.add((str(path), path.stat().st_mtime_ns))
+            except FileNotFoundError:  # the program is replacing a checkpoint
+                continue
+    return found
+
+
+class _Program:
+    """A running program. Its output goes to the log as it comes, and the end of it is kept."""
+
+    def __init__(self, arguments: list[str], folder: Path, name: str) -> None:
+        self._name = name
+        self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+        try:
+            self._process = subprocess.Popen(
+                arguments,
+                cwd=folder,
+                env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                process_group=0,
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            message = f"{error}. Check that the node has it, and that it may be executed."
+            raise ProgramFailed(f"{name} cannot be started", message, 127) from None
+        self._reader = threading.Thread(target=self._relay, args=(self._process.stdout,), daemon=True)
+        self._reader.start()
+
+    def _relay(self, output: IO[str]) -> None:
+        for line in iter(lambda: output.readline(1 << 16), ""):
+            self._last_lines.append(line[-400:])
+            sys.stdout.write(line)
+
+    def _signal(self, number: int) -> None:
+        try:
+            os.killpg(self._process.pid, number)
+        except ProcessLookupError:
+            return
+
+    def wait(self, should_stop: Callable[[], bool], now_and_then: Callable[[], None]) -> int:
+        """Its exit status. It is sent SIGTERM, once, when the job must end."""
+        told, due = False, time.monotonic() + _SAVE_CHECK_SECONDS
+        try:
+            while True:
+                try:
+                    return self._process.wait(0.1)
+                except subprocess.TimeoutExpired:
+                    pass
+                if should_stop() and not told:
+                    told = True
+                    self._signal(signal.SIGTERM)
+                if told or time.monotonic() > due:
+                    due = time.monotonic() + _SAVE_CHECK_SECONDS
+                    now_and_then()
+        finally:
+            if told:  # a shell that wraps the program ends at once, while the program is still saving
+                self._reader.join()
+            self._signal(signal.SIGKILL)
+            self._process.wait()
+            self._reader.join(5)
+
+    def failure(self, what: str, remedy: str = "") -> ProgramFailed:
+        lines = [line.rstrip() for line in self._last_lines if line.strip()]
+        first = remedy or (lines[-1] if lines else "")
+        output = "\n".join(["The end of its output:", *lines]) if lines else "It printed nothing."
+        return ProgramFailed(f"{self._name} {what}", f"{first}\n{output}".strip(), self._process.returncode)
+
+    def metrics(self, path: Path) -> dict[str, Any]:
+        remedy = 'It must write one JSON object, such as {"dev_f1": 0.8}, to {metrics} or to `metrics_file`.'
+        if not path.is_file():
+            raise self.failure("wrote no metrics", remedy)
+        if path.stat().st_size > MAX_METRICS_BYTES:
+            raise self.failure(f"wrote more than {MAX_METRICS_BYTES >> 20} MB of metrics", remedy)
+        try:
+            found = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise self.failure("wrote metrics that are not JSON", f"{error}. {remedy}") from None
+        if not isinstance(found, dict) or not found:
+            raise self.failure("wrote no named metrics", remedy)
+        return found
+
+
+class Script(Stage):
+    """Its parameters are whatever the command's placeholders name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        command = context.inputs["command"]
+        folder = Path(command["folder"])
+        # Programs write the path of a checkpoint into later ones, so every attempt gets the same folder.
+        saves = context.checkpoints.parent / "program" if frozen_code.is_thawed() else context.checkpoints
+        saves.mkdir(parents=True, exist_ok=True)
+        values = {"id": context.id, "checkpoints": str(saves), "metrics": str(saves / "sentlm-metrics.json")}
+        values |= self.model_extra or {}
+        metrics_file = folder / filled(command["metrics_file"], values)
+        atomic.remove(metrics_file)
+        arguments = [self._argument(filled(each, values), command) for each in command["arguments"]]
+        if arguments[0] in ("python", "python3"):
+            arguments[0] = sys.executable
+        before = _contents(saves)
+
+        def note_saving() -> None:
+            """An attempt whose own folder holds something counts as one that got further."""
+            if not atomic.names(context.checkpoints) and _contents(saves) - before:
+                atomic.write(context.checkpoints / "saved", b"")
+
+        if context.should_stop():
+            raise Interrupted
+        program = _Program(arguments, folder, command["name"])
+        status = program.wait(context.should_stop, note_saving)
+        if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            time.sleep(1)  # a signal to the whole job can reach the program first
+        if context.should_stop():  # even after status 0, its metrics may be those of half a run
+            note_saving()
+            raise Interrupted
+        if status:
+            raise program.failure(f"exited with status {status}")
+        return program.metrics(metrics_file)
+
+    @staticmethod
+    def _argument(text: str, command: Mapping[str, Any]) -> str:
+        """An argument that names a frozen file names its copy."""
+        folder = Path(command["folder"])
+        prefix, path = named_file(text, folder)
+        return prefix + frozen_code.copy_of(path, folder) if path in command["frozen"] else text

@@ -1,0 +1,164 @@
+"""Values as people type them, in sweeps, overrides, profiles and report files, and how settings are chosen."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sentlm.api.planning import as_launched, load_profile, make_plan
+from sentlm.cluster.profile import resources_for
+from sentlm.errors import InputError
+from sentlm.report import report_file
+from sentlm.sweep.store import launches
+from sentlm.sweep.store.paths import Store
+
+STAGES = """
+from typing import Literal
+import sentlm
+
+def untyped(v): ...
+def text(v: str): ...
+def texts(v: list[str] | None): ...
+def choice(v: Literal["da", "no"]): ...
+def like_its_default(v="en"): ...
+def switch(v: bool): ...
+def number(v: int): ...
+
+class Both(sentlm.Stage):
+    v: str
+    cased: bool = True
+
+class Lossy(sentlm.Stage):
+    select = {"metric": "dev_loss"}
+    v: int
+"""
+
+
+@pytest.fixture
+def read(plan, project):
+    """What a stage is given for one typed value."""
+    project.write("typed.py", STAGES)
+
+    def value(stage, typed, *overrides):
+        text = f"vars: {{x: no}}\nexperiments:\n  e:\n    stage: typed:{stage}\n    grid:\n      v:\n      - {typed}\n"
+        return plan(text, *overrides).blocks[0].params_of(0)["v"]
+
+    return value
+
+
+@pytest.mark.parametrize(
+    ("stage", "typed", "meant"),
+    [
+        *(("number", typed, meant) for typed, meant in {"010": 10, "008": 8, "-050": -50, "10_000": 10_000}.items()),
+        *(("untyped", typed, typed) for typed in ("1:4", "1:30.5", "2_4_8", "3_1", "0.1_2", "1_0e3", "2026-01-02")),
+        *(("untyped", typed, meant) for typed, meant in {"0x10": 16, "3e-5": 3e-5, "1_000.5": 1000.5}.items()),
+        *(("untyped", typed, meant) for typed, meant in {"0.000_01": 1e-5, ".5": 0.5, "false": False, "0": 0}.items()),
+        *(("text", typed, typed) for typed in ("no", "OFF", "Yes", "010", "08123")),
+        ("untyped", "'no'", "no"),
+        ("untyped", "x_${vars.x}", "x_no"),
+        ("text", "${vars.x}", "no"),
+        ("switch", "${vars.x}", False),
+        ("texts", "[da, no]", ["da", "no"]),
+        ("choice", "no", "no"),
+        ("like_its_default", "no", "no"),
+        ("switch", "off", False),
+        ("switch", "yes", True),
+        ("Both", "no", "no"),
+    ],
+)
+def test_a_value_is_what_its_place_wants(read, caplog, stage, typed, meant):
+    assert repr(read(stage, typed)) == repr(meant)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("no", False), ("On", True), ("010", 10), ("{a: [off]}", {"a": [False]})])
+def test_where_either_fits_there_is_a_warning(read, caplog, typed, meant):
+    assert repr(read("untyped", typed)) == repr(meant)
+    assert "sweep.yaml:6: experiments.e.grid.v" in caplog.text and "quotes" in caplog.text
+
+
+def test_a_word_that_fits_neither_way_is_shown_as_typed(read):
+    with pytest.raises(InputError, match="got 'no'"):
+        read("number", "no")
+
+
+@given(st.integers(0, 10**12), st.integers(1, 16))
+def test_padding_and_grouping_keep_a_number(read, number, width):
+    assert read("number", f"{number:0{width}d}") == read("number", f"{number:_}") == number
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("[batch #2]", "batch #2"), ("[#2]", "#2"), ("['a #b']", "a #b"), ("[no]", "no"), ("[1:4]", "1:4")],
+)
+def test_an_override_has_no_comments(read, typed, meant):
+    assert read("text", "a", f"experiments.e.grid.v={typed}") == meant
+
+
+def test_exclude_params_and_resume_read_as_the_axis_does(read, plan, project):
+    text = "experiments:\n  e:\n    stage: typed:Both\n    params: {cased: no}\n    grid: {v: [no, on, 'off']}\n"
+    manifest = plan(text + "    exclude: [{v: on}]", "experiments.e.params.cased=off")
+    cells = [manifest.blocks[0].params_of(cell) for cell in range(2)]
+    assert cells == [{"v": "no", "cased": False}, {"v": "off", "cased": False}]
+    store = Store(project.store)
+    launches.save(store, manifest)
+    again = make_plan(as_launched(launches.load(store, "sweep", 1)), store, None, load_profile(None))
+    assert again.manifest.blocks[0].ids == manifest.blocks[0].ids
+
+
+def test_a_dataset_entry_reads_text_and_switches(plan, project):
+    project.write("no/train.txt", "".join(f"One {n}.\nTwo {n}.\n\n" for n in range(30)))
+    text = "datasets:\n  d: {task: ordering, path: %s, resplit: %s}\nexperiments:\n  e: {stage: embed, params: {%s}}"
+    typed, clean = (plan(text % (*each, "encoder: bert, dataset: d")) for each in (("no", "on"), ("'no'", "true")))
+    assert typed.inputs == clean.inputs and any(each["missing"] is None for each in typed.inputs)
+
+
+@pytest.mark.parametrize(
+    ("line", "key", "meant"),
+    [
+        ("time_minutes: 4:00:00", "time_minutes", 240),
+        ("time_minutes: 2-00:30:01", "time_minutes", 2911),
+        ("max_time_minutes: 1-12", "max_time_minutes", 2160),
+        ("time_minutes: 090", "time_minutes", 90),
+        ("account: 0123", "account", "0123"),
+        ("qos: no", "qos", "no"),
+        ("activation_checkpointing: yes", "activation_checkpointing", True),
+    ],
+)
+def test_a_profile(project, caplog, line, key, meant):
+    resources = resources_for(load_profile(str(project.write("profile.yaml", line))), "decoder", True, {})
+    assert getattr(resources, key) == meant and not caplog.text
+
+
+def test_a_time_in_two_parts_is_refused(project):
+    with pytest.raises(InputError, match=r"profile.yaml:1.*Write 1:30:00 or 90 for hours"):
+        load_profile(str(project.write("profile.yaml", "time_minutes: 1:30")))
+
+
+def test_a_report_file(project):
+    assert report_file.load(project.write("report.yaml", "title: no")).data == {"title": "no"}
+
+
+@pytest.mark.parametrize("metric", ["eval_loss", "dev.loss", "val_error", "perplexity"])
+def test_a_loss_is_not_maximised_unless_that_is_said(read, plan, metric):
+    experiment = {"stage": "typed:number", "tune": {"v": [1, 2]}, "select": {"metric": metric}}
+    with pytest.raises(InputError, match=r"e.select: .* Add `mode: min`"):
+        plan({"experiments": {"e": experiment}})
+    for mode in ("min", "max"):
+        experiment["select"]["mode"] = mode
+        assert plan({"experiments": {"e": experiment}}).blocks[0].select == {"metric": metric, "mode": mode}
+
+
+def test_a_stages_own_select_needs_a_mode_for_a_loss(read):
+    with pytest.raises(InputError, match=r"Lossy.select"):
+        read("Lossy", "1")
+
+
+def test_selecting_on_a_test_metric_is_warned_of(read, plan, caplog):
+    block = plan({"experiments": {"e": {"stage": "typed:number", "tune": {"v": [1]}, "select": {"metric": "test_f1"}}}})
+    assert block.blocks[0].select["mode"] == "max" and "a test metric" in caplog.text
+
+
+def test_a_metric_that_a_built_in_stage_never_gives_is_refused(plan):
+    experiment = {"stage": "sentence_model", "params": {"encoder": "bert", "dataset": "nips"}}
+    with pytest.raises(InputError, match="Did you mean 'dev_accuracy'"):
+        plan({"experiments": {"e": experiment | {"select": {"metric": "val_accuracy"}}}})
