@@ -12,7 +12,7 @@ from sentlm.text.lines import fault, read_lines
 NumberedRow = tuple[int, list[str]]
 
 _DELIMITERS = "\t,;|"
-_HEADER_WITHIN = 30
+HEADER_WITHIN = 30
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SENTENCE = re.compile(r"\w \w+ ?[.?!]$")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
@@ -103,7 +103,7 @@ class Header:
 def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
     """The first row near the top whose cells, as `column_key`s, satisfy `fits`. What is above it is a title."""
     filled = ((number, line) for number, line in read_lines(path) if line.strip(f" {_DELIMITERS}"))
-    top = list(itertools.islice(filled, _HEADER_WITHIN))
+    top = list(itertools.islice(filled, HEADER_WITHIN))
     for index, (number, line) in enumerate(top):
         if len(line) > 1 << 16:
             continue

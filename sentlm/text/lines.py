@@ -20,7 +20,7 @@ _STAND_INS = (
     (b"/annex/objects/", "this is a git-annex pointer, not the data. Run `git annex get` in its repository."),
     (b"<!doctype html", "this is a web page, not the data. Download the raw file."),
     (b"<html", "this is a web page, not the data. Download the raw file."),
-    (b"pk\x03\x04", "this is a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV."),
+    (b"pk\x03\x04", "this is a zip archive or an Excel workbook. Unpack it, end its name in .xlsx, or save it as CSV."),
     (b"\xd0\xcf\x11\xe0", "this is an Excel or Word file. Save it as CSV or as plain text."),
     (b"{\\rtf", "this is a rich text file. Save it as plain text."),
     (b"%pdf-", "this is a PDF file. Save its text as plain text."),

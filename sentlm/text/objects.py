@@ -65,7 +65,8 @@ def read_parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         yield from enumerate((row for batch in table.iter_batches(4096) for row in batch.to_pylist()), 1)
 
 
-def _class_names(feature: Any) -> list[str] | None:
+def class_names(feature: Any) -> list[str] | None:
+    """The names in a Hugging Face feature, given as JSON, if it holds class numbers or lists of them."""
     while isinstance(feature, list | dict) and feature:
         if isinstance(feature, dict) and isinstance(feature.get("names"), list):
             return [str(name) for name in feature["names"]]
@@ -81,4 +82,4 @@ def parquet_label_names(path: Path) -> dict[str, list[str]]:
         features = json.loads(metadata[b"huggingface"])["info"]["features"].items()
     except (KeyError, TypeError, ValueError, AttributeError):
         return {}
-    return {column: names for column, feature in features if (names := _class_names(feature))}
+    return {column: names for column, feature in features if (names := class_names(feature))}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.corpora.corpus_files import format_of, read_records, text_of
+from sentlm.data.corpora.corpus_files import RECORDS, format_of, read_records, text_of
 from sentlm.text import fault, read_lines, tidy
 
 Paragraph = str | tuple[str, ...]
@@ -38,7 +38,7 @@ class StructuredDocument:
 def read_documents(paths: Iterable[Path], layout: str | None = None) -> Iterator[StructuredDocument]:
     """Every document that has text. Only one is held in memory, or for Markdown one file."""
     for path in paths:
-        if format_of(path) in ("jsonl", "parquet"):
+        if format_of(path) in RECORDS:
             documents = _from_records(path, layout)
         else:
             style = layout or ("markdown" if format_of(path) == "markdown" else _detect(path))
@@ -129,7 +129,7 @@ def _from_records(path: Path, layout: str | None) -> Iterator[StructuredDocument
     if (first := next(rows, None)) is None:
         return
     rows = itertools.chain([first], rows)
-    if format_of(path) == "parquet" and set(first[1]) == {"text"}:  # the hub's WikiText: one row a line
+    if format_of(path) != "jsonl" and set(first[1]) == {"text"}:  # the hub's WikiText: one row a line
         yield from _outline(_blocks((text_of(path, place, row["text"]) for place, row in rows), layout or "wikitext"))
         return
     for place, record in rows:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.corpora.corpus_files import format_of, read_columns, text_of
+from sentlm.data.corpora.corpus_files import RECORDS, format_of, read_columns, text_of
 from sentlm.text import fault, is_absent, number, read_rows
 
 _TRIPLE_COLUMNS = (
@@ -54,7 +54,7 @@ def _pairs(paths: Iterable[Path]) -> Iterator[tuple[str, str, float] | None]:
 
 def _is_official(path: Path) -> bool:
     """Despite their ending, the benchmark's .csv files have tabs, no header and no quoting."""
-    if format_of(path) in ("jsonl", "parquet"):
+    if format_of(path) in (*RECORDS, "workbook"):
         return False
     _, cells = next(read_rows(path, quoting=False), (0, []))
     return len(cells) >= 7 and (number(cells[4]) is not None or is_absent(cells[4]))

@@ -39,7 +39,8 @@ def _paths(source: DatasetSource) -> Iterator[Path]:
         yield from docstrings.source_files()
         return
     paths = [Path(name) for names in source["files"].values() for name in names]
-    yield from paths
+    for path in paths:
+        yield from sorted(path.iterdir()) if path.is_dir() else [path]
     for root in sorted({path.parent.parent for path in paths if layouts.is_document_list(path)}):
         yield from sorted([*root.glob("txt_tokenized/*"), *root.glob("sentences/*")])
 

@@ -1,8 +1,9 @@
 """What a sweep file may say about a dataset."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from sentlm.data.datasets.layouts import READERS
 from sentlm.data.datasets.options import ONE_OR_MANY, Name, Names, Options
@@ -34,3 +35,18 @@ class DatasetSpec(Options):
     test: Names | None = None
     url: Annotated[list[Annotated[str, AfterValidator(_web_address)]], Field(min_length=1), ONE_OR_MANY] | None = None
     """Files or archives to download into the dataset's folder when it is absent."""
+    hub: str | None = None
+    """A dataset on the Hugging Face hub. `train`, `dev` and `test` then name its splits."""
+    config: Name | None = None
+    revision: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.hub is None:
+            if self.config or self.revision:
+                raise ValueError("`config` and `revision` are for a dataset that is named by `hub`. Remove them.")
+        elif self.path or self.url:
+            raise ValueError("a dataset has one source, and this one has `hub` beside `path` or `url`. Keep one.")
+        elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.hub, re.ASCII):
+            raise ValueError(f"`hub` is a dataset's owner/name, not {self.hub!r}. Local data goes under `path`.")
+        return self

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from sentlm.data.saved_datasets import is_saved
 from sentlm.errors import InputError
+from sentlm.text import workbooks
 
 Files = dict[str, list[Path]]
 """By split. The key `all` holds files that belong to no split."""
@@ -50,14 +52,19 @@ def _entries(folder: Path) -> list[Path]:
         raise InputError(f"cannot read {folder}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _data_files(folder: Path) -> list[Path]:
+def _data_files(folder: Path, endings: Collection[str]) -> list[Path]:
+    """A split that `datasets` saved is a folder, and counts as one file."""
+    if is_saved(folder):
+        return [folder]
     # A link that leads nowhere counts, so that reading it fails aloud.
-    return [path for path in _entries(folder) if ending(path) in _ENDINGS and not path.is_dir()]
+    return [path for path in _entries(folder) if (is_saved(path) if path.is_dir() else ending(path) in endings)]
 
 
-def _by_name(folder: Path, given: Collection[str]) -> Files:
+def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> Files:
+    if is_saved(folder):
+        return {UNSPLIT: [folder]}
     found: Files = {}
-    for path in _data_files(folder):
+    for path in _data_files(folder, endings):
         found.setdefault(_split_of(path), []).append(path)
     if len(found) > 1:
         found.pop(UNSPLIT, None)
@@ -67,32 +74,33 @@ def _by_name(folder: Path, given: Collection[str]) -> Files:
             for path in paths
         }
         copies = len(paths) > 1 and any(re.search(r"\(\d+\)", path.name) for path in paths)  # train (1).csv
-        if (len(kinds) > 1 or copies) and split not in given:
+        unrelated = split == UNSPLIT and len(paths) > 1 and paths[0].is_dir()
+        if (len(kinds) > 1 or copies or unrelated) and split not in given:
             what, key = ("the data", "path") if split == UNSPLIT else (f"the {split} split", split)
             names = ", ".join(path.name for path in paths[:8])
             raise InputError(f"{folder}: several files could be {what} ({names}). Name the right ones with `{key}:`.")
     return found
 
 
-def _in_folder(folder: Path, given: Collection[str], depth: int = _DEPTH) -> Files:
+def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], depth: int = _DEPTH) -> Files:
     """The data in a folder: its own files, its sub-folders named as splits or rounds, or its one sub-folder's."""
     inner = [path for path in _entries(folder) if path.is_dir()]
     if (folder / "split").is_dir() and any(path.name in ("txt_tokenized", "sentences") for path in inner):
-        return _by_name(folder / "split", given)
-    own = _by_name(folder, given)
+        return _by_name(folder / "split", given, endings)
+    own = _by_name(folder, given, endings)
     if own and UNSPLIT not in own:
         return own
     parts: Files = {}
     for path in inner:
         if split := SPLIT_WORDS.get(path.name.lower()):
-            parts.setdefault(split, []).extend(_data_files(path))
+            parts.setdefault(split, []).extend(_data_files(path, endings))
         elif _ROUND.fullmatch(path.name):
-            for split, paths in _by_name(path, given).items():
+            for split, paths in _by_name(path, given, endings).items():
                 parts.setdefault(split, []).extend(paths)
     found = {split: paths for split, paths in parts.items() if paths} or own
     if found or depth == 0:
         return found
-    searched = {path.name: _in_folder(path, given, depth - 1) for path in inner}
+    searched = {path.name: _in_folder(path, given, endings, depth - 1) for path in inner}
     below = {name: files for name, files in searched.items() if files}
     if len(below) > 1:
         raise InputError(f"{folder}: several folders hold data ({', '.join(below)}). Name the right one with `path:`.")
@@ -114,14 +122,18 @@ def find(pattern: str, base: Path, given: Collection[str]) -> Files:
     """
     paths = _matching(pattern, base)
     if len(paths) == 1 and paths[0].is_dir():
-        return _in_folder(paths[0], given)
+        # A workbook beside other files is usually what they were saved from.
+        return _in_folder(paths[0], given, _ENDINGS) or _in_folder(paths[0], given, workbooks.ENDINGS)
     found: Files = {}
     for path in paths:
-        if not path.is_dir():
+        if not path.is_dir() or is_saved(path):
             found.setdefault(_split_of(path) if len(paths) > 1 else UNSPLIT, []).append(path)
     return found
 
 
 def named(pattern: str, base: Path) -> list[Path]:
     """The files that a pattern names for one split. A folder stands for the data files in it."""
-    return [each for path in _matching(pattern, base) for each in (_data_files(path) if path.is_dir() else [path])]
+    files = []
+    for path in _matching(pattern, base):
+        files += (_data_files(path, _ENDINGS) or _data_files(path, workbooks.ENDINGS)) if path.is_dir() else [path]
+    return files

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentlm import text
+from sentlm.data import saved_datasets
 from sentlm.data.datasets import columns, labelled_lines
-from sentlm.data.datasets.discovery import ending
+from sentlm.data.datasets.discovery import SPLIT_WORDS, ending
 from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
@@ -23,7 +24,8 @@ from sentlm.data.datasets.plain_text import (
 )
 from sentlm.data.records import Document
 from sentlm.data.sentences import split_sentences
-from sentlm.text import fault
+from sentlm.errors import unknown
+from sentlm.text import fault, workbooks
 from sentlm.text.delimited import Header, unquoted
 from sentlm.text.lines import open_bytes
 
@@ -176,6 +178,39 @@ def _parquet(path: Path, options: Options) -> Iterator[Document]:
     return columns.documents(path, rows, options, text.parquet_label_names(path))
 
 
+def _saved_dataset(path: Path, options: Options) -> Iterator[Document]:
+    rows, class_names = saved_datasets.read(path)
+    return columns.documents(path, rows, options, class_names)
+
+
+def _workbook(path: Path, options: Options) -> Iterator[Document]:
+    """The one sheet that has the task's columns, or else the sheets that are named after splits."""
+
+    def fits(keys: list[str]) -> bool:
+        return columns.match(keys, options) is not None
+
+    sheets = workbooks.read_sheets(path)
+    by_split = [sheet for sheet in sheets if sheet.name.strip().lower() in SPLIT_WORDS]
+    if options.sheet is not None:
+        chosen = [sheet for sheet in sheets if sheet.name == options.sheet]
+        if not chosen:
+            raise fault(path, None, str(unknown("sheet", options.sheet, [sheet.name for sheet in sheets])))
+    elif len(by_split) > 1:
+        chosen = by_split
+    else:
+        chosen = [sheet for sheet in sheets if sheet.header(fits) is not None] or sheets[:1]
+        if len(chosen) > 1:
+            names = ", ".join(sheet.name for sheet in chosen)
+            raise fault(path, None, f"several sheets could hold the data ({names}). Name one with `sheet:`.")
+    for sheet in chosen:
+        if (header := sheet.header(fits)) is None:
+            line, cells = sheet.rows[0]
+            cause = f"found no usable header; the sheet starts {cells!r:.80}. {columns.expected(options)}"
+            raise fault(path, sheet.place(line), cause)
+        for document in columns.documents(path, sheet.rows_under(header), options):
+            yield document._replace(split=sheet.name.strip().lower()) if len(chosen) > 1 else document
+
+
 def _header(path: Path, options: Options) -> Header | None:
     header = text.find_header(path, lambda keys: columns.match(keys, options) is not None)
     if header is None or options.task_type.target != "order" or options.columns or options.layout != "auto":
@@ -220,6 +255,8 @@ READERS = {
     "csv": Reader(_table, _ANY),
     "tsv": Reader(_table, _ANY),
     "parquet": Reader(_parquet, _ANY),
+    "xlsx": Reader(_workbook, _ANY),
+    "datasets": Reader(_saved_dataset, _ANY),
 }
 
 
@@ -252,6 +289,10 @@ def _prose_layout(path: Path, sample: list[tuple[int, str]]) -> str:
 
 def detect(path: Path, options: Options) -> str:
     """A file's layout, from its content: `.tsv` files often hold no tabs, and `.json` ones JSON Lines."""
+    if saved_datasets.is_saved(path) or ending(path) == ".arrow":
+        return "datasets"
+    if ending(path) in workbooks.ENDINGS:
+        return "xlsx"
     with open_bytes(path) as stream:
         if stream.read(4) == b"PAR1" or ending(path) == ".parquet":
             return "parquet"

@@ -4,7 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+from sentlm.data import saved_datasets
 from sentlm.data.datasets import discovery
 from sentlm.data.datasets.dataset_source import DatasetSource
 from sentlm.data.datasets.dataset_spec import DatasetSpec
@@ -27,22 +29,32 @@ class Declared:
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.spec.model_dump(include=set(Options.model_fields))
+        return self.spec.model_dump(include=set(Options.model_fields), exclude_none=True)
 
     @property
     def _given(self) -> dict[str, list[str]]:
         return {split: patterns for split in SPLITS if (patterns := getattr(self.spec, split))}
 
+    @property
+    def _has_own_source(self) -> bool:
+        return bool(self.spec.path or self.spec.url or self.spec.hub)
+
     def _folder(self, data: Path) -> Path:
         """Where the dataset belongs."""
         if self.spec.path:
             return Path(os.path.abspath(self.base / Path(self.spec.path).expanduser()))
+        if self.spec.hub:
+            version = quote(f"{self.spec.config or 'default'}@{self.spec.revision or 'main'}", safe="@")
+            return data / "hub" / self.spec.hub / version
         return data / (self.spec.base if self.spec.base and not self.spec.url else self.name)
 
     def _discovered(self, data: Path) -> Files:
         given = {*self._given, UNSPLIT} if self.spec.train else set(self._given)
         if self.spec.path:
             return discovery.find(self.spec.path, self.base, given)
+        if self.spec.hub:
+            folder = self._folder(data)
+            return discovery.find(folder.name, folder.parent, given)
         places = self.known.places if self.known and not self.spec.url else [self.name]
         for place in places:
             if found := discovery.find(place, data, given):
@@ -52,7 +64,7 @@ class Declared:
     def _files(self, data: Path) -> Files:
         """Files given split by split take the place of those found. A built-in dataset keeps its other splits."""
         given, found = self._given, {}
-        start = self._folder(data) if self.spec.path or self.spec.url else self.base
+        start = self._folder(data) if self._has_own_source else self.base
         if given and start.is_file():
             raise InputError(f"`path` is the file {start}. Beside `{next(iter(given))}`, it must be a folder.")
         named: Files = {}
@@ -63,7 +75,7 @@ class Declared:
                         f"there is no {start / pattern}. Put the {split} data there, or mend `{split}:`."
                     )
                 named.setdefault(split, []).extend(paths)
-        if len(given) < len(SPLITS) and (not given or self.spec.path or self.spec.url or self.known):
+        if len(given) < len(SPLITS) and (not given or self._has_own_source or self.known):
             taken = {path.resolve() for paths in named.values() for path in paths}
             found = self._discovered(data)
             found = {split: [path for path in paths if path.resolve() not in taken] for split, paths in found.items()}
@@ -72,6 +84,8 @@ class Declared:
         return {split: paths for split, paths in (found | named).items() if paths}
 
     def _how(self, folder: Path) -> str:
+        if self.spec.hub:
+            return f"Load {self.spec.hub} with the `datasets` library, and `save_to_disk` it as {folder}."
         if self.spec.url:
             return f"Put {', '.join(self.spec.url)} in {folder}, with any archive unpacked."
         if self.known and not self.spec.path and self.known.how:
@@ -91,12 +105,24 @@ class Declared:
         except MissingInput as error:
             raise MissingInput(f"{error} {self._how(folder)}") from None
 
+    def _fetch_from_hub(self, name: str, folder: Path, download: bool) -> None:
+        if any(folder.glob("*")):
+            return
+        if not download:
+            raise MissingInput(f"{name} is not downloaded yet; `sentlm fetch` and `sentlm run` get it.")
+        try:
+            saved_datasets.download(name, self.spec.config, self.spec.revision, folder)
+        except MissingInput as error:
+            raise MissingInput(f"{error} Or: {self._how(folder)}") from None
+
     def source(self, data: Path, *, download: bool) -> DatasetSource:
         """What `dataset_source.read` needs. Raises `MissingInput`, with the remedy, if files are absent."""
-        if self.known and not self.known.places and not (self.spec.path or self.spec.url or self._given):
+        if self.known and not self.known.places and not (self._has_own_source or self._given):
             return {"options": self.options, "files": None}
         folder = self._folder(data)
-        if download and (self.spec.url or len(self._given) < len(SPLITS)):
+        if self.spec.hub:
+            self._fetch_from_hub(self.spec.hub, folder, download)
+        elif download and (self.spec.url or len(self._given) < len(SPLITS)):
             self._download(folder)
         files = self._files(data)
         if not files:

@@ -28,6 +28,10 @@ def _task(name: str) -> str:
     return name
 
 
+def _number_as_name(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
 ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[Name], Field(min_length=1), ONE_OR_MANY]
@@ -47,6 +51,8 @@ class Options(BaseModel):
     layout: str = "auto"
     columns: Annotated[dict[str, Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
+    sheet: Annotated[Name | None, BeforeValidator(_number_as_name)] = None
+    """The sheet of a workbook, where several could hold the data."""
     resplit: bool = False
     """Whether to pool the splits that the files have and draw new ones."""
     shares: Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)] = [0.8, 0.1, 0.1]

@@ -1,0 +1,102 @@
+"""Excel workbooks, through openpyxl. Cells come out as a CSV file would hold them."""
+
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sentlm.errors import InputError
+from sentlm.text.delimited import HEADER_WITHIN, column_key
+from sentlm.text.lines import fault, open_bytes, refuse_stand_in
+
+ENDINGS = (".xlsx", ".xlsm")
+MAX_UNPACKED_BYTES = 1 << 30
+
+
+@dataclass(frozen=True, repr=False)
+class _NotText:
+    """A date, or an error such as #NAME?. Excel makes both out of text, so no reader may take them for it."""
+
+    shown: str
+
+    def __repr__(self) -> str:
+        return self.shown
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    name: str
+    rows: list[tuple[int, list[Any]]]
+    """Those that are not empty, with their numbers."""
+
+    def header(self, fits: Callable[[list[str]], bool]) -> int | None:
+        """Which of `rows` is the first, near the top, whose `column_key`s satisfy `fits`. Above it is a title."""
+        for index, (_, cells) in enumerate(self.rows[:HEADER_WITHIN]):
+            if fits([column_key(str(cell)) for cell in cells]):
+                return index
+        return None
+
+    def rows_under(self, header: int) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each row below the header, by the names of its columns, with its place for `fault`."""
+        line, cells = self.rows[header]
+        names = [str(cell) for cell in cells]
+        keys = [column_key(name) for name in names]
+        for key in filter(None, keys):
+            if keys.count(key) > 1:
+                raise fault(self.path, self.place(line), f"two columns are named {key!r}. Rename or remove one.")
+        for line, cells in self.rows[header + 1 :]:
+            if [column_key(str(cell)) for cell in cells] != keys:  # the header again
+                padded = [*cells, *[""] * len(names)]
+                yield self.place(line), {name: cell for name, cell in zip(names, padded, strict=False) if name}
+
+    def place(self, line: int) -> str:
+        return f"sheet {self.name}, row {line}"
+
+
+def _value(cell: Any) -> Any:
+    from openpyxl.utils.escape import unescape
+
+    if cell.value is None:
+        return ""
+    if cell.data_type == "e":
+        return _NotText(f"the error {cell.value}")
+    if not isinstance(cell.value, str | int | float):
+        return _NotText(f"the date or time {cell.value}")
+    return unescape(str(cell.value)).strip()
+
+
+def _sheet(path: Path, worksheet: Any) -> Sheet:
+    worksheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
+    rows = []
+    for line, row in enumerate(worksheet.iter_rows(), 1):
+        cells = [_value(cell) for cell in row]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if cells:
+            rows.append((line, cells))
+    return Sheet(path, worksheet.title, rows)
+
+
+def read_sheets(path: Path) -> list[Sheet]:
+    """The sheets that are neither hidden nor empty. A formula gives the value that was saved with it."""
+    import openpyxl
+
+    with open_bytes(path) as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of styles and extensions that openpyxl does not know
+        head = stream.read(200)
+        if not head.startswith(b"PK"):
+            refuse_stand_in(path, head)
+        try:
+            if sum(each.file_size for each in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+                raise fault(path, None, f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save the sheet as CSV.")
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            sheets = [_sheet(path, each) for each in book.worksheets if each.sheet_state == "visible"]
+        except InputError:
+            raise
+        except Exception as error:  # a damaged workbook raises nearly anything
+            cause = f"this is no Excel workbook, or it is damaged ({error}). Save it again, or save the sheet as CSV."
+            raise fault(path, None, cause) from None
+    return [sheet for sheet in sheets if sheet.rows]
