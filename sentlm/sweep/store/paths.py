@@ -44,6 +44,7 @@ class Store:
         try:
             if not atomic.exists(self._marker):
                 atomic.create_json(self._marker, {"format": FORMAT})
+            atomic.make_folder(self.logs)  # Slurm makes no folder for a job's log
         except OSError as error:
             raise InputError(
                 f"cannot write the store {self.root}: {error.strerror}. "

@@ -166,9 +166,12 @@ class Executor:
         }
 
         def work(assignment: Assignment) -> list[Output]:
-            params = assignment.runs[0].params
+            params, files = assignment.runs[0].params, assignment.runs[0].files
             params |= {name: default for name, (stored, default) in originals.items() if params.get(name) == stored}
-            return [Output(metrics=_metrics(function(**params), function))]
+            stamps.check_files(files)
+            metrics = _metrics(function(**params), function)
+            stamps.check_files(files)
+            return [Output(metrics=metrics)]
 
         return work
 
