@@ -1,69 +1,132 @@
 """What every kind of encoder offers, and one representation of it for stages that encode as they go."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from sentlm.encoders.shape import View
+from sentlm.encoders.shape import Role, View, too_narrow
+from sentlm.encoders.standardizing import Standardizer
 
 CHUNK = 8192
 """Sentences that are tokenised and sorted at a time. It fixes the order of a vector file's rows."""
 
+Chunk = TypeVar("Chunk", bound=Collection[str])
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class EncodedBatch:
     places: list[int]
     """Where its sentences are in the chunk."""
-    items: list[Any]
-    """Its sentences, in the form that the encoder computes on."""
+    sentences: list[str]
+    role: Role
+    tokens: Any = None
+    """The sentences in the form that the encoder computes on, if that is not text."""
     truncated: int = 0
 
 
 class Encoder(Protocol):
-    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
-        """Every sentence once, in an order that depends on nothing but the sentences and the tokenizer."""
+    details: Mapping[str, Any]
+    """Its `device` and `precision`, where they are known."""
 
-    def compute(self, items: list[Any], views: Sequence[View]) -> list[np.ndarray]:
-        """For each view, float32 [sentences, width], before any normalisation."""
+    def batches(self, sentences: list[str], role: Role) -> Iterable[EncodedBatch]:
+        """Every sentence once, in an order that depends on nothing but the sentences and the tokenizer.
+
+        The call may come from another thread, while `compute` runs. What it returns is iterated in the main one.
+        """
+
+    def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
+        """For each view's layer and pooling, float32 [sentences, width]."""
+
+
+def in_batches(
+    encoder: Encoder, chunks: Iterable[Chunk], role: Role
+) -> Generator[tuple[Chunk, Iterable[EncodedBatch]], None, None]:
+    """Each chunk with its batches. While the caller computes on one chunk, a thread tokenises the next."""
+    remaining = iter(chunks)
+    chunk = next(remaining, None)
+    if chunk is None:
+        return
+    batches = encoder.batches(list(chunk), role)
+    with ThreadPoolExecutor(max_workers=1) as thread:
+        for following in remaining:
+            ahead = thread.submit(encoder.batches, list(following), role)
+            yield chunk, batches
+            chunk, batches = following, ahead.result()
+    yield chunk, batches
 
 
 def vectors_of(encoder: Encoder, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
+    """Each view's vectors. Those that are to be standardised still need `standardized`."""
     arrays = []
-    for view, array in zip(views, encoder.compute(batch.items, views), strict=True):
+    for view, array in zip(views, encoder.compute(batch, views), strict=True):
         if not np.isfinite(array).all():
-            raise FloatingPointError("the encoder gave a vector that is not finite. Check its weights.")
-        if view.normalize:
-            array = array / np.maximum(np.linalg.norm(array, axis=1, keepdims=True), 1e-12)
-        arrays.append(array)
+            raise FloatingPointError(
+                "the encoder gave a vector that is not finite. Check its weights, and that it is not in float16."
+            )
+        if view.dim and view.dim > array.shape[1]:
+            raise too_narrow(view.dim, array.shape[1])
+        array = array[:, : view.dim]
+        arrays.append(_unit_length(array) if view.normalize and not view.standardize else array)
     return arrays
 
 
-class SentenceEncoder:
-    """One layer and pooling of a frozen encoder."""
+def standardized(array: np.ndarray, view: View, standardizer: Standardizer) -> np.ndarray:
+    array = standardizer.apply(array)
+    return _unit_length(array) if view.normalize else array
 
-    def __init__(self, encoder: Encoder, view: View) -> None:
+
+def unscaled(view: View) -> View:
+    """The view whose vectors a standardiser is fitted on, and applied to."""
+    return replace(view, standardize=False, normalize=False) if view.standardize else view
+
+
+def _unit_length(array: np.ndarray) -> np.ndarray:
+    return array / np.maximum(np.linalg.norm(array, axis=1, keepdims=True), 1e-12)
+
+
+class SentenceEncoder:
+    """One representation of a frozen encoder. One that standardises is fitted on the sentences of `train`."""
+
+    def __init__(self, encoder: Encoder, view: View, train: Iterable[str] = ()) -> None:
         self._encoder, self._view = encoder, view
+        self.details = dict(encoder.details)
+        """Where it computes and in what precision, for a run's result."""
         self.truncated = 0
         """Sentences that were cut short, over all calls."""
+        self._standardizer = None
+        if view.standardize:
+            self._standardizer = Standardizer.fit([self._vectors(list(dict.fromkeys(train)), "text")])
+            self.truncated = 0
 
     @cached_property
     def width(self) -> int:
-        return int(getattr(self._encoder, "width", None) or self.encode(["A sentence."]).shape[1])
+        truncated = self.truncated
+        width = int(self.encode(["A sentence."]).shape[1])
+        self.truncated = truncated
+        return width
 
-    def encode(self, sentences: Sequence[str]) -> np.ndarray:
-        """float32 [sentences, width]. A sentence that is there twice is encoded once."""
+    def encode(self, sentences: Sequence[str], role: Role = "text") -> np.ndarray:
+        """float32 [sentences, width]. A sentence that is there twice is encoded once. `role` chooses the prompt."""
         if not len(sentences):
             return np.empty((0, self.width), np.float32)
+        array = self._vectors(sentences, role)
+        return standardized(array, self._view, self._standardizer) if self._standardizer else array
+
+    def _vectors(self, sentences: Sequence[str], role: Role) -> np.ndarray:
         distinct = list(dict.fromkeys(sentences))
+        chunks = (distinct[start : start + CHUNK] for start in range(0, len(distinct), CHUNK))
         rows: dict[str, int] = {}
         arrays = []
-        for start in range(0, len(distinct), CHUNK):
-            for batch in self._encoder.batches(distinct[start : start + CHUNK]):
-                arrays += vectors_of(self._encoder, batch, [self._view])
-                self.truncated += batch.truncated
-                for place in batch.places:
-                    rows[distinct[start + place]] = len(rows)
+        with closing(in_batches(self._encoder, chunks, role)) as prepared:
+            for chunk, batches in prepared:
+                for batch in batches:
+                    arrays += vectors_of(self._encoder, batch, [self._view])
+                    self.truncated += batch.truncated
+                    for place in batch.places:
+                        rows[chunk[place]] = len(rows)
         return np.concatenate(arrays)[[rows[sentence] for sentence in sentences]]

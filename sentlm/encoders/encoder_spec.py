@@ -1,10 +1,11 @@
 """The encoders that sentlm knows by name, and the forms that an entry under `encoders:` can take."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, unknown
 
 BUILT_IN: dict[str, dict[str, Any]] = {
@@ -23,6 +24,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 
+REVISION = r"\w[\w.-]*(/\w[\w.-]*)*"
 _Path = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 
@@ -30,16 +32,36 @@ class _Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
 
-class ModelSpec(_Spec):
+class _Prompted(_Spec):
+    prompt: str | None = None
+    """Put before every sentence, exactly as it is written."""
+    query_prompt: str | None = None
+    passage_prompt: str | None = None
+    """In retrieval and reranking, these take the place of `prompt`."""
+
+    def prompts(self) -> dict[Role, str]:
+        """For each role that has one, be it empty."""
+        own: dict[Role, str | None] = {"text": None, "query": self.query_prompt, "passage": self.passage_prompt}
+        given = {role: self.prompt if prompt is None else prompt for role, prompt in own.items()}
+        return {role: prompt for role, prompt in given.items() if prompt is not None}
+
+
+class ModelSpec(_Prompted):
     model: _Path
     """A name on the Hugging Face hub, or a folder."""
-    revision: str | None = Field(None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
+    revision: str | None = Field(None, pattern=f"^{REVISION}$")
     """A branch, tag or commit of a hub model."""
     lowercase: bool | None = None
     """Whether to lower-case the text. By default the model's files decide."""
+    dtype: Literal["float32", "float16", "bfloat16"] = "float32"
+    """The type in which the frozen weights are held, and compute."""
+    trust_remote_code: bool = False
+    """Whether to run the Python code that comes with the model."""
+    ignore_pipeline: bool = False
+    """Says that leaving out its sentence-transformers modules and prompts is meant, so that no warning is given."""
 
 
-class StageSpec(_Spec):
+class StageSpec(_Prompted):
     stage: str
     """A stage that trains an encoder."""
     params: dict[str, Any] = {}
@@ -47,13 +69,15 @@ class StageSpec(_Spec):
     """A checkpoint that the run keeps. By default, its end."""
 
 
-class FunctionSpec(_Spec):
+class FunctionSpec(_Prompted):
     function: str
     """`module:name` of a callable from a list of sentences to an array with one row for each."""
     params: dict[str, Any] = {}
     """Keyword arguments for it."""
     version: int | str | None = None
     """Change it when the function's results change."""
+    takes_role: bool = False
+    """Whether it is also given `role`, which is `query`, `passage` or `text`."""
 
     @field_validator("function")
     @classmethod

@@ -1,9 +1,11 @@
 """Finds hub models in the local Hugging Face cache, and downloads them into it."""
 
-import os
+import re
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+from sentlm.encoders import pipeline
 from sentlm.encoders.folder import model_files, needed_files, transformer_folder
 from sentlm.errors import InputError, MissingInput
 
@@ -20,35 +22,50 @@ def is_hub_name(name: str) -> bool:
     return True
 
 
-def cache_folder() -> Path:
-    """Where huggingface_hub keeps its cache. Importing it to ask would slow every `plan`."""
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    folder = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")
-    return Path(os.path.expandvars(folder)).expanduser().absolute()
-
-
-def cached(name: str, revision: str) -> Path | None:
-    """The folder of a whole model in the cache. Its name is the commit. Uses no network."""
+def cached_with(name: str, revision: str, file: str) -> Path | None:
+    """A revision's folder in the cache, if it has this file. Its name is the commit. Uses no network."""
     from huggingface_hub import try_to_load_from_cache
 
-    for settings in ("config.json", "modules.json"):
-        found = try_to_load_from_cache(name, settings, revision=revision)
-        if isinstance(found, str):
-            snapshot = Path(found).parent.absolute()
-            return snapshot if _is_whole(snapshot) else None
-    return None
+    found = try_to_load_from_cache(name, file, revision=revision)
+    return Path(found).parent.absolute() if isinstance(found, str) else None
 
 
-def _is_whole(snapshot: Path) -> bool:
+def cached_model(name: str, revision: str) -> Path | None:
+    """The folder of a model in the cache, if its transformer is whole."""
+    snapshot = cached_with(name, revision, "config.json") or cached_with(name, revision, "modules.json")
+    if snapshot is None:
+        return None
     try:
         model_files(transformer_folder(snapshot))
     except InputError:
-        return False
-    return True
+        return None
+    return snapshot
 
 
-def download(name: str, revision: str) -> Path:
-    """Fetch one copy of the weights, the tokenizer and the settings, and none of the repository's other formats."""
+def download_model(name: str, revision: str, *, with_code: bool = False) -> Path:
+    """Fetch all that transformers and sentence-transformers load, with the weights in only one of their formats."""
+
+    def choose(folder: str, names: list[str]) -> list[str]:
+        if re.match(r"[1-9]\d*_", folder):  # a module that follows the transformer, such as 1_Pooling
+            return names
+        if folder != "." and not folder.startswith("0_"):
+            return []
+        settings = [each for each in names if each in pipeline.SETTINGS or re.fullmatch(r"sentence_.*\.json", each)]
+        return [*needed_files(names), *settings, *(_code(names) if with_code else ())]
+
+    return _download(name, revision, choose)
+
+
+def download_code(name: str, revision: str) -> Path:
+    return _download(name, revision, lambda folder, names: _code(names) if folder == "." else [])
+
+
+def _code(names: list[str]) -> list[str]:
+    return [name for name in names if name.endswith(".py")]
+
+
+def _download(name: str, revision: str, choose: Callable[[str, list[str]], list[str]]) -> Path:
+    """`choose` is given each folder of the repository and the names of its files, and gives those to fetch."""
     from huggingface_hub import HfApi, snapshot_download
 
     try:
@@ -56,9 +73,8 @@ def download(name: str, revision: str) -> Path:
         by_folder = defaultdict(list)
         for file in listing.siblings or ():
             path = PurePosixPath(file.rfilename)
-            if len(path.parts) == 1 or path.parts[0].startswith("0_"):
-                by_folder[path.parent].append(path.name)
-        wanted = [str(folder / each) for folder, names in by_folder.items() for each in needed_files(names)]
+            by_folder[path.parent].append(path.name)
+        wanted = [str(folder / each) for folder, names in by_folder.items() for each in choose(str(folder), names)]
         return Path(snapshot_download(name, revision=revision, allow_patterns=wanted)).absolute()
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         raise MissingInput(_reason(error)) from error

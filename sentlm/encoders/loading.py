@@ -1,8 +1,7 @@
 """The one way to load a tokenizer and a model. Left to itself, transformers gets several things silently wrong."""
 
 import contextlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +13,15 @@ from transformers import AutoModel, AutoModelForTextEncoding, AutoTokenizer, Pre
 from sentlm.encoders import weights
 from sentlm.encoders.folder import model_files, read_settings, read_shape, transformer_folder
 from sentlm.errors import InputError
-from sentlm.runtime import Execution
 
+NO_CODE: Mapping[str, Any] = {"trust_remote_code": False}
+"""Options of `from_pretrained` for a model whose own code, if it has any, is not to be run."""
 _CASED_SHARE = 0.01
 """A vocabulary is cased if more of its words than this have a capital. In bert-base-cased a quarter do."""
 
 
-def choose_device(execution: Execution) -> torch.device:
-    if execution.gpus == 0 or not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-
-
 @contextlib.contextmanager
-def _loading(what: str, folder: Path) -> Iterator[None]:
+def explained(what: str, folder: Path) -> Iterator[None]:
     """Silence the reports of transformers, since what matters in them is checked here, and explain a failure."""
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
@@ -41,7 +35,7 @@ def _loading(what: str, folder: Path) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"cannot load the {what} in {folder}: {cause} Check that its files are whole and belong together. "
-            "A model that needs code of its own comes in with `function:`."
+            "A model that needs code of its own needs `trust_remote_code: true` in its entry."
         ) from error
     finally:
         log.set_verbosity(verbosity)
@@ -61,14 +55,14 @@ def _implied_lowercase(folder: Path) -> bool | None:
     return sum(word != word.lower() for word in words) <= _CASED_SHARE * len(words)
 
 
-def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
+def load_tokenizer(folder: Path, *, lowercase: bool | None = None, code: Mapping[str, Any] = NO_CODE) -> Any:
     """A tokenizer whose `model_max_length` is real, that keeps case if its vocabulary does, and pads on the right."""
     folder = transformer_folder(folder)
     model_files(folder)
-    with _loading("tokenizer", folder):
+    with explained("tokenizer", folder):
         case = _implied_lowercase(folder) if lowercase is None else lowercase
         options = {} if case is None else {"do_lower_case": case}
-        tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False, **options)
+        tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, **code, **options)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(
             f"the tokenizer in {folder} has no words, so every word would be read as unknown. "
@@ -87,25 +81,28 @@ def load_tokenizer(folder: Path, *, lowercase: bool | None = None) -> Any:
     return tokenizer
 
 
-def load_model(folder: Path, model_class: Any = None, **config: Any) -> PreTrainedModel:
-    """The model in float32, on the CPU, in evaluation mode. By default, the encoder without any head.
+def load_model(
+    folder: Path, model_class: Any = None, *, dtype: str = "float32", code: Mapping[str, Any] = NO_CODE, **config: Any
+) -> PreTrainedModel:
+    """The model on the CPU, in evaluation mode. By default in float32, and the encoder without any head.
 
     `config` overrides config.json, as in `num_hidden_layers=1`. A checkpoint that lacks weights is refused, but for
     the pooler's: those start from the same values every time, and `pooler_fault` tells. Global random state is kept.
     """
     folder = transformer_folder(folder)
     model_files(folder)
-    with _loading("model", folder), torch.random.fork_rng(devices=[]):
+    with explained("model", folder), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         # Sentence encoders made from T5 keep no decoder, so it must not be asked for.
         text_only = "t5" in read_settings(folder / "config.json").get("model_type", "")
         default = AutoModelForTextEncoding if text_only else AutoModel
         model, report = (model_class or default).from_pretrained(
             folder,
-            dtype=torch.float32,
+            dtype=getattr(torch, dtype),
             local_files_only=True,
-            trust_remote_code=False,
+            use_kernels=False,  # or on a GPU it would fetch kernels from the hub, at each switch of train and eval
             output_loading_info=True,
+            **code,
             **config,
         )
     absent = sorted(report["missing_keys"])
@@ -116,6 +113,9 @@ def load_model(folder: Path, model_class: Any = None, **config: Any) -> PreTrain
         )
     if model_class is None and model.config.is_encoder_decoder and not text_only:
         model = model.get_encoder()
+    # A file converted from TensorFlow holds transposed views, which optimisers treat otherwise than restored state.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.contiguous()
     model.pooler_was_absent = bool(absent)
     return model.eval()
 

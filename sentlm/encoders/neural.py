@@ -1,65 +1,97 @@
 """A transformer as an encoder: batches by length, one forward pass, and every pooling of it."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
+from sentlm.devices import device_name, steady_attention
 from sentlm.encoders.encoder import EncodedBatch
 from sentlm.encoders.poolings import pooling_named
-from sentlm.encoders.shape import View
-from sentlm.encoders.transformer import Transformer
+from sentlm.encoders.precision import computing_in
+from sentlm.encoders.shape import Role, View
+from sentlm.encoders.transformer import POOLER, Transformer
+from sentlm.errors import InputError
+
+if TYPE_CHECKING:
+    from sentlm.encoders.native import NativeModules
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+_PADDING = -1
 
 
 class NeuralEncoder:
-    def __init__(self, network: Transformer, max_length: int) -> None:
-        self.network, self.max_length = network, max_length
-        self.device, self.width, self.layers = network.device, network.shape.width, network.shape.layers
+    def __init__(
+        self,
+        network: Transformer,
+        max_length: int,
+        *,
+        prompts: Mapping[Role, str] | None = None,
+        precision: str = "fp32",
+        native: "NativeModules | None" = None,
+    ) -> None:
+        self._network, self._max_length, self._prompts = network, max_length, prompts or {}
+        self._precision, self._native = precision, native
+        self._last = network.shape.layers
+        self.details = {"device": device_name(network.device), "precision": precision}
+        for prompt in filter(None, self._prompts.values()):
+            if len(network.tokenize([prompt.rstrip()], max_length)[0]) >= max_length:
+                raise InputError(
+                    f"the prompt {prompt[:80]!r} leaves none of the {max_length} tokens for the sentence. "
+                    "Raise max_length, or shorten the prompt."
+                )
 
-    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
+    def batches(self, sentences: list[str], role: Role) -> list[EncodedBatch]:
+        texts = [self._prompts.get(role, "") + sentence for sentence in sentences]
         # One token more than the limit shows which sentences pass it. Those are cut again, to keep their last [SEP].
-        tokens = self.network.tokenize(sentences, self.max_length + 1)
-        long = {place for place, ids in enumerate(tokens) if len(ids) > self.max_length}
+        tokens = self._network.tokenize(texts, self._max_length + 1)
+        long = {place for place, ids in enumerate(tokens) if len(ids) > self._max_length}
         for place in long:
-            tokens[place] = self.network.tokenize([sentences[place]], self.max_length)[0]
+            tokens[place] = self._network.tokenize([texts[place]], self._max_length)[0]
         order = sorted(range(len(tokens)), key=lambda place: -len(tokens[place]))
+        batches = []
         start = 0
         while start < len(order):
-            size = max(1, _BATCH_TOKENS[self.device.type] // len(tokens[order[start]]))
-            places = order[start : start + size]
-            yield EncodedBatch(places, [tokens[place] for place in places], len(long.intersection(places)))
-            start += size
+            longest = len(tokens[order[start]])
+            places = order[start : start + max(1, _BATCH_TOKENS[self._network.device.type] // longest)]
+            padded = np.full((len(places), longest), _PADDING, np.int32)
+            for row, place in enumerate(places):
+                padded[row, : len(tokens[place])] = tokens[place]
+            some = [sentences[place] for place in places]
+            truncated = len(long.intersection(places))
+            batches.append(EncodedBatch(places=places, sentences=some, role=role, tokens=padded, truncated=truncated))
+            start += len(places)
+        return batches
 
-    def compute(self, items: list[list[int]], views: Sequence[View]) -> list[np.ndarray]:
-        lengths = np.array([len(ids) for ids in items])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        padded = np.zeros(real.shape, np.int64)
-        padded[real] = [token for ids in items for token in ids]
-        depth = max(self.layers if view.layer == "mean" else view.layer for view in views)
-        with torch.inference_mode(), _full_precision(self.device):
-            mask = torch.from_numpy(real).to(self.device)
-            states = self.network.states(torch.from_numpy(padded).to(self.device), mask, depth)
-            by_layer: dict[int | str, torch.Tensor] = dict(enumerate(states))
+    def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
+        network = self._network
+        arithmetic = computing_in(self._precision, network.device, network.model.dtype)
+        with torch.inference_mode(), arithmetic, steady_attention(network.device):
+            ids = torch.from_numpy(batch.tokens).to(network.device).long()
+            mask = ids != _PADDING
+            layers = {layer for view in views for layer in self._layers_read(view)}
+            states = network.states(ids, mask, layers) if layers else {}
             if any(view.layer == "mean" for view in views):
-                by_layer["mean"] = sum(states[1 : self.layers + 1], states[0]) / (self.layers + 1)
-            vectors = []
-            for view in views:
-                pooling = pooling_named(view.pooling)
-                tokens = states[self.layers + 1][:, None] if pooling.reads_pooler else by_layer[view.layer]
-                vectors.append(pooling.pool(tokens, mask).contiguous().cpu().numpy())
-            return vectors
+                states["mean"] = sum(states[layer].float() for layer in range(self._last + 1)) / (self._last + 1)
+            pooled = [self._pool(view, states, mask, batch).float() for view in views]
+            together = torch.cat(pooled, dim=1).cpu().numpy()  # one wait for the GPU, however many views there are
+        ends = np.cumsum([each.shape[1] for each in pooled])
+        return [np.ascontiguousarray(part) for part in np.split(together, ends[:-1], axis=1)]
 
+    def _layers_read(self, view: View) -> Sequence[int]:
+        if self._native and not self._native.shares_pass and pooling_named(view.pooling).pool is None:
+            return []
+        return range(self._last + 1) if view.layer == "mean" else [view.layer]
 
-@contextlib.contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
-    """Vectors are float32 arithmetic, whatever a training loop in the same process has chosen."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+    def _pool(
+        self, view: View, states: Mapping[int | str, torch.Tensor], mask: torch.Tensor, batch: EncodedBatch
+    ) -> torch.Tensor:
+        pooling = pooling_named(view.pooling)
+        if pooling.pool is not None:
+            tokens = states[POOLER][:, None] if pooling.reads_pooler else states[view.layer]
+            return pooling.pool(tokens.float(), mask)
+        assert self._native is not None
+        if self._native.shares_pass:
+            return self._native.from_states(states[self._last], mask, batch.role)
+        return self._native.from_sentences(batch.sentences, batch.role)

@@ -2,21 +2,20 @@
 
 import functools
 import importlib
+import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sentlm.encoders.encoder import Encoder
 from sentlm.encoders.outside import CallableEncoder, stored_vectors
+from sentlm.encoders.shape import Role
 from sentlm.errors import unknown
 from sentlm.runtime import Execution
 from sentlm.stamps import check_unchanged
 
-if TYPE_CHECKING:
-    from sentlm.encoders.transformer import Transformer
-
-_warm: dict[Any, "Transformer"] = {}
+_warm: dict[Any, Any] = {}
 """The last model, if it is on the CPU. One on a GPU would take memory from whatever the process runs next."""
 
 
@@ -31,9 +30,19 @@ def _imported(target: str) -> Callable[..., Any]:
 
 
 def open_location(
-    location: Mapping[str, Any], execution: Execution, *, max_length: int, poolings: Iterable[str]
+    location: Mapping[str, Any],
+    execution: Execution,
+    *,
+    max_length: int,
+    poolings: Iterable[str],
+    prompts: Mapping[Role, str],
+    dtype: str = "float32",
+    pipeline: Mapping[str, Any] | None = None,
 ) -> Encoder:
-    """`location` has `vectors`, `function`, or a `folder` with or without a `loader`."""
+    """`location` has `vectors`, `function`, or a `folder` with or without a `loader`.
+
+    `prompts` has every role. `pipeline` is where the modules of pooling `native` are.
+    """
     check_unchanged(location)
     if "vectors" in location:
         return stored_vectors(Path(location["vectors"]), Path(location["sentences"]))
@@ -41,23 +50,38 @@ def open_location(
         if location["base"] not in sys.path:
             sys.path.append(location["base"])  # last, so that the copy frozen at launch comes first
         function = functools.partial(_imported(location["function"]), **location["params"])
-        return CallableEncoder(location["function"], function)
+        return CallableEncoder(location["function"], function, prompts=prompts, takes_role="takes_role" in location)
 
-    from sentlm.encoders.loading import choose_device
+    from sentlm.devices import choose_device, device_name
     from sentlm.encoders.neural import NeuralEncoder
+    from sentlm.encoders.precision import choose_precision
     from sentlm.encoders.transformer import Transformer
 
     folder, device = Path(location["folder"]), choose_device(execution)
     if loader := location.get("loader"):
         trained = _imported(loader)(folder, device)
-        return CallableEncoder(str(folder), trained.encode, getattr(trained, "count_truncated", None))
-    key = (repr(location), device)
-    network = _warm.get(key)
-    if network is None:
+        return CallableEncoder(
+            str(folder),
+            trained.encode,
+            count_truncated=getattr(trained, "count_truncated", None),
+            prompts=prompts,
+            details={"device": device_name(device), "precision": "fp32"},
+        )
+    kept = _warm if device.type == "cpu" else {}
+    network_key = json.dumps([location, dtype])
+    if network_key not in kept:
         _warm.clear()
-        network = Transformer(folder, device, lowercase=location.get("lowercase"))
-        if device.type == "cpu":
-            _warm[key] = network
+        lowercase, code = location.get("lowercase"), location.get("code")
+        kept[network_key] = Transformer(folder, device, lowercase=lowercase, dtype=dtype, code=code)
+    network = kept[network_key]
     for pooling in poolings:
         network.check(pooling)
-    return NeuralEncoder(network, max_length)
+    native_key = json.dumps([pipeline, max_length, prompts])
+    if pipeline is not None:
+        from sentlm.encoders.native import NativeModules
+
+        check_unchanged(pipeline)
+        if native_key not in kept:
+            kept[native_key] = NativeModules(Path(pipeline.get("folder", folder)), network, max_length, prompts)
+    precision = choose_precision(execution.embed_precision, device, network.model.dtype)
+    return NeuralEncoder(network, max_length, prompts=prompts, precision=precision, native=kept.get(native_key))

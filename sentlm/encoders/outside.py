@@ -1,14 +1,14 @@
 """Encoders that give one vector a sentence: a Python callable, or vectors that were computed elsewhere."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sentlm.encoders.encoder import EncodedBatch
-from sentlm.encoders.shape import View
+from sentlm.encoders.shape import Role, View
 from sentlm.encoders.vectors import KeyIndex, keys_of
 from sentlm.errors import InputError
 from sentlm.text import fault, read_jsonl, read_lines
@@ -18,19 +18,31 @@ _BATCH = 64
 
 class CallableEncoder:
     def __init__(
-        self, name: str, encode: Callable[[list[str]], Any], count_truncated: Callable[[list[str]], int] | None = None
+        self,
+        name: str,
+        encode: Callable[..., Any],
+        *,
+        count_truncated: Callable[[list[str]], int] | None = None,
+        prompts: Mapping[Role, str] | None = None,
+        takes_role: bool = False,
+        details: Mapping[str, Any] | None = None,
     ) -> None:
         self._name, self._encode, self._count_truncated = name, encode, count_truncated
+        self._prompts, self._takes_role = prompts or {}, takes_role
+        self.details = details or {}
 
-    def batches(self, sentences: list[str]) -> Iterator[EncodedBatch]:
+    def batches(self, sentences: list[str], role: Role) -> Iterator[EncodedBatch]:
+        """A generator, so that none of the callable's own code runs in another thread."""
         order = sorted(range(len(sentences)), key=lambda place: -len(sentences[place]))
         for start in range(0, len(order), _BATCH):
             places = order[start : start + _BATCH]
-            items = [sentences[place] for place in places]
-            yield EncodedBatch(places, items, self._count_truncated(items) if self._count_truncated else 0)
+            some = [self._prompts.get(role, "") + sentences[place] for place in places]
+            truncated = self._count_truncated(some) if self._count_truncated else 0
+            yield EncodedBatch(places=places, sentences=some, role=role, truncated=truncated)
 
-    def compute(self, items: list[str], views: Sequence[View]) -> list[np.ndarray]:
-        given = self._encode(list(items))
+    def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
+        items = batch.sentences
+        given = self._encode(list(items), role=batch.role) if self._takes_role else self._encode(list(items))
         if hasattr(given, "detach"):
             given = given.detach().float().cpu().numpy()
         try:

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Pooling:
-    pool: Callable[["Tensor", "Tensor"], "Tensor"]
+    pool: Callable[["Tensor", "Tensor"], "Tensor"] | None
     """From states [batch, tokens, width] and the mask of real tokens [batch, tokens] to vectors [batch, width].
-    Special tokens are real. Padding is on the right, and its states are not zero."""
+    Special tokens are real. Padding is on the right, and its states are not zero.
+    None stands for the model's own modules, which read the last layer."""
+    published_as: str | None = None
+    """Its name in sentence-transformers."""
     needs_cls_token: bool = False
     reads_pooler: bool = False
     """Whether its states are the output of the model's pooler, as one token, in place of a layer's."""
@@ -36,11 +39,18 @@ def _first_token(states: "Tensor", mask: "Tensor") -> "Tensor":
     return states[:, 0]
 
 
+def _last_token(states: "Tensor", mask: "Tensor") -> "Tensor":
+    last = mask.sum(dim=1) - 1
+    return states.take_along_dim(last[:, None, None], dim=1)[:, 0]
+
+
 POOLINGS = {
-    "mean": Pooling(_mean),
-    "max": Pooling(_max),
+    "mean": Pooling(_mean, published_as="mean"),
+    "max": Pooling(_max, published_as="max"),
     "cls": Pooling(_first_token, reads_pooler=True),
-    "cls_before_pooler": Pooling(_first_token, needs_cls_token=True),
+    "cls_before_pooler": Pooling(_first_token, published_as="cls", needs_cls_token=True),
+    "last_token": Pooling(_last_token, published_as="lasttoken"),
+    "native": Pooling(None),
 }
 
 

@@ -1,12 +1,18 @@
 """What is known of an encoder before it is loaded, and the choice of a layer and a pooling. No torch here."""
 
+import math
+import re
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 from sentlm.encoders.poolings import pooling_named
 from sentlm.errors import InputError, blaming
 
 LAYER_NAMES = ("first", "last", "mean")
+
+Role = Literal["text", "query", "passage"]
+"""What a sentence is encoded as. Retrieval has queries and passages, and everything else is text."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,26 +37,49 @@ class View:
     layer: int | Literal["mean"]
     """A number, or the mean of all hidden states, the embeddings included."""
     pooling: str
+    dim: int | None = None
+    standardize: bool = False
     normalize: bool = False
+    """These three are applied in this order."""
+
+
+def share_of_depth(layer: object) -> Fraction | None:
+    """Of a layer written as a percentage, such as `50%`."""
+    if not (isinstance(layer, str) and re.fullmatch(r"\d{1,3}(\.\d{1,9})?%", layer, re.ASCII)):
+        return None
+    share = Fraction(layer[:-1]) / 100
+    return share if share <= 1 else None
 
 
 @blaming("layer")
 def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | str:
-    """`layer` as a number, or `mean`. While the model is missing, `last` stays as it is."""
-    number = layer
-    if layer == "first":
-        number = 1
-    elif layer == "last" and shape:
-        number = shape.layers
-    if shape and isinstance(number, int) and number > shape.layers:
-        raise InputError(f"it has no layer {layer}. Its layers are 0, the embeddings, to {shape.layers}.")
+    """`layer` as a number, or `mean`. While the model is missing, one that depends on its depth stays as it is."""
+    number = 1 if layer == "first" else layer
+    if shape:
+        number = _counted(number, shape.layers)
+        if isinstance(number, int) and not 0 <= number <= shape.layers:
+            raise InputError(f"it has no layer {layer}. Its layers are 0, the embeddings, to {shape.layers}.")
     may_be_last = number == shape.layers if shape else layer not in ("first", "mean", 0)
     if pooling_named(pooling).reads_pooler and not may_be_last:
         raise InputError(
             f"pooling 'cls' is the output of the pooler, which reads only the last layer, not layer {layer!r}. "
             f"Use 'cls_before_pooler', or exclude {{layer: {layer}, pooling: cls}}."
         )
+    if pooling_named(pooling).pool is None and not may_be_last:
+        raise InputError(
+            f"pooling {pooling!r} is the model as published, which reads only the last layer, not layer {layer!r}. "
+            f"Exclude {{layer: {layer}, pooling: {pooling}}}."
+        )
     return number
+
+
+def _counted(layer: int | str, layers: int) -> int | str:
+    if layer == "last":
+        return layers
+    if isinstance(layer, int) and layer < 0:
+        return layers + 1 + layer
+    share = share_of_depth(layer)
+    return layer if share is None else math.floor(share * layers + Fraction(1, 2))
 
 
 @blaming("max_length")
@@ -63,6 +92,17 @@ def token_limit(max_length: int | None, shape: Shape | None) -> int | None:
             f"max_length is {max_length}, and it reads at most {shape.positions} tokens. Lower max_length."
         )
     return max_length or shape.max_length
+
+
+def too_narrow(dim: int, width: int) -> InputError:
+    return InputError(f"dim is {dim}, and the vectors have {width} components. Lower dim.")
+
+
+def no_cls_token(pooling: str) -> InputError:
+    return InputError(
+        f"pooling {pooling!r} needs a [CLS] token that sees the whole sentence, and this model has none. "
+        "Use 'mean' or, for a decoder, 'last_token'."
+    )
 
 
 def no_pooler(reason: str) -> InputError:

@@ -1,16 +1,18 @@
 """A frozen Hugging Face model and its tokenizer: token ids in, hidden states out."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from sentlm import onednn
 from sentlm.encoders.folder import read_shape
-from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
+from sentlm.encoders.loading import NO_CODE, load_model, load_tokenizer, pooler_fault
 from sentlm.encoders.poolings import pooling_named
-from sentlm.encoders.shape import no_pooler
+from sentlm.encoders.shape import no_cls_token, no_pooler
+from sentlm.encoders.vocabulary import too_many_tokens
 from sentlm.errors import InputError
 
 STACKS = {
@@ -18,11 +20,14 @@ STACKS = {
     "camembert": "encoder.layer",
     "distilbert": "transformer.layer",
     "electra": "encoder.layer",
+    "gpt2": "h",
+    "llama": "layers",
     "mpnet": "encoder.layer",
     "roberta": "encoder.layer",
     "xlm-roberta": "encoder.layer",
 }
 """Where the layers are, in models whose hidden state k is the input of their layer k + 1. Others always run whole."""
+POOLER = "pooler"
 
 
 class _DeepEnough(Exception):
@@ -30,18 +35,28 @@ class _DeepEnough(Exception):
 
 
 class Transformer:
-    def __init__(self, folder: Path, device: torch.device, *, lowercase: bool | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        device: torch.device,
+        *,
+        lowercase: bool | None = None,
+        dtype: str = "float32",
+        code: Mapping[str, Any] | None = None,
+    ) -> None:
         self.device, self.shape = device, read_shape(folder)
-        self.tokenizer = load_tokenizer(folder, lowercase=lowercase)
-        self.model = load_model(folder).requires_grad_(False).to(device)
-        path = STACKS.get(self.model.config.model_type)
+        self.lowercase, self.code = lowercase, code or NO_CODE
+        self.tokenizer = load_tokenizer(folder, lowercase=lowercase, code=self.code)
+        self.model = load_model(folder, dtype=dtype, code=self.code).requires_grad_(False).to(device)
+        self.model.config.use_cache = False  # a decoder would keep its keys and values, for tokens that never come
+        onednn.use_in(self.model)
+        self._own_code = not type(self.model).__module__.startswith("transformers.")
+        path = None if self._own_code else STACKS.get(self.model.config.model_type)
         self._stack = self.model.get_submodule(path) if path else []
-        known = self.model.get_input_embeddings().num_embeddings
-        if self.tokenizer.vocab_size > known:
-            raise InputError(
-                f"the tokenizer in {folder} has {self.tokenizer.vocab_size} tokens, and the model knows {known}. "
-                "Use the vocabulary that the model was trained with."
-            )
+        self._folder, self._known = folder, getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)
+        if self.tokenizer.vocab_size > self._known:
+            raise too_many_tokens(folder, len(self.tokenizer), self._known)
+        self._padding = self.tokenizer.pad_token_id or 0
 
     def check(self, name: str) -> None:
         """Raise InputError if this model cannot be pooled that way."""
@@ -50,26 +65,38 @@ class Transformer:
             raise no_pooler(fault)
         starts_with_special_token = self.tokenizer("a", return_special_tokens_mask=True).special_tokens_mask[0]
         if pooling.needs_cls_token and not starts_with_special_token:
-            raise InputError(f"pooling {name!r} needs a [CLS] token, and this model has none. Use 'mean'.")
+            raise no_cls_token(name)
 
     def tokenize(self, sentences: list[str], max_length: int) -> list[list[int]]:
         tokens = self.tokenizer(
             sentences, truncation=True, max_length=max_length, return_attention_mask=False, return_token_type_ids=False
         )
         # A tokenizer that adds no special tokens makes nothing of an empty sentence.
-        return [ids or [self.tokenizer.eos_token_id or 0] for ids in tokens["input_ids"]]
+        rows = [ids or [self.tokenizer.eos_token_id or 0] for ids in tokens["input_ids"]]
+        if max(map(max, rows)) >= self._known:
+            raise too_many_tokens(self._folder, len(self.tokenizer), self._known)
+        return rows
 
-    def states(self, ids: torch.Tensor, mask: torch.Tensor, depth: int) -> Sequence[torch.Tensor]:
-        """Hidden states 0 to at least `depth`, each [batch, tokens, width]. The pooler's output follows the last."""
-        inputs = {"input_ids": ids.masked_fill(~mask, self.tokenizer.pad_token_id or 0), "attention_mask": mask.long()}
-        if depth < len(self._stack):
-            return self._first_states(inputs, depth)
-        output = self.model(**inputs, output_hidden_states=True, return_dict=True)
-        if len(output.hidden_states) != self.shape.layers + 1:
-            raise InputError("this model does not have one hidden state for each layer. Bring it in with `function:`.")
-        states = list(output.hidden_states)
-        if output.get("pooler_output") is not None:
-            states.append(output.pooler_output)
+    def states(self, ids: torch.Tensor, mask: torch.Tensor, layers: Collection[int]) -> dict[int | str, torch.Tensor]:
+        """At least these hidden states, each [batch, tokens, width]. With the last comes any pooler's output."""
+        inputs = {"input_ids": ids.masked_fill(~mask, self._padding), "attention_mask": mask.long()}
+        if max(layers) < len(self._stack):
+            return dict(enumerate(self._first_states(inputs, max(layers))))
+        last = self.shape.layers
+        states: dict[int | str, torch.Tensor] = {}
+        if self._own_code and min(layers) == last:  # many such models give no other state, and take no such option
+            output = self.model(**inputs)
+        else:
+            output = self.model(**inputs, output_hidden_states=True, return_dict=True)
+            if len(getattr(output, "hidden_states", None) or ()) != last + 1:
+                raise InputError(
+                    "this model does not give one hidden state for each layer. Bring it in with `function:`."
+                )
+            states.update(enumerate(output.hidden_states))
+        if self._own_code:
+            states[last] = output[0]
+        if getattr(output, "pooler_output", None) is not None:
+            states[POOLER] = output.pooler_output
         return states
 
     def _first_states(self, inputs: dict[str, torch.Tensor], depth: int) -> list[torch.Tensor]:

@@ -14,20 +14,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from sentlm import atomic
-from sentlm.encoders.encoder import CHUNK, Encoder, vectors_of
-from sentlm.encoders.shape import View
-from sentlm.encoders.vectors import KEY, keys_of
+from sentlm.encoders.encoder import CHUNK, EncodedBatch, Encoder, in_batches, standardized, vectors_of
+from sentlm.encoders.shape import Role, View
+from sentlm.encoders.standardizing import Standardizer
+from sentlm.encoders.vectors import KEY, KeyIndex, keys_of
 from sentlm.errors import InputError
 from sentlm.runtime import Interrupted, Runtime
 
 _SAVE_SECONDS = 60
 """Saving is one sync, so it can be much more frequent than a training run's."""
 _COPY_BYTES = 1 << 22
+_PIECE = 4096
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,16 @@ def _fingerprint(keys: np.ndarray) -> str:
     return hashlib.sha256(keys.data).hexdigest()
 
 
+def _write_header(stream: BinaryIO, rows: int, width: int) -> None:
+    np.lib.format.write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
+
+
 class _GrowingFile:
     """A .npy file of `total` rows, in an attempt's checkpoint folder."""
 
-    def __init__(self, folder: Path, earlier: Sequence[Path], total: int) -> None:
+    def __init__(self, folder: Path, earlier: Sequence[Path], total: int, precision: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.path, self.total = folder / "vectors.npy", total
+        self.path, self.total, self._precision = folder / "vectors.npy", total, precision
         self.rows = self.width = 0
         self._stream = self.path.open("wb")
         self._inherited: str | None = None
@@ -65,7 +71,8 @@ class _GrowingFile:
     def _saved(self, folder: Path) -> dict[str, Any] | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             state = json.loads((folder / "saved.json").read_bytes())
-            if state["total"] == self.total and (folder / self.path.name).stat().st_size >= state["bytes"]:
+            alike = (state["total"], state.get("precision", "fp32")) == (self.total, self._precision)
+            if alike and (folder / self.path.name).stat().st_size >= state["bytes"]:
                 return dict(state, folder=folder)
         return None
 
@@ -79,8 +86,7 @@ class _GrowingFile:
     def append(self, array: np.ndarray) -> None:
         if not self.rows:
             self.width = array.shape[1]
-            header = {"descr": "<f4", "fortran_order": False, "shape": (self.total, self.width)}
-            np.lib.format.write_array_header_1_0(self._stream, header)
+            _write_header(self._stream, self.total, self.width)
         if array.shape[1] != self.width:
             raise InputError(f"the encoder gave vectors of width {self.width}, then {array.shape[1]}. Give one width.")
         self._stream.write(array.astype("<f4", copy=False).tobytes())
@@ -91,7 +97,7 @@ class _GrowingFile:
         os.fsync(self._stream.fileno())
         state = {"rows": self.rows, "width": self.width, "total": self.total, "bytes": self._stream.tell()}
         order = self._inherited or _fingerprint(keys[: self.rows])
-        atomic.write_json(self.path.with_name("saved.json"), state | {"order": order})
+        atomic.write_json(self.path.with_name("saved.json"), state | {"order": order, "precision": self._precision})
 
     def close(self) -> None:
         self._stream.close()
@@ -102,6 +108,15 @@ class _GrowingFile:
             os.link(self.path, folder / self.path.name)
         except OSError:
             shutil.copyfile(self.path, folder / self.path.name)
+
+    def standardize_to(self, folder: Path, view: View, train: np.ndarray) -> None:
+        """Write a copy that is standardised by the rows `train`."""
+        array = np.load(self.path, mmap_mode="r")
+        standardizer = Standardizer.fit(array[train[at : at + _PIECE]] for at in range(0, len(train), _PIECE))
+        with (folder / self.path.name).open("wb") as stream:
+            _write_header(stream, *array.shape)
+            for start in range(0, len(array), _PIECE):
+                stream.write(standardized(array[start : start + _PIECE], view, standardizer).astype("<f4").tobytes())
 
 
 def first_occurrences(sentences: Iterable[str]) -> np.ndarray:
@@ -115,9 +130,18 @@ def first_occurrences(sentences: Iterable[str]) -> np.ndarray:
 
 
 def write_vectors(
-    encoder: Encoder, sentences: Callable[[], Iterable[str]], targets: Sequence[Target]
-) -> dict[str, int]:
-    """Fill each target's artifact and return the counts. `sentences` is called again for each pass, and never kept."""
+    encoder: Encoder,
+    sentences: Callable[[], Iterable[str]],
+    targets: Sequence[Target],
+    *,
+    role: Role = "text",
+    train: Callable[[], Iterable[str]] = tuple,
+) -> list[dict[str, int]]:
+    """Fill each target's artifact and return its counts. `sentences` is called again for each pass, and never kept.
+
+    `train` gives those of the sentences on which a view that standardises is fitted.
+    """
+    precision = encoder.details.get("precision", "fp32")
     first = first_occurrences(sentences())
     keys = np.empty(first.sum(), KEY)
     if not len(keys):
@@ -126,34 +150,53 @@ def write_vectors(
         with contextlib.ExitStack() as stack, contextlib.suppress(_OtherOrder):
             files = []
             for runtime in (target.runtime for target in targets):
-                file = _GrowingFile(runtime.checkpoints, runtime.earlier_checkpoints if continuing else (), len(keys))
+                earlier = runtime.earlier_checkpoints if continuing else ()
+                file = _GrowingFile(runtime.checkpoints, earlier, len(keys), precision)
                 files.append(stack.enter_context(contextlib.closing(file)))
                 runtime.details["continued_from"] = file.rows
-            truncated = _fill(encoder, compress(sentences(), first), targets, files, keys)
+            prepared = in_batches(encoder, _chunks(compress(sentences(), first)), role)
+            truncated = _fill(encoder, stack.enter_context(contextlib.closing(prepared)), targets, files, keys)
             break
     repeated = len(first) - len(keys)
-    counts = {"sentences": len(keys), "repeated": repeated, "truncated": truncated, "width": files[0].width}
+    counts = [
+        {"sentences": len(keys), "repeated": repeated, "truncated": truncated, "width": file.width} for file in files
+    ]
     rows = np.argsort(keys)
     keys.sort()
-    for target, file in zip(targets, files, strict=True):
+    standardizing = any(target.view.standardize for target in targets)
+    index = KeyIndex(keys, rows, remedy="It is in the training split, and was not embedded.")
+    train_rows = np.unique(index.find(train() if standardizing else ()))
+    for target, file, own_counts in zip(targets, files, counts, strict=True):
         target.artifact.mkdir(parents=True, exist_ok=True)
-        file.copy_to(target.artifact)
+        if target.view.standardize:
+            file.standardize_to(target.artifact, target.view, train_rows)
+        else:
+            file.copy_to(target.artifact)
         np.save(target.artifact / "keys.npy", keys)
         np.save(target.artifact / "rows.npy", rows)
-        (target.artifact / "counts.json").write_text(json.dumps(counts))
+        (target.artifact / "counts.json").write_text(json.dumps(own_counts))
     return counts
 
 
+def _chunks(sentences: Iterator[str]) -> Iterator[list[str]]:
+    while chunk := list(islice(sentences, CHUNK)):
+        yield chunk
+
+
 def _fill(
-    encoder: Encoder, sentences: Iterator[str], targets: Sequence[Target], files: list[_GrowingFile], keys: np.ndarray
+    encoder: Encoder,
+    prepared: Iterable[tuple[list[str], Iterable[EncodedBatch]]],
+    targets: Sequence[Target],
+    files: list[_GrowingFile],
+    keys: np.ndarray,
 ) -> int:
     """Write the rows that each file lacks, and the key of every row. Returns the count of truncated sentences."""
     interval = min(_SAVE_SECONDS, 60 * targets[0].runtime.execution.checkpoint_minutes)
     saved_at = time.monotonic()
     done = truncated = 0
-    while chunk := list(islice(sentences, CHUNK)):
+    for chunk, batches in prepared:
         chunk_keys = keys_of(chunk)
-        for batch in encoder.batches(chunk):
+        for batch in batches:
             start, done, truncated = done, done + len(batch.places), truncated + batch.truncated
             keys[start:done] = chunk_keys[batch.places]
             for file in files:

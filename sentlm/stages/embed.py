@@ -1,18 +1,16 @@
 """Stage `embed`: one vector for each distinct sentence of a dataset or a probe task."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from sentlm.errors import blaming
-from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_of, view_of
+from sentlm.errors import InputError, blaming
+from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_details, encoder_of, passes, view_of
 from sentlm.stages.inputs.corpora import corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
-from sentlm.stages.inputs.encoders import resolve
-from sentlm.stages.inputs.probe_tasks import task_input, task_sentences
+from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_sentences, task_training_sentences
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
@@ -53,15 +51,23 @@ class Embed(EncoderChoice):
             return "dataset", dataset_input(catalogue, self.dataset)
 
     def needs(self, catalogue: Catalogue) -> Needs:
-        return self.encoder_needs(catalogue) | dict([self.text(catalogue)])
+        needs = self.encoder_needs(catalogue)
+        kind, text = self.text(catalogue)
+        if self.standardize and not text.missing and not _has_training_split(kind, text.location):
+            with blaming("standardize"):
+                raise InputError(
+                    f"`standardize` is fitted on a training split, and {self.dataset or self.task!r} has no fixed one. "
+                    "Leave it false there, with a sub-grid or `exclude`."
+                )
+        return needs | {kind: text}
 
     def siblings(self) -> Hashable:
-        return self.encoder, self.max_length, self.dataset, self.task
+        return self.encoder, self.revision, self.max_length, self.dataset, self.task
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         kind, text = self.text(catalogue)
-        shape = resolve(catalogue, self.encoder).shape
-        if text.missing or shape is None:
+        width = self._resolved(catalogue).width
+        if text.missing or width is None:
             return None
         from sentlm.encoders.vectors import INDEX_BYTES
         from sentlm.encoders.writing import first_occurrences
@@ -70,18 +76,17 @@ class Embed(EncoderChoice):
             return int(first_occurrences(sentences_of(kind, text.location)).sum())
 
         key = f"distinct sentences {kind} {text.identity}"
-        return catalogue.once(key, lambda: catalogue.cached(key, count)) * (4 * shape.width + INDEX_BYTES)
+        return catalogue.once(key, lambda: catalogue.cached(key, count)) * (4 * width + INDEX_BYTES)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         return self.run_together([(self, context)])[0]
 
     @classmethod
     def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
-        passes = defaultdict(list)
-        for stage, context in runs:
-            passes[stage.siblings()].append(context)
-        counts = {key: _one_pass(contexts) for key, contexts in passes.items()}
-        return [dict(counts[stage.siblings()]) for stage, _ in runs]
+        counts: dict[int, dict[str, int]] = {}
+        for places in passes(runs):
+            counts.update(zip(places, _one_pass([runs[place][1] for place in places]), strict=True))
+        return [counts[place] for place in range(len(runs))]
 
 
 def sentences_of(kind: str, location: Any) -> Iterable[str]:
@@ -94,16 +99,28 @@ def sentences_of(kind: str, location: Any) -> Iterable[str]:
     return (sentence for split in splits for example in split for sentence in example.sentences)
 
 
-def _one_pass(contexts: Sequence[Context]) -> dict[str, int]:
+def _has_training_split(kind: str, location: Any) -> bool:
+    return has_training_split(location) if kind == "task" else kind == "dataset"
+
+
+def _training_sentences(kind: str, location: Any) -> Iterable[str]:
+    if kind == "task":
+        return task_training_sentences(location)
+    return (sentence for example in load_dataset(location).splits["train"] for sentence in example.sentences)
+
+
+def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
     from sentlm.encoders.writing import Target, write_vectors
 
-    first = contexts[0]
-    targets = [Target(view_of(context), context.artifact, context) for context in contexts]
-    encoder = encoder_of(first, {target.view.pooling for target in targets})
+    encoder = encoder_of(contexts)
     for context in contexts:
-        context.details.update(context.inputs["representation"], **first.inputs["encoder"].get("origin", {}))
-    kind = next(kind for kind in TEXTS if kind in first.inputs)
-    return write_vectors(encoder, lambda: sentences_of(kind, first.inputs[kind]), targets)
+        context.details.update(encoder_details(context, encoder))
+    targets = [Target(view_of(context), context.artifact, context) for context in contexts]
+    [kind] = [kind for kind in TEXTS if kind in contexts[0].inputs]
+    text = contexts[0].inputs[kind]
+    return write_vectors(
+        encoder, lambda: sentences_of(kind, text), targets, train=lambda: _training_sentences(kind, text)
+    )
 
 
 @functools.lru_cache(maxsize=4096)

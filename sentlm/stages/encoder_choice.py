@@ -1,16 +1,18 @@
 """The parameters that choose an encoder's vectors, and what they resolve to."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+import inspect
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
+from sentlm.encoders.encoder_spec import REVISION
 from sentlm.encoders.poolings import pooling_named
-from sentlm.encoders.shape import LAYER_NAMES, View, layer_number, no_pooler, token_limit
-from sentlm.encoders.weights import pooler_fault
+from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
+from sentlm.stages.inputs.representations import Choice, Resolved, resolve_choice
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -20,11 +22,17 @@ if TYPE_CHECKING:
 
 Needs = dict[str, Stage | Input]
 
+_LATER_FIELDS = frozenset({"dim", "standardize", "revision"})
+"""A user's stage that was written before these came may have fields of its own by their names."""
+
 
 def _layer(value: Any) -> Any:
-    if value in LAYER_NAMES or (type(value) is int and value >= 0):
+    if value in LAYER_NAMES or type(value) is int or share_of_depth(value) is not None:
         return value
-    raise ValueError(f"{unknown('layer', value, LAYER_NAMES)} Or give a number; 0 is the embedding layer.")
+    raise ValueError(
+        f"{unknown('layer', value, LAYER_NAMES)} Or give a number (0 is the embedding layer, and -1 the last), "
+        "or a share of the depth, from 0% to 100%."
+    )
 
 
 def _pooling(value: Any) -> Any:
@@ -35,68 +43,123 @@ def _pooling(value: Any) -> Any:
     return value
 
 
+def _revision(value: Any) -> Any:
+    if value is None or type(value) is int or (isinstance(value, str) and re.fullmatch(REVISION, value)):
+        return value
+    raise ValueError(f"got {value!r}; give a branch, tag or commit, in quotes if it looks like a number.")
+
+
 class EncoderChoice(Stage):
     """An encoder, a layer and a pooling. What they resolve to enters the id through `needs`; their names do not."""
 
     encoder: str
     """A name under `encoders:` or in the catalogue, a hub name such as `owner/model`, or a folder."""
     layer: Annotated[int | str, BeforeValidator(_layer)] = "last"
-    """`first`, `last`, a number (0 is the embeddings), or `mean` for the mean of all hidden states."""
+    """`first`, `last`, a number (0 is the embeddings, -1 the last), a share of the depth such as `50%`, or `mean` for
+    the mean of all hidden states."""
     pooling: Annotated[str, BeforeValidator(_pooling)] = "mean"
-    """`mean`, `max`, `cls` (the pooler's output) or `cls_before_pooler`."""
+    """`mean`, `max`, `cls` (the pooler's output), `cls_before_pooler`, `last_token` or `native`."""
     normalize: StrictBool = False
     """Whether vectors are scaled to length 1."""
     max_length: StrictInt | None = Field(None, ge=3)
     """Tokens of a sentence that are read, special ones included. By default, the encoder's own limit."""
+    dim: StrictInt | None = Field(None, ge=1)
+    """Keeps only the first components of each vector."""
+    standardize: StrictBool = False
+    """Whether each component is given mean 0 and variance 1, as measured on the training split."""
+    revision: Annotated[int | str | None, BeforeValidator(_revision)] = None
+    """A branch, tag or commit of a hub model, or a kept step of a trained encoder, in place of its entry's."""
 
-    outside_id: ClassVar[frozenset[str]] = frozenset({"encoder", "layer", "pooling", "normalize", "max_length"})
+    outside_id: ClassVar[frozenset[str]] = frozenset(Choice._fields)
+    _own_fields: ClassVar[frozenset[str]] = frozenset()
 
-    def encoder_needs(self, catalogue: Catalogue) -> Needs:
-        """What `open_encoder` needs, under the keys `encoder`, `encoder_run` and `representation`."""
-        key = ("representation", self.encoder, self.layer, self.pooling, self.normalize, self.max_length)
-        return dict(catalogue.once(key, lambda: self._encoder_needs(catalogue)))
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """A stage's own `dim`, say, stays in its id and does not reach the encoder."""
+        super().__pydantic_init_subclass__(**options)
+        others = (base for base in cls.__mro__ if base is not EncoderChoice)
+        cls._own_fields = _LATER_FIELDS & {name for base in others for name in inspect.get_annotations(base)}
+        cls.outside_id = (cls.outside_id | _LATER_FIELDS) - cls._own_fields
 
-    def _encoder_needs(self, catalogue: Catalogue) -> Needs:
-        with blaming("encoder"):
-            source = resolve(catalogue, self.encoder)
-        with about(f"encoder {self.encoder!r}"), blaming("pooling"):
-            resolved = self._resolved(source, catalogue)
-        return source_needs(source, "encoder") | {"representation": Input(resolved, resolved)}
+    def _choice(self) -> Choice:
+        return Choice(**{name: getattr(self, name) for name in Choice._fields if name not in self._own_fields})
 
-    def _resolved(self, source: EncoderSource, catalogue: Catalogue) -> dict[str, Any]:
-        resolved = {"layer": 0, "pooling": self.pooling, "normalize": self.normalize, "max_length": None}
-        if not source.transformer:
-            if (self.layer, self.pooling, self.max_length) != ("last", "mean", None):
-                raise InputError(
-                    "it gives one vector a sentence, so it has no layer, pooling or max_length to choose. "
-                    "Leave them at `last`, `mean` and null for this encoder, with a sub-grid or `exclude`."
-                )
-            return resolved
-        layer = layer_number(self.layer, self.pooling, source.shape)
-        folder = (source.input.location or {}).get("folder")
-        if folder and pooling_named(self.pooling).reads_pooler:
-            fault = catalogue.once(("pooler", folder), lambda: pooler_fault(Path(folder)))
-            if fault:
-                raise no_pooler(fault)
-        return resolved | {"layer": layer, "max_length": token_limit(self.max_length, source.shape)}
+    def _resolved(self, catalogue: Catalogue, roles: tuple[Role, ...] = ("text",)) -> Resolved:
+        choice = self._choice()
 
-    def open_encoder(self, context: Context) -> "SentenceEncoder":
-        """An object with `width`, `encode(sentences)`, and `truncated`, the count of sentences cut short so far."""
+        def resolved() -> Resolved:
+            with blaming("encoder"):
+                source = resolve(catalogue, choice.encoder, choice.revision)
+            with about(f"encoder {choice.encoder!r}"):
+                return resolve_choice(catalogue, choice, source, roles)
+
+        return catalogue.once(("representation", choice, roles), resolved)
+
+    def encoder_needs(self, catalogue: Catalogue, roles: tuple[Role, ...] = ("text",)) -> Needs:
+        """What `open_encoder` needs, under the keys `encoder`, `encoder_run`, `representation` and `native_modules`.
+
+        `roles` are those that the stage will give to `encode`.
+        """
+        resolved = self._resolved(catalogue, roles)
+        needs = source_needs(resolved.source, "encoder") | {"representation": resolved.representation}
+        if resolved.pipeline:
+            needs["native_modules"] = resolved.pipeline
+        return needs
+
+    def open_encoder(self, context: Context, train: Callable[[], Iterable[str]] | None = None) -> "SentenceEncoder":
+        """An object with `width`, `encode(sentences)`, and `truncated`, the count of sentences cut short so far.
+
+        `train` gives the sentences on which `standardize` is fitted, and is called only for that.
+        """
         from sentlm.encoders.encoder import SentenceEncoder
 
-        return SentenceEncoder(encoder_of(context, [self.pooling]), view_of(context))
+        view = view_of(context)
+        if view.standardize and train is None:
+            raise InputError("`standardize` needs a training split, and this stage gives `open_encoder` no `train`.")
+        encoder = encoder_of([context])
+        opened = SentenceEncoder(encoder, view, train() if train and view.standardize else ())
+        opened.details = encoder_details(context, encoder)
+        return opened
+
+
+def passes(runs: Sequence[tuple[Stage, Context]]) -> list[list[int]]:
+    """The places of the runs that can share a forward pass: siblings that put the same prompts before the text."""
+    groups: dict[Hashable, list[int]] = {}
+    for place, (stage, context) in enumerate(runs):
+        groups.setdefault((stage.siblings(), repr(_prompts(context))), []).append(place)
+    return list(groups.values())
 
 
 def view_of(context: Context) -> View:
     resolved = context.inputs["representation"]
-    return View(layer=resolved["layer"], pooling=resolved["pooling"], normalize=resolved["normalize"])
+    return View(**{name: resolved[name] for name in View.__dataclass_fields__ if name in resolved})
 
 
-def encoder_of(context: Context, poolings: Iterable[str]) -> "Encoder":
+def _prompts(context: Context) -> dict[Role, str]:
+    return context.inputs["representation"].get("prompts", {})
+
+
+def encoder_of(contexts: Sequence[Context]) -> "Encoder":
+    """The encoder of runs that share a pass."""
     from sentlm.encoders.opening import open_location
 
-    max_length = context.inputs["representation"]["max_length"]
-    return open_location(location_of(context, "encoder"), context.execution, max_length=max_length, poolings=poolings)
+    first = contexts[0]
+    resolved = first.inputs["representation"]
+    pipelines = [context.inputs["native_modules"] for context in contexts if "native_modules" in context.inputs]
+    return open_location(
+        location_of(first, "encoder"),
+        first.execution,
+        max_length=resolved["max_length"],
+        poolings={view_of(context).pooling for context in contexts},
+        prompts=dict.fromkeys(get_args(Role), "") | _prompts(first),
+        dtype=resolved.get("dtype", "float32"),
+        pipeline=pipelines[0] if pipelines else None,
+    )
+
+
+def encoder_details(context: Context, encoder: "Encoder") -> dict[str, Any]:
+    """What a result records of its vectors."""
+    return {**context.inputs["representation"], **context.inputs["encoder"].get("origin", {}), **encoder.details}
 
 
 def source_needs(source: EncoderSource, key: str) -> Needs:

@@ -16,12 +16,20 @@ def _transformer(catalogue: Catalogue, name: str) -> EncoderSource:
     source = resolve(catalogue, name)
     if not source.transformer:
         raise InputError(f"encoder {name!r} is not a Hugging Face model, and this stage loads the model itself.")
+    if "code" in (source.input.location or {}):
+        raise InputError(f"encoder {name!r} has `trust_remote_code`, and this stage never runs a model's own code.")
     return source
 
 
 def model_needs(catalogue: Catalogue, name: str, key: str = "model") -> Needs:
     """What a stage needs to load a Hugging Face model itself. A stage with several models gives each a `key`."""
-    return source_needs(_transformer(catalogue, name), key)
+    source = _transformer(catalogue, name)
+    if any(source.prompts.values()) or source.dtype != "float32":
+        catalogue.warn(
+            f"encoder {name!r}: a stage that loads the model itself, to train it for instance, "
+            "applies neither its prompts nor its `dtype`. Give that stage an entry without them."
+        )
+    return source_needs(source, key)
 
 
 def model_shape(catalogue: Catalogue, name: str) -> Shape | None:

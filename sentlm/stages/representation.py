@@ -10,4 +10,4 @@ class Representation(EncoderChoice):
 
     def vectors(self, *, dataset: str | None = None, task: str | None = None) -> Stage:
         """The `embed` run of a dataset's or a probe task's sentences. Open its artifact with `Vectors`."""
-        return embed_run(self.encoder, self.layer, self.pooling, self.normalize, self.max_length, dataset, task)
+        return embed_run(*self._choice(), dataset, task)

@@ -86,6 +86,7 @@ def directly(model, tokenizer, sentences, layer="last", pooling="mean", **option
         states = torch.cat(output.hidden_states)
         tokens = states.mean(0) if layer == "mean" else states[{"first": 1, "last": -1}.get(layer, layer)]
         by_pooling = {"mean": tokens.mean(0), "max": tokens.max(0).values, "cls_before_pooler": tokens[0]}
+        by_pooling["last_token"] = tokens[-1]
         rows.append(output.pooler_output[0] if pooling == "cls" else by_pooling[pooling])
     return torch.stack(rows).numpy()
 

@@ -39,7 +39,14 @@ def test_a_bad_entry_is_refused_even_if_unused(tmp_path, entry, message):
         ({"encoder": "owner/\0"}, "model: got"),
         ({"pooling": "maen"}, "Did you mean 'mean'"),
         ({"layer": "lsat"}, "Did you mean 'last'"),
-        ({"layer": -1}, "0 is the embedding layer"),
+        ({"layer": 0.5}, "0 is the embedding layer.*from 0% to 100%"),
+        ({"layer": "150%"}, "unknown layer"),
+        ({"layer": -5}, "no layer -5"),
+        ({"layer": -2, "pooling": "native"}, "only the last layer"),
+        ({"dim": 33}, "dim is 33, and the vectors have 32"),
+        ({"revision": "v2"}, "is a folder, so it has no revision"),
+        ({"revision": "../x"}, "give a branch, tag or commit"),
+        ({"encoder": "absent_module", "revision": 1}, "only a hub model or a trained encoder has revisions"),
         ({"layer": True}, "unknown layer"),
         ({"layer": 4}, "no layer 4. Its layers are 0, the embeddings, to 3"),
         ({"layer": "first", "pooling": "cls"}, "only the last layer"),
@@ -80,3 +87,4 @@ def test_the_steps_of_one_run_are_different_encoders(tmp_path, bert):
     needs = [identity(Opener(encoder=name), catalogue)[1] for name in ("early", "later", "final")]
     assert len({repr(each) for each in needs}) == 3
     assert len({repr(each["encoder_run"]) for each in needs}) == 1
+    assert [identity(Opener(encoder="early", revision=step), catalogue)[1] for step in (1, 5, "final")] == needs

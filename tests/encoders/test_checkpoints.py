@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from sentlm.encoders import weights
 from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
 from sentlm.errors import InputError
+from sentlm.stages.pretrained import model_needs
 from tests.encoders.helpers import (
     Opener,
     assert_close,
@@ -21,6 +22,7 @@ from tests.encoders.helpers import (
     make_sentences,
     opened,
 )
+from tests.encoders.published import edit, put_json
 from tests.tiny import tiny_bert, vocabulary
 
 SENTENCES = make_sentences(5)
@@ -40,10 +42,6 @@ def as_scibert(folder, *, cased=False):
     for path in folder.glob("tokenizer*"):
         path.unlink()
     (folder / "vocab.txt").write_text("\n".join(vocabulary(cased=cased)) + "\n")
-
-
-def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_bin_only(catalogue, bert_copy, reference):
@@ -173,6 +171,42 @@ def test_a_broken_folder_is_refused(catalogue, bert_copy, damage, message):
     damage(bert_copy)
     with pytest.raises(InputError, match=message):
         opened(catalogue, bert_copy)
+
+
+@pytest.mark.parametrize("added", ["a word", "padding", "a word beside vocab.txt"])
+def test_tokens_added_without_resizing_the_model_are_refused_when_planning(catalogue, bert_copy, added):
+    tokenizer = load_tokenizer(bert_copy)
+    if added == "a word beside vocab.txt":
+        as_scibert(bert_copy)
+        put_json(bert_copy / "added_tokens.json", {"church bell": len(tokenizer)})
+    else:
+        tokenizer.add_tokens(["church bell"]) if added == "a word" else tokenizer.add_special_tokens(
+            {"pad_token": "<p>"}
+        )
+        tokenizer.save_pretrained(bert_copy)
+    for plan in (Opener(encoder="copy").needs, lambda catalogue: model_needs(catalogue, "copy")):
+        with pytest.raises(InputError, match=r"more tokens than the model.*resize_token_embeddings"):
+            plan(catalogue)
+
+
+def test_a_special_token_beyond_the_model_is_refused_only_where_a_text_has_it(catalogue, bert_copy):
+    tokenizer = load_tokenizer(bert_copy)
+    tokenizer.add_tokens(["<image>"], special_tokens=True)
+    tokenizer.save_pretrained(bert_copy)
+    encoder = opened(catalogue, bert_copy)
+    assert encoder.encode(["a cat"]).shape == (1, 32)
+    with pytest.raises(InputError, match="more tokens than the model"):
+        encoder.encode(["a cat <image>"])
+
+
+def test_weights_that_were_saved_as_transposed_views_are_loaded_contiguous(bert_copy):
+    state = load_file(bert_copy / "model.safetensors")
+    (bert_copy / "model.safetensors").unlink()
+    views = {name: value.T.contiguous().T if value.ndim == 2 else value for name, value in state.items()}
+    torch.save(views, bert_copy / "pytorch_model.bin")
+    for name, parameter in load_model(bert_copy).named_parameters():
+        assert parameter.is_contiguous()
+        assert torch.equal(parameter, state[name])
 
 
 def test_a_model_replaced_after_the_launch_is_refused(catalogue, bert_copy, tmp_path):

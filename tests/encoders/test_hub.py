@@ -1,60 +1,16 @@
 """Downloads and pins, against a hub on loopback, and one real model against sentence-transformers."""
 
-import hashlib
-import json
 import shutil
-from urllib.parse import urlsplit
 
 import pytest
-from huggingface_hub import constants
 
+from sentlm.errors import InputError
 from sentlm.stages.inputs.encoders import resolve
-from tests.encoders.helpers import assert_close, catalogue_of, directly, opened
-from tests.servers import HubHandler, serving
+from sentlm.stages.pretrained import model_needs
+from tests.encoders.helpers import Opener, assert_close, catalogue_of, directly, identity, opened
+from tests.encoders.published import NEW, OLD, publish
 from tests.support import require
 from tests.tiny import tiny_bert
-
-OLD, NEW = "a" * 40, "b" * 40
-
-
-class Hub(HubHandler):
-    """Serves the one model `owner/tiny`. The server has `commits` (hash -> folder), `main` and `requests`."""
-
-    def do_GET(self):
-        path = urlsplit(self.path).path
-        self.server.requests.append(path)
-        _, found, rest = path.partition("/owner/tiny/")
-        kind, revision, *name = rest.split("/") if found else ("", "")
-        commit = self.server.main if revision == "main" else revision
-        if (folder := self.server.commits.get(commit)) is None:
-            return self.send_error(404)
-        files = {file.name: file.read_bytes() for file in folder.iterdir()}
-        if kind == "resolve":
-            body = files[name[0]]
-        elif kind == "tree":
-            listing = [
-                {"type": "file", "path": n, "size": len(b), "oid": hashlib.sha1(b).hexdigest()}
-                for n, b in files.items()
-            ]
-            body = json.dumps(listing).encode()
-        else:
-            body = json.dumps(
-                {"id": "owner/tiny", "sha": commit, "siblings": [{"rfilename": n} for n in files]}
-            ).encode()
-        return self.reply(body, commit)
-
-
-@pytest.fixture
-def hub(bert_copy, tmp_path, monkeypatch):
-    with serving(Hub) as server:
-        server.commits, server.main, server.requests = {OLD: bert_copy}, OLD, []
-        monkeypatch.setattr(constants, "ENDPOINT", server.url)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        )
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        yield server
 
 
 def fetched(folder, download=True, **entry):
@@ -97,6 +53,38 @@ def test_a_cached_model_is_present_without_the_hub(hub, tmp_path, bert_copy):
 
 def test_a_name_that_the_hub_does_not_know_is_missing_with_the_reason(hub, tmp_path):
     assert "cannot download owner/tinny (the hub answered 404" in fetched(tmp_path, model="owner/tinny").missing
+
+
+def test_sentence_transformers_loads_what_was_fetched_offline(hub, tmp_path, bert_copy, library):
+    publish(bert_copy, dense=8, prompts={"query": "the "}, default="query")
+    assert fetched(tmp_path).missing is None
+    hub.requests.clear()
+    found = library("owner/tiny", device="cpu", local_files_only=True).encode(["a cat"])
+    assert_close(found, library(str(bert_copy), device="cpu").encode(["a cat"]))
+    assert hub.requests == []
+
+
+def test_a_pinned_copy_without_its_modules_is_completed_and_keeps_its_id(hub, tmp_path, bert_copy, library):
+    publish(bert_copy, dense=8)
+    before = fetched(tmp_path)
+    for module in ("1_Pooling", "2_Dense"):
+        shutil.rmtree(f"{before.location['folder']}/{module}")
+    native = Opener(encoder="owner/tiny", pooling="native")
+    assert "`sentlm fetch` gets it" in native.needs(catalogue_of(tmp_path))["native_modules"].missing
+    assert fetched(tmp_path).identity == before.identity
+    assert opened(catalogue_of(tmp_path), "owner/tiny", pooling="native").width == 8
+
+
+def test_revisions_need_no_entry_each(hub, tmp_path):
+    hub.commits[NEW], hub.refs["step1000"], hub.refs["2000"] = tiny_bert(tmp_path / "new", seed=1), NEW, OLD
+    catalogue = catalogue_of(tmp_path, download=True, named={"model": "owner/tiny", "revision": "step1000"})
+    ways = [{"encoder": "owner/tiny", "revision": "step1000"}, {"encoder": "owner/tiny@step1000"}]
+    named, main = (identity(Opener(encoder=name), catalogue) for name in ("named", "owner/tiny"))
+    assert [identity(Opener(**way), catalogue) for way in ways] == [named, named] != [main, main]
+    assert identity(Opener(encoder="named", revision=2000), catalogue) == main
+    assert model_needs(catalogue, "owner/tiny@step1000")["model"].location["origin"]["revision"] == NEW
+    with pytest.raises(InputError, match="Keep one"):
+        Opener(encoder="owner/tiny@step1000", revision="main").needs(catalogue)
 
 
 def test_minilm_equals_sentence_transformers(tmp_path):

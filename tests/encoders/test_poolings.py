@@ -13,7 +13,7 @@ from sentlm.encoders.poolings import POOLINGS, Pooling
 from sentlm.encoders.shape import View
 from sentlm.encoders.transformer import STACKS, Transformer
 from sentlm.errors import InputError
-from tests.encoders.helpers import SEVEN, assert_close, catalogue_of, directly, make_sentences, opened
+from tests.encoders.helpers import SEVEN, Opener, assert_close, catalogue_of, directly, make_sentences, opened
 from tests.tiny import save_model
 
 SENTENCES = [*make_sentences(12), "", "a", "Café ☕ déjà vu"]
@@ -119,4 +119,20 @@ def test_a_model_with_neither_padding_nor_cls(tmp_path):
     found = opened(catalogue, "gpt2").encode(["a cat", "dog", ""])
     assert_close(found, directly(model, tokenizer, ["a cat", "dog", "<|endoftext|>"]))
     with pytest.raises(InputError, match=r"needs a \[CLS\] token"):
-        opened(catalogue, "gpt2", pooling="cls_before_pooler")
+        Opener(encoder="gpt2", pooling="cls_before_pooler").needs(catalogue)
+
+
+@pytest.mark.parametrize("kind", ["t5", "llama"])
+def test_a_first_token_that_does_not_see_the_sentence_is_refused_when_planning(tmp_path, reference, kind):
+    other_architecture(kind, tmp_path / kind, reference[1])
+    with pytest.raises(InputError, match=r"needs a \[CLS\] token"):
+        Opener(encoder=kind, pooling="cls_before_pooler").needs(catalogue_of(tmp_path))
+
+
+@pytest.mark.parametrize(("kind", "side"), [("gpt2", "left"), ("gpt2", "right"), ("llama", "left")])
+def test_the_last_token_of_a_decoder_with_either_padding_side(tmp_path, bert, kind, side):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert, padding_side=side)
+    model = other_architecture(kind, tmp_path / kind, tokenizer)
+    for layer in ("last", -2):
+        found = opened(catalogue_of(tmp_path), kind, layer=layer, pooling="last_token").encode(SENTENCES)
+        assert_close(found, directly(model, tokenizer, SENTENCES, layer, "last_token"))

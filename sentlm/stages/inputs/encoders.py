@@ -3,19 +3,23 @@
 import contextlib
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from sentlm.config.schema import validate
 from sentlm.encoders import encoder_spec as specs
-from sentlm.encoders import hub
+from sentlm.encoders import hub, own_code
 from sentlm.encoders.folder import model_files, read_shape, transformer_folder
-from sentlm.encoders.shape import Shape
-from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.encoders.pipeline import Pipeline, read_pipeline
+from sentlm.encoders.shape import Role, Shape
+from sentlm.encoders.vocabulary import check_vocabulary
+from sentlm.errors import InputError, MissingInput, blaming, unknown
 from sentlm.stages import BUILT_IN
+from sentlm.stages.inputs.hub_models import code_snapshot, model_snapshot
 from sentlm.stamps import stamps_of
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
@@ -36,6 +40,13 @@ class EncoderSource:
     """None for a function, and while it is missing."""
     transformer: bool = True
     """Whether it is a Hugging Face model. Any other encoder has no layers or poolings to choose from."""
+    root: Path | None = None
+    """The folder of a model that is on this machine. Its transformer may be in a sub-folder."""
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    ignore_pipeline: bool = False
+    prompts: Mapping[Role, str] = field(default_factory=dict)
+    """Those that its entry gives."""
+    dtype: str = "float32"
 
 
 @contextlib.contextmanager
@@ -63,9 +74,21 @@ def _spec(entry: Declaration) -> specs.EncoderSpec:
     return validate(form, dict(entry.spec), entry.where)
 
 
-def resolve(catalogue: Catalogue, name: str) -> EncoderSource:
-    """`name` is an entry of the sweep, a built-in encoder, a hub name with its owner, or a folder."""
-    return catalogue.once(("encoder", name), lambda: _resolve(catalogue, name))
+def resolve(catalogue: Catalogue, name: str, revision: int | str | None = None) -> EncoderSource:
+    """`name` is an entry of the sweep, a built-in encoder, a hub name with its owner, or a folder.
+
+    It may end in `@REVISION`. Either that or `revision` takes the place of the entry's own revision or step.
+    """
+    return catalogue.once(("encoder", name, revision), lambda: _resolve(catalogue, name, revision))
+
+
+def _split_revision(catalogue: Catalogue, name: str) -> tuple[str, str | None]:
+    stem, _, revision = name.rpartition("@")
+    is_whole_name = name in catalogue.encoders or os.path.exists(catalogue.base / os.path.expanduser(name))
+    has_revisions = stem in catalogue.encoders or (stem and hub.is_hub_name(stem))
+    if is_whole_name or not has_revisions or not re.fullmatch(specs.REVISION, revision):
+        return name, None
+    return stem, revision
 
 
 def _entry(catalogue: Catalogue, name: str) -> Declaration:
@@ -78,65 +101,85 @@ def _entry(catalogue: Catalogue, name: str) -> Declaration:
     raise unknown("encoder", name, dict.fromkeys([*catalogue.encoders, *specs.BUILT_IN]))
 
 
-def _resolve(catalogue: Catalogue, name: str) -> EncoderSource:
+def _resolve(catalogue: Catalogue, given: str, revision: int | str | None) -> EncoderSource:
+    name, in_name = _split_revision(catalogue, given)
     entry = _entry(catalogue, name)
     spec = _spec(entry)
+    with about(f"encoder {given!r}"):
+        if in_name is not None and revision is not None:
+            raise InputError("its name has a revision, and so has the parameter `revision`. Keep one.")
+        if in_name is not None:
+            spec = _at_revision(spec, in_name)
+        elif revision is not None:
+            with blaming("revision"):
+                spec = _at_revision(spec, str(revision))
     if isinstance(spec, specs.StageSpec):
-        return _trained(_trainer(spec, entry, catalogue, name), spec.step, catalogue)
+        source = _trained(_trainer(spec, entry, catalogue, name), spec.step, catalogue)
+        return replace(source, prompts=spec.prompts())
     with about(entry.where):
-        if isinstance(spec, specs.FunctionSpec):
-            return _function(spec, entry.base)
         if isinstance(spec, specs.VectorsSpec):
             return _stored(spec, entry.base, catalogue, name)
-        return _model(spec, entry.base, catalogue, name)
+        if isinstance(spec, specs.FunctionSpec):
+            return replace(_function(spec, entry.base), prompts=spec.prompts())
+        source = _model(spec, entry.base, catalogue, name)
+    return replace(source, prompts=spec.prompts(), dtype=spec.dtype, ignore_pipeline=spec.ignore_pipeline)
+
+
+def _at_revision(spec: specs.EncoderSpec, revision: str) -> specs.EncoderSpec:
+    if isinstance(spec, specs.ModelSpec):
+        return spec.model_copy(update={"revision": revision})
+    if not isinstance(spec, specs.StageSpec):
+        raise InputError("only a hub model or a trained encoder has revisions. Leave `revision` out for this one.")
+    if revision != "final" and not revision.isdecimal():
+        raise InputError(f"it is trained here, so its revision is a step or `final`, not {revision!r}.")
+    return spec.model_copy(update={"step": None if revision == "final" else int(revision)})
 
 
 def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -> EncoderSource:
+    try:
+        root, origin = _model_root(spec, base, catalogue)
+        folder = transformer_folder(root)
+        paths = [folder / each for each in model_files(folder)]
+        elsewhere = own_code.code_elsewhere(folder) if spec.trust_remote_code else None
+        code_folder = code_snapshot(catalogue, *elsewhere) if elsewhere else None
+    except MissingInput as error:
+        stand_in = spec.model_dump(include={"model", "revision", "lowercase"})
+        return EncoderSource(input=Input(stand_in, missing=f"encoder {name!r}: {error}"))
+    if not spec.trust_remote_code and own_code.needs_own_code(folder):
+        raise InputError(
+            "this model needs code of its own, which sentlm does not run unasked. "
+            "If you trust that code, add `trust_remote_code: true` to its entry under `encoders:`."
+        )
+    files = stamps_of(paths, catalogue.digest)
+    identity: dict[str, Any] = {Path(path).name: stamp[2] for path, stamp in files.items()}
+    catalogue.cached(f"vocabulary fits {identity}", lambda: check_vocabulary(folder))
+    if spec.lowercase is not None:
+        identity["lowercase"] = spec.lowercase
+    location: dict[str, Any] = {"folder": str(folder), "files": files, "lowercase": spec.lowercase, "origin": origin}
+    if spec.trust_remote_code:
+        code = stamps_of(own_code.code_files(root, folder, code_folder or folder), catalogue.digest)
+        identity["code"] = sorted([Path(path).name, stamp[2]] for path, stamp in code.items())
+        options = {"trust_remote_code": True} | ({"code_revision": code_folder.name} if code_folder else {})
+        location |= {"files": files | code, "code": options, "origin": origin | options}
+    shape = read_shape(folder)
+    return EncoderSource(input=Input(identity, location), shape=shape, root=root, pipeline=read_pipeline(root))
+
+
+def _model_root(spec: specs.ModelSpec, base: Path, catalogue: Catalogue) -> tuple[Path, dict[str, Any]]:
+    """The model's folder and, if it is from the hub, its name and commit."""
     given = (base / os.path.expanduser(spec.model)).resolve()
     if any(len(os.fsencode(part)) > _NAME_BYTES for part in given.parts):
         raise InputError("File name too long: no folder or hub model can have this name. Correct `model`.")
     if given.is_file():
         raise InputError(f"{given} is a file. Give the folder that holds the model's config.json.")
-    origin: dict[str, str] = {}
-    try:
-        if given.is_dir():
-            if spec.revision:
-                raise InputError(f"{given} is a folder, so it has no revision. Remove `revision`.")
-            folder = transformer_folder(given)
-        elif hub.is_hub_name(spec.model):
-            snapshot = _from_hub(spec.model, spec.revision or "main", catalogue)
-            folder, origin = transformer_folder(snapshot), {"model": spec.model, "revision": snapshot.name}
-        else:
-            raise MissingInput(f"there is no model folder at {given}. Put it there, or correct `model`.")
-    except MissingInput as error:
-        return EncoderSource(input=Input(spec.model_dump(), missing=f"encoder {name!r}: {error}"))
-    files = stamps_of([folder / each for each in model_files(folder)], catalogue.digest)
-    identity: dict[str, Any] = {Path(path).name: stamp[2] for path, stamp in files.items()}
-    if spec.lowercase is not None:
-        identity["lowercase"] = spec.lowercase
-    location = {"folder": str(folder), "files": files, "lowercase": spec.lowercase, "origin": origin}
-    return EncoderSource(input=Input(identity, location), shape=read_shape(folder))
-
-
-def _from_hub(model: str, revision: str, catalogue: Catalogue) -> Path:
-    key = f"model {model}@{revision}"
-    pinned = catalogue.pinned(key)
-    snapshot = hub.cached(model, pinned or revision)
-    if not catalogue.download or (pinned and snapshot):
-        if snapshot is None:
-            raise MissingInput(f"{model} is not downloaded yet. `sentlm fetch` gets it.")
-        return snapshot
-    try:
-        # A copy that another program cached may lack the settings of sentence-transformers, so it is completed.
-        snapshot = hub.download(model, snapshot.name if snapshot else pinned or revision)
-    except MissingInput as error:
-        if snapshot is None:
-            remedy = "Try again, or give a folder that holds it: `encoders: {NAME: {model: FOLDER}}`."
-            raise MissingInput(f"cannot download {model} ({error}). {remedy}") from None
-    model_files(transformer_folder(snapshot))
-    if catalogue.pin(key, snapshot.name) != snapshot.name:  # another launch pinned another commit first
-        return _from_hub(model, revision, catalogue)
-    return snapshot
+    if given.is_dir():
+        if spec.revision:
+            raise InputError(f"{given} is a folder, so it has no revision. Remove `revision`.")
+        return given, {}
+    if not hub.is_hub_name(spec.model):
+        raise MissingInput(f"there is no model folder at {given}. Put it there, or correct `model`.")
+    snapshot = model_snapshot(catalogue, spec.model, spec.revision or "main", with_code=spec.trust_remote_code)
+    return snapshot, {"model": spec.model, "revision": snapshot.name}
 
 
 def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, name: str) -> Any:
@@ -152,7 +195,7 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
 
 def _refuse_circle(catalogue: Catalogue, name: str) -> None:
     chain = [name]
-    while "stage" in (spec := _entry(catalogue, chain[-1]).spec):
+    while "stage" in (spec := _entry(catalogue, _split_revision(catalogue, chain[-1])[0]).spec):
         params = spec.get("params")
         start = params.get("encoder", "bert") if isinstance(params, Mapping) else None
         if not isinstance(start, str):
@@ -180,8 +223,10 @@ def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
     if not importlib.util.find_spec(top):
         beside = [path.stem for path in sorted(base.glob("*.py"))]
         raise InputError(f"{unknown('module', top, beside)} Put it beside the sweep file, or install it.")
-    location = {"function": spec.function, "params": spec.params, "base": str(base)}
-    return EncoderSource(input=Input(spec.model_dump(), location, code=(module,)), transformer=False)
+    role = {"takes_role": True} if spec.takes_role else {}
+    identity = spec.model_dump(include={"function", "params", "version"}) | role
+    location = {"function": spec.function, "params": spec.params, "base": str(base)} | role
+    return EncoderSource(input=Input(identity, location, code=(module,)), transformer=False)
 
 
 def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str) -> EncoderSource:

@@ -1,0 +1,98 @@
+"""Reads what a sentence-transformers model does around its transformer, without loading it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sentlm.encoders.folder import read_settings, weight_files
+from sentlm.encoders.shape import Role
+
+SETTINGS = ("modules.json", "config_sentence_transformers.json", "chat_template.jinja")
+"""The files at the top of its folder that sentence-transformers reads, beside the transformer's own."""
+
+_OLDER_POOLING_KEYS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+_PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
+    "text": (),
+    "query": ("query",),
+    "passage": ("document", "passage", "corpus"),
+}
+
+
+@dataclass(kw_only=True)
+class Pipeline:
+    """For a plain Hugging Face model, everything is empty."""
+
+    poolings: list[str] = field(default_factory=list)
+    """By the names of sentence-transformers. The vectors of several are put side by side."""
+    pools_prompt: bool = True
+    modules: list[str] = field(default_factory=list)
+    """The classes of its other modules that turn a vector, such as Dense. Normalize only scales it."""
+    dense_width: int | None = None
+    prompts: dict[Role, str] = field(default_factory=dict)
+    needs_own_code: bool = False
+    files: list[Path] = field(default_factory=list)
+    """Those that decide what it computes, but for the transformer's."""
+    absent: list[Path] = field(default_factory=list)
+    """Settings of its modules that are not there."""
+
+    def width(self, transformer_width: int) -> int | None:
+        """Of its vectors, where its settings tell."""
+        if self.absent or set(self.modules) - {"Dense"}:
+            return None
+        return self.dense_width or transformer_width * max(1, len(self.poolings))
+
+
+def read_pipeline(folder: Path) -> Pipeline:
+    pipeline = Pipeline(
+        prompts=_prompts(folder), files=[folder / name for name in SETTINGS if (folder / name).is_file()]
+    )
+    modules = [module for module in read_settings(folder / "modules.json", list) if isinstance(module, dict)]
+    pipeline.needs_own_code = not all(str(each.get("type")).startswith("sentence_transformers.") for each in modules)
+    for module in modules[1:]:
+        kind = str(module.get("type")).rpartition(".")[2]
+        if kind not in ("Normalize", "Dropout"):
+            _add_module(pipeline, kind, folder / str(module.get("path", "")))
+    return pipeline
+
+
+def _add_module(pipeline: Pipeline, kind: str, folder: Path) -> None:
+    names = sorted(path.name for path in folder.glob("*") if path.is_file())
+    pipeline.files += [folder / name for name in names if name.endswith(".json") or name in weight_files(names)]
+    if kind in ("Pooling", "Dense") and "config.json" not in names:
+        pipeline.absent.append(folder / "config.json")
+    elif kind == "Dense" and not weight_files(names):
+        pipeline.absent.append(folder / "model.safetensors")
+    settings = read_settings(folder / "config.json")
+    if kind == "Pooling":
+        pipeline.poolings = _poolings(settings)
+        pipeline.pools_prompt = bool(settings.get("include_prompt", True))
+    else:
+        pipeline.modules.append(kind)
+    if kind == "Dense":
+        pipeline.dense_width = settings.get("out_features")
+
+
+def _poolings(settings: dict[str, Any]) -> list[str]:
+    mode = settings.get("pooling_mode")
+    if mode is None:
+        return [name for key, name in _OLDER_POOLING_KEYS.items() if settings.get(key)]
+    return list(map(str, mode)) if isinstance(mode, list) else [str(mode)]
+
+
+def _prompts(folder: Path) -> dict[Role, str]:
+    """A role's own prompt, or else the model's default one."""
+    settings = read_settings(folder / "config_sentence_transformers.json")
+    named = settings.get("prompts") or {}
+    prompts = {}
+    for role, names in _PROMPT_NAMES.items():
+        texts = [named[name] for name in (*names, settings.get("default_prompt_name")) if named.get(name)]
+        if texts:
+            prompts[role] = texts[0]
+    return prompts

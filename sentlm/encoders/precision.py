@@ -1,0 +1,32 @@
+"""The arithmetic of a forward pass: float32, unless the profile allows less and the GPU has it."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+_OF_WEIGHTS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
+_AMPERE = 8
+"""The first generation of GPUs with TF32 and bf16."""
+
+
+def choose_precision(allowed: str, device: torch.device, weights: torch.dtype) -> str:
+    """`allowed` is the profile's `embed_precision`. Weights in half precision compute in their own."""
+    if weights in _OF_WEIGHTS:
+        return _OF_WEIGHTS[weights]
+    if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= _AMPERE:
+        return allowed
+    return "fp32"
+
+
+@contextlib.contextmanager
+def computing_in(precision: str, device: torch.device, weights: torch.dtype) -> Iterator[None]:
+    """It holds inside the block whatever a training loop in the same process has chosen, and not after it."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
+    mixed = precision == "bf16" and weights == torch.float32
+    try:
+        with torch.autocast(device.type, torch.bfloat16 if mixed else None, enabled=mixed):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(before)

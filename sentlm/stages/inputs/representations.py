@@ -1,0 +1,133 @@
+"""Checks a choice of layer, pooling and the like against its encoder, and gives what enters a run's id."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sentlm.encoders import vocabulary, weights
+from sentlm.encoders.pipeline import Pipeline
+from sentlm.encoders.poolings import POOLINGS, pooling_named
+from sentlm.encoders.shape import Role, layer_number, no_cls_token, no_pooler, token_limit, too_narrow
+from sentlm.errors import InputError, blaming, install_hint
+from sentlm.stages.inputs.encoders import EncoderSource
+from sentlm.stamps import stamps_of
+from sentlm.sweep.catalogue import Catalogue, Input
+
+
+class Choice(NamedTuple):
+    """The parameters of `EncoderChoice`."""
+
+    encoder: str
+    layer: int | str
+    pooling: str
+    normalize: bool
+    max_length: int | None
+    dim: int | None = None
+    standardize: bool = False
+    revision: int | str | None = None
+
+
+@dataclass(frozen=True)
+class Resolved:
+    source: EncoderSource
+    representation: Input
+    pipeline: Input | None
+    """The model's own modules, for pooling `native`."""
+    width: int | None
+    """Of the vectors, where it is known before the encoder runs."""
+
+
+def resolve_choice(catalogue: Catalogue, choice: Choice, source: EncoderSource, roles: Sequence[Role]) -> Resolved:
+    native = source.transformer and pooling_named(choice.pooling).pool is None
+    found = _layer_and_pooling(catalogue, choice, source) | {"normalize": choice.normalize}
+    width = source.shape.width if source.shape else None
+    if native and width:
+        width = source.pipeline.width(width)
+    # What follows is in an id only where it is used, so that older runs keep theirs.
+    if choice.dim and width and choice.dim > width:
+        with blaming("dim"):
+            raise too_narrow(choice.dim, width)
+    if choice.dim and choice.dim != width:
+        found["dim"] = choice.dim
+    if choice.standardize:
+        found["standardize"] = True
+    if source.dtype != "float32":
+        found["dtype"] = source.dtype
+    own_prompts = source.pipeline.prompts if native else {}
+    prompts = {role: source.prompts.get(role, own_prompts.get(role, "")) for role in roles}
+    if any(prompts.values()):
+        found["prompts"] = prompts
+    if not (native or source.ignore_pipeline):
+        _warn_of_what_is_left_out(catalogue, choice, source, roles)
+    pipeline = _pipeline_input(catalogue, choice.encoder, source) if native else None
+    return Resolved(source, Input(found, found), pipeline, choice.dim or width)
+
+
+@blaming("pooling")
+def _layer_and_pooling(catalogue: Catalogue, choice: Choice, source: EncoderSource) -> dict[str, Any]:
+    if not source.transformer:
+        # Such an encoder is always run as it was published, so `native` is the same run as the default.
+        if choice.layer not in ("last", -1) or choice.pooling not in ("mean", "native") or choice.max_length:
+            raise InputError(
+                "it gives one vector a sentence, so it has no layer, pooling or max_length to choose. "
+                "Leave them at `last`, `mean` and null for this encoder, with a sub-grid or `exclude`."
+            )
+        return {"layer": 0, "pooling": "mean", "max_length": None}
+    layer = layer_number(choice.layer, choice.pooling, source.shape)
+    pooling = pooling_named(choice.pooling)
+    folder = (source.input.location or {}).get("folder")
+    if folder and pooling.reads_pooler:
+        fault = catalogue.once(("pooler", folder), lambda: weights.pooler_fault(Path(folder)))
+        if fault:
+            raise no_pooler(fault)
+    if folder and pooling.needs_cls_token:
+        key = f"has a [CLS] token {source.input.identity}"
+        if not catalogue.once(key, lambda: catalogue.cached(key, lambda: vocabulary.has_cls_token(Path(folder)))):
+            raise no_cls_token(choice.pooling)
+    return {"layer": layer, "pooling": choice.pooling, "max_length": token_limit(choice.max_length, source.shape)}
+
+
+def _warn_of_what_is_left_out(
+    catalogue: Catalogue, choice: Choice, source: EncoderSource, roles: Sequence[Role]
+) -> None:
+    pipeline = source.pipeline
+    left_out = [f"its {kind} module" for kind in dict.fromkeys(pipeline.modules)]
+    if _pools_otherwise(pipeline, choice.pooling):
+        left_out.append(f"its own pooling ({' and '.join(pipeline.poolings)})")
+    if not pipeline.pools_prompt and any(source.prompts.get(role) for role in roles):
+        left_out.append("its rule of pooling without the prompt's tokens")
+    unused = [pipeline.prompts[role] for role in roles if role in pipeline.prompts and role not in source.prompts]
+    left_out += [f"its prompt {prompt[:60]!r}" for prompt in dict.fromkeys(unused)]
+    if left_out:
+        catalogue.warn(
+            f"encoder {choice.encoder!r} is not run as published: pooling {choice.pooling!r} does not apply "
+            f"{' or '.join(left_out)}. Use `pooling: native`, or add `ignore_pipeline: true` to its entry under "
+            "`encoders:` if you mean it."
+        )
+
+
+def _pools_otherwise(pipeline: Pipeline, pooling: str) -> bool:
+    """The mean is the default, so any other pooling of a mean-pooled model was plainly chosen."""
+    return pipeline.poolings not in ([], ["mean"], [POOLINGS[pooling].published_as])
+
+
+@blaming("pooling")
+def _pipeline_input(catalogue: Catalogue, name: str, source: EncoderSource) -> Input:
+    pipeline = source.pipeline
+    if pipeline.needs_own_code and "code" not in source.input.location:
+        raise InputError(
+            "pooling 'native' would run a module that comes with the model. "
+            "If you trust its code, add `trust_remote_code: true` to its entry under `encoders:`."
+        )
+    if not importlib.util.find_spec("sentence_transformers"):
+        return Input({}, missing=f"pooling 'native' needs sentence-transformers. {install_hint('native')}")
+    if pipeline.absent:
+        remedy = "`sentlm fetch` gets it for a hub model; a folder must be saved whole."
+        return Input({}, missing=f"encoder {name!r}: pooling 'native' needs {pipeline.absent[0]}. {remedy}")
+    if source.root is None:
+        return Input({}, {})
+    files = stamps_of(pipeline.files, catalogue.digest)
+    identity = {str(Path(path).relative_to(source.root)): stamp[2] for path, stamp in files.items()}
+    return Input(identity, {"folder": str(source.root), "files": files})

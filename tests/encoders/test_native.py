@@ -1,0 +1,117 @@
+"""A sentence-transformers model: pooling `native` is the model as published, and any other says what it leaves out."""
+
+import numpy as np
+import pytest
+
+from sentlm.encoders.vectors import Vectors
+from sentlm.errors import InputError
+from sentlm.stages.embed import Embed
+from tests.encoders.helpers import (
+    Opener,
+    assert_close,
+    catalogue_of,
+    context_of,
+    counting_sentences,
+    identity,
+    make_sentences,
+    opened,
+    write_dataset,
+)
+from tests.encoders.published import edit, publish, put_json
+
+SENTENCES = [*make_sentences(10), " The Cat ", "cat " * 80]
+PROMPTS = {"task": "the first ", "query": "is it ", "document": "we show that "}
+
+
+def warnings_of(folder, pooling="mean", roles=("text",), **entry):
+    catalogue = catalogue_of(folder.parent, mine={"model": str(folder)} | entry)
+    Opener(encoder="mine", pooling=pooling).encoder_needs(catalogue, roles)
+    return " ".join(catalogue.warnings)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "pooling", "left_out"),
+    [
+        ({"dense": 8}, "mean", "its Dense module"),
+        ({"pooling": "cls_token"}, "mean", "its own pooling (cls)"),
+        ({"pooling": "cls_token"}, "cls", "its own pooling (cls)"),
+        ({"prompts": PROMPTS, "default": "task"}, "mean", "its prompt 'the first '"),
+    ],
+)
+def test_what_a_pooling_leaves_out_is_a_warning(bert_copy, pipeline, pooling, left_out):
+    catalogue = catalogue_of(publish(bert_copy, **pipeline).parent)
+    Opener(encoder="copy", pooling=pooling).needs(catalogue)
+    [warning] = catalogue.warnings
+    assert f"does not apply {left_out}. Use `pooling: native`" in warning
+    assert warnings_of(bert_copy, "native") == warnings_of(bert_copy, pooling, ignore_pipeline=True) == ""
+
+
+def test_what_was_plainly_chosen_is_no_warning(bert_copy):
+    publish(bert_copy, prompts=PROMPTS)
+    assert warnings_of(bert_copy) == warnings_of(bert_copy, "max") == ""
+    assert "'is it ' or its prompt 'we show that '" in warnings_of(bert_copy, roles=("query", "passage"))
+    assert warnings_of(bert_copy, roles=("query", "passage"), prompt="") == ""
+    assert warnings_of(publish(bert_copy, pooling="cls_token"), "cls_before_pooler") == ""
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        {"dense": 8, "prompts": PROMPTS, "default": "task"},
+        {"pooling": "weightedmean_tokens", "prompts": PROMPTS, "default": "task", "include_prompt": False},
+        None,
+    ],
+)
+def test_native_equals_sentence_transformers(catalogue, bert_copy, library, pipeline):
+    model = library(str(publish(bert_copy, **pipeline) if pipeline else bert_copy), device="cpu")
+    encoder = opened(catalogue, bert_copy, pooling="native")
+    assert_close(encoder.encode(SENTENCES), model.encode(SENTENCES))
+    assert encoder.truncated == 1
+
+
+def test_a_model_that_sentence_transformers_feeds_otherwise_is_run_whole(catalogue, bert_copy, library):
+    edit(publish(bert_copy, dense=8) / "tokenizer_config.json", truncation_side="left")
+    sentences = [*SENTENCES, "dog " * 60 + "cat " * 60]
+    found = opened(catalogue, bert_copy, pooling="native").encode(sentences)
+    assert_close(found, library(str(bert_copy), device="cpu").encode(sentences))
+
+
+def test_an_entrys_prompt_and_dim_apply_to_native(tmp_path, bert_copy, library):
+    model = library(str(publish(bert_copy, dense=8, prompts=PROMPTS, default="task")), device="cpu")
+    catalogue = catalogue_of(tmp_path, mine={"model": "copy", "prompt": "a dog "})
+    found = opened(catalogue, "mine", pooling="native", dim=4).encode(SENTENCES)
+    assert_close(found, model.encode(SENTENCES, prompt="a dog ", truncate_dim=4))
+    with pytest.raises(InputError, match="the vectors have 8"):
+        Opener(encoder="mine", pooling="native", dim=9).needs(catalogue)
+
+
+@pytest.mark.parametrize(("default", "passes"), [(None, 1), ("task", 2)])
+def test_native_shares_the_pass_of_poolings_that_read_the_same_text(tmp_path, bert_copy, library, default, passes):
+    model = library(str(publish(bert_copy, dense=8, prompts=PROMPTS, default=default)), device="cpu")
+    catalogue = catalogue_of(tmp_path, datasets={"text": write_dataset(tmp_path / "text", SENTENCES)})
+    stages = [Embed(encoder="copy", dataset="text", pooling=each) for each in ("mean", "native", "last_token")]
+    opened(catalogue, "copy", pooling="native")  # loading tries a sentence of its own
+    runs = [(stage, context_of(stage, catalogue, stage.pooling)) for stage in stages]
+    with counting_sentences(seen := []):
+        metrics = Embed.run_together(runs)
+    assert sum(seen) == passes * len(SENTENCES)
+    assert [each["width"] for each in metrics] == [32, 8, 32]
+    assert stages[1].artifact_bytes(catalogue) == len(SENTENCES) * (4 * 8 + 24)
+    vectors = Vectors(runs[1][1].artifact)
+    assert_close(np.asarray(vectors.array[vectors.rows(SENTENCES[:10])]), model.encode(SENTENCES[:10]))
+
+
+def test_the_modules_are_in_the_id_of_native_alone(tmp_path, bert_copy, library):
+    def ids(width):
+        publish(bert_copy, dense=width)
+        return [identity(Opener(encoder="copy", pooling=each), catalogue_of(tmp_path)) for each in ("mean", "native")]
+
+    narrow, wide = ids(8), ids(16)
+    assert narrow[0] == wide[0]
+    assert narrow[1] != wide[1]
+
+
+def test_a_module_of_the_models_own_is_refused_when_planning(catalogue, bert_copy):
+    put_json(bert_copy / "modules.json", [{"path": "", "type": "custom_st.Transformer"}])
+    with pytest.raises(InputError, match="trust_remote_code: true"):
+        Opener(encoder="copy", pooling="native").needs(catalogue)
