@@ -1,9 +1,11 @@
-"""Stage `mteb`: one MTEB task on one representation. Its vectors are streamed, never stored."""
+"""Stage `mteb`: a score on one MTEB task. The representations of an encoder share one forward pass."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
-from sentlm.stages.inputs.mteb import mteb_input, mteb_source
+from sentlm.errors import InputError, blaming
+from sentlm.stages.encoder_choice import encoder_details, encoder_of, passes, view_of
+from sentlm.stages.inputs.mteb import has_training_split, mteb_input, mteb_source, task_roles
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
@@ -35,24 +37,48 @@ class Mteb(Representation):
         ),
         correlated_as="predictor",
         subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length"),
+        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
     )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        return {"data": mteb_input(catalogue, self.task, self.path), **self.encoder_needs(catalogue)}
+        data = mteb_input(catalogue, self.task, self.path)
+        if self.standardize and not has_training_split(catalogue, self.task):
+            with blaming("standardize"):
+                raise InputError(
+                    f"`standardize` is fitted on a training split, and the MTEB task {self.task} has none. "
+                    "Leave it false there, with a sub-grid or `exclude`."
+                )
+        return {"data": data, **self.encoder_needs(catalogue, task_roles(catalogue, self.task))}
+
+    def siblings(self) -> Hashable:
+        return self.encoder, self.revision, self.max_length, self.task, self.path
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        data = context.inputs["data"]
-        source = mteb_source(data)
-        from sentlm.probes.mteb.scoring import score
+        return self.run_together([(self, context)])[0]
 
-        encoder = self.open_encoder(context)
-        value, facts = score(self.task, source, encoder.encode, context.progress)
-        context.details.update(
-            facts,
-            suite="mteb",
-            group=facts["task_type"],
-            source="hub" if "hub" in data else "local",
-            truncated=encoder.truncated,
-        )
-        return {"score": value}
+    @classmethod
+    def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
+        scores: dict[int, float] = {}
+        for places in passes(runs):
+            task = runs[places[0]][0].task
+            scores.update(zip(places, _one_pass(task, [runs[place][1] for place in places]), strict=True))
+        return [{"score": scores[place]} for place in range(len(runs))]
+
+
+def _one_pass(task: str, contexts: Sequence[Context]) -> list[float]:
+    data = contexts[0].inputs["data"]
+    source = mteb_source(data)
+    from sentlm.devices import choose_device
+    from sentlm.encoders.writing import Target
+    from sentlm.probes.mteb.scoring import score
+
+    device = choose_device(contexts[0].execution)
+    encoder = encoder_of(contexts)
+    targets = [Target(view_of(context), context.artifact, context) for context in contexts]
+    found = score(task, source, encoder, targets, device)
+    for context, (_, facts) in zip(contexts, found, strict=True):
+        context.details.update(encoder_details(context, encoder) | facts)
+        context.details.update(suite="mteb", group=facts["task_type"], source="hub" if "hub" in data else "local")
+        if "unscored" in data:
+            context.details["unscored"] = data["unscored"]
+    return [value for value, _ in found]

@@ -32,6 +32,14 @@ def data(catalogue, task, **more):
     return Mteb(encoder="bert", task=task, **more).needs(catalogue)["data"]
 
 
+def test_lists_in_the_cells_of_a_table_are_read_unless_numpy_printed_them(tmp_path):
+    rows = 'text,label\n"{}","[0, 1]"\n'
+    [texts] = read("RedditClustering", put(tmp_path / "a", {"test.csv": rows.format("['a', 'b']")}))["test"]
+    assert texts == [{"text": "a", "label": "0"}, {"text": "b", "label": "1"}]
+    with pytest.raises(InputError, match="numpy printed this array"):
+        read("RedditClustering", put(tmp_path / "b", {"test.csv": rows.format("['a' 'b']")}))
+
+
 def test_a_table_and_the_hubs_row_of_lists_are_the_same_pairs(tmp_path):
     table = put(tmp_path / "a", {"test.tsv": 'sentence1\tsentence2\tlabel\n"a\tb\t1\nc\td"\t0\n'})
     lists = put(tmp_path / "b", {"test.jsonl": [{"sent1": ['"a', "c"], "sent2": ["b", 'd"'], "labels": [1, 0]}]})
@@ -54,7 +62,7 @@ PAIR = {"sentence1": "a", "sentence2": "b"}
     [
         ("STS12", {"sts-test.csv": "g\tf\t2012\t1\t2.5\ta\tb\ng\tf\t2012\t2\t1\tc\n"}, "line 2: found 6 tab-separated"),
         ("STS12", {"test.jsonl": [PAIR | {"score": 1}, PAIR]}, "line 2: `score` is missing"),
-        ("STS12", {"test.csv": "sentence1,sentence2,score\na,b,nan\n"}, "line 2: `score` must be a number"),
+        ("STS12", {"test.csv": "sentence1,sentence2,score\na,b,inf\n"}, "line 2: `score` must be a number"),
         ("STS12", {"test.csv": "a,b,1\n"}, "no header with the columns sentence1, sentence2, score"),
         ("STS12", {"test.jsonl": [PAIR | {"score": 1}] * 2}, "two different values of `score`"),
         ("STS12", {"test.jsonl": ""}, "no rows"),

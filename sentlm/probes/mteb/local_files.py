@@ -1,13 +1,24 @@
 """Finds and reads local files that stand in for an MTEB task's data. Rows keep the order that they have in the file."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sentlm.errors import InputError
 from sentlm.probes.mteb.names import scored_split
-from sentlm.text import column_key, fault, find_header, read_jsonl, read_parquet, read_rows, rows_under
+from sentlm.text import (
+    column_key,
+    fault,
+    find_header,
+    is_absent,
+    list_in,
+    read_jsonl,
+    read_parquet,
+    read_rows,
+    rows_under,
+)
+from sentlm.text import number as number_in
 
 Record = dict[str, Any]
 NumberedRecords = Iterator[tuple[int, Record]]
@@ -70,7 +81,9 @@ def read(task_type: str, files: Mapping[str, Path]) -> dict[str, Any]:
     return {role: _READERS[task_type](path) for role, path in files.items()}
 
 
-def _records(path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple[str, ...] = ()) -> NumberedRecords:
+def _records(
+    path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple[str, ...] = (), may_be_empty: str = ""
+) -> NumberedRecords:
     keys = {name: [column_key(each) for each in (name, *others)] for name, others in columns.items()}
     rows: Iterator[tuple[int, Mapping[str, Any]]]
     if path.suffix in (".tsv", ".csv"):
@@ -83,6 +96,8 @@ def _records(path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple
     number = 0
     for number, row in rows:
         cells = {column_key(key): value for key, value in row.items() if value is not None}
+        if may_be_empty and may_be_empty in map(column_key, row):
+            cells.setdefault(may_be_empty, "")
         record = {name: cells.get(name, "") for name in optional}
         for name, names in keys.items():
             present = [key for key in names if key in cells]
@@ -107,12 +122,10 @@ def _label(value: Any) -> str:
 
 
 def _number(value: Any) -> float:
-    try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError("must be a number")
+    found = number_in(value)
+    if found is None:
+        raise ValueError("must be a number")
+    return found
 
 
 def _binary(value: Any) -> int:
@@ -121,11 +134,20 @@ def _binary(value: Any) -> int:
     return int(value)
 
 
+def _list(value: Any) -> list[Any]:
+    """A list, or a table's cell that spells one."""
+    try:
+        found = list_in(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ValueError(f"must be a list ({error})") from None
+    if not isinstance(found, list):
+        raise ValueError("must be a list")
+    return found
+
+
 def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
     def convert(value: Any) -> list[Any]:
-        if not isinstance(value, list):
-            raise ValueError("must be a list, so the file must be JSON Lines or Parquet")
-        return [kind(each) for each in value]
+        return [kind(each) for each in _list(value)]
 
     return convert
 
@@ -142,6 +164,8 @@ def _typed(path: Path, number: int, record: Record, **kinds: Callable[[Any], Any
 
 def _unzipped(path: Path, number: int, record: Record) -> list[Record]:
     """The hub keeps a whole set of pairs, or of texts to cluster, as one row of parallel lists."""
+    if all(isinstance(cell, str) and cell.startswith("[") for cell in record.values()):  # lists in a table's cells
+        record |= _typed(path, number, record, **dict.fromkeys(record, _list))
     if not any(isinstance(value, list) for value in record.values()):
         return [record]
     lengths = {len(value) if isinstance(value, list) else 0 for value in record.values()}
@@ -164,12 +188,24 @@ def _varied(path: Path, records: list[Record], column: str) -> list[Record]:
     return records
 
 
-def _sts(path: Path) -> list[Record]:
+def _sts_rows(path: Path) -> NumberedRecords:
     if path.name == _UPSTREAM_FILES["STS"]:
-        rows = _fields(path, {"score": 4, "sentence1": 5, "sentence2": 6}, 7)
-    else:
-        rows = _records(path, _COLUMNS["STS"])
-    return _varied(path, [_typed(path, *row, sentence1=_text, sentence2=_text, score=_number) for row in rows], "score")
+        return _fields(path, {"score": 4, "sentence1": 5, "sentence2": 6}, 7)
+    return _records(path, _COLUMNS["STS"], may_be_empty="score")
+
+
+def count_unscored(path: Path) -> int:
+    """The pairs of an STS file that have no score, and are left out. STS 2015 and 2016 were released with many."""
+    return sum(is_absent(record["score"]) for _, record in _sts_rows(path))
+
+
+def _sts(path: Path) -> list[Record]:
+    pairs = [
+        _typed(path, number, record, sentence1=_text, sentence2=_text, score=_number)
+        for number, record in _sts_rows(path)
+        if not is_absent(record["score"])
+    ]
+    return _varied(path, pairs, "score")
 
 
 def _classification(path: Path) -> list[Record]:
@@ -221,18 +257,34 @@ def _summaries(path: Path) -> list[Record]:
     return records
 
 
-def _by_id(path: Path, *optional: str) -> dict[str, Record]:
-    found: dict[str, Record] = {}
+def _with_ids(path: Path, *optional: str) -> NumberedRecords:
     for number, row in _records(path, _COLUMNS["Retrieval"], optional):
-        record = _typed(path, number, row, id=_label, text=_text, **dict.fromkeys(optional, _text))
-        if record["id"] in found:
+        yield number, _typed(path, number, row, id=_label, text=_text, **dict.fromkeys(optional, _text))
+
+
+class _Documents:
+    """A file of texts with ids, checked once and then read anew at each iteration, so that none is kept in memory."""
+
+    def __init__(self, path: Path, *optional: str) -> None:
+        from sentlm.encoders.writing import first_occurrences
+
+        self._path, self._optional = path, optional
+        first = first_occurrences(record["id"] for record in self)
+        self._count = len(first)
+        if not first.all():
+            number, record = next(islice(_with_ids(path, *optional), int(first.argmin()), None))
             raise fault(path, number, f"the id {record['id']!r} is used twice. Give each row its own.")
-        found[record["id"]] = record
-    return found
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for _, record in _with_ids(self._path, *self._optional))
 
 
 def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
-    corpus, queries, path = _by_id(files["corpus"], "title"), _by_id(files["queries"]), files["qrels"]
+    corpus, path = _Documents(files["corpus"], "title"), files["qrels"]
+    queries = {query["id"]: query for query in _Documents(files["queries"])}
     relevant: dict[str, dict[str, int]] = {}
     for number, row in _records(path, {"query-id": (), "corpus-id": (), "score": ()}):
         query, document, score = _typed(
@@ -242,10 +294,11 @@ def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
             raise fault(path, number, f"{files['queries'].name} has no query {query!r}. Add it, or drop the line.")
         relevant.setdefault(query, {})[document] = int(score)
     # BEIR's own files name a few documents that they lack, so only a complete mismatch is refused.
-    if not any(document in corpus for documents in relevant.values() for document in documents):
+    judged = {document for documents in relevant.values() for document in documents}
+    if not any(document["id"] in judged for document in corpus):
         raise InputError(f"{path} names no document of {files['corpus']}. Check that they are of one dataset.")
     asked = [query for name, query in queries.items() if name in relevant]
-    return {"corpus": list(corpus.values()), "queries": asked, "relevant_docs": relevant, "top_ranked": None}
+    return {"corpus": corpus, "queries": asked, "relevant_docs": relevant, "top_ranked": None}
 
 
 def _reranking(path: Path) -> dict[str, Any]:

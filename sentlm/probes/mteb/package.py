@@ -1,4 +1,4 @@
-"""The `mteb` package's tasks as fresh objects, and all that sentlm knows of their undocumented attributes.
+"""The `mteb` package's tasks as fresh objects, and all that sentlm knows of its undocumented parts.
 
 Importing this takes several seconds, but does not load torch.
 """
@@ -6,17 +6,27 @@ Importing this takes several seconds, but does not load torch.
 import random
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import mteb
 import numpy as np
+import pyarrow as pa
 from datasets import Dataset, DatasetDict
+from mteb._create_dataloaders import create_dataloader
 from mteb.abstasks import AbsTaskClusteringLegacy, AbsTaskRetrieval
+from mteb.types import PromptType
 
+from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, unknown
 from sentlm.probes.mteb.names import BENCHMARK, TYPES
+
+_CORPUS = pa.schema(dict.fromkeys(("id", "title", "text"), pa.string()))
+_CANDIDATE_BYTES = 40
+"""What the ids of one candidate for reranking take, about."""
 
 
 @contextmanager
@@ -59,6 +69,55 @@ def members(task: Any) -> list[Any]:
     return [each for member in task.metadata.tasks for each in members(member)]
 
 
+def facts(name: str) -> dict[str, Any]:
+    """What planning needs to know of a task."""
+    task = open_task(name)
+    return {
+        "type": str(task.metadata.type),
+        "bytes": _stated_bytes(task),
+        "has_training_split": _has_training_split(task),
+    }
+
+
+def _stated_bytes(task: Any) -> int | None:
+    """The size of a task's text, by the statistics that the package has of most tasks."""
+    statistics = [member.metadata.descriptive_stats for member in members(task)]
+    if not all(statistics):
+        return None
+    parts = [part for splits in statistics for split in splits.values() for part in split.values()]
+    counts = [part for part in parts if isinstance(part, dict)]
+    text = sum(part.get("total_text_length", 0) for part in counts)
+    return text + _CANDIDATE_BYTES * sum(part.get("num_top_ranked", 0) for part in counts) or None
+
+
+def _has_training_split(task: Any) -> bool:
+    """Whether a classifier is trained on one split and scored on others."""
+    split = getattr(task, "train_split", None)
+    return split is not None and split not in task.eval_splits and not getattr(task, "is_cross_validation", False)
+
+
+def training_texts(task: Any, subset: str) -> Sequence[str]:
+    splits = task.dataset.get(subset, task.dataset)
+    return splits[task.train_split][task.input_column_name]
+
+
+def retrieval_texts(rows: Dataset, metadata: Any, role: Role) -> list[str]:
+    """As the package gives them to an encoder: a document with its title, and a query with any instruction."""
+    prompt_type = PromptType.query if role == "query" else PromptType.document
+    prepared = create_dataloader(rows, task_metadata=metadata, prompt_type=prompt_type).dataset
+    return prepared.select_columns(["text"])[:]["text"]
+
+
+def corpus_table(documents: Iterable[Mapping[str, str]], path: Path) -> Dataset:
+    """Write documents to `path` as they come, and give them back memory-mapped."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remaining = iter(documents)
+    with pa.ipc.new_stream(str(path), _CORPUS) as writer:
+        while some := list(islice(remaining, 1000)):
+            writer.write_table(pa.Table.from_pylist(some, _CORPUS))
+    return Dataset.from_file(str(path))
+
+
 @contextmanager
 def loaded_data(task: Any) -> Iterator[Any]:
     """Download a task's data, and give it as the package prepares it for scoring."""
@@ -78,14 +137,17 @@ def attach_data(task: Any, data: Any) -> None:
 
 
 def attach_files(task: Any, data: dict[str, Any]) -> None:
-    """Put what `local_files.read` gave under the task's own column names, as its one subset and its one split."""
+    """Put what `local_files.read` gave under the task's own column names, as its one subset and its one split.
+
+    A corpus must have been through `corpus_table`.
+    """
     split = "test" if "test" in task.eval_splits else task.eval_splits[0]
     task.filter_eval_splits(eval_splits=[split])
     task.hf_subsets = task.hf_subsets[:1]
     splits: Any
     match task.metadata.type:
         case "Retrieval" | "Reranking":
-            splits = {split: data | {role: Dataset.from_list(data[role]) for role in ("corpus", "queries")}}
+            splits = {split: data | {"queries": Dataset.from_list(data["queries"])}}
         case "Classification":
             classes = sorted({row["label"] for rows in data.values() for row in rows})
             ids = {label: number for number, label in enumerate(classes)}

@@ -1,8 +1,8 @@
-"""Scores an encoder on one MTEB task. Vectors are made as `mteb` asks for them, and none is kept."""
+"""Scores representations of one encoder on one MTEB task, with one forward pass for all of them."""
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,78 +13,130 @@ import numpy as np
 import torch
 from mteb.models import ModelMeta
 
-from sentlm.probes.mteb import local_files, task_download
-from sentlm.probes.mteb.package import attach_files, keeping_random_state, members, open_task
+from sentlm import atomic
+from sentlm.encoders.encoder import CHUNK, Encoder, standardized
+from sentlm.encoders.standardizing import Standardizer, evenly_spaced
+from sentlm.encoders.writing import Target
+from sentlm.probes.mteb import local_files, package, search, task_download
+from sentlm.probes.mteb.shared_pass import SharedPass, saved
+from sentlm.runtime import Interrupted
 
-# Texts that the encoder is given at once: enough to form batches by length, few enough to show progress.
-_CHUNK = 8192
+_SCORE = "score.json"
 
 
 class _Adapter:
-    """An `mteb.EncoderProtocol` that compares by cosine."""
+    """The representation that is being scored, as an `mteb.EncoderProtocol` and an `mteb.SearchProtocol`."""
 
-    def __init__(self, encode: Callable[[list[str]], np.ndarray], progress: Callable[[int, int], None]) -> None:
-        self._encode, self._progress = encode, progress
-        self.texts = 0
+    def __init__(self, shared: SharedPass, task: Any, device: torch.device) -> None:
+        self._shared, self._task, self._device = shared, task, device
+        self._standardizers: dict[str, Standardizer] = {}
+        self._corpus: Any = None
         self.mteb_model_meta = ModelMeta.create_empty(overwrites={"name": "sentlm/encoder", "revision": "1"})
 
-    def encode(self, inputs: Iterable[Mapping[str, Any]], **_: Any) -> np.ndarray:
-        texts = [text for batch in inputs for text in batch["text"]]
-        chunks = []
-        for start in range(0, len(texts), _CHUNK):
-            self._progress(self.texts + start, self.texts + len(texts))
-            chunks.append(self._encode(texts[start : start + _CHUNK]))
-        self.texts += len(texts)
-        return np.concatenate(chunks)
+    def encode(self, inputs: Iterable[Mapping[str, Any]], *, hf_subset: str, **_: Any) -> np.ndarray:
+        array = self._vectors([text for batch in inputs for text in batch["text"]])
+        view = self._shared.targets[0].view
+        if not view.standardize:
+            return array
+        if hf_subset not in self._standardizers:
+            train = package.training_texts(self._task, hf_subset)
+            texts = list(dict.fromkeys(train[row] for row in evenly_spaced(len(train))))
+            self._standardizers[hf_subset] = Standardizer.fit([self._vectors(texts)])
+        return standardized(array, view, self._standardizers[hf_subset])
 
+    def _vectors(self, texts: list[str]) -> np.ndarray:
+        vectors = self._shared.vectors(texts, "text")[0]
+        return np.asarray(vectors.array[vectors.rows(texts)])
+
+    # The package's own cosine compiles itself on most GPUs, which needs a C compiler on the node.
     def similarity(self, first: Any, second: Any) -> torch.Tensor:
-        return _unit_rows(first) @ _unit_rows(second).T
+        return search.unit_rows(first) @ search.unit_rows(second).T
 
     def similarity_pairwise(self, first: Any, second: Any) -> torch.Tensor:
-        return (_unit_rows(first) * _unit_rows(second)).sum(dim=-1)
+        return (search.unit_rows(first) * search.unit_rows(second)).sum(dim=-1)
 
+    def index(self, corpus: Any, **_: Any) -> None:
+        self._corpus = corpus
 
-def _unit_rows(vectors: Any) -> torch.Tensor:
-    return torch.nn.functional.normalize(torch.atleast_2d(torch.as_tensor(vectors, dtype=torch.float32)), dim=1)
+    def search(
+        self, queries: Any, *, task_metadata: Any, hf_split: str, hf_subset: str, top_k: int, top_ranked: Any, **_: Any
+    ) -> search.Scores:
+        if top_ranked is not None:
+            return search.rerank(self._shared, self._corpus, queries, task_metadata, top_k, top_ranked)
+        part = f"{task_metadata.name} {hf_subset} {hf_split}"
+        return search.retrieve(self._shared, self._corpus, queries, task_metadata, top_k, part, self._device)
 
 
 def score(
-    name: str,
-    source: Path | Mapping[str, Path],
-    encode: Callable[[list[str]], np.ndarray],
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> tuple[float, dict[str, Any]]:
-    """The task's main score in percent, and facts about it. `source` is a copy from the hub, or files by role."""
-    adapter = _Adapter(encode, progress)
-    with keeping_random_state(), _no_side_files(), warnings.catch_warnings():
+    name: str, source: Path | Mapping[str, Path], encoder: Encoder, targets: Sequence[Target], device: torch.device
+) -> list[tuple[float, dict[str, Any]]]:
+    """For each target, the task's main score in percent and facts about it.
+
+    `source` is a copy from the hub, or files by role. Each score is saved at once, so a later attempt keeps it.
+    """
+    waiting = [target for target in targets if not saved(target.runtime, _SCORE)]
+    with package.keeping_random_state(), _no_side_files(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="The task .* is superseded")
-        task = open_task(name)
-        try:
-            if isinstance(source, Path):
-                task_download.attach(task, source)
-            else:
-                attach_files(task, local_files.read(task.metadata.type, source))
-            # The result cache knows a model by name alone: it would answer for one layer with another's score.
-            results = mteb.evaluate(
-                adapter,
-                task,
-                cache=None,
-                co2_tracker=False,
-                encode_kwargs={"batch_size": _CHUNK, "show_progress_bar": False},
-                show_progress_bar=False,
-            )
-        finally:
-            for member in members(task):
-                member.unload_data()
+        with _data(name, source, targets[0].runtime.checkpoints) as data:
+            for place, target in enumerate(waiting):
+                shared = SharedPass(encoder, waiting[place:])
+                if shared.should_stop():
+                    raise Interrupted
+                atomic.write_json(target.runtime.checkpoints / _SCORE, _evaluate(name, data, shared, device))
+                for folder in target.runtime.checkpoints.glob("vectors-*"):
+                    atomic.remove_tree(folder)
+    found = [atomic.read_json(saved(target.runtime, _SCORE) or "") for target in targets]
+    for value, facts in found:
+        if value is None:
+            raise FloatingPointError(f"{name} has no {facts['main_score']}: are all the vectors the same?")
+    return [(value, facts) for value, facts in found]
+
+
+@contextmanager
+def _data(name: str, source: Path | Mapping[str, Path], scratch: Path) -> Iterator[Path | dict[str, Any]]:
+    """A copy from the hub as it is, or the content of local files. Their corpus is a memory-mapped table."""
+    if isinstance(source, Path):
+        yield source
+        return
+    data = local_files.read(package.open_task(name).metadata.type, source)
+    table = scratch / "corpus.arrow"
+    try:
+        yield data | {"corpus": package.corpus_table(data["corpus"], table)} if "corpus" in data else data
+    finally:
+        atomic.remove(table)
+
+
+def _evaluate(
+    name: str, data: Path | dict[str, Any], shared: SharedPass, device: torch.device
+) -> tuple[float | None, dict[str, Any]]:
+    task = package.open_task(name)
+    try:
+        if isinstance(data, Path):
+            task_download.attach(task, data)
+        else:
+            package.attach_files(task, data)
+        # The result cache knows a model by name alone: it would answer for one layer with another's score.
+        results = mteb.evaluate(
+            _Adapter(shared, task, device),
+            task,
+            cache=None,
+            co2_tracker=False,
+            encode_kwargs={"batch_size": CHUNK, "show_progress_bar": False},
+            show_progress_bar=False,
+        )
+    finally:
+        for member in package.members(task):
+            member.unload_data()
     value = 100 * float(results.task_results[0].get_score())
-    if not math.isfinite(value):
-        raise FloatingPointError(f"{name} has no {task.metadata.main_score}: are all the vectors the same?")
-    return value, {
+    facts = {
         "task_type": task.metadata.type,
         "main_score": task.metadata.main_score,
-        "texts": adapter.texts,
+        "texts": shared.texts,
+        "truncated": shared.truncated,
         "mteb": mteb.__version__,
+        **shared.encoder.details,
     }
+    return value if math.isfinite(value) else None, facts
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from datasets import Dataset, DatasetDict, load_from_disk
 
 from sentlm import atomic
 from sentlm.errors import MissingInput
+from sentlm.probes.mteb import by_query
 from sentlm.probes.mteb.names import HUB_RECORD
 from sentlm.probes.mteb.package import attach_data, loaded_data, members, open_task
 
 _INDEX = "index.json"
-_PLAIN = ("relevant_docs", "top_ranked")
+_BY_QUERY = ("relevant_docs", "top_ranked")
 
 
 def fetch(name: str, folder: Path) -> None:
@@ -43,19 +44,24 @@ def attach(task: Any, folder: Path) -> None:
         attach_data(member, _load(index[member.metadata.name], folder))
 
 
-def _save(data: Any, folder: Path) -> dict[str, Any]:
+def _save(data: Any, folder: Path, key: str = "") -> dict[str, Any]:
+    name = f"table-{len(list(folder.iterdir()))}"
+    if isinstance(data, Mapping) and key in _BY_QUERY:
+        by_query.save(data, folder / f"{name}.parquet")
+        return {"by_query": f"{name}.parquet"}
     if isinstance(data, Dataset):
-        name = f"table-{len(list(folder.iterdir()))}"
         data.save_to_disk(folder / name)
         return {"table": name}
     if isinstance(data, Mapping):
-        return {"parts": {key: {"plain": part} if key in _PLAIN else _save(part, folder) for key, part in data.items()}}
+        return {"parts": {key: _save(part, folder, key) for key, part in data.items()}}
     return {"plain": data}
 
 
 def _load(saved: Mapping[str, Any], folder: Path) -> Any:
     if "table" in saved:
         return load_from_disk(folder / saved["table"])
+    if "by_query" in saved:
+        return by_query.load(folder / saved["by_query"])
     if "plain" in saved:
         return saved["plain"]
     parts = {key: _load(part, folder) for key, part in saved["parts"].items()}

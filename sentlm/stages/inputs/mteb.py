@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.data.download import offline
+from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, MissingInput, blaming, install_hint, unknown
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
+
+_LARGE_BYTES = 10**9
+"""`run` leaves a task with more text than this to `fetch`."""
 
 
 def mteb_input(catalogue: Catalogue, name: str, path: str | None) -> Input:
@@ -29,6 +33,30 @@ def mteb_source(location: Mapping[str, Any]) -> Path | Mapping[str, Path]:
     return Path(location["hub"]) if "hub" in location else unchanged_files(location)
 
 
+def task_roles(catalogue: Catalogue, name: str) -> tuple[Role, ...]:
+    """What the task's texts are encoded as."""
+    searches = _task_type(catalogue, name).endswith(("Retrieval", "Reranking"))
+    return ("query", "passage") if searches else ("text",)
+
+
+def has_training_split(catalogue: Catalogue, name: str) -> bool:
+    if name in TYPES:
+        return TYPES[name] == "Classification"
+    return bool(_ask_package(catalogue, "has_training_split", name))
+
+
+def _ask_package(catalogue: Catalogue, fact: str, name: str) -> Any:
+    """A fact of `package.facts`. It costs an import of `mteb`, but only once for a task and a store."""
+
+    def ask() -> Any:
+        from sentlm.probes.mteb import package
+
+        return package.facts(name)
+
+    key = f"mteb {catalogue.once('mteb version', _installed_version)} facts of {name}"
+    return catalogue.once(key, lambda: catalogue.cached(key, ask))[fact]
+
+
 def _installed_version() -> str | None:
     try:
         return metadata.version("mteb")
@@ -37,24 +65,17 @@ def _installed_version() -> str | None:
 
 
 @blaming("task")
-def _task_type(catalogue: Catalogue, name: str, version: str | None) -> str:
-    """Only a name outside the 56 costs an import of the package, and only once a store."""
+def _task_type(catalogue: Catalogue, name: str) -> str:
     if name in TYPES:
         return TYPES[name]
-    if version is None:
+    if catalogue.once("mteb version", _installed_version) is None:
         raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_no_extra()}")
-
-    def look_up() -> str:
-        from sentlm.probes.mteb.package import open_task
-
-        return str(open_task(name).metadata.type)
-
-    return catalogue.cached(f"mteb {version} type of {name}", look_up)
+    return str(_ask_package(catalogue, "type", name))
 
 
 def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
     version = catalogue.once("mteb version", _installed_version)
-    task_type = _task_type(catalogue, name, version)
+    task_type = _task_type(catalogue, name)
     if version is None:
         return Input({"task": name, "path": path}, missing=_no_extra())
     root = catalogue.data.absolute() / "mteb"
@@ -67,7 +88,7 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
             folder = upstream
     failure = ""
     if catalogue.download and path is None and not folder.exists():
-        failure = try_download(catalogue, lambda: _fetch(name, folder), "hub")
+        failure = _download(catalogue, name, folder)
     if (folder / HUB_RECORD).is_file():
         return _hub_copy(name, folder)
     if not folder.exists():
@@ -78,13 +99,22 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
     return _own_files(catalogue, name, task_type, folder)
 
 
-def _fetch(name: str, folder: Path) -> None:
+def _download(catalogue: Catalogue, name: str, folder: Path) -> str:
+    """Copy a task from the hub. The answer is empty, or a sentence on why it is still not there."""
     if variable := offline():
-        raise MissingInput(f"could not download it: {variable} is set.")
-    print(f"Downloading the MTEB task {name} to {folder}", file=sys.stderr)
-    from sentlm.probes.mteb.task_download import fetch
+        return f"sentlm could not download it: {variable} is set."
+    size = _ask_package(catalogue, "bytes", name)
+    amount = "size not stated" if size is None else f"about {max(size / 1e6, 1):,.0f} MB of text"
+    if size is not None and size > _LARGE_BYTES and not catalogue.download_large:
+        return f"It is too large ({amount}) for `sentlm run` to download."
 
-    fetch(name, folder)
+    def fetch() -> None:
+        print(f"Downloading the MTEB task {name} ({amount}) to {folder}", file=sys.stderr)
+        from sentlm.probes.mteb import task_download
+
+        task_download.fetch(name, folder)
+
+    return try_download(catalogue, fetch, "hub")
 
 
 def _hub_copy(name: str, folder: Path) -> Input:
@@ -109,6 +139,11 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
     location = files_location(catalogue, found)
     digests = location["digests"]
     catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, found)))
+    if task_type == "STS":
+        unscored = catalogue.cached(f"unscored pairs {digests}", lambda: local_files.count_unscored(found["test"]))
+        if unscored:
+            catalogue.warn(f"{found['test']}: {unscored:,} of its pairs have no score, and are left out.")
+            location = location | {"unscored": unscored}
     return Input({"files": digests}, location)
 
 
