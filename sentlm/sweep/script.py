@@ -153,7 +153,11 @@ class Script(Stage):
         values |= self.model_extra or {}
         metrics_file = folder / filled(command["metrics_file"], values)
         atomic.remove(metrics_file)
-        arguments = [self._argument(filled(each, values), command) for each in command["arguments"]]
+        copies = frozen_code.copies_of(command["frozen"], folder)
+        arguments = []
+        for text in (filled(each, values) for each in command["arguments"]):
+            prefix, path = named_file(text, folder)
+            arguments.append(prefix + copies[path] if path in copies else text)
         if arguments[0] in ("python", "python3"):
             arguments[0] = sys.executable
         before = _contents(saves)
@@ -175,10 +179,3 @@ class Script(Stage):
         if status:
             raise program.failure(f"exited with status {status}")
         return program.metrics(metrics_file)
-
-    @staticmethod
-    def _argument(text: str, command: Mapping[str, Any]) -> str:
-        """An argument that names a frozen file names its copy."""
-        folder = Path(command["folder"])
-        prefix, path = named_file(text, folder)
-        return prefix + frozen_code.copy_of(path, folder) if path in command["frozen"] else text

@@ -1,5 +1,6 @@
 """The command doctor."""
 
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -12,6 +13,9 @@ def doctor(
     sweep: Annotated[str | None, typer.Argument(metavar="[SWEEP]", help="Also check its data and models.")] = None,
     overrides: OverridesArgument = None,
     cluster: ClusterOption = None,
+    job: Annotated[
+        bool, typer.Option("--job", help="Also try the sweep's work in one short job of each kind.")
+    ] = False,
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
@@ -20,11 +24,19 @@ def doctor(
     from rich.text import Text
 
     from sentlm.api.doctor import examine
-    from sentlm.cli.show.console import console
+    from sentlm.cli.show.console import console, note
+    from sentlm.errors import InputError
     from sentlm.sweep.store.paths import Store
 
-    out, all_good = console(), True
-    for check in examine(sweep, overrides or (), Store(store), data, cluster):
+    opened, out, all_good = Store(store), console(), True
+    checks = examine(sweep, overrides or (), opened, data, cluster)
+    if job:
+        from sentlm.api.job_check import examine_jobs
+
+        if sweep is None:
+            raise InputError("--job tries what a sweep will do. Name it: sentlm doctor SWEEP --job.")
+        checks = chain(checks, examine_jobs(sweep, overrides or (), opened, data, cluster, note))
+    for check in checks:
         all_good = all_good and check.good
         row = Table.grid(padding=(0, 1))
         row.add_column(width=4)

@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import zipfile
 import zlib
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -309,20 +309,21 @@ def is_thawed() -> bool:
     return bool(_THAWED)
 
 
-def copy_of(path: str, base: Path) -> str:
-    """Where a job reads a frozen file. Outside a job, as under `debug`, that is the file itself.
+def copies_of(paths: Collection[str], base: Path) -> dict[str, str]:
+    """Where a job reads these frozen files. Outside a job, as under `debug`, that is the files themselves.
 
-    Links stand beside the copy for all else in its folder, and in those above it up to `base`. So a script finds what
+    Links stand beside each copy for all else in its folder, and in those above it up to `base`. So a script finds what
     it looks for beside itself.
     """
     if not _THAWED:
-        return path
+        return {path: path for path in paths}
     frozen = _THAWED[0]
     _unpack(frozen)
-    for folder in Path(path).parents:
-        if folder == Path(path).parent or folder.is_relative_to(base):
-            _link_the_rest(folder, frozen)
-    return f"{frozen}/files{path}"
+    folders = {Path(path).parent for path in paths}
+    folders |= {above for folder in folders for above in folder.parents if above.is_relative_to(base)}
+    for folder in folders:
+        _link_the_rest(folder, frozen)
+    return {path: f"{frozen}/files{path}" for path in paths}
 
 
 def _link_the_rest(folder: Path, frozen: Path) -> None:

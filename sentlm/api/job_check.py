@@ -1,0 +1,149 @@
+"""`doctor --job`: one short job for each kind of resources, launched as a sweep of its own in a store of its own."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sentlm import atomic
+from sentlm.api import status
+from sentlm.api.doctor import Check
+from sentlm.api.launching import Started
+from sentlm.api.planning import load_profile, make_plan
+from sentlm.cluster import launch
+from sentlm.cluster.launch import LaunchStatus
+from sentlm.cluster.site import Site
+from sentlm.errors import InputError
+from sentlm.sweep import identity
+from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store import results
+from sentlm.sweep.store.frozen_code import Code
+from sentlm.sweep.store.manifest import Block, Manifest, Requirements
+from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
+from sentlm.wording import counted, some
+
+MINUTES = 15
+_PATHS_AN_INPUT = 5
+_NAME = "doctor"
+
+
+def _paths_in(location: Any) -> Iterator[str]:
+    if isinstance(location, str) and os.path.isabs(location) and os.path.exists(location):
+        yield location
+    elif isinstance(location, Mapping):
+        yield from _paths_in([*location.values(), *location])
+    elif isinstance(location, list | tuple):
+        for each in location:
+            yield from _paths_in(each)
+
+
+def _short(resources: Resources) -> Resources:
+    minutes = min(resources.time_minutes or MINUTES, MINUTES)
+    return replace(resources, time_minutes=minutes, max_time_minutes=minutes, run_minutes=None, retries=0, trackers=[])
+
+
+def _timed_step(blocks: Sequence[Block]) -> dict[str, Any]:
+    """The sentence-level model that these blocks train first, at their smallest batch, which takes the most steps."""
+    for block in blocks:
+        if block.stage == "sentence_model":
+            first = block.params_of(0)
+            sizes = next((axis.values for axis in block.axes if axis.name == "batch_size"), [first["batch_size"]])
+            timed = {"model_layers": first["model_layers"], "batch_size": min(sizes)}
+            return timed | ({"model_width": first["model_width"]} if first["model_width"] else {})
+    return {}
+
+
+def _check_block(manifest: Manifest, blocks: Sequence[Block]) -> Block:
+    """The one run that stands for some blocks with the same resources."""
+    links = {place for block in blocks for place in block.links}
+    inputs = sorted({place for each in links for place in manifest.links[each].inputs.values()})
+    paths = [manifest.cwd, *manifest.modules.values()]
+    for place in inputs:
+        paths += islice(_paths_in(manifest.inputs[place]), _PATHS_AN_INPUT)
+    trains = any(block.trains for block in blocks)
+    params = {
+        "training": trains,
+        "paths": list(dict.fromkeys(paths)),
+        "stage_targets": list(dict.fromkeys(block.target for block in blocks)),
+    }
+    return Block(
+        experiment=some([block.experiment or block.stage for block in blocks]),
+        stage=_NAME,
+        target="sentlm.stages.node_check:NodeCheck",
+        params=params | _timed_step(blocks),
+        axes=[],
+        ids=[identity.digest([block.label for block in blocks])],
+        links=[0],
+        resources=_short(blocks[0].resources),
+        trains=trains,
+        accumulates=False,
+    )
+
+
+def _check_manifest(manifest: Manifest) -> Manifest:
+    kinds: dict[str, list[Block]] = {}
+    for block in manifest.blocks:
+        kinds.setdefault(identity.canonical(vars(_short(block.resources))), []).append(block)
+    return Manifest(
+        sweep=_NAME,
+        blocks=[_check_block(manifest, blocks) for blocks in kinds.values()],
+        links=[Requirements()],
+        profile={name: manifest.profile[name] for name in ("backend", "max_jobs") if name in manifest.profile}
+        | {"followers": False},
+        cwd=manifest.cwd,
+        python=manifest.python,
+        modules=manifest.modules,
+        code=manifest.code,
+    )
+
+
+def _finish(store: Store, manifest: Manifest, code: Code) -> LaunchStatus:
+    recorded = launch.record(store, manifest, code)
+    try:
+        return Started(store, recorded, None, stay=True).finish()
+    finally:
+        launch.cancel(store, recorded)
+
+
+def _outcomes(store: Store, now: LaunchStatus) -> Iterator[Check]:
+    for block in now.state.manifest.blocks:
+        [run_id] = block.ids
+        if result := results.read(store, run_id):
+            for each in result["details"]["findings"]:
+                yield Check(f"{block.label}, {each['subject']}", each["text"], each["good"])
+        elif record := now.state.failed.get(run_id):
+            message = record.get("message", "").strip().partition("\n")[0]
+            yield Check(block.label, f"its job failed: {record['summary']}. {message}", good=False)
+        else:
+            why = now.closure["message"] if now.closure else " ".join(status.warnings(_NAME, store, now))
+            yield Check(block.label, f"its job did not do its run: {why}", good=False)
+
+
+def examine_jobs(
+    name: str,
+    overrides: Sequence[str],
+    store: Store,
+    data: Path | None,
+    cluster: str | None,
+    say: Callable[[str], None],
+) -> Iterator[Check]:
+    """The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong."""
+    profile = load_profile(cluster)
+    fit = Site().fit if profile["backend"] == "slurm" else None
+    plan = make_plan(sweep_file.load(name, overrides), store, data, profile, fit=fit)
+    manifest = _check_manifest(plan.manifest)
+    own = Store(store.root / "doctor" / os.urandom(4).hex())
+    where = "Waiting for" if manifest.on_slurm else "Running here"
+    say(f"{where} {counted(len(manifest.blocks), 'job')}, one for each kind of resources. Ctrl-C cancels.")
+    try:
+        checks = list(_outcomes(own, _finish(own, manifest, plan.code)))
+    except InputError as error:
+        checks = [Check("job", str(error), good=False)]
+    yield from checks
+    if all(check.good for check in checks):
+        atomic.remove_tree(own.root)
+    else:
+        say(f"The jobs' logs are in {own.logs}.")
