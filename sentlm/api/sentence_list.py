@@ -68,6 +68,8 @@ def lines_of(plan: Plan, encoder: str | None, warn: Callable[[str], None]) -> tu
 
 
 def write(lines: Iterable[str], out: Path) -> None:
+    if not out.parent.is_dir():
+        raise InputError(f"cannot write {out}: there is no folder {out.parent}. Choose another place with --out.")
     try:
         with atomic.writing(out, replace=False) as temporary:
             with temporary.open("w") as stream:
