@@ -51,7 +51,7 @@ class Grid:
 
     def __init__(self, name: str, experiment: Experiment, places: Places) -> None:
         self._key: Key = ("experiments", name)
-        self._experiment, self._places = experiment, places
+        self._experiment, self.places = experiment, places
         self._roles: dict[str, Role] = {}
         self.keys: dict[str, Key] = {name: (*self._key, "params", name) for name in experiment.params}
         """Where each parameter is given."""
@@ -71,12 +71,12 @@ class Grid:
         given = getattr(self._experiment, section)
         key = (*self._key, section)
         if given == []:
-            raise self._places.error(key, "the list of sub-grids is empty. Add one, or remove the key.")
+            raise self.places.error(key, "the list of sub-grids is empty. Add one, or remove the key.")
         parts = [(each, (*key, at)) for at, each in enumerate(given)] if isinstance(given, list) else [(given, key)]
         union = [self._factors(part, part_key, role) for part, part_key in parts]
         for name in self._experiment.params:
             if all(any(name in factor for factor in factors) for factors in union):
-                raise self._places.error(self.keys[name], f"{name!r} is in both `{section}` and `params`. Keep one.")
+                raise self.places.error(self.keys[name], f"{name!r} is in both `{section}` and `params`. Keep one.")
         return union
 
     def _factors(self, part: dict[str, Any], key: Key, role: Role) -> list[Factor]:
@@ -87,33 +87,33 @@ class Grid:
                 continue
             for zipped in given if isinstance(given, list) and given else [given]:
                 if not isinstance(zipped, dict) or not zipped:
-                    raise self._places.error((*key, name), "expected axes of equal length: {a: [1, 2], b: [3, 4]}.")
+                    raise self.places.error((*key, name), "expected axes of equal length: {a: [1, 2], b: [3, 4]}.")
                 factor = {each: self._values(each, values, (*key, name, each), role) for each, values in zipped.items()}
                 if len({_length(values) for values in factor.values()}) > 1:
                     lengths = ", ".join(f"{each} has {_length(values)}" for each, values in factor.items())
-                    raise self._places.error((*key, name), f"zipped axes must be of equal length, but {lengths}.")
+                    raise self.places.error((*key, name), f"zipped axes must be of equal length, but {lengths}.")
                 factors.append(factor)
         names = [name for factor in factors for name in factor]
         for name in names:
             if names.count(name) > 1:
-                raise self._places.error(key, f"the axis {name!r} is given twice. Keep one.")
+                raise self.places.error(key, f"the axis {name!r} is given twice. Keep one.")
         sampled = {name: values for factor in factors if _is_sampled(factor) for name, values in factor.items()}
         listed = [factor for factor in factors if not _is_sampled(factor)]
         return [*listed, sampled] if sampled else listed  # one draw is a value of every sampled axis
 
     def _values(self, name: str, given: Any, key: Key, role: Role) -> Values:
         if self._roles.setdefault(name, role) != role:
-            raise self._places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
+            raise self.places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
         self.keys[name] = key
         if isinstance(given, dict):
             try:
                 given = values_of(name, as_typed_values(given), self._experiment.samples)
             except InputError as error:
-                raise self._places.error(key, error) from None
+                raise self.places.error(key, error) from None
         elif given is not None and not isinstance(given, list):
-            raise self._places.error(key, f"an axis is a list. Write [{given}], or move it to `params`.")
+            raise self.places.error(key, f"an axis is a list. Write [{given}], or move it to `params`.")
         if given is None or not _length(given):
-            raise self._places.error(key, "the axis is empty. Give it a value, or remove it.")
+            raise self.places.error(key, "the axis is empty. Give it a value, or remove it.")
         return given
 
     def count(self) -> int:
@@ -150,14 +150,14 @@ class Grid:
             for cell in self._matches(rule, (*self._key, "exclude", number), axes, table.size):
                 keep[cell] = False
         if not any(keep):
-            raise self._places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
+            raise self.places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
         return sum(keep), [_kept(axis, keep) for axis in axes.values()]
 
     def _matches(self, rule: dict[str, Any], key: Key, axes: dict[str, Axis], size: int) -> Sequence[int]:
         cells: Sequence[int] = range(size)
         for name, given in rule.items():
             if name not in axes:
-                raise self._places.error((*key, name), unknown("axis", name, axes))
+                raise self.places.error((*key, name), unknown("axis", name, axes))
             axis, wanted = axes[name], set()
             values = dict(enumerate(axis.values))
             if name in self._experiment.params:  # it fills in where a sub-grid lacks the axis
@@ -166,11 +166,11 @@ class Grid:
             for value in given if lists_several else [given]:
                 found = {at for at, each in values.items() if same_value(each, value)}
                 if not found:
-                    raise self._places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
+                    raise self.places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
                 wanted |= found
             cells = [cell for cell in cells if axis.index[cell] in wanted]
         if not cells or not rule:
-            raise self._places.error(key, f"{rule} matches nothing: no cell has these values. Correct or remove it.")
+            raise self.places.error(key, f"{rule} matches nothing: no cell has these values. Correct or remove it.")
         return cells
 
 

@@ -3,9 +3,8 @@
 import hashlib
 import os
 import typing
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +18,18 @@ from sentlm.runtime import Execution
 from sentlm.sweep import identity, targets
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.plan import commands, readings, selecting
+from sentlm.sweep.plan import commands, function_cells, readings, selecting
 from sentlm.sweep.plan.commands import CommandSignature
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.state import tuning
-from sentlm.sweep.store.manifest import ABSENT, Axis, Block, Requirements
+from sentlm.sweep.store.manifest import Axis, Block, Requirements
 from sentlm.sweep.store.resources import Resources
 
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
 SCRIPT_TARGET = "sentlm.sweep.script:Script"
-_Signature = targets.Signature | CommandSignature
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ class Planner:
             )
             block.nested = _nested_names(grid, signature.names)
             size = self._expand(block, experiment, grid, signature.type_of, knows_metrics=True)
-            self._function_cells(block, size, signature, grid, key)
+            function_cells.give_ids(block, size, signature, grid, key)
         else:
             block = self._stage_block(found, name)
             block.nested = _nested_names(grid, found.model_fields)
@@ -163,7 +161,7 @@ class Planner:
         frozen = commands.served_frozen([*command.arguments, *values], script, files, folder)
         what = {"arguments": command.arguments, "metrics_file": command.metrics_file}
         place = self._input(Input(what, what | {"name": command.name, "folder": str(folder), "frozen": frozen}))
-        self._function_cells(block, size, signature, grid, key, identity.need("command", what))
+        function_cells.give_ids(block, size, signature, grid, key, identity.need("command", what))
         block.links = [len(self._requirements)] * size
         self._requirements.append(Requirements(inputs={"command": place}))
         for path in frozen:
@@ -247,56 +245,6 @@ class Planner:
             select=select,
         )
 
-    def _function_cells(
-        self, block: Block, size: int, signature: _Signature, grid: Grid, key: Key, need_lines: str = ""
-    ) -> None:
-        """Each distinct value is checked and encoded once, so a cell costs one join and one hash."""
-        axes = {axis.name: axis for axis in block.axes}
-        in_every_cell = {*block.params, *(name for name, axis in axes.items() if ABSENT not in axis.index)}
-        block.params |= {name: default for name, default in signature.defaults.items() if name not in in_every_cell}
-        holders = {name.partition(".")[0] for name in block.nested}
-        for name in signature.required:
-            if name not in in_every_cell and name not in holders:
-                hint = "Set `repeats`" if name == "seed" else "Add it to `grid`, `tune` or `params`"
-                for given in grid.keys.keys() - block.nested:  # a misspelt name is the likelier cause
-                    self._checked(signature, given, [], grid)
-                raise self._sweep.places.error(key, f"{block.stage} needs the parameter {name!r}. {hint}.")
-        columns: list[Iterable[str]] = [repeat(identity.heading(block.stage, block.version), size)]
-        for name in sorted({*block.params, *axes, *holders}.difference(block.nested)):
-            if name in holders:
-                values = (self._arguments(block, cell, grid).get(name, {}) for cell in range(size))
-                columns.append([identity.parameter(name, value, signature.added) for value in values])
-                continue
-            fixed = ""
-            if name in block.params:
-                value = block.params[name]
-                if name in grid.keys or type(value) is int:
-                    [block.params[name]] = self._checked(signature, name, [value], grid)
-                fixed = identity.parameter(name, block.params[name], signature.added)
-            if axis := axes.get(name):
-                axis.values = self._checked(signature, name, axis.values, grid)
-                lines = [identity.parameter(name, value, signature.added) for value in axis.values]
-                columns.append(map([*lines, fixed].__getitem__, axis.index))  # ABSENT picks the last
-            else:
-                columns.append(repeat(fixed, size))
-        columns.append(repeat(need_lines, size))
-        block.ids = list(map(identity.digest, zip(*columns, strict=True)))
-        block.links = [0] * size
-
-    def _arguments(self, block: Block, cell: int, grid: Grid) -> dict[str, Any]:
-        try:
-            return block.arguments_of(cell)
-        except InputError as error:
-            raise self._sweep.places.error(grid.keys[str(error.parameter)], error) from None
-
-    def _checked(self, signature: _Signature, name: str, values: list[Any], grid: Grid) -> list[Any]:
-        try:
-            return signature.checked(name, values)
-        except InputError as error:
-            if name not in grid.keys:
-                return values
-            raise self._sweep.places.error(grid.keys[name], error) from None
-
     def _stage_cells(self, block: Block, size: int, cls: type[Stage], grid: Grid, key: Key) -> None:
         for name, given in grid.keys.items():
             if name not in cls.model_fields and name not in block.nested:
@@ -316,7 +264,7 @@ class Planner:
         varying: set[str] = set()  # the defaults that follow from other parameters
         names = frozenset(cls.model_fields)
         for cell in range(size):
-            params = self._arguments(block, cell, grid)
+            params = function_cells.arguments_of(block, cell, grid)
             try:
                 stage = cls(**params)
                 for name in flags:
