@@ -4,10 +4,13 @@ partition: gpu
 time_minutes: 720
 cpus: 8
 gpus: 1
+# gpu_type: a100
 memory_gb: 48
 max_jobs: 64
 max_memory_gb: 192
 # setup: [module load cuda]
+# report: true
+# mail: you@example.org
 
 follower: {partition: cpu}
 

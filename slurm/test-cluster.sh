@@ -57,38 +57,44 @@ sql() { mariadb --no-defaults --socket="$dir/db.sock" --execute="$1"; }
 nodes_answer() { [[ $(sinfo -h -N -p main -t idle,mixed,allocated -o '%t' | grep -vc '\*') == "${#nodes[@]}" ]]; }
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
 
-# Covers each closed folder above a shared one, such as /root, with an empty one that holds the shared folders alone.
-reveal_shared() {
-    local folder above handle
-    local -A handles=()
-    while read -r folder; do
-        exec {handle}<"$folder"
-        handles[$folder]=$handle
-    done <"$dir/shared"
-    while read -r folder; do
-        above=$(dirname "$folder")
-        while [[ $above != / ]]; do
-            if [[ -d $above && -z $(find "$above" -maxdepth 0 -perm -o=x) ]]; then
-                mount -t tmpfs -o mode=755 tmpfs "$above"
-            fi
-            above=$(dirname "$above")
-        done
-        handle=${handles[$folder]}
-        if [[ ! -d $folder ]]; then
-            (umask 022 && mkdir -p "$folder")
-            mount --no-canonicalize --bind "/proc/self/fd/$handle" "$folder"
+# Makes an empty folder stand in for a real one: each entry is a link to the real one's.
+link_entries() { find "$1" -mindepth 1 -maxdepth 1 -exec ln -s -t "$2" {} +; }
+
+# Opens the way to one folder through a closed one above it, such as /root, and to nothing else in there. The closed
+# folder is covered by one of links, which lead through its real self, still closed, so that only root can follow them.
+reveal() {
+    local path="" real="" part parts
+    IFS=/ read -ra parts <<<"${1#/}"
+    for part in "${parts[@]}"; do
+        path=$path/$part
+        if [[ -d $path/.closed ]]; then
+            real=$path/.closed
+        elif [[ -n $real ]]; then
+            real=$real/$part
+            # What is no link was made for an earlier folder. Below one that is shared whole, all is real.
+            ! mountpoint -q --nofollow "$path" || return 0
+            [[ -L $path ]] || continue
+            rm "$path"
+            mkdir -m 711 "$path"
+            if [[ $path == "$1" ]]; then mount --rbind "$real" "$path"; else link_entries "$real" "$path"; fi
+        elif [[ -z $(find "$path" -maxdepth 0 -perm -o=x) ]]; then
+            mount -t tmpfs -o mode=711 tmpfs "$dir/cover"
+            mkdir "$dir/cover/.closed"
+            mount --rbind "$path" "$dir/cover/.closed"
+            mount --move "$dir/cover" "$path"
+            real=$path/.closed
+            link_entries "$real" "$path"
         fi
-        exec {handle}<&-
-    done <"$dir/shared"
+    done
 }
 
 # In a mount namespace of the cluster's own: its users exist, its nodes' names resolve, and its users reach the shared
 # folders. The machine's accounts, files and modes stay as they are.
 enter() {
-    local name
+    local name folder
     [[ $1 == mnt:* && $(readlink /proc/self/ns/mnt) != "$1" ]] || fail "this verb is for the script's own use."
     for name in passwd group hosts; do mount --bind "$dir/$name" "/etc/$name"; done
-    reveal_shared
+    while read -r folder; do reveal "$folder"; done <"$dir/shared"
     exec "${@:2}"
 }
 inside=(unshare --mount "$script" enter "$(readlink /proc/self/ns/mnt)")
@@ -208,8 +214,11 @@ shared_folders() {
 }
 
 configure_users() {
-    local user
-    shared_folders | xargs -d '\n' realpath | sort -u >"$dir/shared"
+    local user folder
+    # Of a shared folder that is itself closed, the folders in it are shared.
+    shared_folders | xargs -d '\n' realpath | while read -r folder; do
+        find "$folder" -maxdepth 1 -type d \( -samefile "$folder" -perm -o=x -prune -o ! -samefile "$folder" \) -print
+    done | sort -u >"$dir/shared"
     cp /etc/passwd "$dir/passwd"
     { cat /etc/group && echo "lab:x:$group:"; } >"$dir/group"
     for user in "${!users[@]}"; do
@@ -222,7 +231,7 @@ configure() {
     local plugins=() munge=${beside:-$dir}/munge.sock dbd_port=$((port + 1))
     [[ -z $beside ]] || dbd_port=$(sed -n 's/^DbdPort=//p' "$beside/slurmdbd.conf")
     [[ ! -e $dir/plugins ]] || plugins=("PluginDir=$dir/plugins")
-    mkdir -p "$dir"/{log,pid,state,dev}
+    mkdir -p "$dir"/{log,pid,state,dev,cover}
     configure_users
     cp "$here/test-rules.lua" "$dir/job_submit.lua"
     # shellcheck disable=SC2016

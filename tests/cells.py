@@ -2,6 +2,7 @@
 
 Files in that folder steer them, so a disturbed sweep has the same ids as an undisturbed one:
 `calls` gets a line at every start, `hold-<i>` keeps run i from ending, and `fault-<i>` names a fault that happens once.
+Every run fails on a node that a file `fault-on-<node>` names.
 """
 
 import ctypes
@@ -18,6 +19,8 @@ def _begin(name):
     with open("calls", "a") as calls:
         calls.write(f"{name} {os.getpid()}\n")
     print(f"output of {name}")
+    if Path(f"fault-on-{os.environ.get('SLURMD_NODENAME')}").exists():
+        raise RuntimeError("CUDA error: unspecified launch failure")
     fault = Path(f"fault-{name}")
     if fault.exists():
         kind = fault.read_text()
@@ -93,12 +96,28 @@ class Reader(Stage):
         return {"sum": self.i + int((context.upstream["source"].artifact / "value").read_text())}
 
 
+class Surroundings(Stage):
+    """Reports its job's variables. From `depth` 1 on it needs the run before, so a later step submits it."""
+
+    depth: int
+
+    def needs(self, catalogue):
+        return {"before": Surroundings(depth=self.depth - 1)} if self.depth else {}
+
+    def run(self, context):
+        _begin(self.depth)
+        while _held(self.depth):
+            time.sleep(0.05)
+        return {name: value for name, value in os.environ.items() if name.startswith(("SLURM_", "LAB_", "TMPDIR"))}
+
+
 class Chain(Stage):
     """A hash chain that saves when asked, and waits half-way while it is held. A step done twice changes its end."""
 
     trains = True
     i: int
     steps: int = 20
+    save_seconds: float = 0
 
     def run(self, context):
         _begin(self.i)
@@ -114,6 +133,7 @@ class Chain(Stage):
                 Path(f"waiting-{self.i}").touch()
                 time.sleep(0.05)
             if context.should_stop():
+                time.sleep(self.save_seconds)
                 context.checkpoints.mkdir(parents=True, exist_ok=True)
                 (context.checkpoints / "state").write_text(f"{step} {value}")
                 Path(f"waiting-{self.i}").unlink(missing_ok=True)

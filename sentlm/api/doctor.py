@@ -9,14 +9,16 @@ from typing import Any
 
 from sentlm.api.estimate import estimate
 from sentlm.api.planning import load_profile, make_plan
+from sentlm.cluster import hindrances, site_checks, slurm_commands
 from sentlm.cluster import profile as profiles
-from sentlm.cluster import site_checks
+from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.store import artifacts, frozen_code, launches
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
-from sentlm.wording import counted, folded, size
+from sentlm.wording import command, counted, folded, size
 
 
 @dataclass
@@ -53,10 +55,29 @@ def examine(
             yield Check("missing", reason, good=False)
         if not found.missing:
             yield Check("sweep", f"{counted(found.total, 'run')}; all data and models are here", good=True)
+        if found.to_run and _code_is_purged(store, plan.manifest.sweep):
+            yield Check("launch", f"its {hindrances.about_purged_code(name)}", good=False)
+        if writable.good and (purged := artifacts.purged(store, plan.manifest)):
+            yield Check("artifacts", _about_purged(name, purged), good=False)
     if writable.good:
         yield _space(store, needed_bytes)
     if profile["backend"] == "slurm":
-        yield from _cluster(store, profile, kinds)
+        with slurm_commands.on_cluster(cluster_of(profile)):
+            checks = list(_cluster(store, profile, kinds))
+        yield from checks
+
+
+def _code_is_purged(store: Store, sweep: str) -> bool:
+    still_open = launches.open_numbers(store, sweep)
+    return bool(still_open) and frozen_code.is_purged(store, launches.load(store, sweep, still_open[-1]).code)
+
+
+def _about_purged(name: str, run_ids: list[str]) -> str:
+    return (
+        f"those of {counted(len(run_ids), 'finished run')} have lost files, as when a site purges its scratch disk. "
+        f"{command('resume', name)} computes again those that an unfinished run needs, "
+        f"and {command('redo', name, run_ids[0][:8])} any other."
+    )
 
 
 def _space(store: Store, needed_bytes: int | None) -> Check:
@@ -75,8 +96,6 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
     if not answers.good:
         return
     site, seen = Site(), []
-    if profile.get("followers", True):
-        kinds = kinds | {"followers": profiles.follower_resources(profile)}
     for name, resources in kinds.items():
         if resources in seen:
             continue
@@ -85,3 +104,6 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
         yield within_limits
         if within_limits.good:
             yield _tried(name, partial(site_checks.accepted, store, site, resources))
+    if profile.get("followers", True):
+        found = [_tried("followers", partial(site_checks.followers_run, store, site, profile, each)) for each in seen]
+        yield from {check.text: check for check in found}.values()

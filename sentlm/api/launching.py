@@ -1,12 +1,13 @@
 """Starts, resumes, waits for and cancels a launch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sentlm.api.planning import as_launched, load_profile, make_plan
-from sentlm.cluster import launch
+from sentlm.cluster import launch, slurm_commands, wait_reasons
+from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.local import Pool
 from sentlm.cluster.reconcile import Submission, reconcile
@@ -19,7 +20,7 @@ from sentlm.sweep.store import launches
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import command
+from sentlm.wording import command, some
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Started:
     """None on this machine, where nothing runs until `finish` is called."""
     stay: bool
     """Whether the caller should go on to `finish`. If not, Slurm's jobs carry the launch on."""
+    doubts: list[str] = field(default_factory=list)
+    """Limits of the site that later jobs seem to break."""
 
     def finish(self, show: Callable[[State], None] = lambda state: None) -> LaunchStatus:
         """Do the runs here, or wait for Slurm's jobs, until nothing more will happen."""
@@ -90,19 +93,38 @@ def start(
     force: bool = False,
     resumed: Manifest | None = None,
 ) -> Started:
-    fit = Site().fit if profile["backend"] == "slurm" else None
-    plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
-    manifest = launch.record(store, plan.manifest, plan.code, force=force)
-    if not manifest.on_slurm:
-        return Started(store, manifest, None, stay=True)
-    submission = reconcile(store, manifest.sweep, Owner.me())
+    site = Site() if profile["backend"] == "slurm" else None
+    with slurm_commands.on_cluster(cluster_of(profile)):
+        fit = site.fit if site else None
+        plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
+        manifest = launch.record(store, plan.manifest, plan.code, force=force)
+        if site is None:
+            return Started(store, manifest, None, stay=True)
+        submission = reconcile(store, manifest.sweep, Owner.me())
+        nothing_left = submission.state is not None and submission.state.settled
+        doubts = [] if nothing_left else _broken_limits(site, manifest)
     if submission.stuck and not wait:
+        said = f" Slurm says: {submission.no_room}." if submission.no_room else ""
         raise InputError(
-            "your jobs fill the site's submit limit, so nothing can carry this sweep on. "
+            f"your jobs fill the site's submit limit, so nothing can carry this sweep on.{said} "
             f"Use {command('resume', name, '--wait')}, which submits as room comes free."
         )
-    nothing_left = submission.state is not None and submission.state.settled
-    return Started(store, manifest, submission, stay=wait or nothing_left)
+    arrays = [job for job, _ in submission.submitted]
+    if doubts and arrays and (job := launch.confirm_never_starts(store, manifest, arrays)):
+        raise InputError(
+            f"job {job.array} is queued, but Slurm will never start it ({wait_reasons.explained(job)}). "
+            f"{' '.join(doubts)} Then {command('resume', name, '--cluster', 'PROFILE')} replaces it."
+        )
+    return Started(store, manifest, submission, stay=wait or nothing_left, doubts=doubts)
+
+
+def _broken_limits(site: Site, manifest: Manifest) -> list[str]:
+    """One sentence for each limit that would keep some of the launch's jobs waiting for ever."""
+    labels: dict[str, list[str]] = {}
+    for block in manifest.blocks:
+        if broken := site.broken_limit(site.as_asked(block.resources)):
+            labels.setdefault(broken, []).append(block.label)
+    return [f"For {some(names)}, {broken}." for broken, names in labels.items()]
 
 
 def cancel(name: str, store: Store) -> int:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
-from sentlm import atomic
-from sentlm.cluster import launch
+from sentlm.cluster import hindrances, launch
 from sentlm.cluster.launch import LaunchStatus, earlier_at_work
 from sentlm.errors import unknown
 from sentlm.sweep.operate import cost, diagnosis
@@ -83,10 +82,12 @@ def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
         before = time.process_time()
         now = launch.status_of(store, manifest, surveyor)
         yield now
-        idle_rounds = 0 if now.jobs or now.state.running or now.error else idle_rounds + 1
-        if now.state.settled or idle_rounds > 3:
+        idle_rounds = 0 if now.jobs or now.watchdog or now.state.running or now.error else idle_rounds + 1
+        if now.state.settled or now.cannot_start or idle_rounds > 3:
             return
         pause = min(1 + (time.monotonic() - started) / 30, 15)
+        if manifest.on_slurm:
+            pause = launch.pause_between_queries(started)
         time.sleep(max(pause, (time.process_time() - before) * 5))  # a large sweep must not keep a login node busy
         if launches.numbers(store, manifest.sweep)[-1] != manifest.number:
             manifest = launches.latest(store, name)
@@ -141,7 +142,7 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
             f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
         )
-    codes = Counter(each.code for each in state.done.values()) if manifest.modules else Counter()
+    codes = Counter(each.code for each in state.done.values())
     changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
     if changed:
         listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
@@ -154,25 +155,16 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
 
 def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
     state, found = now.state, about_other_launches(name, store, now.state)
-    resume = command("resume", name)
     if len(codes := Counter(each.code for each in state.done.values())) > 1:
         shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
         found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
     if state.damaged:
         example = store.result(state.damaged[0])
         found.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
-    if state.settled:
-        return found + ([f"After a fix, {resume} runs only what is left."] if state.failed else [])
-    if now.error:
-        found.append(f"Slurm could not be asked, so some runs shown as running may be dead: {now.error}")
-    elif state.unsure:
-        host = state.running[min(state.unsure)].host
-        found.append(
-            f"{counted(len(state.unsure), 'run')} held on {host}. If dead: {command('resume', name, '--force')}."
-        )
-    if now.closure and now.closure["message"]:
-        found.append(f"Stopped: {now.closure['message'].rstrip('.')}. Continue with {resume}.")
-    elif not now.jobs and not state.running and not now.error:
-        found += filter(None, [atomic.read_json(store.notice(state.manifest.sweep))])
-        found.append(f"Nothing is running. Continue with {resume}.")
+    found += hindrances.of_nodes(state)
+    found += hindrances.of_last_job(name, store, now)
+    if not state.settled:
+        found += hindrances.of_unfinished(name, store, now)
+    elif state.failed:
+        found.append(f"After a fix, {command('resume', name)} runs only what is left.")
     return found

@@ -1,12 +1,9 @@
-"""The follower job: takes the reconciling step once, when an array has ended, and ends."""
+"""The life of a follower: it takes the reconciling step once, and ends."""
 
-import contextlib
 import time
 
-from sentlm import atomic
 from sentlm.cluster import slurm_commands
-from sentlm.cluster.job import slurm_owner
-from sentlm.cluster.reconcile import reconcile
+from sentlm.cluster.reconcile import note_failure, reconcile
 from sentlm.errors import InputError
 from sentlm.sweep.store import logs
 from sentlm.sweep.store.attempts import Owner
@@ -14,20 +11,20 @@ from sentlm.sweep.store.paths import Store
 
 PATIENCE_SECONDS = 300
 MAX_REQUEUES = 500
+_PAUSE_SECONDS = 10
 
 
-def follow(store: Store, sweep: str, polls: int) -> int:
+def follow(store: Store, sweep: str, me: Owner, polls: int) -> int:
     """A full disk, a silent controller or a full queue is waited out by requeueing, which needs no new job."""
-    me, deadline = slurm_owner(), time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
             outcome = reconcile(store, sweep, me, polls=polls)
         except OSError as error:
             logs.say(f"sentlm: {error}")
+            note_failure(store, sweep, me, error)
         except InputError as error:
             logs.say(f"sentlm: {error}")
-            with contextlib.suppress(OSError):
-                atomic.write_json(store.notice(sweep), f"follower job {me.job} could not submit: {error}")
             if not isinstance(error, slurm_commands.Unanswered):
                 return 1
         else:
@@ -37,7 +34,7 @@ def follow(store: Store, sweep: str, polls: int) -> int:
             deadline = 0
         if time.monotonic() > deadline and _requeued(me):
             return 1
-        time.sleep(5)
+        time.sleep(_PAUSE_SECONDS)
 
 
 def _requeued(me: Owner) -> bool:

@@ -11,17 +11,21 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 
-from sentlm.cluster import queue, sbatch, slurm_commands
+from sentlm import atomic
+from sentlm.cluster import job_environment, queue, sbatch, slurm_commands
+from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.queue import Job, Queue
 from sentlm.errors import InputError
+from sentlm.sweep.state import nodes, work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.store import frozen_code, launches, logs
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.claim_loop import Worker
+from sentlm.sweep.worker.guard import die_with_parent
+from sentlm.sweep.worker.ranks import THREAD_VARIABLES
 from sentlm.sweep.worker.supervisor import Host, Stop
-from sentlm.sweep.worker.warm_child import die_with_parent
 
 EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
 
@@ -29,6 +33,8 @@ EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
 def slurm_owner() -> Owner:
     """This process, as a part of its job. An element goes by array_index: its plain id can mean the whole array."""
     environment = os.environ
+    if "SLURM_JOB_ID" not in environment:
+        sys.exit("sentlm: Slurm's variables did not reach the job's Python. Let `run_inside` pass on its environment.")
     array, index = environment.get("SLURM_ARRAY_JOB_ID"), environment.get("SLURM_ARRAY_TASK_ID")
     job = f"{array}_{index}" if array and index else environment["SLURM_JOB_ID"]
     return Owner.me(job, int(environment.get("SLURM_RESTART_COUNT", 0)))
@@ -46,7 +52,7 @@ def _work(
     store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop, place: float
 ) -> int:
     threads = max(1, batch.resources.cpus // batch.resources.workers_per_job)
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+    for name in THREAD_VARIABLES:
         os.environ[name] = str(threads)
     worker = Worker(store, manifest, folder, batch, host, stop)
     if worker.run(place):
@@ -56,10 +62,11 @@ def _work(
 
 def _open(store: Store, sweep: str, number: int) -> tuple[Manifest, BatchFolder, RunBatch] | None:
     folder = BatchFolder(store, sweep, number)
-    if (batch := folder.load()) is None:
+    if (found := work_list.outline(store, folder)) is None:
+        logs.mark_job(0, {})
         logs.say("sentlm: this batch was given up before the job started")
         return None
-    manifest = launches.load(store, sweep, batch.launch)
+    manifest, batch = found
     enter(store, manifest)
     return manifest, folder, batch
 
@@ -85,11 +92,12 @@ def work_here(store: Store, sweep: str, number: int, index: int, parent: int) ->
 
 
 def _write_to(store: Store, name: str) -> None:
-    store.logs.mkdir(exist_ok=True)
+    atomic.make_folder(store.logs)
     descriptor = os.open(store.log(name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
     os.close(descriptor)
+    atomic.share(store.log(name))
 
 
 def _me(owner: Owner) -> Job | None:
@@ -114,24 +122,34 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
         return EXHAUSTED
     manifest, folder, batch = found
     resources, (array, _, index) = batch.resources, owner.job.partition("_")
+    node, seconds = os.environ.get("SLURMD_NODENAME", ""), (resources.time_minutes or 0) * 60
+    cluster = cluster_of(manifest.profile)
+    facts: logs.JobFacts = {"memory_gb": _granted_gb(batch), "host": socket.gethostname(), "node": node}
+    logs.mark_job(owner.restart, {**facts, "cluster": cluster, "deadline": time.time() + seconds})
+    atomic.share(store.log(owner.job))
     if not folder.register(array):
         logs.say(f"sentlm: job {folder.job} has this batch already")
         return EXHAUSTED
-    logs.mark_job(owner.restart, {"memory_gb": _granted_gb(batch), "host": socket.gethostname()})
-    latest_end = time.monotonic() + (resources.time_minutes or math.inf) * 60
+    if not job_environment.take_over() and resources.has_later_job_keys:
+        logs.say("sentlm: an older sentlm submitted this job without some of the profile's keys. Stop its `--wait`.")
+        return BROKEN
+    latest_end = time.monotonic() + (seconds or math.inf)
 
     def seconds_left() -> float:
         with contextlib.suppress(slurm_commands.SlurmError):
-            if job := _me(owner):
+            job = _me(owner)
+            if job and job.seconds_left is not None:
                 return job.seconds_left
         return latest_end - time.monotonic()
 
     def work(slot: int) -> int:
+        rank_command = sbatch.entry(store, manifest, "rank", manifest.number)
         host = Host(
             owner=slurm_owner(),
+            node=node,
             log=store.log(f"{owner.job}.{slot}" if slot else owner.job),
             liveness=partial(Queue, store),
-            rank_command=sbatch.entry(store, manifest, "rank", manifest.number),
+            rank_command=sbatch.with_python(resources, rank_command),
             across_nodes=sbatch.srun(resources, resources.processes) if resources.nodes > 1 else (),
             memory_gb=_granted_gb(batch),
             seconds_left=seconds_left,
@@ -142,40 +160,72 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
         place = (batch.first + int(index or 0) + slot / resources.workers_per_job) / batch.spread
         return _work(store, manifest, folder, batch, host, stop, place)
 
-    codes = [work(0)] if resources.workers_per_job == 1 else _side_by_side(work, resources.workers_per_job, stop)
-    if set(codes) == {EXHAUSTED}:
-        _leave(store, manifest, folder, owner)
-    elif stop and not launches.cancelled(store, manifest):
-        _after_stop(owner, stop, progressed=STOPPED_AFTER_PROGRESS in codes)
+    with slurm_commands.on_cluster(cluster):
+        count = resources.workers_per_job
+        codes = [work(0)] if count == 1 else _side_by_side(work, count, stop)
+        if launches.cancelled(store, manifest):
+            return BROKEN if BROKEN in codes else 0
+        if stop and set(codes) != {EXHAUSTED}:
+            _after_stop(owner, stop, seconds_left, progressed=STOPPED_AFTER_PROGRESS in codes)
+        elif EXHAUSTED in codes and BROKEN not in codes:
+            _leave(store, manifest, folder, owner, may_step=not stop)
+        else:
+            _move_array_off_bad_nodes(store, manifest, folder, batch)
     return BROKEN if BROKEN in codes else 0
 
 
-def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner) -> None:
-    """Cancel the array's waiting jobs, which would find nothing to do, and see that its follower is still there."""
-    name = f"{sbatch.prefix(store, manifest.sweep)}{folder.number}"
+def _array_and_follower(store: Store, folder: BatchFolder) -> tuple[list[Job], list[Job]] | None:
+    """The jobs of this batch and its followers. None if Slurm cannot be asked."""
+    name = f"{sbatch.prefix(store, folder.sweep)}{folder.number}"
     for _ in range(10):
         try:
-            found = queue.jobs(f"--name={name},{name}.next")
-            break
+            found = queue.named(name, f"{name}.next")
         except slurm_commands.Unanswered:
             time.sleep(5)
         except slurm_commands.SlurmError:
-            return
-    else:
+            break
+        else:
+            return [job for job in found if job.name == name], [job for job in found if job.name != name]
+    return None
+
+
+def _move_array_off_bad_nodes(store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch) -> None:
+    """A node on which jobs end at once is always free, and would take the array's waiting jobs one after another."""
+    bad = nodes.bad_nodes(store, manifest)
+    elsewhere_works = [node for node, each in bad.items() if each.others_succeed]
+    found = _array_and_follower(store, folder) if elsewhere_works else None
+    if found and (waiting := [job.id for job in found[0] if not job.started]):
+        excluded = sbatch.excluding(batch.resources, elsewhere_works)
+        slurm_commands.attempt("scontrol", "update", f"JobId={','.join(waiting)}", f"ExcNodeList={excluded}")
+
+
+def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, *, may_step: bool) -> None:
+    """Cancel the array's waiting jobs, which would find nothing to do. The last to leave takes the follower's step.
+
+    That spares the next stage the follower's wait in the queue. It also mends the chain if the follower is gone: a
+    controller that crashes forgets the jobs of its last seconds, and a submitter can be killed half-way.
+    """
+    with contextlib.suppress(OSError):
+        (folder.path / f"left.{owner.job}").touch()
+    if (found := _array_and_follower(store, folder)) is None:
         return
-    if any(job.name == name and job.state == "PENDING" for job in found):
+    array, followers = found
+    if any(job.state == "PENDING" for job in array):
         slurm_commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
-    # A controller that crashes forgets the jobs of its last seconds, and a submitter can be killed half-way.
-    if manifest.profile.get("followers", True) and all(job.name == name for job in found):
+    leaving = {name.removeprefix("left.") for name in atomic.names(folder.path) if name.startswith("left.")}
+    is_last = all(job.id in leaving for job in array if job.started)
+    if manifest.profile.get("followers", True) and ((is_last and may_step) or not followers):
         from sentlm.cluster.reconcile import reconcile
 
         try:
-            reconcile(store, manifest.sweep, owner)
-        except InputError as error:
-            logs.say(f"sentlm: the follower is gone, and none could be submitted: {error}")
+            outcome = reconcile(store, manifest.sweep, owner, leaving=leaving)
+        except (InputError, OSError) as error:
+            logs.say(f"sentlm: could not take the follower's step: {error}")
+        else:
+            logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
 
 
-def _after_stop(owner: Owner, stop: Stop, *, progressed: bool) -> None:
+def _after_stop(owner: Owner, stop: Stop, seconds_left: Callable[[], float], *, progressed: bool) -> None:
     """Requeue at a time limit only after progress. Otherwise the follower decides, and can give more time."""
     try:
         job = _me(owner)
@@ -183,7 +233,7 @@ def _after_stop(owner: Owner, stop: Stop, *, progressed: bool) -> None:
         if stop.signal == signal.SIGTERM:  # to exit now could forfeit a preemption's requeue; to requeue, undo a cancel
             time.sleep(300)
         return
-    if job and (progressed or stop.signal == signal.SIGTERM or job.seconds_left > 400):
+    if job and (progressed or stop.signal == signal.SIGTERM or seconds_left() > 400):
         logs.say("sentlm: requeueing")
         slurm_commands.attempt("scontrol", "requeue", owner.job)
 

@@ -2,30 +2,37 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from sentlm import shipped
-from sentlm.config import document
+from sentlm.cluster.flags import cluster_of, flag_value
+from sentlm.config import ambiguous, document
 from sentlm.config.document import Key, Places
 from sentlm.config.minutes import AS_MINUTES
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
 from sentlm.runtime import EmbedPrecision, Precision, Strategy, Tracker
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.resources import GpusAs, MemoryAs, Resources
 
 _DEFAULT_MAX_JOBS = 100
 CAP_FACTOR = 8
 """Without a cap in the profile, retries may raise memory or time to this many times the request."""
 _SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"']?[\w.+/-]{8,}", re.IGNORECASE)
 _OWN_FLAGS = re.compile(r"-[aJoeD]|--(array|job-name|output|error|chdir|signal|wrap|parsable)\b")
-
+_OF_A_LARGE_JOB = re.compile("--(gres|gpu|exclusive|mem|.*-per-gpu)|-G")
 
 Line = Annotated[str, Field(pattern=r"^[^\n\r\x00]+$")]
 Flag = Annotated[str, Field(pattern=r"^-[^\x00]+$")]
+Name = Annotated[
+    str, Field(pattern=r"^[\w.+-]+$"), BeforeValidator(lambda given: str(given) if type(given) is int else given)
+]
+Words = Annotated[list[Line], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)]
 
 
 class ResourceSettings(Section):
@@ -38,7 +45,10 @@ class ResourceSettings(Section):
     time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
     cpus: int | None = Field(default=None, ge=1)
     gpus: int | None = Field(default=None, ge=0)
+    gpu_type: Name | None = None
+    gpus_as: GpusAs = "gres"
     memory_gb: float | None = Field(default=None, gt=0)
+    memory_as: MemoryAs = "mem"
     nodes: int = Field(default=1, ge=1)
     processes: int | None = Field(default=None, ge=1)
     workers_per_job: int = Field(default=1, ge=1)
@@ -57,6 +67,8 @@ class ResourceSettings(Section):
     max_time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
     max_accumulation: int = Field(default=8, ge=1)
     setup: list[str] = Field(default_factory=list)
+    run_inside: Words = Field(default_factory=list)
+    python: Line | None = None
     sbatch: list[Flag] = Field(default_factory=list)
     srun: list[Flag] = Field(default_factory=list)
 
@@ -67,12 +79,16 @@ class Profile(ResourceSettings):
     followers: bool = True
     """False where compute nodes may not submit."""
     follower: ResourceSettings | None = None
+    watchdog_minutes: Annotated[float, AS_MINUTES] | None = Field(default=None, ge=0)
+    slurm_cluster: Name | None = None
+    report: bool | Line = False
+    mail: bool | Annotated[str, Field(pattern=r"^[^\s-]\S*$")] = False
     stages: dict[str, ResourceSettings] = Field(default_factory=dict)
 
 
 def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
     """Refuse what must not be stored or passed on, and read a DeepSpeed file into place."""
-    for name in ("setup", "sbatch", "srun"):
+    for name in ("setup", "sbatch", "srun", "run_inside"):
         if any(_SECRET.search(line) for line in resources.get(name, ())):
             raise places.error(
                 (*key, name),
@@ -82,13 +98,16 @@ def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
     for flag in resources.get("sbatch", ()):
         if own := _OWN_FLAGS.match(flag):
             raise places.error((*key, "sbatch"), f"sentlm sets {own[0]} itself. Remove it.")
+    cluster = flag_value(resources.get("sbatch", ()), "--clusters", "-M")
+    if cluster and (key or "," in cluster or cluster == "all"):
+        raise places.error((*key, "sbatch"), "a launch runs on one cluster. Name it in the profile's `slurm_cluster`.")
     if isinstance(resources.get("deepspeed"), str):
         name = resources["deepspeed"]
         choices = (places.nearest(key)[0].parent / name, shipped.folder("slurm") / "deepspeed" / f"{name}.json")
         if (path := next((each for each in choices if each.is_file()), None)) is None:
             valid = sorted(each.stem for each in choices[1].parent.glob("*.json"))
             raise places.error((*key, "deepspeed"), f"there is no file {choices[0]}: {unknown('name', name, valid)}")
-        resources["deepspeed"] = document.load(path)[0]
+        resources["deepspeed"] = ambiguous.as_typed_values(document.load(path)[0])
 
 
 def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
@@ -104,7 +123,7 @@ def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
         if stage not in stages and ":" not in stage:
             raise places.error(("stages", stage), unknown("stage", stage, stages))
         _check(resources, ("stages", stage), places)
-    return settings
+    return _with_cluster_of_environment(settings)
 
 
 def own_resources(given: dict[str, Any], key: Key, places: Places) -> dict[str, Any]:
@@ -170,11 +189,52 @@ def max_jobs(profile: Mapping[str, Any]) -> int:
     return profile.get("max_jobs") or default
 
 
+def _with_cluster_of_environment(profile: dict[str, Any]) -> dict[str, Any]:
+    """sbatch alone reads SBATCH_CLUSTERS. Recorded in the profile, it guides the other commands too."""
+    name = os.environ.get("SBATCH_CLUSTERS")
+    if name and profile["backend"] == "slurm" and not cluster_of(profile):
+        return profile | {"slurm_cluster": name}
+    return profile
+
+
+def has_later_job_keys(manifest: Manifest) -> bool:
+    kinds = [follower_resources(manifest.profile), *(block.resources for block in manifest.blocks)]
+    return bool(manifest.profile.get("slurm_cluster")) or any(each.has_later_job_keys for each in kinds)
+
+
 def follower_resources(profile: Mapping[str, Any]) -> Resources:
     """A small job without GPUs, where the profile's jobs run unless `follower` says otherwise."""
-    shared = {name: profile[name] for name in ("partition", "account", "qos", "setup") if name in profile}
-    shared["sbatch"] = [
-        flag for flag in profile.get("sbatch", ()) if not re.match("--(gres|gpu|exclusive|mem|.*-per-gpu)|-G", flag)
-    ]
-    small = {"time_minutes": 20, "cpus": 1, "memory_gb": 2 if profile.get("memory_gb") else None}
-    return Resources.from_json(_layered(shared, small, profile.get("follower") or {}))
+    own = profile.get("follower") or {}
+    keys = ["partition", "account", "qos", "setup", "run_inside", "python", "gpu_type", "gpus_as", "memory_as"]
+    if "partition" not in own:  # the nodes of another partition have other features
+        keys.append("constraint")
+    shared = {key: profile[key] for key in keys if key in profile}
+    shared["sbatch"] = [flag for flag in profile.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
+    small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.get("memory_gb") else None}
+    return Resources.from_json(_layered(shared, small, own))
+
+
+def follower_forms(profile: Mapping[str, Any], workers: Resources, *, for_report: bool = False) -> list[Resources]:
+    """The ways to ask for a follower, from the smallest to one like the workers, which the site is known to take.
+
+    What the profile says under `follower` holds in all of them.
+    """
+    own = profile.get("follower") or {}
+    small = follower_resources(profile)
+    if for_report and "time_minutes" not in own:
+        small = replace(small, time_minutes=60)
+    if for_report and "memory_gb" not in own and small.memory_gb:
+        small = replace(small, memory_gb=min(max(profile["memory_gb"], small.memory_gb), 16))
+    place = _among(workers, "partition account qos constraint gpu_type gpus_as memory_as")
+    one_gpu: dict[str, Any] = {"gpus": min(workers.gpus or 0, 1)}
+    whole = _among(workers, "cpus gpus memory_gb sbatch")
+    forms = [small]
+    for changes in (place, place | one_gpu, place | whole):
+        form = replace(small, **{key: value for key, value in changes.items() if key not in own})
+        if form not in forms:
+            forms.append(form)
+    return forms
+
+
+def _among(resources: Resources, keys: str) -> dict[str, Any]:
+    return {key: getattr(resources, key) for key in keys.split()}

@@ -1,9 +1,11 @@
-"""One `squeue` call, and from it who is alive. `sacct` and the logs only explain a death."""
+"""The jobs in the queue, and from them who is alive. `sacct` and the logs only explain a death."""
 
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from sentlm.cluster import slurm_commands
@@ -11,8 +13,9 @@ from sentlm.sweep.store import logs
 from sentlm.sweep.store.attempts import Cause, Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
 
-_FIELDS = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,UserID:|,Reason:|,Name:|"
-_ROW = re.compile(r"^(\d+(?:_\d+)?)\|([A-Z_]+)\|(\d+)\|([^|\n]*)\|(\d+)\|([^|\n]*)\|(.*)\|$", re.MULTILINE)
+_FIELDS = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,UserID:|,Account:|,QOS:|,Partition:|,Reason:|,Name:|"
+_TEXT = r"([^|\n]*)\|"
+_ROW = re.compile(rf"^(\d+(?:_\d+)?)\|([A-Z_]+)\|(\d+)\|{_TEXT}(\d+)\|{_TEXT * 4}(.*)\|$", re.MULTILINE)
 _STARTED = {"RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"}
 _CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT|^CANCELLED by", re.M)
 _EXPLANATIONS: list[tuple[re.Pattern[str], Cause, str]] = [
@@ -22,14 +25,20 @@ _EXPLANATIONS: list[tuple[re.Pattern[str], Cause, str]] = [
     (re.compile(r"DUE TO (PREEMPTION|JOB REQUEUE)|^PREEMPTED|^REQUEUED", re.M), "interrupted", "preempted"),
     (_CANCELLED, "interrupted", "its job was cancelled"),
 ]
+_SURELY_GONE_SECONDS = 600
+"""How long after its end a job that cannot be seen may still be saving, with room for clocks that differ."""
 
 
 class Job(NamedTuple):
     id: str
     state: str
     restart: int
-    seconds_left: float
+    seconds_left: float | None
+    """None if Slurm does not say."""
     user: int
+    account: str
+    qos: str
+    partition: str
     reason: str
     name: str
 
@@ -42,17 +51,45 @@ class Job(NamedTuple):
         return self.state in _STARTED
 
 
+def _seconds_left(text: str) -> float | None:
+    if text == "INVALID":  # the job is past its limit
+        return 0
+    return None if text == "NOT_SET" else slurm_commands.seconds(text)
+
+
 def jobs(*selection: str) -> list[Job]:
     """Rows of another shape, as an odd job name can cause, are passed over."""
     text = slurm_commands.call("squeue", "--noheader", "--array", "--all", f"--Format={_FIELDS}", *selection)
     return [
-        Job(job, state, int(restart), slurm_commands.seconds(left), int(user), reason, name)
-        for job, state, restart, left, user, reason, name in _ROW.findall(text)
+        Job(job, state, int(restart), _seconds_left(left), int(user), *rest)
+        for job, state, restart, left, user, *rest in _ROW.findall(text)
     ]
 
 
 def of_users(users: Iterable[int]) -> list[Job]:
-    return jobs(f"--user={','.join(map(str, sorted({os.getuid(), *users})))}")
+    """The jobs of this user and of those. Asked for several at once, squeue would fetch everybody's."""
+    return [job for user in sorted({os.getuid(), *users}) for job in jobs(f"--user={user}")]
+
+
+def named(*names: str, ended_too: bool = False) -> list[Job]:
+    states = ["--states=all"] if ended_too else []
+    return jobs(f"--user={os.getuid()}", f"--name={','.join(names)}", *states)
+
+
+def failed_on(array: str) -> dict[str, str]:
+    """The node of each job of an array that has failed in the last minutes."""
+    text = slurm_commands.attempt(
+        "squeue", "--noheader", "--array", "--all", "--states=FAILED", "--Format=JobArrayID:|,NodeList:|", f"-j{array}"
+    )
+    return dict(re.findall(r"^([\d_]+)\|([\w.-]+)\|$", text, re.MULTILINE))
+
+
+def hidden_users(users: Iterable[int], visible: Iterable[Job]) -> set[int]:
+    """Those of these users whose jobs the site may be hiding from this one."""
+    unseen = set(users) - {os.getuid()} - {job.user for job in visible}
+    if unseen and os.getuid() != 0 and "jobs" in slurm_commands.configuration().get("PrivateData", ""):
+        return unseen
+    return set()
 
 
 def explained(text: str) -> Ending | None:
@@ -73,24 +110,52 @@ class Queue:
         self, store: Store, owners: Iterable[Owner], *, users: Iterable[int] = (), always: bool = False
     ) -> None:
         """Slurm is asked if an owner is one of its jobs, or `always`."""
-        self._store = store
+        self._store, self._cluster = store, slurm_commands.cluster()
         self._explanations: dict[tuple[str, int], Ending] = {}
+        self._other_clusters: dict[str, Queue] = {}
         self.jobs: dict[str, Job] = {}
         self.error: slurm_commands.SlurmError | None = None
         in_jobs = {owner.user for owner in owners if owner.job}
+        self._users = {*users, *in_jobs}
         if in_jobs or always:
             try:
-                self.jobs = {job.id: job for job in of_users({*users, *in_jobs})}
+                self.jobs = {job.id: job for job in of_users(self._users)}
             except slurm_commands.SlurmError as error:
                 self.error = error
+
+    @cached_property
+    def hidden(self) -> set[int]:
+        """The users whose jobs cannot be seen from here."""
+        try:
+            with slurm_commands.on_cluster(self._cluster):
+                return hidden_users(self._users, self.jobs.values())
+        except slurm_commands.SlurmError:
+            return self._users - {os.getuid()}
 
     def alive(self, owner: Owner) -> bool | None:
         if not owner.job:
             return owner.process_alive()
         if self.error:
             return None
-        job = self.jobs.get(owner.job)
-        return job is not None and job.started and job.restart <= owner.restart
+        if job := self.jobs.get(owner.job):
+            return job.started and job.restart <= owner.restart
+        cluster = logs.of_start(self._store.log(owner.job), owner.restart)[0].get("cluster", self._cluster)
+        if cluster != self._cluster:
+            if cluster not in self._other_clusters:
+                with slurm_commands.on_cluster(cluster):
+                    self._other_clusters[cluster] = Queue(self._store, (), users=self._users, always=True)
+            return self._other_clusters[cluster].alive(owner)
+        if owner.user in self.hidden and not self._log_shows_its_end(owner):
+            return None
+        return False
+
+    def _log_shows_its_end(self, owner: Owner) -> bool:
+        """Its job has started again, is past its time limit, or was ended by Slurm a while ago."""
+        log, long_ago = self._store.log(owner.job), time.time() - _SURELY_GONE_SECONDS
+        facts, text = logs.of_start(log, owner.restart)
+        if logs.of_start(log, owner.restart + 1)[0] or facts.get("deadline", time.time()) < long_ago:
+            return True
+        return explained(text) is not None and log.stat().st_mtime < long_ago
 
     def explain(self, owner: Owner) -> Ending:
         key = (owner.name, owner.restart)
@@ -99,7 +164,8 @@ class Queue:
             facts, text = logs.of_start(log, owner.restart)
             record = ending("lost", "its worker was killed")
             if owner.job:
-                record = explained(text) or explained(_accounted(owner)) or ending("lost", "its job vanished")
+                with slurm_commands.on_cluster(facts.get("cluster", self._cluster)):
+                    record = explained(text) or explained(_accounted(owner)) or ending("lost", "its job vanished")
             where = str(log.relative_to(self._store.root))
             self._explanations[key] = {**record, **facts, "log": where, "job": owner.name}
         return self._explanations[key]

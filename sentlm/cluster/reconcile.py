@@ -1,27 +1,38 @@
 """The one repeatable step: what the sweep wants, less what is done and what is in flight, is submitted."""
 
+import contextlib
 import math
 import os
-from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from sentlm import atomic
-from sentlm.cluster import lease, profile, queue, sbatch, slurm_commands
-from sentlm.cluster.queue import Job, Queue
-from sentlm.cluster.sbatch import OverLimit, Request
+from sentlm.cluster import lease, profile, slurm_commands, wait_reasons
+from sentlm.cluster.arrays import Array, ArraySubmitter, before_retry, jobs_for, worker_request
+from sentlm.cluster.chain import Chain
+from sentlm.cluster.chain_notes import ChainNotes
+from sentlm.cluster.ended_batches import end_batch
+from sentlm.cluster.flags import cluster_of
+from sentlm.cluster.last_job import Outcome
+from sentlm.cluster.queue import Queue
+from sentlm.cluster.sbatch import OverLimit, Refused
 from sentlm.cluster.site import Site
-from sentlm.cluster.slurm_commands import SlurmError
-from sentlm.sweep.state import run_batches
+from sentlm.cluster.sweep_jobs import SweepJobs
+from sentlm.errors import InputError
+from sentlm.sweep.state import nodes, run_batches
 from sentlm.sweep.state.handover import alike, wanted
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import State, Surveyor
-from sentlm.sweep.store import launches, logs
-from sentlm.sweep.store.attempts import Owner
+from sentlm.sweep.store import attempts, launches
+from sentlm.sweep.store.attempts import Owner, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 MAX_BLIND_POLLS = 200
 """How often followers look again at runs whose owner cannot be asked after."""
+_TIGHT = 20
+"""Free places under the submit limit."""
 
 
 @dataclass
@@ -32,240 +43,278 @@ class Submission:
     """Each new array, with its size."""
     stuck: bool = False
     """Work is left, and the submit limit leaves no room for a job that would see to it."""
+    no_room: str = ""
+    """The site's words, if its submit limit kept every worker out."""
 
 
-def worker_request(store: Store, manifest: Manifest, batch: RunBatch, number: int, *, array: bool = True) -> Request:
-    command = sbatch.entry(store, manifest, "work", number)
-    if batch.resources.srun and batch.resources.nodes == 1:
-        command = [*sbatch.srun(batch.resources, 1), *command]
-    name = f"{sbatch.prefix(store, manifest.sweep)}{number}"
-    size = batch.jobs if array else None
-    return Request(name=name, command=command, cwd=manifest.cwd, resources=batch.resources, size=size)
+def reconcile(
+    store: Store,
+    sweep: str,
+    me: Owner,
+    *,
+    surveyor: Surveyor | None = None,
+    polls: int = 0,
+    leaving: Collection[str] = (),
+) -> Submission:
+    """`leaving` names the workers, besides this job, that have ended their work. A failure is noted for `status`."""
+    try:
+        with lease.held(store, sweep, me):
+            manifests = [launches.load(store, sweep, each) for each in reversed(launches.open_numbers(store, sweep))]
+            on_slurm = [each for each in manifests if each.on_slurm]
+            cluster = cluster_of(on_slurm[0].profile) if on_slurm else slurm_commands.cluster()
+            with slurm_commands.on_cluster(cluster):
+                step = _Step(store, sweep, me, surveyor or Surveyor(store), leaving)
+                outcome = step.run([each for each in on_slurm if cluster_of(each.profile) == cluster], polls)
+    except InputError as error:
+        note_failure(store, sweep, me, error)
+        raise
+    if outcome.no_room:
+        atomic.write_json(store.notice(sweep), f"Waiting for room under the site's submit limit: {outcome.no_room}.")
+    else:
+        atomic.remove(store.notice(sweep))
+    return outcome
 
 
-def follower_request(store: Store, manifest: Manifest, name: str, flag: str, polls: int = 0) -> Request:
-    return Request(
-        name=f"{sbatch.prefix(store, manifest.sweep)}{name}",
-        command=sbatch.entry(store, manifest, "follow", polls),
-        cwd=manifest.cwd,
-        resources=profile.follower_resources(manifest.profile),
-        flags=[flag],
-    )
-
-
-def jobs_for(batch: RunBatch) -> int:
-    """The most jobs that a batch can keep busy."""
-    return math.ceil(len(batch.units) / batch.resources.workers_per_job)
-
-
-def reconcile(store: Store, sweep: str, me: Owner, *, surveyor: Surveyor | None = None, polls: int = 0) -> Submission:
-    with lease.held(store, sweep, me):
-        return _Step(store, sweep, me, surveyor or Surveyor(store), polls).run()
-
-
-def _waiting(job: str, request: Request) -> Job:
-    """A job that was just submitted, as the queue would show it."""
-    return Job(job, "PENDING", 0, math.inf, os.getuid(), "None", request.name)
+def note_failure(store: Store, sweep: str, me: Owner, error: Exception) -> None:
+    with contextlib.suppress(OSError):
+        atomic.write_json(store.notice(sweep), f"{f'Job {me.job}' if me.job else 'sentlm'} could not submit: {error}")
 
 
 class _Step:
-    def __init__(self, store: Store, sweep: str, me: Owner, surveyor: Surveyor, polls: int) -> None:
-        self._store, self._sweep, self._me, self._surveyor, self._polls = store, sweep, me, surveyor, polls
+    def __init__(self, store: Store, sweep: str, me: Owner, surveyor: Surveyor, leaving: Collection[str]) -> None:
+        self._store, self._sweep, self._me, self._surveyor = store, sweep, me, surveyor
         self._site = Site()
-        self._prefix = sbatch.prefix(store, sweep)
+        # Before the queue is read, so that a batch that it omits has truly ended.
+        self._open = [(folder, batch) for folder in run_batches.open_folders(store, sweep) if (batch := folder.load())]
+        self._jobs = SweepJobs(store, sweep, self._site, {me.job, *leaving})
+        self._live: list[Array] = []
+        self._manifests: dict[int, Manifest] = {}
         self._outcome = Submission()
-        self._errors: list[SlurmError] = []
-        self._live: dict[int, tuple[BatchFolder, RunBatch]] = {}
-        self._named: dict[str, list[Job]] = defaultdict(list)
-        self._arrays: dict[int, str] = {}
-        self._queued = 0
+        self._errors: list[InputError] = []
 
-    def run(self) -> Submission:
+    def run(self, manifests: list[Manifest], polls: int) -> Submission:
+        """`manifests` are the open launches, newest first."""
         store, sweep = self._store, self._sweep
-        found = [(folder, batch) for folder in run_batches.open_folders(store, sweep) if (batch := folder.load())]
-        for job in queue.of_users(run_batches.users(store, sweep)):
-            self._queued += job.user == os.getuid()
-            if job.name.startswith(self._prefix) and job.id != self._me.job and not self._dropped_if_held(job):
-                self._named[job.name.removeprefix(self._prefix)].append(job)
-        every = (launches.load(store, sweep, number) for number in reversed(launches.open_numbers(store, sweep)))
-        manifests = {each.number: each for each in every if each.on_slurm}
-        states = {
-            number: self._surveyor.survey(each, self._liveness, settle=True) for number, each in manifests.items()
-        }
-        for folder, batch in found:
-            if jobs := self._named.get(str(folder.number)):
-                self._live[folder.number] = (folder, batch)
-                self._arrays[folder.number] = folder.job or jobs[0].array
-            elif batch.launch in states or launches.closure(store, sweep, batch.launch):
-                self._end_batch(folder, batch, states.get(batch.launch))
-        states = {number: state for number, state in states.items() if not launches.closure(store, sweep, number)}
-        taken: set[str] = set()  # a run belongs to the newest launch that wants it
-        unfinished = []
-        for state in states.values():
-            self._outcome.state = self._outcome.state or state
-            ready = [run_id for run_id in state.ready if run_id not in taken]
-            if ready or state.running:
-                unfinished.append(state)
-            if state is self._outcome.state:
-                self._retire(manifests, state.manifest)
-            self._submit(state, ready, manifests)
-            if len(states) > 1:
-                taken.update(wanted(state.manifest))
-        if unfinished and unfinished[0].manifest.profile.get("followers", True):
-            self._follow(unfinished[0])
+        self._manifests = {each.number: each for each in manifests}
+        self._jobs.cancel(filter(wait_reasons.failed_to_launch, self._jobs.every()))
+        notes = ChainNotes.read(store, sweep)
+        if manifests:
+            notes = notes.for_launch(manifests[0].number)
+            if self._leaves_it_to_the_follower(manifests[0], notes):
+                return self._outcome
+        states = [self._survey(each) for each in manifests]
+        self._sort_batches({state.manifest.number: state for state in states}, notes)
+        if not manifests:
+            self._jobs.cancel([*self._jobs.followers(), *self._jobs.watchdogs()])
+            return self._outcome
+        self._bad_nodes = {each.number: list(nodes.bad_nodes(store, each)) for each in manifests}
+        self._chain = Chain(store, self._site, self._jobs, notes, self._bad_nodes[manifests[0].number])
+        self._arrays = ArraySubmitter(store, self._site, self._jobs, self._chain)
+        try:
+            still_open = [state for state in states if not launches.closure(store, sweep, state.manifest.number)]
+            unfinished = self._submit_all(still_open)
+            self._carry_on(states[0].manifest, unfinished, polls)
+        finally:
+            waiting = {job.id for job in (*self._jobs.followers(), *self._jobs.watchdogs())}
+            notes.followers = [job for job in notes.followers if job in waiting]
+            notes.write(store, sweep)
         if self._errors:
-            raise self._errors[0]
-        atomic.remove(store.notice(sweep))
+            error = self._errors[0]
+            if arrays := [job for job, _ in self._outcome.submitted]:
+                error.args = (f"{error} What was submitted goes on: job {', '.join(arrays)}.",)
+            raise error
         return self._outcome
 
-    def _liveness(self, owners: set[Owner]) -> Queue:
-        found = Queue(self._store, owners)
-        if found.error:
-            raise found.error
-        return found
-
-    def _dropped_if_held(self, job: Job) -> bool:
-        """A restarted controller can hold a job for ever, and with it the follower that waits for it."""
-        if job.started or "launch failed requeued held" not in job.reason.replace("_", " "):
-            return False
-        slurm_commands.attempt("scancel", job.id)
-        return True
-
-    def _end_batch(self, folder: BatchFolder, batch: RunBatch, state: State | None) -> None:
-        """No job of this batch is left. End the chain if it was cancelled, or was the second in a row to do nothing."""
-        store, sweep = self._store, self._sweep
-        if state is None or folder.job is None:
-            folder.end()
-            return
-        listed = batch.runs()
-        left = listed & state.ready.keys()
-        written = sorted(path for path in store.logs.glob(f"{folder.job}[_.]*log") if path.name.count(".") == 1)
-        no_work = bool(left) and (not folder.worked.exists() or batch.untouched(state) >= listed)
-        if left and written and all(queue.was_cancelled(logs.of_start(path)[1]) for path in written):
-            launches.close(store, sweep, batch.launch, "cancelled", f"job {folder.job} was cancelled")
-        elif no_work and self._previous_did_no_work(batch.launch):
-            said = logs.last_line(written[0]) if written else ""
-            where = f"Its log {written[0]} ends: {said[:300]}" if said else f"It left no log in {store.logs}"
-            launches.close(store, sweep, batch.launch, "barren", f"job {folder.job} did no work. {where}")
-        folder.end(barren=no_work, launch=batch.launch)
-
-    def _previous_did_no_work(self, launch: int) -> bool:
-        for number in reversed(run_batches.numbers(self._store, self._sweep)):
-            ended = atomic.read_json(BatchFolder(self._store, self._sweep, number).ended)
-            if ended and ended["launch"] == launch:
-                return bool(ended["barren"])
+    def _leaves_it_to_the_follower(self, newest: Manifest, notes: ChainNotes) -> bool:
+        """Under a tight submit limit, a worker's step would find less room than its follower's will."""
+        for folder, batch in self._open:
+            is_my_batch = self._me.job and folder.job == self._me.job.partition("_")[0]
+            if (
+                is_my_batch
+                and self._jobs.waiting(f"{folder.number}.next")
+                and self._jobs.room(batch.resources) < _TIGHT
+            ):
+                exclude = nodes.bad_nodes(self._store, newest)
+                Chain(self._store, self._site, self._jobs, notes, exclude).keep_watchdog(newest, batch.resources)
+                notes.write(self._store, self._sweep)
+                return True
         return False
 
-    def _retire(self, manifests: dict[int, Manifest], newest: Manifest) -> None:
+    def _survey(self, manifest: Manifest) -> State:
+        def liveness(owners: set[Owner]) -> Queue:
+            found = Queue(self._store, owners)
+            if found.error:
+                raise found.error
+            return found
+
+        return self._surveyor.survey(manifest, liveness, settle=True)
+
+    def _sort_batches(self, states: dict[int, State], notes: ChainNotes) -> None:
+        """Keep those that have jobs, and end the others. Nothing is known of those of a user whose jobs are hidden."""
+        for folder, batch in self._open:
+            if jobs := self._jobs.named(folder.number):
+                self._live.append(Array(folder, batch, folder.job or jobs[0].array))
+            elif self._is_hidden(folder):
+                continue
+            elif batch.launch in states or launches.closure(self._store, self._sweep, batch.launch):
+                end_batch(self._store, folder, batch, states.get(batch.launch), notes)
+
+    def _is_hidden(self, folder: BatchFolder) -> bool:
+        return bool(self._jobs.hidden_users) and os.stat(folder.path).st_uid in self._jobs.hidden_users
+
+    def _submit_all(self, states: list[State]) -> list[State]:
+        """Returns the launches that have work left. A run belongs to the newest launch that wants it."""
+        taken: set[str] = set()
+        unfinished = []
+        for state in states:
+            manifest, is_newest = state.manifest, state is states[0]
+            if is_newest:
+                self._retire(manifest)
+            failed_before = len(state.failed)
+            self._drop_retries_that_never_start(state)
+            if state.bad_nodes.keys() != set(self._bad_nodes[manifest.number]):
+                state = self._survey(manifest)  # the runs that failed on a node just found bad get another try
+            self._submit(state, [run_id for run_id in state.ready if run_id not in taken])
+            if len(state.failed) > failed_before:
+                state = self._survey(manifest)  # which may block others
+            if is_newest:
+                self._outcome.state = state
+            if state.running or not taken.issuperset(state.ready):
+                unfinished.append(state)
+            if len(states) > 1:
+                taken.update(wanted(manifest))
+        return unfinished
+
+    def _retire(self, newest: Manifest) -> None:
         """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
         taken = wanted(newest)
-        for number, (_, batch) in self._live.items():
-            older = manifests.get(batch.launch)
-            waiting = sum(not job.started for job in self._named[str(number)])
-            passed = all(run_id in taken for run_id in batch.runs())
-            if waiting and passed and not alike(older, newest):
-                slurm_commands.attempt("scancel", "--state=PENDING", self._arrays[number])
-                self._named[str(number)] = [job for job in self._named[str(number)] if job.started]
-                self._queued -= waiting
+        for folder, batch, _ in self._live:
+            if all(run_id in taken for run_id in batch.runs()) and not alike(self._manifests.get(batch.launch), newest):
+                self._jobs.cancel(self._jobs.waiting(folder.number))
 
-    def _submit(self, state: State, ready: list[str], manifests: dict[int, Manifest]) -> None:
-        manifest = state.manifest
+    def _drop_retries_that_never_start(self, state: State) -> None:
+        """A cap that could not be read shows only in the reason for which the jobs wait."""
+        for folder, batch, _ in self._live:
+            jobs = self._jobs.named(folder.number)
+            if batch.launch != state.manifest.number or not jobs or not all(map(wait_reasons.never_starts, jobs)):
+                continue
+            if before := before_retry(state.manifest, batch):
+                self._jobs.cancel(jobs)
+                self._fail_retries(state, batch, before, jobs[0].reason)
+
+    def _fail_retries(self, state: State, batch: RunBatch, before: Resources, said: str) -> None:
+        """The site gives these runs no more memory or time, so they have failed, and the launch goes on."""
+        asked = batch.resources
+        if asked.memory_gb != before.memory_gb:
+            record = ending("memory", "out of memory", f"the site refuses a retry with {asked.memory_gb:g} GB: {said}")
+        else:
+            record = ending("time", "out of time", f"the site refuses a retry of {asked.time_minutes} minutes: {said}")
+        for run_id in batch.runs() & state.ready.keys():
+            history = state.histories.get(run_id, [])
+            last = (history[-1].record if history else None) or record
+            if attempts.claim(self._store, run_id, len(history) + 1, self._me):
+                attempts.end(self._store, run_id, len(history) + 1, {**last, **record, "refused": True})
+            state.failed[run_id] = record
+            del state.ready[run_id]
+
+    def _wants(self, state: State, ready: list[str]) -> list[tuple[RunBatch, int]]:
+        """The batches that need more jobs than they have, each with how many, smallest first."""
         wants = []
         for batch in run_batches.group(state, ready):
             covered: set[str] = set()
             serving = 0
-            for number, (_, other) in self._live.items():
-                if other.resources == batch.resources and alike(manifests.get(other.launch), manifest):
+            for folder, other, _ in self._live:
+                jobs = len(self._jobs.named(folder.number))
+                same_launch = alike(self._manifests.get(other.launch), state.manifest)
+                if jobs and same_launch and other.resources == batch.resources:
                     covered |= other.untouched(state)
-                    serving += len(self._named[str(number)])
-            fresh = [unit for unit in batch.units if not covered.issuperset(unit)]
+                    serving += jobs
+            fresh = replace(batch, units=[unit for unit in batch.units if not covered.issuperset(unit)])
             if jobs_for(batch) > 2 * serving > 0:  # a long backlog takes more jobs as room comes free
                 wants.append((batch, jobs_for(batch) - serving))
-            elif fresh:
-                rest = replace(batch, units=fresh)
-                wants.append((rest, jobs_for(rest)))
-        room = profile.max_jobs(manifest.profile)
-        for number, (_, other) in self._live.items():  # an earlier launch of other runs does not hold this one up
-            if not other.runs().isdisjoint(manifest.runs):
-                room -= len(self._named[str(number)])
-        for place, (batch, want) in enumerate(sorted(wants, key=lambda each: each[1])):
-            share = min(want, math.ceil(room / (len(wants) - place)))
+            elif fresh.units:
+                wants.append((fresh, jobs_for(fresh)))
+        return sorted(wants, key=lambda each: each[1])
+
+    def _submit(self, state: State, ready: list[str]) -> None:
+        manifest, wants = state.manifest, self._wants(state, ready)
+        for place, (batch, want) in enumerate(wants):
+            room = profile.max_jobs(manifest.profile)
+            for folder, other, _ in self._live:  # an earlier launch of other runs does not hold this one up
+                if other.launch == manifest.number or not other.runs().isdisjoint(manifest.runs):
+                    room -= len(self._jobs.named(folder.number))
+            kinds_left, earlier = len(wants) - place, len(self._arrays.submitted)
+            share = min(want, math.ceil(room / kinds_left))
             try:
-                room -= self._submit_arrays(manifest, batch, share, len(wants) - place)
-            except SlurmError as error:
-                self._errors.append(error)
+                self._arrays.submit(manifest, batch, share, kinds_left, self._bad_nodes[manifest.number])
+            except InputError as error:
+                before = before_retry(manifest, batch)
+                nothing_went_in = len(self._arrays.submitted) == earlier
+                if (
+                    before
+                    and nothing_went_in
+                    and isinstance(error, Refused)
+                    and self._is_taken(manifest, batch, before)
+                ):
+                    self._fail_retries(state, batch, before, error.said)
+                else:
+                    self._errors.append(error)
+            for array in self._arrays.submitted[earlier:]:
+                self._live.append(array)
+                self._outcome.submitted.append((array.job, array.batch.jobs))
 
-    def _submit_arrays(self, manifest: Manifest, batch: RunBatch, jobs: int, kinds_left: int) -> int:
-        """Submit up to `jobs` workers, as arrays that each have a follower. Returns how many went in."""
-        follower = int(manifest.profile.get("followers", True))
-        largest = self._site.max_array
-        slots = self._site.max_submitted(batch.resources) - self._queued
-        slots = max(slots // kinds_left, min(slots, 1 + follower)) if slots < math.inf else slots
-        sizes: list[int] = []
-        while (size := int(min(jobs - sum(sizes), largest or 1, slots - follower))) > 0:
-            sizes.append(size)
-            slots -= size + follower
-        done = 0
-        for size in sizes:
-            asked = size
-            while size:
-                part = replace(batch, jobs=size, first=done, spread=sum(sizes))
-                folder = BatchFolder.create(self._store, self._sweep, part)
-                request = worker_request(self._store, manifest, part, folder.number, array=bool(largest))
-                try:
-                    job = request.submit(self._store, folder.path, lambda: folder.job)  # noqa: B023
-                except SlurmError as error:
-                    folder.end()
-                    if not isinstance(error, OverLimit):
-                        raise
-                    size //= 2  # a limit that could not be read
-                    continue
-                folder.register(job)
-                self._live[folder.number], self._arrays[folder.number] = (folder, part), folder.job or job
-                self._outcome.submitted.append((job, size))
-                self._named[str(folder.number)] = [_waiting(job, request)] * size
-                self._queued += size
-                done += size
-                if follower:
-                    self._add_follower(manifest, folder, size)
-                break
-            if size < asked:
-                break
-        return done
+    def _is_taken(self, manifest: Manifest, batch: RunBatch, resources: Resources) -> bool:
+        """Whether the site would take the batch with these resources. If not, a refusal is no matter of its size."""
+        usual = replace(batch, resources=self._site.as_asked(resources))
+        return worker_request(self._store, manifest, usual, 0, array=False).refusal(self._store) is None
 
-    def _add_follower(self, manifest: Manifest, folder: BatchFolder, spare: int = 0) -> None:
-        """If the submit limit refuses the follower, one of the array's `spare` new jobs makes way for it."""
-        array, name = self._arrays[folder.number], f"{folder.number}.next"
-        request = follower_request(self._store, manifest, name, f"--dependency=afterany:{array}")
-        request.resources = self._site.fit(request.resources)
-        for may_cancel in (spare > 1, False):
-            try:
-                job = request.submit(self._store, folder.path)
-            except OverLimit:
-                if may_cancel:
-                    slurm_commands.attempt("scancel", f"{array}_{spare - 1}")
-                continue
-            self._named[name].append(_waiting(job, request))
-            self._queued += 1
-            return
-
-    def _waits(self, name: str) -> bool:
-        return any(not job.started for job in self._named.get(name, ()))
-
-    def _follow(self, state: State) -> None:
-        """See to it that some job will take this step again."""
-        for number, (folder, _) in self._live.items():
-            if not self._waits(f"{number}.next"):
-                self._add_follower(state.manifest, folder)
-        if any(self._waits(name) for name in self._named if not name.isdecimal()) or self._errors:
-            return
-        if not state.ready and state.unsure == state.running.keys() and self._polls >= MAX_BLIND_POLLS:
-            return
-        # Another sweep's job holds runs that this one needs, or there was no room: look again, ever less often.
-        delay = min(10 * 2 ** min(self._polls // 3, 10), 900)
-        request = follower_request(self._store, state.manifest, "poll", f"--begin=now+{delay}", self._polls + 1)
-        request.resources = self._site.fit(request.resources)
+    def _carry_on(self, newest: Manifest, unfinished: list[State], polls: int) -> None:
+        """See to it that some job will take this step again or, if none can usefully, that the user hears of it."""
+        manifest = unfinished[0].manifest if unfinished else newest
+        live = [array for array in self._live if self._jobs.named(array.folder.number)]
+        workers = [job for array in live for job in self._jobs.named(array.folder.number)]
+        like = live[0].batch.resources if live else manifest.blocks[0].resources
+        with_followers = manifest.profile.get("followers", True)
+        if unfinished and not workers and self._arrays.over_limit:
+            self._outcome.no_room = self._arrays.over_limit.said
+        wanted_followers = {job.id for array in live for job in self._jobs.waiting(f"{array.folder.number}.next")}
+        if not self._errors or not self._me.job:  # else they may fare better than this job
+            spent = [job for job in self._jobs.followers() if job.id not in wanted_followers]
+            self._jobs.cancel(job for job in spent if job.name.endswith(".next") or not unfinished)
         try:
-            request.submit(self._store, self._store.batches(self._sweep) / "polls")
-        except OverLimit:
+            goes_on = bool(unfinished) and not all(map(wait_reasons.never_starts, workers))
+            if unfinished and with_followers:
+                self._chain.drop_older_followers(manifest)
+                for folder, batch, job in live:
+                    if not self._jobs.waiting(f"{folder.number}.next"):
+                        self._chain.follow(manifest, folder, job, batch.resources)
+                if not self._jobs.followers() and self._is_worth_polling(unfinished[0], polls):
+                    self._chain.poll(manifest, like, polls)
+            if unfinished and not workers:
+                goes_on = bool(self._jobs.followers()) or not (with_followers or self._errors)
+            if not goes_on and (outcome := self._outcome_of(newest, bool(unfinished))):
+                goes_on = self._chain.end(newest, like, outcome)
+            if goes_on and with_followers:
+                self._chain.keep_watchdog(manifest, like)
+            else:
+                self._jobs.cancel(self._jobs.watchdogs())
+        except OverLimit as error:
             self._outcome.stuck = True
+            if not workers:
+                self._outcome.no_room = error.said
+        except InputError as error:
+            self._errors.append(error)
+
+    def _is_worth_polling(self, state: State, polls: int) -> bool:
+        """Another sweep's job may hold runs that this one needs, or there was no room."""
+        only_unknown_owners = not state.ready and state.unsure == state.running.keys()
+        return not self._errors and not (only_unknown_owners and polls >= MAX_BLIND_POLLS)
+
+    def _outcome_of(self, newest: Manifest, unfinished: bool) -> Outcome | None:
+        """None if the user needs no telling, having cancelled the launch or being there to see its error."""
+        state = self._outcome.state
+        if launches.cancelled(self._store, newest) or (self._errors and not self._me.job):
+            return None
+        if unfinished or state is None or state.manifest is not newest:
+            return "stopped"
+        return "finished" if len(state.done) == state.counts()["total"] else "incomplete"

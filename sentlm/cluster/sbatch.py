@@ -1,17 +1,20 @@
-"""Submits through submitit. Its pickles, job states and signal handler are not used: the store does their work."""
+"""One request to sbatch: its script and command line, and what to make of the answer."""
 
 import hashlib
 import math
 import re
 import shlex
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sentlm.cluster import queue, slurm_commands
-from sentlm.cluster.slurm_commands import SlurmError
+from sentlm import atomic
+from sentlm.cluster import job_environment, queue, slurm_commands
+from sentlm.cluster.flags import flag_value, split_flags
+from sentlm.cluster.slurm_commands import SlurmError, Unanswered
 from sentlm.errors import InputError
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.manifest import Manifest
@@ -19,15 +22,32 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 
 PATIENCE_SECONDS = 600
-_LIMIT = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification|job submit limit")
-# Paths and names come as arguments, so no shell reads them. They are put away first, or `source` would pass them on.
-# USR2 is ignored until the worker has its handler, since it would kill the job.
+SCRIPT_MARK = "=== sentlm script starts on "
+"""In a job's log, followed by the node's name. It comes before anything that could fail."""
+# Slurm's general policy error also says "job submit limit", whatever the cause. The line before it has the cause.
+_TOO_MANY = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification")
 _PROLOGUE = [
-    "trap '' USR2",
+    "trap '' USR2",  # until the worker has its handler, it would kill the job
+    f'echo "{SCRIPT_MARK}$SLURMD_NODENAME"',
+    *job_environment.SCRIPT_LINES,
+    # Paths and names come as arguments, so no shell reads them. They are put away, or `source` would pass them on.
     'sentlm_folder=$1; shift; sentlm_command=("$@"); set --',
     'cd -- "$sentlm_folder" 2>/dev/null',
+    'export PYTHONHASHSEED="${PYTHONHASHSEED-0}"',  # the order of a set must not depend on the worker
 ]
 _COMMAND = 'exec "${sentlm_command[@]}"'
+# When a preemption's grace time starts, Slurm signals the job's steps and not its script. This step passes that on.
+_GRACE_STEP = (
+    '(srun --overlap --export=ALL --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" '
+    """/bin/sh -c 'trap "kill -USR2 $0; exit" TERM; while kill -0 $0; do sleep 2; done' $$ </dev/null &>/dev/null &)"""
+)
+
+
+class Refused(SlurmError):
+    """The site does not take such a job."""
+
+    def __init__(self, said: str, what: str = "the job", remedy: str = "Correct the profile") -> None:
+        super().__init__(f"sbatch refused {what}: {said}. {remedy}, and check it with `sentlm doctor`.", said)
 
 
 class OverLimit(SlurmError):
@@ -35,14 +55,19 @@ class OverLimit(SlurmError):
 
 
 def prefix(store: Store, sweep: str) -> str:
-    """Starts the name of every job of this sweep in this store, and of no other job."""
+    """Starts the names of the workers and followers of this sweep in this store, and of no other job."""
     token = hashlib.sha256(f"{store.root}\n{sweep}".encode(errors="surrogateescape")).hexdigest()[:8]
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', sweep)[:24]}.{token}."
 
 
+def watchdog_name(store: Store, sweep: str) -> str:
+    """It lacks the prefix, since the first release takes every other job that has it for a follower to rely on."""
+    return f"{prefix(store, sweep).removesuffix('.')}-watchdog"
+
+
 def warning_seconds(time_minutes: int | None) -> int:
     """How long before the time limit a job is told to save."""
-    return min(max((time_minutes or 0) * 6, 15), 300)
+    return int(min(max((time_minutes or math.inf) * 6, 15), 300))
 
 
 def entry(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
@@ -51,109 +76,202 @@ def entry(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
     return [manifest.python, str(archive), str(store.root), manifest.sweep, *map(str, arguments)]
 
 
-def _split(flags: Sequence[str]) -> list[str]:
-    """`--flag=a b` is one argument; `-C a` is two."""
-    return [word for flag in flags for word in ([flag] if "=" in flag.split()[0] else flag.split(None, 1))]
-
-
 def srun(resources: Resources, tasks: int) -> list[str]:
+    """The words that start `tasks` copies of a Python command on the job's nodes."""
     each_node = tasks // resources.nodes
     return [
-        *("srun", "--unbuffered", "--kill-on-bad-exit=1", f"--nodes={resources.nodes}", f"--ntasks={tasks}"),
-        *(f"--ntasks-per-node={each_node}", f"--cpus-per-task={max(1, resources.cpus // each_node)}"),
-        *_split(resources.srun),
+        *("srun", "--unbuffered", "--export=ALL", "--kill-on-bad-exit=1", f"--nodes={resources.nodes}"),
+        *(f"--ntasks={tasks}", f"--ntasks-per-node={each_node}"),
+        f"--cpus-per-task={max(1, resources.cpus // each_node)}",
+        *split_flags(resources.srun),
+        *resources.run_inside,
     ]
+
+
+def with_python(resources: Resources, command: Sequence[str]) -> list[str]:
+    return [resources.python or command[0], *command[1:]]
+
+
+def excluding(resources: Resources, nodes: Collection[str]) -> str:
+    """These nodes and those that the profile excludes, as a list for Slurm."""
+    own = flag_value(resources.sbatch, "--exclude", "-x")
+    return ",".join([own, *sorted(nodes)] if own else sorted(nodes))
+
+
+def _gpu_flags(resources: Resources, tasks_per_node: int) -> dict[str, str]:
+    if not resources.gpus:
+        return {}
+    kind = f"{resources.gpu_type}:" if resources.gpu_type else ""
+    if resources.gpus_as == "gres":
+        return {"gres": f"gpu:{kind}{resources.gpus}"}
+    counts = {
+        "gpus": resources.gpus * resources.nodes,
+        "gpus-per-node": resources.gpus,
+        "gpus-per-task": resources.gpus // tasks_per_node,
+    }
+    return {resources.gpus_as: f"{kind}{counts[resources.gpus_as]}"}
+
+
+def _memory_flags(resources: Resources, cpus_per_node: int) -> dict[str, str]:
+    if not resources.memory_gb or resources.memory_as == "cpus":
+        return {}
+    flag, shares = "mem", 1
+    if resources.memory_as == "mem-per-cpu":
+        flag, shares = "mem-per-cpu", cpus_per_node
+    elif resources.memory_as == "mem-per-gpu" and resources.gpus:
+        flag, shares = "mem-per-gpu", resources.gpus
+    return {flag: f"{math.ceil(resources.memory_gb * 1024 / shares)}M"}
 
 
 @dataclass(kw_only=True)
 class Request:
     name: str
     command: list[str]
+    """Starts with a Python. The profile's `python`, `run_inside` and `srun` are applied to it."""
     cwd: str
     resources: Resources
+    """As `Site.as_asked` gives them."""
     size: int | None = None
     """Elements of the array, or None for a single job."""
     flags: Sequence[str] = ()
+    exclude: Collection[str] = ()
+    needs_setup: bool = True
+    """If not, the command runs even after a line of `setup` has ended the script."""
+    has_grace_time: bool = False
+
+    @property
+    def _under_srun(self) -> bool:
+        return bool(self.resources.srun) and self.resources.nodes == 1
 
     def _parameters(self) -> dict[str, Any]:
         resources = self.resources
-        each_node = resources.processes // resources.nodes if resources.nodes > 1 else 1
+        tasks = resources.processes // resources.nodes if resources.nodes > 1 else 1
+        cpus = max(1, resources.cpus // tasks)
+        more: dict[str, Any] = {
+            "output": "/dev/null",  # the command line gives the real one
+            "signal": f"B:USR2@{warning_seconds(resources.time_minutes)}",
+            "requeue": True,
+        }
+        if self.size:
+            more["array"] = f"0-{self.size - 1}"
+        lines = list(_PROLOGUE)
+        if not self.needs_setup:
+            lines.append(f"trap {shlex.quote(_COMMAND)} EXIT")
+        lines += resources.setup
+        if self.has_grace_time and not self._under_srun:
+            lines.append(_GRACE_STEP)
         return {
             "job_name": self.name,
             "time": resources.time_minutes,
             "nodes": resources.nodes,
-            "ntasks_per_node": each_node,
-            "cpus_per_task": max(1, resources.cpus // each_node),
-            "gres": f"gpu:{resources.gpus}" if resources.gpus else None,
-            "mem": f"{math.ceil(resources.memory_gb * 1024)}M" if resources.memory_gb else None,
+            "ntasks_per_node": tasks,
+            "cpus_per_task": cpus,
             "partition": resources.partition,
             "account": resources.account,
             "qos": resources.qos,
             "constraint": resources.constraint,
-            "setup": [*_PROLOGUE, *resources.setup],
+            "setup": lines,
             "wckey": None,
             "use_srun": False,
             "stderr_to_stdout": True,
-            "additional_parameters": {
-                "output": "/dev/null",  # the command line gives the real one
-                "signal": f"B:USR2@{warning_seconds(resources.time_minutes)}",
-                "requeue": True,
-                **({"array": f"0-{self.size - 1}"} if self.size else {}),
-            },
+            "additional_parameters": more | _gpu_flags(resources, tasks) | _memory_flags(resources, cpus * tasks),
         }
 
     def sbatch(self, store: Store, script: Path) -> list[str]:
         if "\\" in str(store.root):
             raise InputError(f"Slurm cannot write logs under {store.root}, which holds a backslash. Move the store.")
+        resources = self.resources
         output = f"{str(store.logs).replace('%', '%%')}/{'%A_%a' if self.size else '%j'}.log"
         flags = [f"--job-name={self.name}", f"--output={output}", "--chdir=/", *self.flags]
-        return ["sbatch", *_split(self.resources.sbatch), *flags, str(script), self.cwd, *self.command]
+        if self.exclude:
+            flags.append(f"--exclude={excluding(resources, self.exclude)}")
+        if slurm_commands.cluster():
+            flags.append(f"--clusters={slurm_commands.cluster()}")
+        around = srun(resources, 1) if self._under_srun else resources.run_inside
+        command = [*around, *with_python(resources, self.command)]
+        return ["sbatch", "--export=ALL", *split_flags(resources.sbatch), *flags, str(script), self.cwd, *command]
 
-    def script(self, store: Store) -> str:
+    def script(self) -> str:
         from sentlm.cluster import submitit_adapter
 
         return submitit_adapter.script(self._parameters(), _COMMAND)
 
     def show(self, store: Store) -> str:
-        return f"# {shlex.join(self.sbatch(store, Path('job.sh')))}\n{self.script(store)}"
+        return f"# {shlex.join(self.sbatch(store, Path('job.sh')))}\n{self.script()}"
+
+    def refusal(self, store: Store) -> str | None:
+        """Why sbatch would not take this job, in the site's words. Nothing is submitted."""
+        with tempfile.TemporaryDirectory() as folder, job_environment.for_sbatch(self.resources) as before:
+            script = Path(folder, "job.sh")
+            script.write_text(self.script())
+            program, *arguments = self.sbatch(store, script)
+            try:
+                slurm_commands.call(*before, program, "--test-only", *arguments)
+            except SlurmError as error:
+                return slurm_commands.words(f"{error.printed}\n{error.said}")
+        return None
+
+    def _job_id(self, printed: str) -> str:
+        """A wrapper may print the bare id, a banner with other numbers, or nothing. Then the queue decides."""
+        announced = re.findall(r"^Submitted batch job (\d+)(?: on cluster \S+)?\s*$", printed, re.MULTILINE)
+        if len(announced) == 1:
+            return announced[0]
+        found = {job.array for job in queue.named(self.name, ended_too=True)}
+        mentioned = found.intersection(re.findall(r"\d+", printed))
+        if not mentioned:
+            found = {job.array for job in queue.named(self.name)}
+        if not (mentioned or found):
+            raise Refused(slurm_commands.words(printed) or "it printed nothing, and no job is in the queue")
+        return max(mentioned or found, key=int)
+
+    def _submit_once(self, store: Store, folder: Path) -> str:
+        from sentlm.cluster import submitit_adapter
+
+        try:
+            with job_environment.for_sbatch(self.resources) as before:
+                return submitit_adapter.submit(
+                    self._parameters(), _COMMAND, folder, lambda path: before + self.sbatch(store, path), self._job_id
+                )
+        except submitit_adapter.SbatchFailed as error:
+            said = slurm_commands.words(str(error))
+        if _TOO_MANY.search(said):
+            raise OverLimit(f"sbatch refused the job: {said}.", said)
+        if slurm_commands.PASSING.search(said):
+            raise Unanswered(f"Slurm does not answer: {said}. When it is back, run `sentlm resume`.", said)
+        raise Refused(said)
 
     def submit(self, store: Store, folder: Path, known: Callable[[], str | None] = lambda: None) -> str:
         """The job's id. When sbatch's reply is lost the job may exist all the same, so it is looked for by name."""
-        from sentlm.cluster import submitit_adapter
-
-        def command_line(script: Path) -> list[str]:
-            scrubbed = [word for name in slurm_commands.inherited() for word in ("-u", name)]
-            return ["env", *scrubbed, *self.sbatch(store, script)]
-
-        def job_id(printed: str) -> str:
-            if found := re.search(r"job (\d+)", printed):
-                return found[1]
-            raise submitit_adapter.SbatchFailed(printed)
-
-        store.logs.mkdir(exist_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 2.0
+        atomic.make_folder(store.logs)
+        atomic.make_folder(folder)
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 3.0
+        may_exist = False
         while True:
             try:
-                return submitit_adapter.submit(self._parameters(), _COMMAND, folder, command_line, job_id)
-            except submitit_adapter.SbatchFailed as error:
-                reason = " ".join(str(error).replace("sbatch: error: ", "").split())
-            if _LIMIT.search(reason):
-                raise OverLimit(f"sbatch refused the job: {reason}")
-            if not slurm_commands.PASSING.search(reason):
-                raise SlurmError(f"sbatch refused the job: {reason}. Check the profile with `sentlm doctor`.")
-            while True:
+                if may_exist:
+                    found = [job.array for job in queue.named(self.name) if self.size or not job.started]
+                    if job := known() or next(iter(found), None):
+                        return job
+                return self._submit_once(store, folder)
+            except Unanswered:
                 if time.monotonic() > deadline:
-                    raise slurm_commands.Unanswered(
-                        f"Slurm does not answer: {reason}. When it is back, run `sentlm resume`."
-                    )
-                time.sleep(pause := min(pause * 1.5, 60))
-                try:
-                    found = [
-                        job for job in queue.of_users(()) if job.name == self.name and (self.size or not job.started)
-                    ]
-                except SlurmError:
-                    continue
-                if job := (known() or (found[0].array if found else None)):
-                    return job
-                break
+                    raise
+            may_exist = True
+            time.sleep(pause)
+            pause = min(pause * 1.5, 60)
+
+
+def submit_first_taken(
+    store: Store, folder: Path, requests: Iterable[Request], known: Callable[[], str | None] = lambda: None
+) -> tuple[Request, str]:
+    """The first request that the site takes, and its job. If it takes none, the first refusal is raised."""
+    refusals = []
+    for request in requests:
+        # Without the excluded nodes there may be none left, and a doubtful node is better than none.
+        for each in [request, replace(request, exclude=())] if request.exclude else [request]:
+            try:
+                return each, each.submit(store, folder, known)
+            except Refused as error:
+                refusal = error
+        refusals.append(refusal)
+    raise refusals[0]

@@ -3,11 +3,13 @@
 import math
 import os
 import shutil
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from sentlm import atomic
-from sentlm.cluster import slurm_commands
+from sentlm.cluster import profile as profiles
+from sentlm.cluster.chain import usable_forms
 from sentlm.cluster.sbatch import Request
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
@@ -37,8 +39,20 @@ def free_bytes(store: Store) -> int:
     return shutil.disk_usage(next(each for each in (store.root, *store.root.parents) if each.exists())).free
 
 
+def _unusable(site: Site, resources: Resources) -> str | None:
+    names = site.placement(resources).partition
+    partition = site.partitions.get(names, {})  # of several, one will do
+    if partition.get("State", "UP") != "UP":
+        return f"the partition {names} is {partition['State']}"
+    if partition.get("MaxNodes", "").isdecimal() and resources.nodes > int(partition["MaxNodes"]):
+        return f"the partition {names} has MaxNodes={partition['MaxNodes']}"
+    if partition.get("MinNodes", "").isdecimal() and resources.nodes < int(partition["MinNodes"]):
+        return f"the partition {names} has MinNodes={partition['MinNodes']}"
+    return None
+
+
 def within_limits(site: Site, resources: Resources) -> str:
-    minutes, memory = site.max_minutes(resources), site.max_memory_gb(resources)
+    minutes, memory = site.max_minutes(resources), site.node_memory_gb(resources)
     partition = resources.partition or "the default partition"
     if (resources.time_minutes or 0) > minutes:
         raise InputError(
@@ -47,7 +61,11 @@ def within_limits(site: Site, resources: Resources) -> str:
         )
     if (resources.memory_gb or 0) > memory:
         raise InputError(f"memory_gb is {resources.memory_gb:g}, and a node of {partition} has {memory:g}. Lower it.")
-    submitted = site.max_submitted(resources)
+    if broken := site.broken_limit(site.as_asked(resources)):
+        raise InputError(f"it would wait for ever: {broken}.")
+    if unusable := _unusable(site, resources):
+        raise InputError(f"it would wait, since {unusable}. Choose another `partition`, or ask the site.")
+    submitted = site.room(resources)
     limits = [f"arrays of {site.max_array:,}"]
     if minutes < math.inf:
         limits.append(f"{minutes:g} minutes")
@@ -56,18 +74,38 @@ def within_limits(site: Site, resources: Resources) -> str:
     return f"{partition} allows {', '.join(limits)}"
 
 
+def _refusal(store: Store, resources: Resources, size: int | None = None) -> str | None:
+    request = Request(name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=resources, size=size)
+    return request.refusal(store)
+
+
 def accepted(store: Store, site: Site, resources: Resources) -> str:
     """Ask sbatch whether it would take such a job. Nothing is submitted."""
-    request = Request(name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=site.fit(resources))
-    request.flags = ["--test-only"]
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "job.sh")
-        script.write_text(request.script(store))
-        try:
-            slurm_commands.call(*request.sbatch(store, script))
-        except slurm_commands.SlurmError as error:
-            raise InputError(
-                f"sbatch refuses it: {error.said}. Compare the profile's account, qos, constraint, cpus and gpus "
-                'with `sinfo -o "%P %c %m %G %f"` and `sacctmgr show assoc user=$USER`.'
-            ) from None
-    return "sbatch accepts it"
+    asked = site.as_asked(site.fit(resources, warn=False))
+    of_array = _refusal(store, asked, size=1) if site.max_array else None
+    if site.max_array and not of_array:
+        return "sbatch accepts it"
+    if said := _refusal(store, asked):
+        raise InputError(
+            f"sbatch refuses it: {said}. Compare the profile's account, qos, constraint, cpus, gpus and memory "
+            'with `sinfo -o "%P %c %m %G %f"` and `sacctmgr show assoc user=$USER`. If the site wants them asked '
+            "for in another way, set `gpu_type`, `gpus_as` or `memory_as`."
+        )
+    return "sbatch accepts it, as single jobs" + (f". Of an array it says: {of_array}" if of_array else "")
+
+
+def followers_run(store: Store, site: Site, profile: Mapping[str, Any], workers: Resources) -> str:
+    """Find the form in which the followers of such workers would be submitted."""
+    reasons = []
+    for form in usable_forms(site, profiles.follower_forms(profile, workers)):
+        reason = site.broken_limit(form) or _unusable(site, form) or _refusal(store, form)
+        if reason is None:
+            partition = site.placement(form).partition
+            if form.gpus and "gpus" not in (profile.get("follower") or {}):
+                return f"each will hold a GPU in {partition} for a moment. `follower` can name a place without GPUs"
+            return f"sbatch accepts them in {partition}"
+        reasons.append(reason)
+    raise InputError(
+        f"they cannot run: {reasons[0]}. Say under `follower` in the profile where small jobs go, "
+        "or set `followers: false` and launch with --wait."
+    )

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import Project, wait_for
+from tests.lab import ClusterLab
+from tests.support import wait_for
 from tests.trained import small
 
 pytestmark = [pytest.mark.slurm, pytest.mark.slow_fault]
@@ -44,8 +45,9 @@ def outcome(slurm, project):
     return project.records()[row["id"]]
 
 
-def test_a_preempted_two_node_decoder_ends_as_an_undisturbed_one(slurm, project, tmp_path):
-    workspace = small.build(tmp_path / "models")
+def test_a_preempted_two_node_decoder_ends_as_an_undisturbed_one(slurm, lab, open_folder):
+    project, workspace = lab, small.build(open_folder / "models")
+    slurm.call("chmod", "-R", "a+rX", workspace)
     slow = project.write("slow", "")
     submit(project, workspace)
     wait_for(lambda: len(list(project.folder.glob("training on *"))) == 2, seconds=600)
@@ -55,7 +57,7 @@ def test_a_preempted_two_node_decoder_ends_as_an_undisturbed_one(slurm, project,
     slow.unlink()
     preempted = outcome(slurm, project)
 
-    calm = Project(tmp_path / "calm")
+    calm = ClusterLab(open_folder / "calm")
     submit(calm, workspace)
     undisturbed = outcome(slurm, calm)
 

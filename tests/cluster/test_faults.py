@@ -7,16 +7,14 @@ import time
 
 import pytest
 
-from tests.lab import Lab
+from tests.lab import ClusterLab
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.slurm, pytest.mark.slow_fault]
 
 
 @pytest.fixture
-def project(tmp_path):
-    lab = Lab(tmp_path)
-    lab.profile()
+def project(lab):
     return lab
 
 
@@ -104,17 +102,15 @@ def test_a_controller_that_stalls_during_submit_gets_the_job_once(project, own_s
     project.sweep("plain", 6)
     project.hold(0, 3)
     stalled, controller = project.folder / "stalled", slurm.pid("ctld")
-    shim = f"""\
-    #!/bin/bash
-    [ -e {stalled} ] && exec /usr/bin/sbatch "$@"
-    kill -STOP {controller}
-    /usr/bin/sbatch "$@" 2> >(tee {stalled} >&2)
-    """
-    project.write("bin/sbatch", shim).chmod(0o755)
-    project.env["PATH"] = f"{project.folder / 'bin'}:{os.environ['PATH']}"
+    asked = project.folder / "asked"
+    stall = f'touch {asked}; until [ -e {stalled} ]; do sleep 0.1; done; "$real" "$@" 2> >(tee {stalled}.said >&2)'
+    project.shim("sbatch", f'[ -e {asked} ] && exec "$real" "$@"; {stall}')
     with project.start("run", "sweep", "--cluster", "profile") as command:
         try:
-            wait_for(lambda: stalled.exists() and "timed out" in stalled.read_text())
+            wait_for(asked.exists)
+            os.kill(controller, signal.SIGSTOP)
+            stalled.touch()
+            wait_for(lambda: any("timed out" in path.read_text() for path in project.folder.glob("stalled.said")))
         finally:
             os.kill(controller, signal.SIGCONT)
         said = command.communicate()[1]
@@ -126,13 +122,13 @@ def test_a_controller_that_stalls_during_submit_gets_the_job_once(project, own_s
     project.assert_as_undisturbed()
 
 
-def test_a_full_disk_is_waited_out(tmp_path, own_slurm):
-    disk = tmp_path / "disk"
+def test_a_full_disk_is_waited_out(open_folder, own_slurm):
+    disk = open_folder / "disk"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
     try:
         slurm = own_slurm()  # started after the mount, which its nodes then see
-        project = Lab(tmp_path, store=disk / "store")
+        project = ClusterLab(open_folder, store=disk / "store")
         project.sweep("Reader", 6)
         project.profile()
         project.hold("source0", "source1")
@@ -155,7 +151,7 @@ def test_a_full_disk_is_waited_out(tmp_path, own_slurm):
 
 def test_100000_runs_finish_from_one_command_inside_tight_limits(project, own_slurm):
     slurm = own_slurm("MaxArraySize=10", accounting=True)
-    slurm.call("sacctmgr", "-i", "modify", "user", "root", "set", "maxsubmitjobs=20")
+    slurm.manage("modify", "user", "alice", "set", "maxsubmitjobs=20")
     project.sweep("nothing", 100_000)
     project.profile(max_jobs=100)
     assert "Submitted 18 jobs" in project.sentlm("run", "sweep", "--cluster", "profile").stderr

@@ -1,11 +1,14 @@
 """Profiles, and the resources that they give each stage."""
 
+import re
+
 import pytest
 
 from sentlm import shipped
 from sentlm.api.planning import load_profile
-from sentlm.cluster import slurm_commands
+from sentlm.cluster import queue, slurm_commands
 from sentlm.cluster.profile import follower_resources, resources_for
+from sentlm.cluster.sbatch import Request
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN
 from tests.lab import Lab
@@ -36,6 +39,9 @@ def test_only_training_spreads_over_nodes():
         ('partition: "a\\nrm x"', "partition"),
         ("sbatch: [--array=1-2]", "sets --array itself"),
         ("setup: [export HF_TOKEN=abcdefgh12345678]", "holds a token"),
+        ("gpus_as: gpu", "Valid: gres, gpus"),
+        ("stages: {embed: {sbatch: [-M other]}}", "one cluster"),
+        ("run_inside: apptainer exec 'a", "closing quotation"),
         ("deepspeed: zero9", "Did you mean 'zero"),
         ("{gpus: 2, processes: 4}", "more GPUs than the profile has"),
         ("{nodes: 2, processes: 3}", "multiple of `nodes`"),
@@ -63,3 +69,48 @@ def test_plan_shows_the_scripts_without_slurm(tmp_path):
 @pytest.mark.parametrize(("text", "seconds"), [("5:03", 303), ("2-00:00:10", 172810), ("UNLIMITED", float("inf"))])
 def test_durations(text, seconds):
     assert slurm_commands.seconds(text) == seconds
+
+
+def test_plan_shows_the_scripts_where_no_cluster_answers(tmp_path):
+    lab = Lab(tmp_path)
+    lab.sweep("plain", 1)
+    for name in ("sbatch", "squeue", "scontrol", "scancel", "srun"):
+        lab.write(name, "#!/bin/sh\necho Could not establish a configuration source >&2; exit 1").chmod(0o755)
+    lab.env["PATH"] = str(tmp_path)
+    assert "--gres=gpu:1" in lab.sentlm("plan", "sweep", "--cluster", "gpu", "--scripts").stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags"),
+    [
+        ({"gpu_type": "a100"}, {"--gres=gpu:a100:4", "--mem=8192M"}),
+        ({"gpus_as": "gpus", "memory_as": "mem-per-cpu"}, {"--gpus=8", "--mem-per-cpu=1024M"}),
+        ({"gpus_as": "gpus-per-node", "memory_as": "mem-per-gpu"}, {"--gpus-per-node=4", "--mem-per-gpu=2048M"}),
+        ({"gpus_as": "gpus-per-task", "gpu_type": 3090, "memory_as": "cpus"}, {"--gpus-per-task=3090:1"}),
+        ({"gpus": 0, "gpu_type": "a100", "memory_as": "mem-per-gpu"}, {"--mem=8192M"}),
+    ],
+)
+def test_the_ways_to_ask_for_gpus_and_memory(project, settings, flags):
+    path = project.write("profile.yaml", {"nodes": 2, "gpus": 4, "cpus": 8, "memory_gb": 8} | settings)
+    resources = resources_for(load_profile(str(path)), "decoder", True, {})
+    script = Request(name="job", command=["python"], cwd="/", resources=resources).script()
+    assert set(re.findall(r"^#SBATCH (--(?:gres|gpus|mem).*)$", script, re.MULTILINE)) == flags
+
+
+@pytest.mark.parametrize(("text", "left"), [("NOT_SET", None), ("INVALID", 0), ("1:00", 60)])
+def test_a_time_that_slurm_does_not_know_is_not_taken_for_no_limit(monkeypatch, text, left):
+    monkeypatch.setattr(slurm_commands, "call", lambda *_: f"7|RUNNING|0|{text}|1000|lab|normal|main|None|a|b|\n")
+    assert [(job.seconds_left, job.name) for job in queue.jobs()] == [(left, "a|b")]
+
+
+def test_status_and_doctor_notice_what_a_purge_of_the_disk_took(tmp_path):
+    lab = Lab(tmp_path)
+    lab.sweep("Reader", 2)
+    lab.sentlm("run", "sweep")
+    next(lab.store.glob("artifacts/*/value")).unlink()
+    next(path for path in lab.store.glob("results/*/*") if '"sum"' in path.read_text()).unlink()
+    next(lab.store.glob("code/*/sentlm.zip")).unlink()
+    assert any("frozen code is gone" in line for line in lab.status("sweep")["warnings"])
+    said = " ".join(lab.sentlm("doctor", "sweep", status=1).stdout.split())
+    assert "frozen code is gone" in said
+    assert "those of 1 finished run have lost files" in said

@@ -2,32 +2,19 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
 
-from tests.lab import Lab
+from tests.lab import ClusterLab
 from tests.support import ROOT, wait_for
 
 pytestmark = pytest.mark.slurm
 
 
 @pytest.fixture
-def project(tmp_path):
-    lab = Lab(tmp_path)
-    lab.profile()
+def project(lab):
     return lab
-
-
-def launch(lab, *more, sweep="sweep", **options):
-    return lab.sentlm("run", sweep, "--cluster", "profile", *more, **options)
-
-
-def shim(lab, command, body):
-    """Put a wrapper around one of Slurm's commands. `$real` is the command itself."""
-    lab.write(f"bin/{command}", f"#!/bin/bash\nreal={shutil.which(command)}\n{body}\n").chmod(0o755)
-    lab.env["PATH"] = f"{lab.folder / 'bin'}:{os.environ['PATH']}"
 
 
 def test_stages_follow_each_other_through_crashes_and_a_memory_overrun(project, slurm):
@@ -36,14 +23,14 @@ def test_stages_follow_each_other_through_crashes_and_a_memory_overrun(project, 
     project.write("fault-2", "segfault")
     project.write("fault-4", "exit")
     project.hold("source0")
-    launch(project)
+    project.launch()
     project.started("source0")
     assert project.status("sweep")["done"] == 0
     project.release()
     slurm.drain(project)
     assert project.calls() == {"source0": 1, "source1": 2, "0": 1, "1": 1, "2": 2, "3": 1, "4": 2, "5": 1}
     project.assert_as_undisturbed()
-    assert "Submitted" not in launch(project).stderr
+    assert "Submitted" not in project.launch().stderr
     assert not slurm.jobs(project)
 
     damaged = next(
@@ -61,7 +48,7 @@ def test_scancel_then_resume(project, slurm, what):
     project.sweep("Chain", 4)
     project.profile(max_jobs=1)
     project.hold(2)
-    launch(project)
+    project.launch()
     project.waiting(2)
     jobs = slurm.jobs(project) if what == "everything" else slurm.workers(project)
     slurm.call("scancel", *sorted({job.array for job in jobs}, key=int, reverse=True))
@@ -80,7 +67,7 @@ def test_preemption_and_a_warning_signal_without_accounting(project, own_slurm):
     project.sweep("Chain", 2)
     project.profile(partition="scavenge", max_jobs=1)
     project.hold(1)
-    launch(project)
+    project.launch()
     project.waiting(1)
     [job] = slurm.workers(project)
     slurm.preempt(job.id)
@@ -112,9 +99,9 @@ def test_cancelling_one_sweep_does_not_strand_another_that_shares_its_runs(proje
     project.sweep("Reader", 1, name="first")
     project.sweep("Reader", 3)
     project.hold("source0")
-    launch(project, sweep="first")
+    project.launch(sweep="first")
     project.started("source0")
-    launch(project)
+    project.launch()
     wait_for(lambda: project.calls()["1"])
     project.sentlm("cancel", "first")
     wait_for(lambda: not any(job.name.startswith("first") for job in slurm.jobs(project)), every=0.5)
@@ -125,22 +112,22 @@ def test_cancelling_one_sweep_does_not_strand_another_that_shares_its_runs(proje
 
 def test_site_limits_are_kept(project, own_slurm):
     slurm = own_slurm("MaxArraySize=3", accounting=True)
-    slurm.call("sacctmgr", "-i", "modify", "user", "root", "set", "maxsubmitjobs=7")
+    slurm.manage("modify", "user", "alice", "set", "maxsubmitjobs=7")
     slurm.call("scontrol", "update", "partition=main", "MaxTime=10")
-    shim(project, "sbatch", f'"$real" "$@" 2>>{project.folder}/refusals')
+    project.shim("sbatch", f'"$real" "$@" 2>>{project.folder}/refusals')
     project.sweep("nothing", 3000)
     project.profile(max_jobs=50)
-    said = launch(project).stderr
+    said = project.launch().stderr
     assert "Submitted 5 jobs" in said
     assert "above the limit of 10" in said
     slurm.drain(project)
     assert project.status("sweep")["done"] == 3000
     assert (project.folder / "refusals").read_text() == ""
 
-    shim(project, "sacctmgr", "exit 1")  # now the limit can only be found by running into it
+    project.shim("sacctmgr", "exit 1")  # now the limit can only be found by running into it
     (project.folder / "bin" / "sbatch").unlink()
     project.sweep("Reader", 30)
-    launch(project)
+    project.launch()
     slurm.drain(project)
     project.assert_as_undisturbed()
 
@@ -150,13 +137,13 @@ def test_a_lost_reply_and_a_killed_submitter_neither_lose_nor_double_a_job(proje
     project.hold(0, 2)
     lost = 'echo "sbatch: error: Socket timed out on send/recv operation" >&2; exit 1'
     flag = project.folder / "lost"
-    shim(project, "sbatch", f'[ -e {flag} ] && exec "$real" "$@"; touch {flag}; "$real" "$@" >/dev/null; {lost}')
-    launch(project)
+    project.shim("sbatch", f'[ -e {flag} ] && exec "$real" "$@"; touch {flag}; "$real" "$@" >/dev/null; {lost}')
+    project.launch()
     assert len(slurm.jobs(project)) == 3
     project.sentlm("cancel", "sweep")
     slurm.drain(project)
 
-    shim(project, "sbatch", '"$real" "$@"; kill -KILL $PPID')
+    project.shim("sbatch", '"$real" "$@"; kill -KILL $PPID')
     project.sentlm("resume", "sweep", status=-9)
     (project.folder / "bin" / "sbatch").unlink()
     assert len(slurm.jobs(project)) == 2
@@ -170,7 +157,7 @@ def test_a_lost_reply_and_a_killed_submitter_neither_lose_nor_double_a_job(proje
 def test_a_worker_stands_in_for_a_follower_that_vanished(project, slurm):
     project.sweep("Reader", 1)
     project.hold("source0")
-    launch(project)
+    project.launch()
     slurm.call("scancel", *(job.id for job in slurm.jobs(project) if job.name.endswith(".next")))
     project.release()
     slurm.drain(project)
@@ -178,14 +165,13 @@ def test_a_worker_stands_in_for_a_follower_that_vanished(project, slurm):
 
 
 def test_wait_takes_the_followers_place_where_nodes_may_not_submit(project, slurm):
-    shim(
-        project,
+    project.shim(
         "sbatch",
         '[ -z "$SUBMIT_FORBIDDEN" ] && exec "$real" "$@"; echo "Access/permission denied" >&2; exit 1',
     )
     project.profile(setup=["export SUBMIT_FORBIDDEN=1"])
     project.sweep("Reader", 2)
-    launch(project)
+    project.launch()
     slurm.drain(project)
     assert "could not submit" in project.sentlm("status", "sweep").stdout
     project.sentlm("resume", "sweep", "--wait")
@@ -196,7 +182,7 @@ def test_wait_takes_the_followers_place_where_nodes_may_not_submit(project, slur
 def test_jobs_that_cannot_start_end_the_chain(project, slurm):
     project.sweep("plain", 2)
     project.profile(max_jobs=1, setup=["echo no such module; exit 1"], follower={"setup": []})
-    launch(project)
+    project.launch()
     slurm.drain(project)
     assert len(list(project.store.glob("logs/*_0.log"))) == 2
     assert "no such module" in project.sentlm("status", "sweep").stdout
@@ -205,9 +191,10 @@ def test_jobs_that_cannot_start_end_the_chain(project, slurm):
 def test_status_asks_squeue_once_and_other_jobs_do_not_confuse_it(project, slurm):
     project.sweep("plain", 3)
     project.profile(sbatch=["--hold"])
-    launch(project)
-    other = slurm.call("sbatch", "--parsable", "-H", "-a", "1-39:2%1", "-J", "a|b\n7|x", "--wrap", "true").strip()
-    shim(project, "squeue", f'echo >>{project.folder}/asked; exec "$real" "$@"')
+    project.launch()
+    odd = ("--parsable", "-H", "-a", "1-39:2%1", "-J", "a|b\n7|x", "--wrap", "true")
+    other = slurm.script("as", "alice", "sbatch", *odd).strip()
+    project.shim("squeue", f'echo >>{project.folder}/asked; exec "$real" "$@"')
     project.env["SQUEUE_STATES"] = "RUNNING"
     said = project.sentlm("status", "sweep").stdout
     slurm.call("scancel", other)
@@ -232,7 +219,7 @@ def test_two_bugs_are_named_with_their_values_and_resume_runs_only_those(project
     project.write("bugs.py", BUGGY)
     project.write("helper.py", "def scale(size):\n    return 2 / size")
     project.profile(sbatch=["--hold"], follower={"sbatch": []})
-    launch(project)
+    project.launch()
     project.write("helper.py", "half-edited (")  # queued jobs have their own copy
     slurm.call("scontrol", "release", *{job.array for job in slurm.jobs(project) if job.name[-1].isdigit()})
     slurm.drain(project)
@@ -258,7 +245,7 @@ def test_a_resume_takes_over_from_jobs_that_still_have_the_bug(project, slurm):
     project.write("sweep.yaml", {"experiments": {"e": {"stage": "mine:work", "grid": {"i": [0, 1, 2]}}}})
     project.profile(max_jobs=1)
     project.hold(0)
-    launch(project)
+    project.launch()
     project.started(0)
     project.write("mine.py", source % "new")
     project.sentlm("resume", "sweep", "--workers", 2)
@@ -281,8 +268,8 @@ plain.reporting = sentlm.Reporting(metrics=("square",))
 def test_a_follower_of_the_first_release_carries_on_a_launch_of_today(project, slurm, released):
     project.sweep("Reader", 2)
     project.hold("source0", "source1")
-    project.env["PYTHONPATH"] = str(released)
-    launch(project)
+    project.use_code_of(released)
+    project.launch()
     del project.env["PYTHONPATH"]
     project.started("source0", "source1")
     [old_follower] = [job for job in slurm.jobs(project) if job.name.endswith(".next")]
@@ -291,7 +278,7 @@ def test_a_follower_of_the_first_release_carries_on_a_launch_of_today(project, s
     readers = {"stage": "cells:Reader", "grid": {"i": [1, 2, 3]}}
     project.write("sweep.yaml", {"experiments": {"main": readers, "more": {"stage": "mine:plain", "grid": {"i": [9]}}}})
     project.hold(9)
-    launch(project, "--workers", 3)
+    project.launch("--workers", 3)
     project.started(9)  # so today's batch is open when the old follower reads it
     assert '"later"' in (project.store / "sweeps/sweep/launches/2.json").read_text()
     assert old_follower.id in [job.id for job in slurm.jobs(project)]
@@ -313,7 +300,7 @@ def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(proje
     project.write("sweep.yaml", {"experiments": {"e": experiment}})
     assert project.plan("sweep")["experiments"] == {"e": 2 * 63}
     project.hold("repeats")
-    launch(project)
+    project.launch()
     project.started("1-1-5-1")
     project.sentlm("cancel", "sweep")
     slurm.drain(project)
@@ -327,17 +314,16 @@ def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(proje
     assert project.plan("sweep", "experiments.e.protocol=full")["to_run"] == 2 * (240 - 63)
 
 
-def test_text_reaches_the_run_as_text(tmp_path, slurm):
+def test_text_reaches_the_run_as_text(open_folder, slurm):
     odd = "a b 'c' \"d\" $(touch pwned) `touch pwned` %j;\n#SBATCH --x"
-    lab = Lab(tmp_path / odd, store=tmp_path / f"store {odd}")
-    lab.profile()
+    lab = ClusterLab(open_folder / odd, store=open_folder / f"store {odd}")
     lab.write(f"{odd}.yaml", {"experiments": {odd: {"stage": "cells:echo", "grid": {odd: [odd, "é\u2028"]}}}})
-    launch(lab, "--wait", sweep=f"{odd}.yaml")
+    lab.launch("--wait", sweep=f"{odd}.yaml")
     rows = lab.results(f"{odd}.yaml")
     assert [(row["experiment"], row["metrics"]) for row in rows] == [(odd, {odd: odd}), (odd, {odd: "é\u2028"})]
     assert "sentlm run" in lab.sentlm("logs", f"{odd}.yaml").stdout
     slurm.drain(lab)
-    assert not [*tmp_path.rglob("pwned"), *ROOT.glob("pwned")]
+    assert not [*open_folder.rglob("pwned"), *ROOT.glob("pwned")]
 
 
 def test_workers_share_a_gpu_and_ranks_spread_over_nodes(project, slurm):
@@ -350,7 +336,7 @@ def test_workers_share_a_gpu_and_ranks_spread_over_nodes(project, slurm):
     project.write("sweep.yaml", {"experiments": {"shared": shared, "spread": spread}})
     project.profile(gpus=1)
     project.hold(0, 1, 2)
-    launch(project)
+    project.launch()
     project.started(0, 1, 2)
     project.release()
     slurm.drain(project)
@@ -388,3 +374,18 @@ def test_the_cluster_script_refuses_a_host_name_beyond_loopback(tmp_path, slurm)
     assert done.returncode == 2
     assert "beyond loopback" in done.stderr
     assert not (tmp_path / "c").exists()
+
+
+def test_the_clusters_users_reach_a_shared_folder_and_nothing_else_of_a_closed_one(open_folder, own_slurm, monkeypatch):
+    closed = open_folder / "closed"
+    for name in ("a/shared/file", "a/private", "private"):
+        (closed / name).parent.mkdir(parents=True, exist_ok=True)
+        (closed / name).write_text(name)
+    closed.chmod(0o700)
+    monkeypatch.setenv("CLUSTER_SHARE", str(closed / "a/shared"))
+    slurm = own_slurm()
+    read = ("srun", "sh", "-c", 'cat "$0/a/shared/file" "$0/a/private" "$0/private"; true', closed)
+    assert slurm.script("as", "alice", *read) == "a/shared/file"
+    assert slurm.script("as", "root", *read) == "a/shared/filea/privateprivate"
+    assert closed.stat().st_mode & 0o777 == 0o700
+    assert sorted(path.name for path in closed.iterdir()) == ["a", "private"]

@@ -1,5 +1,7 @@
 """The commands run, resume and cancel."""
 
+import contextlib
+import signal
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -55,20 +57,24 @@ def resume(
 def _follow(name: str, started: "Started") -> None:
     from sentlm.cli.show import progress
     from sentlm.cli.show.console import note
+    from sentlm.cluster.local import Terminated
 
     if started.submission:
         progress.say_submitted(name, started.store, started.submission)
+    for line in started.doubts:
+        note(f"Some jobs may never start. {line}")
     if not started.stay:
         return
     try:
         with progress.Progress(started.store) as bars:
             now = started.finish(bars.show)
-    except KeyboardInterrupt:
-        if started.manifest.on_slurm:
-            note(f"Stopped. The jobs go on. Continue with {command('resume', name, '--wait')}.")
-        else:
-            note(f"Stopped. Finished runs and checkpoints are kept. Continue with {command('resume', name)}.")
-        raise typer.Exit(130) from None
+    except KeyboardInterrupt as interrupt:
+        with contextlib.suppress(OSError):  # after SIGHUP there may be no terminal
+            if started.manifest.on_slurm:
+                note(f"Stopped. The jobs go on. Continue with {command('resume', name, '--wait')}.")
+            else:
+                note(f"Stopped. Finished runs and checkpoints are kept. Continue with {command('resume', name)}.")
+        raise typer.Exit(128 + (interrupt.signal if isinstance(interrupt, Terminated) else signal.SIGINT)) from None
     progress.say_ended(name, started.store, now)
     if len(now.state.done) < now.state.counts()["total"]:
         raise typer.Exit(1)

@@ -10,6 +10,7 @@ from rich.text import Text
 from sentlm.api.status import warnings
 from sentlm.cli.show import units
 from sentlm.cli.show.console import indented
+from sentlm.cluster import hindrances, wait_reasons
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.sweep.operate import diagnosis
 from sentlm.sweep.state.survey import State
@@ -20,20 +21,17 @@ _SHOWN = 8
 _REMEDIES = {
     "memory": "Raise memory_gb or max_memory_gb in the profile.",
     "time": "Raise time_minutes or max_time_minutes in the profile.",
+    "run_time": "Raise run_minutes in the profile. The log shows where the run stood.",
     "cuda_memory": "Use more GPUs, a ZeRO strategy or a higher max_accumulation.",
     "disk_full": "Free some space in the store; `sentlm clean` can help.",
     "nan": "Lower the learning rate, or exclude these settings.",
 }
-_REASONS = {
-    "Priority": "other jobs are ahead",
-    "Resources": "waiting for free nodes",
-    "BeginTime": "requeued, starting soon",
-    "None": "just submitted",
-    "JobHeldUser": "held; `scontrol release` frees them",
-    "JobHeldAdmin": "held by an administrator",
-    "PartitionDown": "the partition is down",
-    "PartitionTimeLimit": "time_minutes is above the partition's limit",
-}
+
+
+def _remedy(state: State, group: diagnosis.Group) -> str:
+    if state.failed[group.ids[0]].get("refused"):
+        return "Choose a partition or QOS that gives more, or see `memory_as` in the profile."
+    return _REMEDIES.get(group.cause, "")
 
 
 def _failures(name: str, state: State) -> Iterator[RenderableType]:
@@ -47,7 +45,7 @@ def _failures(name: str, state: State) -> Iterator[RenderableType]:
         if shared:
             having = f", all with {shared}" if len(group.ids) > 1 else f", with {shared}"
         yield indented(f"{counted(len(group.ids), 'run')}{inside}, {group.summary}{having}")
-        lines = [group.message.strip().split("\n")[0][:400], _REMEDIES.get(group.cause, "")]
+        lines = [group.message.strip().split("\n")[0][:400], _remedy(state, group)]
         for line in (*filter(None, lines), f"See {command('logs', name, group.ids[0][:8])}"):
             yield Padding(indented(line, "dim"), (0, 0, 0, 2), expand=False)
     if len(groups) > _SHOWN:
@@ -68,15 +66,19 @@ def job_lines(now: LaunchStatus) -> list[str]:
     workers = now.workers
     if not workers and (now.state.settled or not now.jobs):
         return []
-    waiting = Counter(job.reason for job in workers if not job.started)
-    followers = counted(len(now.jobs) - len(workers), "follower")
-    first = f"Jobs: {len(workers) - waiting.total():,} running, {waiting.total():,} pending, {followers}"
-    explained = (f"{reason}: {_REASONS[reason]}" if reason in _REASONS else reason for reason in waiting)
-    return [first, *(f"  {number:,} pending ({why})" for number, why in zip(waiting.values(), explained, strict=True))]
+    followers = [job for job in now.jobs if job not in workers]
+    waiting = Counter(wait_reasons.explained(job) for job in workers if not job.started)
+    running = len(workers) - waiting.total()
+    lines = [f"Jobs: {running:,} running, {waiting.total():,} pending, {counted(len(followers), 'follower')}"]
+    lines += [f"  {number:,} pending ({why})" for why, number in waiting.items()]
+    for job in followers:
+        if not job.started and job.reason not in ("Dependency", "None", "BeginTime"):
+            lines.append(f"  follower {job.id} is pending ({wait_reasons.explained(job)})")
+    return lines
 
 
 def problems(name: str, store: Store, now: LaunchStatus) -> list[RenderableType]:
-    lines = [*job_lines(now), *warnings(name, store, now)]
+    lines = [*job_lines(now), *hindrances.about_report(store, now), *warnings(name, store, now)]
     return [
         *_failures(name, now.state),
         *blocked(now.state),

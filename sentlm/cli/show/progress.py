@@ -70,6 +70,8 @@ def say_submitted(name: str, store: Store, outcome: Submission) -> None:
         arrays = ", ".join(job for job, _ in outcome.submitted)
         jobs = counted(sum(size for _, size in outcome.submitted), "job")
         note(f"Submitted {jobs} (Slurm id {arrays}). Follow with {command('status', name)}.")
+    elif outcome.no_room:
+        note(f"Nothing submitted yet, for want of room under the site's submit limit: {outcome.no_room}.")
     elif outcome.state and not outcome.state.settled and not outcome.stuck:
         note(f"Nothing submitted now: jobs of this sweep are queued or running. Follow with {command('status', name)}.")
     if outcome.state and not outcome.state.settled:

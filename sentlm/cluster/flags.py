@@ -1,0 +1,21 @@
+"""Reads the raw flags that a profile gives sbatch and srun."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def split_flags(flags: Sequence[str]) -> list[str]:
+    """`--flag=a b` is one argument; `-C a` is two."""
+    return [word for flag in flags for word in ([flag] if "=" in flag.split()[0] else flag.split(None, 1))]
+
+
+def flag_value(flags: Sequence[str], long: str, short: str) -> str | None:
+    """The value that the last of these flags gives an option of sbatch."""
+    given = (re.fullmatch(rf"(?:{long}[= ]|{short})\s*(.+)", flag) for flag in reversed(flags))
+    return next((found[1] for found in given if found), None)
+
+
+def cluster_of(profile: Mapping[str, Any]) -> str:
+    """The Slurm cluster that the jobs go to. Empty for the usual one."""
+    return profile.get("slurm_cluster") or flag_value(profile.get("sbatch", ()), "--clusters", "-M") or ""
