@@ -1,5 +1,6 @@
 PYTHON ?= python3
 TORCH_INDEX ?=
+SLURM_VERSIONS ?= 22.05 24.11 26.05
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
@@ -30,7 +31,8 @@ gpu: .venv/dev
 	$(BIN)/python -m benchmarks gpu embedding_gpu
 
 faults: .venv/dev
-	$(PYTEST) -m slurm
+	slurm/test-cluster.sh install $(SLURM_VERSIONS)
+	for version in $(SLURM_VERSIONS); do .ci/with-slurm $$version $(PYTEST) -m slurm || exit 1; done
 
 lint: .venv/dev
 	$(BIN)/ruff check

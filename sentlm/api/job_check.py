@@ -12,7 +12,8 @@ from sentlm.api import status
 from sentlm.api.doctor import Check
 from sentlm.api.launching import Started
 from sentlm.api.planning import load_profile, make_plan
-from sentlm.cluster import launch
+from sentlm.cluster import launch, slurm_commands
+from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
@@ -87,12 +88,12 @@ def _check_manifest(manifest: Manifest) -> Manifest:
     kinds: dict[str, list[Block]] = {}
     for block in manifest.blocks:
         kinds.setdefault(identity.canonical(vars(_short(block.resources))), []).append(block)
+    profile = {name: value for name, value in manifest.profile.items() if name not in ("report", "mail")}
     return Manifest(
         sweep=_NAME,
         blocks=[_check_block(manifest, blocks) for blocks in kinds.values()],
         links=[Requirements()],
-        profile={name: manifest.profile[name] for name in ("backend", "max_jobs") if name in manifest.profile}
-        | {"followers": False},
+        profile=profile | {"followers": False},
         cwd=manifest.cwd,
         python=manifest.python,
         modules=manifest.modules,
@@ -132,8 +133,9 @@ def examine_jobs(
 ) -> Iterator[Check]:
     """The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong."""
     profile = load_profile(cluster)
-    fit = Site().fit if profile["backend"] == "slurm" else None
-    plan = make_plan(sweep_file.load(name, overrides), store, data, profile, fit=fit)
+    with slurm_commands.on_cluster(cluster_of(profile)):
+        fit = Site().fit if profile["backend"] == "slurm" else None
+        plan = make_plan(sweep_file.load(name, overrides), store, data, profile, fit=fit)
     manifest = _check_manifest(plan.manifest)
     own = Store(store.root / "doctor" / os.urandom(4).hex())
     where = "Waiting for" if manifest.on_slurm else "Running here"

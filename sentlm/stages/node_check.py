@@ -1,5 +1,6 @@
 """The run of `sentlm doctor --job`: the self-test, and whether a node sees what the sweep's runs will read."""
 
+import importlib
 import os
 import socket
 from collections.abc import Mapping
@@ -43,7 +44,7 @@ class NodeCheck(SelfTest):
         for target in self.stage_targets:
             try:
                 for module in getattr(targets.load(target), "preload", ()):
-                    __import__(module)
+                    importlib.import_module(module)
             except Exception as error:
                 remedy = "Install what it needs where the nodes see it, or load it in the profile's `setup`."
                 return _finding(

@@ -51,13 +51,13 @@ def test_here_it_trains_resumes_and_times_the_step_and_leaves_nothing(project):
 
 
 @pytest.mark.slurm
-def test_on_slurm_it_names_what_a_node_lacks(project, slurm):
-    project.write("reader.py", READER)
-    text = project.write("text.txt", "seen only on the login node")
+def test_on_slurm_it_names_what_a_node_lacks(lab, slurm):
+    lab.write("reader.py", READER)
+    text = lab.write("text.txt", "seen only on the login node")
     broken = {"stage": "reader:Read", "resources": {"setup": ["echo no such module; exit 1"]}}
-    project.write("sweep.yaml", {"experiments": {"reads": {"stage": "reader:Read"}, "broken": broken}})
-    project.write("profile.yaml", {"memory_gb": 1.5, "gpus": 0, "setup": [f"rm -f '{text}'"]})
-    lines = project.sentlm("doctor", "sweep", "--job", "--cluster", "profile", status=1).stdout.splitlines()
+    lab.write("sweep.yaml", {"experiments": {"reads": {"stage": "reader:Read"}, "broken": broken}})
+    lab.write("profile.yaml", {"memory_gb": 1.5, "gpus": 0, "setup": [f"rm -f '{text}'"]})
+    lines = lab.sentlm("doctor", "sweep", "--job", "--cluster", "profile", status=1).stdout.splitlines()
     failed = [line for line in lines if line.startswith("FAIL")]
     assert len(failed) == 2, lines
     assert "reads, data and models" in failed[0] and str(text) in failed[0]

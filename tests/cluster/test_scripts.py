@@ -61,24 +61,24 @@ experiments:
 """
 
 
-def test_an_argparse_script_and_one_with_the_trainer_are_preempted_and_reported(project, slurm):
-    project.write("plain.py", PLAIN)
-    project.write("with_trainer.py", WITH_TRAINER)
-    project.write("sweep.yaml", SWEEP)
-    project.write("profile.yaml", {"partition": "scavenge", "time_minutes": 30, "memory_gb": 1.5, "max_jobs": 1})
-    project.sentlm("run", "sweep", "--cluster", "profile")
+def test_an_argparse_script_and_one_with_the_trainer_are_preempted_and_reported(lab, slurm):
+    lab.write("plain.py", PLAIN)
+    lab.write("with_trainer.py", WITH_TRAINER)
+    lab.write("sweep.yaml", SWEEP)
+    lab.write("profile.yaml", {"partition": "scavenge", "time_minutes": 30, "memory_gb": 1.5, "max_jobs": 1})
+    lab.sentlm("run", "sweep", "--cluster", "profile")
     for paused in (1, 2):
-        wait_for(lambda paused=paused: len(list(project.folder.glob("paused-*"))) == paused, 400)
-        [job] = slurm.workers(project)
+        wait_for(lambda paused=paused: len(list(lab.folder.glob("paused-*"))) == paused, 400)
+        [job] = slurm.workers(lab)
         slurm.preempt(job.id)
-    slurm.drain(project, 400)
+    slurm.drain(lab, 400)
 
-    found = {next(iter(each["params"].values())): each for each in project.records().values()}
+    found = {next(iter(each["params"].values())): each for each in lab.records().values()}
     assert {value: each["attempt"] for value, each in found.items()} == {0.25: 1, 0.5: 2, 5: 2, -1: 1}
     resumed, undisturbed = found[5]["metrics"], found[-1]["metrics"]
     assert (resumed["first_step"], undisturbed["first_step"]) == (4, 0)
     assert resumed["eval_loss"] == pytest.approx(undisturbed["eval_loss"], abs=1e-6)
-    project.sentlm("report", "sweep", "--tables-only", "--out", "report")
-    with (project.folder / "report" / "entries.csv").open() as stream:
+    lab.sentlm("report", "sweep", "--tables-only", "--out", "report")
+    with (lab.folder / "report" / "entries.csv").open() as stream:
         assert {row["experiment"] for row in csv.DictReader(stream)} == {"plain", "trainer"}
-    assert "60.5" in (project.folder / "report" / "report.md").read_text()
+    assert "60.5" in (lab.folder / "report" / "report.md").read_text()

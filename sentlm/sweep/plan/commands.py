@@ -67,7 +67,7 @@ def _arguments(given: Any) -> list[str]:
 
 def find_script(arguments: list[str], folder: Path, resources: Resources) -> str | None:
     """The absolute path of a command's script, if it has one. Refuses a script or a program that is not there."""
-    nodes_differ = bool(resources.setup or resources.srun)  # they may have what this host lacks
+    nodes_differ = bool(resources.setup or resources.srun or resources.run_inside)  # they may have what this host lacks
     program = arguments[0]
     own_program = "/" in program and not os.path.isabs(program) and not placeholders([program])
     script = next((each for each in arguments if _SCRIPT.fullmatch(each)), None)
