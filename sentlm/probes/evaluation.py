@@ -92,6 +92,8 @@ class Evaluator:
         given, gold = cosines(*part_vectors(rows, self.lookup)), self._gold("test")
         origins = np.array([row.origin for row in rows])
         sizes = Counter(row.origin for row in rows)
+        # A small sample can leave a subset with one score, and so with no correlation.
+        sizes = Counter({name: size for name, size in sizes.items() if np.ptp(gold[origins == name])}) or sizes
         subsets = {name: correlations(given[origins == name], gold[origins == name]) for name in sizes}
         metrics = {}
         for kind in ("spearman", "pearson"):

@@ -89,20 +89,22 @@ def _read_classes(kind: ProbeKind, files: TaskFiles) -> ProbeTask:
 
 def _read_sts(kind: ProbeKind, files: TaskFiles) -> ProbeTask:
     """For each subset, a file of pairs and a file of their scores. An empty line there marks an unscored pair."""
-    kept, unscored = [], 0
+    kept: list[ProbeRow] = []
+    unscored = 0
     for subset in sorted({role.partition(" ")[2] for role in files}):
         pair_file, score_file = files[f"input {subset}"], files[f"gs {subset}"]
         pairs = list(read_fields(pair_file))
         scores = [line.strip() for _, line in read_lines(score_file)]
-        if len(scores) < len(pairs) or any(scores[len(pairs) :]):
-            cause = f"it has {len(scores):,} lines for the {len(pairs):,} pairs of {pair_file.name}."
+        last = pairs[-1][0] if pairs else 0
+        if len(scores) < last or any(scores[last:]):
+            cause = f"it has {len(scores):,} lines for the {last:,} lines of {pair_file.name}."
             raise fault(score_file, None, f"{cause} Get both again: an empty line stands for a pair without a score.")
         rows = []
-        for score_line, ((line, fields), score) in enumerate(zip(pairs, scores, strict=False), 1):
+        for line, fields in pairs:
             if len(fields) < 2 or not all(fields[:2]):
                 raise wrong_count(pair_file, line, sum(map(bool, fields[:2])), "2 sentences")
-            row = ProbeRow.of(score, *fields[:2])._replace(origin=subset)
-            rows.append(_checked(kind, score_file, score_line, row))
+            row = ProbeRow.of(scores[line - 1], *fields[:2])._replace(origin=subset)
+            rows.append(_checked(kind, score_file, line, row))
         if len({row.label for row in rows if row}) < 2:
             raise fault(score_file, None, "it has fewer than two different scores. Get the whole file again.")
         kept += filter(None, rows)

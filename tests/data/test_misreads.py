@@ -70,6 +70,7 @@ REFUSED = [
     ("ordering", table([" <eos> ".join(s), "Remarks"] for s in STORIES), "beside the text"),
     ("labelling", LABELLED + "\nFacts\tThe line is reversed.\n", "line 51: .*'Facts' stands where"),
     ("labelling", "Satz\tKlasse\n" + LABELLED, "line 1: this looks like a header"),
+    ("classification", "\nText of the review,Stars out of five\nBad.,1\nGood.,5\nFine.,5\n", "line 2: .* a header"),
     ("labelling", "".join(f"It was {n}.\tIt is {n}.\n" for n in range(30)), "neither repeats"),
 ]
 
@@ -135,6 +136,7 @@ def test_a_list_that_numpy_printed_is_named(tmp_path, column, cell):
         ([10, 35, 70, 100], "look like scores"),
         (["a", "b", "a|b", "b"], "several labels in one cell.*: a|b"),
         (["a", "b", "a, b", "b"], "several labels in one cell"),
+        (["['a']", "['b']", "['a' 'b']", "['b']"], "several labels in one cell"),
         ([1, 2, 3, 4], None),
         (["research and development", "sales", "a/b testing", "sales"], None),
     ],

@@ -119,6 +119,8 @@ def test_unsupervised_similarity_is_the_mean_over_subsets_of_the_scored_pairs(ca
     metrics = evaluate(task).metrics
     assert 40 < metrics["test_score"] == pytest.approx(np.mean(spearmans), abs=0.05)
     assert metrics["test_weighted_spearman"] == pytest.approx(np.average(spearmans, weights=sizes), abs=0.05)
+    lone = replace(task, splits={"test": [*task.splits["test"], task.splits["test"][0]._replace(origin="lone")]})
+    assert evaluate(lone).metrics == metrics
     constant = evaluate(task, lookup=lambda sentences: np.full((len(sentences), 3), 0.1))
     assert set(constant.metrics.values()) == {0}
 
@@ -170,7 +172,7 @@ def test_each_layout_gives_its_rows_in_the_official_order_under_its_own_identity
 @pytest.mark.parametrize(
     ("name", "file", "line", "message"),
     [
-        ("STS13", "STS/STS13-en-test/STS.input.FNWN.txt", "a\tb", "gs.FNWN.txt: it has 30 lines for the 31 pairs"),
+        ("STS13", "STS/STS13-en-test/STS.input.FNWN.txt", "a\tb", "gs.FNWN.txt: it has 30 lines for the 31 lines"),
         ("SICKRelatedness", "SICK/SICK_trial.txt", "1\ta\tb\thigh\tNEUTRAL", "line 62: the score is 'high'"),
         ("SICKEntailment", "SICK/SICK_trial.txt", "1\ta\tb\t3", "line 62: found 4 tab-separated fields"),
         ("SST2", "SST/binary/sentiment-dev", "a film\t2", "line 61: the label is '2'"),

@@ -60,6 +60,6 @@ def joined_classes(dataset: Dataset) -> list[str]:
     def is_joined(name: str) -> bool:
         parts = [part.strip() for part in re.split(r"[,;+/&]| and ", name)]
         of_classes = len(parts) > 1 and number(name) is None and all(part in dataset.classes for part in parts)
-        return of_classes or bool(re.search(r"\S ?[|;] ?\S|^[\[{].*,.*[\]}]$", name))
+        return of_classes or bool(re.search(r"\S ?[|;] ?\S|^[\[{].*[, ].*[\]}]$", name))
 
     return list(filter(is_joined, dataset.classes))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sentlm.data.datasets.options import Options
-from sentlm.data.datasets.plain_text import SHORT_NAME, cells_of, first_lines, has_full_stop, most
+from sentlm.data.datasets.plain_text import cells_of, first_lines, has_full_stop, most
 from sentlm.data.records import Document
 from sentlm.text import fault, read_rows
 
@@ -95,9 +95,10 @@ def _refuse_header(documents: list[Document]) -> None:
         tops.setdefault(document.path, document)
     top = documents[0]
     names = (top.texts[0], top.labels[0])
-    everywhere = all((each.texts[0], each.labels[0]) == names and each.line == 1 for each in tops.values())
+    everywhere = all((each.texts[0], each.labels[0]) == names for each in tops.values())
     nowhere_else = sum(each.labels.count(names[1]) for each in documents) == len(tops)
-    if everywhere and nowhere_else and all(map(SHORT_NAME.fullmatch, names)):
+    short = all(len(name) <= 40 and not has_full_stop(name) for name in names)
+    if everywhere and nowhere_else and short and (top.line == 1 or top.whole):
         raise fault(top.path, top.line, "this looks like a header. Remove it, or name its columns with `columns:`.")
 
 

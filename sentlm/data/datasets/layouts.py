@@ -13,7 +13,6 @@ from sentlm.data.datasets.discovery import SPLIT_WORDS, ending
 from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
-    SHORT_NAME,
     blocks_of,
     cells_of,
     filled_lines,
@@ -29,6 +28,7 @@ from sentlm.text import fault, workbooks
 from sentlm.text.delimited import Header, unquoted
 from sentlm.text.lines import open_bytes
 
+_SHORT_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
 _OBJECT = re.compile(r'\{\s*["\'].*\}')
 _ID_COLUMN = re.compile(r"^(?:[\w.-]{1,40}\t|\d+[,;]\S)|\t[\w-]{1,40}$")
 _TWO_CELLS = re.compile(r"[^\s>] *\t\s*[^\s<]")
@@ -81,7 +81,7 @@ def _eos(path: Path, options: Options) -> Iterator[Document]:
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
     rows = list(text.read_rows(path, _cell_delimiter(path)))
     wide = [row for row in rows[:SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
-    names = [[bool(SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
+    names = [[bool(_SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
     if len(wide) > 1 and all(names[0]) and not any(map(all, names[1:])):
         raise fault(path, wide[0][0], f"this looks like a header. {columns.expected(options)}")
     for index in (0, -1):

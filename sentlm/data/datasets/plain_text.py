@@ -2,14 +2,12 @@
 
 import csv
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from sentlm.text import read_lines
 
 SAMPLE_LINES = 400
-SHORT_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
 
 NumberedLine = tuple[int, str]
 
