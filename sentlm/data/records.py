@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from sentlm.data.task_types import TASK_TYPES
 
-TaskName = str
-"""A key of `TASK_TYPES`."""
 TASKS = tuple(TASK_TYPES)
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 100_000
@@ -24,7 +22,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    task: TaskName
+    task: str
+    """A key of `TASK_TYPES`."""
     splits: dict[str, list[Example]]
     """`train`, `dev` and `test`. None is empty."""
     classes: tuple[str, ...] = ()

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sentlm.data.records import TaskName
-
 
 @dataclass(frozen=True, kw_only=True)
 class KnownDataset:
-    task: TaskName
+    task: str
     places: tuple[str, ...] = ()
     """Folders or patterns under the data folder. The first that holds data is read."""
     downloads: Mapping[str, str | None] = field(default_factory=dict)
