@@ -1,7 +1,7 @@
 """Linear layers through oneDNN on AMD processors, where torch's own product (MKL's) leaves speed unused.
 
 The choice follows from the processor and the shapes alone, never from a timing, so a rerun rounds the same way.
-`SENTLM_ONEDNN=0` turns it off. The one private name of torch that sentlm uses is in `_product`.
+`SENTLM_ONEDNN=0` turns it off. torch's private names are in `_product` and `PackedLinear`.
 """
 
 import functools
@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 
 _LEAST_MULTIPLICATIONS = 2**22  # a call to oneDNN costs some 50 microseconds more than one to MKL
+_LEAST_PACKED = 2**17  # weights
+_USUAL_ROWS = 1024  # of a batch of sentences, for which a packed weight is laid out
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,33 @@ def use_in(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
+
+
+class PackedLinear(nn.Module):
+    """A frozen linear layer whose weight is kept only in oneDNN's own layout."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _USUAL_ROWS)
+        self.bias = layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _product(inputs, self._packed, self.bias)
+
+
+def pack_frozen(model: nn.Module) -> None:
+    """For a model that only infers, stays where it is, and never reads its linear layers' weights itself.
+
+    Arranging a weight once, and not at each call, makes oneDNN the faster for smaller layers too.
+    """
+    if advantage() is None:
+        return
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is not nn.Linear or layer.weight.numel() < _LEAST_PACKED:
+                continue
+            if layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+                setattr(parent, name, PackedLinear(layer))
 
 
 def _is_faster(inputs: Tensor, weight: Tensor) -> bool:

@@ -54,6 +54,17 @@ def test_small_layers_and_other_precisions_keep_torchs_own_product(monkeypatch, 
     assert len(products) == 1
 
 
+def test_a_packed_layer_gives_what_it_gave_before(monkeypatch, products):
+    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX2)
+    torch.manual_seed(0)
+    model, inputs = nn.Sequential(nn.Linear(384, 400), nn.Linear(400, 3)), torch.randn(2, 5, 384)
+    with torch.inference_mode():
+        expected = model(inputs)
+        onednn.pack_frozen(model)
+        torch.testing.assert_close(model(inputs), expected)
+    assert len(products) == 1
+
+
 def test_it_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("SENTLM_ONEDNN", "0")
     assert onednn.advantage.__wrapped__() is None
