@@ -10,6 +10,7 @@ import torch
 from scipy.stats import spearmanr
 from torch import nn
 
+from sentlm import onednn
 from sentlm.training.batches import Batch, Share
 from sentlm.training.checkpoints import write_tensors
 from sentlm.training.loop import Trainer
@@ -24,6 +25,7 @@ class ContrastiveEncoder(nn.Module):
             if isinstance(layer, nn.Linear):
                 nn.init.normal_(layer.weight, std=bert.config.initializer_range)
                 nn.init.zeros_(layer.bias)
+        onednn.use_in(bert)
         self.bert, self.temperature = bert, temperature
 
     def embed(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:

@@ -11,8 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sentlm.models.documents import Averaging, Documents
+from sentlm.models.packing import NO_TARGET, Frame, padded_targets
 from sentlm.models.sentence_level import Linear
-from sentlm.training.batches import Batch, Share
+from sentlm.predictions import Predictions
+from sentlm.training.batches import Batch, Collate, Share
 from sentlm.training.loop import Trainer
 
 # Each use of a seed draws from its own stream. The loop's order of examples has two numbers, and these have three.
@@ -36,8 +38,10 @@ class Predictor(nn.Module):
             if targets is None:
                 return outputs
             if self.classes:
-                return F.cross_entropy(outputs, targets, reduction="sum")
-            return F.mse_loss(outputs[:, 0], targets, reduction="sum")
+                return F.cross_entropy(outputs, targets, ignore_index=NO_TARGET, reduction="sum")
+            positions = outputs[:, 0]
+            targets = torch.where(targets == NO_TARGET, positions.detach(), targets)  # padding makes no error
+            return F.mse_loss(positions, targets, reduction="sum")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,8 @@ class Problem:
     splits: Mapping[str, Documents]
     inputs: Callable[[Documents], dict[str, Any]]
     """The body's arguments for a batch."""
+    padded_inputs: Callable[[Documents, Frame], dict[str, Any]] | None = None
+    """The same in a few fixed shapes, if the body can be graphed."""
     averaging: Averaging = "sentences"
     eval_seed: int = 0
     """Settles the shuffles of the validation and test documents."""
@@ -69,7 +75,7 @@ class Problem:
         return documents.decide(joined)
 
     def score(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
-        """The metrics on the test split, beside their baselines."""
+        """The metrics on the test split, beside their baselines. The predictions are kept with the result."""
         test = self.held_out("test")
         predicted = self.predict(trainer, model, test)
         metrics = {
@@ -77,33 +83,60 @@ class Problem:
             "random_accuracy": test.chance(model.classes, self.averaging),
         }
         if test.to_order:
-            return metrics | {"test_tau": test.tau(predicted), "test_perfect_match": test.perfect_match(predicted)}
-        commonest = np.bincount(self.splits["train"].labels).argmax()
-        return metrics | {"majority_accuracy": test.accuracy(np.full_like(test.labels, commonest))}
+            by_document = self.averaging == "documents"
+            kept = Predictions.of_orders(predicted, test.labels, test.lengths, by_document=by_document)
+            metrics["test_tau"] = test.tau(predicted)
+            metrics["test_perfect_match"] = test.perfect_match(predicted)
+        else:
+            lengths = test.lengths if test.task_type.target == "sentence" else None
+            kept = Predictions.of_classes(predicted, test.labels, lengths)
+            commonest = np.bincount(self.splits["train"].labels).argmax()
+            metrics["majority_accuracy"] = test.accuracy(np.full_like(test.labels, commonest))
+            metrics["test_macro_f1"] = kept.score("test_macro_f1")
+        trainer.runtime.predictions = kept.encode()
+        return metrics
+
+    def collates(self, seed: int, batch_size: int) -> tuple[int, Collate, Collate | None]:
+        """The number of training examples, and what makes a batch of them: as it is, and padded."""
+
+        @functools.lru_cache(maxsize=1)
+        def training(draw: int) -> Documents:
+            return self.splits["train"].shuffled([seed, draw, _TRAINING_SHUFFLES], self.shuffles)
+
+        def taken(share: Share) -> Documents:
+            return training(share.epoch if self.reshuffle else 0).take(share.indices)
+
+        def collate(share: Share) -> Batch:
+            documents = taken(share)
+            targets = torch.from_numpy(documents.targets())
+            return Batch(self.inputs(documents) | {"targets": targets}, len(targets))
+
+        padded_inputs = self.padded_inputs
+        if padded_inputs is None:
+            return len(training(0)), collate, None
+        frame = Frame.around(self.splits["train"].lengths, batch_size)
+
+        def padded_collate(share: Share) -> Batch:
+            documents = taken(share)
+            inputs, targets = padded_inputs(documents, frame), documents.targets()
+            return Batch(inputs | {"targets": padded_targets(targets, inputs)}, len(targets))
+
+        return len(training(0)), collate, padded_collate
 
     def solve(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
         """Train, validating after each epoch, and score the kept epoch once on the test split."""
         dev = self.held_out("dev")
 
-        @functools.lru_cache(maxsize=1)
-        def training(draw: int) -> Documents:
-            return self.splits["train"].shuffled([trainer.seed, draw, _TRAINING_SHUFFLES], self.shuffles)
-
-        def collate(share: Share) -> Batch:
-            documents = training(share.epoch if self.reshuffle else 0).take(share.indices)
-            targets = torch.from_numpy(documents.targets())
-            return Batch(self.inputs(documents) | {"targets": targets}, len(targets))
-
         def validate(_: nn.Module) -> float:
             return dev.accuracy(self.predict(trainer, model, dev), self.averaging)
 
-        history = trainer.fit(model, len(training(0)), collate, validate=validate)
+        examples, collate, padded_collate = self.collates(trainer.seed, trainer.recipe.batch_size)
+        history = trainer.fit(model, examples, collate, validate=validate, padded_collate=padded_collate)
         curve = list(history.scores.values())
         best = int(np.argmax(curve))
         reported = best if trainer.recipe.keep == "best" else -1
         epoch_losses = np.reshape(history.losses, (len(curve), -1)).mean(axis=1).tolist()
         trainer.runtime.details.update(
-            parameters=sum(parameter.numel() for parameter in model.parameters()),
             best_epoch=best + 1,
             dev_curve=[round(score, 3) for score in curve],
             loss_curve=[round(loss, 6) for loss in epoch_losses],

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from sentlm.models.t5_decoder import PADDING, Targets, VectorDecoder
-from sentlm.models.text_metrics import BertScorer, overlap_scores
+from sentlm.models.text_metrics import BertScorer, bleu, overlap_by_sentence
 from sentlm.training.batches import Batch
 from sentlm.training.loop import Trainer
 
@@ -56,12 +56,16 @@ class Reconstruction:
 
         return self.trainer.predict(self.model, len(sentences), written, _SENTENCES_AT_ONCE)
 
-    def scores(self, written: Sequence[str], references: Sequence[str], scorer: BertScorer | None) -> dict[str, float]:
-        if scorer is None:
-            return overlap_scores(written, references)
+    def scores(
+        self, written: Sequence[str], references: Sequence[str], scorer: BertScorer | None
+    ) -> tuple[dict[str, float], dict[str, list[float]]]:
+        """The metrics, and each sentence's own value of those that are means: all but BLEU."""
+        by_sentence = overlap_by_sentence(written, references)
+        if scorer is not None:
 
-        def by_pair(rows: np.ndarray) -> list[float]:
-            return scorer([written[row] for row in rows], [references[row] for row in rows])
+            def by_pair(rows: np.ndarray) -> list[float]:
+                return scorer([written[row] for row in rows], [references[row] for row in rows])
 
-        bertscore = fmean(self.trainer.predict(scorer.model, len(written), by_pair))
-        return overlap_scores(written, references) | {"bertscore": bertscore}
+            by_sentence["bertscore"] = self.trainer.predict(scorer.model, len(written), by_pair)
+        means = {name: fmean(values) for name, values in by_sentence.items()}
+        return {"bleu": bleu(written, references), **means}, by_sentence

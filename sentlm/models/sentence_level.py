@@ -7,20 +7,20 @@ rows only. Attention alone looks at them by document, through an index.
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from sentlm import onednn
 from sentlm.data.task_types import TASK_TYPES
-from sentlm.models.documents import Documents, places
+from sentlm.models.packing import Packing
 
 EPSILON = 1e-12
 INITIAL_STD = 0.02
 
 
-class Linear(nn.Linear):
+class Linear(onednn.Linear):
     """With BERT's initialisation."""
 
     def reset_parameters(self) -> None:
@@ -37,26 +37,6 @@ def head_count(width: int) -> int:
     """As many heads of 64 or more dimensions as divide the width: 12 for 768."""
     most = max(width // 64, 1)
     return max(heads for heads in range(1, most + 1) if width % heads == 0)
-
-
-class Packing:
-    """Moves packed rows to [documents, longest] slots and back."""
-
-    def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
-        self.documents, self.longest = len(lengths), int(lengths.max())
-        self.mask: Tensor | None = None
-        if lengths.min() < self.longest:
-            real = np.arange(self.longest) < lengths[:, None]
-            self.mask = torch.from_numpy(real[:, None, None, :]).to(device)
-            # An empty slot repeats its document's last row. The mask hides it, and its output is dropped.
-            self._row_of_slot = torch.from_numpy(real.cumsum() - 1).to(device)
-            self._slot_of_row = torch.from_numpy(np.flatnonzero(real)).to(device)
-
-    def spread(self, rows: Tensor) -> Tensor:
-        return rows if self.mask is None else rows.index_select(0, self._row_of_slot)
-
-    def pack(self, slots: Tensor) -> Tensor:
-        return slots if self.mask is None else slots.index_select(0, self._slot_of_row)
 
 
 class Layer(nn.Module):
@@ -95,8 +75,7 @@ class PackedEncoder(nn.Module):
     def activation_checkpointing_enable(self, options: Mapping[str, Any]) -> None:
         self._checkpointing = options
 
-    def forward(self, rows: Tensor, lengths: np.ndarray) -> Tensor:
-        packing = Packing(lengths, rows.device)
+    def forward(self, rows: Tensor, packing: Packing) -> Tensor:
         for layer in self.layers:
             if self._checkpointing is not None and self.training:
                 rows = checkpoint(layer, rows, packing, **self._checkpointing)
@@ -133,28 +112,26 @@ class SentenceLevel(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.encoder = PackedEncoder(layers, width, dropout)
 
-    def forward(self, vectors: Tensor, lengths: np.ndarray) -> Tensor:
-        """`vectors` is [sum of lengths, vector width]."""
+    def forward(
+        self,
+        vectors: Tensor,
+        *,
+        sources: Tensor | None = None,
+        positions: Tensor | None = None,
+        segments: Tensor | None = None,
+        read: Tensor | None = None,
+        **slots: Any,
+    ) -> Tensor:
+        """The arguments come from `packing.packed`.
+
+        `sources` says what each row holds: 0 for [CLS], or a vector's number from 1. `read` names the rows of [CLS].
+        """
         rows = self.adapter(vectors).float()
-        if self.cls is not None:
-            lengths = lengths + 1
-        place = places(lengths)
-
-        def index(numbers: np.ndarray) -> Tensor:
-            return torch.as_tensor(numbers, dtype=torch.long, device=rows.device)
-
-        if self.cls is not None:
-            table = torch.cat([self.cls(index(np.zeros(1))), rows])
-            rows = table.index_select(0, index((place > 0).cumsum() * (place > 0)))
+        if self.cls is not None and sources is not None:
+            rows = torch.cat([self.cls(sources[:1]), rows]).index_select(0, sources)
         if self.positions is not None:
-            rows = rows + self.positions(index(place))
+            rows = rows + self.positions(positions)
         if self.segments is not None:
-            rows = rows + self.segments(index(place == np.repeat(lengths - 1, lengths)))
-        rows = self.encoder(self.dropout(self.norm(rows)), lengths)
-        return rows if self.cls is None else rows.index_select(0, index(np.flatnonzero(place == 0)))
-
-
-def vector_inputs(vectors: np.ndarray, documents: Documents) -> dict[str, Any]:
-    """What `SentenceLevel` takes for these documents, from the array of all vectors."""
-    rows = np.asarray(vectors[documents.sentences], dtype=np.float32)
-    return {"vectors": torch.from_numpy(rows), "lengths": documents.lengths}
+            rows = rows + self.segments(segments)
+        rows = self.encoder(self.dropout(self.norm(rows)), Packing(**slots))
+        return rows if read is None else rows.index_select(0, read)

@@ -8,6 +8,8 @@ from torch import nn
 from transformers import GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
+from sentlm import onednn
+
 PADDING = -100
 
 
@@ -18,6 +20,7 @@ class VectorDecoder(nn.Module):
         super().__init__()
         # Deleted, because generation cannot do with None, and DDP cannot do with weights that get no gradient.
         del t5.encoder
+        onednn.use_in(t5)
         self.t5 = t5
         self.project = nn.Linear(width, t5.config.d_model, bias=False)
         self.norm = nn.LayerNorm(t5.config.d_model)

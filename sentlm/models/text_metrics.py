@@ -1,7 +1,6 @@
 """How close written sentences are to their references: BLEU, ROUGE and BERTScore, all in percent."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -12,17 +11,20 @@ from sacrebleu.metrics import BLEU
 ROUGES = ("rouge1", "rouge2", "rougeL")
 
 
-def overlap_scores(candidates: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Corpus BLEU, the mean F1 of each ROUGE, and the share of sentences that came back word for word."""
+def bleu(candidates: Sequence[str], references: Sequence[str]) -> float:
+    """Of the corpus as a whole."""
+    # `force`: BookCorpus comes tokenised, which sacrebleu would warn of.
+    return BLEU(force=True).corpus_score(list(candidates), [list(references)]).score
+
+
+def overlap_by_sentence(candidates: Sequence[str], references: Sequence[str]) -> dict[str, list[float]]:
+    """For each pair, the F1 of each ROUGE, and 100 or 0 for whether it came back word for word."""
     pairs = list(zip(candidates, references, strict=True))
     rouge = RougeScorer(ROUGES, tokenizer=DefaultTokenizer(use_stemmer=False))
     by_pair = [rouge.score(reference, candidate) for candidate, reference in pairs]
-    return {
-        # `force`: BookCorpus comes tokenised, which sacrebleu would warn of.
-        "bleu": BLEU(force=True).corpus_score(list(candidates), [list(references)]).score,
-        **{name: 100 * fmean(scores[name].fmeasure for scores in by_pair) for name in ROUGES},
-        "exact_match": 100 * fmean(candidate.split() == reference.split() for candidate, reference in pairs),
-    }
+    scores = {name: [100.0 * each[name].fmeasure for each in by_pair] for name in ROUGES}
+    scores["exact_match"] = [100.0 * (candidate.split() == reference.split()) for candidate, reference in pairs]
+    return scores
 
 
 class BertScorer:

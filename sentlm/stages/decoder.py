@@ -53,7 +53,7 @@ class Decoder(Trained, Representation):
         headline=("bleu", "rouge1", "rouge2", "rougeL", "bertscore"),
         correlated_as="predictor",
         subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length"),
+        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
     )
     costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
@@ -88,9 +88,11 @@ class Decoder(Trained, Representation):
 
         from sentlm.data.corpora.corpus_sample import Sample
         from sentlm.encoders.loading import load_model
+        from sentlm.encoders.standardizing import evenly_spaced
         from sentlm.models.reconstruction import Reconstruction
         from sentlm.models.t5_decoder import Targets, VectorDecoder
         from sentlm.models.text_metrics import BertScorer
+        from sentlm.predictions import Predictions
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
         from sentlm.training.loop import Trainer
@@ -101,7 +103,7 @@ class Decoder(Trained, Representation):
         references = test.take(range(len(test)))
         # Everything is opened first: a broken file must not show after hours of training, and what an encoder draws
         # from the random state must not reach the decoder's new weights.
-        encoder = self.open_encoder(context)
+        encoder = self.open_encoder(context, train=lambda: train.take(evenly_spaced(len(train))))
         width = encoder.width
         targets = Targets(model_tokenizer(context), self.max_tokens)
         rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
@@ -121,14 +123,16 @@ class Decoder(Trained, Representation):
                 "shuffled_loss": task.loss(references, vectors_of=[*references[1:], references[0]]),
             }
             written = task.write(references, self.beams)
-            metrics |= task.scores(written, references, scorer)
-            ceiling = task.scores(targets.round_trip(references), references, scorer)
+            scores, by_sentence = task.scores(written, references, scorer)
+            metrics |= scores
+            ceiling, _ = task.scores(targets.round_trip(references), references, scorer)
             if self.keep_weights and trainer.is_main:
                 write_tensors(context.artifact / "model.safetensors", weights_of(model))
+        context.predictions = Predictions.of_scores(by_sentence).encode()
         shown = zip(references[: self.samples], written, strict=False)
         context.details.update(
             data=dict(sample.metrics),
-            parameters=sum(each.numel() for each in model.parameters()),
+            encoder=encoder.details,
             targets_cut=targets.count_cut(references),
             loss_curve=loss_curve(history.losses),
             samples=[{"reference": reference, "written": text} for reference, text in shown],

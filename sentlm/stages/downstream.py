@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from sentlm.models.documents import Documents
 
-_TEST_SCORES = ("test_accuracy", "test_tau", "test_perfect_match")
+_TEST_SCORES = ("test_accuracy", "test_tau", "test_perfect_match", "test_macro_f1")
 _BASELINES = {"random_accuracy": "Chance", "majority_accuracy": "Majority"}
 
 

@@ -23,7 +23,8 @@ class SentenceModel(Downstream, Representation):
         Downstream.reporting,
         correlated_as="outcome",
         subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length"),
+        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
+        model_size=("model_layers", "model_width"),
     )
     costs = (*Downstream.costs, "model_layers", "model_width")
     preload = (*Downstream.preload, "sentlm.encoders.vectors")
@@ -44,7 +45,8 @@ class SentenceModel(Downstream, Representation):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.vectors import Vectors
-        from sentlm.models.sentence_level import SentenceLevel, vector_inputs
+        from sentlm.models.packing import vector_inputs
+        from sentlm.models.sentence_level import SentenceLevel
 
         folder = context.upstream["vectors"].artifact
         vectors = Vectors(folder)
@@ -65,7 +67,8 @@ class SentenceModel(Downstream, Representation):
             )
             return model, width
 
-        return self._solve(context, data, body, inputs=functools.partial(vector_inputs, vectors.array))
+        inputs = functools.partial(vector_inputs, vectors.array)
+        return self._solve(context, data, body, inputs=inputs, padded_inputs=inputs)
 
 
 @functools.lru_cache(maxsize=8)

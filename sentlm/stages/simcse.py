@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PositiveInt
 
-from sentlm.data.corpora.triples import read_scored_pairs, read_triples
+from sentlm.data.corpora.triples import count_unscored, read_scored_pairs, read_triples
 from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
@@ -117,6 +117,7 @@ class SimCSE(Trained):
                     model.export(context.artifact / f"step-{step}", unused)
         context.details.update(
             data={"train": len(triples), "incomplete": left_out, "dev": len(pairs)},
+            unscored_pairs=count_unscored(corpus_paths(context.inputs["sts"])),
             dev_curve={str(step): value for step, value in {0: untrained, **history.scores}.items()},
             loss_curve=loss_curve(history.losses),
         )

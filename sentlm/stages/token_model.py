@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -23,6 +24,7 @@ _LATEST: dict[str, tuple[Numbered, "Tokens"]] = {}
 
 class TokenModel(Downstream):
     outside_id = frozenset({"dataset", "encoder"})
+    reporting = replace(Downstream.reporting, model_size=("encoder", "model_layers"))
     costs = (*Downstream.costs, "encoder", "model_layers", "shuffles", "max_length")
     preload = (*Downstream.preload, "sentlm.models.token_level", "transformers.models.bert.modeling_bert")
 

@@ -68,7 +68,8 @@ class Engine:
         self._holder = _Holder(model)
         self.module, self.optimizer = accelerator.prepare(self._holder, self._adamw)
 
-    def set_lr(self, lr: float) -> None:
+    def set_lr(self, lr: float | torch.Tensor) -> None:
+        """A tensor on the device is read by the update's kernel, so a graph sees its later values."""
         for group in self._adamw.param_groups:
             group["lr"] = lr
 
@@ -119,6 +120,16 @@ class Engine:
             state.update({key: torch.zeros_like(parameter) for key in MOMENTS})
         return state
 
+    def state(self) -> dict[str, list[torch.Tensor]]:
+        """Every tensor that an update changes, by kind. They are not copies."""
+        states = [self._state(parameter) for parameter in self._trained.values()]
+        return {
+            "weights": [parameter.detach() for parameter in self._trained.values()],
+            "first moments": [state["exp_avg"] for state in states],
+            "second moments": [state["exp_avg_sq"] for state in states],
+            "step counts": [state["step"] for state in states],
+        }
+
     def current(self) -> nn.Module:
         """The caller's model, whole, with the latest weights."""
         return self.model
@@ -141,9 +152,9 @@ class Engine:
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
         for name, parameter in self._trained.items():
             if f"step/{name}" in moments:
-                self._adamw.state[parameter] = {
-                    key: moments[f"{key}/{name}"].to(parameter.device, copy=True) for key in ("step", *MOMENTS)
-                }
+                # Copied into place: the fused kernel needs moments that lie in memory as their parameter does.
+                for key, tensor in self._state(parameter).items():
+                    tensor.copy_(moments[f"{key}/{name}"])
         scaler = self.accelerator.scaler
         if scaler is not None:
             saved = {key: moments[f"scaler/{key}"].item() for key in scaler.state_dict() if f"scaler/{key}" in moments}

@@ -60,6 +60,9 @@ def check(execution: Execution, batch_size: int, *, accumulates: bool = True, fp
     if uses_deepspeed(execution) and not _installed("deepspeed"):
         asked = f"`strategy: {execution.strategy}`" if execution.deepspeed is None else "the profile's `deepspeed`"
         raise InputError(f"{asked} needs the package deepspeed, which is missing. {install_hint('deepspeed')}")
+    for tracker in execution.trackers:
+        if not _installed(tracker):
+            raise InputError(f"the profile's `trackers` has {tracker}, which is missing. {install_hint(tracker)}")
     if execution.deepspeed is not None:
         _check_settings(execution.deepspeed, execution.precision)
 

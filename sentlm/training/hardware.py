@@ -1,9 +1,7 @@
 """Opens Accelerate for one run, checks that it gave what was asked for, and leaves nothing behind for the next."""
 
 import contextlib
-import math
 import os
-import socket
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -11,31 +9,16 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
-from accelerate.utils import check_cuda_p2p_ib_support
 
+from sentlm.devices import choose_device
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
-from sentlm.training.accelerate_adapter import forget_settings
+from sentlm.training.accelerate_adapter import forget_settings, gpus_can_talk_directly
 from sentlm.training.feasibility import asked_precision, uses_deepspeed
 
 # Accelerate takes any of these for a sign that it is one rank of several.
 _LAUNCHER = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 _PATIENCE = timedelta(hours=1)  # the other ranks wait while the first writes a checkpoint
-
-
-def wants_gpu(execution: Execution) -> bool:
-    if execution.gpus == 0:
-        return False
-    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if not found and execution.gpus is None:
-        return False
-    needed = math.ceil(execution.processes / execution.nodes)
-    if found < needed:
-        raise InputError(
-            f"this run needs {needed} GPUs on {socket.gethostname()}, and torch {torch.__version__} sees {found}. "
-            "Check that torch is a CUDA build and that the job was given its GPUs, or set `gpus: 0` in the profile."
-        )
-    return True
 
 
 def choose_precision(execution: Execution, gpu: bool) -> str:
@@ -54,11 +37,9 @@ def choose_precision(execution: Execution, gpu: bool) -> str:
 @contextlib.contextmanager
 def accelerate(execution: Execution, pieces: int, share: int, clip: float | None) -> Iterator[tuple[Any, str]]:
     """An `Accelerator` and the precision. Each step makes `pieces` micro-batches of this process's `share`."""
-    gpu = wants_gpu(execution)
+    gpu = choose_device(execution).type == "cuda"
     own_group = not dist.is_initialized()
     with _environment(execution, gpu):
-        if gpu:  # before anything asks about the current GPU, or every rank would open a context on the first
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         precision = choose_precision(execution, gpu)
         backend = "nccl" if gpu else "gloo"
         options: dict[str, Any]
@@ -108,7 +89,7 @@ def _environment(execution: Execution, gpu: bool) -> Iterator[None]:
         changes |= {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     else:
         changes |= dict.fromkeys(_LAUNCHER)
-    if gpu and not check_cuda_p2p_ib_support():  # as `accelerate launch` does; Accelerate refuses to start otherwise
+    if gpu and not gpus_can_talk_directly():  # as `accelerate launch` does; Accelerate refuses to start otherwise
         changes |= {"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"}
     if uses_deepspeed(execution) and not gpu:
         changes |= {"DS_ACCELERATOR": "cpu", "ACCELERATE_TORCH_DEVICE": "cpu"}

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -24,16 +25,23 @@ from accelerate.utils import set_seed
 from safetensors.torch import load_file
 from torch import nn
 
+from sentlm.devices import device_name, steady_attention
 from sentlm.errors import InputError
+from sentlm.heap import keeping_freed_memory
 from sentlm.runtime import Interrupted, Runtime
-from sentlm.training import checkpoints, hardware
+from sentlm.training import checkpoints, graphs, hardware, transfer
 from sentlm.training.batches import Collate, Sampler
+from sentlm.training.eager import EagerStep
 from sentlm.training.engine import Engine, Tensors, load_weights, weights_of
 from sentlm.training.feasibility import check, uses_deepspeed
+from sentlm.training.graphs import GraphedStep
 from sentlm.training.recipe import Recipe
+from sentlm.training.tracking import Trackers
 
 T = TypeVar("T")
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_TRACK_EVERY = 100  # steps
+_READ_EVERY_WITH_RANKS = 10  # micro-batches
 
 
 @dataclass
@@ -66,6 +74,8 @@ class Trainer:
         self._best: Tensors = {}
         self._kept: list[Path] = []
         self._fitted: nn.Module | None = None
+        self._trackers = Trackers(runtime)
+        self._tracked_at = 0
 
     def __enter__(self) -> Self:
         execution = self.runtime.execution
@@ -74,13 +84,15 @@ class Trainer:
         self._accelerator, self.precision = self._open.enter_context(opened)
         self._open.enter_context(torch.enable_grad())
         self.device: torch.device = self._accelerator.device
+        self._open.enter_context(steady_attention(self.device))
+        self._open.callback(self._trackers.close)
         self.rank: int = self._accelerator.process_index
         self.processes: int = self._accelerator.num_processes
         self.is_main = self.rank == 0
         set_seed(self._derived_seed("first weights"))
         self.runtime.details.update(
             precision=self.precision,
-            device=torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            device=device_name(self.device),
             processes=self.processes,
             strategy=execution.strategy if execution.deepspeed is None else "deepspeed",
             accumulation=self._pieces,
@@ -99,11 +111,13 @@ class Trainer:
         *,
         validate: Callable[[nn.Module], float] | None = None,
         keep_steps: Collection[int] = (),
+        padded_collate: Collate | None = None,
     ) -> History:
         """Train on examples 0 to `examples - 1`, continuing from the furthest checkpoint if there is one.
 
         `collate` must give the same batch for the same share. `validate` returns a score, the higher the better, and
         should get it from `predict`. The weights after each of `keep_steps` can be had later from `load_kept`.
+        `padded_collate` gives the same batches in a few fixed shapes, for the profile's `cuda_graphs`.
         Afterwards `model` is on the device, in evaluation mode, with the weights that the recipe keeps.
         """
         recipe, runtime, steps = self.recipe, self.runtime, self.recipe.steps(examples)
@@ -125,26 +139,23 @@ class Trainer:
                 examples, recipe.batch_size, self.seed, rank=self.rank, processes=self.processes, pieces=self._pieces
             )
             if moments:
-                if uses_deepspeed(runtime.execution):
-                    self._step(engine, sampler, collate, lr=0.0)
+                if uses_deepspeed(runtime.execution):  # it lays out the optimiser's state at its first step
+                    EagerStep(engine, collate)(sampler.shares(history.step), lr=0.0, seed=0)
                 engine.restore(moments)
             del moments
-            validate_every = recipe.validate_every or recipe.steps_per_epoch(examples)
-            saved_at = time.monotonic()
-            while history.step < steps:
-                history.losses.append(self._step(engine, sampler, collate, recipe.lr_at(history.step, steps)))
-                if history.step in keep_steps:
-                    self._keep(engine.current())
-                if validate and (history.step % validate_every == 0 or history.step == steps):
-                    self._validate(engine, validate)
-                runtime.progress(history.step, steps)
-                minutes = (time.monotonic() - saved_at) / 60
-                stop, due = self._sum([runtime.should_stop(), minutes >= runtime.execution.checkpoint_minutes])
-                if stop or due:
-                    self._save(engine.current(), engine.moments() if history.step < steps else {})
-                    saved_at = time.monotonic()
-                if stop:
-                    raise Interrupted
+            stepper = self._stepper(engine, collate, padded_collate)
+
+            def take_step(step: int) -> torch.Tensor:
+                done = step - 1
+                seed = self._derived_seed(f"step {done} rank {self.rank}")
+                return stepper(sampler.shares(done), recipe.lr_at(done, steps), seed)
+
+            self._tracked_at = history.step
+            if self.is_main:
+                self._trackers.start(history.step)
+            with keeping_freed_memory() if self.device.type == "cpu" else contextlib.nullcontext():
+                self._train(engine, take_step, examples, validate, keep_steps)
+            self._trackers.close()
             engine.current()
             engine.close()
 
@@ -152,9 +163,10 @@ class Trainer:
             load_weights(model, self._best)
         self._best, self._fitted = {}, model
         model.to(self.device).eval()
-        if not all(parameter.sum().isfinite() for parameter in model.parameters()):
+        if not torch.stack([parameter.detach().sum().float() for parameter in model.parameters()]).isfinite().all():
             raise FloatingPointError("the last step left weights that are not finite. Try a lower learning rate.")
         runtime.details["steps"] = steps
+        runtime.details.setdefault("parameters", sum(parameter.numel() for parameter in model.parameters()))
         if history.scores and recipe.keep == "best":
             runtime.details["best_step"] = history.best_step
         return history
@@ -185,9 +197,8 @@ class Trainer:
         return [each for start in starts for each in batches[start]]
 
     def to_device(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        if self.device.type == "cpu":
-            return inputs
-        return {name: each.to(self.device) if torch.is_tensor(each) else each for name, each in inputs.items()}
+        """The inputs with their tensors on the device, in one copy."""
+        return transfer.to_device(inputs, self.device)
 
     def load_kept(self, model: nn.Module, step: int) -> None:
         """Give the model the weights of one of `keep_steps`. For the first process only, after the last `predict`."""
@@ -205,31 +216,106 @@ class Trainer:
         self.runtime.details["activation_checkpointing"] = engine.recomputes
         return engine
 
-    def _step(self, engine: Engine, sampler: Sampler, collate: Collate, lr: float) -> float:
-        """One update from one global batch. Returns its loss."""
-        step = self._history.step
-        batches = [(collate(share), share.size > 0) for share in sampler.shares(step)]
-        # Dropout is seeded anew at each step, so a checkpoint needs no generator's state.
-        generator = torch.cuda if self.device.type == "cuda" else torch.default_generator
-        generator.manual_seed(self._derived_seed(f"step {step} rank {self.rank}"))
-        mine = np.sum([np.array(batch.count, dtype=float, ndmin=1) * real for batch, real in batches], axis=0)
-        weights = torch.tensor([1 / count if count else 0.0 for count in self._sum(mine.tolist())], device=self.device)
-        engine.set_lr(lr)
-        loss = 0.0
-        for batch, real in batches:
-            with self._accelerator.accumulate(engine.module):
-                part = (engine.module(**self.to_device(batch.inputs)).float() * weights).sum()
-                # Accelerate averages over processes and micro-batches; these parts are to be added.
-                self._accelerator.backward(part * (real * self.processes * self._pieces))
-            loss += part.item() * real
-        (loss,) = self._sum([loss])
-        if not math.isfinite(loss):
-            raise FloatingPointError(
-                f"the loss is {loss} at step {step + 1}, in {self.precision}. "
-                "Try a lower learning rate, and check that the inputs are finite."
-            )
-        engine.update()
-        return loss
+    def _stepper(self, engine: Engine, collate: Collate, padded_collate: Collate | None) -> EagerStep | GraphedStep:
+        eager = EagerStep(engine, collate)
+        execution, details = self.runtime.execution, self.runtime.details
+        if not execution.cuda_graphs:
+            return eager
+        reason = graphs.obstacle(execution, self.device, self.precision)
+        if padded_collate is None:
+            reason = "only the sentence-level model is graphed"
+        elif reason is None:
+            graphed = GraphedStep(engine, padded_collate, eager, self.precision, details)
+            self._open.callback(graphed.close)
+            return graphed
+        details.update(cuda_graphs=0, cuda_graphs_fallback=reason)
+        return eager
+
+    def _train(
+        self,
+        engine: Engine,
+        take_step: Callable[[int], torch.Tensor],
+        examples: int,
+        validate: Callable[[nn.Module], float] | None,
+        keep_steps: Collection[int],
+    ) -> None:
+        """Take the steps that remain. The host runs ahead of the device, and waits only to read the losses."""
+        runtime, steps = self.runtime, self.recipe.steps(examples)
+        validate_every = self.recipe.validate_every or self.recipe.steps_per_epoch(examples)
+        read_every = self._read_every()
+        unread: list[torch.Tensor] = []
+        saved_at = time.monotonic()
+        for step in range(self._history.step + 1, steps + 1):
+            unread.append(take_step(step))
+            validates = validate is not None and (step % validate_every == 0 or step == steps)
+            tracks = validates or step % _TRACK_EVERY == 0 or step == steps
+            reads = tracks or step % read_every == 0 or step in keep_steps
+            if reads:
+                self._read_losses(unread)
+            if step in keep_steps:
+                self._keep(engine.current())
+            if validate and validates:
+                self._validate(engine, validate)
+                self._log_validation(steps)
+            if tracks:
+                self._track(steps)
+            runtime.progress(step, steps)
+
+            if self.processes > 1 and not reads:  # to agree on stopping, the hosts would have to wait for the devices
+                continue
+            minutes = (time.monotonic() - saved_at) / 60
+            stop, due = self._sum([runtime.should_stop(), minutes >= runtime.execution.checkpoint_minutes])
+            if stop or due:
+                self._read_losses(unread)
+                self._save(engine.current(), engine.moments() if step < steps else {})
+                saved_at = time.monotonic()
+            if stop:
+                raise Interrupted
+
+    def _read_every(self) -> int:
+        if self.device.type == "cpu" or uses_deepspeed(self.runtime.execution):  # DeepSpeed waits at each step anyway
+            return 1
+        if self.processes > 1:  # they hear a request to stop only then, and a job's end leaves little time
+            return max(1, _READ_EVERY_WITH_RANKS // self._pieces)
+        return _TRACK_EVERY
+
+    def _read_losses(self, unread: list[torch.Tensor]) -> None:
+        """Move losses from the device to the history. Nothing is scored or saved from weights past a bad one."""
+        if not unread:
+            return
+        losses = torch.stack(unread)
+        unread.clear()
+        if self.processes > 1:
+            dist.all_reduce(losses)
+        for loss in losses.tolist():
+            if not math.isfinite(loss):
+                raise FloatingPointError(
+                    f"the loss is {loss} at step {self._history.step + 1}, in {self.precision}. "
+                    "Try a lower learning rate, and check that the inputs are finite."
+                )
+            self._history.losses.append(loss)
+
+    def _log_validation(self, steps: int) -> None:
+        if not self.is_main:
+            return
+        history = self._history
+        previous = max((step for step in history.scores if step < history.step), default=0)
+        print(
+            f"step {history.step:,} of {steps:,}: training loss {fmean(history.losses[previous:]):.4g}, "
+            f"validation score {history.scores[history.step]:.4g} (best at step {history.best_step:,})",
+            flush=True,
+        )
+
+    def _track(self, steps: int) -> None:
+        history = self._history
+        values = {
+            "training_loss": fmean(history.losses[self._tracked_at :]),
+            "learning_rate": self.recipe.lr_at(history.step - 1, steps),
+        }
+        if history.step in history.scores:
+            values["validation_score"] = history.scores[history.step]
+        self._trackers.log(values, history.step)
+        self._tracked_at = history.step
 
     def _validate(self, engine: Engine, validate: Callable[[nn.Module], float]) -> None:
         history, model = self._history, engine.current()

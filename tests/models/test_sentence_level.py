@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.data.records import Example
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor, Problem
-from sentlm.models.sentence_level import SentenceLevel, vector_inputs
+from sentlm.models.packing import packed, vector_inputs
+from sentlm.models.sentence_level import SentenceLevel
 from sentlm.runtime import Execution, Runtime
 from sentlm.training.loop import Trainer
 from sentlm.training.recipe import Recipe
@@ -26,6 +28,10 @@ def small(task, width=16, **options):
     for parameter in model.parameters():
         parameter.data += torch.randn_like(parameter) / width**0.5
     return model.eval()
+
+
+def given_to(model, task, vectors, lengths):
+    return model(**packed(TASK_TYPES[task], vectors, np.array(lengths)))
 
 
 def count(module):
@@ -51,7 +57,7 @@ def test_outputs_and_gradients_equal_those_of_a_padded_bert_encoder(lengths):
     ours = small("ordering", width=128)
     stock = runpy.run_path(ROOT / "benchmarks" / "training_step.py")["Stock"](ours).eval()
     vectors = torch.randn(sum(lengths), 128, requires_grad=True)
-    outputs = [model(vectors=vectors, lengths=np.array(lengths)) for model in (ours, stock)]
+    outputs = [given_to(ours, "ordering", vectors, lengths), stock(vectors, np.array(lengths))]
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
     gradients = [torch.autograd.grad(each.square().sum(), vectors) for each in outputs]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
@@ -62,7 +68,7 @@ def test_no_linear_layer_or_norm_sees_padding():
     for module in model.modules():
         if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
             module.register_forward_pre_hook(lambda _, inputs: rows.add(inputs[0].shape[:-1]))
-    model(vectors=torch.randn(11, 16), lengths=np.array([2, 7, 2]))
+    given_to(model, "labelling", torch.randn(11, 16), [2, 7, 2])
     assert rows == {(11,)}
 
 
@@ -74,21 +80,21 @@ def test_permuting_the_input_permutes_the_output_only_for_ordering(lengths, seed
     order = order.astype(int)
     for task in ("ordering", "labelling"):
         model = small(task)
-        before, after = model(vectors=vectors, lengths=lengths), model(vectors=vectors[order], lengths=lengths)
+        before, after = given_to(model, task, vectors, lengths), given_to(model, task, vectors[order], lengths)
         assert torch.allclose(before[order], after, atol=1e-4) == (task == "ordering" or all(order == sorted(order)))
 
 
 @pytest.mark.parametrize("task", ["ordering", "labelling", "nli"])
 def test_a_documents_outputs_do_not_depend_on_its_batch(task):
     model, vectors, lengths = small(task), torch.randn(12, 16), [2, 7, 3]
-    alone = [model(vectors=rows, lengths=np.array([len(rows)])) for rows in vectors.split(lengths)]
-    torch.testing.assert_close(model(vectors=vectors, lengths=np.array(lengths)), torch.cat(alone))
+    alone = [given_to(model, task, rows, [len(rows)]) for rows in vectors.split(lengths)]
+    torch.testing.assert_close(given_to(model, task, vectors, lengths), torch.cat(alone))
 
 
 def test_nli_reads_cls_then_the_premise_then_the_marked_hypothesis():
     model, vectors, seen = small("nli").body, torch.randn(5, 16), []
     model.norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    assert model(vectors, np.array([3, 2])).shape == (2, 16)
+    assert given_to(model, "nli", vectors, [3, 2]).shape == (2, 16)
     rows = torch.cat([model.cls.weight, vectors[:3], model.cls.weight, vectors[3:]])
     added = model.positions.weight[[0, 1, 2, 3, 0, 1, 2]] + model.segments.weight[[0, 0, 0, 1, 0, 0, 1]]
     torch.testing.assert_close(seen[0], rows + added)

@@ -65,6 +65,12 @@ def test_nli_equals_transformers_on_the_usual_pair(bert):
     torch.testing.assert_close(TokenLevel(bert).eval()(**inputs), load_model(bert)(**pair).last_hidden_state[:, 0])
 
 
+def test_classification_equals_transformers_on_the_plain_text(bert):
+    _, inputs = batch(bert, "classification", [("the cat sat .", "a dog sat ."), ("one",)])
+    text = load_tokenizer(bert)(["the cat sat . a dog sat .", "one"], padding=True, return_tensors="pt")
+    torch.testing.assert_close(TokenLevel(bert).eval()(**inputs), load_model(bert)(**text).last_hidden_state[:, 0])
+
+
 def test_the_one_layer_form_is_the_encoders_first_layer(bert):
     _, inputs = batch(bert, "ordering", [("the cat sat", "a dog")])
     first = load_model(bert)(inputs["input_ids"], output_hidden_states=True).hidden_states[1][0, [1, 5]]

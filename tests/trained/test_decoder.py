@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 import torch
+from rouge_score.rouge_scorer import RougeScorer
 from safetensors.torch import load_file
 from transformers import T5Config, T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
@@ -10,6 +11,7 @@ from sentlm.data.corpora.corpus_sample import Sample
 from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.errors import InputError
 from sentlm.models.t5_decoder import Targets, VectorDecoder
+from sentlm.predictions import Predictions
 from sentlm.runtime import Execution, Interrupted
 from sentlm.training.engine import load_weights
 from tests.support import run_stage
@@ -134,3 +136,18 @@ def test_bad_parameters_are_refused_when_planning(toy, params, message):
 def test_what_the_profile_cannot_do_is_refused(execution, message):
     with pytest.raises(InputError, match=message):
         small.decoder().check(execution)
+
+
+def test_each_test_sentences_scores_are_kept(toy, monkeypatch):
+    stage = small.decoder(epochs=2, samples=19, beams=1)
+    contexts, run_of = [], type(stage).run
+    monkeypatch.setattr(type(stage), "run", lambda self, context: contexts.append(context) or run_of(self, context))
+    run = run_stage(stage, toy, execution=Execution(gpus=0))
+    kept = Predictions.decode(contexts[0].predictions)
+    assert kept.metrics == ("rouge1", "rouge2", "rougeL", "exact_match", "bertscore")
+    assert [kept.score(name) for name in kept.metrics] == pytest.approx([run.metrics[name] for name in kept.metrics])
+    samples = run.details["samples"]
+    expected = [
+        RougeScorer(["rouge1"]).score(each["reference"], each["written"])["rouge1"].fmeasure for each in samples
+    ]
+    assert (kept.arrays["rouge1"] / 100).tolist() == pytest.approx(expected) and len(set(expected)) > 1

@@ -7,7 +7,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoModel, RobertaConfig, RobertaModel, RobertaTokenizer
 
 from sentlm.encoders.loading import load_model, load_tokenizer
-from sentlm.models.text_metrics import BertScorer, overlap_scores
+from sentlm.models.text_metrics import BertScorer, bleu, overlap_by_sentence
 from tests.tiny import save_model, tiny_bert
 
 PAIRS = [
@@ -58,6 +58,11 @@ def test_bertscore_equals_its_definition_pair_by_pair(tmp_path, family, prefix):
 def test_bertscore_cuts_what_the_model_cannot_read(tmp_path):
     folder = tiny_bert(tmp_path, positions=16)
     assert BertScorer(load_model(folder), load_tokenizer(folder))(["cat " * 99], ["cat " * 14]) == [pytest.approx(100)]
+
+
+def overlap_scores(candidates, references):
+    means = {name: sum(each) / len(each) for name, each in overlap_by_sentence(candidates, references).items()}
+    return {"bleu": bleu(candidates, references), **means}
 
 
 def test_overlap_scores_equal_a_count_on_paper():

@@ -3,12 +3,13 @@
 import gc
 import weakref
 
+import accelerate
 import pytest
 import torch
 from accelerate import Accelerator
 
 from sentlm.runtime import Execution, Runtime
-from sentlm.training.accelerate_adapter import forget_settings
+from sentlm.training.accelerate_adapter import forget_settings, gpus_can_talk_directly
 from sentlm.training.loop import Trainer
 from tests.training import toy
 
@@ -22,6 +23,22 @@ def test_accelerate_forgets_its_settings():
         assert (second.mixed_precision, second.gradient_accumulation_steps) == ("no", 1)
     finally:
         forget_settings()
+
+
+def test_nvidia_smi_is_started_once_a_process(monkeypatch):
+    started = []
+    monkeypatch.setattr(accelerate.utils.environment, "get_gpu_info", lambda: started.append(1) or (["A100"], 1))
+    monkeypatch.setattr(accelerate.state, "check_cuda_p2p_ib_support", accelerate.utils.check_cuda_p2p_ib_support)
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "cuda")
+    gpus_can_talk_directly.cache_clear()
+    for _ in range(3):
+        assert gpus_can_talk_directly()
+        try:
+            assert accelerate.PartialState().device.type == "cuda"
+        finally:
+            forget_settings()
+    gpus_can_talk_directly.cache_clear()
+    assert len(started) == 1
 
 
 def test_deepspeed_compiles_no_extension(monkeypatch):

@@ -9,8 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sentlm import devices
 from sentlm.errors import InputError
-from sentlm.runtime import Execution, Interrupted, Runtime
+from sentlm.runtime import BadDevice, Execution, Interrupted, Runtime
 from sentlm.training import checkpoints, hardware
 from sentlm.training.batches import Batch, Sampler
 from sentlm.training.loop import Trainer
@@ -111,6 +112,19 @@ def test_a_checkpoint_cut_short_is_passed_over_for_the_one_before(tmp_path, capl
     assert numbers(resumed) == numbers(toy.train(tmp_path / "whole", dropout=0.2))
 
 
+def test_weights_that_lie_transposed_in_memory_resume_exactly(tmp_path, monkeypatch):
+    """Checkpoints that were converted from TensorFlow hold such weights."""
+
+    class Transposed(toy.Toy):
+        def __init__(self, dropout):
+            super().__init__(dropout)
+            self.first.weight.data = self.first.weight.data.T.contiguous().T
+
+    monkeypatch.setattr(toy, "Toy", Transposed)
+    toy.train(tmp_path / "1", stop=4)
+    assert numbers(toy.train(tmp_path / "2", earlier=[tmp_path / "1"])) == numbers(toy.train(tmp_path / "3"))
+
+
 def test_a_checkpoint_of_other_settings_is_not_used(tmp_path):
     toy.train(tmp_path / "1", stop=5, seed=1)
     assert numbers(toy.train(tmp_path / "2", earlier=[tmp_path / "1"])) == numbers(toy.train(tmp_path / "3"))
@@ -206,9 +220,9 @@ def test_a_run_checks_that_it_has_its_processes(tmp_path):
 
 def test_a_run_checks_that_it_has_its_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert not hardware.wants_gpu(Execution())
-    with pytest.raises(InputError, match="sees 0"):
-        hardware.wants_gpu(Execution(gpus=1))
+    assert not devices.wants_gpu(Execution())
+    with pytest.raises(BadDevice, match="sees 0"):
+        devices.wants_gpu(Execution(gpus=1))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,12 @@ import random
 
 import pytest
 from safetensors.torch import load_file
+from sklearn.metrics import accuracy_score, f1_score
 
 from sentlm.errors import InputError
+from sentlm.predictions import Predictions
 from sentlm.runtime import Execution, Interrupted
+from sentlm.stages.inputs.datasets import load_dataset
 from sentlm.stages.sentence_model import SentenceModel
 from sentlm.stages.token_model import TokenModel
 from sentlm.sweep.catalogue import Catalogue, Declaration
@@ -30,6 +33,10 @@ def invented(task, number, choose):
         label = "neutral" if had == claimed else "entailment" if had > claimed else "contradiction"
         return {"premise": " ".join(premise), "hypothesis": f"It is {NUMBERS[claimed]}.", "label": label}
     places = PLACES[: choose.randint(2, 4)] if task == "ordering" else choose.choices(PLACES, k=choose.randint(2, 4))
+    if task == "classification":
+        mood = choose.choice(NUMBERS)
+        sentences = [f"It is {mood}.", *(f"The {choose.choice(NOUNS)} {number}." for _ in range(number % 3))]
+        return {"text": " ".join(choose.sample(sentences, len(sentences))), "label": mood}
     document = {"sentences": [f"{place} {choose.choice(NOUNS)}" for place in places]}
     return document if task == "ordering" else document | {"labels": places}
 
@@ -38,7 +45,7 @@ def invented(task, number, choose):
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     datasets = {}
-    for task in ("ordering", "labelling", "nli"):
+    for task in ("ordering", "labelling", "nli", "classification"):
         choose = random.Random(0)
         (folder / task).mkdir()
         for split, size in {"train": 160, "dev": 50, "test": 99}.items():
@@ -76,6 +83,31 @@ def test_an_nli_rule_that_needs_both_premise_and_hypothesis_is_learnt(study, kin
     size = {"encoder": "words", "model_width": 128, "lr": 1e-3} if kind is SentenceModel else {}
     run = run_stage(small(kind, "nli", epochs=20, dropout=0.0, **size), study, execution=CPU)
     assert run.metrics["majority_accuracy"] == pytest.approx(100 / 3) and run.metrics["test_accuracy"] > 90
+
+
+def test_a_label_for_a_document_of_one_or_more_sentences_is_learnt(study, kind):
+    size = {"encoder": "words", "model_width": 64} if kind is SentenceModel else {}
+    run = run_stage(small(kind, "classification", epochs=8, dropout=0.0, **size), study, execution=CPU)
+    assert run.details["data"]["max_sentences"] == 3
+    assert run.metrics["majority_accuracy"] < 45 and run.metrics["test_accuracy"] > 90
+
+
+@pytest.mark.parametrize("task", ["ordering", "labelling", "nli", "classification"])
+def test_the_test_predictions_are_kept_in_the_datasets_order(study, kind, task, monkeypatch):
+    contexts, run_of = [], kind.run
+    monkeypatch.setattr(kind, "run", lambda stage, context: contexts.append(context) or run_of(stage, context))
+    run = run_stage(small(kind, task, epochs=2), study, execution=CPU)
+    kept = Predictions.decode(contexts[0].predictions)
+    examples = load_dataset(contexts[0].inputs["dataset"]).splits["test"]
+    assert {name: kept.score(name) for name in kept.metrics} == pytest.approx({n: run.metrics[n] for n in kept.metrics})
+    assert set(run.metrics) <= set(kind.reporting.metrics) and run.details["parameters"] > 1000
+    if task == "ordering":
+        assert kept.lengths.tolist() == [len(example.sentences) for example in examples]
+        return
+    labels = [label for example in examples for label in example.labels]
+    assert kept.lengths.tolist() == [len(example.labels) for example in examples]
+    assert run.metrics["test_accuracy"] == pytest.approx(100 * accuracy_score(labels, kept.predicted))
+    assert run.metrics["test_macro_f1"] == pytest.approx(100 * f1_score(labels, kept.predicted, average="macro"))
 
 
 def test_a_run_interrupted_three_times_equals_one_never_interrupted(study, kind, tmp_path):

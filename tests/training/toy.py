@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from sentlm.models.packing import Packing, slot_indices
 from sentlm.models.sentence_level import PackedEncoder
 from sentlm.runtime import Execution, Interrupted, Runtime
 from sentlm.training.batches import Batch
@@ -25,7 +26,7 @@ class Toy(nn.Module):
         self.last = nn.Linear(8, 1)
 
     def forward(self, rows, lengths, share=None):
-        states = self.encoder(self.first(rows), lengths)
+        states = self.encoder(self.first(rows), Packing(**slot_indices(lengths)))
         if share is None:
             return (self.last(states)[:, 0].float() - rows.sum(1)).square().sum()
         mine = (states + self.last(states))[lengths.cumsum() - 1]
@@ -55,9 +56,13 @@ def stop_at(runtime, step):
     return done
 
 
-def train(folder, *, stop=None, earlier=(), dropout=0.0, seed=0, recipe=RECIPE, collate=collate, **execution):
+def train(
+    folder, *, stop=None, earlier=(), dropout=0.0, seed=0, recipe=RECIPE, collate=collate, runtime=(), **execution
+):
     """What the run gave, as JSON: for one that was stopped, the step it reached."""
-    runtime = Runtime(checkpoints=folder, earlier_checkpoints=earlier, execution=Execution(gpus=0, **execution))
+    runtime = Runtime(
+        checkpoints=folder, earlier_checkpoints=earlier, execution=Execution(gpus=0, **execution), **dict(runtime)
+    )
     done = stop_at(runtime, stop)
     try:
         with Trainer(runtime, recipe, seed=seed) as trainer:
