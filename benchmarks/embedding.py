@@ -4,7 +4,8 @@ Method: the `embed` stage runs in this process, on one thread, from the dataset 
 model already loaded. The text is a seeded sample of CSAbstruct from SENTLM_DATA. The contenders take turns, and each
 one's time is its least CPU time over the rounds. sentence-transformers encodes the same distinct sentences with
 its default batch size and writes nothing; its vectors must agree with ours. bert-base is used for the first two
-figures, and all-MiniLM-L6-v2, on more sentences, for the third.
+figures, and all-MiniLM-L6-v2, on more sentences, for the last two, in which pooling
+`mean` and pooling `native` each stand against sentence-transformers.
 """
 
 import os
@@ -74,10 +75,15 @@ def main(folder):
     sentences, vectors = load_dataset(context.inputs["dataset"]).sentences(), Vectors(context.artifact)
     peer = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     np.testing.assert_allclose(vectors.array[vectors.rows(sentences[:64])], peer.encode(sentences[:64]), atol=1e-5)
-    ours, theirs = least_seconds(
-        lambda: embed(catalogue, "minilm", "more", LAST[:1], normalize=True), lambda: peer.encode(sentences)
+    native = [("last", "native")]
+    embed(catalogue, "minilm", "more", native)
+    ours, as_published, theirs = least_seconds(
+        lambda: embed(catalogue, "minilm", "more", LAST[:1], normalize=True),
+        lambda: embed(catalogue, "minilm", "more", native),
+        lambda: peer.encode(sentences),
     )
     report("embed: against sentence-transformers", theirs / ours, "times the speed", ">= 1")
+    report("embed: `native` against sentence-transformers", theirs / as_published, "times the speed", ">= 0.95")
 
 
 if __name__ == "__main__":
