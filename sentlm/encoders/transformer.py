@@ -49,10 +49,12 @@ class Transformer:
         self.tokenizer = load_tokenizer(folder, lowercase=lowercase, code=self.code)
         self.model = load_model(folder, dtype=dtype, code=self.code).requires_grad_(False).to(device)
         self.model.config.use_cache = False  # a decoder would keep its keys and values, for tokens that never come
-        onednn.use_in(self.model)
         self._own_code = not type(self.model).__module__.startswith("transformers.")
         path = None if self._own_code else STACKS.get(self.model.config.model_type)
         self._stack = self.model.get_submodule(path) if path else []
+        if path:  # these models call their linear layers, and never read the weights themselves
+            onednn.pack_frozen(self._stack)
+        onednn.use_in(self.model)
         self._folder, self._known = folder, getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)
         if self.tokenizer.vocab_size > self._known:
             raise too_many_tokens(folder, len(self.tokenizer), self._known)

@@ -11,6 +11,7 @@ import numpy as np
 from sentlm.errors import InputError
 
 KEY = np.dtype("S16")
+FILES = ("vectors.npy", "keys.npy", "rows.npy", "counts.json")
 INDEX_BYTES = KEY.itemsize + 8
 """What the index takes for a sentence."""
 

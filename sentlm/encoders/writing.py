@@ -24,6 +24,7 @@ from sentlm.encoders.shape import Role, View
 from sentlm.encoders.standardizing import Standardizer
 from sentlm.encoders.vectors import KEY, KeyIndex, keys_of
 from sentlm.errors import InputError
+from sentlm.heap import keeping_freed_memory
 from sentlm.runtime import Interrupted, Runtime
 
 _SAVE_SECONDS = 60
@@ -154,6 +155,7 @@ def write_vectors(
                 file = _GrowingFile(runtime.checkpoints, earlier, len(keys), precision)
                 files.append(stack.enter_context(contextlib.closing(file)))
                 runtime.details["continued_from"] = file.rows
+            stack.enter_context(keeping_freed_memory())
             prepared = in_batches(encoder, _chunks(compress(sentences(), first)), role)
             truncated = _fill(encoder, stack.enter_context(contextlib.closing(prepared)), targets, files, keys)
             break

@@ -7,6 +7,7 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sentlm import onednn
 from sentlm.encoders.encoder import SentenceEncoder
 from sentlm.encoders.neural import NeuralEncoder
 from sentlm.encoders.poolings import POOLINGS, Pooling
@@ -109,6 +110,19 @@ def test_other_architectures(tmp_path, reference, kind):
     for layer in (0, "first", "last"):
         found = opened(catalogue_of(tmp_path), tmp_path / kind, layer=layer).encode(sentences)
         assert_close(found, directly(model, tokenizer, sentences, layer, truncation=True))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs a torch with oneDNN")
+@pytest.mark.parametrize("kind", STACKS)
+def test_weights_packed_for_onednn_give_the_same_vectors(tmp_path, reference, monkeypatch, kind):
+    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX2)
+    monkeypatch.setattr(onednn, "_LEAST_PACKED", 1)
+    model = other_architecture(kind, tmp_path / kind, reference[1])
+    ran = set()
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, *_: ran.add(type(module))):
+        found = opened(catalogue_of(tmp_path), tmp_path / kind).encode(SENTENCES[:4])
+    assert_close(found, directly(model, reference[1], SENTENCES[:4]))
+    assert (onednn.PackedLinear in ran) == (kind != "gpt2")  # its layers are not nn.Linear
 
 
 def test_a_model_with_neither_padding_nor_cls(tmp_path):

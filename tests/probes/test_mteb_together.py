@@ -99,6 +99,14 @@ def test_one_pass_serves_all_and_is_continued_after_an_interruption(mine, task, 
     assert together(mine, task, VIEWS, "cut", 4) == alone
 
 
+def test_saved_vectors_that_were_purged_are_computed_again(mine):
+    with counting_sentences(seen := []), pytest.raises(Interrupted):
+        together(mine, "STS12", VIEWS[:1], "run", should_stop=lambda: sum(seen) > 45)
+    [purged] = mine.store.checkpoints("run0", 1).glob("*/keys.npy")
+    purged.unlink()
+    assert together(mine, "STS12", VIEWS[:1], "run", 2) == together(mine, "STS12", VIEWS[:1], "calm")
+
+
 def test_a_ranking_that_was_saved_at_an_interval_survives_a_kill(mine):
     def killed(done, total):
         if done > 60:

@@ -13,6 +13,7 @@ from datasets import Dataset
 from sentlm import atomic
 from sentlm.encoders.encoder import CHUNK, EncodedBatch, in_batches, vectors_of
 from sentlm.encoders.writing import Target
+from sentlm.heap import keeping_freed_memory
 from sentlm.probes.mteb.package import retrieval_texts
 from sentlm.probes.mteb.shared_pass import SharedPass, saved
 from sentlm.runtime import Interrupted
@@ -102,7 +103,8 @@ def _rank(shared: SharedPass, corpus: Dataset, metadata: Any, rankings: Sequence
     interval = 60 * rankings[0].target.runtime.execution.checkpoint_minutes
     saved_at = time.monotonic()
     first = min(ranking.chunk for ranking in rankings)
-    with closing(in_batches(shared.encoder, _chunks(corpus, metadata, first), "passage")) as prepared:
+    chunks = _chunks(corpus, metadata, first)
+    with keeping_freed_memory(), closing(in_batches(shared.encoder, chunks, "passage")) as prepared:
         for number, (chunk, batches) in enumerate(prepared, first):
             here = [ranking for ranking in rankings if ranking.chunk == number]
             documents_by_place, truncated = list(chunk.values()), 0

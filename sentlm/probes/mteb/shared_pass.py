@@ -13,7 +13,7 @@ from pathlib import Path
 from sentlm import atomic
 from sentlm.encoders.encoder import Encoder, unscaled
 from sentlm.encoders.shape import Role
-from sentlm.encoders.vectors import Vectors, keys_of
+from sentlm.encoders.vectors import FILES, Vectors, keys_of
 from sentlm.encoders.writing import Target, write_vectors
 from sentlm.runtime import Interrupted, Runtime
 
@@ -22,6 +22,14 @@ def saved(runtime: Runtime, name: str) -> Path | None:
     """What this attempt, or else the latest earlier one, has saved under `name`."""
     for folder in (runtime.checkpoints, *runtime.earlier_checkpoints):
         if (folder / name).exists():
+            return folder / name
+    return None
+
+
+def _saved_vectors(runtime: Runtime, name: str) -> Path | None:
+    """A purge of scratch space deletes files and keeps their folders, so each file is looked for."""
+    for folder in (runtime.checkpoints, *runtime.earlier_checkpoints):
+        if all((folder / name / file).is_file() for file in FILES):
             return folder / name
     return None
 
@@ -49,12 +57,12 @@ class SharedPass:
     def vectors(self, texts: list[str], role: Role) -> list[Vectors]:
         """For each target, the vectors of these texts, before any standardising."""
         name = f"vectors-{self.name(role, hashlib.sha256(keys_of(texts).data).hexdigest())}"
-        lacking = [target for target in self.targets if not saved(target.runtime, name)]
+        lacking = [target for target in self.targets if not _saved_vectors(target.runtime, name)]
         if lacking:
             if self.should_stop():
                 raise Interrupted
             self._write(texts, role, name, lacking)
-        found = [Vectors(saved(target.runtime, name) or "") for target in self.targets]
+        found = [Vectors(_saved_vectors(target.runtime, name) or "") for target in self.targets]
         self.texts += len(texts)
         self.truncated += found[0].truncated
         return found
