@@ -199,10 +199,15 @@ def end(store: Store, run_id: str, number: int, record: Ending) -> None:
     atomic.write_json(store.attempt(run_id, number), record)
 
 
+def _holds_a_file(folder: atomic.StrPath) -> bool:
+    paths = (os.path.join(folder, name) for name in atomic.names(folder))
+    return any(not os.path.isdir(path) or _holds_a_file(path) for path in paths)
+
+
 def has_saved(store: Store, run_id: str, number: int) -> bool:
-    """Whether an attempt left a checkpoint that this user can read."""
+    """Whether an attempt left a checkpoint that this user can read, and that no purge has emptied."""
     try:
-        return bool(atomic.names(store.checkpoints(run_id, number)))
+        return _holds_a_file(store.checkpoints(run_id, number))
     except PermissionError:
         return False
 

@@ -214,8 +214,9 @@ class Worker:
                 if holder not in self._dead:
                     return _NoClaim.BUSY
                 closed = close_dead(store, run.id, history[-1], self._dead[holder], write=True)
-                if closed is None:
+                if closed is None or closed.record is None:
                     return _NoClaim.BUSY
+                nodes.note_failed_run(store, self._manifest, run.block, run.id, closed.record)
                 history[-1] = closed
             if self._next_try(run, history) != self._resources or self._belongs_elsewhere(history):
                 return _NoClaim.NOT_MINE

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -12,6 +13,12 @@ from sentlm.sweep.store.attempts import Ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
+
+
+@lru_cache(maxsize=1)
+def _resources(encoded: bytes) -> Resources:
+    """They are the same for run after run, and slow to build."""
+    return Resources(**orjson.loads(encoded))
 
 
 @dataclass(kw_only=True)
@@ -70,7 +77,7 @@ class Assignment:
     @classmethod
     def decode(cls, content: bytes) -> "Assignment":
         fields = orjson.loads(content)
-        fields["resources"] = Resources(**fields["resources"])
+        fields["resources"] = _resources(orjson.dumps(fields["resources"]))
         for run in fields["runs"]:
             run["upstream"] = {name: UpstreamRun(**each) for name, each in run["upstream"].items()}
         fields["runs"] = [AssignedRun(**run) for run in fields["runs"]]

@@ -17,7 +17,8 @@ import psutil
 from sentlm import atomic
 
 _STREAMS = ("stdin", "stdout", "stderr")
-_SIGNALS = (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT, signal.SIGALRM)
+_SIGNALS = (signal.SIGTERM, signal.SIGUSR2)
+"""Those by which a run is asked to stop."""
 _HELPER_PROCESSES = ("resource_tracker", "forkserver")
 """multiprocessing starts these once, and they hold nothing of a run."""
 
@@ -78,9 +79,23 @@ def _restore_torch(torch: ModuleType, settings: dict[str, Any]) -> bool:
     return bool(now["device"] == settings["device"])
 
 
+def _open_at(descriptor: int) -> str | None:
+    """It asks nothing of the file's server, as `fstat` and a needless `dup2` both would. None if unknown."""
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    except OSError:
+        return None
+
+
+def _environment() -> dict[bytes, bytes]:
+    """The dict behind `os.environ`. To copy the mapping itself would cost more than all else that a run costs here."""
+    return os.environb._data  # type: ignore[attr-defined, no-any-return]
+
+
 def _is_temporary(folder: str) -> bool:
     """torch puts a folder of generated modules on the path."""
-    return folder.startswith(os.path.join(tempfile.gettempdir(), tempfile.gettempprefix()))
+    above, name = os.path.split(folder)
+    return above == tempfile.gettempdir() and name.startswith(tempfile.gettempprefix())
 
 
 def _children() -> set[int]:
@@ -104,9 +119,9 @@ class ProcessState:
     def __init__(self, own_modules: Collection[str]) -> None:
         self._own_modules = own_modules
         self._modules = set(sys.modules)
-        self._environment = dict(os.environb)
+        self._environment = dict(_environment())
         self._streams = {name: getattr(sys, name) for name in _STREAMS}
-        self._descriptors = {number: os.dup(number) for number in (1, 2)}
+        self._descriptors = {number: (os.dup(number), _open_at(number)) for number in (1, 2)}
         self._cwd, self._umask = os.getcwd(), atomic.umask()
         self._path, self._argv = list(sys.path), list(sys.argv)
         self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
@@ -119,7 +134,7 @@ class ProcessState:
                 self._torch = _torch_settings(torch)
 
     def close(self) -> None:
-        for copy in self._descriptors.values():
+        for copy, _ in self._descriptors.values():
             os.close(copy)
 
     def restore(self) -> bool:
@@ -139,19 +154,20 @@ class ProcessState:
         return all(restored)
 
     def _restore_streams(self) -> bool:
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):  # the run may have put anything there
-                stream.flush()
         for name, stream in self._streams.items():
-            setattr(sys, name, stream)
+            if getattr(sys, name) is not stream:
+                with contextlib.suppress(Exception):  # the run may have put anything there
+                    getattr(sys, name).flush()
+                setattr(sys, name, stream)
         try:
             sys.stdout.flush()
             sys.stderr.flush()
             usable = True
         except (OSError, ValueError):  # the disk is full, or the run closed them
             usable = False
-        for number, copy in self._descriptors.items():
-            os.dup2(copy, number)
+        for number, (copy, name) in self._descriptors.items():
+            if name is None or _open_at(number) != name:
+                os.dup2(copy, number)
         return usable
 
     def _restore_path(self) -> bool:
@@ -165,7 +181,7 @@ class ProcessState:
         return added == of_libraries
 
     def _restore_environment(self) -> None:
-        now = dict(os.environb)
+        now = _environment()
         if now == self._environment:
             return
         for variable in now.keys() - self._environment.keys():

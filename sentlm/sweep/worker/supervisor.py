@@ -59,6 +59,8 @@ class Stop:
 
 def _may_share_a_process(target: str, other: str) -> bool:
     """What one of the user's modules does as it is imported cannot be undone for another."""
+    if target == other:
+        return True
     modules = [each.partition(":")[0] for each in (target, other)]
     return modules[0] == modules[1] or all(module.startswith("sentlm.") for module in modules)
 

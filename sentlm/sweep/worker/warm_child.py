@@ -10,10 +10,7 @@ from typing import Protocol
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
-from sentlm.sweep.worker.guard import die_with_parent
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, decode_answer
-
-__all__ = ["Children", "WarmChild", "die_with_parent"]
 
 
 class Children(Protocol):
