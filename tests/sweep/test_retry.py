@@ -9,7 +9,7 @@ from sentlm.sweep.state.retry import next_try
 from sentlm.sweep.store.attempts import Attempt, ending
 from sentlm.sweep.store.manifest import Block, Manifest
 
-CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "lost", "disk_full", "interrupted"]
+CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "run_time", "lost", "disk_full", "interrupted"]
 PROFILE = {"backend": "slurm", "memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2}
 
 
@@ -64,3 +64,11 @@ def test_a_new_launch_forgives_failures_but_remembers_the_memory():
 @given(st.lists(st.sampled_from(CAUSES), min_size=1, max_size=4))
 def test_no_pattern_of_failures_is_retried_for_ever(pattern):
     assert after(*pattern * 25) is None
+
+
+def test_a_retry_that_the_site_refused_is_final_until_a_resume_starts_afresh():
+    resources = resources_for(PROFILE, "s", True, {})
+    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], links=[0], resources=resources)
+    history = [Attempt(1, record=ending("memory", "")), Attempt(2, record=ending("memory", "", refused=True))]
+    assert next_try(Manifest(sweep="s", blocks=[block]), "a", history) is None
+    assert next_try(Manifest(sweep="s", blocks=[block], earlier_attempts={"a": 2}), "a", history) == resources
