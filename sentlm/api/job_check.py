@@ -1,7 +1,8 @@
-"""`doctor --job`: one short job for each kind of resources, launched as a sweep of its own in a store of its own."""
+"""`doctor --job`: one short job for each kind of resources, each a small launch in a store apart."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,13 +16,15 @@ from sentlm.api.planning import load_profile, make_plan
 from sentlm.cluster import launch, slurm_commands
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
+from sentlm.cluster.reconcile import reconcile
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep import identity
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.store import results
+from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.frozen_code import Code
-from sentlm.sweep.store.manifest import Block, Manifest, Requirements
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 from sentlm.wording import counted, some
@@ -84,43 +87,57 @@ def _check_block(manifest: Manifest, blocks: Sequence[Block]) -> Block:
     )
 
 
-def _check_manifest(manifest: Manifest) -> Manifest:
+def _check_manifests(manifest: Manifest) -> list[Manifest]:
+    """One launch for each kind of resources, so that a kind whose job cannot start does not stop the others."""
     kinds: dict[str, list[Block]] = {}
     for block in manifest.blocks:
         kinds.setdefault(identity.canonical(vars(_short(block.resources))), []).append(block)
     profile = {name: value for name, value in manifest.profile.items() if name not in ("report", "mail")}
-    return Manifest(
-        sweep=_NAME,
-        blocks=[_check_block(manifest, blocks) for blocks in kinds.values()],
-        links=[Requirements()],
-        profile=profile | {"followers": False},
-        cwd=manifest.cwd,
-        python=manifest.python,
-        modules=manifest.modules,
-        code=manifest.code,
-    )
+    return [
+        Manifest(
+            sweep=f"{_NAME}-{number}",
+            blocks=[_check_block(manifest, blocks)],
+            profile=profile | {"followers": False},
+            cwd=manifest.cwd,
+            python=manifest.python,
+            modules=manifest.modules,
+            code=manifest.code,
+        )
+        for number, blocks in enumerate(kinds.values(), 1)
+    ]
 
 
-def _finish(store: Store, manifest: Manifest, code: Code) -> LaunchStatus:
-    recorded = launch.record(store, manifest, code)
-    try:
-        return Started(store, recorded, None, stay=True).finish()
-    finally:
-        launch.cancel(store, recorded)
+def _outcome(store: Store, now: LaunchStatus) -> list[Check]:
+    [block] = now.state.manifest.blocks
+    [run_id] = block.ids
+    if result := results.read(store, run_id):
+        findings = result["details"]["findings"]
+        return [Check(f"{block.label}, {each['subject']}", each["text"], each["good"]) for each in findings]
+    if record := now.state.failed.get(run_id):
+        message = record.get("message", "").strip().partition("\n")[0]
+        return [Check(block.label, f"its job failed: {record['summary']}. {message}", good=False)]
+    why = now.closure["message"] if now.closure else " ".join(status.warnings(now.state.manifest.sweep, store, now))
+    return [Check(block.label, f"its job did not do its run: {why}", good=False)]
 
 
-def _outcomes(store: Store, now: LaunchStatus) -> Iterator[Check]:
-    for block in now.state.manifest.blocks:
-        [run_id] = block.ids
-        if result := results.read(store, run_id):
-            for each in result["details"]["findings"]:
-                yield Check(f"{block.label}, {each['subject']}", each["text"], each["good"])
-        elif record := now.state.failed.get(run_id):
-            message = record.get("message", "").strip().partition("\n")[0]
-            yield Check(block.label, f"its job failed: {record['summary']}. {message}", good=False)
-        else:
-            why = now.closure["message"] if now.closure else " ".join(status.warnings(_NAME, store, now))
-            yield Check(block.label, f"its job did not do its run: {why}", good=False)
+def _try_all(store: Store, manifests: Sequence[Manifest], code: Code) -> Iterator[Check]:
+    """All jobs are submitted before any is waited for, and none outlives this."""
+    with ExitStack() as cancelling:
+        submitted = []
+        for manifest in manifests:
+            try:
+                recorded = launch.record(store, manifest, code)
+                cancelling.callback(launch.cancel, store, recorded)
+                if recorded.on_slurm:
+                    reconcile(store, recorded.sweep, Owner.me())
+                submitted.append(recorded)
+            except InputError as error:
+                yield Check(manifest.blocks[0].label, str(error), good=False)
+        for manifest in submitted:
+            try:
+                yield from _outcome(store, Started(store, manifest, None, stay=True).finish())
+            except InputError as error:
+                yield Check(manifest.blocks[0].label, str(error), good=False)
 
 
 def examine_jobs(
@@ -136,16 +153,15 @@ def examine_jobs(
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = Site().fit if profile["backend"] == "slurm" else None
         plan = make_plan(sweep_file.load(name, overrides), store, data, profile, fit=fit)
-    manifest = _check_manifest(plan.manifest)
+    manifests = _check_manifests(plan.manifest)
     own = Store(store.root / "doctor" / os.urandom(4).hex())
-    where = "Waiting for" if manifest.on_slurm else "Running here"
-    say(f"{where} {counted(len(manifest.blocks), 'job')}, one for each kind of resources. Ctrl-C cancels.")
-    try:
-        checks = list(_outcomes(own, _finish(own, manifest, plan.code)))
-    except InputError as error:
-        checks = [Check("job", str(error), good=False)]
-    yield from checks
-    if all(check.good for check in checks):
+    where = "Waiting for" if plan.manifest.on_slurm else "Running here"
+    say(f"{where} {counted(len(manifests), 'job')}, one for each kind of resources. Ctrl-C cancels.")
+    all_good = True
+    for check in _try_all(own, manifests, plan.code):
+        all_good = all_good and check.good
+        yield check
+    if all_good:
         atomic.remove_tree(own.root)
     else:
         say(f"The jobs' logs are in {own.logs}.")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sentlm.api.job_check import _check_manifest
+from sentlm.api.job_check import _check_manifests
 from sentlm.api.planning import plan_named
 from sentlm.sweep.store.paths import Store
 from tests.tiny import tiny_bert
@@ -25,7 +25,8 @@ def test_each_kind_of_resources_gets_one_short_job(project):
     slow = {"stage": "embed", "params": {"encoder": "bert", "dataset": "aan"}, "resources": {"time_minutes": 900}}
     sweep = project.write("sweep.yaml", {"experiments": {"train": train, "slow": slow}})
     profile = project.write("profile.yaml", {"gpus": 2, "time_minutes": 600, "stages": {"embed": {"gpus": 1}}})
-    blocks = _check_manifest(plan_named(str(sweep), (), Store(project.store), None, str(profile)).manifest).blocks
+    manifest = plan_named(str(sweep), (), Store(project.store), None, str(profile)).manifest
+    blocks = [each.blocks[0] for each in _check_manifests(manifest)]
     found = [
         (each.label, each.resources.processes, each.resources.time_minutes, each.params["training"]) for each in blocks
     ]
