@@ -151,3 +151,13 @@ def test_each_test_sentences_scores_are_kept(toy, monkeypatch):
         RougeScorer(["rouge1"]).score(each["reference"], each["written"])["rouge1"].fmeasure for each in samples
     ]
     assert (kept.arrays["rouge1"] / 100).tolist() == pytest.approx(expected) and len(set(expected)) > 1
+
+
+def test_it_reads_shortened_and_standardized_vectors(toy):
+    def run(**options):
+        stage = small.decoder(max_steps=2, beams=1, max_tokens=3, bertscore_model=None, keep_weights=True, **options)
+        return run_stage(stage, toy, execution=Execution(gpus=0))
+
+    plain, standardized = run(dim=8), run(dim=8, standardize=True)
+    assert load_file(standardized.artifact / "model.safetensors")["project.weight"].shape == (32, 8)
+    assert standardized.details["loss_curve"] != plain.details["loss_curve"]

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -63,20 +63,24 @@ class Traffic(TorchDispatchMode):
         return operator(*args, **kwargs)
 
 
+class VisibleCopies(TorchFunctionMode):
+    """Given a device, these two functions copy from the host without the dispatcher seeing it."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        if function in (torch.tensor, torch.as_tensor):
+            device = kwargs.pop("device", None)
+            return function(*args, **kwargs).to(device)
+        return function(*args, **kwargs)
+
+
 @pytest.fixture
 def traffic_of(monkeypatch, tmp_path):
     """Trains on `meta`, and gives the counts of each step but the first, which moves the model there."""
-    autocast, as_tensor, tensor = torch.autocast, torch.as_tensor, torch.tensor
+    autocast = torch.autocast
     monkeypatch.setattr(Accelerator, "device", META)
     monkeypatch.setattr(torch, "autocast", lambda kind, **options: autocast("cpu", **options))
     monkeypatch.setattr(loop.hardware, "choose_precision", lambda execution, gpu: "fp32")
-
-    # These copy from the host without the dispatcher seeing it.
-    def visibly(make, data, device=None, **options):
-        return make(data, **options).to(device)
-
-    monkeypatch.setattr(torch, "as_tensor", functools.partial(visibly, as_tensor))
-    monkeypatch.setattr(torch, "tensor", functools.partial(visibly, tensor))
 
     def traffic_of(model, problem, steps, **execution):
         traffic, seen = Traffic(), []
@@ -92,7 +96,7 @@ def traffic_of(monkeypatch, tmp_path):
             trainer = Trainer(runtime, dataclasses.replace(RECIPE, max_steps=steps), seed=0).__enter__()
         try:
             trainer.device = META
-            with traffic:
+            with traffic, VisibleCopies():
                 history = trainer.fit(model.to(META), examples, collate, padded_collate=padded)
         finally:
             trainer.__exit__(None, None, None)
@@ -114,6 +118,12 @@ def test_so_does_a_step_of_the_token_level_model(traffic_of, tmp_path):
     tokens = Tokens(load_tokenizer(bert), ["the cat sat"] * len(problem.splits["train"].sentences), 64)
     problem = dataclasses.replace(problem, inputs=tokens.inputs, padded_inputs=None)
     assert traffic_of(Predictor(TokenLevel(bert), 32, 3), problem, 3)[0] == {"copies": 1}
+
+
+def test_the_count_sees_a_copy_and_a_wait_in_a_model(traffic_of):
+    model = model_for(problem_of("nli"))
+    model.register_forward_pre_hook(lambda *_: None if torch.tensor([1.0], device=META).item() else ())
+    assert traffic_of(model, problem_of("nli"), 3)[0] == {"copies": 1, "blocking copies": 1, "syncs": 1}
 
 
 def test_the_step_that_a_graph_records_reads_only_the_device(traffic_of, monkeypatch):
