@@ -1,9 +1,10 @@
 """Submits the workers of a batch in a form that the site takes."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sentlm.cluster import sbatch
 from sentlm.cluster.chain import Chain
@@ -15,7 +16,9 @@ from sentlm.sweep.state import work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.resources import MemoryAs, Resources
+
+_MEMORY_FLAG = re.compile(r"--(mem|mem-per-cpu|mem-per-gpu)[= ]")
 
 
 class Array(NamedTuple):
@@ -112,7 +115,11 @@ class ArraySubmitter:
             yield self._site.as_asked(resources)
             return
         ways = [resources]
-        if resources.memory_gb and not before.memory_gb and resources.memory_as == "mem":
+        raw = [found for flag in resources.sbatch if (found := _MEMORY_FLAG.match(flag))]
+        if raw and resources.memory_gb != before.memory_gb:  # it would beat the retry's larger request
+            others = [flag for flag in resources.sbatch if not _MEMORY_FLAG.match(flag)]
+            ways = [replace(resources, sbatch=others, memory_as=cast(MemoryAs, raw[-1][1]))]
+        elif resources.memory_gb and not before.memory_gb and resources.memory_as == "mem":
             ways.append(replace(resources, memory_as="mem-per-cpu"))
             if self._site.memory_goes_by_cpus(resources):
                 ways.append(replace(resources, memory_as="cpus"))

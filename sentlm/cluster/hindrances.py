@@ -28,10 +28,11 @@ def _of_owners(name: str, now: LaunchStatus) -> list[str]:
     if now.error:
         return [f"Slurm could not be asked, so some runs shown as running may be dead: {now.error}"]
     if now.hidden_users:
-        return [
-            f"Another user has jobs for this sweep, which the site hides (PrivateData). They hold "
-            f"{counted(len(state.unsure), 'run')}, taken for alive until their time limit. If they are dead: {force}."
-        ]
+        text = "Another user may have jobs for this sweep, which the site hides from you (PrivateData)."
+        if state.unsure:
+            held = counted(len(state.unsure), "run")
+            text += f" They hold {held}, taken for alive until their time limit. If they are dead: {force}."
+        return [text]
     if state.unsure:
         host = state.running[min(state.unsure)].host
         return [f"{counted(len(state.unsure), 'run')} held on {host}. If dead: {force}."]
@@ -80,7 +81,7 @@ def of_unfinished(name: str, store: Store, now: LaunchStatus) -> list[str]:
     notice = atomic.read_json(store.notice(manifest.sweep)) if manifest.on_slurm else None
     if notice:
         found.append(notice)
-    if now.jobs or now.state.running or now.error or now.hidden_users:
+    if now.jobs or now.state.running or now.error:
         return found
     if manifest.on_slurm and not notice:
         followers = ChainNotes.read(store, manifest.sweep).followers

@@ -125,7 +125,8 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     node, seconds = os.environ.get("SLURMD_NODENAME", ""), (resources.time_minutes or 0) * 60
     cluster = cluster_of(manifest.profile)
     facts: logs.JobFacts = {"memory_gb": _granted_gb(batch), "host": socket.gethostname(), "node": node}
-    logs.mark_job(owner.restart, {**facts, "cluster": cluster, "deadline": time.time() + seconds})
+    deadline = float(os.environ.get("SLURM_JOB_END_TIME") or time.time() + seconds)  # Slurm 22.05 does not say
+    logs.mark_job(owner.restart, {**facts, "cluster": cluster, "deadline": deadline})
     atomic.share(store.log(owner.job))
     if not folder.register(array):
         logs.say(f"sentlm: job {folder.job} has this batch already")
@@ -214,15 +215,21 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         slurm_commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
     leaving = {name.removeprefix("left.") for name in atomic.names(folder.path) if name.startswith("left.")}
     is_last = all(job.id in leaving for job in array if job.started)
-    if manifest.profile.get("followers", True) and ((is_last and may_step) or not followers):
-        from sentlm.cluster.reconcile import reconcile
-
-        try:
-            outcome = reconcile(store, manifest.sweep, owner, leaving=leaving)
-        except (InputError, OSError) as error:
-            logs.say(f"sentlm: could not take the follower's step: {error}")
+    if not manifest.profile.get("followers", True):
+        return
+    try:
+        taken = folder.path / "step-taken"  # workers that end together all find themselves the last
+        if is_last and may_step:
+            is_my_turn = atomic.create(taken, b"")
         else:
+            is_my_turn = not followers and not atomic.exists(taken)
+        if is_my_turn:
+            from sentlm.cluster.reconcile import reconcile
+
+            outcome = reconcile(store, manifest.sweep, owner, leaving=leaving)
             logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
+    except (InputError, OSError) as error:
+        logs.say(f"sentlm: could not take the follower's step: {error}")
 
 
 def _after_stop(owner: Owner, stop: Stop, seconds_left: Callable[[], float], *, progressed: bool) -> None:

@@ -12,24 +12,31 @@ from sentlm.sweep.store.paths import Store
 
 PATIENCE_SECONDS = {True: 900, None: 90}
 """How long a holder that is alive, or that cannot be asked after, is waited for. Two submitters only waste jobs."""
+_ASK_SECONDS = 20
+"""Between questions to Slurm about one holder. Under a rate limit, more of them would slow the holder down."""
 
 
 @contextlib.contextmanager
 def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     """The highest-numbered link names the holder. Taking the lease, and giving it back, each make the next."""
     folder = store.leases(sweep)
-    watched, since, pause = 0, time.monotonic(), 0.1
+    watched, since, next_question, pause = -1, 0.0, 0.0, 0.1
+    alive: bool | None = False
     while True:
         last = max(atomic.numbers(folder), default=0)
         if last != watched:
-            watched, since = last, time.monotonic()
+            watched, since, next_question = last, time.monotonic(), 0
         holder = Owner.parse(attempts.link_text(f"{folder}/{last}") or "")
-        alive = False if holder is None or holder == me else Queue(store, [holder]).alive(holder)
+        if holder is None or holder == me:
+            alive = False
+        elif not holder.job or time.monotonic() >= next_question:
+            alive = Queue(store, [holder]).alive(holder)
+            next_question = time.monotonic() + _ASK_SECONDS
         if alive is False or time.monotonic() - since > PATIENCE_SECONDS[alive]:
             if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and atomic.numbers(folder)[-1] == last + 1:
                 break
         else:
-            pause = min(pause * 1.5, 5)
+            pause = min(pause * 1.5, 2)
             time.sleep(pause)
     try:
         yield

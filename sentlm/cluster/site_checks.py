@@ -96,6 +96,8 @@ def accepted(store: Store, site: Site, resources: Resources) -> str:
 
 def followers_run(store: Store, site: Site, profile: Mapping[str, Any], workers: Resources) -> str:
     """Find the form in which the followers of such workers would be submitted."""
+    if site.room(workers) < 2:
+        raise InputError("the submit limit leaves no room for one. Set `followers: false`, and launch with --wait.")
     reasons = []
     for form in usable_forms(site, profiles.follower_forms(profile, workers)):
         reason = site.broken_limit(form) or _unusable(site, form) or _refusal(store, form)

@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import sys
 
 import pytest
 
@@ -135,6 +136,39 @@ def test_a_node_on_which_runs_fail_is_named_and_costs_them_nothing(lab, slurm):
     assert "Node n1 is bad" in lab.said("status", "sweep")
 
 
+BAD_GPU = """
+import glob, os, time, cells
+from sentlm.runtime import BadDevice
+
+def work(i):
+    while os.environ["SLURMD_NODENAME"] == "n1":
+        if os.path.exists("waiting"):
+            raise BadDevice("the GPU has fallen off the bus")
+        time.sleep(0.1)
+    while glob.glob("store/results/*/*.json") and cells._held("rest"):
+        open("waiting", "w").close()
+        time.sleep(0.1)
+    return {}
+"""
+
+
+@pytest.mark.slow_fault
+def test_the_waiting_jobs_of_an_array_are_moved_off_a_node_with_a_bad_gpu(lab, own_slurm):
+    slurm = own_slurm("PartitionName=two Nodes=n1,n2")
+    lab.write("gpu.py", BAD_GPU)
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "gpu:work", "grid": {"i": {"range": [0, 6]}}}}})
+    lab.profile(partition="two", cpus=3, max_jobs=4)
+    lab.hold("rest")
+    lab.launch()
+    wait_for(lambda: (lab.folder / "waiting").exists() and len(slurm.jobs(lab)) == 4, every=0.5)
+    waiting = [job for job in slurm.jobs(lab) if job.name.endswith(".1") and not job.started]
+    assert [slurm.fields(job.id)["ExcNodeList"] for job in waiting] == ["n1", "n1"]
+    assert "Node n1 is bad, and later jobs exclude it: its GPU cannot be used" in lab.said("status", "sweep")
+    lab.release()
+    slurm.finish(lab)
+    assert len(lab.records()) == 6
+
+
 def test_the_grace_time_of_a_preemption_is_used_for_saving(lab, own_slurm):
     slurm = own_slurm("KillWait=1", "PartitionName=gentle Nodes=ALL PriorityTier=1 PreemptMode=REQUEUE GraceTime=20")
     lab.sweep("Chain", 1, save_seconds=5)
@@ -220,3 +254,18 @@ def test_a_launch_with_newer_keys_replaces_the_followers_of_the_first_release(la
     lab.release()
     slurm.finish(lab)
     assert sorted(each["gpus"] for each in lab.records().values()) == [0, 1]
+
+
+@pytest.mark.slow_fault
+def test_a_job_that_the_first_release_submits_without_newer_keys_does_no_run(lab, slurm, released):
+    lab.sweep("Reader", 1)
+    lab.profile(gpus=1, gpu_type="fake", followers=False)
+    lab.launch()
+    slurm.finish(lab)
+    lab.use_code_of(released)
+    step = "from sentlm.cluster.reconcile import *; reconcile(Store(), 'sweep', Owner.me())"  # as its --wait does
+    with lab.as_user(sys.executable, "-c", step) as older:
+        assert older.wait() == 0, older.stderr.read()
+    slurm.finish(lab)
+    assert lab.calls() == {"source0": 1}
+    assert any("an older sentlm submitted this job" in path.read_text() for path in lab.store.glob("logs/*"))

@@ -84,6 +84,27 @@ def test_a_memory_retry_asks_as_the_site_wants_and_a_refused_one_fails_alone(lab
     assert "QOSMaxMemoryPerJob" in status["failures"][0]["message"]
 
 
+def test_a_memory_retry_raises_the_profiles_own_flag(lab, slurm):
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:Source", "params": {"group": 0, "megabytes": 250}}}})
+    lab.write("profile.yaml", {"partition": slurm.partition("nomem"), "sbatch": ["--mem-per-cpu=200"]})
+    lab.hold("source0")
+    lab.launch()
+    lab.started("source0", times=2)
+    assert slurm.fields(slurm.workers(lab)[-1].id)["MinMemoryCPU"] == "400M"
+
+
+@pytest.mark.slow_fault
+def test_a_submit_limit_of_two_carries_three_stages_and_one_of_one_is_an_error(lab, slurm):
+    seen = surroundings(lab, 2)
+    lab.profile(qos=slurm.qos("MaxSubmitJobsPerUser=1"), sbatch=["--hold"])
+    assert "no room for one" in lab.said("doctor", "--cluster", "profile", status=1)
+    assert "--wait" in lab.launch(status=2).stderr
+    lab.profile(qos=slurm.qos("MaxSubmitJobsPerUser=2"))
+    lab.launch()
+    slurm.finish(lab, 400)
+    assert len(seen()) == 3
+
+
 def test_memory_comes_with_the_cpus_and_stays_under_a_cap(lab, slurm):
     partition, qos = slurm.partition("nomem", "DefMemPerCPU=200"), slurm.qos("MaxTRESPerJob=mem=700M,cpu=2")
     lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:Source", "params": {"group": 0, "megabytes": 500}}}})
