@@ -20,23 +20,31 @@ _SCRIPT_START = re.compile(rf"^{SCRIPT_MARK}(\S+)$", re.MULTILINE)
 
 def _note_dead_jobs(store: Store, manifest: Manifest, array: str, written: list[Path], jobs: int) -> set[str]:
     """Note the jobs that died before their worker started. Returns the nodes of all the array's jobs."""
-    started_on, died = set(), {}
+    started_on: set[str] = set()
+    died: dict[str, str] = {}
+    accounted_for = set()
     for path in written:
         facts, text = logs.of_start(path)  # from the last mark of a worker on, so a script's mark in it is later
+        starts, ended_by_slurm = _SCRIPT_START.findall(text), queue.explained(text)
         if node := facts.get("node"):
             started_on.add(node)
-        starts = _SCRIPT_START.findall(text)
-        if starts and not queue.explained(text):
-            said = logs.last_line(path)
-            died[path.stem] = (starts[-1], "it printed nothing" if said.startswith(SCRIPT_MARK) else said[:300])
-    if len(written) < jobs or any(not path.stat().st_size for path in written):
-        for job, node in queue.failed_on(array).items():
-            if not logs.last_line(store.log(job)):
-                died[job] = (node, "it left no log, as if the node could not reach the store")
-    for job, (node, reason) in died.items():
+        if starts and not ended_by_slurm:
+            died[path.stem] = starts[-1]
+        if facts or starts or ended_by_slurm:
+            accounted_for.add(path.stem)
+    if len(accounted_for) < jobs:  # the others were cancelled as they waited, or their script never ran
+        died |= {job: node for job, node in queue.failed_on(array).items() if job not in accounted_for}
+    for job, node in died.items():
         if node not in started_on:
-            nodes.note_dead_job(store, manifest, node, job, reason)
-    return started_on | {node for node, _ in died.values()}
+            nodes.note_dead_job(store, manifest, node, job, _cause_of_death(store, job))
+    return started_on | set(died.values())
+
+
+def _cause_of_death(store: Store, job: str) -> str:
+    said = logs.last_line(store.log(job))
+    if not said:
+        return "it left no log, as if the node could not reach the store"
+    return "it printed nothing" if said.startswith(SCRIPT_MARK) else said[:300]
 
 
 def _previous_did_no_work(store: Store, sweep: str, launch: int) -> bool:

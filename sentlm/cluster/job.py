@@ -219,11 +219,8 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         return
     try:
         taken = folder.path / "step-taken"  # workers that end together all find themselves the last
-        if is_last and may_step:
-            is_my_turn = atomic.create(taken, b"")
-        else:
-            is_my_turn = not followers and not atomic.exists(taken)
-        if is_my_turn:
+        ends_the_array = is_last and may_step and atomic.create(taken, b"")
+        if ends_the_array or not (followers or atomic.exists(taken)):
             from sentlm.cluster.reconcile import reconcile
 
             outcome = reconcile(store, manifest.sweep, owner, leaving=leaving)

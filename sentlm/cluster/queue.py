@@ -77,11 +77,13 @@ def named(*names: str, ended_too: bool = False) -> list[Job]:
 
 
 def failed_on(array: str) -> dict[str, str]:
-    """The node of each job of an array that has failed in the last minutes."""
+    """The node of each job of an array that has failed. The queue knows at once and for some minutes, sacct later."""
     text = slurm_commands.attempt(
-        "squeue", "--noheader", "--array", "--all", "--states=FAILED", "--Format=JobArrayID:|,NodeList:|", f"-j{array}"
+        "squeue", "--noheader", "--array", "--all", "--Format=JobArrayID:|,NodeList:|,State:", "-tall", f"-j{array}"
     )
-    return dict(re.findall(r"^([\d_]+)\|([\w.-]+)\|$", text, re.MULTILINE))
+    if not re.search(r"^\d", text, re.MULTILINE) and shutil.which("sacct"):
+        text = slurm_commands.attempt("sacct", "-nPX", "--format=JobID,NodeList,State", f"--jobs={array}")
+    return dict(re.findall(r"^([\d_]+)\|([\w.-]+)\|FAILED", text, re.MULTILINE))
 
 
 def hidden_users(users: Iterable[int], visible: Iterable[Job]) -> set[int]:

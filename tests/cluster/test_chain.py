@@ -60,6 +60,7 @@ def test_a_job_that_is_held_after_a_failed_prolog_does_not_end_the_sweep(lab, ow
     assert len(lab.records()) == 1
 
 
+@pytest.mark.slow_fault
 def test_status_names_a_held_job_and_resume_replaces_it(lab, slurm):
     lab.sweep("plain", 1)
     lab.profile(watchdog_minutes=0)
@@ -114,6 +115,7 @@ def test_a_node_that_kills_jobs_at_their_start_is_excluded(lab, slurm):
     assert len(lab.records()) == 2
 
 
+@pytest.mark.slow_fault
 def test_the_watchdog_goes_on_when_one_node_kills_the_array_and_its_follower(lab, own_slurm):
     prolog = lab.write("prolog", '#!/bin/sh\n[ "$SLURMD_NODENAME" != n1 ]')
     prolog.chmod(0o755)
@@ -122,8 +124,9 @@ def test_the_watchdog_goes_on_when_one_node_kills_the_array_and_its_follower(lab
     lab.profile(watchdog_minutes=0.2)
     lab.launch()
     slurm.finish(lab)
-    assert len(lab.records()) == 2
-    assert "Node n1 is bad" in lab.said("status", "sweep")
+    said = lab.said("status", "sweep")
+    assert "2 of 2 runs done" in said
+    assert "Node n1 is bad" in said
 
 
 def test_a_node_on_which_runs_fail_is_named_and_costs_them_nothing(lab, slurm):

@@ -47,7 +47,7 @@ def test_a_job_that_would_wait_for_ever_is_named_and_resume_replaces_it(lab, slu
     assert len(lab.records()) == 1
 
 
-@pytest.mark.parametrize("enforced_by", ["a QOS", "a plugin"])
+@pytest.mark.parametrize("enforced_by", ["a QOS", pytest.param("a plugin", marks=pytest.mark.slow_fault)])
 def test_followers_run_where_every_job_needs_a_gpu_and_a_constraint(lab, slurm, enforced_by):
     seen = surroundings(lab, 1)
     # So tight a submit limit that the followers take every step.
