@@ -11,6 +11,7 @@ from scipy.stats import spearmanr
 from torch import nn
 
 from sentlm import onednn
+from sentlm.models.masks import mask_for
 from sentlm.training.batches import Batch, Share
 from sentlm.training.checkpoints import write_tensors
 from sentlm.training.loop import Trainer
@@ -30,7 +31,7 @@ class ContrastiveEncoder(nn.Module):
 
     def embed(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         """Unit vectors [sentences, width] in fp32."""
-        pooled = self.bert(input_ids=input_ids, attention_mask=attention_mask).pooler_output
+        pooled = self.bert(input_ids=input_ids, attention_mask=mask_for(self.bert, attention_mask)).pooler_output
         return nn.functional.normalize(pooled.float(), dim=-1)
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, share: Share) -> torch.Tensor:

@@ -20,9 +20,9 @@ from sentlm.encoders.folder import read_settings, transformer_folder
 from sentlm.encoders.loading import load_model
 from sentlm.errors import InputError
 from sentlm.models.documents import Documents
+from sentlm.models.masks import mask_for
 
 _DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
-_TAKE_ADDITIVE_MASKS = ("bert", "roberta", "xlm-roberta")
 
 
 def shortened(sizes: np.ndarray, budget: int) -> np.ndarray:
@@ -142,8 +142,6 @@ class TokenLevel(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor, segments: Tensor, read: Tensor) -> Tensor:
         """The first three are [documents, tokens]; `read` numbers places in them, row by row."""
         marked = {"token_type_ids": segments} if self.segments else {}
-        if self.encoder.config.model_type in _TAKE_ADDITIVE_MASKS:
-            # Given 0s and 1s, transformers looks whether all are 1, and the host has to wait for the answer.
-            attention_mask = torch.where(attention_mask[:, None, None, :] > 0, 0.0, -torch.inf)
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask, **marked).last_hidden_state
+        mask = mask_for(self.encoder, attention_mask)
+        states = self.encoder(input_ids=input_ids, attention_mask=mask, **marked).last_hidden_state
         return states.flatten(0, 1).index_select(0, read)

@@ -53,6 +53,7 @@ class SentenceModel(Downstream, Representation):
         data = _numbered(json.dumps(context.inputs["dataset"]), folder)
         width = self.model_width or vectors.width
         context.details["truncated"] = vectors.truncated
+        context.details["vectors_precision"] = context.upstream["vectors"].details.get("precision", "fp32")
 
         def body() -> tuple[SentenceLevel, int]:
             model = SentenceLevel(

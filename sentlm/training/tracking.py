@@ -69,10 +69,18 @@ def _tensorboard(folder: Path, step: int) -> Any:
     return TensorBoardTracker(folder.name, folder.parent, purge_step=step + 1)
 
 
+class _EndingWandB(WandBTracker):
+    def finish(self) -> None:
+        import wandb
+
+        super().finish()
+        wandb.teardown()  # its service is a process, and a run must leave none behind
+
+
 def _wandb(folder: Path, step: int) -> Any:
     # W&B drops a step that it has seen, so each attempt is a run of its own there, in the group of the run's id.
     project = os.environ.get("WANDB_PROJECT", "sentlm")
-    return WandBTracker(project, name=folder.name, group=folder.name, dir=str(folder))
+    return _EndingWandB(project, name=folder.name, group=folder.name, dir=str(folder))
 
 
 _TRACKERS = {"tensorboard": _tensorboard, "wandb": _wandb}

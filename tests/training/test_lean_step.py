@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sentlm.data.task_types import TASK_TYPES
-from sentlm.encoders.loading import load_tokenizer
+from sentlm.encoders.loading import load_model, load_tokenizer
+from sentlm.models import contrastive
 from sentlm.models.downstream_training import Predictor
 from sentlm.models.token_level import TokenLevel, Tokens
 from sentlm.runtime import Execution, Runtime
@@ -118,6 +121,13 @@ def test_so_does_a_step_of_the_token_level_model(traffic_of, tmp_path):
     tokens = Tokens(load_tokenizer(bert), ["the cat sat"] * len(problem.splits["train"].sentences), 64)
     problem = dataclasses.replace(problem, inputs=tokens.inputs, padded_inputs=None)
     assert traffic_of(Predictor(TokenLevel(bert), 32, 3), problem, 3)[0] == {"copies": 1}
+
+
+def test_and_a_step_of_simcse(traffic_of, tmp_path):
+    bert = tiny_bert(tmp_path / "bert", layers=1)
+    collate = functools.partial(contrastive.collate, [("a cat", "the cat sat", "dog")] * 20, load_tokenizer(bert), 8)
+    problem = SimpleNamespace(collates=lambda seed, batch_size: (20, collate, None))
+    assert traffic_of(contrastive.ContrastiveEncoder(load_model(bert), 0.05), problem, 3)[0] == {"copies": 1}
 
 
 def test_the_count_sees_a_copy_and_a_wait_in_a_model(traffic_of):

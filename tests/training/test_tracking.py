@@ -49,6 +49,7 @@ def test_wandb_is_given_the_parameters_and_the_curves(tmp_path, wandb):
     logged = {call.kwargs["step"]: call.args[0]["validation_score"] for call in wandb.init().log.call_args_list}
     assert logged == dict(zip([3, 6, 9], run["scores"], strict=True))
     wandb.init().finish.assert_called_once()
+    wandb.teardown.assert_called_once()
 
 
 def test_a_tracker_that_fails_costs_no_run(tmp_path, wandb):
