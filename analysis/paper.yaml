@@ -1,5 +1,5 @@
 # The exhibits of Sancheti, Dale, Kozhevnikov and Elbayad, "Less Mature is More Adaptable for Sentence-level Language
-# Modeling", under the paper's own numbers, and its seven findings as rules. Each part of the sweep uses this file too.
+# Modeling", under the paper's own numbers, and its findings as rules. Each part of the sweep uses this file too.
 title: Less mature is more adaptable
 optional: true
 
@@ -13,6 +13,21 @@ labels:
            bleu: BLEU, rouge1: ROUGE-1, rouge2: ROUGE-2, rougeL: ROUGE-L, bertscore: BERTScore,
            details.data.max_sentences: Longest, details.data.mean_sentences: Mean,
            details.data.train: Train, details.data.dev: Dev, details.data.test: Test}
+
+terms:
+  CLS: the pooler's output for the [CLS] token
+  CLS-BP: the [CLS] token's state before the pooler
+  CMLM: an encoder trained by conditional masked language modelling
+  SBERT: Sentence-BERT
+  SBERT-NLI: Sentence-BERT fine-tuned on natural language inference
+  SciBERT-NLI: SciBERT fine-tuned on natural language inference
+  NLI: natural language inference
+  MTEB: the Massive Text Embedding Benchmark
+  STS: semantic textual similarity
+  sci.: scientific text
+  gen.: general text
+  Random: the expected score of a uniform guess
+  Majority: the score of always giving the commonest training class
 
 axes:
   model:
@@ -29,6 +44,7 @@ axes:
       seed 2: [multiberts_2, multiberts_simcse_2]
       seed 3: [multiberts_3, multiberts_simcse_3]
       seed 4: [multiberts_4, multiberts_simcse_4]
+pretraining: checkpoint
 
 outside:
   published_sizes:
@@ -60,6 +76,7 @@ scores:
   ordering:
     from: accuracy
     where: {domain: "Ordering*"}
+  tau: {from: downstream, metric: test_tau, average: *domains}
   pretrained: {from: multiberts, average: *domains}
   seeds:
     from: [ordering, pretrained]
@@ -70,6 +87,11 @@ scores:
     set: {level: Sentence}
   token: {from: token_level, set: {level: Token}}
   random: {from: [downstream, token_level], metric: random_accuracy, per: dataset, set: {level: Random, encoder: Random}}
+  majority:
+    from: [downstream, token_level]
+    metric: majority_accuracy
+    per: dataset
+    set: {level: Majority, encoder: Majority}
   sizes:
     from: [downstream, token_level]
     metric: [details.data.max_sentences, details.data.mean_sentences, details.data.train, details.data.dev,
@@ -94,15 +116,16 @@ tables:
     columns: metric
   table4:
     title: "Table 4: accuracy (%) of token-level and sentence-level models"
-    note: The sentence-level model reads the mean of BERT's last layer.
-    from: [random, token, sentence_level, published_accuracy]
+    note: The sentence-level model reads the mean of BERT's last layer. The paper's has 12 layers and 85.7 million parameters.
+    from: [random, majority, token, sentence_level, published_accuracy]
     rows: dataset
     columns: level
     digits: 2
   encoder_accuracy:
     title: Accuracy (%) by encoder and dataset
-    from: [encoders, random]
+    from: [encoders, random, majority]
     rows: encoder
+    against: {encoder: bert}
     columns: dataset
     digits: 2
   ordering_metrics:
@@ -121,6 +144,7 @@ tables:
     from: downstream
     rows: [encoder, layer, pooling]
     columns: dataset
+    bold_best: [encoder, layer, pooling]
     terminal: false
   pretraining_seeds:
     title: Accuracy (%) of every MultiBERTs representation
@@ -147,6 +171,7 @@ figures:
     title: "Figure 4: BERT's first and last layers, beside SBERT"
     from: ordering
     where: {encoder: [bert, sbert, sbert_nli]}
+    needs: {encoder: bert}
     rows: [encoder, pooling]
     columns: layer
     panels: domain
@@ -154,6 +179,7 @@ figures:
     title: "Figure 5: BERT against SimCSE for each pretraining seed"
     from: seeds
     where: [{model: BERT, pooling: mean}, {model: SimCSE, pooling: cls}]
+    compares: [checkpoint, model]
     rows: checkpoint
     columns: model
     panels: domain
@@ -176,6 +202,7 @@ figures:
     title: "Figure 10: probe scores by encoder"
     from: probes
     where: *encoders
+    compares: encoder
     rows: probe
     columns: encoder
     draw: heatmap
@@ -185,6 +212,7 @@ figures:
     <<: *probe_map
     title: "Figure 11: probe scores of BERT's poolings"
     where: {encoder: bert}
+    compares: pooling
     columns: [layer, pooling]
     panels: encoder
   figure12: {<<: *poolings_map, title: "Figure 12: probe scores of SimCSE's poolings", where: {encoder: simcse}}
@@ -193,6 +221,7 @@ figures:
     title: "Figure 14: BERT's poolings for each pretraining seed"
     from: seeds
     where: {model: BERT}
+    compares: checkpoint
     rows: checkpoint
     columns: pooling
     panels: domain
@@ -200,10 +229,20 @@ figures:
     <<: *first_against_last
     title: "Figure 15a: SimCSE's first and last layers, beside SBERT"
     where: {encoder: [simcse, sbert, sbert_nli]}
+    needs: {encoder: simcse}
   figure15b:
     <<: *first_against_last
     title: "Figure 15b: SciBERT's first and last layers, beside SBERT and SciBERT-NLI"
     where: {encoder: [scibert, sbert, scibert_nli]}
+    needs: {encoder: scibert}
+
+comparisons:
+  bert_against_simcse:
+    title: BERT against SimCSE, over the pretraining seeds
+    note: Left is the mean of BERT's last layer, and right is the CLS of the SimCSE trained from the same seed.
+    left: {from: multiberts, where: {model: BERT, layer: last, pooling: mean}, average: {over: encoder}}
+    right: {from: multiberts, where: {model: SimCSE, layer: last, pooling: cls}, average: {over: encoder}}
+    pair: dataset
 
 correlations:
   figure6:
@@ -238,7 +277,8 @@ numbers:
   BertAnli: {from: sentence_level, where: {dataset: anli}}
 
 # The paper states its findings in words. The margins are this project's reading of them: points of accuracy, or of
-# Spearman's coefficient. Accuracies need two seeds or datasets, and correlations the paper's seven entries.
+# Spearman's coefficient. Accuracies need two seeds or datasets, and correlations the paper's seven entries. The first
+# seven findings are the paper's main ones, and the rest its other claims.
 findings:
   - claim: Mean-pooled BERT beats SBERT and SimCSE and comes close to CMLM, which is best except on scientific ordering.
     rules:
@@ -254,7 +294,7 @@ findings:
         says: BERT beats SimCSE
         right: {from: accuracy, where: {encoder: simcse, layer: last, pooling: cls}}
       - <<: *on_accuracy
-        says: BERT is close to CMLM
+        says: BERT is within 2 points of CMLM, or ahead
         right: {from: accuracy, where: {encoder: cmlm}}
         above: -2
       - <<: *on_accuracy
@@ -271,6 +311,10 @@ findings:
         left: *others
         right: {from: accuracy, where: {encoder: cmlm, domain: "Ordering, sci."}}
         share: 0.15  # one of the six
+      - <<: *on_accuracy
+        says: On ordering, BERT beats SBERT by Kendall's τ too
+        left: {from: tau, where: {encoder: bert, layer: last, pooling: mean}}
+        right: {from: tau, where: {encoder: sbert}}
   - claim: CLS before the pooler beats CLS after it.
     rules:
       - <<: *on_accuracy
@@ -281,14 +325,14 @@ findings:
   - claim: On ordering, BERT's mean-pooled first layer beats SBERT for scientific text, and not for general text.
     rules:
       - &first_layer
-        says: It beats SBERT on scientific text
+        says: BERT's first layer beats SBERT on scientific text
         left: {from: accuracy, where: {encoder: bert, layer: first, pooling: mean}}
         right: {from: accuracy, where: {encoder: sbert, domain: "Ordering, sci."}}
         pair: domain
         above: 0
         min_n: 2
       - <<: *first_layer
-        says: It loses to SBERT on general text
+        says: BERT's first layer loses to SBERT on general text
         right: {from: accuracy, where: {encoder: sbert, domain: "Ordering, gen."}}
         above: null
         below: 0
@@ -326,15 +370,15 @@ findings:
         says: DiscoEval correlates more than MTEB
         left: {from: figure6, where: {probe: DiscoEval}}
       - <<: *on_correlation
-        says: MTEB correlates more across poolings
+        says: MTEB correlates more across poolings than across encoders
         left: {from: figure7, where: {probe: MTEB}}
   - claim: Decodability by BERTScore correlates strongly with NLI and labelling, and weakly to moderately with ordering.
     rules:
-      - says: Strongly with NLI and labelling
+      - says: BERTScore correlates strongly with NLI and labelling
         left: {from: figure8, where: {metric: bertscore, domain: ["Labelling*", "NLI*"]}}
         above: 0.7
         min_n: 7
-      - says: Weakly to moderately with ordering
+      - says: BERTScore correlates weakly to moderately with ordering
         left: {from: figure8, where: {metric: bertscore, domain: "Ordering*"}}
         above: 0
         below: 0.7
@@ -342,14 +386,85 @@ findings:
   - claim: Sentence-level models equal or beat token-level ones on ordering and labelling, and lose on NLI.
     rules:
       - &on_levels
-        says: Sentence level equals or beats token level on ordering and labelling
+        says: The sentence-level model equals or beats the token-level one on ordering and labelling
         left: {from: sentence_level}
         right: {from: token, where: {dataset: [nips, aan, sind, rocstories, csabstruct]}}
         pair: dataset
         above: -0.5
         min_n: 2
       - <<: *on_levels
-        says: Sentence level loses on NLI
+        says: The sentence-level model loses on NLI
         right: {from: token, where: {dataset: anli}}
         above: null
         below: -0.5
+  - claim: SciBERT beats SciBERT-NLI, which was fine-tuned from it, on every task.
+    rules:
+      - <<: *on_accuracy
+        says: SciBERT beats SciBERT-NLI
+        left: &scibert {from: accuracy, where: {encoder: scibert, layer: last, pooling: mean}}
+        right: {from: accuracy, where: {encoder: scibert_nli}}
+        share: 1
+  - claim: SimCSE beats SBERT on scientific text, and SBERT-NLI, which was trained on the same data, on labelling.
+    rules:
+      - <<: *on_accuracy
+        says: SimCSE beats SBERT on scientific text
+        left: &simcse {from: accuracy, where: {encoder: simcse, layer: last, pooling: cls}}
+        right: {from: accuracy, where: {encoder: sbert, domain: "*sci."}}
+        share: 1
+      - <<: *on_accuracy
+        says: SimCSE beats SBERT-NLI on labelling
+        left: *simcse
+        right: {from: accuracy, where: {encoder: sbert_nli, domain: "Labelling*"}}
+        share: 1
+  - claim: SciBERT beats BERT on scientific text, and loses to it on general text.
+    rules:
+      - &by_domain
+        says: SciBERT beats BERT on scientific text
+        left: *scibert
+        right: {from: accuracy, where: {encoder: bert, layer: last, pooling: mean, domain: "*sci."}}
+        pair: domain
+        above: 0
+        min_n: 2
+      - <<: *by_domain
+        says: SciBERT loses to BERT on general text
+        right: {from: accuracy, where: {encoder: bert, layer: last, pooling: mean, domain: "*gen."}}
+        above: null
+        below: 0
+  - claim: CLS before the pooler beats the mean on scientific text, and is comparable on general text.
+    rules:
+      - &against_mean
+        <<: *on_accuracy
+        says: CLS-BP beats the mean on scientific text
+        left: {from: accuracy, where: {layer: last, pooling: cls_before_pooler}}
+        right: {from: accuracy, where: {layer: last, pooling: mean, domain: "*sci."}}
+        pair: [encoder, domain]
+      - <<: *against_mean
+        says: CLS-BP is within 2 points of the mean on general text
+        right: {from: accuracy, where: {layer: last, pooling: mean, domain: "*gen."}}
+        above: -2
+        below: 2
+  - claim: On ordering, the mean of BERT's first layer is better than the last layer's CLS, or comparable to it.
+    rules:
+      - <<: *first_layer
+        says: The first layer's mean equals or beats the last layer's CLS
+        right: {from: ordering, where: {encoder: bert, layer: last, pooling: cls}}
+        above: -0.5
+  - claim: Across encoders, MTEB correlates negatively with ordering.
+    rules:
+      - says: MTEB's correlation with ordering is negative
+        left: {from: figure6, where: {probe: MTEB, domain: "Ordering*"}}
+        below: 0
+        min_n: 7
+  - claim: Sentence-level models converge sooner than token-level ones, and take less time to train.
+    rules:
+      - &on_cost
+        says: The sentence-level model peaks at an earlier epoch on validation
+        left: {from: downstream, metric: details.best_epoch, where: &mean_of_bert {encoder: bert, layer: last, pooling: mean}}
+        right: {from: token_level, metric: details.best_epoch}
+        pair: dataset
+        below: 0
+        share: 0.8
+      - <<: *on_cost
+        says: A sentence-level run takes fewer seconds, once the vectors are stored
+        left: {from: downstream, metric: result.seconds, where: *mean_of_bert}
+        right: {from: token_level, metric: result.seconds}

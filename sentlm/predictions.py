@@ -171,7 +171,7 @@ class Predictions:
 
     def encode(self) -> bytes:
         packed = [_narrowest(array) for array in (self.lengths, *self.arrays.values())]
-        head = {"kind": self.kind, "by_document": self.by_document, "names": list(self.arrays)}
+        head: dict[str, Any] = {"kind": self.kind, "by_document": self.by_document, "names": list(self.arrays)}
         head["arrays"] = [[array.dtype.str, len(array)] for array in packed]
         content = b"".join([orjson.dumps(head), b"\n", *(array.tobytes() for array in packed)])
         return _MAGIC + zlib.compress(content)

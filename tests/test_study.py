@@ -4,11 +4,15 @@ import csv
 import json
 import re
 import statistics
+import subprocess
 import zipfile
 
 import pytest
 
-from tests.support import ROOT, Project
+from sentlm.api.reporting import build_report
+from sentlm.report import report_file
+from sentlm.report.results import archive
+from tests.support import ROOT, Project, require
 
 STUDY = ROOT / "analysis" / "study"
 
@@ -25,13 +29,13 @@ def rebuilt(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results():
-    with zipfile.ZipFile(STUDY / "results.zip") as archive:
-        return [json.loads(line) for line in archive.read("results.jsonl").splitlines()]
+    with zipfile.ZipFile(STUDY / "results.zip") as opened:
+        return [json.loads(line) for line in opened.read("results.jsonl").splitlines()]
 
 
 def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
     def tables(folder):
-        return {path.name: path.read_text() for path in folder.glob("tables/*") if path.suffix in (".md", ".tex")}
+        return {path.name: path.read_text() for path in folder.glob("*/*") if path.suffix in (".md", ".tex")}
 
     assert tables(rebuilt) == tables(STUDY / "report") != {}
 
@@ -53,6 +57,29 @@ def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_on_validation
         assert (float(row["mean"]), float(row["sd"])) == pytest.approx(expected)
 
 
+def test_the_archive_carries_todays_report_file():
+    carried = report_file.for_sweep(archive.read(STUDY / "results.zip").manifest)
+    assert carried.file == report_file.load(ROOT / "analysis/paper.yaml").file
+
+
+def test_the_released_archive_has_the_same_results_and_still_gives_its_tables(results, rebuilt, tmp_path):
+    shown = subprocess.run(["git", "show", "2cd1bba:analysis/study/results.zip"], cwd=ROOT, capture_output=True)
+    require(shown.returncode == 0, "needs the git history back to the first release")
+    (tmp_path / "released.zip").write_bytes(shown.stdout)
+    report = build_report(str(tmp_path / "released.zip"), None, None, False)
+    assert [report.source.read(each["id"]) for each in results] == results and not report.gaps
+    with (rebuilt / "tables/representations.csv").open() as stream:
+        means = [float(row["mean"]) for row in csv.DictReader(stream)]
+    assert [row["mean"] for row in report.tables["representations"].records] == pytest.approx(means)
+
+
 def test_the_manual_quotes_the_report(rebuilt):
     quoted = re.findall(r"\d+\.\d+ ± \d+\.\d+", (ROOT / "docs/study.md").read_text())
     assert quoted and set(quoted) <= set(re.findall(r"\d+\.\d+ ± \d+\.\d+", (rebuilt / "report.md").read_text()))
+
+
+def test_the_manuals_intervals_are_the_scorecards(rebuilt):
+    pattern = r"-?\d+\.\d+ \[-?\d+\.\d+, -?\d+\.\d+\]"
+    quoted = re.findall(pattern, (ROOT / "docs/study.md").read_text())
+    pairs = (rebuilt / "appendix/scorecard_pairs.md").read_text().replace("\\", "")
+    assert len(quoted) > 10 and set(quoted) <= set(re.findall(pattern, pairs))

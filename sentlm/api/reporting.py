@@ -1,15 +1,18 @@
-"""Builds and writes a sweep's report, and carries its results to another machine."""
+"""Builds and writes a sweep's report, compares systems, and carries results to another machine."""
 
 import functools
 import gc
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
 from sentlm.report import report_file
+from sentlm.report.report_file import ReportSpec
 from sentlm.report.results import archive, by_name, merging
+from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.reporting import Reporting
@@ -17,6 +20,7 @@ from sentlm.sweep.store.paths import Store
 
 if TYPE_CHECKING:
     from sentlm.report.build import Report
+    from sentlm.report.direct_comparison import DirectComparison
 
 
 @functools.cache
@@ -25,19 +29,33 @@ def built_in_reporting() -> dict[str, Reporting]:
     return {name: targets.load(target).reporting for name, target in BUILT_IN.items()}
 
 
-def build_report(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
-    if file and default:
-        raise InputError("--file and --default contradict each other. Give one of them.")
-    gc.disable()  # a large sweep is millions of objects and no garbage: looking for some would cost a second
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large sweep is millions of objects and no garbage: looking for some would cost a second."""
+    gc.disable()
     try:
-        source = by_name.open_source(sweep, store)
-        chosen = None if default else report_file.for_sweep(source.manifest, file)
-        from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
-
-        return build(source, chosen, built_in_reporting)
+        yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tuple[SweepResults, ReportSpec | None]:
+    if file and default:
+        raise InputError("--file and --default contradict each other. Give one of them.")
+    source = by_name.open_source(sweep, store)
+    return source, None if default else report_file.for_sweep(source.manifest, file)
+
+
+def _build(source: SweepResults, spec: ReportSpec | None) -> "Report":
+    from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
+
+    return build(source, spec, built_in_reporting)
+
+
+def build_report(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
+    with _without_collecting():
+        return _build(*_open(sweep, store, file, default))
 
 
 def write_report(made: "Report", out: Path | None, *, tables_only: bool) -> Path:
@@ -49,20 +67,39 @@ def write_report(made: "Report", out: Path | None, *, tables_only: bool) -> Path
     return folder
 
 
-@dataclass
-class Exported:
-    path: Path
-    results: int
-    damaged: list[str]
+def compare(
+    sweep: str,
+    store: Path | None,
+    a: str,
+    b: str,
+    *,
+    metric: str | None = None,
+    pretraining: str | None = None,
+    file: str | None = None,
+    default: bool = False,
+) -> "DirectComparison":
+    source, spec = _open(sweep, store, file, default)
+    from sentlm.report import direct_comparison
+
+    return direct_comparison.compare(source, spec, built_in_reporting, a, b, metric=metric, pretraining=pretraining)
 
 
-def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> Exported:
+def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:
+    """The archive's own report is built before the file appears, so that `report` cannot refuse it."""
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
-    source = by_name.open_source(sweep, store)
+    source, spec = _open(sweep, store, file, default)
     path = (out or Path(f"{source.manifest.sweep}.zip")).expanduser()
-    count = archive.export(source, None if default else report_file.for_sweep(source.manifest, file), path)
-    return Exported(path, count, source.damaged)
+
+    def check(written: SweepResults) -> None:
+        _build(written, report_file.for_sweep(written.manifest))
+
+    try:
+        experiments = _build(source, spec).experiments
+    except InputError as error:
+        raise InputError(f"{error} Mend that, or export with --default.") from None
+    chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.runs}
+    return archive.export(source, spec, path, chosen, check)
 
 
 def import_archive(path: Path, store: Store) -> merging.Merged:

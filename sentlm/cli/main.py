@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from sentlm.cli.commands import (
+    compare,
     data,
     doctor,
     export,
@@ -41,6 +42,7 @@ for command in (
     results.results,
     report.report,
     report.trace,
+    compare.compare,
     export.export,
     export.import_,
     data.data,

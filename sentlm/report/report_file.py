@@ -11,10 +11,10 @@ from sentlm.config import document
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError
-from sentlm.report.score_files import read_rows
+from sentlm.report.score_files import read_table
 from sentlm.sweep.store.manifest import Manifest
 
-EXHIBITS = ("tables", "figures", "correlations", "stability")
+EXHIBITS = ("tables", "figures", "comparisons", "correlations", "stability")
 SCORECARD = "scorecard"
 
 
@@ -24,6 +24,7 @@ def _listed(value: Any) -> Any:
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Values = Annotated[list[Any], BeforeValidator(_listed)]
+Alternatives = Annotated[list[dict[str, Values]], BeforeValidator(_listed)]
 
 
 class Average(Section):
@@ -44,11 +45,13 @@ class Query(Section):
 
     sources: Names = Field(alias="from", min_length=1)
     metric: Names = []
-    where: Annotated[list[dict[str, Values]], BeforeValidator(_listed)] = []
+    where: Alternatives = []
     per: Names = []
     average: Average | str | None = None
     """Or the name of a suite that a stage declares."""
     best: str | None = None
+    best_on_test: bool = False
+    """Lets `best` choose on a test score, for tasks that have no validation split."""
     set: dict[str, Any] = {}
 
 
@@ -70,6 +73,29 @@ class Exhibit(Number):
     """The label of a figure's scale."""
     shade: Literal["all", "rows", "columns"] = "all"
     """What a heat map's shades are relative to."""
+    scale: Literal["shared", "own"] | None = None
+    """Of a figure's panels. By default they share one if they show the same metric."""
+    needs: Alternatives = []
+    """Each must match a score that was measured here, or the exhibit is left out."""
+    compares: Names = []
+    """Axes that must have two values with a score, or the exhibit is left out."""
+    against: dict[str, Any] = {}
+    """The baseline: each number is tested against the one that has these values and is otherwise in its place."""
+    bold_best: Names = []
+    """The axes along which numbers compete. The best is bold, and those not clearly behind it are marked."""
+
+
+class Comparison(Section):
+    """`left` minus `right`, for every pair of them that agrees on the axes in `pair`."""
+
+    title: str = ""
+    note: str = ""
+    left: Query
+    right: Query
+    pair: Names = []
+    digits: int | None = Field(default=None, ge=0, le=12)
+    family: str | None = None
+    """Comparisons that name the same family share one Holm correction."""
 
 
 class Correlations(Section):
@@ -137,6 +163,8 @@ class Outside(Section):
     """The columns that name a row. The other columns are metrics."""
     path: str | None = None
     rows: list[dict[str, Any]] = []
+    unread: dict[str, str] = {}
+    """Filled in from `path`: the columns that could not be read, each with the cause."""
 
 
 class DerivedAxis(Section):
@@ -150,15 +178,21 @@ class ReportFile(Section):
     """Whether the sweep may lack experiments and values that this file names. Their exhibits are then left out."""
     labels: dict[str, dict[str, str]] = {}
     """How the values of each axis are shown, and in what order."""
+    terms: dict[str, str] = {}
+    """Abbreviations and what they stand for. An exhibit that shows one explains it."""
     axes: dict[str, DerivedAxis] = {}
+    pretraining: str | None = None
+    """The axis whose values are pretraining seeds. A test on a mean over several of them resamples them."""
     outside: dict[str, Outside] = {}
     scores: dict[str, Query] = {}
     tables: dict[str, Exhibit] = {}
     figures: dict[str, Exhibit] = {}
+    comparisons: dict[str, Comparison] = {}
     correlations: dict[str, Correlations] = {}
     stability: dict[str, Stability] = {}
     numbers: dict[str, Number] = {}
     findings: list[Finding] = []
+    appendix: bool = True
 
 
 class ReportSpec:
@@ -195,11 +229,10 @@ def load(path: Path) -> ReportSpec:
             table = path.parent / Path(outside.path).expanduser()
             if not table.is_file():
                 raise places.error((*key, "path"), f"there is no file {table}. The path starts at the report file.")
-            data["outside"][name] = {
-                "source": outside.source,
-                "axes": outside.axes,
-                "rows": read_rows(table, outside.axes),
-            }
+            read = read_table(table, outside.axes)
+            data["outside"][name] = {"source": outside.source, "axes": outside.axes, "rows": read.rows}
+            if read.unread:
+                data["outside"][name]["unread"] = read.unread
     return ReportSpec(data, places)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import Entry, as_text, spelt
-from sentlm.report.analysis.points import METRIC, Point, matches
+from sentlm.report.analysis.points import METRIC, Point, matches_typed
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
@@ -38,9 +38,10 @@ def of_entry(entry: Entry) -> dict[str, Any]:
     chosen = None
     if entry.settings > 1 and entry.runs:
         seeds = entry.experiment.protocol.seeds_in_words(entry.seeds)
+        direction = "lowest" if entry.experiment.minimises else "highest"
         chosen = (
             f"best of {counted(entry.contenders, 'setting')} by {entry.experiment.selects_on} "
-            f"({entry.validation:.6g}) on {seeds}{', as recorded' if entry.recorded else ''}"
+            f"({direction}: {entry.validation:.6g}) on {seeds}{', as recorded' if entry.recorded else ''}"
         )
     runs = []
     for run_id in entry.runs:
@@ -56,6 +57,8 @@ def of_entry(entry: Entry) -> dict[str, Any]:
         "axes": entry.axes,
         "setting": entry.setting,
         "chosen": chosen,
+        "tried": entry.experiment.tried.get(entry.number, {}),
+        "fixed": entry.experiment.fixed,
         "runs": runs,
         "upstream": [{"id": run_id, "stage": source.manifest.runs[run_id][0].stage} for run_id in upstream],
         "inputs": _inputs(source, first) if first else [],
@@ -84,7 +87,7 @@ def leaves(point: Point) -> list[Point]:
 def whole(cell: Cell) -> dict[str, Any]:
     assert cell.point is not None
     parts = [
-        {"metric": leaf.axes[METRIC], "value": _finite(leaf.value)}
+        {"metric": leaf.axes[METRIC], "value": _finite(leaf.value), "by_run": dict(leaf.by_run)}
         | (of_entry(leaf.entry) if leaf.entry else {"axes": {"of": str(leaf)}, "published": " ".join(leaf.remarks)})
         for leaf in leaves(cell.point)
     ]
@@ -112,7 +115,7 @@ def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
     )
     cells = cells or _entry_cells(report, name)
     if not cells:
-        names = [*report.tables, *report.macros, *(each.name for each in report.experiments if each.done)]
+        names = [*report.all_tables, *report.macros, *(each.name for each in report.experiments if each.done)]
         within = [key for key in numbers if key.startswith(f"{name.partition('/')[0]}/")]
         raise unknown("number", name, within or dict.fromkeys(names))
     axes = report.scores.axes
@@ -122,17 +125,10 @@ def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
             raise InputError(f"{selector!r} is not a selector. Write axis=value, such as encoder=bert.")
         values = [(cell, axes.value(cell.point, axis)) for cell in cells if cell.point]
         axes.require([cell.point for cell in cells if cell.point], [axis])
-        cells = [cell for cell, value in values if matches(value, wanted) or _same_number(value, wanted)]
+        cells = [cell for cell, value in values if matches_typed(value, wanted)]
         if not cells:
             raise unknown(axis, wanted, dict.fromkeys(value for _, value in values if value))
     return cells
-
-
-def _same_number(value: str | None, wanted: str) -> bool:
-    try:
-        return float(value or "") == float(wanted)
-    except ValueError:
-        return False
 
 
 def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
@@ -146,8 +142,12 @@ def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
         yield f"  setting   {spelt(part['setting'])}"
     if part["chosen"]:
         yield f"            {part['chosen']}"
+    for axis, values in part["tried"].items():
+        yield f"  tried     {axis}: {', '.join(values)}"
+    if part["fixed"]:
+        yield f"  fixed     {spelt(part['fixed'])}"
     for run in part["runs"]:
-        value = run["metrics"].get(part["metric"])
+        value = part["by_run"].get(run["id"])
         seed = "" if run["seed"] is None else f"  seed {run['seed']}"
         yield f"  run       {run['id']}{seed}" + ("" if value is None else f"  {value:.6g}")
         precision = f", {run['precision']}" if run["precision"] else ""

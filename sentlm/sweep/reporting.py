@@ -72,7 +72,8 @@ class Reporting:
     @classmethod
     def from_json(cls, found: Mapping[str, Any]) -> Self:
         """Keys that a later release added are ignored."""
-        given = {name: tuple(value) if isinstance(value, list) else value for name, value in _known(cls, found).items()}
+        given = _known(cls, found)
+        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         given["suites"] = tuple(Suite(**_known(Suite, each)) for each in given.get("suites", ()))
         given["caveats"] = tuple(Caveat(**_known(Caveat, each)) for each in given.get("caveats", ()))
         return cls(**given)

@@ -7,9 +7,11 @@ import random
 
 import orjson
 
+from sentlm import atomic
 from sentlm.api.reporting import built_in_reporting
 from sentlm.report import build, report_file
 from sentlm.report.results import by_name
+from sentlm.report.results.stored import Setup, Summary, SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.plan import sweep_file
@@ -36,6 +38,7 @@ def manifest_of(sweep, overrides=()):
     for name, experiment in loaded.experiments.items():
         size, axes = Grid(name, experiment, loaded.places).expand()
         select = targets.load(BUILT_IN[experiment.stage]).select if experiment.stage in BUILT_IN else None
+        select = experiment.select.model_dump(exclude_none=True) if experiment.select else select
         block = Block(
             experiment=name,
             stage=experiment.stage,
@@ -44,7 +47,7 @@ def manifest_of(sweep, overrides=()):
             axes=axes,
             ids=[],
             links=[1] * size,
-            select=experiment.select.model_dump() if experiment.select else select and {"mode": "max", **select},
+            select=select and {"mode": "max", **select},
             protocol=experiment.protocol,
         )
         cells = (repr((block.stage, sorted(block.params_of(cell).items()))) for cell in range(size))
@@ -68,9 +71,26 @@ def plant(root, manifest, answer):
         result |= {"peak_memory_mb": 2048.0, "artifact_bytes": 0, "cpus": 4, "gpus": 1, "attempt": 1, "host": "node7"}
         result |= {"finished": "2026-01-01T00:00:00+00:00", "code": manifest.code, "job": f"4242_{cell % 10}"}
         result |= {"versions": {"python": "3.11.2", "torch": "2.13.0"}, "log": f"sweeps/x/batches/1/{cell % 10}.log"}
+        if "predictions" in own:
+            content = own["predictions"].encode()
+            atomic.write(store.predictions(run_id), content)
+            own = own | {"predictions": hashlib.sha256(content).hexdigest()}
         with open(store.result(run_id), "wb") as stream:
-            stream.write(orjson.dumps(result | own))
+            stream.write(orjson.dumps(result | own, option=orjson.OPT_SERIALIZE_NUMPY))
     return store
+
+
+def in_memory(manifest, answer):
+    """The same with no store, for simulations. `answer` is asked once for each run."""
+    setup, summaries, details, predictions = Setup("a" * 16, None, None, 1, 0, ()), {}, {}, {}
+    for run_id, (block, cell) in manifest.runs.items():
+        own = answer(block.experiment, block.params_of(cell))
+        summaries[run_id] = Summary(own["metrics"], setup, own.get("seconds", 1.0), None)
+        details[run_id] = {"details": own.get("details", {})}
+        if "predictions" in own:
+            predictions[run_id] = own["predictions"].encode()
+    readers = {"read": details.get, "read_predictions": predictions.get}
+    return SweepResults(manifest=manifest, summaries=summaries, **readers, winners={}, damaged=[], foreign=[])
 
 
 def report_of(store, sweep, file=None):
@@ -102,14 +122,19 @@ def _trained(experiment, params):
     dataset = params["dataset"]
     score = accuracy(params) + (0 if experiment != "token_level" else 3 if dataset == "anli" else -4)
     wins = params["lr"] == WINNING_LR and params["batch_size"] == 16 and params.get("warmup_ratio", 0.06) == 0.06
-    spread = 0.3 if params["seed"] % 2 else -0.3
+    spread = 0.03 if params["seed"] % 2 else -0.03
     metrics = {"dev_accuracy": score - (0 if wins else 1) + spread, "random_accuracy": CHANCE[dataset]}
     metrics["test_accuracy"] = score + spread + (9 if params["lr"] == DECOY_LR else 0)
     if dataset not in ("csabstruct", "anli"):
         metrics |= {"test_tau": score + 10 + spread, "test_perfect_match": score / 3 + spread}
+    else:
+        metrics["majority_accuracy"] = CHANCE[dataset] + 1
     sizes = {"train": 100 * LEVEL[dataset], "dev": 400, "test": 500, "max_sentences": 12, "mean_sentences": 5.25}
     curves = {name: [score + epoch / 7 for epoch in range(10)] for name in ("dev_curve", "loss_curve")}
-    return {"metrics": metrics, "details": {"data": sizes, "precision": "bf16", "best_epoch": 7, **curves}}
+    slow = experiment == "token_level"
+    details = {"data": sizes, "precision": "bf16", "parameters": 109_482_240 if slow else 85_664_257, **curves}
+    details["best_epoch"] = (14 if slow else 3) + params["seed"] % 2
+    return {"metrics": metrics, "details": details, "seconds": (600 if slow else 60) + params["seed"]}
 
 
 def paper(experiment, params):

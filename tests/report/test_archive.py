@@ -1,14 +1,14 @@
 import zipfile
+from dataclasses import replace
 
 import orjson
 import pytest
 
 from sentlm import load_results
+from sentlm.api.reporting import export
 from sentlm.errors import InputError
 from sentlm.report.render import output
-from sentlm.report.report_file import for_sweep
 from sentlm.report.results import archive
-from sentlm.report.results.by_name import open_source
 from sentlm.report.results.merging import merge
 from sentlm.sweep.state import winners
 from sentlm.sweep.store import launches, results
@@ -24,9 +24,7 @@ def answer(_, model, lr, seed):
 
 
 def exported(store, sweep, path):
-    source = open_source(sweep, store.root)
-    archive.export(source, for_sweep(source.manifest), path)
-    return path
+    return export(str(sweep), store.root, path, None, False).path
 
 
 @pytest.fixture
@@ -120,6 +118,51 @@ def test_a_bad_archive_is_refused_before_anything_is_written(small, tmp_path, me
     with pytest.raises(InputError, match=message):
         merge(archive.read(small), Store(tmp_path / "a/b/store"))
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_sweep_whose_name_an_archive_cannot_have_is_exported_under_another(study, tmp_path):
+    study.plant(answer, fit=FIT)
+    planted.plant(study.store.root, replace(study.manifest, sweep=".draft"), lambda *_: None)
+    report = planted.report_of(study.store, exported(study.store, ".draft", tmp_path / "draft.zip"))
+    assert report.title == "draft" and "fit" in report.tables
+
+
+def test_details_too_large_for_an_archive_are_left_out_and_named(study, tmp_path):
+    large = {"details": {"curve": "x" * archive.MAX_RESULT_BYTES}}
+    study.plant(lambda _, x: {"metrics": {"test": x}} | (large if x == 1 else {}), fit={"grid": {"x": [1, 2]}})
+    made = export("study", study.store.root, tmp_path / "large.zip", None, False)
+    assert made.shortened == study.manifest.blocks[0].ids[:1]
+    assert [row["mean"] for row in planted.report_of(study.store, made.path).tables["fit"].records] == [1, 2]
+
+
+def test_no_archive_is_written_whose_report_would_be_refused(study, tmp_path, monkeypatch):
+    study.plant(answer, fit=FIT)
+    path, file = tmp_path / "out/study.zip", study.project.write("mine.yaml", "tables: {t: {from: fitt}}")
+    with pytest.raises(InputError, match=r"mine\.yaml:1: tables\.t: unknown source 'fitt'.*export with --default"):
+        export("study", study.store.root, path, str(file), False)
+    monkeypatch.setitem(archive.MAX_BYTES, "results.jsonl", 100)
+    with pytest.raises(InputError, match=r"would refuse it: its results\.jsonl unpacks to more than"):
+        export("study", study.store.root, path, None, False)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_what_planning_warned_of_is_a_warning_of_the_report_and_its_archive(study, tmp_path):
+    study.plant(answer, fit=FIT)
+    planted.plant(study.store.root, replace(study.manifest, warnings=["A prompt is dropped."]), lambda *_: None)
+    for name in ("study", exported(study.store, "study", tmp_path / "study.zip")):
+        assert "A prompt is dropped." in planted.warnings_of(planted.report_of(study.store, name))
+
+
+def test_a_run_with_two_names_has_a_row_under_each_wherever_rows_are_read(study):
+    study.plant(lambda _, layer: {"test": 1}, fit={"grid": {"layer": [1, 2, "last"]}})
+    ids = study.manifest.blocks[0].ids
+    ids[2] = ids[1]
+    planted.plant(study.store.root, study.manifest, lambda *_: None)
+    printed = [(row["id"], row["params"]["layer"]) for row in study.project.results("study")]
+    frame = load_results("study", study.store.root)
+    assert (
+        printed == list(zip(frame["id"], frame["layer"], strict=True)) == [(ids[0], 1), (ids[1], 2), (ids[1], "last")]
+    )
 
 
 def test_a_cut_archive_is_refused(small):

@@ -3,10 +3,11 @@
 import csv
 import html
 import io
-import json
 import re
 import shutil
 import subprocess
+from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -18,6 +19,7 @@ from matplotlib.text import Text
 from sentlm.report import escape
 from sentlm.report.render import figures, output
 from tests.report import planted
+from tests.report.browser import Browser
 from tests.support import Project, require
 
 NAMES = [
@@ -89,23 +91,31 @@ def compiled(folder, document="report.tex"):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-def in_browser(page, script, tmp_path):
-    """What a script returns when it is run on a copy of the page, alone in a folder and with no network."""
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
     require(shutil.which("chromium"), "needs chromium")
-    probe = f"<script>document.body.dataset.found = JSON.stringify((() => {{{script}}})())</script>"
-    loaded = probe.replace("<script>", "<script>onload = () => ")
-    (tmp_path / "page.html").write_text(page.read_text().replace("</body>", f"{loaded}</body>"))
-    command = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    done = subprocess.run([*command, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=300)
-    found = re.search(r'<body data-found="([^"]*)"', done.stdout)
-    assert found, done.stderr[-2000:]
-    return json.loads(html.unescape(found[1]))
+    started = Browser(tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()
+
+
+@pytest.fixture(scope="module")
+def lone_page(paper_folder, tmp_path_factory):
+    return Path(shutil.copy(paper_folder[0] / "index.html", tmp_path_factory.mktemp("alone")))
+
+
+@pytest.fixture
+def papers_page(browser, lone_page):
+    """The paper's page, open as a co-author has it: alone in a folder, with no network."""
+    if browser.run("return location.href.split('#')[0]") != lone_page.as_uri():
+        browser.open(lone_page)
+    yield browser
+    browser.run("document.querySelector('dialog').close(); document.querySelector('h1').style.width = ''")
 
 
 def test_the_papers_latex_compiles(paper_folder):
     text = compiled(paper_folder[0])
-    assert "54.29" in text and "does not hold" in text and "Error bars: SD across 2 datasets" in text
+    assert "54.29" in text and "does not hold" in text and "standard deviation across 2 datasets" in text
 
 
 def test_a_table_and_its_macros_go_into_a_two_column_paper(paper_folder):
@@ -120,7 +130,7 @@ def test_a_table_and_its_macros_go_into_a_two_column_paper(paper_folder):
 
 def test_figures_are_a_column_wide_with_no_label_cut_or_overlapping(paper, paper_folder):
     folder, faults = paper_folder
-    assert faults == [[]] * len(paper.charts)
+    assert faults == [[]] * len(paper.all_charts)
     for name in paper.charts:
         assert b"/MediaBox [ 0 0 218.16 " in (folder / f"figures/{name}.pdf").read_bytes()
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -134,7 +144,7 @@ def test_the_label_check_can_fail():
     assert label_faults(figure) == ["outside", ("other", "one")]
 
 
-def test_the_papers_page_works_offline(paper, paper_folder, tmp_path):
+def test_the_papers_page_works_offline(paper, papers_page):
     script = """
         document.querySelector('[data-key="table4/nips/Sentence"]').click();
         return {
@@ -144,14 +154,96 @@ def test_the_papers_page_works_offline(paper, paper_folder, tmp_path):
           trace: document.querySelector("dialog[open]").innerText,
           overflow: document.documentElement.scrollWidth > innerWidth,
         };"""
-    found = in_browser(paper_folder[0] / "index.html", script, tmp_path)
-    assert (found["figures"], found["fetched"], found["overflow"]) == (len(paper.charts), 0, False)
+    found = papers_page.run(script)
+    assert (found["figures"], found["fetched"], found["overflow"]) == (len(paper.all_charts), 0, False)
     assert "1,800 of 1,800" in found["completeness"]
     runs = paper.numbers["table4/nips/Sentence"].point.entry.runs
     assert all(part in found["trace"] for part in (*runs, "lr=2e-5", "4242_", "sha256:planted", "sentlm trace paper"))
+    assert "Tried lr: 1e-5, 2e-5, 3e-5" in found["trace"]
 
 
-def test_the_page_sorts_by_number_and_keeps_names_as_text(awkward, tmp_path):
+def test_the_page_opens_with_completeness_and_the_findings(paper, papers_page):
+    papers_page.resize(1280)
+    script = (
+        "return ['status', 'findings'].map((id) => document.getElementById(id)).map((e) => [e.innerText, e.offsetTop])"
+    )
+    (status, _), (findings, top) = papers_page.run(script)
+    runs = len(paper.source.manifest.runs)
+    assert f"The sweep is complete: {runs:,} of {runs:,} runs finished. No warnings." in status
+    assert top < 200 and re.search("holds.? CLS before the pooler beats CLS after it", findings)
+    menu = papers_page.run(
+        "return [...document.querySelectorAll('nav a')].map((a) => [a.innerText, a.scrollWidth <= a.clientWidth])"
+    )
+    assert len(dict(menu)) == len(menu) > len(paper.tables) and all(whole for _, whole in menu)
+
+
+def test_a_lone_page_gives_each_tables_files_and_each_figures_pdf(paper, paper_folder, papers_page, tmp_path):
+    for name in ("tables/table4.tex", "tables/table4.csv", "figures/figure2.pdf", "appendix/compute.tex"):
+        wanted = name.replace("appendix/", "appendix_").rpartition("/")[2]
+        saved = papers_page.download(f'a[download="{wanted}"]', tmp_path / "saved")
+        assert saved.read_bytes() == (paper_folder[0] / name).read_bytes()
+    links = papers_page.run("return document.querySelectorAll('a[download]').length")
+    assert links == 2 * len(paper.all_tables) + len(paper.all_charts)
+
+
+def test_no_trace_is_blank(papers_page):
+    script = """
+        const buttons = document.querySelectorAll("#x-table3 .number, [id^=x-appendix] tr:first-child .number");
+        return [...buttons].map((button) => {
+          button.click();
+          const dialog = document.querySelector("dialog");
+          const runs = [...dialog.querySelectorAll("li")].map((item) => item.firstChild.textContent);
+          const found = runs.length ? runs.every((run) => /: -?\\d/.test(run))
+            : dialog.textContent.includes("quoted from Sancheti");
+          dialog.close();
+          return found;
+        });"""
+    found = papers_page.run(script)
+    assert len(found) > 60 and all(found)
+
+
+OVERFLOWING = """
+    const page = document.documentElement, room = page.clientWidth;
+    const boxes = [...document.querySelectorAll("main, main *, dialog[open], dialog[open] *")]
+        .filter((each) => each.checkVisibility());
+    const scrolls = (each) => getComputedStyle(each).overflow !== "visible" &&
+        (each.scrollWidth > each.clientWidth + 1 ||
+         (each.tagName !== "DIALOG" && each.scrollHeight > each.clientHeight + 1));
+    const outside = boxes.filter((each) => each.getBoundingClientRect().right > room + 1 || scrolls(each));
+    return [page.scrollWidth > room, outside.slice(0, 3).map((each) => each.outerHTML.slice(0, 120))];"""
+
+
+def test_the_page_and_its_trace_fit_a_phone_and_nothing_scrolls_inside(papers_page):
+    for width in (1280, 390):
+        papers_page.resize(width)
+        assert papers_page.run(OVERFLOWING) == [False, []]
+    papers_page.run("""document.querySelector('[data-key="table4/nips/Sentence"]').click()""")
+    assert papers_page.run(OVERFLOWING) == [False, []]
+    papers_page.run("document.querySelector('h1').style.width = '500px'")
+    assert papers_page.run(OVERFLOWING)[0], "the check cannot fail"
+
+
+def test_a_wide_table_with_long_names_fits_a_phone_and_prints_whole(study, browser, tmp_path):
+    grid = {"model": ["m" * 90, *(f"model{n}" for n in range(59))], "task": [f"task{n}" for n in range(24)]}
+    scores = {
+        (model, task): 1000 + 24 * m + t + 0.25
+        for m, model in enumerate(grid["model"])
+        for t, task in enumerate(grid["task"])
+    }
+    study.plant(lambda _, model, task: {"test": scores[model, task]}, fit={"grid": grid, "params": {}})
+    output.write(study.report("tables: {wide: {from: fit, rows: model, columns: task}}"), tmp_path / "out")
+    browser.open(tmp_path / "out/index.html", width=390)
+    assert browser.run(OVERFLOWING) == [False, []]
+    assert {f"{score:.2f}" for score in scores.values()} <= set(printed_words(browser, tmp_path))
+
+
+def printed_words(browser, folder):
+    require(shutil.which("pdftotext"), "needs poppler-utils")
+    command = ["pdftotext", "-raw", browser.printed(folder / "page.pdf"), "-"]
+    return re.findall(r"\d+\.\d+|\w+", subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+
+def test_the_page_sorts_by_number_and_keeps_names_as_text(awkward, browser):
     script = """
         const table = document.querySelector("table.sortable");
         const column = (n) => [...table.tBodies[0].rows].map((row) => row.cells[n].textContent.trim());
@@ -160,11 +252,35 @@ def test_the_page_sorts_by_number_and_keeps_names_as_text(awkward, tmp_path):
         const trace = document.querySelector("dialog").textContent;
         const sorted = [1, 2].map(() => (table.rows[0].cells[1].click(), column(1).map(parseFloat)));
         return {names, sorted, trace, title: document.title};"""
-    found = in_browser(awkward / "index.html", script, tmp_path)
+    browser.open(awkward / "index.html", width=390)
+    assert browser.run(OVERFLOWING) == [False, []]
+    found = browser.run(script)
     assert found["names"] == list(map(escape.one_line, NAMES)) and found["title"] == "study"
     assert NAMES[1] in found["trace"]
     rising = [9.5, 12.5, 20.5, 31.5, 40.5, 55.5, 100.5]
-    assert found["sorted"] == [rising, rising[::-1]]
+    assert found["sorted"] == [rising[::-1], rising]
+
+
+def test_the_first_click_puts_the_lowest_loss_on_top_and_a_trace_has_the_fixed_parameters(study, browser, tmp_path):
+    study.plant(
+        lambda _, model, width: {"test_loss": model}, fit={"grid": {"model": [2, 1, 3]}, "params": {"width": 64}}
+    )
+    output.write(study.report("tables: {t: {from: fit, rows: model}}"), tmp_path / "out")
+    browser.open(tmp_path / "out/index.html")
+    script = """
+        const table = document.querySelector("table.sortable");
+        table.rows[0].cells[1].click();
+        table.rows[1].querySelector("button").click();
+        return [table.rows[1].cells[0].innerText, document.querySelector("dialog").innerText];"""
+    first, traced = browser.run(script)
+    assert first == "1" and "Fixed: width=64" in traced
+
+
+def test_the_papers_page_prints_every_number(paper, papers_page, tmp_path):
+    shown = [cell.text for table in paper.all_tables.values() for row in table.rows for cell in row]
+    wanted, printed = Counter(re.findall(r"\d+\.\d+", " ".join(shown))), Counter(printed_words(papers_page, tmp_path))
+    assert wanted.total() > 3000
+    assert dict(wanted - printed) == {}
 
 
 def test_awkward_names_stay_text_in_latex(awkward):

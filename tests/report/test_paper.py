@@ -26,7 +26,7 @@ def verdicts(report):
 
 def test_every_exhibit_is_made_and_nothing_is_amiss(paper):
     assert {"table3", "table4", "scorecard", *FIGURES} <= paper.tables.keys()
-    assert sorted(paper.charts) == sorted(FIGURES)
+    assert sorted(paper.charts) == sorted([*FIGURES, "bert_against_simcse"])
     assert not paper.gaps and not any("Left out" in notice.text for notice in paper.notices)
     sizes = {
         name: len(paper.charts[name].points) for name in ("figure2", "figure3", "figure5", "figure14", "figure15b")
@@ -79,10 +79,13 @@ def test_the_planted_correlations_come_back(paper):
     views = [{"encoder": name, "pooling": "cls" if name == "simcse" else "mean"} for name in planted.QUALITY]
     mteb = [planted.paper("mteb", view | {"task": "STS12"})["metrics"]["score"] for view in views]
     expected = stats.spearmanr(mteb, [planted.quality(view) for view in views]).statistic
-    assert expected < 0 and record(paper, "figure6", x="MTEB", y=SCIENTIFIC)["coefficient"] == pytest.approx(expected)
+    assert expected == pytest.approx(-0.79, abs=0.01) and record(paper, "figure6", x="MTEB", y=SCIENTIFIC)[
+        "coefficient"
+    ] == pytest.approx(expected)
     assert record(paper, "figure6", x="Surface", y=SCIENTIFIC)["p"] > 0.2
     poolings = record(paper, "figure7", x="MTEB", y=SCIENTIFIC)
     assert (poolings["n"], poolings["within"]) == (21, "encoder") and 0 < poolings["low"] < poolings["coefficient"]
+    assert (poolings["coefficient"], poolings["permutations"]) == (pytest.approx(1), 5040) and poolings["pooled"] < 0.95
 
 
 def test_suite_averages_follow_their_protocols(paper):
@@ -110,9 +113,43 @@ def test_suite_averages_follow_their_protocols(paper):
 def test_the_scorecard_tells_planted_truths_from_planted_falsehoods(paper):
     """Planted everywhere, against the paper: CMLM is best, BERT's first layer beats SBERT, decodability is strong."""
     found = verdicts(paper)
-    assert [name for name, verdict in found.items() if verdict != "holds"] == ["1", "1.5", "3", "3.2", "6", "6.2"]
-    assert set(found.values()) == {"holds", "does not hold"} and {str(n) for n in range(1, 8)} <= found.keys()
+    false = ["1", "1.5", "3", "3.2", "6", "6.2", "10", "10.1", "12", "12.1"]
+    assert [name for name, verdict in found.items() if verdict == "does not hold"] == false
+    assert set(found.values()) == {"holds", "does not hold", "too close to call"}
+    # Two seeds cannot show CLS-BP's 0.17 over the mean on one dataset, nor seven encoders a correlation of -0.79.
+    assert [name for name, verdict in found.items() if verdict == "too close to call"] == ["11", "11.1", "13", "13.1"]
+    assert {str(n) for n in range(1, 15)} <= found.keys()
     assert [row["difference"] for row in records(paper, "scorecard", rule="7.2")] == [pytest.approx(-3)]
+
+
+def test_pretraining_seeds_are_paired_in_the_papers_comparison(paper):
+    row = record(paper, "bert_against_simcse", dataset="nips")
+    assert (row["difference"], row["pretraining_seeds"]) == (pytest.approx(2.43), "paired")
+
+
+def test_a_table_beside_published_numbers_states_our_size_and_the_majority_baseline(paper):
+    assert "downstream has 85.7 million parameters" in " ".join(paper.tables["table4"].notes)
+    assert record(paper, "table4", dataset="csabstruct", level="Majority")["mean"] == 21
+    assert "Our models" not in " ".join(paper.tables["table3"].notes)
+
+
+def test_a_part_of_the_paper_shows_nothing_that_it_lacks(tmp_path):
+    small = [
+        "vars.encoders_all_views=[bert]",
+        "vars.encoders_mean_only=[sbert, sbert_nli]",
+        "vars.datasets=[nips, sind]",
+    ]
+    small += ["vars.mteb_tasks=[STS12, STS14, SciFact]", "experiments.multiberts=null", "experiments.token_level=null"]
+    report = report_on(tmp_path, "paper", overrides=[*planted.SMALL_PAPER, *small])
+    assert not {"figure5", "figure14", "figure15a", "figure15b"} & report.tables.keys() and not report.gaps
+    assert "Left out figure15a: there is no result for encoder=simcse." in [each.text for each in report.notices]
+    figure = report.charts["figure4"]
+    assert figure.panels == ["Ordering, sci. (NIPS)", "Ordering, gen. (SIND)"] and figure.shared_scale
+    assert not figure.doubtful and figure.note.count("only part of its set") == 1
+    assert record(report, "figure10", encoder="bert", probe="MTEB")["marks"] == "a"
+    assert "MTEB is over 3 of 41 tasks." in report.tables["figure10"].notes
+    assert "Each panel has its own scale." in report.charts["figure9"].note
+    assert any("CLS-BP: the [CLS] token's state before" in note for note in report.tables["figure3"].notes)
 
 
 def test_a_correlation_traces_to_its_entries_runs_jobs_and_data(paper):
@@ -157,10 +194,15 @@ def test_discoeval_without_the_licensed_tasks_says_so(tmp_path):
 
 @pytest.mark.parametrize(("stand_in", "marks", "decided"), [("?", "a", True), ("", "au", False)])
 def test_a_finding_waits_for_pending_tasks_but_not_for_those_without_data(tmp_path, stand_in, marks, decided):
-    manifest = planted.manifest_of("criteria")
+    manifest = planted.manifest_of("criteria", ["experiments.criteria.repeats=2"])
     [block] = manifest.blocks
     block.ids = [stand_in * ("RST" in block.params_of(n)["task"]) + run_id for n, run_id in enumerate(block.ids)]
-    store = planted.plant(tmp_path, manifest, lambda name, p: None if "RST" in p["task"] else planted.paper(name, p))
+
+    def answer(experiment, params):
+        score = planted.paper(experiment, params)["metrics"]["test_accuracy"] + params["seed"] / 10
+        return None if "RST" in params["task"] else {"metrics": {"test_accuracy": score}}
+
+    store = planted.plant(tmp_path, manifest, answer)
     report = planted.report_of(store, "criteria")
     assert record(report, "learning_criteria", encoder="nsp", probe="DiscoEval")["marks"] == marks
     assert (verdicts(report)["1"] != "too little data") == decided
@@ -177,6 +219,23 @@ def test_the_best_layer_is_chosen_on_validation(tmp_path):
     ]
     assert means == pytest.approx([3, (6 * 8 + 12) / 7])
     assert (len(report.charts["heat_map"].rows), len(report.charts["heat_map"].columns)) == (13, 10)
+
+
+def test_sentevals_mean_best_layer_is_over_the_four_groups_of_the_slides(tmp_path):
+    def answer(experiment, params):
+        task, layer = params["task"], params["layer"]
+        if experiment == "layers":
+            return {"metrics": {"dev_accuracy": 50 - abs(layer - 6), "test_accuracy": 50}}
+        if task.startswith("transfer/STS1"):
+            return {"metrics": {"test_score": 50 - abs(layer - 4)}}
+        best = 3 if task.split("/")[1].startswith(("STS", "SICK", "MRPC")) else 11
+        return {"metrics": {"dev_score": 50 - abs(layer - best), "test_score": 50 - layer}}
+
+    report = report_on(tmp_path, "layers", answer)
+    row = record(report, "mean_best_layer", pooling="mean", suite="SentEval")
+    assert (row["mean"], row["n"]) == ((4 + 3 + 11 + 6) / 4, 4)
+    assert [row["mean"] for row in records(report, "mean_best_layer", pooling="slides' numbering")] == [5.0, 8.9]
+    assert len(report.charts["transfer_heat_map"].columns) == 3
 
 
 def test_the_stability_filter_finds_the_task_that_ranks_by_chance(tmp_path):

@@ -100,6 +100,50 @@ def test_a_leaderboard_joins_in_as_a_spreadsheet_saves_it(study):
     )
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["61,5", "63", "62,00", "70,0 %"],
+        ["61.5 ± 0.1", "63±1", "62 +/- 0.25", "70 (0.3)"],
+        ["61,5 ± 0,1", "63", "62", "70"],
+    ],
+)
+def test_a_leaderboard_is_read_as_people_write_it(study, column):
+    rows = [f"{name};{cell}" for name, cell in zip(["A", "b", "Big-C", "D"], column, strict=True)]
+    study.project.write("board.csv", "\n".join(["model;Average", *rows]))
+    report = plant(study).report("""
+        labels: {model: {c: big c}}
+        outside: {board: {source: a leaderboard, axes: model, path: board.csv}}
+        scores: {ours: {from: fit, average: {over: dataset}}}
+        correlations: {joined: {x: {from: board}, y: {from: ours}, over: model, method: pearson}}
+        tables: {both: {from: [board, look], where: {model: [a, c]}, rows: model, columns: metric}}
+    """)
+    expected = stats.pearsonr([61.5, 63, 62, 70], [1, 4, 2, 8]).statistic
+    assert record(report, "joined")["coefficient"] == pytest.approx(expected) and not report.gaps
+    assert [[cell.number for cell in row[1:]] for row in report.tables["both"].rows] == [[62, 40], [61.5, 10]]
+
+
+def test_a_leaderboard_names_what_it_cannot_read_or_match(study):
+    study.project.write("board.csv", "model;Average;Size\na;1;1,024\nb;3;4,096\nc;2;\nd-base-uncased;4;\n")
+    file = """
+        outside: {board: {source: a leaderboard, axes: model, path: board.csv}}
+        correlations: {joined: {x: {from: board, metric: Average}, y: {from: look, metric: score}, over: model}}
+    """
+    assert "joined leaves out d (published as d-base-uncased?)" in warnings_of(plant(study).report(file))
+    with pytest.raises(InputError, match=r"board\.csv:2: Size is '1,024'\. Its comma may mark decimals or thousands"):
+        study.report(file.replace("Average", "Size"))
+
+
+def test_too_few_entries_for_significance_are_said_to_be(study):
+    file = "correlations: {c: {x: {from: look, metric: score, where: {model: %s}}, y: {from: fit}, over: model, %s}}"
+    four = plant(study).report(file % ("[a, b, c, d]", "columns: dataset")).tables["c"]
+    assert "With n = 4, no result can be significant: the least possible p is 0.083." in four.notes
+    five = study.report(
+        file.replace("{from: fit}", "{from: fit, metric: [val_f1, test_f1]}") % ("'*'", "columns: [dataset, metric]")
+    )
+    assert "no result can be significant after the correction" in " ".join(five.tables["c"].notes)
+
+
 def test_a_family_shares_one_correction(study):
     report = plant(study).report("""
         correlations:
@@ -138,13 +182,19 @@ def test_quoted_numbers_become_macros_and_can_be_traced(study):
 @pytest.mark.parametrize(
     ("margin", "unfinished", "verdict"),
     [
-        ("above: 3.9", None, "holds"),
-        ("above: 4", None, "does not hold"),
-        ("above: 3.9, min_n: 3", None, "too little data"),
-        ("above: 3.9, min_pairs: 3", None, "too little data"),
-        ("above: 3.9", "y", "too little data"),
-        ("above: 3.9, share: 0.5", "y", "holds"),
-        ("above: 4", "y", "does not hold"),
+        ("above: 0.9", None, "holds"),  # each pair is 4 [0.96, 7.04], and 4 [-0.39, 8.39] at 97.5%
+        ("above: 1", None, "too close to call"),
+        ("above: 0.9, share: 0.5", None, "too close to call"),
+        ("above: 8.3", None, "too close to call"),
+        ("above: 8.4", None, "does not hold"),
+        ("above: 7.1, share: 0.5", None, "does not hold"),
+        ("above: 0.9, below: 7.1", None, "holds"),
+        ("above: 0.9, below: 7", None, "too close to call"),
+        ("above: 0.9, min_n: 3", None, "too little data"),
+        ("above: 0.9, min_pairs: 3", None, "too little data"),
+        ("above: 0.9", "y", "too little data"),
+        ("above: -0.4, share: 0.5", "y", "holds"),
+        ("above: 8.4", "y", "does not hold"),
     ],
 )
 def test_the_margin_in_the_file_decides_a_finding(study, margin, unfinished, verdict):
@@ -194,7 +244,8 @@ def test_the_report_files_in_the_docs_work(paper_store, tmp_path):
     store = planted.plant(tmp_path / "store", planted.manifest_of("demo"), demo)
     (tmp_path / "mine.yaml").write_text(for_demo)
     report = planted.report_of(store, "demo", tmp_path / "mine.yaml")
-    assert list(report.tables) == ["accuracy", "depth", "probes_and_ordering", "scorecard"] and not report.gaps
+    assert list(report.tables) == ["accuracy", "depth", "mean_against_max", "probes_and_ordering", "scorecard"]
+    assert not report.gaps
     assert figures.draw(report.charts["depth"])["png"] and report.macros["LastMean"].point
     assert "Correlation of probes with ordering" in printed(planted.report_of(store, "demo"))
 

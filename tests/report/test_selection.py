@@ -1,5 +1,6 @@
 """Which setting stands for an entry, and what the report says when that could mislead."""
 
+import csv
 import math
 import os
 import statistics
@@ -9,7 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sentlm import load_results
 from sentlm.report.analysis.selection import choose
+from sentlm.report.build import build
+from sentlm.report.render import latex
 from sentlm.sweep.state import winners
 from sentlm.sweep.store import results
 from tests.report.planted import record, warnings_of
@@ -38,6 +42,46 @@ def test_the_lowest_wins_in_mode_min_and_an_edge_is_marked_but_is_no_gap(study):
     assert (chosen(study)["setting"], chosen(study)["marks"]) == ("lr=1", "e")
     [notice] = study.report().notices
     assert "edge of the grid" in notice.text and not notice.gap
+
+
+@pytest.mark.parametrize(("mode", "words"), [("max", "higher is better"), ("min", "lower is better")])
+def test_every_caption_states_the_direction_of_select(study, mode, words):
+    fit = TUNED | {"grid": {"model": [1, 2, 3]}, "select": {"metric": "dev", "mode": mode}}
+    report = study.plant(lambda _, **p: peak(_, **p) | {"test": p["model"] + p["seed"]}, fit=fit).report("""
+        figures: {f: {from: fit, rows: model}}
+        correlations: {c: {x: {from: fit}, y: {from: fit}, over: model}}
+        comparisons: {d: &d {left: {from: fit, where: {model: 1}}, right: {from: fit, where: {model: 2}}}}
+        findings: [{claim: c, rules: [{<<: *d, says: s, above: 0}]}]
+    """)
+    sentence = f"Settings are chosen on mean dev ({words})."
+    assert len(report.tables) == 4 and all(sentence in table.notes for table in report.tables.values())
+    assert f"\\caption{{f. {sentence}}}" in latex.document(report, figures=True)
+
+
+def test_choosing_on_a_test_score_fails_strict(study):
+    study.plant(peak, fit=TUNED | {"select": {"metric": "test"}})
+    done = study.project.sentlm("report", "study", "--strict", "--tables-only", status=1)
+    assert "warning: fit: settings are chosen on test, a test score" in done.stderr
+
+
+def test_a_launch_that_maximised_a_loss_by_default_is_warned_of(study):
+    study.plant(lambda _, lr, **rest: {"eval_loss": lr}, fit=TUNED | {"select": {"metric": "eval_loss", "mode": "max"}})
+    source = study.report().source
+    for written, warned in (({"metric": "eval_loss"}, True), ({"metric": "eval_loss", "mode": "max"}, False)):
+        source.manifest.definition["experiments"] = {"fit": {"select": written}}
+        assert ("the highest eval_loss wins" in warnings_of(build(source))) == warned
+
+
+def test_nested_metrics_are_found_by_dotted_names(study):
+    def answer(_, model, lr, seed):
+        return {"dev": {"f1": -abs(lr - 2)}, "test": {"f1": 10 * lr, "recall": 1}}
+
+    study.plant(answer, fit=TUNED | {"select": {"metric": "dev.f1"}})
+    row = record(study.report(), "fit", model="a", metric="test.f1")
+    assert (row["setting"], row["mean"]) == ("lr=2", 20)
+    frame = load_results(study.path, study.store.root)
+    assert (frame["test.f1"] == 10 * frame["lr"]).all() and frame["test"][0] == {"f1": 10, "recall": 1}
+    assert next(csv.DictReader(study.project.sentlm("results", "study").stdout.splitlines()))["dev.f1"] == "-1"
 
 
 def test_settings_are_compared_on_the_same_seeds(study):

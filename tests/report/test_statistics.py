@@ -26,7 +26,7 @@ def test_small_samples_get_scipys_exact_p_even_with_ties(method):
         (Y,), lambda y: SCIPY[method](X, y).statistic, permutation_type="pairings", n_resamples=np.inf
     )
     ours = correlate(X, Y, method)
-    assert (ours.n, ours.exact, ours.permutations, ours.interval) == (6, True, 720, None)
+    assert (ours.n, ours.exact, ours.permutations) == (6, True, 720)
     assert (ours.coefficient, ours.p) == pytest.approx((theirs.statistic, theirs.pvalue))
 
 
@@ -44,17 +44,48 @@ def test_random_permutations_agree_with_the_large_sample_p(method, n):
     assert (again.p, again.interval) == (ours.p, ours.interval)
 
 
+def mean_within(x, y, groups):
+    places = [[place for place, name in enumerate(groups) if name == group] for group in set(groups)]
+    return np.mean([stats.spearmanr(np.take(x, own), np.take(y, own)).statistic for own in places])
+
+
+def p_among(null, observed):
+    tail = min(sum(each >= observed - 1e-9 for each in null), sum(each <= observed + 1e-9 for each in null))
+    return min(1, 2 * tail / len(null))
+
+
 def test_permuting_within_groups_matches_brute_force():
     groups = list("abbaab")
-    null = []
-    for order in itertools.permutations(range(6)):
-        if [groups[place] for place in order] == groups:
-            null.append(stats.spearmanr(X, [Y[place] for place in order]).statistic)
+    orders = [order for order in itertools.permutations(range(6)) if [groups[place] for place in order] == groups]
+    null = [mean_within(X, np.take(Y, order), groups) for order in orders]
     ours = correlate(X, Y, within=groups)
-    tail = min(
-        sum(each >= ours.coefficient - 1e-9 for each in null), sum(each <= ours.coefficient + 1e-9 for each in null)
-    )
-    assert (ours.permutations, ours.p) == (36, pytest.approx(min(1, 2 * tail / 36)))
+    assert ours.coefficient == pytest.approx(mean_within(X, Y, groups))
+    assert (ours.permutations, ours.p) == (36, pytest.approx(p_among(null, ours.coefficient)))
+
+
+def test_shared_views_are_permuted_together():
+    x, y = sample(12, slope=1)
+    groups, views = list("aaaabbbbcccc"), [0, 1, 2, 3, 3, 2, 1, 0, 2, 0, 1, 3]
+    at = dict(zip(zip(groups, views, strict=True), y, strict=True))
+    null = [
+        mean_within(x, [at[group, order[view]] for group, view in at], groups)
+        for order in itertools.permutations(range(4))
+    ]
+    ours = correlate(x, y, within=groups, views=views)
+    assert (ours.permutations, ours.p) == (24, pytest.approx(p_among(null, mean_within(x, y, groups))))
+
+
+def test_a_fall_inside_every_encoder_is_not_reported_as_a_rise():
+    level, view = np.repeat([0, 10, 20], 7), np.tile(np.arange(7), 3)
+    found = correlate(list(level + view), list(level - view), within=list(map(str, level)), views=list(view))
+    assert (found.coefficient, found.p, found.effective_n) == pytest.approx((-1, 2 / 5040, 7))
+    assert found.interval[0] <= found.coefficient < found.interval[1] < -0.7
+    assert found.pooled == pytest.approx(0.78, abs=0.01)
+
+
+def test_a_group_of_one_is_left_out_of_the_mean():
+    found = correlate([1, 2, 3, 9], [3, 2, 1, 9], within=list("aaab"))
+    assert (found.n, found.coefficient, found.least_p) == pytest.approx((3, -1, 2 / 6))
 
 
 def test_a_difference_between_encoders_alone_is_not_significant_within_them():
@@ -65,14 +96,11 @@ def test_a_difference_between_encoders_alone_is_not_significant_within_them():
     assert correlate(x, y, within=list(map(str, level))).p > 0.1
 
 
-def test_the_interval_starts_at_ten_and_agrees_with_scipys_bootstrap():
-    assert correlate(*sample(9)).interval is None
-    assert correlate(*sample(10)).interval is not None
+def test_the_interval_starts_at_five_and_agrees_with_scipys():
+    assert correlate(*sample(4)).interval is None
+    assert correlate(*sample(5)).interval is not None
     x, y = sample(25)
-    theirs = stats.bootstrap(
-        (x, y), lambda a, b, axis: stats.pearsonr(a, b, axis=axis).statistic, paired=True, method="percentile", rng=1
-    )
-    assert correlate(x, y, "pearson").interval == pytest.approx(tuple(theirs.confidence_interval), abs=0.03)
+    assert correlate(x, y, "pearson").interval == pytest.approx(tuple(stats.pearsonr(x, y).confidence_interval()))
 
 
 @pytest.mark.parametrize(

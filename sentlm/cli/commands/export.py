@@ -27,6 +27,8 @@ def export(
     if made.damaged:
         left_out = counted(len(made.damaged), "damaged result file")
         print(f"warning: {left_out} left out: {some(made.damaged)}.", file=sys.stderr)
+    if made.shortened:
+        print(f"warning: details too large for an archive are left out of {some(made.shortened)}.", file=sys.stderr)
     megabytes = made.path.stat().st_size / 1e6
     print(f"Wrote {counted(made.results, 'result')} to {made.path} ({megabytes:.2f} MB).", file=sys.stderr)
     print(f"Its report, on any machine: sentlm report {shlex.quote(str(made.path))}", file=sys.stderr)

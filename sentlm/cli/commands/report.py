@@ -20,6 +20,12 @@ DefaultOption = Annotated[bool, typer.Option("--default", help="Use no report fi
 _MOST_LISTED = 200
 
 
+def replace_unprintable() -> None:
+    """Not every login node's locale has ± and rho."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
 def report(
     sweep: ResultsArgument,
     out: Annotated[
@@ -43,13 +49,12 @@ def report(
     from sentlm.wording import counted
 
     folder = write_report(made, out, tables_only=tables_only)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every login node's locale has ± and rho
+    replace_unprintable()
     terminal.show(Console(highlight=False), made)
     errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-    terminal.warn(errors, made)
-    figures = "" if tables_only else f" and {counted(len(made.charts), 'figure')}"
-    errors.print(f"Wrote {counted(len(made.tables), 'table')} (CSV, Markdown, LaTeX){figures}.")
+    terminal.warn(errors, made.notices)
+    figures = "" if tables_only else f" and {counted(len(made.all_charts), 'figure')}"
+    errors.print(f"Wrote {counted(len(made.all_tables), 'table')} (CSV, Markdown, LaTeX){figures}.")
     errors.print(f"Open {folder / ('report.md' if tables_only else 'index.html')}")
     if strict and made.gaps:
         errors.print(f"--strict: failed, with {counted(len(made.gaps), 'warning')}.")

@@ -2,20 +2,15 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sentlm.cli.options import DataOption, StoreOption, SweepArgument
 
 if TYPE_CHECKING:
-    from sentlm.sweep.store.manifest import Manifest
-    from sentlm.sweep.store.results import Result
-
-    Finished = Callable[[Iterable[str]], Iterator[tuple[str, Result]]]
+    from sentlm.report.results.by_name import ResultRow
 
 
 class Format(StrEnum):
@@ -23,28 +18,22 @@ class Format(StrEnum):
     json = "json"
 
 
-def _opened(sweep: str, folder: Path | None) -> "tuple[Manifest, Finished]":
-    """A sweep in the store or an archive, and a way to read those of some runs that have finished."""
-    from sentlm.cli.show.console import note
-    from sentlm.sweep.store import launches
-    from sentlm.sweep.store import results as stored
-    from sentlm.sweep.store.paths import Store
+def _print_csv(rows: "list[ResultRow]") -> None:
+    import csv
+    import json
 
-    if sweep.lower().endswith(".zip"):
-        from sentlm.report.results import archive
+    from sentlm.report.escape import csv_cell
 
-        source = archive.read(Path(sweep).expanduser())
-        return source.manifest, lambda run_ids: ((each, found) for each in run_ids if (found := source.read(each)))
-    store = Store(folder)
-
-    def finished(run_ids: Iterable[str]) -> "Iterator[tuple[str, Result]]":
-        for run_id, result in stored.scan(store, run_ids):
-            if result is None:
-                note(f"warning: {store.result(run_id)} is damaged and left out. `sentlm resume` redoes it.")
-            else:
-                yield run_id, result
-
-    return launches.latest(store, sweep), finished
+    parts = {"params": [row.params for row in rows], "metrics": [row.metric_columns for row in rows]}
+    columns = [(part, name) for part, found in parts.items() for name in {name: 0 for each in found for name in each}]
+    uses = Counter(["id", "experiment", *(name for _, name in columns)])
+    heads = [f"{part}.{name}" if uses[name] > 1 else name for part, name in columns]
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
+    writer.writerow(["id", "experiment", *map(csv_cell, heads)])
+    for number, row in enumerate(rows):
+        values = (row.experiment, *(parts[part][number].get(name) for part, name in columns))
+        cells = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
+        writer.writerow([row.id, *cells])
 
 
 def results(
@@ -54,27 +43,18 @@ def results(
     data: DataOption = None,
 ) -> None:
     """Print one row for each finished run of the experiments, from the store or an archive."""
-    import csv
-    import json
+    from sentlm.cli.show.console import note, print_json
+    from sentlm.report.results.by_name import result_rows
 
-    from sentlm.cli.show.console import print_json
-    from sentlm.report.escape import csv_cell
-
-    manifest, finished = _opened(sweep, store)
-    rows: list[dict[str, Any]] = []
-    for block in manifest.experiments:
-        cells = {run_id: cell for cell, run_id in reversed(list(enumerate(block.ids)))}
-        for run_id, result in finished(dict.fromkeys(block.ids)):
-            params = block.params_of(cells[run_id])
-            rows.append({"id": run_id, "experiment": block.experiment, "params": params, "metrics": result["metrics"]})
-    if format is Format.json:
-        print_json(rows)
+    found = result_rows(sweep, store)
+    for path in found.damaged:
+        note(f"warning: {path} is damaged and left out. `sentlm resume` redoes it.")
+    if format is Format.csv:
+        _print_csv(found.rows)
         return
-    columns = [(part, name) for part in ("params", "metrics") for name in {n: 0 for row in rows for n in row[part]}]
-    uses = Counter(["id", "experiment", *(name for _, name in columns)])
-    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    writer.writerow(["id", "experiment", *(csv_cell(f"{p}.{name}" if uses[name] > 1 else name) for p, name in columns)])
-    for row in rows:
-        values = (row["experiment"], *(row[part].get(name) for part, name in columns))
-        cells_out = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
-        writer.writerow([row["id"], *cells_out])
+    print_json(
+        [
+            {"id": row.id, "experiment": row.experiment, "params": row.params, "metrics": row.metrics}
+            for row in found.rows
+        ]
+    )

@@ -11,6 +11,8 @@ from sentlm.report.report_file import Average
 from sentlm.sweep.reporting import Suite
 from sentlm.wording import counted, some
 
+_MOST_NAMED = 3
+
 
 def of_suite(suite: Suite) -> Average:
     """A suite's tasks are on different scales, so their deviation means nothing."""
@@ -20,14 +22,14 @@ def of_suite(suite: Suite) -> Average:
     )
 
 
-def _mean(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool) -> Point:
+def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool) -> Point:
     """`members` has all that belong in the mean: None for those that the sweep lacks."""
     there = [point for point in members.values() if point]
     parts = [point for point in there if point.finished]
     values = [point.value for point in parts]
     result = Point(axes=axes, fixed=there[0].fixed, value=mean(values), n=len(parts), across=noun, parts=parts)
     result.marks, result.remarks = union(point.marks for point in parts), remarks_of(parts)
-    result.blocked = all(point.blocked for point in there)
+    result.is_mean, result.blocked = bool(parts), all(point.blocked for point in there)
     if spread and len(parts) == 1:
         result.sd, result.n, result.across = parts[0].sd, parts[0].n, parts[0].across
     elif spread:
@@ -53,7 +55,9 @@ def _groups(average: Average, values: list[str], group_of: dict[str, str]) -> di
     return groups
 
 
-def averaged(points: list[Point], average: Average, axes: Axes, detail: Callable[[Point, str], object]) -> list[Point]:
+def averaged(
+    points: list[Point], average: Average, axes: Axes, detail: Callable[[Point, str], object], suite: Suite | None
+) -> list[Point]:
     """One mean for each group, and each combination of the other axes."""
     over = average.over
     axes.require(points, [over])
@@ -83,12 +87,19 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Callable
                 continue
             place = dict(others) | ({average.into: name} if name else {})
             noun = "group" if of_groups else over
-            made[name] = point = _mean(place, name or "The mean", noun, chosen, average.spread)
+            made[name] = point = mean_of(place, name or "The mean", noun, chosen, average.spread)
             if ungrouped and name != average.overall:
                 awaited = any(not at[value].blocked for value in ungrouped if value in at)
                 point.marks |= {Mark.UNFINISHED if awaited else Mark.PARTIAL}
                 point.remarks += (f"The {average.groups} of {some(ungrouped)} is not known until it has a result.",)
             covered = frozenset(member for member in members if member in at and at[member].finished)
+            held = [axes.label(over, member) for member in members if member in covered]
+            if name and suite is None and len(held) <= _MOST_NAMED and held != [axes.label(average.into, name)]:
+                point.holds = {average.into: ", ".join(held)}
+            if suite and suite.size and name == average.overall and 0 < len(covered) < suite.size:
+                point.marks |= {Mark.PARTIAL}
+                if len(covered) == len(members):  # otherwise the remark that names the missing ones is there
+                    point.remarks += (f"{name} is over {len(covered)} of {counted(suite.size, over)}.",)
             means.setdefault(name, []).append((point, covered))
     for alike_means in means.values():
         if len({covered for point, covered in alike_means if point.finished}) > 1:

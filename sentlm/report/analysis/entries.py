@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from sentlm.report.analysis import selection
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity
+from sentlm.sweep.metrics import is_test, means_loss
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.state import tuning
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block
 
 _VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")
-_TEST = re.compile(r"(?<![a-z])test(?![a-z])")
 
 
 def as_text(value: Any) -> str:
@@ -30,13 +31,11 @@ def as_text(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS).decode()
 
 
-def is_test_metric(name: str) -> bool:
-    return bool(_TEST.search(name))
-
-
 @dataclass(kw_only=True, eq=False, slots=True, repr=False)
 class Entry:
     experiment: "ExperimentResults"
+    number: int
+    """Its place among the experiment's entries."""
     axes: dict[str, str]
     settings: int
     """How many settings its grid has."""
@@ -77,7 +76,43 @@ class ExperimentResults:
     entries: list[Entry] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     """Every finished run, whether or not its setting won."""
-    wanted: int = 0
+    needed: list[str] = field(default_factory=list)
+    """The runs that it is known to need."""
+    undecided: int = 0
+    """How many more it will need once its settings are chosen."""
+    compared_runs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """By cell, the finished runs among which settings were chosen: `entry`, `setting`, `seed` and `score`."""
+
+    @property
+    def wanted(self) -> int:
+        return len(self.needed) + self.undecided
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """The compared axes that have several values."""
+        return [axis for axis in self.compared if len({entry.axes.get(axis) for entry in self.entries}) > 1]
+
+    @cached_property
+    def tried(self) -> dict[int, dict[str, list[str]]]:
+        """By the number of an entry, the values of each tuned axis that have a finished run."""
+        found: dict[int, dict[str, list[str]]] = {}
+        for axis in self.block.axes:
+            if axis.name in self.tuned:
+                texts, places = _texts(axis), np.array(axis.index)[self.compared_runs.index]
+                for entry, at in sorted(set(zip(self.compared_runs["entry"].tolist(), places.tolist(), strict=True))):
+                    if at != ABSENT:
+                        found.setdefault(entry, {}).setdefault(axis.name, []).append(texts[at])
+        return found
+
+    @property
+    def minimises(self) -> bool:
+        return (self.block.select or {}).get("mode") == "min"
+
+    def lower_is_better(self, metric: str) -> bool:
+        """As `select` says of its metric and of that one's twin on the test split. Of others, as their name says."""
+        if self.selects_on and metric in (self.selects_on, _VALIDATION.sub("test", self.selects_on)):
+            return self.minimises
+        return means_loss(metric)
 
     @property
     def name(self) -> str:
@@ -98,7 +133,7 @@ class ExperimentResults:
         if declared:
             return declared
         twin = _VALIDATION.sub("test", self.selects_on or "dev_accuracy")
-        tests = sorted(filter(is_test_metric, self.metrics), key=lambda name: name != twin)
+        tests = sorted(filter(is_test, self.metrics), key=lambda name: name != twin)
         return tests or [name for name in self.metrics if name != self.selects_on] or self.metrics
 
 
@@ -177,7 +212,14 @@ def _select(experiment: ExperimentResults) -> None:
         axes = axes_at(cell, experiment.compared)
         blocked = block.ids[cell].startswith(identity.MISSING)
         experiment.entries.append(
-            Entry(experiment=experiment, axes=axes, settings=settings, repeats=seeds, blocked=blocked)
+            Entry(
+                experiment=experiment,
+                number=len(experiment.entries),
+                axes=axes,
+                settings=settings,
+                repeats=seeds,
+                blocked=blocked,
+            )
         )
 
     chosen = _choices(experiment, cells, ran)
@@ -209,20 +251,19 @@ def _select(experiment: ExperimentResults) -> None:
 
     needed = dict.fromkeys(block.ids[cell] for cell in counts.index.tolist())
     needed |= dict.fromkeys(run_id for runs in wanted.values() for run_id in runs)
-    undecided = sum(
-        entry.repeats - protocol.seeds_compared(entry.repeats) for entry in experiment.entries if not entry.runs
-    )
+    experiment.needed, experiment.compared_runs = list(needed), ran
     experiment.done = [run_id for run_id in needed if run_id in experiment.source.summaries]
-    experiment.wanted = len(needed) + undecided
+    for entry in experiment.entries:
+        experiment.undecided += 0 if entry.runs else entry.repeats - protocol.seeds_compared(entry.repeats)
 
 
 def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
     """Without a rule for selecting, tuned axes are shown like compared ones."""
     tuned = [axis.name for axis in block.axes if axis.role == "tuned" and block.select]
-    metrics: dict[str, Any] = {}
+    given: dict[str, Any] = {}
     for run_id in block.ids:
         if summary := source.summaries.get(run_id):
-            metrics.update(summary.metrics)
+            given.update(summary.metrics)
     experiment = ExperimentResults(
         source=source,
         block=block,
@@ -230,7 +271,7 @@ def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> E
         compared=[axis.name for axis in block.axes if axis.role != "replicated" and axis.name not in tuned],
         tuned=tuned,
         fixed={name: as_text(value) for name, value in block.params.items() if name not in tuned},
-        metrics=list(metrics),
+        metrics=list(given),
     )
     if block.ids:
         _select(experiment)

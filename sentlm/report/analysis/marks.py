@@ -17,6 +17,11 @@ class Mark(Enum):
     UNEVEN = ("d", "ᵈ", "averaged over a different set than its neighbours")
     UNFINISHED = ("u", "ᵘ", "unfinished entries are left out")
     PUBLISHED = ("p", "ᵖ", "published, not measured here")
+    ABOVE = ("+", "⁺", "significantly above the baseline")
+    BELOW = ("\N{MINUS SIGN}", "⁻", "significantly below the baseline")
+    TIED = ("=", "⁼", "tied: not significantly behind the best")
+    SEEDS_ALONE = ("s", "ˢ", "tested over seeds alone, for want of test predictions")
+    UNTESTED = ("x", "ˣ", "untested, since its runs show no spread to test by")
 
     def __init__(self, letter: str, raised: str, meaning: str) -> None:
         self.letter, self.raised, self.meaning = letter, raised, meaning

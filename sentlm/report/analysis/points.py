@@ -9,12 +9,14 @@ from typing import Any
 
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis.entries import Entry, as_text, spelt
-from sentlm.report.analysis.marks import NONE, Marks
+from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.statistics import Correlation
 from sentlm.report.report_file import ReportFile
 
 METRIC, EXPERIMENT = "@metric", "@experiment"
 """Axes that every point has. `metric` and `experiment` mean them too, unless a stage has such a parameter."""
+SECONDS = "result.seconds"
+"""The metric that every run has: its wall time, over all its attempts."""
 Place = tuple[str, ...]
 
 
@@ -36,9 +38,29 @@ class Point:
     source: str = ""
     """Where it was published, if it is quoted from there."""
     entry: Entry | None = None
+    by_run: Mapping[str, float] = field(default_factory=dict)
+    """For an entry's own point, the value of each run that has one."""
     parts: Sequence["Point"] = ()
     """The points that this one was computed from."""
+    is_mean: bool = False
+    """Whether it is the plain mean of its parts."""
+    holds: Mapping[str, str] = field(default_factory=dict)
+    """For an axis of groups, the members that this point's group holds, where they are few enough to name."""
     correlation: Correlation | None = None
+    interval: tuple[float, float] | None = None
+    significant: bool = False
+    """These two are of a correlation or a difference."""
+
+    @property
+    def is_published(self) -> bool:
+        return Mark.PUBLISHED in self.marks
+
+    @property
+    def lower_is_better(self) -> bool:
+        leaf = next(self.leaves())
+        if leaf.entry is None or leaf.axes[METRIC] != self.axes[METRIC] or self.correlation:
+            return False
+        return leaf.axes[METRIC] == SECONDS or leaf.entry.experiment.lower_is_better(leaf.axes[METRIC])
 
     @property
     def finished(self) -> bool:
@@ -90,6 +112,14 @@ def matches(value: str | None, wanted: Any) -> bool:
     return value == text or (value is not None and "*" in text and bool(_pattern(text).fullmatch(value)))
 
 
+def matches_typed(value: str | None, wanted: str) -> bool:
+    """The same for text from a command line, where `0.00003` means `3e-5` too."""
+    try:
+        return matches(value, wanted) or float(value or "") == float(wanted)
+    except ValueError:
+        return False
+
+
 class Axes:
     """Reads points by axis name: the sweep's axes, its fixed parameters, and the axes that the report file derives."""
 
@@ -97,14 +127,29 @@ class Axes:
         self._derived = file.axes
         self._labels = {**file.labels, METRIC: file.labels.get("metric", {})}
 
+    def base(self, axis: str) -> str:
+        """The sweep's axis that this one is derived from, or itself."""
+        return self._derived[axis].of if axis in self._derived else axis
+
+    def listed_value(self, point: Point, axis: str) -> str | None:
+        """The value, but None where a derived axis does not list what the point has."""
+        if axis not in self._derived:
+            return self.value(point, axis)
+        derived = self._derived[axis]
+        given = point.axes.get(derived.of, point.fixed.get(derived.of))
+        for name, members in derived.values.items():
+            if any(matches(given, member) for member in members):
+                return name
+        return None
+
     def value(self, point: Point, axis: str) -> str | None:
-        if derived := self._derived.get(axis):
-            given = point.axes.get(derived.of, point.fixed.get(derived.of))
-            for name, members in derived.values.items():
-                if any(matches(given, member) for member in members):
-                    return name
+        if axis in self._derived:
+            name = self.listed_value(point, axis)
+            if name:
+                return name
             if axis not in point.axes and axis not in point.fixed:
-                return given  # a value that the file does not list stands for itself
+                base = self.base(axis)
+                return point.axes.get(base, point.fixed.get(base))  # a value that is not listed stands for itself
         found = point.axes.get(axis, point.fixed.get(axis))
         return point.axes.get(f"@{axis}") if found is None else found
 
@@ -126,6 +171,15 @@ class Axes:
 
     def shown(self, axes: Sequence[str], place: Place) -> str:
         return ", ".join(self.label(axis, value) for axis, value in zip(axes, place, strict=True) if value)
+
+    def named(self, axes: Sequence[str], place: Place, points: Iterable[Point]) -> str:
+        """As shown, but a group that stands for all these points is followed by the members that it holds."""
+        finished, words = [point for point in points if point.finished], []
+        for axis, value in zip(axes, place, strict=True):
+            held = {point.holds[axis] for point in finished if axis in point.holds}
+            members = f" ({held.pop()})" if len(held) == 1 else ""
+            words += [self.label(axis, value) + members] if value else []
+        return ", ".join(words)
 
     def ordered(self, axes: Sequence[str], places: Iterable[Place]) -> list[Place]:
         """The distinct places: labelled values in the order of their labels, then the others as they first appear."""

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from sentlm.errors import InputError, unknown
-from sentlm.report.analysis import averages
-from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text, is_test_metric
+from sentlm.report.analysis import averages, joining
+from sentlm.report.analysis.contrasts import Contrasts
+from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text
 from sentlm.report.analysis.marks import NONE, Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, credit, deviation, matches, mean
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, SECONDS, Axes, Point, credit, deviation, matches, mean
 from sentlm.report.analysis.stage_reporting import StageReporting
 from sentlm.report.report_file import Query, ReportFile
 from sentlm.report.results.stored import SweepResults, details_of
+from sentlm.sweep.metrics import is_test
 
 DETAILS = "details."
 
@@ -24,21 +26,22 @@ class Scores:
         self, source: SweepResults, experiments: list[ExperimentResults], file: ReportFile, stages: StageReporting
     ) -> None:
         self.axes = Axes(file)
+        self.pretraining = file.pretraining
+        self.contrasts = Contrasts(source, self.axes, file.pretraining)
         self.computed: dict[str, list[Point]] = {}
         """The points of each correlation exhibit, which later queries may read."""
         self.lenient = file.optional or not all(entry.runs for each in experiments for entry in each.entries)
         """Whether a query that finds nothing is to be expected, and so is no error."""
+        self.warnings: dict[str, None] = {}
+        """About what the queries so far have read, each once."""
         self._source, self._file, self._stages = source, file, stages
         self._experiments = {experiment.name: experiment for experiment in experiments}
         self._named: dict[str, list[Point] | None] = {}
         self._measured: dict[tuple[str, str], list[Point]] = {}
         self._details: dict[str, dict[str, Any]] = {}
 
-    def detail(self, point: Point, name: str) -> Any:
-        """A fact from the details of a point's first run. `data.train` is `train` in `data`."""
-        if not (point.entry and point.entry.runs):
-            return None
-        run_id = point.entry.runs[0]
+    def detail_of(self, run_id: str, name: str) -> Any:
+        """`data.train` is `train` in `data`."""
         if run_id not in self._details:
             self._details[run_id] = details_of(self._source.read(run_id))
         found: Any = self._details[run_id]
@@ -46,21 +49,39 @@ class Scores:
             found = found.get(part) if isinstance(found, dict) else None
         return found
 
+    def detail(self, point: Point, name: str) -> Any:
+        """A fact from the details of a point's first run."""
+        return self.detail_of(point.entry.runs[0], name) if point.entry and point.entry.runs else None
+
+    def _by_run(self, entry: Entry, metric: str) -> dict[str, float | None]:
+        """The value of each run that has this metric. It is None if it is not finite."""
+        summaries = {run_id: self._source.summaries[run_id] for run_id in entry.runs}
+        if metric not in entry.experiment.metrics:
+            if metric == SECONDS:
+                return {
+                    run: each.seconds + (each.earlier.seconds if each.earlier else 0) for run, each in summaries.items()
+                }
+            if metric.startswith(DETAILS):
+                facts = {run_id: self.detail_of(run_id, metric.removeprefix(DETAILS)) for run_id in entry.runs}
+                return {run_id: fact for run_id, fact in facts.items() if type(fact) in (int, float)}
+        return {run_id: each.metrics[metric] for run_id, each in summaries.items() if metric in each.metrics}
+
     def _point(self, entry: Entry, metric: str) -> Point | None:
         """None if the entry is finished and has no such metric, as a labelling dataset has no Kendall's tau."""
         axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
         point = Point(axes=axes, fixed=entry.experiment.fixed, entry=entry, marks=entry.marks, blocked=entry.blocked)
         if not entry.runs:
             return point
-        if metric.startswith(DETAILS) and metric not in entry.experiment.metrics:
-            fact = self.detail(point, metric.removeprefix(DETAILS))
-            return replace(point, value=fact, marks=NONE) if type(fact) in (int, float) else None
+        given = self._by_run(entry, metric)
+        if not given:
+            return None
+        point.by_run = {run_id: value for run_id, value in given.items() if value is not None}
+        values = list(point.by_run.values())
+        if metric.startswith(DETAILS) and metric not in entry.experiment.metrics and len(set(values)) == 1:
+            return replace(point, value=values[0], marks=NONE)  # a fact, such as a dataset's size, and no score
         caveats = entry.experiment.reporting.caveats
         point.remarks = tuple(caveat.says for caveat in caveats if caveat.applies(self.detail(point, caveat.detail)))
-        values = entry.values(metric)
         if len(values) < len(entry.runs):
-            if not any(metric in self._source.summaries[run_id].metrics for run_id in entry.runs):
-                return None
             point.marks |= {Mark.NOT_FINITE}
         point.value, point.sd, point.n, point.across = mean(values), deviation(values), len(values), "seed"
         return point
@@ -110,7 +131,14 @@ class Scores:
             if lacking and not (points and self._file.optional):
                 raise Absent(f"in {name}, {unknown('metric', lacking[0], experiment.metrics)}")
         elif name in self._file.outside:
+            for column, cause in self._file.outside[name].unread.items():
+                if column in metrics:
+                    raise InputError(cause)
+                if not metrics:
+                    self.warnings[f"A column of {name} is left out. {cause}"] = None
             points = self._outside(name)
+            if not points and self._file.outside[name].unread:
+                raise InputError(next(iter(self._file.outside[name].unread.values())))
         elif name in self.computed:
             points = self.computed[name]
         elif self._file.optional or name in self._file.correlations:
@@ -127,16 +155,20 @@ class Scores:
             if self._file.optional:
                 continue
             self.axes.require(points, [axis])
-            values = [value for value in dict.fromkeys(self.axes.value(point, axis) for point in points) if value]
             for each in wanted:
-                if not any(matches(value, each) for value in values):
-                    raise unknown(axis, as_text(each), values)
+                if not any(self._has(point, axis, each) for point in points):
+                    values = dict.fromkeys(self.axes.value(point, axis) for point in points)
+                    raise unknown(axis, as_text(each), filter(None, values))
+        return [point for point in points if any(self.fits(point, alternative) for alternative in alternatives)]
 
-        def fits(point: Point, alternative: dict[str, list[Any]]) -> bool:
-            values = ((self.axes.value(point, axis), wanted) for axis, wanted in alternative.items())
-            return all(any(matches(value, each) for each in wanted) for value, wanted in values)
+    def _has(self, point: Point, axis: str, wanted: Any) -> bool:
+        value = self.axes.value(point, axis)
+        if matches(value, wanted):
+            return True
+        return bool(point.source and value and joining.same_name(self.axes, axis, value, as_text(wanted)))
 
-        return [point for point in points if any(fits(point, alternative) for alternative in alternatives)]
+    def fits(self, point: Point, alternative: dict[str, list[Any]]) -> bool:
+        return all(any(self._has(point, axis, each) for each in wanted) for axis, wanted in alternative.items())
 
     def _per(self, points: list[Point], axes: list[str]) -> list[Point]:
         """Facts that depend on these axes alone, such as a dataset's size, which every entry repeats."""
@@ -149,32 +181,30 @@ class Scores:
             finished = [point for point in group if point.finished]
             fact = Point(axes=dict(zip([*axes, METRIC], place, strict=True)), parts=finished[:1])
             if finished:
-                fact.value = finished[0].value
+                fact.value, fact.is_mean = finished[0].value, True
                 if any(abs(point.value - fact.value) > 1e-9 * abs(fact.value) for point in finished):
                     fact.marks = frozenset({Mark.UNEVEN})
                     fact.remarks = (f"Entries disagree on {place[-1]} for {fact}; the first is shown.",)
             facts.append(fact)
         return facts
 
-    def _best(self, points: list[Point], axis: str) -> list[Point]:
+    def _best(self, points: list[Point], axis: str, on_test: bool) -> list[Point]:
         self.axes.require(points, [axis])
-        tested = [point.axes[METRIC] for point in points if is_test_metric(point.axes[METRIC])]
-        if tested:
+        tested = [point.axes[METRIC] for point in points if is_test(point.axes[METRIC])]
+        if tested and not on_test:
             raise InputError(f"`best` would choose on {tested[0]}, a test score. Set `metric` to a validation score.")
-        entry = next((leaf.entry for point in points for leaf in point.leaves() if leaf.entry), None)
-        select = (entry and entry.experiment.block.select) or {}
-        lowest = select.get("mode") == "min" and select["metric"] == points[0].axes[METRIC]
         try:
-            return averages.best_of(points, axis, self.axes, lowest)
+            return averages.best_of(points, axis, self.axes, points[0].lower_is_better)
         except ValueError:
             raise InputError(
                 f"`best` needs numbers, and {axis} has other values. Leave them out with `where`."
             ) from None
 
     def points(self, query: Query, inside: str | None = None) -> list[Point]:
-        average = query.average
+        suite, average = None, query.average
         if isinstance(average, str):
-            average = averages.of_suite(self._stages.suite(average))
+            suite = self._stages.suite(average)
+            average = averages.of_suite(suite)
         points, reasons = [], []
         for name in query.sources:
             try:
@@ -188,9 +218,9 @@ class Scores:
         if query.per:
             points = self._per(points, query.per)
         if average:
-            points = averages.averaged(points, average, self.axes, self.detail)
+            points = averages.averaged(points, average, self.axes, self.detail, suite)
         if query.best and points:
-            points = self._best(points, query.best)
+            points = self._best(points, query.best, query.best_on_test)
         if not points:
             raise Absent(f"nothing in {', '.join(query.sources)} matches.")
         added = {axis: as_text(value) for axis, value in query.set.items()}

@@ -1,40 +1,73 @@
-"""Correlations with permutation p-values, bootstrap intervals and Holm's correction. Every draw is seeded."""
+"""Correlations with permutation p-values and intervals, and Holm's correction. Every draw is seeded."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy import special
+
+from sentlm.report.analysis.resampling import ALPHA
 
 Method = Literal["spearman", "pearson", "kendall"]
 EXACT_UP_TO = 50_000
 """Every permutation is tried when there are no more than this: up to n = 8 without groups."""
 LEAST_N = 3
-INTERVAL_FROM = 10
+INTERVAL_FROM = 5
 _LARGE = 200
 """Above this n there are fewer random draws, since each costs more."""
 _BATCH_VALUES = 1_000_000
-_TESTS = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
-Groups = tuple[tuple[int, ...], ...]
+Blocks = tuple[tuple[int, ...], ...]
+"""Numbers that a permutation exchanges only with others of their block."""
 
 
 @dataclass(kw_only=True)
 class Correlation:
     n: int
+    method: Method = "spearman"
     coefficient: float = math.nan
+    """With groups, the mean of each group's own."""
     undefined: str | None = None
     """Why there is no coefficient."""
+    groups: int = 1
+    pooled: float = math.nan
+    """With groups, the coefficient over all entries at once. It mixes in the differences between groups."""
     p: float = math.nan
-    """Two-sided: twice the smaller tail. NaN when the groups allow no permutation."""
+    """Two-sided: twice the smaller tail."""
     p_holm: float = math.nan
+    least_p: float = math.nan
+    """What the most extreme order of these values would give."""
     permutations: int = 0
     exact: bool = False
-    interval: tuple[float, float] | None = None
-    """The middle 95% of the bootstrap's coefficients."""
+    effective_n: float = 0.0
+    """How many independent entries would pin a coefficient down as well."""
+    scores: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)
+    """x and y by entry, from which two correlations show how they depend on each other."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.bounds() if self.effective_n >= INTERVAL_FROM else None
+
+    def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
+        """By Fisher's z, with the variances of Bonett and Wright (2000) for ranks.
+
+        Ranks move in steps, so each bound starts half a step out. Otherwise tau's would cover too little at n = 7.
+        """
+        n, r = self.effective_n, self.coefficient
+        if self.method == "spearman":
+            variance, half_step = (1 + r**2 / 2) / (n - 3), 6 / (n**3 - n)
+        elif self.method == "kendall":
+            variance, half_step = 0.437 / (n - 4), 2 / (n**2 - n)
+        else:
+            variance, half_step = 1 / (n - 3), 1e-12
+        margin = -float(special.ndtri(alpha / 2)) * math.sqrt(variance)
+        low = math.tanh(math.atanh(r - half_step) - margin) if r - half_step > -1 else -1.0
+        high = math.tanh(math.atanh(r + half_step) + margin) if r + half_step < 1 else 1.0
+        return low, high
 
 
 def is_constant(values: Sequence[float]) -> bool:
@@ -50,98 +83,206 @@ def why_undefined(x: Sequence[float], y: Sequence[float]) -> str | None:
     return f"{constant[0]} is constant" if constant else None
 
 
-def coefficient(x: Sequence[float], y: Sequence[float], method: Method) -> float:
-    return float(_TESTS[method](x, y).statistic)
+def _prepared(values: Sequence[float], method: Method) -> np.ndarray:
+    """For Spearman's coefficient the ranks, with ties sharing their mean."""
+    array = np.asarray(values, dtype=float)
+    if method != "spearman":
+        return array
+    ordered = np.sort(array)
+    return (np.searchsorted(ordered, array, "left") + np.searchsorted(ordered, array, "right")) / 2
 
 
-def _coefficients(x: np.ndarray, y: np.ndarray, method: Method, *, ranked: bool = False) -> np.ndarray:
-    """The coefficient of each row of `y` (draws, n) with that row of `x`, or with all of a single `x`."""
-    if method == "kendall":
-        if x.shape[-1] > _LARGE // 4:
-            return np.array([stats.kendalltau(a, b).statistic for a, b in zip(*np.broadcast_arrays(x, y), strict=True)])
-        first, second = np.triu_indices(x.shape[-1], 1)
-        x, y = np.sign(x[..., first] - x[..., second]), np.sign(y[..., first] - y[..., second])
+def _coefficients(x: np.ndarray, ys: np.ndarray, method: Method) -> np.ndarray:
+    """The coefficient of `x` with each row of `ys`, which are all orders of the same prepared values."""
+    if method != "kendall":
+        x, ys = x - x.mean(), ys - ys[0].mean()
+    elif len(x) > _LARGE // 4:
+        from scipy import stats  # it takes half a second to load
+
+        return np.array([stats.kendalltau(x, y).statistic for y in ys])
     else:
-        if method == "spearman" and not ranked:
-            x, y = stats.rankdata(x, axis=-1), stats.rankdata(y, axis=-1)
-        x, y = x - x[..., :1], y - y[..., :1]  # a constant draw becomes exactly zero
-        x, y = x - x.mean(-1, keepdims=True), y - y.mean(-1, keepdims=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (x * y).sum(-1) / np.sqrt((x * x).sum(-1) * (y * y).sum(-1))
+        first, second = np.triu_indices(len(x), 1)
+        x, ys = np.sign(x[first] - x[second]), np.sign(ys[:, first] - ys[:, second])
+    return np.clip(ys @ x / math.sqrt((x @ x) * (ys[0] @ ys[0])), -1, 1)
+
+
+def coefficient(x: Sequence[float], y: Sequence[float], method: Method) -> float:
+    return float(_coefficients(_prepared(x, method), _prepared(y, method)[None], method)[0])
 
 
 @lru_cache(maxsize=8)
-def _every_permutation(groups: Groups) -> np.ndarray:
-    orders = itertools.product(*map(itertools.permutations, groups))
+def _every_order(blocks: Blocks) -> np.ndarray:
+    orders = itertools.product(*map(itertools.permutations, blocks))
     table = np.array([sum(order, ()) for order in orders])
-    return table[:, np.argsort(sum(groups, ()))]
+    return table[:, np.argsort(sum(blocks, ()))]
 
 
-def _draws(groups: Groups, count: int, *, replace: bool) -> Iterator[np.ndarray]:
-    """Batches of random rearrangements of the entries, each entry staying in its group."""
-    generator, n = np.random.default_rng(0), sum(map(len, groups))
+def _random_orders(blocks: Blocks, count: int) -> Iterator[np.ndarray]:
+    generator, n = np.random.default_rng(0), sum(map(len, blocks))
     step = max(1, _BATCH_VALUES // (n * min(n, 25)))
     for start in range(0, count, step):
         batch = np.empty((min(step, count - start), n), dtype=np.intp)
-        for group in map(np.array, groups):
-            shape = (len(batch), len(group))
-            drawn = (
-                generator.choice(group, shape) if replace else generator.permuted(np.broadcast_to(group, shape), axis=1)
-            )
-            batch[:, group] = drawn
+        for block in map(np.array, blocks):
+            batch[:, block] = generator.permuted(np.broadcast_to(block, (len(batch), len(block))), axis=1)
         yield batch
 
 
 @lru_cache(maxsize=4)
-def _kept_draws(groups: Groups, count: int, replace: bool) -> list[np.ndarray]:
-    return list(_draws(groups, count, replace=replace))
+def _kept_orders(blocks: Blocks) -> list[np.ndarray]:
+    return list(_random_orders(blocks, 19_999))
 
 
-def _random(groups: Groups, few: int, many: int, *, replace: bool) -> Iterator[np.ndarray]:
-    small = sum(map(len, groups)) <= _LARGE
-    return iter(_kept_draws(groups, many, replace)) if small else _draws(groups, few, replace=replace)
+@dataclass
+class _Group:
+    x: np.ndarray
+    y: np.ndarray
+    views: list[int]
+    """The number of each entry's view. Entries of other groups may have the same."""
 
 
-def _permute(found: Correlation, x: np.ndarray, y: np.ndarray, method: Method, groups: Groups) -> None:
-    possible = math.prod(math.factorial(min(len(group), 10)) for group in groups)
-    if possible == 1:
-        return
-    if method == "spearman":
-        x, y = stats.rankdata(x), stats.rankdata(y)
-    found.exact = possible <= EXACT_UP_TO
-    batches = [_every_permutation(groups)] if found.exact else _random(groups, 1_999, 19_999, replace=False)
-    null = np.concatenate([_coefficients(x, y[batch], method, ranked=True) for batch in batches])
-    observed = 0 if found.exact else 1  # random draws may miss the observed order, so it is added
-    tail = min(np.sum(null >= found.coefficient - 1e-10), np.sum(null <= found.coefficient + 1e-10))
-    found.p, found.permutations = min(1.0, 2 * float(tail + observed) / (len(null) + observed)), len(null)
+def _null(groups: Sequence[_Group], method: Method) -> tuple[np.ndarray, bool]:
+    """Each group's coefficient under each order of the views, (groups, orders), and whether those are all orders.
+
+    One order serves all groups, and a view changes places only with those that the same groups have.
+    """
+    holders: dict[int, list[int]] = {}
+    for number, group in enumerate(groups):
+        for view in group.views:
+            holders.setdefault(view, []).append(number)
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for view, numbers in holders.items():
+        alike.setdefault(tuple(numbers), []).append(view)
+    blocks = tuple(map(tuple, alike.values()))
+    exact = math.prod(math.factorial(min(len(block), 10)) for block in blocks) <= EXACT_UP_TO
+    if exact:
+        batches = iter([_every_order(blocks)])
+    else:
+        batches = iter(_kept_orders(blocks)) if len(holders) <= _LARGE else _random_orders(blocks, 1_999)
+    by_view = np.zeros((len(groups), len(holders)))
+    for row, group in zip(by_view, groups, strict=True):
+        row[group.views] = group.y
+    null = [
+        [_coefficients(group.x, y[batch[:, group.views]], method) for group, y in zip(groups, by_view, strict=True)]
+        for batch in batches
+    ]
+    return np.hstack(null), exact
+
+
+def _test(found: Correlation, groups: Sequence[_Group]) -> None:
+    by_group, found.exact = _null(groups, found.method)
+    null = by_group.mean(axis=0)
+    observed = 0 if found.exact else 1  # random orders may miss the observed one, so it is added
+
+    def p_of(value: float) -> float:
+        tail = min(np.sum(null >= value - 1e-10), np.sum(null <= value + 1e-10))
+        return min(1.0, 2 * float(tail + observed) / (len(null) + observed))
+
+    found.p, found.permutations = p_of(found.coefficient), len(null)
+    found.least_p = min(p_of(null.min()), p_of(null.max())) if found.exact else 2 / (len(null) + 1)
+    # Groups that rise and fall alike over their views repeat each other, so their mean varies as much as one does.
+    independent_groups = len(groups)
+    if null.var() > 0:
+        independent_groups = min(len(groups), by_group.var(axis=1).mean() / null.var())
+    found.effective_n = round(1 + (found.n / len(groups) - 1) * independent_groups, 6)
 
 
 def correlate(
-    x: Sequence[float], y: Sequence[float], method: Method = "spearman", within: Sequence[str] | None = None
+    x: Sequence[float],
+    y: Sequence[float],
+    method: Method = "spearman",
+    within: Sequence[str] | None = None,
+    views: Sequence[Hashable] | None = None,
 ) -> Correlation:
-    """With `within`, which gives each entry's group, entries are permuted and resampled only inside their group."""
-    found = Correlation(n=len(x), undefined=why_undefined(x, y))
+    """`within` gives each entry's group, and `views` what sets it apart there, such as its layer and pooling.
+
+    A group whose own coefficient is undefined is left out.
+    """
+    found = Correlation(n=len(x), method=method, undefined=why_undefined(x, y))
     if found.undefined:
         return found
-    found.coefficient = coefficient(x, y, method)
     members: dict[str, list[int]] = {}
     for place, name in enumerate(within or [""] * len(x)):
         members.setdefault(name, []).append(place)
-    groups = tuple(map(tuple, members.values()))
-    xs, ys = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-    _permute(found, xs, ys, method, groups)
-    if found.n >= INTERVAL_FROM and found.permutations:
-        batches = _random(groups, 1_000, 4_000, replace=True)
-        drawn = np.concatenate([_coefficients(xs[batch], ys[batch], method) for batch in batches])
-        low, high = np.nanpercentile(drawn, [2.5, 97.5]).clip(-1, 1)
-        found.interval = (float(low), float(high))
+    numbers: dict[Hashable, int] = {}
+    groups = []
+    for places in members.values():
+        xs, ys = [x[place] for place in places], [y[place] for place in places]
+        if why_undefined(xs, ys):
+            continue
+        own, seen = [], Counter[Hashable]()
+        for place in places:
+            view = views[place] if views else place
+            seen[view] += 1
+            own.append(numbers.setdefault((view, seen[view]), len(numbers)))
+        groups.append(_Group(_prepared(xs, method), _prepared(ys, method), own))
+    if within:
+        found.pooled = coefficient(x, y, method)
+    if not groups:
+        found.undefined = f"no group has {LEAST_N} entries that vary"
+        return found
+    found.n, found.groups = sum(len(group.views) for group in groups), len(groups)
+    found.coefficient = float(np.mean([_coefficients(group.x, group.y[None], method)[0] for group in groups]))
+    _test(found, groups)
     return found
+
+
+def _dependence(one: Correlation, other: Correlation) -> float:
+    """The correlation between two coefficients of the same entries (Pearson and Filon), if it is below 0.
+
+    Above 0 it would narrow the interval of their difference, and a few entries estimate it too poorly for that.
+    """
+    if not one.scores or one.scores.keys() != other.scores.keys():
+        return 0.0
+    columns = zip(*((*one.scores[entry], *other.scores[entry]) for entry in one.scores), strict=True)
+    r = np.corrcoef([_prepared(column, "pearson" if one.method == "pearson" else "spearman") for column in columns])
+    (_, ab, ac, ad), (_, _, bc, bd), cd = r[0], r[1], r[2, 3]
+    covariance = ab * cd * (ac**2 + ad**2 + bc**2 + bd**2) / 2 + ac * bd + ad * bc
+    covariance -= ab * ac * ad + ab * bc * bd + ac * bc * cd + ad * bd * cd
+    return float(np.clip(covariance / max((1 - ab**2) * (1 - cd**2), 1e-9), -1, 0))
+
+
+@dataclass
+class CorrelationGap:
+    """One correlation minus another, or minus nothing."""
+
+    left: Correlation
+    right: Correlation | None = None
+
+    @property
+    def value(self) -> float:
+        return self.left.coefficient - (self.right.coefficient if self.right else 0.0)
+
+    @property
+    def untested(self) -> str | None:
+        if all(each.interval for each in (self.left, self.right) if each):
+            return None
+        return f"a correlation needs {INTERVAL_FROM} entries for an interval"
+
+    def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
+        """From the two intervals, by Zou's (2007) method."""
+        if self.untested:
+            return math.nan, math.nan
+        if self.right is None:
+            return self.left.bounds(alpha)
+        dependence = _dependence(self.left, self.right)
+        margins = []
+        for ours, theirs in zip(self.left.bounds(alpha), reversed(self.right.bounds(alpha)), strict=True):
+            first, second = abs(ours - self.left.coefficient), abs(theirs - self.right.coefficient)
+            margins.append(math.sqrt(first**2 + second**2 - 2 * dependence * first * second))
+        return self.value - margins[0], self.value + margins[1]
+
+
+def holm_adjusted(p_values: Sequence[float], tests: int | None = None) -> list[float]:
+    """Holm's p-values. NaN is no test. `tests` is the family's size, if it has more than were given."""
+    ranked = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
+    adjusted, highest = [math.nan] * len(p_values), 0.0
+    for rank, (p, place) in enumerate(ranked):
+        adjusted[place] = highest = max(highest, min(1.0, ((tests or len(ranked)) - rank) * p))
+    return adjusted
 
 
 def holm(family: Sequence[Correlation]) -> int:
     """Set `p_holm` of each correlation that has a p-value, and say how many those are."""
-    tested = sorted((each for each in family if not math.isnan(each.p)), key=lambda each: each.p)
-    highest = 0.0
-    for rank, each in enumerate(tested):
-        each.p_holm = highest = max(highest, min(1.0, (len(tested) - rank) * each.p))
-    return len(tested)
+    for each, adjusted in zip(family, holm_adjusted([each.p for each in family]), strict=True):
+        each.p_holm = adjusted
+    return sum(not math.isnan(each.p) for each in family)

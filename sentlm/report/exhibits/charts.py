@@ -7,27 +7,49 @@ from dataclasses import dataclass
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point
+from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.exhibits.tables import heading, style_for
 from sentlm.report.report_file import Exhibit
 
+_MOST_NAMED = 8
+Spot = tuple[int, int, int]
+"""The numbers of a panel, a row and a column."""
+
 
 @dataclass(kw_only=True, repr=False)
-class Chart:
-    kind: str
-    unit: str
+class Layout:
     panels: list[str]
+    """With the datasets that each one holds."""
+    short_panels: list[str]
+    """Without them, for a note."""
     rows: list[str]
     """The categories of a dot plot, the x values of lines, or the rows of a heat map."""
     columns: list[str]
     """The series, or the columns of a heat map."""
-    points: dict[tuple[int, int, int], Point]
-    """By panel, row and column."""
+    points: dict[Spot, Point]
+    """Those that are finished."""
+
+    def in_panel(self, panel: int) -> list[Point]:
+        return [point for spot, point in self.points.items() if spot[0] == panel]
+
+
+@dataclass(kw_only=True, repr=False)
+class Chart(Layout):
+    kind: str
+    unit: str
     note: str
-    """What the error bars are."""
+    """What the error bars and the marks are. It is drawn under the panels."""
+    doubtful: set[Spot]
+    """The points that get a `?`."""
+    shared_scale: bool = True
     row_axis: str = ""
     column_axis: str = ""
     style: str = ".1f"
     shade: str = "all"
+
+    @property
+    def compares_nothing(self) -> bool:
+        return all(len(self.in_panel(panel)) < 2 for panel in range(len(self.panels)))
 
 
 def _bars(points: Sequence[Point]) -> str:
@@ -39,58 +61,103 @@ def _bars(points: Sequence[Point]) -> str:
     return " or ".join(f"{span} {across}s" for across, span in spans.items())
 
 
-def _error_note(panels: list[str], points: dict[tuple[int, int, int], Point]) -> str:
+def _error_note(layout: Layout) -> str:
     where: dict[str, list[str]] = {}
-    for number, panel in enumerate(panels):
-        where.setdefault(_bars([point for place, point in points.items() if place[0] == number]), []).append(panel)
-    if len(where) == 1:
-        return "".join(f"Error bars: SD across {bars}." if bars else "" for bars in where)
-    each = [f"{bars} ({'; '.join(at)})" for bars, at in where.items() if bars]
-    return f"Error bars: SD across {' or '.join(each)}."
+    for number, panel in enumerate(layout.short_panels):
+        where.setdefault(_bars(layout.in_panel(number)), []).append(panel)
+    kinds = [bars if len(where) == 1 else f"{bars} ({'; '.join(at)})" for bars, at in where.items() if bars]
+    return f"Error bars: standard deviation across {' or '.join(kinds)}." if kinds else ""
 
 
-def legend(points: Sequence[Point]) -> str:
-    """A figure has no room for marks beside its numbers, so `?` stands for them: a star would read as significance."""
-    found = marks.union(point.marks for point in points if point.finished) - {Mark.EDGE}
-    return f"?: {'; '.join(mark.meaning for mark in marks.in_order(found))}." if found else ""
+def _doubts(layout: Layout) -> tuple[set[Spot], list[str]]:
+    """The points that get a `?`, and the notes. What is true of a whole figure, panel or row is said once instead.
+
+    A figure has no room for marks beside its numbers, so `?` stands for them: a star would read as significance.
+    """
+    doubtful: set[Spot] = set()
+    notes, at_points = [], []
+    for mark in marks.in_order(marks.union(point.marks for point in layout.points.values()) - {Mark.EDGE}):
+        unsaid = {spot for spot, point in layout.points.items() if mark in point.marks}
+        unmarked = layout.points.keys() - unsaid
+        if not unmarked:
+            notes.append(f"Every point: {mark.meaning}.")
+            continue
+        wholes = []
+        for position, names in enumerate((layout.short_panels, layout.rows)):
+            whole = {spot[position] for spot in unsaid} - {spot[position] for spot in unmarked}
+            if len(whole) <= _MOST_NAMED:
+                wholes += [names[number] for number in sorted(whole)]
+                unsaid = {spot for spot in unsaid if spot[position] not in whole}
+        if wholes:
+            notes.append(f"{mark.meaning.capitalize()}: all of {'; '.join(wholes).rstrip('.')}.")
+        if unsaid:
+            doubtful |= unsaid
+            at_points.append(mark.meaning)
+    if at_points:
+        notes.append(f"?: {'; '.join(at_points)}.")
+    return doubtful, notes
 
 
-def doubtful(point: Point) -> bool:
-    return bool(point.marks - {Mark.EDGE})
-
-
-def layout(
-    points: Sequence[Point], panels: list[str], rows: list[str], columns: list[str], axes: Axes
-) -> tuple[list[list[str]], dict[tuple[int, int, int], Point]]:
-    """The labels of panels, rows and columns, and each finished point by its numbers among those."""
+def _layout(points: Sequence[Point], panels: list[str], rows: list[str], columns: list[str], axes: Axes) -> Layout:
+    """A panel with no finished point is left out."""
+    filled = {axes.place(point, panels) for point in points if point.finished}
+    points = [point for point in points if axes.place(point, panels) in filled]
     labels, numbers = [], []
     for names in (panels, rows, columns):
-        places = axes.ordered(names, (axes.place(point, names) for point in points))
-        labels.append([axes.shown(names, place) for place in places])
-        rank = {place: number for number, place in enumerate(places)}
-        numbers.append([rank[axes.place(point, names)] for point in points])
-    placed = zip(zip(*numbers, strict=True), points, strict=True)
-    return labels, {place: point for place, point in placed if point.finished}
+        own = [axes.place(point, names) for point in points]
+        at: dict[tuple[str, ...], list[Point]] = {place: [] for place in axes.ordered(names, own)}
+        for place, point in zip(own, points, strict=True):
+            at[place].append(point)
+        labels.append([axes.named(names, place, alike) for place, alike in at.items()])
+        rank = {place: number for number, place in enumerate(at)}
+        numbers.append([rank[place] for place in own])
+    spots, places = zip(*numbers, strict=True), [axes.place(point, panels) for point in points]
+    return Layout(
+        panels=labels[0],
+        short_panels=[axes.shown(panels, place) for place in axes.ordered(panels, places)],
+        rows=labels[1],
+        columns=labels[2],
+        points={spot: point for spot, point in zip(spots, points, strict=True) if point.finished},
+    )
 
 
 def chart_of(exhibit: Exhibit, points: list[Point], axes: Axes) -> Chart:
-    (panels, rows, columns), placed = layout(points, exhibit.panels, exhibit.rows, exhibit.columns, axes)
+    layout = _layout(points, exhibit.panels, exhibit.rows, exhibit.columns, axes)
     metrics = {point.axes[METRIC] for point in points}
-    kind = exhibit.draw or "points"
-    note = _error_note(panels, placed)
-    if kind == "heatmap":
-        note = "" if exhibit.shade == "all" else f"Shades compare within each {exhibit.shade.removesuffix('s')}."
-    percent = max(abs(point.value) for point in placed.values()) >= 10
+    kind, several = exhibit.draw or "points", len(layout.panels) > 1
+    shared_scale = len(metrics) == 1 if exhibit.scale is None else exhibit.scale == "shared"
+    notes = []
+    if kind != "heatmap":
+        if exhibit.columns and len(layout.columns) == 1:  # a lone series has no legend
+            notes.append(f"Only {layout.columns[0]} is shown.")
+        notes.append(_error_note(layout))
+    if kind == "heatmap" and exhibit.shade != "all":
+        notes.append(f"Shades compare within each {exhibit.shade.removesuffix('s')}{' of a panel' if several else ''}.")
+    elif several and not shared_scale:
+        notes.append("Each panel has its own scale.")
+    doubtful, about_marks = _doubts(layout)
+    percent = max(abs(point.value) for point in layout.points.values()) >= 10
     return Chart(
+        **vars(layout),
         kind=kind,
         unit=exhibit.unit or (axes.label(METRIC, metrics.pop()) if len(metrics) == 1 else "score"),
-        panels=panels,
-        rows=rows,
-        columns=columns,
-        points=placed,
-        note=f"{note} {legend(points)}".strip(),
+        note=" ".join(note for note in (*notes, *about_marks) if note),
+        doubtful=doubtful,
+        shared_scale=shared_scale,
         row_axis=", ".join(map(heading, exhibit.rows)),
         column_axis=", ".join(map(heading, exhibit.columns)),
         style=style_for(points, 1 if percent and exhibit.digits is None else exhibit.digits),
         shade=exhibit.shade,
     )
+
+
+def of_intervals(
+    kind: str, points: list[Point], panels: list[str], rows: list[str], axes: Axes, unit: str, note: str = ""
+) -> Chart:
+    """A dot plot of correlations or differences. At least one point must be finished."""
+    layout = _layout(points, panels, rows, [], axes)
+    notes = [note, "Bars: 95% interval."] if any(point.interval for point in points) else [note]
+    notes.append(f"Filled: p < {ALPHA} after Holm's correction.")
+    doubtful, about_marks = _doubts(layout)
+    text, row_axis = " ".join([*notes, *about_marks]).strip(), ", ".join(map(heading, rows))
+    return Chart(**vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, row_axis=row_axis)

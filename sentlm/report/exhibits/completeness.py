@@ -1,12 +1,54 @@
 """The warnings about a sweep as a whole: what is missing, damaged, unequal or mixed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.exhibits.tables import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults
+from sentlm.sweep import metrics
 from sentlm.wording import counted, some
+
+
+@dataclass(frozen=True)
+class RunCount:
+    """Distinct runs, as `sentlm status` counts them."""
+
+    done: int
+    total: int
+    upstream: int
+    """Those of the total that no experiment names."""
+    upstream_done: int
+
+
+def count_runs(source: SweepResults, experiments: list[ExperimentResults]) -> RunCount:
+    named = {run_id for experiment in experiments for run_id in experiment.needed}
+    upstream = {run_id for block in source.manifest.blocks if not block.experiment for run_id in block.ids} - named
+    upstream_done = len(upstream & source.summaries.keys())
+    total = len(named) + len(upstream) + sum(experiment.undecided for experiment in experiments)
+    return RunCount(len(named & source.summaries.keys()) + upstream_done, total, len(upstream), upstream_done)
+
+
+def _mode_is_written(experiment: ExperimentResults) -> bool:
+    written: Any = experiment.source.manifest.definition
+    for key in ("experiments", experiment.name, "select", "mode"):
+        written = written.get(key) if isinstance(written, dict) else None
+    return written is not None
+
+
+def _of_select(experiment: ExperimentResults) -> Iterator[Notice]:
+    name, metric = experiment.name, experiment.selects_on
+    if not (metric and any(entry.settings > 1 for entry in experiment.entries)):
+        return
+    if metrics.is_test(metric):
+        yield Notice(
+            f"{name}: settings are chosen on {metric}, a test score, so its test scores are too good. "
+            "Give `select` a validation score."
+        )
+    if metrics.means_loss(metric) and not experiment.minimises and not _mode_is_written(experiment):
+        yield Notice(f"{name}: the setting with the highest {metric} wins. Give `select` a `mode`, and run again.")
 
 
 def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
@@ -22,8 +64,8 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
     if not experiment.done:
         return
     if experiment.tuned and experiment.selects_on not in experiment.metrics:
-        metrics = some(experiment.metrics, 8) or "none"
-        yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {metrics}.")
+        given = some(experiment.metrics, 8) or "none"
+        yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {given}.")
         return
     yield from about([str(entry) for entry in entries if not entry.runs], "there is no result")
     short = [f"{each} ({len(each.runs)} of {each.repeats})" for each in entries if Mark.REPEATS in each.marks]
@@ -52,7 +94,7 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
 
 
 def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list[Notice]:
-    notices = []
+    notices = [Notice(warning) for warning in source.manifest.warnings]
     if source.damaged:
         count, files = counted(len(source.damaged), "damaged result file"), some(source.damaged, 10)
         notices.append(Notice(f"{count} left out: {files}. `sentlm resume` does such runs again."))
@@ -60,7 +102,7 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
         count = counted(len(source.foreign), "foreign JSON file")
         notices.append(Notice(f"{count} among the results ignored: {some(source.foreign, 10)}."))
     for experiment in experiments:
-        notices += _of_experiment(experiment)
+        notices += [*_of_select(experiment), *_of_experiment(experiment)]
     mixed, code_is_named = [], False
     for block in source.manifest.blocks:
         summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]

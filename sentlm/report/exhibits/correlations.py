@@ -4,15 +4,28 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from sentlm.report.analysis import marks, statistics
+from sentlm.report.analysis import joining, marks, statistics
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, remarks_of
+from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.charts import Chart
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, cautions, heading, key_of, rounded
+from sentlm.report.exhibits.tables import (
+    MISSING,
+    Cautions,
+    Cell,
+    Column,
+    Table,
+    cautions,
+    heading,
+    interval_text,
+    key_of,
+    p_cell,
+    rounded,
+)
 from sentlm.report.report_file import Correlations
-from sentlm.wording import some
+from sentlm.wording import counted, some
 
 SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
 MAX_CORRELATIONS = 2_000
@@ -58,11 +71,37 @@ class Correlated:
     points: list[Point]
     unmatched: list[str]
     """Entries with a score on one side only."""
+    warnings: list[str]
+
+
+def _correlation(pairs: list[tuple[Point, Point]], spec: Correlations, axes: Axes) -> statistics.Correlation:
+    xs, ys = [x.value for x, _ in pairs], [y.value for _, y in pairs]
+    groups = views = None
+    if spec.within:
+        rest = [axis for axis in spec.over if axes.base(axis) != axes.base(spec.within)]
+        groups = [axes.value(x, spec.within) or "" for x, _ in pairs]
+        views = [axes.place(x, rest) for x, _ in pairs] if rest else None
+    found = statistics.correlate(xs, ys, spec.method, groups, views)
+    found.scores = {axes.place(x, spec.over): (x.value, y.value) for x, y in pairs}
+    return found
+
+
+def _misspelt(name: str, sides: list[list[Point]], lone: list[list[Place]]) -> list[str]:
+    """A warning if entries found no published partner, and a published name looks like theirs."""
+    for published, own in ((0, 1), (1, 0)):
+        if any(point.is_published for point in sides[published]):
+            ours, theirs = ([", ".join(entry) for entry in lone[side]] for side in (own, published))
+            misses = [f"{mine} (published as {other}?)" for mine, other in joining.near_misses(ours, theirs)]
+            if misses:
+                return [f"{name} leaves out {some(misses)}. Spell each alike on both sides, or drop it with `where`."]
+    return []
 
 
 def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
     axes = scores.axes
     x_points, y_points = scores.points(spec.x), scores.points(spec.y)
+    x_points = joining.respelt(x_points, y_points, spec.over, axes)
+    y_points = joining.respelt(y_points, x_points, spec.over, axes)
     rows = sides_of(x_points, spec.rows, spec.over, axes, "rows")
     columns = sides_of(y_points, spec.columns, spec.over, axes, "columns")
     if (count := len(rows) * len(columns)) > MAX_CORRELATIONS:
@@ -74,16 +113,15 @@ def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
     points = []
     for (column, ys), (row, xs) in itertools.product(columns.items(), rows.items()):
         pairs, point = paired_entries(xs, ys)
-        groups = [axes.value(x, spec.within) or "" for x, _ in pairs] if spec.within else None
-        found = statistics.correlate([x.value for x, _ in pairs], [y.value for _, y in pairs], spec.method, groups)
-        point.value, point.correlation = found.coefficient, found
+        found = _correlation(pairs, spec, axes)
+        point.value, point.n, point.correlation, point.interval = found.coefficient, found.n, found, found.interval
         point.axes = dict(zip([*spec.rows, *spec.columns], row + column, strict=True))
         point.axes |= {METRIC: spec.method, EXPERIMENT: name}
         point.fixed = {
             "@x": "/".join(row),
             "@y": "/".join(column),
-            X: axes.shown(spec.rows, row) or axes.label(METRIC, x_points[0].axes[METRIC]),
-            Y: axes.shown(spec.columns, column) or axes.label(METRIC, y_points[0].axes[METRIC]),
+            X: axes.named(spec.rows, row, xs.values()) or axes.label(METRIC, x_points[0].axes[METRIC]),
+            Y: axes.named(spec.columns, column, ys.values()) or axes.label(METRIC, y_points[0].axes[METRIC]),
         }
         if "metric" in spec.rows:
             point.axes[METRIC] = row[spec.rows.index("metric")]
@@ -91,43 +129,64 @@ def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
     if not any(point.finished for point in x_points) or not any(point.finished for point in y_points):
         raise Absent("one side has no result yet.")
     left, right = ({entry: None for side in sides.values() for entry in side} for sides in (rows, columns))
-    lone = [axes.shown(spec.over, entry) for entry in left | right if (entry in left) != (entry in right)]
-    return Correlated(name, spec, points, lone)
-
-
-def _p(value: float) -> Cell:
-    if math.isnan(value):
-        return Cell(MISSING)
-    return Cell("<0.001" if value < 0.0005 else f"{value:.3f}", value)
+    lone = [[entry for entry in own if entry not in other] for own, other in ((left, right), (right, left))]
+    unmatched = [axes.shown(spec.over, entry) for entries in lone for entry in entries]
+    return Correlated(name, spec, points, unmatched, _misspelt(name, [x_points, y_points], lone))
 
 
 def _method_note(spec: Correlations, found: list[statistics.Correlation]) -> list[str]:
     tested = [each for each in found if each.permutations]
-    inside = f" within each {spec.within}" if spec.within else ""
-    notes = [f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]} over n entries ({', '.join(spec.over)})."]
+    coefficient, entries = f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}", f"n entries ({', '.join(spec.over)})"
+    notes = [f"{coefficient} over {entries}."]
+    if spec.within:
+        notes = [f"The mean of {coefficient} within each {spec.within} that has 3 or more of the {entries}."]
+    if any(each.pooled != each.coefficient for each in found if not math.isnan(each.pooled)):
+        notes.append(f"Pooled is over all entries at once: it mixes in how each {spec.within} differs, and has no p.")
     if tested:
         kinds = {"all" if each.exact else f"{each.permutations:,} random" for each in tested}
+        together = f", each applied alike within every {spec.within}" if spec.within else ""
         exact = " (exact)" if kinds == {"all"} else ""
-        notes.append(f"p is two-sided, from {' or '.join(sorted(kinds))} permutations{inside}{exact}.")
-    if any(not each.undefined and not each.permutations for each in found):
-        notes.append(f"There is no p where each {spec.within} has one entry.")
+        notes.append(f"p is two-sided, from {' or '.join(sorted(kinds))} permutations{exact}{together}.")
     if any(each.interval for each in found):
-        notes.append(f"Intervals are percentile bootstraps of the entries{inside}.")
+        notes.append("Intervals are by Fisher's z, and are not corrected.")
     elif tested:
         notes.append(f"Intervals need n ≥ {statistics.INTERVAL_FROM}.")
     return notes
 
 
-def table_of(correlated: Correlated, family: str) -> Table:
-    """`family` says what Holm's correction was over."""
+def _too_few_note(found: list[statistics.Correlation], tests: int) -> list[str]:
+    """Says so if no order of the entries could have been significant. `tests` is the size of the family."""
+    tested = [each for each in found if each.permutations]
+    if not tested:
+        return []
+    hopeless = [each for each in tested if each.least_p >= ALPHA]
+    least = min(each.least_p for each in tested)
+    if hopeless:
+        n, lowest = max(each.n for each in hopeless), min(each.least_p for each in hopeless)
+        which = "no result" if len(hopeless) == len(tested) else f"{len(hopeless)} of these results"
+        can = "can" if len(hopeless) == len(tested) else "cannot"
+        return [f"With n = {n}, {which} {can} be significant: the least possible p is {lowest:.3f}."]
+    if least * tests >= ALPHA and not any(each.p_holm < ALPHA for each in tested):
+        return [
+            f"With so few entries for {counted(tests, 'test')}, no result can be significant after the correction: "
+            f"the least possible p (Holm) is {min(1, least * tests):.3f}."
+        ]
+    return []
+
+
+def _table(correlated: Correlated, family: str, tests: int) -> Table:
     name, spec = correlated.name, correlated.spec
     found = [point.correlation for point in correlated.points if point.correlation]
     intervals = any(each.interval for each in found)
+    pooled = any(each.pooled != each.coefficient for each in found if not math.isnan(each.pooled))
     reasons = any(each.undefined for each in found)
     columns = [
         Column(", ".join(map(heading, spec.rows)) or X, numeric=False),
         Column(", ".join(map(heading, spec.columns)) or Y, numeric=False),
-        *map(Column, [SYMBOLS[spec.method], "n", "p", "p (Holm)", *(["95% interval"] if intervals else [])]),
+        *map(Column, [SYMBOLS[spec.method], "n"]),
+        *(Column(head, lowest_first=True) for head in ("p", "p (Holm)")),
+        *([Column("95% interval")] if intervals else []),
+        *([Column("pooled")] if pooled else []),
         *([Column("why", numeric=False)] if reasons else []),
     ]
     rows, records = [], []
@@ -141,38 +200,51 @@ def table_of(correlated: Correlated, family: str) -> Table:
             Cell(point.fixed[Y]),
             value,
             Cell(str(each.n), each.n),
-            _p(each.p),
-            _p(each.p_holm),
+            p_cell(each.p),
+            p_cell(each.p_holm),
         ]
         low, high = each.interval or (math.nan, math.nan)
-        row += [Cell(f"[{low:z.2f}, {high:z.2f}]", low) if each.interval else Cell(MISSING)] if intervals else []
+        if intervals:
+            row.append(Cell(interval_text(each.interval, ".2f"), low) if each.interval else Cell(MISSING))
+        if pooled:
+            row.append(Cell(MISSING) if math.isnan(each.pooled) else Cell(rounded(each.pooled, ".2f"), each.pooled))
         rows.append(row + ([Cell(each.undefined or "")] if reasons else []))
         records.append(
             {X: point.fixed["@x"] or point.fixed[X], Y: point.fixed["@y"] or point.fixed[Y], "method": spec.method}
             | {"coefficient": each.coefficient, "n": each.n, "p": each.p, "p_holm": each.p_holm}
             | {"permutations": each.permutations, "exact": each.exact, "within": spec.within, "low": low, "high": high}
-            | {"undefined": each.undefined, "marks": marks.letters(point.marks)}
+            | {"undefined": each.undefined, "marks": marks.letters(point.marks), "pooled": each.pooled}
         )
     notes = [*([spec.note] if spec.note else []), *_method_note(spec, found)]
     notes += [family] if any(each.permutations for each in found) else []
+    too_few = _too_few_note(found, tests)
     if correlated.unmatched:
         notes.append(f"Left out, being on one side only: {some(correlated.unmatched, separator='; ')}.")
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
+    Cautions(too_few, []).add_to(table)
     cautions(correlated.points).add_to(table)
+    table.warnings += correlated.warnings
     for record, row in zip(records, rows, strict=True):
         record["trace"] = row[2].key
     return table
 
 
-def chart_of(correlated: Correlated, axes: Axes) -> Chart | None:
-    (panels, rows, columns), placed = charts.layout(correlated.points, [Y], [X], [], axes)
-    if not placed:
+def _chart(correlated: Correlated, axes: Axes) -> Chart | None:
+    spec, sizes = correlated.spec, sorted({point.n for point in correlated.points if point.finished})
+    if not sizes:
         return None
-    spec, sizes = correlated.spec, sorted({point.n for point in placed.values()})
-    note = f"n = {' to '.join(map(str, dict.fromkeys([sizes[0], sizes[-1]])))} entries."
-    if any(point.correlation and point.correlation.interval for point in placed.values()):
-        note += " Bars: 95% bootstrap interval across entries."
-    note += " Filled: p < 0.05 after Holm's correction."
+    note = f"n = {' to '.join(map(str, dict.fromkeys([sizes[0], sizes[-1]])))} entries"
+    note += f", as the mean within each {spec.within}." if spec.within else "."
     unit = f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}"
-    note = f"{note} {charts.legend(correlated.points)}".strip()
-    return Chart(kind="correlation", unit=unit, panels=panels, rows=rows, columns=columns, points=placed, note=note)
+    return charts.of_intervals("correlation", correlated.points, [Y], [X], axes, unit, note)
+
+
+def exhibits_of(family: list[Correlated], axes: Axes) -> list[tuple[Table, Chart | None]]:
+    """Each one's table and figure, corrected over all of them."""
+    points = [point for each in family for point in each.points]
+    tests = statistics.holm([point.correlation for point in points if point.correlation])
+    for point in points:
+        point.significant = bool(point.correlation and point.correlation.p_holm < ALPHA)
+    where = ", ".join(each.name for each in family) if len(family) > 1 else "this table"
+    note = f"Holm's correction is over the {counted(tests, 'test')} of {where}."
+    return [(_table(each, note, tests), _chart(each, axes)) for each in family]

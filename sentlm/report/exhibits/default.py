@@ -29,10 +29,6 @@ def _values(experiment: ExperimentResults, axis: str) -> list[str]:
     return [value for value in values if value is not None]
 
 
-def _varying(experiment: ExperimentResults) -> list[str]:
-    return [axis for axis in experiment.compared if len({entry.axes.get(axis) for entry in experiment.entries}) > 1]
-
-
 def _short(names: list[str]) -> dict[str, str]:
     """Task names without the parts between slashes that all of them share."""
     parts = [name.split("/") for name in names]
@@ -67,7 +63,7 @@ class _DefaultReport:
 
     def describe(self, experiment: ExperimentResults) -> None:
         """Datasets or tasks go side by side, unless the table is short enough to show each entry's setting."""
-        name, varying, headline = experiment.name, _varying(experiment), experiment.headline
+        name, varying, headline = experiment.name, experiment.varying, experiment.headline
         along = [axis for axis in varying if axis in experiment.reporting.measured_on][:1]
         down = [axis for axis in varying if axis not in along]
         panels = len(_values(experiment, along[0])) if along else 1
@@ -150,9 +146,9 @@ def _side(experiment: ExperimentResults, over: list[str]) -> tuple[dict[str, Any
     several = experiment.reporting.correlated_as != "outcome"
     metrics = experiment.headline[: _MOST_METRICS if several else 1]
     query: dict[str, Any] = {"from": experiment.name, "metric": metrics}
-    if "seed" in _varying(experiment):
+    if "seed" in experiment.varying:
         query["average"] = {"over": "seed"}
-    by = [axis for axis in _varying(experiment) if axis not in (*over, "seed")]
+    by = [axis for axis in experiment.varying if axis not in (*over, "seed")]
     named = [axis for axis in experiment.reporting.measured_on if _values(experiment, axis)][:1]
     return query, [*by, METRIC] if len(metrics) > 1 else by or named
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sentlm.report.analysis import marks
-from sentlm.report.analysis.entries import spelt
+from sentlm.report.analysis import joining, marks
+from sentlm.report.analysis.entries import Entry, ExperimentResults, spelt
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point, sources_of
+from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
@@ -25,13 +26,37 @@ from sentlm.report.report_file import Exhibit
 from sentlm.wording import counted
 
 
-def _selection_note(points: Sequence[Point]) -> list[str]:
-    rules = {
-        (entry.experiment.selects_on, entry.experiment.protocol.score_in_words)
-        for entry in entries_of(point for point in points if point.n)
-        if entry.settings > 1
-    }
-    return [f"Settings are chosen on {score} {metric}." for metric, score in sorted(rules)]
+def _size_note(points: Sequence[Point], scores: Scores) -> list[str]:
+    """Beside published numbers, a reader must know how large our models are."""
+    if not any(point.is_published for point in points):
+        return []
+    by_experiment: dict[ExperimentResults, list[Entry]] = {}
+    for entry in entries_of(point for point in points if point.n):
+        by_experiment.setdefault(entry.experiment, []).append(entry)
+    sizes = []
+    for experiment, entries in by_experiment.items():
+        given = (scores.detail_of(entry.runs[0], "parameters") for entry in entries if entry.runs)
+        counts = sorted(count for count in given if type(count) is int)
+        facts = []
+        if counts:
+            span = dict.fromkeys(f"{count / 1e6:.3g}" for count in (counts[0], counts[-1]))
+            facts.append(f"{' to '.join(span)} million parameters")
+        for name in experiment.reporting.model_size:
+            values = dict.fromkeys((experiment.fixed | entry.axes | entry.setting).get(name) for entry in entries)
+            if values.keys() - {None, "null"}:
+                facts.append(f"{name} {' or '.join(value for value in values if value not in (None, 'null'))}")
+        if facts:
+            sizes.append(f"{experiment.name} has {', '.join(facts)}")
+    return [f"Our models: {'; '.join(sizes)}."] if sizes else []
+
+
+def with_own_spelling(exhibit: Exhibit, points: list[Point], axes: Axes) -> list[Point]:
+    """A published `BERT` joins the row of `bert`, unless it would then take a measured number's place."""
+    shown = [*exhibit.panels, *exhibit.rows, *exhibit.columns]
+    joined = joining.respelt(points, points, shown, axes)
+    if all(ours is given for ours, given in zip(joined, points, strict=True)):
+        return points
+    return joined if len({axes.place(point, shown) for point in joined}) == len(joined) else points
 
 
 class _Count(NamedTuple):
@@ -54,7 +79,6 @@ def _only(counts: set[_Count], *, with_noun: bool = True) -> str:
 
 
 def record_of(point: Point) -> dict[str, Any]:
-    published = Mark.PUBLISHED in point.marks
     return {
         "mean": point.value,
         "sd": point.sd,
@@ -62,12 +86,13 @@ def record_of(point: Point) -> dict[str, Any]:
         "across": f"{point.across}s" if point.n else "",
         "setting": spelt(point.entry.setting) if point.entry else "",
         "marks": marks.letters(point.marks),
-        "published": " ".join(sources_of([point])) if published else "",
+        "published": " ".join(sources_of([point])) if point.is_published else "",
     }
 
 
-def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table:
+def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> Table:
     """Each n is said once, as high up as it can be: in a note, under a heading, at a row's end, or else in its cell."""
+    axes = scores.axes
     down = [*exhibit.panels, *exhibit.rows] if exhibit.columns else exhibit.rows
     along = exhibit.columns or exhibit.panels
     at = axes.index(points, [*down, *along], "`rows`, `columns`, `where` or `average`")
@@ -94,7 +119,7 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
             return Cell("")
         if not point.finished:
             return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE})
-        whole = Mark.PUBLISHED in point.marks and isinstance(point.value, int)  # it gains no decimals by being quoted
+        whole = point.is_published and isinstance(point.value, int)  # it gains no decimals by being quoted
         style = ".0f" if whole else styles[point.axes[METRIC]]
         bare = rounded(point.value, style)
         text = bare if math.isnan(point.sd) else f"{bare} ± {rounded(point.sd, style)}"
@@ -104,15 +129,18 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
 
     single = axes.label(METRIC, next(iter(by_metric))) if len(by_metric) == 1 else "score"
     columns = [Column(heading(axis), numeric=False) for axis in down]
-    for head, counts in zip(heads, by_column, strict=True):
-        columns.append(Column(axes.shown(along, head) or single, under=_only(counts) if where_n == "column" else ""))
+    for head, counts, below in zip(heads, by_column, zip(*grid, strict=True), strict=True):
+        there = [point for point in below if point]
+        column = Column(axes.named(along, head, there) or single, under=_only(counts) if where_n == "column" else "")
+        column.lowest_first = any(point.lower_is_better for point in there[:1])
+        columns.append(column)
     columns += [Column("n")] if where_n == "row" else []
     tuned = list({axis: None for entry in entries_of(points) for axis in entry.setting}) if exhibit.settings else []
     columns += [Column(axis, under="best", setting=True) for axis in tuned]
 
     body, placed = [], []
     for row, line, counts in zip(rows, grid, by_row, strict=True):
-        cells = [Cell(axes.label(axis, value)) for axis, value in zip(down, row, strict=True)]
+        cells = [Cell(axes.named([axis], (value,), filter(None, line))) for axis, value in zip(down, row, strict=True)]
         for head, found in zip(heads, line, strict=True):
             cells.append(cell(found, row + head))
             if found:
@@ -126,7 +154,7 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], axes: Axes) -> Table
     notes = [exhibit.note] if exhibit.note else []
     if everywhere:
         notes.append(_spread_note(points, where_n, everywhere, kinds))
-    notes += _selection_note(points)
+    notes += _size_note(points, scores)
     table = Table(name=name, title=exhibit.title or name, columns=columns, rows=body, records=[], notes=notes)
     cautions(points).add_to(table)
     if any(not point.finished for point in points):

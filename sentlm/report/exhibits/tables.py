@@ -1,13 +1,14 @@
 """A table as every format draws it, and the notes that it carries."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sentlm.report.analysis import marks
-from sentlm.report.analysis.entries import Entry
+from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.points import Point, credit, remarks_of, sources_of
 from sentlm.report.escape import slug
@@ -15,7 +16,7 @@ from sentlm.report.results.stored import Summary
 from sentlm.wording import counted, some
 
 MISSING = "\N{EN DASH}"
-_MOST_REMARKS = 6
+_MOST_REMARKS = 12
 
 
 @dataclass(slots=True)
@@ -41,6 +42,9 @@ class Column:
     prose: bool = False
     setting: bool = False
     """Whether it holds the winning value of a tuned axis."""
+    lowest_first: bool = False
+    """Whether its best number is the lowest, by which the page first sorts it."""
+    terminal: bool = True
 
 
 @dataclass(kw_only=True, repr=False)
@@ -52,6 +56,8 @@ class Table:
     records: list[dict[str, Any]]
     """The same numbers unrounded, one a row, for CSV."""
     notes: list[str] = field(default_factory=list)
+    caption: list[str] = field(default_factory=list)
+    """Those of its notes that its figure's caption needs too."""
     warnings: list[str] = field(default_factory=list)
     """Those of its notes that are warnings about the whole report too."""
     terminal: bool = True
@@ -100,6 +106,37 @@ def rounded(value: float, style: str) -> str:
     return MISSING if math.isnan(value) else format(value, f"z{style}")
 
 
+def interval_text(interval: tuple[float, float], style: str) -> str:
+    return f"[{rounded(interval[0], style)}, {rounded(interval[1], style)}]"
+
+
+def p_cell(value: float, point: Point | None = None, key: str = "") -> Cell:
+    if math.isnan(value):
+        return Cell(MISSING)
+    return Cell("<0.001" if value < 0.0005 else f"{value:.3f}", value, point, key)
+
+
+def terms_note(text: str, terms: Mapping[str, str]) -> str:
+    """What each abbreviation in a text stands for."""
+    found = [term for term in terms if re.search(rf"(?<![\w-]){re.escape(term)}(?![\w-])", text)]
+    return "; ".join(f"{term}: {terms[term].rstrip('.')}" for term in found) + "." if found else ""
+
+
+def explain_terms(table: Table, terms: Mapping[str, str]) -> None:
+    texts = {cell.text for row in table.rows for cell in row if cell.number is None}
+    note = terms_note("\n".join([table.title, *(column.head for column in table.columns), *texts]), terms)
+    if note:
+        table.notes.append(note)
+        table.caption.append(note)
+
+
+def selection_note(experiment: ExperimentResults) -> str:
+    direction = "lower" if experiment.minimises else "higher"
+    return (
+        f"Settings are chosen on {experiment.protocol.score_in_words} {experiment.selects_on} ({direction} is better)."
+    )
+
+
 def entries_of(points: Iterable[Point]) -> list[Entry]:
     return list({id(leaf.entry): leaf.entry for point in points for leaf in point.leaves() if leaf.entry}.values())
 
@@ -132,13 +169,16 @@ class Cautions:
 
     def add_to(self, table: Table) -> None:
         table.notes += self.notes
+        table.caption += self.notes
         table.warnings += self.warnings
 
 
 def cautions(points: Sequence[Point]) -> Cautions:
     credits = [credit(source) for source in sources_of(points)]
     others = [remark for remark in remarks_of(points) if remark not in credits]
-    notes = [*credits, *others[:_MOST_REMARKS]]
+    scored = entries_of(leaf for point in points for leaf in point.leaves() if leaf.n)
+    chosen = dict.fromkeys(entry.experiment for entry in scored if entry.settings > 1)
+    notes = [*sorted(set(map(selection_note, chosen))), *credits, *others[:_MOST_REMARKS]]
     if len(others) > _MOST_REMARKS:
         notes.append(f"{counted(len(others) - _MOST_REMARKS, 'more such remark')}: trace a number to see its own.")
     by_experiment: dict[str, list[Entry]] = {}

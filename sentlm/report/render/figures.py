@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sentlm.report.analysis.points import Point
 from sentlm.report.escape import one_line
-from sentlm.report.exhibits.charts import Chart, doubtful
+from sentlm.report.exhibits.charts import Chart
 
 WIDTH = 3.03
 """Inches: a column of the ACL style."""
@@ -55,6 +55,22 @@ def _wrap(label: str, width: int, lines: int = 2) -> str:
     return "\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…"))
 
 
+def _title(label: str, width: int) -> str:
+    """What a panel holds goes on a line of its own."""
+    name, bracket, held = label.partition(" (")
+    if bracket and len(label) > width:
+        return f"{_wrap(name, width)}\n{_wrap(f'({held}', width + 2)}"
+    return _wrap(label, width)
+
+
+def _share_limits(panels: list[Axes], along: str) -> None:
+    intervals = [getattr(axes.dataLim, f"interval{along}") for axes in panels]
+    low, high = min(low for low, _ in intervals), max(high for _, high in intervals)
+    if len(panels) > 1 and high > low:
+        for axes in panels:
+            axes.set(**{f"{along}lim": (low - 0.08 * (high - low), high + 0.08 * (high - low))})
+
+
 def _series_style(series: int) -> dict[str, Any]:
     colour = _COLOURS[series % len(_COLOURS)]
     face = "white" if series % 2 else colour
@@ -79,15 +95,17 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
         legend_rows = min(legend_rows, 1)
     note = textwrap.wrap(chart.note, 66)
     below = 0.1 * len(note) + 0.03
-    total = down * (height + (0.16 if any(chart.panels) else 0)) + 0.13 * legend_rows + below
+    titles = [_title(title, 36 // across + 2) for title in chart.panels]
+    above = 0.05 + 0.11 * max(len(title.split("\n")) for title in titles) if any(titles) else 0
+    total = down * (height + above) + 0.13 * legend_rows + below
     figure = Figure(figsize=(WIDTH, total + 0.15), dpi=DPI)
     figure.set_layout_engine("constrained", rect=(0, below / (total + 0.15), 1, 1 - below / (total + 0.15)))
     figure.text(0.01, 0.02 / total, "\n".join(note), fontsize=5.8, va="bottom", color="#333333")
     grid = list(figure.subplots(down, across, squeeze=False).flat)
     for axes in grid[len(chart.panels) :]:
         axes.remove()
-    for axes, title in zip(grid, chart.panels, strict=False):
-        axes.set_title(_wrap(title, 36 // across + 2))
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(title)
     if names:
         dashes = [_DASHES[n % len(_DASHES)] if chart.kind == "lines" else "" for n in range(len(names))]
         handles = [Line2D([], [], ls=dash, lw=0.8, **_series_style(n)) for n, dash in enumerate(dashes)]
@@ -99,9 +117,8 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
     return figure, grid[: len(chart.panels)]
 
 
-def _doubt(axes: Axes, x: float, y: float, point: Point) -> None:
-    if doubtful(point):
-        axes.annotate("?", (x, y), xytext=(1.8, 0.5), textcoords="offset points", fontsize=5)
+def _doubt(axes: Axes, x: float, y: float) -> None:
+    axes.annotate("?", (x, y), xytext=(1.8, 0.5), textcoords="offset points", fontsize=5)
 
 
 def _dots(chart: Chart) -> Figure:
@@ -115,12 +132,13 @@ def _dots(chart: Chart) -> Figure:
         for row, column, point in _in_panel(chart, number):
             y, style = row + (column - (series - 1) / 2) * 0.75 / series, _series_style(column)
             low, high = point.value - point.sd, point.value + point.sd
-            if point.correlation:
-                low, high = point.correlation.interval or (math.nan, math.nan)
-                style["mfc"] = "black" if point.correlation.p_holm < 0.05 else "white"
+            if chart.kind in ("correlation", "difference"):
+                low, high = point.interval or (math.nan, math.nan)
+                style["mfc"] = "black" if point.significant else "white"
             axes.plot([low, high], [y, y], color=style["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
             axes.plot([point.value], [y], ls="", **style)
-            _doubt(axes, point.value, y, point)
+            if (number, row, column) in chart.doubtful:
+                _doubt(axes, point.value, y)
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
         axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
@@ -129,13 +147,16 @@ def _dots(chart: Chart) -> Figure:
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.margins(x=0.1)
-        axes.xaxis.set_major_locator(MaxNLocator(3 if across == 2 else 6, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(3 if across == 2 else 6, min_n_ticks=3, steps=[1, 2, 5, 10]))
         axes.grid(axis="x")
         if chart.kind == "correlation":
             axes.set(xlim=(-1.15, 1.15), xticks=[-1, 0, 1])
+        if chart.kind in ("correlation", "difference"):
             axes.axvline(0, color="#888888", lw=0.5, zorder=1.6)
         if number >= len(panels) - across:
             axes.set_xlabel(_wrap(chart.unit, 36 // across), labelpad=2)
+    if chart.shared_scale and chart.kind == "points":
+        _share_limits(panels, "x")
     return figure
 
 
@@ -163,8 +184,9 @@ def _lines(chart: Chart) -> Figure:
                 capsize=1.2,
                 **_series_style(column),
             )
-        for row, _, point in _in_panel(chart, number):
-            _doubt(axes, row, point.value, point)
+        for row, column, point in _in_panel(chart, number):
+            if (number, row, column) in chart.doubtful:
+                _doubt(axes, row, point.value)
         ticks = range(0, len(chart.rows), 1 if slanted else every)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axes.set_xticks(ticks, [_wrap(chart.rows[row], 14, 1) for row in ticks], **slant)
@@ -174,6 +196,8 @@ def _lines(chart: Chart) -> Figure:
             axes.set_ylabel(_wrap(chart.unit, 24), labelpad=2)
         if number >= len(panels) - across:
             axes.set_xlabel(_wrap(chart.row_axis, 36 // across), labelpad=2)
+    if chart.shared_scale:
+        _share_limits(panels, "y")
     return figure
 
 
@@ -190,10 +214,13 @@ def _heat(chart: Chart) -> Figure:
             values[row, column] = point.value
         along = {"all": None, "rows": 1, "columns": 0}[chart.shade]
         low, high = values.min(along, keepdims=True), values.max(along, keepdims=True)
+        if along is None and chart.shared_scale:
+            everything = [point.value for point in chart.points.values()]
+            low, high = np.full_like(low, min(everything)), np.full_like(high, max(everything))
         shades = (values - low) / np.ma.where(high > low, high - low, 1)
         axes.pcolormesh(shades, cmap=_SHADES, vmin=0, vmax=1, edgecolors="white", lw=0.3)
         texts = {
-            (row, column): format(point.value, chart.style) + ("?" if doubtful(point) else "")
+            (row, column): format(point.value, chart.style) + ("?" if (number, row, column) in chart.doubtful else "")
             for row, column, point in _in_panel(chart, number)
         }
         size = min(6.0, 72 * cell / (0.62 * max(map(len, texts.values()), default=1) + 0.25))

@@ -17,6 +17,11 @@ MOST_ROWS = 5_000
 """The document leaves out longer tables, which would outgrow TeX's memory."""
 
 
+def path_of(name: str, folder: str) -> str:
+    """Where an exhibit's files go, without their ending. Those of the appendix have their folder in their name."""
+    return name if "/" in name else f"{folder}/{name}"
+
+
 def _text(cell: Cell) -> str:
     text = latex(cell.text)
     return f"\\ensuremath{{-}}{text[1:]}" if cell.number is not None and text.startswith("-") else text
@@ -24,12 +29,12 @@ def _text(cell: Cell) -> str:
 
 def _cell(cell: Cell) -> str:
     text = f"\\textbf{{{_text(cell)}}}" if cell.strong and cell.text else _text(cell)
-    return text + (f"\\textsuperscript{{{marks.letters(cell.marks)}}}" if cell.marks else "")
+    return text + (f"\\textsuperscript{{{latex(marks.letters(cell.marks))}}}" if cell.marks else "")
 
 
 def _align(column: Column) -> str:
     if column.prose:
-        return "p{0.55\\linewidth}"
+        return "p{0.45\\linewidth}"
     return "r" if column.numeric else "l"
 
 
@@ -57,7 +62,7 @@ def _title(table: Table) -> str:
 
 
 def _caption(table: Table) -> str:
-    legend = [f"\\textsuperscript{{{mark.letter}}}{latex(mark.meaning)}." for mark in table.legend]
+    legend = [f"\\textsuperscript{{{latex(mark.letter)}}}{latex(mark.meaning)}." for mark in table.legend]
     return " ".join([_title(table) + ".", *map(latex, table.notes), *legend])
 
 
@@ -91,7 +96,7 @@ def macros(report: Report) -> str:
         r"  \else\PackageError{sentlm}{There is no number \detokenize{#1}}{See the trace column of the CSV files.}\fi}",
     ]
     lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
-    for table in report.tables.values():
+    for table in report.all_tables.values():
         for cell in table.numbers if len(table.rows) <= MOST_ROWS else ():
             bare = _text(Cell(cell.bare or cell.text, cell.number))
             lines.append(f"\\expandafter\\def\\csname sentlm@{cell.key}\\endcsname{{{bare}}}")
@@ -108,11 +113,12 @@ def document(report: Report, *, figures: bool) -> str:
     if report.notices:
         lines += [r"\begin{itemize}\raggedright", *(f"\\item {latex(each.text)}" for each in report.notices)]
         lines.append(r"\end{itemize}")
-    for name, table in report.tables.items():
+    for name, table in report.all_tables.items():
         lines += [r"\clearpage", f"\\subsection*{{{latex(table.title)}}}"]
-        if figures and name in report.charts:
-            lines += [r"\begin{figure}[!htbp]", r"\centering", f"\\includegraphics{{figures/{name}.pdf}}"]
-            lines += [f"\\caption{{{_title(table)}.}}\\label{{fig:{name}}}", r"\end{figure}"]
+        if figures and name in report.all_charts:
+            caption = " ".join([f"{_title(table)}.", *map(latex, table.caption)])
+            lines += [r"\begin{figure}[!htbp]", r"\centering", f"\\includegraphics{{{path_of(name, 'figures')}.pdf}}"]
+            lines += [f"\\caption{{{caption}}}\\label{{fig:{name}}}", r"\end{figure}"]
         if len(table.rows) <= MOST_ROWS:
-            lines.append(f"\\input{{tables/{name}.tex}}")
+            lines.append(f"\\input{{{path_of(name, 'tables')}.tex}}")
     return "\n".join([*lines, r"\end{document}"]) + "\n"

@@ -12,17 +12,19 @@ from sentlm.report.render import formats, latex
 
 _WRITTEN = ".written.json"
 """The files of the last report here. Those that the next one lacks are removed, so that none is left stale."""
-_OWN = re.compile(r"(tables|figures)/[A-Za-z0-9_][A-Za-z0-9_.+-]*|index\.html")
+_OWN = re.compile(r"(tables|figures|appendix)/[A-Za-z0-9_][A-Za-z0-9_.+-]*|index\.html")
 
 
 def _files(report: Report, tables_only: bool) -> Iterator[tuple[str, str | bytes]]:
     whole = [f"# {markdown(report.title)}\n", "".join(f"- {markdown(each.text)}\n" for each in report.notices)]
-    for name, table in report.tables.items():
-        text = formats.as_markdown(table)
-        yield f"tables/{name}.csv", formats.as_csv(table.records)
-        yield f"tables/{name}.md", text
-        yield f"tables/{name}.tex", latex.as_latex(table)
-        whole += [text, f"![{name}](figures/{name}.png)\n" if name in report.charts and not tables_only else ""]
+    downloads: dict[str, dict[str, bytes]] = {}
+    for name, table in report.all_tables.items():
+        texts = {"csv": formats.as_csv(table.records), "md": formats.as_markdown(table), "tex": latex.as_latex(table)}
+        downloads[name] = {ending: text.encode() for ending, text in texts.items()}
+        yield from ((f"{latex.path_of(name, 'tables')}.{ending}", text) for ending, text in texts.items())
+        whole.append(texts["md"])
+        if name in report.all_charts and not tables_only:
+            whole.append(f"![{name}]({latex.path_of(name, 'figures')}.png)\n")
     yield "entries.csv", formats.as_csv(list(formats.entry_records(report.experiments)))
     yield "numbers.tex", latex.macros(report)
     yield "report.md", "\n".join(filter(None, whole))
@@ -31,14 +33,13 @@ def _files(report: Report, tables_only: bool) -> Iterator[tuple[str, str | bytes
         return
     from sentlm.report.render import page
 
-    pictures = {}
-    for name, chart in report.charts.items():
+    for name, chart in report.all_charts.items():
         from sentlm.report.render import figures  # matplotlib takes a second to load, and many reports draw nothing
 
         drawn = figures.draw(chart)
-        pictures[name] = drawn["png"]
-        yield from ((f"figures/{name}.{ending}", content) for ending, content in drawn.items())
-    yield "index.html", page.as_html(report, pictures)
+        downloads[name] |= drawn
+        yield from ((f"{latex.path_of(name, 'figures')}.{ending}", content) for ending, content in drawn.items())
+    yield "index.html", page.as_html(report, downloads)
 
 
 def write(report: Report, folder: Path, *, tables_only: bool = False) -> list[str]:

@@ -1,7 +1,9 @@
 """The report as one HTML page that needs no network and no other file."""
 
 import base64
+import math
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +14,89 @@ from sentlm.report.analysis import marks
 from sentlm.report.analysis.points import METRIC
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
+from sentlm.report.exhibits import completeness
+from sentlm.report.exhibits.tables import Table, terms_note
 
 MOST_ROWS = 2_000
 """Of a table. The CSV has them all."""
+_LONGEST_WORD = 24
+"""Characters of a name past which it is broken."""
+_PROSE = 26
+"""The fewest characters in a line of prose."""
 
 
 def _traces(report: Report) -> dict[str, Any]:
-    """Each number's parts. An entry is stored once, however many numbers rest on it."""
-    places: dict[int, int] = {}
+    """Each number's parts. A part is stored once, however many numbers rest on it, and so is an entry."""
+    entry_places: dict[int, int] = {}
+    part_places: dict[int, int] = {}
     entries: list[dict[str, Any]] = []
+    parts: list[dict[str, Any]] = []
     numbers = {}
-    shown = [cell for table in report.tables.values() for row in table.rows[:MOST_ROWS] for cell in row]
+    shown = [cell for table in report.all_tables.values() for row in table.rows[:MOST_ROWS] for cell in row]
     for cell in (*shown, *report.macros.values()):
         if not (cell.key and cell.point):
             continue
-        parts = []
+        own = []
         for leaf in trace.leaves(cell.point)[:MOST_ROWS]:
-            if id(origin := leaf.entry or leaf) not in places:
-                places[id(origin)] = len(entries)
-                entries.append(trace.of_entry(leaf.entry) if leaf.entry else {"published": str(leaf)})
-            parts.append([places[id(origin)], leaf.axes[METRIC], leaf.value if leaf.finished else None])
-        numbers[cell.key] = trace.of_number(cell) | {"parts": parts}
+            if id(leaf) not in part_places:
+                part_places[id(leaf)] = len(parts)
+                parts.append({"metric": leaf.axes[METRIC], "value": leaf.value if leaf.finished else None})
+                if leaf.entry is None:
+                    parts[-1] |= {"of": str(leaf), "source": leaf.source}
+                else:
+                    if id(leaf.entry) not in entry_places:
+                        entry_places[id(leaf.entry)] = len(entries)
+                        entries.append(trace.of_entry(leaf.entry))
+                    values = [leaf.by_run.get(run_id) for run_id in leaf.entry.runs]
+                    parts[-1] |= {"entry": entry_places[id(leaf.entry)], "runs": values}
+            own.append(part_places[id(leaf)])
+        numbers[cell.key] = trace.of_number(cell) | {"parts": own}
+    for entry in entries:
+        del entry["fixed"]
+        for run in entry["runs"]:
+            del run["metrics"]
+    fixed = {experiment.name: experiment.fixed for experiment in report.experiments}
     name = report.source.archive or report.source.manifest.sweep
-    return {"entries": entries, "numbers": numbers, "sweep": shlex.quote(name)}
+    return {"entries": entries, "parts": parts, "numbers": numbers, "fixed": fixed, "sweep": shlex.quote(name)}
 
 
-def as_html(report: Report, pictures: dict[str, bytes]) -> str:
+def _is_long(text: str) -> bool:
+    return len(text) > _LONGEST_WORD and any(len(word) > _LONGEST_WORD for word in text.split())
+
+
+def _span(word: str) -> float:
+    """Its width in digits, or somewhat more. A long word is broken."""
+    if len(word) > _LONGEST_WORD:
+        return _LONGEST_WORD
+    return sum(1.0 if letter.isascii() and not letter.isupper() and letter not in "mw%" else 1.6 for letter in word)
+
+
+def _width(table: Table) -> int:
+    """The characters that a table needs side by side, in steps of four. In less room each row becomes a card."""
+    needed = 0.0
+    for place, column in enumerate(table.columns):
+        cells = [row[place] for row in table.rows[:MOST_ROWS]]
+        words = f"{column.head} {column.under}".split()
+        if column.numeric:
+            widest = max((len(cell.text) + len(cell.marks) for cell in cells), default=0) * 0.9
+        else:
+            words += [word for cell in cells for word in cell.text.split()]
+            widest = _PROSE if column.prose else min(12, max((len(cell.text) for cell in cells), default=0))
+        needed += max(widest, max(map(_span, set(words)), default=0)) + 2
+    return 4 * math.ceil(needed / 4)
+
+
+def _menu(report: Report) -> dict[str, str]:
+    """Each exhibit's title, with its name where another has the same."""
+    uses = Counter(table.title for table in report.all_tables.values())
+    return {
+        name: table.title if uses[table.title] == 1 else f"{table.title} ({name})"
+        for name, table in report.all_tables.items()
+    }
+
+
+def as_html(report: Report, files: dict[str, dict[str, bytes]]) -> str:
+    """`files` has each exhibit's own files, by their ending."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -47,9 +106,15 @@ def as_html(report: Report, pictures: dict[str, bytes]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"letters": marks.letters, "in_order": marks.in_order, "one_line": one_line}
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.tests["long"] = _is_long
     return environment.get_template("page.html").render(
         report=report,
-        pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
+        runs=completeness.count_runs(report.source, report.experiments),
+        terms_of_findings=terms_note("\n".join(claim for claim, _, _ in report.verdicts), report.terms),
+        files=files,
+        menu=_menu(report),
+        widths={name: _width(table) for name, table in report.all_tables.items()},
         traces=_traces(report),
         most_rows=MOST_ROWS,
     )

@@ -9,6 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from sentlm.report.analysis import marks
+from sentlm.report.analysis.marks import Notice
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits.tables import Cell, Table
@@ -44,18 +45,19 @@ def _paragraph(console: Console, text: str, style: str = "") -> None:
         console.print(Text(line, style=style))
 
 
-def show_table(console: Console, table: Table) -> None:
-    rows = table.rows[:MOST_ROWS]
-    texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(table.columns)]
-    heads = [[one_line(line) for line in (column.head, column.under) if line] for column in table.columns]
-    heads = [lines[::-1] if column.setting else lines for lines, column in zip(heads, table.columns, strict=True)]
+def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> None:
+    shown = [at for at, column in enumerate(table.columns) if column.terminal]
+    columns, rows = [table.columns[at] for at in shown], [[row[at] for at in shown] for row in table.rows[:most_rows]]
+    texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(columns)]
+    heads = [[one_line(line) for line in (column.head, column.under) if line] for column in columns]
+    heads = [lines[::-1] if column.setting else lines for lines, column in zip(heads, columns, strict=True)]
     widths = [
         max(1, *map(cell_len, head), *(text.cell_len for text in cells))
         for head, cells in zip(heads, texts, strict=True)
     ]
-    named = next((at for at, column in enumerate(table.columns) if column.numeric), 0)
+    named = next((at for at, column in enumerate(columns) if column.numeric), 0)
     # Names give way, by folding, until a column of numbers fits beside them. Prose gives way until all of them do.
-    beside = widths[named:] if any(column.prose for column in table.columns) else [max(widths[named:])]
+    beside = widths[named:] if any(column.prose for column in columns) else [max(widths[named:])]
     while named and sum(widths[:named]) + sum(beside) + _GAP * (named + len(beside) - 1) > console.width:
         if max(widths[:named]) <= 8:
             break
@@ -64,7 +66,7 @@ def show_table(console: Console, table: Table) -> None:
     for number, places in enumerate(_parts(widths, named, console.width)):
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for at in places:
-            if table.columns[at].numeric:  # rich's own justifying would drop the room that is kept for marks
+            if columns[at].numeric:  # rich's own justifying would drop the room that is kept for marks
                 heads[at] = [" " * (widths[at] - cell_len(line)) + line for line in heads[at]]
                 for text in texts[at]:
                     text.pad_left(widths[at] - text.cell_len)
@@ -88,8 +90,8 @@ def show(console: Console, report: Report) -> None:
             show_table(console, table)
 
 
-def warn(console: Console, report: Report) -> None:
-    for notice in report.notices:
+def warn(console: Console, notices: list[Notice]) -> None:
+    for notice in notices:
         word, style = ("warning:", "bold yellow") if notice.gap else ("note:", "bold")
         wrapped = textwrap.fill(
             f"{word} {one_line(notice.text)}",

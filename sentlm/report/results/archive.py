@@ -1,14 +1,17 @@
 """One small file that carries a sweep's results elsewhere: a zip of `sweep.json` and `results.jsonl`.
 
+A run's predictions stand in its line, in Base64, so that every release reads the same two members.
 Nothing is ever unpacked. A result's place in a store comes from its id, which must be sixteen hex digits.
 """
 
+import base64
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import orjson
 from pydantic import TypeAdapter
@@ -16,7 +19,7 @@ from pydantic import TypeAdapter
 from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
-from sentlm.report.results.stored import SweepResults, details_of, summarise
+from sentlm.report.results.stored import Setup, Spent, SweepResults, details_of, summarise
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest
@@ -26,6 +29,7 @@ FORMAT = 1
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
 """Unpacked."""
 MAX_RESULT_BYTES = 16 << 20
+_PREDICTIONS = "predictions_base64"
 _ID = re.compile(r"\??[0-9a-f]{16}")
 
 
@@ -34,6 +38,7 @@ def _portable(manifest: Manifest, spec: ReportSpec | None) -> Manifest:
     definition = {key: value for key, value in manifest.definition.items() if key != "report"}
     return Manifest(
         sweep=manifest.sweep,
+        warnings=manifest.warnings,
         blocks=[replace(block, resources=Resources()) for block in manifest.blocks],
         links=[replace(link, missing=link.missing and "an input was missing") for link in manifest.links],
         inputs=[{"identity": each["identity"], "location": None, "missing": None} for each in manifest.inputs],
@@ -50,32 +55,82 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def _without_text(source: SweepResults) -> Iterator[results.Result]:
+@dataclass
+class Exported:
+    path: Path
+    results: int = 0
+    shortened: list[str] = field(default_factory=list)
+    """Runs whose details or predictions were left out for their size."""
+    damaged: list[str] = field(default_factory=list)
+
+
+def _line(record: dict[str, Any], exported: Exported) -> bytes:
+    """A result without what would take it past the limit."""
+    cuts: tuple[dict[str, Any], ...] = ({}, {"details": {}}, {"details": {}, _PREDICTIONS: None})
+    for left_out in cuts:
+        line = orjson.dumps(record | left_out, option=orjson.OPT_APPEND_NEWLINE)
+        if len(line) <= MAX_RESULT_BYTES:
+            if left_out:
+                exported.shortened.append(record["id"])
+            return line
+    raise InputError(
+        f"the metrics of run {record['id']} take more than {MAX_RESULT_BYTES >> 20} MB, which an archive cannot hold. "
+        "Have the stage write such values to its artifact."
+    )
+
+
+def _records(source: SweepResults, chosen: Container[str]) -> Iterator[dict[str, Any]]:
     """Each result, less the details that hold a dataset's text, which may not be ours to pass on."""
     for run_id in source.summaries:
         result = source.read(run_id)
-        if result:
-            block, _ = source.manifest.runs[run_id]
-            for name in (block.reporting or Reporting()).text_details:
-                details_of(result).pop(name, None)
-            yield result
+        if not result:
+            continue
+        block, _ = source.manifest.runs[run_id]
+        for name in (block.reporting or Reporting()).text_details:
+            details_of(result).pop(name, None)
+        record: dict[str, Any] = dict(result)
+        predictions = source.read_predictions(run_id) if run_id in chosen else None
+        if predictions:
+            record[_PREDICTIONS] = base64.b64encode(predictions).decode()
+        yield record
 
 
-def export(source: SweepResults, spec: ReportSpec | None, path: Path) -> int:
-    """Returns the number of results written."""
-    head = {"format": FORMAT, "manifest": _portable(source.manifest, spec).to_json(), "winners": source.winners}
+def export(
+    source: SweepResults,
+    spec: ReportSpec | None,
+    path: Path,
+    chosen: Container[str] = (),
+    check: Callable[[SweepResults], object] = lambda _: None,
+) -> Exported:
+    """The runs in `chosen` take their predictions along. The file appears only once it is read back and checked."""
+    manifest = replace(_portable(source.manifest, spec), sweep=_safe_name(source.manifest.sweep))
+    head = {"format": FORMAT, "manifest": manifest.to_json(), "winners": source.winners}
     head |= {"damaged": source.damaged, "foreign": source.foreign}
-    count = 0
+    head["failed_attempts"] = {label: tuple(spent) for label, spent in source.failed_attempts.items()}
+    exported = Exported(path, damaged=source.damaged)
     try:
-        with atomic.writing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-            archive.writestr(_member("sweep.json"), orjson.dumps(head))
-            with archive.open(_member("results.jsonl"), "w", force_zip64=True) as stream:
-                for result in _without_text(source):
-                    stream.write(orjson.dumps(result, option=orjson.OPT_APPEND_NEWLINE))
-                    count += 1
+        with atomic.writing(path) as temporary:
+            with zipfile.ZipFile(temporary, "w") as archive:
+                archive.writestr(_member("sweep.json"), orjson.dumps(head, option=orjson.OPT_NON_STR_KEYS))
+                with archive.open(_member("results.jsonl"), "w", force_zip64=True) as stream:
+                    for record in _records(source, chosen):
+                        stream.write(_line(record, exported))
+                        exported.results += 1
+            with zipfile.ZipFile(temporary) as archive:
+                check(_read(archive))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another file with --out.") from None
-    return count
+    except (ValueError, orjson.JSONEncodeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is not written, since `sentlm report` would refuse it: {cause}.") from None
+    return exported
+
+
+def _safe_name(name: str) -> str:
+    """A sweep's file may be named as an archive's sweep may not, such as `.draft.yaml`."""
+    if is_safe_name(name):
+        return name
+    return re.sub(r"[/\\\0]", "-", name).lstrip(".").encode()[:150].decode(errors="ignore") or "sweep"
 
 
 def is_safe_name(name: str) -> bool:
@@ -130,16 +185,24 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
     if isinstance(given.definition.get("report"), dict):
         manifest.definition["report"] = given.definition["report"]
     _check(manifest)
-    lines, summaries = {}, {}
+    lines, predictions, summaries = {}, {}, {}
+    setups: dict[Setup, Setup] = {}
     for number, line in enumerate(_lines(archive), 1):
-        run_id = orjson.loads(line)["id"]
-        if run_id.startswith("?") or run_id not in manifest.runs or not (result := results.parse(line, run_id)):
+        record = orjson.loads(line)
+        run_id = record["id"]
+        if _PREDICTIONS in record:
+            predictions[run_id] = base64.b64decode(record.pop(_PREDICTIONS) or "", validate=True)
+            line = orjson.dumps(record)
+        result = results.parse(line, run_id)
+        if run_id.startswith("?") or run_id not in manifest.runs or not result:
             raise ValueError(f"line {number} of results.jsonl is not a result of its sweep")
-        lines[run_id], summaries[run_id] = line, summarise(result)
+        lines[run_id], summaries[run_id] = line, summarise(result, setups)
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: results.parse(lines.get(run_id, b""), run_id),
+        read_predictions=predictions.get,
+        failed_attempts=TypeAdapter(dict[str, Spent]).validate_python(head.get("failed_attempts", {})),
         winners=TypeAdapter(dict[str, list[str]]).validate_python(head["winners"]),
         damaged=list(map(str, head["damaged"])),
         foreign=list(map(str, head["foreign"])),

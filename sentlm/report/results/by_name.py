@@ -2,53 +2,107 @@
 
 import os
 import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sentlm.report.results import archive, stored
 from sentlm.report.results.stored import SweepResults
-from sentlm.sweep.store import launches
+from sentlm.sweep import metrics
+from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.results import Result
 from sentlm.wording import counted, some
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Location = str | os.PathLike[str]
 _FACTS = ("seconds", "code", "job", "host")
 
 
-def open_source(sweep: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> SweepResults:
-    if (path := Path(sweep).expanduser()).suffix.lower() == ".zip":
+def _archive_path(sweep: Location) -> Path | None:
+    path = Path(sweep).expanduser()
+    return path if path.suffix.lower() == ".zip" else None
+
+
+def open_source(sweep: Location, store: Location | None = None) -> SweepResults:
+    path = _archive_path(sweep)
+    if path:
         return archive.read(path)
     opened = Store(store)
     return stored.from_store(opened, launches.latest(opened, os.fspath(sweep)))
 
 
-def load_results(sweep: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
+class ResultRow(NamedTuple):
+    """A finished cell of an experiment. Two names for one run, such as `layer: last` and `layer: 12`, are two rows."""
+
+    id: str
+    experiment: str
+    params: dict[str, Any]
+    metrics: dict[str, Any]
+    """As the stage returned them."""
+    facts: dict[str, Any]
+
+    @property
+    def metric_columns(self) -> dict[str, Any]:
+        """With each nested one under its dotted name too."""
+        return {**self.metrics, **metrics.flat(self.metrics)}
+
+
+@dataclass
+class ResultRows:
+    rows: list[ResultRow] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    """The result files that were left out."""
+
+
+def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
+    """What `sentlm results` prints and `load_results` returns."""
+    found = ResultRows()
+    path, opened = _archive_path(sweep), Store(store)
+    source = archive.read(path) if path else None
+    manifest = source.manifest if source else launches.latest(opened, os.fspath(sweep))
+    wanted = dict.fromkeys(run_id for block in manifest.experiments for run_id in block.ids)
+    read: Iterable[tuple[str, Result | None]]
+    if source:
+        read = ((run_id, source.read(run_id)) for run_id in wanted if run_id in source.summaries)
+        found.damaged += source.damaged
+    else:
+        read = results.scan(opened, wanted)
+    finished = {}
+    for run_id, result in read:
+        if result:
+            finished[run_id] = (result["metrics"], {key: result.get(key) for key in _FACTS})
+        else:
+            found.damaged.append(opened.result(run_id))
+    for block in manifest.experiments:
+        for cell, run_id in enumerate(block.ids):
+            if run_id in finished:
+                found.rows.append(ResultRow(run_id, block.label, block.params_of(cell), *finished[run_id]))
+    return found
+
+
+def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFrame":
     """One row for each finished run of a sweep's experiments, with no selection and no averaging.
 
     `sweep` is a sweep file, a sweep's name, or an archive from `sentlm export`. `store` defaults to SENTLM_STORE, then
     ./sentlm-store. The columns are `id`, `experiment`, each parameter, each metric, `seconds`, `code`, `job` and
-    `host`. A parameter or metric whose name is taken gets the prefix `param_` or `metric_`.
+    `host`. A parameter or metric whose name is taken gets the prefix `param_` or `metric_`. A run that the sweep names
+    twice has a row under each name, with the same `id`.
     """
     import pandas as pd
 
-    found = open_source(sweep, store)
+    found = result_rows(sweep, store)
     if found.damaged:
         count = counted(len(found.damaged), "damaged result file")
         warnings.warn(f"{count} left out: {some(found.damaged)}", stacklevel=2)
-    parts: dict[str, list[dict[str, object]]] = {"": [], "param_": [], "metric_": []}
-    for block in found.manifest.experiments:
-        for cell, run_id in enumerate(block.ids):
-            if run_id in found.summaries and (result := found.read(run_id)):
-                parts[""].append(
-                    {"id": run_id, "experiment": block.experiment} | {key: result.get(key) for key in _FACTS}
-                )
-                parts["param_"].append(block.params_of(cell))
-                parts["metric_"].append(result["metrics"])
-    frames = [pd.DataFrame(parts.pop(""), columns=["id", "experiment", *_FACTS])]
-    for prefix, rows in parts.items():
-        frame, taken = pd.DataFrame(rows), {name for each in frames for name in each.columns}
-        frames.append(frame.rename(columns={name: prefix + name for name in frame.columns if name in taken}))
-    own, params, metrics = frames
-    return pd.concat([own[["id", "experiment"]], params, metrics, own[list(_FACTS)]], axis=1)
+    names = pd.DataFrame([(row.id, row.experiment) for row in found.rows], columns=["id", "experiment"])
+    facts = pd.DataFrame([row.facts for row in found.rows], columns=list(_FACTS))
+    params = pd.DataFrame([row.params for row in found.rows])
+    scores = pd.DataFrame([row.metric_columns for row in found.rows])
+    taken = {*names.columns, *facts.columns}
+    params = params.rename(columns={name: f"param_{name}" for name in taken})
+    scores = scores.rename(columns={name: f"metric_{name}" for name in {*taken, *params.columns}})
+    return pd.concat([names, params, scores, facts], axis=1)

@@ -53,7 +53,11 @@ def _merge(source: SweepResults, store: Store) -> Merged:
         """For each run: None if it was added, else whether the store's metrics differ."""
         outcomes: list[bool | None] = []
         for result in filter(None, map(source.read, run_ids)):
-            if not (ours := results.read(store, result["id"])):
+            ours = results.read(store, result["id"])
+            predictions = source.read_predictions(result["id"])
+            if predictions and (not ours or ours.get("predictions") == result.get("predictions")):
+                atomic.write(store.predictions(result["id"]), predictions)
+            if not ours:
                 atomic.write_json(store.result(result["id"]), result)
             outcomes.append(ours["metrics"] != result["metrics"] if ours else None)
         return outcomes

@@ -1,26 +1,61 @@
 """What a report is made from: a sweep's manifest and its results, here as a store holds them."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sentlm import atomic
+from sentlm.sweep import metrics
 from sentlm.sweep.state import tuning
-from sentlm.sweep.store import results
+from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 
-_INDEX_FORMAT = 1
+_INDEX_FORMAT = 2
+
+
+class Setup(NamedTuple):
+    """Where and with what a run was done. Thousands of runs share one."""
+
+    code: str
+    precision: str | None
+    device: str | None
+    cpus: float
+    gpus: float
+    versions: tuple[tuple[str, str], ...]
+
+
+class Spent(NamedTuple):
+    """What some attempts took, and what was allocated to them meanwhile."""
+
+    attempts: int = 0
+    seconds: float = 0.0
+    gpu_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+
+def total(spent: Iterable[Spent]) -> Spent:
+    return Spent(*map(sum, zip(*spent, strict=True)))
 
 
 class Summary(NamedTuple):
     """The little that is needed of every run. The rest is read only for the runs of winning settings."""
 
     metrics: dict[str, float | None]
-    code: str
-    precision: str | None
+    setup: Setup
+    seconds: float
+    earlier: Spent | None
+    """The attempts before the one that finished."""
+
+    @property
+    def code(self) -> str:
+        return self.setup.code
+
+    @property
+    def precision(self) -> str | None:
+        return self.setup.precision
 
 
 @dataclass(kw_only=True, repr=False)
@@ -29,12 +64,15 @@ class SweepResults:
     summaries: dict[str, Summary]
     """The sweep's finished runs, by id."""
     read: Callable[[str], Result | None]
+    read_predictions: Callable[[str], bytes | None]
     winners: dict[str, list[str]]
     """For each experiment whose protocol records its choices, a run of each chosen setting."""
     damaged: list[str]
     """Result files of this sweep that cannot be read, from the store's root."""
     foreign: list[str]
     """JSON files among the results that sentlm did not write."""
+    failed_attempts: dict[str, Spent] = field(default_factory=dict)
+    """The ended attempts of runs that have no result, by the label of their block."""
     archive: str | None = None
     """The name of the file, if it was read from one."""
 
@@ -43,11 +81,34 @@ def details_of(result: Result | None) -> dict[str, Any]:
     return result["details"] if result and isinstance(result["details"], dict) else {}
 
 
-def summarise(result: Result) -> Summary:
-    numbers = {name: value for name, value in result["metrics"].items() if value is None or type(value) in (float, int)}
-    numbers |= {name: float(value) for name, value in result["metrics"].items() if type(value) is bool}
-    precision = details_of(result).get("precision")
-    return Summary(numbers, str(result["code"]), None if precision is None else str(precision))
+def _amount(record: Mapping[str, Any], name: str) -> float:
+    value = record.get(name)
+    return value if type(value) is float or type(value) is int else 0
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def summarise(result: Result, setups: dict[Setup, Setup]) -> Summary:
+    """`setups` holds those seen so far, so that equal ones are one object."""
+    numbers: dict[str, float | None] = {}
+    for name, value in metrics.flat(result["metrics"]).items():
+        if value is None or type(value) is float or type(value) is int:
+            numbers[name] = value
+        elif type(value) is bool:
+            numbers[name] = float(value)
+    details, versions, earlier = details_of(result), result["versions"], result.get("earlier")
+    setup = Setup(
+        str(result["code"]),
+        _text(details.get("precision") or result.get("precision")),
+        _text(details.get("device") or result.get("device")),
+        _amount(result, "cpus"),
+        _amount(result, "gpus"),
+        tuple(zip(versions, map(str, versions.values()), strict=True)) if type(versions) is dict else (),
+    )
+    before = Spent._make(_amount(earlier, name) for name in Spent._fields) if isinstance(earlier, dict) else None
+    return Summary(numbers, setups.setdefault(setup, setup), _amount(result, "seconds"), before)
 
 
 def _read(store: Store, run_id: str) -> Result | None:
@@ -57,13 +118,44 @@ def _read(store: Store, run_id: str) -> Result | None:
         return None
 
 
+def _read_predictions(store: Store, run_id: str) -> bytes | None:
+    result = _read(store, run_id)
+    try:
+        return results.read_predictions(store, result) if result else None
+    except PermissionError:
+        return None
+
+
+def _load_index(path: atomic.StrPath) -> tuple[dict[str, str], dict[str, Summary]]:
+    """Each run's stamp and summary. A damaged index is an empty one."""
+    try:
+        stored = atomic.read_json(path)
+        setups = [Setup(*each)._replace(versions=tuple(map(tuple, each[-1]))) for each in stored["setups"]]
+        stamps, summaries = {}, {}
+        for run_id, stamp, numbers, setup, seconds, earlier in stored["runs"]:
+            stamps[run_id] = stamp
+            summaries[run_id] = Summary(numbers, setups[setup], seconds, earlier and Spent(*earlier))
+    except (LookupError, TypeError, ValueError):
+        return {}, {}
+    return stamps, summaries
+
+
+def _save_index(path: atomic.StrPath, stamps: dict[str, str], summaries: dict[str, Summary]) -> None:
+    setups: dict[Setup, int] = {}
+    runs = [
+        (run_id, stamps[run_id], numbers, setups.setdefault(setup, len(setups)), seconds, earlier and tuple(earlier))
+        for run_id, (numbers, setup, seconds, earlier) in summaries.items()
+    ]
+    atomic.write_cache(path, {"setups": list(map(tuple, setups)), "runs": runs})
+
+
 def _summaries(store: Store, manifest: Manifest) -> tuple[dict[str, Summary], list[str]]:
     """Summaries and damaged ids. An index spares opening each file whose size and change time are as before."""
     path = store.cache(f"report index {_INDEX_FORMAT} {manifest.sweep}")
-    before = atomic.read_json(path)
-    before = before if isinstance(before, dict) else {}
+    stamps, indexed = _load_index(path)
     there = results.present(store)
-    index, summaries, damaged, changed = {}, {}, [], False
+    setups: dict[Setup, Setup] = {}
+    summaries, damaged, changed = {}, [], False
     for run_id in manifest.runs:
         if run_id not in there:
             continue
@@ -72,16 +164,28 @@ def _summaries(store: Store, manifest: Manifest) -> tuple[dict[str, Summary], li
         except FileNotFoundError:
             continue
         stamp = f"{status.st_size} {status.st_ctime_ns}"
-        row = before.get(run_id)
-        if not (type(row) is list and len(row) == 4 and row[0] == stamp):
-            if (result := _read(store, run_id)) is None:
-                damaged.append(run_id)
-                continue
-            row, changed = [stamp, *summarise(result)], True
-        index[run_id], summaries[run_id] = row, Summary(*row[1:])
+        if stamps.get(run_id) == stamp:
+            summaries[run_id] = indexed[run_id]
+        elif result := _read(store, run_id):
+            stamps[run_id], summaries[run_id], changed = stamp, summarise(result, setups), True
+        else:
+            damaged.append(run_id)
     if changed:
-        atomic.write_cache(path, index)
+        _save_index(path, stamps, summaries)
     return summaries, damaged
+
+
+def _failed_attempts(store: Store, manifest: Manifest, done: Container[str]) -> dict[str, Spent]:
+    by_block: dict[str, list[Spent]] = {}
+    for run_id in sorted(attempts.attempted(store)):
+        if run_id in done or run_id not in manifest.runs:
+            continue
+        for attempt in attempts.history(store, run_id):
+            if attempt.record:
+                seconds, gpus, cpus = (_amount(attempt.record, name) for name in ("seconds", "gpus", "cpus"))
+                spent = Spent(1, seconds, seconds * gpus, seconds * cpus)
+                by_block.setdefault(manifest.runs[run_id][0].label, []).append(spent)
+    return {label: total(spent) for label, spent in by_block.items()}
 
 
 def from_store(store: Store, manifest: Manifest) -> SweepResults:
@@ -95,7 +199,9 @@ def from_store(store: Store, manifest: Manifest) -> SweepResults:
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: _read(store, run_id),
+        read_predictions=lambda run_id: _read_predictions(store, run_id),
         winners=recorded,
         damaged=sorted(os.path.relpath(store.result(run_id), store.root) for run_id in damaged),
         foreign=[os.path.relpath(path, store.root) for path in results.foreign(store)],
+        failed_attempts=_failed_attempts(store, manifest, summaries),
     )

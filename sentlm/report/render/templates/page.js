@@ -12,21 +12,26 @@ function add(parent, tag, text = "") {
 const spelt = (axes) => Object.entries(axes).map(([axis, value]) => `${axis}=${value}`).join(" ");
 const short = (value) => (typeof value === "number" ? String(Number(value.toPrecision(6))) : (value ?? ""));
 
-function describe(parent, [place, metric, value], open) {
-  const entry = traces.entries[place];
-  if ("published" in entry) return add(parent, "p", `Published: ${entry.published}: ${metric} ${short(value)}`);
+function describe(parent, part, open) {
+  const score = `${part.metric} ${short(part.value)}`;
+  if (!("entry" in part)) {
+    add(parent, "p", `${part.of}: ${score}`);
+    return add(parent, "p", part.source ? `Not measured here, so there are no runs. It is quoted from ${part.source}` : "");
+  }
+  const entry = traces.entries[part.entry];
   const details = add(parent, "details");
   details.open = open;
-  add(details, "summary", `${entry.experiment} ${spelt(entry.axes)}: ${metric} ${short(value)}`);
+  add(details, "summary", `${entry.experiment} ${spelt(entry.axes)}: ${score}`);
   if (spelt(entry.setting)) add(details, "p", `Setting: ${spelt(entry.setting)}${entry.chosen ? `, ${entry.chosen}` : ""}`);
-  const table = add(details, "table");
-  const head = add(table, "tr");
-  for (const name of ["run", "seed", metric, "job", "host", "code", "log"]) add(head, "th", name);
-  for (const run of entry.runs) {
-    const row = add(table, "tr");
-    const code = `${String(run.code).slice(0, 8)} ${run.precision ?? ""}`;
-    for (const cell of [run.id, run.seed, run.metrics[metric], run.job, run.host, code, run.log]) add(row, "td", short(cell));
-  }
+  for (const [axis, values] of Object.entries(entry.tried)) add(details, "p", `Tried ${axis}: ${values.join(", ")}`);
+  if (spelt(traces.fixed[entry.experiment])) add(details, "p", `Fixed: ${spelt(traces.fixed[entry.experiment])}`);
+  const list = add(details, "ul");
+  entry.runs.forEach((run, place) => {
+    const seed = run.seed === null ? "" : `, seed ${run.seed}`;
+    const item = add(list, "li", `Run ${run.id}${seed}: ${short(part.runs[place] ?? "no finite score")}`);
+    const code = [String(run.code).slice(0, 8), run.precision].filter(Boolean).join(", ");
+    add(item, "small", `Job ${run.job} on ${run.host}. Code ${code}.${run.log ? ` Log ${run.log}` : ""}`);
+  });
   for (const each of entry.upstream) add(details, "p", `Needs ${each.stage} run ${each.id}`);
   for (const each of entry.inputs) add(details, "p", `Input ${each.role} ${each.name}: ${each.identity}`);
 }
@@ -38,13 +43,14 @@ function trace(key) {
   add(body, "h2", `${key} = ${number.shown}`);
   add(add(body, "p"), "code", `sentlm trace ${traces.sweep} ${key}`);
   for (const remark of number.remarks) add(body, "p", remark);
-  for (const part of number.parts) describe(body, part, number.parts.length < 3);
+  number.parts.forEach((place, at) => describe(body, traces.parts[place], at === 0 || number.parts.length < 3));
   dialog.showModal();
 }
 
 function sort(heading) {
   const body = heading.closest("table").tBodies[0];
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  const now = heading.getAttribute("aria-sort");
+  const sign = (now ? now === "descending" : heading.dataset.first === "ascending") ? 1 : -1;
   for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const numeric = heading.classList.contains("n");

@@ -1,0 +1,254 @@
+"""How often the report's tests reject a true null, and how often its intervals cover the truth. Every draw is seeded.
+
+The designs are the paper's: 4 seeds, 5 pretraining seeds, a test split of 400 documents of 5 sentences, and 7 encoders
+or 3 encoders that share 7 views. A sentence is right when a normal score is above 0. That score has a part for the
+document, for the document under this system, for the pretraining seed, for the run, and for the sentence, so the true
+accuracy is known. Differences go through the code of `sentlm compare`, and rules through analysis/paper.yaml.
+Each figure is of 1,000 simulated studies, but 400 with pretraining seeds and 200 for the rules.
+"""
+
+import math
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+from scipy.special import ndtr
+
+from benchmarks.measure import report
+from sentlm import shipped
+from sentlm.api.reporting import built_in_reporting
+from sentlm.predictions import Predictions
+from sentlm.report import direct_comparison, report_file
+from sentlm.report.analysis.scores import Scores
+from sentlm.report.analysis.stage_reporting import StageReporting
+from sentlm.report.analysis.statistics import CorrelationGap, correlate
+from sentlm.report.build import experiments_of
+from sentlm.report.exhibits import correlations, findings, tested_cells
+from sentlm.report.exhibits.pivot import pivot
+from sentlm.report.report_file import Exhibit, ReportFile
+from tests.report import planted
+
+SENTENCES = 5
+
+
+@dataclass(frozen=True)
+class Design:
+    """The standard deviation of each part of a sentence's score, beside 1 for the sentence's own."""
+
+    system: float = 0.3
+    run: float = 0.02
+    pretraining: float = 0.0
+    shared: float = 0.0
+    """Of a pretraining seed, on both systems alike."""
+    documents: int = 400
+    seeds: int = 4
+    checkpoints: int = 1
+    paired: bool = True
+    predictions: bool = True
+    noisier: float = 1.0
+    """How much more A's runs vary than B's."""
+
+
+DESIGNS = {
+    "documents and 4 seeds": Design(),
+    "documents and 4 seeds, documents dominate": Design(system=2.0, run=0.0),
+    "documents and 4 seeds, seeds dominate": Design(system=0.0, run=0.3, noisier=3),
+    "20 documents and 4 seeds": Design(system=2.0, documents=20),
+    "documents and one run": Design(seeds=1, run=0.0),
+    "4 seeds alone": Design(system=0.0, run=0.1, predictions=False),
+    "4 seeds alone, unequal spreads": Design(system=0.0, run=0.1, predictions=False, noisier=3),
+    "5 pretraining seeds, paired": Design(checkpoints=5, pretraining=0.2, shared=0.2),
+    "5 pretraining seeds, unpaired": Design(checkpoints=5, pretraining=0.2, paired=False),
+}
+
+
+def _manifest(experiment):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "simulation.yaml")
+        path.write_text(yaml.safe_dump({"experiments": {"fit": {"stage": "cells:fit", **experiment}}}))
+        return planted.manifest_of(path)
+
+
+def _simulated(design, trials, gaps):
+    """The results of `trials` studies, each with a system A that leads B by its gap on the normal scale."""
+    generator, drawn = np.random.default_rng(1), {}
+    labels, lengths = np.ones(design.documents * SENTENCES, dtype=int), np.full(design.documents, SENTENCES)
+
+    def part(deviation, size, *key):
+        if key not in drawn:
+            drawn[key] = generator.normal(0, deviation, size)
+        return drawn[key]
+
+    def answer(_, params):
+        trial, system, checkpoint = params["trial"], params["system"], params["checkpoint"]
+        level = gaps[trial] * (system == "A") + generator.normal(
+            0, design.run * (design.noisier if system == "A" else 1)
+        )
+        level += part(design.pretraining, None, "own", trial, system, checkpoint)
+        level += part(design.shared, None, "shared", trial, checkpoint)
+        level += part(0.7, design.documents, "document", trial) + part(design.system, design.documents, trial, system)
+        right = np.repeat(level, SENTENCES) + generator.standard_normal(len(labels)) > 0
+        kept = {"predictions": Predictions.of_classes(right, labels, lengths)} if design.predictions else {}
+        return {"metrics": {"test_accuracy": 100 * float(right.mean())}, **kept}
+
+    grid = []
+    for system, first in (("A", 0), ("B", 0 if design.paired else design.checkpoints)):
+        checkpoints = list(range(first, first + design.checkpoints))
+        grid.append({"trial": list(range(trials)), "system": [system], "checkpoint": checkpoints})
+    return planted.in_memory(_manifest({"grid": grid, "repeats": design.seeds}), answer)
+
+
+def differences(design, trials):
+    """The shares of true nulls rejected, and of true gaps covered, in `trials` studies of each kind."""
+    gaps = [0.0] * trials + [0.3] * trials
+    items = direct_comparison.compare(
+        _simulated(design, len(gaps), gaps), None, dict, "system=A", "system=B", metric=None, pretraining="checkpoint"
+    ).items
+    parts = (1, 0.7, design.system, design.run * design.noisier, design.pretraining, design.shared)
+    truth = 100 * (ndtr(0.3 / math.hypot(*parts)) - 0.5)
+    rejected = np.mean([item["p"] < 0.05 for item in items[:trials]])
+    return float(rejected), float(np.mean([item["low"] <= truth <= item["high"] for item in items[trials:]]))
+
+
+def _correlated(generator, rho, groups, n, shared):
+    """`shared` is the share of each score's variance that is its view's, the same in every group."""
+
+    def scores():
+        views = math.sqrt(shared) * generator.standard_normal(n)
+        return (views + math.sqrt(1 - shared) * generator.standard_normal((groups, n))).ravel()
+
+    x = scores()
+    return x, rho * x + math.sqrt(1 - rho**2) * scores()
+
+
+def _true_coefficient(rho, method):
+    return {"pearson": rho, "spearman": 6 / math.pi * math.asin(rho / 2), "kendall": 2 / math.pi * math.asin(rho)}[
+        method
+    ]
+
+
+CORRELATIONS = {
+    "Spearman over 7 encoders": {},
+    "Spearman over 25 representations": {"n": 25},
+    "Pearson over 7 encoders": {"method": "pearson"},
+    "Kendall over 7 encoders": {"method": "kendall"},
+    "within 3 encoders, views shared": {"groups": 3, "shared": 0.8},
+    "within 3 encoders, views apart": {"groups": 3},
+}
+
+
+def coefficients(trials, method="spearman", groups=1, n=7, shared=0.0):
+    """The share of true nulls rejected, and the lower share covered of two true correlations."""
+    generator = np.random.default_rng(2)
+    within, views = ([str(each // n) for each in range(groups * n)], list(range(n)) * groups)
+
+    def found(rho):
+        for _ in range(trials):
+            x, y = _correlated(generator, rho, groups, n, shared)
+            yield correlate(list(x), list(y), method, within if groups > 1 else None, views)
+
+    covered = [
+        np.mean([each.interval[0] <= _true_coefficient(rho, method) <= each.interval[1] for each in found(rho)])
+        for rho in (0.4, 0.8)
+    ]
+    return float(np.mean([each.p < 0.05 for each in found(0.0)])), float(min(covered))
+
+
+def gaps_between_coefficients(trials, between):
+    """The share of intervals that cover 0, where two probes correlate with each other and neither with the task."""
+    generator, covered = np.random.default_rng(3), 0
+    for _ in range(trials):
+        y, sides = generator.standard_normal(7), []
+        for x in _correlated(generator, between, 1, 7, 0.0):
+            sides.append(correlate(list(x), list(y)))
+            sides[-1].scores = dict(enumerate(zip(x, y, strict=True)))
+        low, high = CorrelationGap(*sides).bounds()
+        covered += low <= 0 <= high
+    return covered / trials
+
+
+def _studies(manifest, answer, file, trials):
+    """Scores for each of many studies. Nothing is tuned, so their entries are the same."""
+    source, stages = planted.in_memory(manifest, answer), StageReporting(manifest, built_in_reporting)
+    experiments = experiments_of(source, stages)
+    for _ in range(trials):
+        vars(source).update(vars(planted.in_memory(manifest, answer)))
+        yield Scores(source, experiments, file, stages)
+
+
+def table_marks(trials, **marking):
+    """The share of tables of 7 equal encoders on 2 datasets in which some number is marked as different."""
+    generator, wrong = np.random.default_rng(4), 0
+    manifest = _manifest({"grid": {"encoder": list(range(7)), "dataset": [0, 1]}, "repeats": 4})
+    exhibit = Exhibit.model_validate({"from": "fit", "rows": "encoder", "columns": "dataset", **marking})
+    for scores in _studies(manifest, lambda *_: {"metrics": {"test": generator.normal()}}, ReportFile(), trials):
+        table = pivot("table", exhibit, scores.points(exhibit), scores)
+        tested_cells.mark(table, exhibit, scores)
+        wrong += any(row.get("against_p_holm", row.get("best_p_holm", 1)) < 0.05 for row in table.records)
+    return wrong / trials
+
+
+def _at_the_margins(experiment, params):
+    """Shifts that put each rule which says "no worse than" or "comparable" exactly on its margin."""
+    shift = 2 * (params.get("encoder") == "cmlm") + 2 * (params.get("pooling") == "cls_before_pooler")
+    return shift + 0.5 * (experiment == "token_level") - 0.5 * (params.get("layer") == "first")
+
+
+def rules(trials, *, of_equality):
+    """How often each of the paper's rules holds where it is false, with scores compared over seeds alone.
+
+    Most are false on pure noise. Those that equal systems meet (`of_equality`) are tried on their margin instead.
+    """
+    file = report_file.load(shipped.find("analysis", "paper")).file
+    one_setting = ["vars.settings={batch_size: [32], lr: [2e-5]}", "vars.mteb_tasks=[STS12, SciFact]"]
+    generator, held = np.random.default_rng(5), Counter()
+
+    def answer(experiment, params):
+        names = ("test_accuracy", "test_tau", "score", "bleu", "rouge1", "rouge2", "rougeL", "bertscore")
+        scores = generator.normal(50 + _at_the_margins(experiment, params) * of_equality, 0.6, len(names))
+        epochs = 15 if experiment == "token_level" else 10
+        details = {"task_type": "any", "best_epoch": int(generator.integers(1, epochs + 1))}
+        return {"metrics": dict(zip(names, scores.tolist(), strict=True)), "details": details, "seconds": scores[0]}
+
+    tried = {
+        f"{number}.{place}": rule
+        for number, finding in enumerate(file.findings, 1)
+        for place, rule in enumerate(finding.rules, 1)
+        if (rule.above is not None and rule.above < 0) == of_equality
+    }
+    for scores in _studies(planted.manifest_of("paper", one_setting), answer, file, trials):
+        for name, spec in () if of_equality else file.correlations.items():
+            scores.computed[name] = correlations.correlate(name, spec, scores).points
+        for name, rule in tried.items():
+            verdict = findings.outcome_of(rule, scores).verdict
+            assert verdict is not findings.Verdict.UNKNOWN, name
+            held[name] += verdict is findings.Verdict.HOLDS
+    return {name: held[name] / trials for name in tried}
+
+
+def main(trials=1_000):
+    for name, design in DESIGNS.items():
+        rejected, covered = differences(design, trials if design.checkpoints == 1 else trials * 2 // 5)
+        report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", "<= 6.5")
+        report(f"inference: {name}: true gaps covered", 100 * covered, "%", ">= 92")
+    for name, design in CORRELATIONS.items():
+        rejected, covered = coefficients(trials, **design)
+        report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", "<= 6.5")
+        report(f"inference: {name}: true coefficients covered", 100 * covered, "%", ">= 92")
+    covered = min(gaps_between_coefficients(trials, between) for between in (-0.9, 0.0, 0.9))
+    report("inference: gap between two correlations: covered", 100 * covered, "%", ">= 92")
+    for marking in ({"against": {"encoder": 0}}, {"bold_best": "encoder"}):
+        wrong = table_marks(trials, **marking)
+        report(f"inference: tables with a wrong mark, {next(iter(marking))}", 100 * wrong, "%", "<= 6.5")
+    for world, of_equality in (("on pure noise", False), ("on its margin", True)):
+        held = rules(trials // 5, of_equality=of_equality)
+        worst = max(held, key=held.get)
+        report(f"inference: the worst of {len(held)} rules ({worst}) holds {world}", 100 * held[worst], "%", "<= 6.5")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

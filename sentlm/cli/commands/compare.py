@@ -1,0 +1,40 @@
+"""The command compare."""
+
+from typing import Annotated
+
+import typer
+
+from sentlm.cli.commands.report import DefaultOption, FileOption, ResultsArgument, replace_unprintable
+from sentlm.cli.options import DataOption, JsonOption, StoreOption
+
+
+def compare(
+    sweep: ResultsArgument,
+    a: Annotated[str, typer.Argument(metavar="A", help="AXIS=VALUE terms with commas: encoder=bert,pooling=mean.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The system to set against it.")],
+    metric: Annotated[
+        str | None, typer.Option("--metric", help="The score to compare.", show_default="each experiment's main one")
+    ] = None,
+    pretraining: Annotated[
+        str | None, typer.Option("--pretraining", metavar="AXIS", help="Resample this axis as pretraining seeds.")
+    ] = None,
+    file: FileOption = None,
+    default: DefaultOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Test whether A beats B: A minus B, with its 95% interval and p-value, for each value of the other axes."""
+    from rich.console import Console
+
+    from sentlm.api import reporting
+    from sentlm.cli.show.console import print_json
+    from sentlm.report.render import terminal
+
+    made = reporting.compare(sweep, store, a, b, metric=metric, pretraining=pretraining, file=file, default=default)
+    if as_json:
+        print_json(made.items)
+    else:
+        replace_unprintable()
+        terminal.show_table(Console(highlight=False), made.table, most_rows=len(made.table.rows))
+    terminal.warn(Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True), made.warnings)

@@ -1,0 +1,135 @@
+"""Finds the scores of two systems that are named by `AXIS=VALUE` terms, and the axes along which they pair up."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sentlm.errors import InputError, unknown
+from sentlm.report.analysis import averages
+from sentlm.report.analysis.entries import ExperimentResults, spelt
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, matches_typed
+from sentlm.report.analysis.scores import Scores
+
+Terms = dict[str, str]
+AxisValues = tuple[str | None, ...]
+"""None on an axis that a point lacks."""
+
+
+def parse(text: str) -> Terms:
+    """A comma ends a value only where another `AXIS=` follows, so that a value may hold one."""
+    terms: Terms = {}
+    for term in re.split(r",(?=\s*[\w.@-]+\s*=)", text.strip().removesuffix(",")):
+        axis, equals, value = (part.strip() for part in term.partition("="))
+        if not (axis and equals and value):
+            raise InputError(
+                f"{term!r} names no system. Write AXIS=VALUE terms with commas: encoder=bert,pooling=mean."
+            )
+        if axis in terms:
+            raise InputError(f"{text!r} names {axis} twice. Give it one value.")
+        terms[axis] = value
+    return terms
+
+
+def matching(points: list[Point], terms: Terms, axes: Axes) -> list[Point]:
+    for axis, wanted in terms.items():
+        axes.require(points, [axis])
+        values = dict.fromkeys(axes.value(point, axis) for point in points)
+        points = [point for point in points if matches_typed(axes.value(point, axis), wanted)]
+        if not points:
+            raise unknown(axis, wanted, filter(None, values))
+    return points
+
+
+def _following(points: list[Point], own: Terms, other: Terms, axes: Axes) -> list[Point]:
+    """An axis that only the other system names is held at that value here too, where this system has it."""
+    for axis, wanted in other.items():
+        if axes.base(axis) not in map(axes.base, own):
+            points = [point for point in points if matches_typed(axes.value(point, axis), wanted)] or points
+    return points
+
+
+def all_points(experiments: Sequence[ExperimentResults], metric: str | None, scores: Scores) -> list[Point]:
+    finished = [experiment for experiment in experiments if experiment.metrics]
+    if not finished:
+        raise InputError("no run has finished with a score yet. `sentlm status` shows where the sweep stands.")
+    points = [point for each in finished for point in scores.measured(each, metric or each.headline[0])]
+    if not any(point.finished for point in points) and metric:
+        raise unknown("metric", metric, dict.fromkeys(name for each in finished for name in each.metrics))
+    return points
+
+
+@dataclass
+class Pairing:
+    by: list[str]
+    """The other compared axes."""
+    pairs: dict[Place, tuple[Point, Point]]
+
+
+def _one_score(points: list[Point], terms: Terms, pretraining: str | None, axes: Axes) -> Point:
+    """A system's score at one place: its one entry's, or the mean over its pretraining seeds."""
+    if len(points) == 1:
+        return points[0]
+    seeds = {axes.listed_value(point, pretraining) for point in points} if pretraining else set()
+    if None not in seeds and len(seeds) == len(points):
+        shared = dict(set.intersection(*(set(point.axes.items()) for point in points)))
+        shared = {axis: shared[axis] for axis in points[0].axes if axis in shared}
+        return averages.mean_of(shared, spelt(terms), "pretraining seed", {str(each): each for each in points}, True)
+    names = dict.fromkeys(axis for point in points for axis in point.axes)
+    differing = [axis for axis in names if len({point.axes.get(axis) for point in points}) > 1]
+    named = ", ".join(axis.removeprefix("@") for axis in differing)
+    raise InputError(
+        f"{','.join(map('='.join, terms.items()))} matches several entries, which differ in {named}. "
+        "Add a term that picks one or, if they are pretraining seeds, name their axis with --pretraining."
+    )
+
+
+def pair_up(
+    a: Terms,
+    b: Terms,
+    experiments: Sequence[ExperimentResults],
+    scores: Scores,
+    *,
+    metric: str | None,
+    pooled: bool,
+) -> Pairing:
+    """With `pooled`, pretraining seeds are averaged even if the terms leave their axis free."""
+    axes, pretraining = scores.axes, scores.pretraining
+    points = all_points(experiments, metric, scores)
+    sides = [_following(matching(points, own, axes), own, other, axes) for own, other in ((a, b), (b, a))]
+    named = {axes.base(axis) for axis in (*a, *b)}
+    if pretraining and (pooled or axes.base(pretraining) == pretraining):
+        axes.require([*sides[0], *sides[1]] if pooled else [], [pretraining])
+        named.add(axes.base(pretraining))
+    if "experiment" in named:
+        named.add(EXPERIMENT)
+    free = dict.fromkeys(axis for side in sides for point in side for axis in point.axes if axis not in named)
+    by = sorted((axis for axis in free if axis != METRIC), key=lambda axis: axis != EXPERIMENT)
+
+    grouped: list[dict[AxisValues, list[Point]]] = [{}, {}]
+    for groups, side in zip(grouped, sides, strict=True):
+        for point in side:
+            groups.setdefault(tuple(axes.value(point, axis) for axis in (*by, METRIC)), []).append(point)
+    pairs = {}
+    for left, right in _agreeing(*grouped):
+        place = tuple(ours or theirs or "" for ours, theirs in zip(left[:-1], right[:-1], strict=True))
+        one, other = grouped[0][left], grouped[1][right]
+        pairs[place] = (_one_score(one, a, pretraining, axes), _one_score(other, b, pretraining, axes))
+    if not pairs:
+        others = ", ".join(axis.removeprefix("@") for axis in by) or "metric"
+        raise InputError(f"the two systems never agree on {others}. Name what they differ in, on both sides.")
+    used = [number for number, axis in enumerate(by) if any(place[number] for place in pairs)]
+    if by[:1] == [EXPERIMENT] and len(experiments) == 1:
+        used.remove(0)
+    return Pairing([by[n] for n in used], {tuple(place[n] for n in used): pair for place, pair in pairs.items()})
+
+
+def _agreeing(lefts: Collection[AxisValues], rights: Collection[AxisValues]) -> list[tuple[AxisValues, AxisValues]]:
+    """The places that are equal wherever both have a value. Two experiments need not have the same axes."""
+
+    def agree(left: AxisValues, right: AxisValues) -> bool:
+        return all(ours is None or theirs is None or ours == theirs for ours, theirs in zip(left, right, strict=True))
+
+    found = []
+    for left in lefts:
+        found += [(left, left)] if left in rights else [(left, right) for right in rights if agree(left, right)]
+    return found
