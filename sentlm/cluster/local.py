@@ -24,6 +24,7 @@ from sentlm.sweep.store import launches, logs
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.resources import Resources
 
 _FRUITLESS_WORKERS = 3
 _BROKEN = 1
@@ -116,6 +117,8 @@ class Pool:
         self._gpus = gpus()
         self._gpu_serves: dict[str, int] = {}
         """For each GPU that a worker could not use: how many others were using it then. None are added to those."""
+        self._found_no_gpu: list[Resources] = []
+        """What each worker asked for that was given no GPU by name, and could use none."""
         self._workers: list[_Worker] = []
         self._brake = _Brake()
 
@@ -150,9 +153,11 @@ class Pool:
             self._wait(max(5 if elsewhere else 0.5, (time.process_time() - before) * 20))
 
     def _lost_its_gpu(self, worker: _Worker, state: State) -> bool:
-        """Whether it ended for a GPU that this pool gave it. That GPU then gets no further worker."""
-        if not (worker.devices and any(note.job == worker.name for note in state.bad_devices)):
+        """Whether it ended for want of a usable GPU. Those that it was given then get no further worker."""
+        if not any(note.job == worker.name for note in state.bad_devices):
             return False
+        if not worker.devices:
+            self._found_no_gpu.append(worker.batch.resources)
         for gpu in worker.devices:
             self._gpu_serves[gpu] = sum(gpu in each.devices for each in self._workers)
         return True
@@ -165,8 +170,9 @@ class Pool:
             said = logs.last_line(log)
             reason = "the workers end without doing a run." + (f" {log} ends: {said}" if said else "")
         else:
-            notes = " ".join(f"{str(note).rstrip('.')}." for note in state.bad_devices[:3])
-            reason = f"too few usable GPUs are left: {notes}"
+            one_of_each_error = {note.message: note for note in state.bad_devices}
+            notes = " ".join(f"{str(note).rstrip('.')}." for note in one_of_each_error.values())
+            reason = f"too few GPUs are usable: {notes}"
         with contextlib.suppress(OSError):
             launches.close(self._store, self._manifest.sweep, self._manifest.number, "barren", reason)
         return InputError(reason)
@@ -185,9 +191,11 @@ class Pool:
         return ended
 
     def _devices(self, batch: RunBatch) -> list[str] | None:
-        """The GPUs for one more worker of this batch, or None if the machine is full."""
+        """The GPUs for one more worker of this batch, or None if the machine has no room for it."""
         resources, limit = batch.resources, self._manifest.profile.get("max_jobs")
         share = resources.workers_per_job
+        if self._found_no_gpu.count(resources) >= _FRUITLESS_WORKERS:
+            return None
         if limit and len(self._workers) >= limit * share:
             return None
         used = sum(each.batch.resources.cpus / each.batch.resources.workers_per_job for each in self._workers)

@@ -49,6 +49,15 @@ def test_with_every_gpu_broken_the_launch_stops_and_says_why(lab):
     assert "torch sees no GPU" in lab.sentlm("status", "sweep").stdout
 
 
+def test_on_a_machine_without_a_gpu_the_runs_that_need_none_are_still_done(lab):
+    Launch(lab, "on_gpu", {"i": [0]})
+    wants_one = {"stage": "hazards:on_gpu", "params": {"i": 0, "error": "absent"}, "resources": {"gpus": 1}}
+    lab.write("sweep.yaml", {"experiments": {"gpu": wants_one, "cpu": {"stage": "cells:nothing", "params": {"i": 0}}}})
+    lab.env |= {"CUDA_VISIBLE_DEVICES": "", "BROKEN": ""}
+    assert "torch sees no GPU" in lab.sentlm("run", "sweep", "--workers", 1, status=2).stderr
+    assert [record["stage"] for record in lab.records().values()] == ["cells:nothing"]
+
+
 @pytest.mark.parametrize("broken", ["yes", ""])
 def test_after_an_unclear_cuda_error_a_real_operation_decides_whose_fault_it_is(lab, broken):
     lab.write("site/torch.py", STAND_IN_FOR_TORCH)

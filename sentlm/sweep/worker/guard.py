@@ -106,6 +106,7 @@ def memory_gb(processes: list[psutil.Process]) -> float:
             memory = process.memory_info()
             own = memory.rss - getattr(memory, "shared", 0)
             if len(processes) > 1:
-                own = min(own, getattr(process.memory_full_info(), "pss", own))
+                with contextlib.suppress(psutil.AccessDenied):
+                    own = min(own, getattr(process.memory_full_info(), "pss", own))
             total += own
     return total / 2**30
