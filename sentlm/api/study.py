@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm import shipped
-from sentlm.api import launching, reporting
+from sentlm.api import error_analysis, launching, reporting
 from sentlm.api import status as statuses
 from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.launching import Started
@@ -144,3 +144,21 @@ class Sweep:
         for gap in made.gaps:
             warnings.warn(gap.text, stacklevel=3)
         return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)
+
+    @_as_input_errors()
+    def compare(self, a: str, b: str, *, metric: str | None = None, pretraining: str | None = None) -> "pd.DataFrame":
+        """A minus B with its interval and p-value, a row for each value of the other axes. `a` is "encoder=bert"."""
+        import pandas as pd
+
+        made = reporting.compare(self._name, self._store.root, a, b, metric=metric, pretraining=pretraining)
+        for notice in made.warnings:
+            warnings.warn(notice.text, stacklevel=3)
+        return pd.DataFrame(made.items)
+
+    @_as_input_errors()
+    def predictions(self, /, **where: object) -> "pd.DataFrame":
+        """The test predictions of the chosen settings beside their examples, for the entries with these axis values."""
+        frame, lacking = error_analysis.predictions_frame(self._name, self._store.root, where)
+        for text in lacking:
+            warnings.warn(text, stacklevel=3)
+        return frame
