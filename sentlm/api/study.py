@@ -28,11 +28,14 @@ _AS_IMPORTED = frozen_code.own_stamps()
 
 
 @contextmanager
-def _as_input_errors() -> Iterator[None]:
+def _called_from_python() -> Iterator[None]:
+    """What differs from a command, which prints its errors and ends soon after."""
     try:
         yield
     except OSError as error:
         raise InputError(explain(error)) from error
+    finally:
+        gc.unfreeze()  # reports freeze their objects, and a notebook must go on collecting garbage
 
 
 def _text(location: Location | None) -> str | None:
@@ -80,12 +83,12 @@ class Sweep:
     def __repr__(self) -> str:
         return f"Sweep({self._name!r}, overrides={self._overrides!r}, store={str(self._store.root)!r})"
 
-    @_as_input_errors()
+    @_called_from_python()
     def plan(self, cluster: Location | None = None) -> Estimate:
         """What would run, and its price. Nothing is run or downloaded."""
         return estimate(self._store, plan_named(self._name, self._overrides, self._store, self._data, _text(cluster)))
 
-    @_as_input_errors()
+    @_called_from_python()
     def run(
         self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, trial: bool = False
     ) -> Status:
@@ -103,7 +106,7 @@ class Sweep:
         )
         return self._status_after(started)
 
-    @_as_input_errors()
+    @_called_from_python()
     def resume(
         self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, force: bool = False
     ) -> Status:
@@ -119,33 +122,30 @@ class Sweep:
             return statuses.summarise(self._name, self._store, started.finish())
         return self.status()
 
-    @_as_input_errors()
+    @_called_from_python()
     def status(self) -> Status:
         """Where the latest launch stands."""
         return statuses.summarise(self._name, self._store, statuses.latest(self._name, self._store))
 
-    @_as_input_errors()
+    @_called_from_python()
     def cancel(self) -> None:
         """Stop the sweep's jobs. Results and checkpoints are kept."""
         launching.cancel(self._name, self._store)
 
-    @_as_input_errors()
+    @_called_from_python()
     def results(self) -> "pd.DataFrame":
         """One row for each finished run of the experiments, as `load_results` gives them."""
         return load_results(self._name, self._store.root)
 
-    @_as_input_errors()
+    @_called_from_python()
     def report(self, out: Location | None = None, *, file: Location | None = None, tables_only: bool = False) -> Path:
         """Write the report, and give its folder. What could mislead a reader comes as Python warnings."""
-        try:
-            made = reporting.build_report(self._name, self._store.root, _text(file), default=False)
-        finally:
-            gc.unfreeze()  # a command ends soon after, but a notebook must go on collecting garbage
+        made = reporting.build_report(self._name, self._store.root, _text(file), default=False)
         for gap in made.gaps:
             warnings.warn(gap.text, stacklevel=3)
         return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)
 
-    @_as_input_errors()
+    @_called_from_python()
     def compare(self, a: str, b: str, *, metric: str | None = None, pretraining: str | None = None) -> "pd.DataFrame":
         """A minus B with its interval and p-value, a row for each value of the other axes. `a` is "encoder=bert"."""
         import pandas as pd
@@ -155,7 +155,7 @@ class Sweep:
             warnings.warn(notice.text, stacklevel=3)
         return pd.DataFrame(made.items)
 
-    @_as_input_errors()
+    @_called_from_python()
     def predictions(self, /, **where: object) -> "pd.DataFrame":
         """The test predictions of the chosen settings beside their examples, for the entries with these axis values."""
         frame, lacking = error_analysis.predictions_frame(self._name, self._store.root, where)
