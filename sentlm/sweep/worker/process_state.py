@@ -89,7 +89,7 @@ def _open_at(descriptor: int) -> str | None:
 
 def _environment() -> dict[bytes, bytes]:
     """The dict behind `os.environ`. To copy the mapping itself would cost more than all else that a run costs here."""
-    return os.environb._data  # type: ignore[attr-defined, no-any-return]
+    return os.environb._data  # type: ignore[attr-defined]
 
 
 def _is_temporary(folder: str) -> bool:
@@ -165,8 +165,8 @@ class ProcessState:
             usable = True
         except (OSError, ValueError):  # the disk is full, or the run closed them
             usable = False
-        for number, (copy, name) in self._descriptors.items():
-            if name is None or _open_at(number) != name:
+        for number, (copy, file) in self._descriptors.items():
+            if file is None or _open_at(number) != file:
                 os.dup2(copy, number)
         return usable
 
