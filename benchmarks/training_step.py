@@ -1,17 +1,17 @@
-"""Steps a CPU second of the 12-layer sentence-level model, against transformers' BertEncoder with default AdamW.
+"""Steps a CPU second of the 12-layer sentence-level model, against a stock BertEncoder and the first release.
 
-Both start from the same weights and train on the same batches of NIPS training abstracts, in fp32 on one thread, with
-dropout and clipping. Sentence vectors are random, since only the abstracts' lengths bear on speed. sentlm's steps go
-through its whole training loop; the stock model pads each batch to its longest abstract. The two take turns, step by
-step, so a busy machine slows both, and the first step of each, which allocates the optimiser, is not counted.
-The first release, taken from git, is timed in the same way. On AMD processors the target against it is 1.15.
+All train on the same batches of NIPS training abstracts, in fp32 on one thread, with dropout and clipping. Sentence
+vectors are random, since only the abstracts' lengths bear on speed. sentlm's steps go through its whole training loop;
+the stock model has default AdamW, and pads each batch to its longest abstract. Each has a process of its own, since
+sentlm changes how its process keeps memory. They take turns, step by step, so a busy machine slows all three, and the
+first two steps, which allocate, are not counted. The first release is taken from git.
 """
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,10 @@ from sentlm.models.downstream_training import Predictor
 from sentlm.models.packing import Frame, vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
 from sentlm.onednn import advantage
-from sentlm.runtime import Execution, Runtime
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.paths import Store
-from sentlm.training.batches import Batch, Sampler
-from sentlm.training.loop import Trainer
+from sentlm.training.batches import Sampler
 from sentlm.training.recipe import Recipe
 
 CASES = [(4, 20, 2.0), (32, 8, 1.7)]  # batch size, steps counted, target
@@ -78,65 +76,31 @@ class Stock(torch.nn.Module):
         return self.head(self.encoder(self.dropout(self.norm(vectors)), attention_mask=mask).last_hidden_state)
 
 
-def measure(documents, vectors, batch_size, steps, folder):
-    """CPU seconds of sentlm and of the stock model, and the largest difference between their outputs."""
-    batches, ours, theirs, mark = [], [], [], [0.0]
-
-    def collate(share):
-        taken = documents.take(share.indices)
-        inputs, targets = vector_inputs(vectors, taken), torch.from_numpy(taken.targets())
-        batches.append((inputs["vectors"], taken.lengths, targets))
-        return Batch(inputs | {"targets": targets}, len(targets))
-
-    def stock_turn(done, total):
-        ours.append(time.process_time() - mark[0])
-        start = time.process_time()
-        rows, lengths, targets = batches[-1]
-        torch.nn.functional.mse_loss(stock(rows, lengths)[:, 0], targets).backward()
-        torch.nn.utils.clip_grad_norm_(stock.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        mark[0] = time.process_time()
-        theirs.append(mark[0] - start)
-
-    runtime = Runtime(checkpoints=folder, execution=Execution(gpus=0), progress=stock_turn)
-    recipe = Recipe(epochs=1, max_steps=steps + 1, batch_size=batch_size, lr=3e-5, weight_decay=0.01)
-    with Trainer(runtime, recipe, seed=0) as trainer:
-        model = Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, 0)
-        stock = Stock(model)
-        optimizer = torch.optim.AdamW(stock.parameters(), lr=3e-5)
-        with torch.no_grad():
-            some = vector_inputs(vectors, documents.take(np.arange(batch_size)))
-            difference = (
-                (model.eval()(**some) - stock.eval()(some["vectors"], documents.lengths[:batch_size]))
-                .abs()
-                .max()
-                .item()
-            )
-        stock.train()
-        trainer.fit(model, len(documents), collate)
-    return sum(ours[1:]), sum(theirs[1:]), difference
-
-
-def against_the_first_release(documents, batch_size, steps, folder):
-    """How many times as fast today's step is. Each runs in a process of its own, and they take turns."""
-    archive = subprocess.run(
-        ["git", "archive", FIRST_RELEASE, "sentlm"], cwd=HERE.parent, capture_output=True, check=True
-    )
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+def seconds_a_step(documents, batch_size, steps, folder):
+    """CPU seconds of today's step, the stock model's and the first release's."""
+    git = subprocess.run(["git", "archive", FIRST_RELEASE, "sentlm"], cwd=HERE.parent, capture_output=True, check=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=git.stdout, check=True)
     np.save(folder / "lengths.npy", documents.lengths)
     command = [sys.executable, HERE / "peers" / "step_by_step.py", folder, str(batch_size), str(steps + 2)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with (
-        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(folder)}, **pipes) as released,
-        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(HERE.parent)}, **pipes) as today,
-    ):
-        seconds = {released: [], today: []}
+    with contextlib.ExitStack() as running:
+        seconds = {}
+        for model, code in [("sentlm", HERE.parent), ("stock", HERE.parent), ("sentlm", folder)]:
+            process = subprocess.Popen([*command, model], env=os.environ | {"PYTHONPATH": str(code)}, **pipes)
+            seconds[running.enter_context(process)] = []
         for _ in range(steps + 2):
             for process, taken in seconds.items():
                 process.stdin.write("\n")
                 taken.append(float(process.stdout.readline()))
-    return sum(seconds[released][2:]) / sum(seconds[today][2:])
+    return [np.mean(taken[2:]) for taken in seconds.values()]
+
+
+@torch.no_grad()
+def largest_difference(documents, vectors):
+    """Between the outputs of sentlm's model and the stock one, given the same weights."""
+    model = Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, 0).eval()
+    inputs = vector_inputs(vectors, documents)
+    return (model(**inputs) - Stock(model).eval()(inputs["vectors"], documents.lengths)).abs().max().item()
 
 
 def padding(documents, vectors, batch_size):
@@ -160,21 +124,18 @@ def main():
         rows = sum(len(example.sentences) for example in examples)
         documents = Documents.of("ordering", examples, np.arange(rows)).shuffled([0])
         vectors = np.random.default_rng(0).standard_normal((rows, 768), dtype=np.float32)
+        difference = largest_difference(documents.take(np.arange(32)), vectors)
+        report("outputs against BertEncoder", difference, "largest difference", "<= 1e-4")
         for batch_size, steps, target in CASES:
-            ours, theirs, difference = measure(documents, vectors, batch_size, steps, folder)
             at = f"batch {batch_size}"
             added, shapes = padding(documents, vectors, batch_size)
-            report(
-                f"rows added for graphs, {at}", added, f"%, in {shapes} shapes", "<= 15" if batch_size == 32 else None
-            )
-            report(f"training step, {at}", ours / steps, "CPU s")
-            ratio = theirs / ours
-            report(f"steps a second against BertEncoder, {at}", ratio, "times", f">= {target}")
-            report(f"outputs against BertEncoder, {at}", difference, "largest difference", "<= 1e-4")
-            ratio = against_the_first_release(documents, batch_size, steps, folder)
-            report(
-                f"steps a second against the first release, {at}", ratio, "times", ">= 1.15" if advantage() else ">= 1"
-            )
+            most = "<= 15" if batch_size == 32 else None
+            report(f"rows added for graphs, {at}", added, f"%, in {shapes} shapes", most)
+            ours, stock, released = seconds_a_step(documents, batch_size, steps, folder)
+            report(f"training step, {at}", ours, "CPU s")
+            report(f"steps a second against BertEncoder, {at}", stock / ours, "times", f">= {target}")
+            least = ">= 1.15" if advantage() else ">= 1"
+            report(f"steps a second against the first release, {at}", released / ours, "times", least)
 
 
 if __name__ == "__main__":
