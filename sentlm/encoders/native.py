@@ -51,7 +51,7 @@ class NativeModules:
             onednn.use_in(self._model.to(network.device))
 
     def from_states(self, states: torch.Tensor, mask: torch.Tensor, role: Role) -> torch.Tensor:
-        features = {"token_embeddings": states.to(self._dtype), "attention_mask": mask.long()}
+        features: dict[str, Any] = {"token_embeddings": states.to(self._dtype), "attention_mask": mask.long()}
         if self._prompt_lengths[role] is not None:
             features["prompt_length"] = self._prompt_lengths[role]
         return self._later(features)["sentence_embedding"]

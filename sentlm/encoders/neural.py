@@ -34,7 +34,7 @@ class NeuralEncoder:
         self._network, self._max_length, self._prompts = network, max_length, prompts or {}
         self._precision, self._native = precision, native
         self._last = network.shape.layers
-        self.details = {"device": device_name(network.device), "precision": precision}
+        self.details: Mapping[str, str] = {"device": device_name(network.device), "precision": precision}
         for prompt in filter(None, self._prompts.values()):
             if len(network.tokenize([prompt.rstrip()], max_length)[0]) >= max_length:
                 raise InputError(
@@ -73,7 +73,8 @@ class NeuralEncoder:
             layers = {layer for view in views for layer in self._layers_read(view)}
             states = network.states(ids, mask, layers) if layers else {}
             if any(view.layer == "mean" for view in views):
-                states["mean"] = sum(states[layer].float() for layer in range(self._last + 1)) / (self._last + 1)
+                every = [states[layer].float() for layer in range(self._last + 1)]
+                states["mean"] = sum(every[1:], every[0]) / len(every)
             pooled = [self._pool(view, states, mask, batch).float() for view in views]
             together = torch.cat(pooled, dim=1).cpu().numpy()  # one wait for the GPU, however many views there are
         ends = np.cumsum([each.shape[1] for each in pooled])

@@ -51,9 +51,8 @@ class Transformer:
         self.model.config.use_cache = False  # a decoder would keep its keys and values, for tokens that never come
         self._own_code = not type(self.model).__module__.startswith("transformers.")
         path = None if self._own_code else STACKS.get(self.model.config.model_type)
-        self._stack = self.model.get_submodule(path) if path else []
-        if path:  # these models call their linear layers, and never read the weights themselves
-            onednn.pack_frozen(self._stack)
+        self._stack: torch.nn.ModuleList = self.model.get_submodule(path) if path else torch.nn.ModuleList()
+        onednn.pack_frozen(self._stack)  # the layers of these models never read a linear layer's weight themselves
         onednn.use_in(self.model)
         self._folder, self._known = folder, getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)
         if self.tokenizer.vocab_size > self._known:
