@@ -67,6 +67,7 @@ class Cluster:
         left = [job for each in {project, *self._projects} for job in (*self.jobs(each), *self.watchdogs(each))]
         if left:
             self.call("scancel", *sorted({job.array for job in left}, key=int, reverse=True), check=False)
+            wait_for(lambda: not any(self.jobs(each) for each in list(self._projects)), every=0.5)
         for command in self._undo:
             self.call(*command, check=False)
 

@@ -180,7 +180,6 @@ def test_the_grace_time_of_a_preemption_is_used_for_saving(lab, own_slurm):
     lab.launch()
     lab.waiting(0)
     [job] = slurm.workers(lab)
-    wait_for(lambda: slurm.call("squeue", "--steps", "--noheader", "--format=%i").count(".0"), 20, every=0.5)
     slurm.preempt(job.id)
     wait_for(lambda: any(each.restart for each in slurm.jobs(lab)), every=0.5)
     lab.release()

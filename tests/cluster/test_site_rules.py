@@ -207,7 +207,7 @@ def test_every_job_runs_inside_the_container_with_its_python(lab, slurm):
     enter = f"""\
         #!/bin/bash
         [ "$1 $2" = "an image {inside}/python" ] || exit 9
-        echo "$6 ${{SLURM_STEP_ID:+under srun}}" >>{lab.folder}/entered
+        echo "$6 ${{SLURM_SRUN_COMM_PORT:+under srun}}" >>{lab.folder}/entered
         exec {sys.executable} "${{@:3}}"
     """
     lab.write("enter", enter).chmod(0o755)
