@@ -106,7 +106,7 @@ class Decoder(Trained, Representation):
         encoder = self.open_encoder(context, train=lambda: train.take(evenly_spaced(len(train))))
         width = encoder.width
         targets = Targets(model_tokenizer(context), self.max_tokens)
-        rate = {} if self.dropout is None else {"dropout_rate": self.dropout}
+        rate: dict[str, Any] = {} if self.dropout is None else {"dropout_rate": self.dropout}
         t5 = load_model(model_folder(context), T5ForConditionalGeneration, **rate)
         scorer = None
         if self.bertscore_model is not None:

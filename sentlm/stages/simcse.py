@@ -99,7 +99,7 @@ class SimCSE(Trained):
         triples, left_out = read_triples(corpus_paths(context.inputs["dataset"]))
         pairs = read_scored_pairs(corpus_paths(context.inputs["sts"]))
         tokenizer = model_tokenizer(context)
-        rates = {}
+        rates: dict[str, Any] = {}
         if self.dropout is not None:
             rates = {"hidden_dropout_prob": self.dropout, "attention_probs_dropout_prob": self.dropout}
         bert = load_model(model_folder(context), **rates)
