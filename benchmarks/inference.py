@@ -4,7 +4,8 @@ The designs are the paper's: 4 seeds, 5 pretraining seeds, a test split of 400 d
 or 3 encoders that share 7 views. A sentence is right when a normal score is above 0. That score has a part for the
 document, for the document under this system, for the pretraining seed, for the run, and for the sentence, so the true
 accuracy is known. Differences go through the code of `sentlm compare`, and rules through analysis/paper.yaml.
-Each figure is of 1,000 simulated studies, but 400 with pretraining seeds and 200 for the rules.
+Each figure is of 500 simulated studies, but 2,000 with unequal spreads and for correlations' nulls, 200 with
+pretraining seeds and 100 for the rules. A number on the command line replaces the 500.
 """
 
 import math
@@ -51,18 +52,20 @@ class Design:
     predictions: bool = True
     noisier: float = 1.0
     """How much more A's runs vary than B's."""
+    studies: float = 1.0
+    """Times the usual number of studies. Welch's test is nearest the limit where spreads are unequal."""
 
 
 DESIGNS = {
     "documents and 4 seeds": Design(),
     "documents and 4 seeds, documents dominate": Design(system=2.0, run=0.0),
-    "documents and 4 seeds, seeds dominate": Design(system=0.0, run=0.3, noisier=3),
+    "documents and 4 seeds, seeds dominate": Design(system=0.0, run=0.3, noisier=3, studies=4),
     "20 documents and 4 seeds": Design(system=2.0, documents=20),
     "documents and one run": Design(seeds=1, run=0.0),
     "4 seeds alone": Design(system=0.0, run=0.1, predictions=False),
-    "4 seeds alone, unequal spreads": Design(system=0.0, run=0.1, predictions=False, noisier=3),
-    "5 pretraining seeds, paired": Design(checkpoints=5, pretraining=0.2, shared=0.2),
-    "5 pretraining seeds, unpaired": Design(checkpoints=5, pretraining=0.2, paired=False),
+    "4 seeds alone, unequal spreads": Design(system=0.0, run=0.1, predictions=False, noisier=3, studies=4),
+    "5 pretraining seeds, paired": Design(checkpoints=5, pretraining=0.2, shared=0.2, studies=0.4),
+    "5 pretraining seeds, unpaired": Design(checkpoints=5, pretraining=0.2, paired=False, studies=0.4),
 }
 
 
@@ -147,7 +150,7 @@ def coefficients(trials, method="spearman", groups=1, n=7, shared=0.0):
     within, views = ([str(each // n) for each in range(groups * n)], list(range(n)) * groups)
 
     def found(rho):
-        for _ in range(trials):
+        for _ in range(trials if rho else 4 * trials):
             x, y = _correlated(generator, rho, groups, n, shared)
             yield correlate(list(x), list(y), method, within if groups > 1 else None, views)
 
@@ -230,9 +233,9 @@ def rules(trials, *, of_equality):
     return {name: held[name] / trials for name in tried}
 
 
-def main(trials=1_000):
+def main(trials=500):
     for name, design in DESIGNS.items():
-        rejected, covered = differences(design, trials if design.checkpoints == 1 else trials * 2 // 5)
+        rejected, covered = differences(design, round(trials * design.studies))
         report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", "<= 6.5")
         report(f"inference: {name}: true gaps covered", 100 * covered, "%", ">= 92")
     for name, design in CORRELATIONS.items():

@@ -1,9 +1,10 @@
-"""How long `sentlm report --tables-only` takes on a store of the paper's size.
+"""How long `sentlm report` takes on a store of the paper's size.
 
 The store has the grids of the shipped sweep `paper`, with made-up scores in result files of the usual size. The
-command runs in a fresh process, with the paper's report file: once with no index, then again. Its CPU time (user and
-system, imports included) and peak memory come from the operating system. Scaling compares the first run with that on a
-store that has 6 tuned settings in place of 60, and a tenth of the MTEB tasks.
+command runs in a fresh process, with the paper's report file. Its CPU time (user and system, imports included) and
+peak memory come from the operating system. Tables alone are timed once with no index, then again. Scaling compares the
+first of those with a store that has 6 tuned settings in place of 60, and a tenth of the MTEB tasks. For the whole
+report, the winning settings' runs get predictions for test splits of the paper's sizes; a report reads no others.
 """
 
 import os
@@ -11,22 +12,50 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.measure import report, timed
+from sentlm.predictions import Predictions
 from tests.report import planted
 
 TENTH = [
     "vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}",
     "vars.mteb_tasks=[STS12, STS14, SciFact, RedditClustering]",
 ]
+TEST_SPLITS = {
+    "nips": (402, 6),
+    "aan": (2626, 5),
+    "sind": (5055, 5),
+    "rocstories": (9817, 5),
+    "csabstruct": (226, 7),
+    "anli": (3200, 1),
+}
+"""Documents, and the items of each."""
 
 
-def measure(store: Path) -> tuple[float, float]:
+def measure(store: Path, *options: str) -> tuple[float, float]:
     """CPU seconds and peak megabytes of one report."""
-    command = [sys.executable, "-m", "sentlm", "report", "paper", "--tables-only"]
+    command = [sys.executable, "-m", "sentlm", "report", "paper", *options]
     command += ["--store", str(store), "--out", str(store / "report")]
     cost = timed(command, store)
     assert (store / "report/tables/figure7.csv").is_file()
     return cost.cpu, cost.megabytes
+
+
+def winners_with_predictions(experiment, params):
+    if params.get("dataset") not in TEST_SPLITS or not planted.wins(params):
+        return None
+    own, (documents, items) = planted.paper(experiment, params), TEST_SPLITS[params["dataset"]]
+    generator = np.random.default_rng(int(1e9 * abs(planted.noise(params))))
+    if "test_tau" in own["metrics"]:
+        places = np.tile(np.arange(items), (documents, 1))
+        predicted = (places + generator.standard_normal(places.shape)).argsort(axis=1).argsort(axis=1)
+        made = Predictions.of_orders(predicted.ravel(), places.ravel(), [items] * documents)
+    else:
+        labels = np.arange(documents * items) % 3
+        made = Predictions.of_classes((labels + (generator.random(len(labels)) < 0.4)) % 3, labels, [items] * documents)
+    own["metrics"] |= {metric: made.score(metric) for metric in made.metrics}
+    return own | {"predictions": made}
 
 
 def main() -> None:
@@ -35,16 +64,23 @@ def main() -> None:
         sizes = {}
         for name, overrides in (("tenth", TENTH), ("whole", [])):
             manifest = planted.manifest_of("paper", overrides)
-            planted.plant(Path(folder, name), manifest, planted.paper)
+            store = planted.plant(Path(folder, name), manifest, planted.paper)
             sizes[name] = len(manifest.runs)
-        del manifest
-        tenth, _ = measure(Path(folder, "tenth"))
-        first, memory = measure(Path(folder, "whole"))
-        again, _ = measure(Path(folder, "whole"))
-    report(f"report: tables of {sizes['whole']:,} results, first time", first, "CPU s", "<= 15")
-    report("report: peak memory, first time", memory, "MB", "<= 1000")
+        tenth, _ = measure(Path(folder, "tenth"), "--tables-only")
+        first, memory = measure(store.root, "--tables-only")
+        again, _ = measure(store.root, "--tables-only")
+        planted.plant(store.root, manifest, winners_with_predictions)
+        for index in (store.root / "cache").iterdir():
+            index.unlink()
+        everything, most_memory = measure(store.root)
+        assert "resampled together" in (store.root / "report/tables/scorecard.md").read_text()
+    count = f"{sizes['whole']:,} results"
+    report(f"report: all of {count}, with tests, figures and the page, first time", everything, "CPU s", "<= 60")
+    report("report: its peak memory", most_memory, "MB", "<= 1000")
+    report(f"report: tables of {count}, first time", first, "CPU s", "<= 15")
+    report("report: peak memory of tables, first time", memory, "MB", "<= 1000")
     report("report: the same again", again, "CPU s", "<= 5")
-    report(f"report: cost of {sizes['whole']:,} results against {sizes['tenth']:,}", first / tenth, "times", "<= 12")
+    report(f"report: cost of {count} against {sizes['tenth']:,}", first / tenth, "times", "<= 12")
 
 
 if __name__ == "__main__":

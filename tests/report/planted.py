@@ -118,12 +118,15 @@ def accuracy(params):
     return LEVEL[params["dataset"]] + quality(params)
 
 
+def wins(params):
+    return params["lr"] == WINNING_LR and params["batch_size"] == 16 and params.get("warmup_ratio", 0.06) == 0.06
+
+
 def _trained(experiment, params):
     dataset = params["dataset"]
     score = accuracy(params) + (0 if experiment != "token_level" else 3 if dataset == "anli" else -4)
-    wins = params["lr"] == WINNING_LR and params["batch_size"] == 16 and params.get("warmup_ratio", 0.06) == 0.06
     spread = 0.03 if params["seed"] % 2 else -0.03
-    metrics = {"dev_accuracy": score - (0 if wins else 1) + spread, "random_accuracy": CHANCE[dataset]}
+    metrics = {"dev_accuracy": score - (0 if wins(params) else 1) + spread, "random_accuracy": CHANCE[dataset]}
     metrics["test_accuracy"] = score + spread + (9 if params["lr"] == DECOY_LR else 0)
     if dataset not in ("csabstruct", "anli"):
         metrics |= {"test_tau": score + 10 + spread, "test_perfect_match": score / 3 + spread}

@@ -99,7 +99,7 @@ def test_documents_and_seeds_are_resampled_together(study):
     assert [(item["dataset"], item["resampled"]) for item in items] == [(name, ["documents", "seeds"]) for name in "xy"]
     sides = [np.array([[is_right(model, seed=seed)] for seed in range(4)]) for model in "ab"]
     spread = plain_multi_bootstrap(*sides, paired=False).std()
-    assert 1.9 * spread < items[0]["high"] - items[0]["difference"] < 2.4 * spread
+    assert 1.9 * spread < items[0]["high"] - items[0]["difference"] < 2.6 * spread
     assert (
         max(item["p_holm"] for item in items) < 0.05 < min(item["p"] for item in compared(study, "model=a", "model=c"))
     )

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+import sentlm
 from sentlm.api import error_analysis, reporting
 from sentlm.errors import InputError
 from sentlm.report.exhibits.completeness import count_runs
@@ -60,20 +61,22 @@ def test_compare_finds_the_planted_gap_and_not_the_null_one(trained, metric):
         for other in ("weak", "twin")
     )
     assert gap["resampled"] == null["resampled"] == ["documents", "seeds"]
-    assert gap["low"] < 24.2 < gap["high"] and gap["p"] < 0.01  # the best classifiers score 93.3 and 69.1
+    assert gap["low"] < 24.2 < gap["high"] and gap["p"] < 0.05  # the best classifiers score 93.3 and 69.1
     assert null["low"] < 0 < null["high"] and null["p"] > 0.05
 
 
 def test_predictions_stand_beside_their_examples(trained):
-    frame, warnings = error_analysis.predictions_frame("study", trained.store, {"encoder": "weak"})
-    assert len(frame) == 3 * 400 and not warnings
+    study = sentlm.Sweep(trained.folder / "study.yaml", store=trained.store)
+    frame = study.predictions(encoder="weak")
+    assert len(frame) == 3 * 400
     for row in frame.itertuples():
         assert row.text == f"The secret {row.label} {row.position} of test text {row.document}."
     recorded = {run_id: result["metrics"].get("test_accuracy") for run_id, result in trained.records().items()}
     for run_id, rows in frame.groupby("id"):
         assert 100 * (rows["label"] == rows["predicted"]).mean() == pytest.approx(recorded[run_id])
     with pytest.raises(InputError, match="Did you mean 'weak'"):
-        error_analysis.predictions_frame("study", trained.store, {"encoder": "week"})
+        study.predictions(encoder="week")
+    assert study.compare("encoder=strong", "encoder=weak")["low"].item() > 0
 
 
 def test_an_archive_has_the_predictions_and_none_of_the_text(trained, tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sentlm import load_results
 from sentlm.report.analysis.selection import choose
 from sentlm.report.build import build
-from sentlm.report.render import latex
+from sentlm.report.render import formats, latex
 from sentlm.sweep.state import winners
 from sentlm.sweep.store import results
 from tests.report.planted import record, warnings_of
@@ -82,6 +82,18 @@ def test_nested_metrics_are_found_by_dotted_names(study):
     frame = load_results(study.path, study.store.root)
     assert (frame["test.f1"] == 10 * frame["lr"]).all() and frame["test"][0] == {"f1": 10, "recall": 1}
     assert next(csv.DictReader(study.project.sentlm("results", "study").stdout.splitlines()))["dev.f1"] == "-1"
+
+
+def test_nested_metrics_of_an_experiment_with_no_compared_axis_reach_the_entries(study):
+    def answer(experiment, **params):
+        return {"dev": {"f1": params["lr"]}, "test": {"f1": 7}} if experiment == "fit" else {"score": 1}
+
+    study.plant(answer, fit={"tune": {"lr": [1, 2]}, "select": {"metric": "dev.f1"}}, other={"grid": {"x": [1, 2]}})
+    rows = [row for row in formats.entry_records(study.report().experiments) if row["experiment"] == "fit"]
+    assert [(row["metric"], row["mean"], row["setting"]) for row in rows] == [
+        ("dev.f1", 2, "lr=2"),
+        ("test.f1", 7, "lr=2"),
+    ]
 
 
 def test_settings_are_compared_on_the_same_seeds(study):

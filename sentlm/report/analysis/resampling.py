@@ -154,7 +154,11 @@ def estimate(value: float, terms: Sequence[Replicates], documents: int | None = 
     of_seeds = sum(term.variance for term in terms)
     if of_seeds:
         squares = sum(term.variance**2 / (len(term.values) - 1) for term in terms if term.variance)
-        found.parts.append((of_seeds, of_seeds**2 / squares))  # Welch and Satterthwaite's degrees of freedom
+        degrees = of_seeds**2 / squares  # Welch and Satterthwaite's
+        if documents:
+            # Those run high where one system's few runs vary far more than the other's, so one side's share counts.
+            degrees = max(degrees / 2, min(len(term.values) - 1 for term in terms if term.variance))
+        found.parts.append((of_seeds, degrees))
     of_pretraining = sum(max(0.0, term.variance - term.variance_from_runs) for term in terms if term.pretraining)
     of_runs = of_seeds - of_pretraining
     if documents:
