@@ -52,7 +52,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return rows.view(*inputs.shape[:-1], -1)
 
 
-class Linear(nn.Linear):
+class OneDnnLinear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.weight, self.bias)
 
@@ -63,7 +63,7 @@ def use_in(model: nn.Module) -> None:
         return
     for module in model.modules():
         if type(module) is nn.Linear:
-            module.__class__ = Linear
+            module.__class__ = OneDnnLinear
 
 
 class PackedLinear(nn.Module):

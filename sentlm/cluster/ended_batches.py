@@ -83,4 +83,4 @@ def end_batch(store: Store, folder: BatchFolder, batch: RunBatch, state: State |
     elif no_work and _previous_did_no_work(store, sweep, batch.launch):
         said = last_words(store, written[0].stem if written else array)
         launches.close(store, sweep, batch.launch, "barren", f"job {array} did no work. {said}")
-    folder.end(barren=no_work, launch=batch.launch)
+    folder.end(did_no_work=no_work, launch=batch.launch)

@@ -20,7 +20,7 @@ EPSILON = 1e-12
 INITIAL_STD = 0.02
 
 
-class Linear(onednn.Linear):
+class Linear(onednn.OneDnnLinear):
     """With BERT's initialisation."""
 
     def reset_parameters(self) -> None:

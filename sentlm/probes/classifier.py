@@ -38,7 +38,7 @@ class Fit:
 
 
 @dataclass
-class Trained:
+class BestEpoch:
     """One strength's classifier, as it was in its best round."""
 
     correct: int = -1
@@ -149,14 +149,14 @@ def train_strengths(
     seed: int,
     shuffles: np.random.RandomState | None = None,
     progress: Progress = lambda done, total: None,
-) -> dict[float, Trained]:
+) -> dict[float, BestEpoch]:
     """A classifier for each strength, stopped on `dev`. No global random state is read or changed."""
     x, y = train
     sizes = [x.shape[1], protocol.hidden, classes] if protocol.hidden else [x.shape[1], classes]
     stack = Stack(sizes, protocol, seed, x.device)
     shuffles = shuffles or np.random.RandomState(seed)
     training = list(protocol.strengths)
-    best = {l2: Trained() for l2 in training}
+    best = {l2: BestEpoch() for l2 in training}
     misses = dict.fromkeys(training, 0)
     passes = 0
     while training and passes <= protocol.max_epoch:
@@ -168,7 +168,7 @@ def train_strengths(
         counts = (_classes(stack.weights, dev[0]) == dev[1]).sum(dim=1).tolist()
         for model, (l2, correct) in enumerate(zip(training, counts, strict=True)):
             if correct > best[l2].correct:
-                best[l2] = Trained(correct, [each[model, None].clone() for each in stack.weights])
+                best[l2] = BestEpoch(correct, [each[model, None].clone() for each in stack.weights])
             else:
                 misses[l2] += 1
             best[l2].passes = passes

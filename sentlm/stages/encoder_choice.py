@@ -12,7 +12,7 @@ from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
-from sentlm.stages.inputs.representations import Choice, Resolved, resolve_choice
+from sentlm.stages.inputs.representations import Resolved, VectorOptions, resolve_choice
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -70,7 +70,7 @@ class EncoderChoice(Stage):
     revision: Annotated[int | str | None, BeforeValidator(_revision)] = None
     """A branch, tag or commit of a hub model, or a kept step of a trained encoder, in place of its entry's."""
 
-    outside_id: ClassVar[frozenset[str]] = frozenset(Choice._fields)
+    outside_id: ClassVar[frozenset[str]] = frozenset(VectorOptions._fields)
     _own_fields: ClassVar[frozenset[str]] = frozenset()
 
     @classmethod
@@ -81,8 +81,10 @@ class EncoderChoice(Stage):
         cls._own_fields = _LATER_FIELDS & {name for base in others for name in inspect.get_annotations(base)}
         cls.outside_id = (cls.outside_id | _LATER_FIELDS) - cls._own_fields
 
-    def _choice(self) -> Choice:
-        return Choice(**{name: getattr(self, name) for name in Choice._fields if name not in self._own_fields})
+    def _choice(self) -> VectorOptions:
+        return VectorOptions(
+            **{name: getattr(self, name) for name in VectorOptions._fields if name not in self._own_fields}
+        )
 
     def _resolved(self, catalogue: Catalogue, roles: tuple[Role, ...] = ("text",)) -> Resolved:
         choice = self._choice()

@@ -8,8 +8,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sentlm.training.batches import Batch, Collate, Share
+from sentlm.training.copying import to_device
 from sentlm.training.engine import Engine
-from sentlm.training.transfer import to_device
 
 _COUNTS = "the loop's counts"  # no argument of a model can have this name
 

@@ -18,10 +18,10 @@ from torch import Tensor
 
 from sentlm.runtime import Execution
 from sentlm.training.batches import Batch, Collate, Share
+from sentlm.training.copying import DeviceBuffer
 from sentlm.training.eager import EagerStep, counts_of, loss_weights, seed_dropout
 from sentlm.training.engine import Engine
 from sentlm.training.feasibility import uses_deepspeed
-from sentlm.training.transfer import DeviceBuffer
 
 log = logging.getLogger(__name__)
 DEVICE_TYPE = "cuda"

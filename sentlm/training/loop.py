@@ -29,7 +29,7 @@ from sentlm.devices import device_name, steady_attention
 from sentlm.errors import InputError
 from sentlm.heap import keeping_freed_memory
 from sentlm.runtime import Interrupted, Runtime
-from sentlm.training import checkpoints, graphs, hardware, transfer
+from sentlm.training import checkpoints, copying, graphs, hardware
 from sentlm.training.batches import Collate, Sampler
 from sentlm.training.eager import EagerStep
 from sentlm.training.engine import Engine, Tensors, load_weights, weights_of
@@ -198,7 +198,7 @@ class Trainer:
 
     def to_device(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """The inputs with their tensors on the device, in one copy."""
-        return transfer.to_device(inputs, self.device)
+        return copying.to_device(inputs, self.device)
 
     def load_kept(self, model: nn.Module, step: int) -> None:
         """Give the model the weights of one of `keep_steps`. For the first process only, after the last `predict`."""

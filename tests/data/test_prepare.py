@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.prepare import prepare
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.errors import InputError
 from tests.data.samples import jsonl, load, load_file, records, resolve, stories, table, write

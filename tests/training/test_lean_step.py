@@ -22,8 +22,8 @@ from sentlm.models.downstream_training import Predictor
 from sentlm.models.token_level import TokenLevel, Tokens
 from sentlm.runtime import Execution, Runtime
 from sentlm.training import graphs, loop
+from sentlm.training.copying import DeviceBuffer
 from sentlm.training.loop import Trainer
-from sentlm.training.transfer import DeviceBuffer
 from tests.tiny import tiny_bert
 from tests.training import toy
 from tests.training.replay import simulate_graphs

@@ -23,7 +23,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from sentlm.api.datasets import FIGURES
+    from sentlm.api.dataset_summaries import FIGURES
 
     table = Table("dataset", "task", "", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for title in ("train", "dev", "test", "max", "mean"):
@@ -51,7 +51,7 @@ def data(
     names: NamesArgument = None, as_json: JsonOption = False, store: StoreOption = None, data: DataOption = None
 ) -> None:
     """Show the size of datasets beside the paper's, and warn of other counts and of overlap between splits."""
-    from sentlm.api.datasets import describe
+    from sentlm.api.dataset_summaries import describe
 
     rows = describe(names or [], store, data)
     if as_json:

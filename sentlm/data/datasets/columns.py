@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import MAX_CHARACTERS, Document
 from sentlm.data.sentences import split_sentences
 from sentlm.text import column_key, fault, list_in

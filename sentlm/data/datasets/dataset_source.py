@@ -14,8 +14,8 @@ from typing import Any
 import orjson
 
 from sentlm.data.datasets import docstrings, layouts
-from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.prepare import Splits, prepare
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import SPLITS, Dataset, Example
 
 DatasetSource = Mapping[str, Any]

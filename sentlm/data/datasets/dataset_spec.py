@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from sentlm.data.datasets.layouts import READERS
-from sentlm.data.datasets.options import ONE_OR_MANY, Name, Names, Options
+from sentlm.data.datasets.reading_options import ONE_OR_MANY, Name, Names, Options
 from sentlm.errors import unknown
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.plain_text import cells_of, first_lines, has_full_stop, most
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.text import fault, read_rows
 

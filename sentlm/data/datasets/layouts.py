@@ -10,7 +10,6 @@ from sentlm import text
 from sentlm.data import saved_datasets
 from sentlm.data.datasets import columns, labelled_lines
 from sentlm.data.datasets.discovery import SPLIT_WORDS, ending
-from sentlm.data.datasets.options import Options
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
     blocks_of,
@@ -21,6 +20,7 @@ from sentlm.data.datasets.plain_text import (
     is_empty,
     most,
 )
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.data.sentences import split_sentences
 from sentlm.errors import unknown

@@ -12,7 +12,7 @@ from sentlm.data.datasets.dataset_source import DatasetSource
 from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.discovery import UNSPLIT, Files
 from sentlm.data.datasets.known import KnownDataset
-from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError, MissingInput
 

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 
 from sentlm.data.datasets.columns import EOS, document_sentences
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
-from sentlm.data.datasets.options import Options
+from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example
 from sentlm.data.sentences import split_sentences
 from sentlm.data.task_types import TaskType

@@ -16,7 +16,7 @@ from sentlm.stamps import stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
 
 
-class Choice(NamedTuple):
+class VectorOptions(NamedTuple):
     """The parameters of `EncoderChoice`."""
 
     encoder: str
@@ -39,7 +39,9 @@ class Resolved:
     """Of the vectors, where it is known before the encoder runs."""
 
 
-def resolve_choice(catalogue: Catalogue, choice: Choice, source: EncoderSource, roles: Sequence[Role]) -> Resolved:
+def resolve_choice(
+    catalogue: Catalogue, choice: VectorOptions, source: EncoderSource, roles: Sequence[Role]
+) -> Resolved:
     native = source.transformer and pooling_named(choice.pooling).pool is None
     found = _layer_and_pooling(catalogue, choice, source) | {"normalize": choice.normalize}
     width = source.shape.width if source.shape else None
@@ -66,7 +68,7 @@ def resolve_choice(catalogue: Catalogue, choice: Choice, source: EncoderSource, 
 
 
 @blaming("pooling")
-def _layer_and_pooling(catalogue: Catalogue, choice: Choice, source: EncoderSource) -> dict[str, Any]:
+def _layer_and_pooling(catalogue: Catalogue, choice: VectorOptions, source: EncoderSource) -> dict[str, Any]:
     if not source.transformer:
         # Such an encoder is always run as it was published, so `native` is the same run as the default.
         if choice.layer not in ("last", -1) or choice.pooling not in ("mean", "native") or choice.max_length:
@@ -90,7 +92,7 @@ def _layer_and_pooling(catalogue: Catalogue, choice: Choice, source: EncoderSour
 
 
 def _warn_of_what_is_left_out(
-    catalogue: Catalogue, choice: Choice, source: EncoderSource, roles: Sequence[Role]
+    catalogue: Catalogue, choice: VectorOptions, source: EncoderSource, roles: Sequence[Role]
 ) -> None:
     pipeline = source.pipeline
     left_out = [f"its {kind} module" for kind in dict.fromkeys(pipeline.modules)]

@@ -56,7 +56,7 @@ class BatchFolder:
         self.worked = self.path / "worked"
         """There once a worker has started properly."""
         self.ended = self.path / "ended.json"
-        """There once no job of it is left. If it ran, holds its `launch` and whether it was `barren`."""
+        """There once no job of it is left. If it ran, holds its `launch` and whether it did no work (`barren`)."""
 
     @classmethod
     def create(cls, store: Store, sweep: str, batch: RunBatch) -> "BatchFolder":
@@ -81,8 +81,8 @@ class BatchFolder:
             atomic.create_json(self._job, job)
         return self.job == job
 
-    def end(self, *, barren: bool = False, launch: int = 0) -> None:
-        atomic.write_json(self.ended, {"barren": barren, "launch": launch})
+    def end(self, *, did_no_work: bool = False, launch: int = 0) -> None:
+        atomic.write_json(self.ended, {"barren": did_no_work, "launch": launch})
         atomic.remove(self._batch)  # the lists can be large, and have no further use
         atomic.remove(self.work_list)
 

@@ -112,7 +112,10 @@ def save(store: Store, manifest: Manifest) -> Manifest:
 
 
 def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
-    """If nothing more is submitted for a launch: `why` (cancelled, superseded or barren) and a `message`."""
+    """If nothing more is submitted for a launch: `why` and a `message`.
+
+    `why` is cancelled, superseded, imported, or barren for a launch whose jobs do no work.
+    """
     return atomic.read_json(store.closed(sweep, number))
 
 
