@@ -97,7 +97,7 @@ def test_without_the_extra_the_message_has_the_command_that_installs_it(catalogu
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(mteb.metadata, "version", absent)
-    assert "`pip install 'mteb<3,>=2.28'`" in data(catalogue, "STS12").missing
+    assert "`pip install 'mteb<2.29,>=2.28'`" in data(catalogue, "STS12").missing
     with pytest.raises(InputError, match=r"Did you mean 'STSBenchmark'.*pip install"):
         data(catalogue, "STSBenchmak")
 
