@@ -93,7 +93,9 @@ def test_missing_data_names_what_is_wanted(catalogue):
 
 
 def test_without_the_extra_the_message_has_the_command_that_installs_it(catalogue, monkeypatch):
-    def absent(name):
+    def absent(name, version=metadata.version):
+        if name != "mteb":
+            return version(name)
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(mteb.metadata, "version", absent)
