@@ -15,6 +15,10 @@ class Interrupted(BaseException):
     """Raised by work that was asked to stop, once it has saved. `except Exception` does not swallow it."""
 
 
+class TimedEnough(BaseException):
+    """Ends work that was only to be timed, once its timings are noted. `except Exception` does not swallow it."""
+
+
 class ProgramFailed(Exception):
     """A program that a run started did not do its work. The message ends with the end of its output."""
 
@@ -73,3 +77,11 @@ class Runtime:
     """The run's parameters, for the trackers."""
     tracking: Path | None = None
     """The folder for this run's TensorBoard or W&B files, the same for every attempt."""
+    timings: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each part of the work that was timed, such as `steps`: how many units were done, and in how many seconds."""
+    timing_only: bool = False
+    """Whether to do only enough of the work to time it, and then raise `TimedEnough`."""
+
+    def add_timing(self, part: str, units: float, seconds: float) -> None:
+        earlier_units, earlier_seconds = self.timings.get(part, (0, 0.0))
+        self.timings[part] = (earlier_units + units, earlier_seconds + seconds)

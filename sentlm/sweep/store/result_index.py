@@ -33,12 +33,26 @@ class DoneRun(NamedTuple):
     startup_seconds: float
     artifact_bytes: int
     code: str
+    device: str | None
+    cpus: float
+    gpus: float
+    earlier_seconds: float
+    """Those of the attempts before the one that finished."""
     inode: int = 0
 
     @classmethod
     def of(cls, result: results.Result, inode: int = 0) -> "DoneRun":
-        startup_seconds = result.get("startup_seconds", 0.0)
-        return cls(result["seconds"], startup_seconds, result["artifact_bytes"], result["code"], inode)
+        return cls(
+            seconds=result["seconds"],
+            startup_seconds=result.get("startup_seconds", 0.0),
+            artifact_bytes=result["artifact_bytes"],
+            code=result["code"],
+            device=result.get("device", result["details"].get("device")),  # the first release had it among the details
+            cpus=result["cpus"],
+            gpus=result["gpus"],
+            earlier_seconds=result["earlier"]["seconds"] if "earlier" in result else 0.0,
+            inode=inode,
+        )
 
 
 def _write(path: atomic.StrPath, rows: dict[str, DoneRun]) -> None:

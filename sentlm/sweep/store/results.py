@@ -24,6 +24,14 @@ class EarlierAttempts(TypedDict):
     gpu_seconds: float
 
 
+class Timings(TypedDict):
+    """Where the time of the attempt that finished went. Siblings each have those of their whole pass."""
+
+    parts: dict[str, tuple[float, float]]
+    """For each part of the work, the units done and their seconds."""
+    other_seconds: float
+
+
 class Result(TypedDict):
     format: int
     id: str
@@ -42,6 +50,7 @@ class Result(TypedDict):
     cpu_seconds: float
     startup_seconds: NotRequired[float]
     """What the process spent on imports just before this run."""
+    timings: NotRequired[Timings]
     peak_memory_mb: float
     """Of the run's process, or of it and its children together where that was seen to be more."""
     artifact_bytes: int

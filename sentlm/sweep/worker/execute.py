@@ -220,6 +220,7 @@ class Executor:
             details=context.details,
             params=stage.model_dump(mode="json"),
             predictions=None if context.predictions is None else base64.b64encode(context.predictions).decode(),
+            timings=context.timings,
         )
 
     def _context(self, run: AssignedRun, assignment: Assignment) -> Any:

@@ -94,6 +94,7 @@ class Output:
     """As a `Stage` has validated them. None for a function."""
     predictions: str | None = None
     """In base64."""
+    timings: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

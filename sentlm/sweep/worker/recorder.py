@@ -121,6 +121,9 @@ class Recorder:
             "attempt": claim.attempt,
             "log": self._log,
         }
+        if output.timings:
+            timed_seconds = sum(seconds for _, seconds in output.timings.values())
+            result["timings"] = {"parts": output.timings, "other_seconds": max(answer.seconds - timed_seconds, 0.0)}
         if claim.earlier:
             result["earlier"] = _spent(claim.earlier)
         return result
