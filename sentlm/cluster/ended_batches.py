@@ -75,7 +75,8 @@ def end_batch(store: Store, folder: BatchFolder, batch: RunBatch, state: State |
     used = _note_dead_jobs(store, state.manifest, array, written, batch.jobs)
     listed = batch.runs()
     left = listed & state.ready.keys()
-    no_work = bool(left) and (not atomic.exists(folder.worked) or batch.untouched(state) >= listed)
+    tried_none = batch.untouched(state) >= listed and not atomic.exists(folder.tried)
+    no_work = bool(left) and (tried_none or not atomic.exists(folder.worked))
     if left and written and all(queue.was_cancelled(logs.of_start(path)[1]) for path in written):
         launches.close(store, sweep, batch.launch, "cancelled", f"job {array} was cancelled")
     elif no_work and _is_excused(store, state.manifest, used, notes):

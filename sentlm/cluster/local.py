@@ -16,7 +16,7 @@ from types import FrameType
 from sentlm.cluster import profile, sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
-from sentlm.sweep.state import nodes, run_batches, work_list
+from sentlm.sweep.state import nodes, run_batches, shared_list, work_list
 from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import State, Surveyor
@@ -120,6 +120,8 @@ class Pool:
         self._found_no_gpu: list[Resources] = []
         """What each worker asked for that was given no GPU by name, and could use none."""
         self._workers: list[_Worker] = []
+        self._listed: dict[str, int] = {}
+        """The runs in the shared lists, each with the number of attempts that it had when it was listed."""
         self._brake = _Brake()
 
     def run(self, show: Callable[[State], None]) -> State:
@@ -210,10 +212,17 @@ class Pool:
         return sorted(free, key=load.__getitem__)[:needed] if len(free) >= needed else None
 
     def _fill(self, state: State, ready: list[str]) -> None:
-        if not ready or (self._workers and self._devices(self._workers[-1].batch) is None):
+        """Start workers while there is room, and show those that are there the runs that have become ready."""
+        attempts = {run_id: len(state.histories.get(run_id, ())) for run_id in ready}
+        has_news = not attempts.items() <= self._listed.items()
+        is_full = bool(self._workers) and self._devices(self._workers[-1].batch) is None
+        if not ready or (is_full and not has_news):
             return
+        self._listed = attempts
         busy = {owner.pid for owner in state.running.values()}
         for batch in run_batches.group(state, ready):
+            if has_news or not any(each.batch.resources == batch.resources for each in self._workers):
+                shared_list.publish(self._store, state, batch)
             idle = sum(
                 each.batch.resources == batch.resources and each.process.pid not in busy for each in self._workers
             )
@@ -248,3 +257,5 @@ class Pool:
             for each in self._workers:
                 each.process.kill()
             self._reap()
+            with contextlib.suppress(OSError):
+                shared_list.remove_unused(self._store, self._manifest.sweep)

@@ -19,7 +19,7 @@ from sentlm.cluster.sbatch import OverLimit, Refused
 from sentlm.cluster.site import Site
 from sentlm.cluster.sweep_jobs import SweepJobs
 from sentlm.errors import InputError
-from sentlm.sweep.state import nodes, run_batches
+from sentlm.sweep.state import nodes, run_batches, shared_list
 from sentlm.sweep.state.handover import alike, wanted
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import State, Surveyor
@@ -158,6 +158,7 @@ class _Step:
                 continue
             elif batch.launch in states or launches.closure(self._store, self._sweep, batch.launch):
                 end_batch(self._store, folder, batch, states.get(batch.launch), notes)
+        shared_list.remove_unused(self._store, self._sweep)
 
     def _is_hidden(self, folder: BatchFolder) -> bool:
         return bool(self._jobs.hidden_users) and os.stat(folder.path).st_uid in self._jobs.hidden_users
@@ -218,7 +219,10 @@ class _Step:
             del state.ready[run_id]
 
     def _wants(self, state: State, ready: list[str]) -> list[tuple[RunBatch, int]]:
-        """The batches that need more jobs than they have, each with how many, smallest first."""
+        """The batches that need more jobs than they have, each with how many, smallest first.
+
+        Their shared lists are renewed, so that the workers that are there take up the new runs even if no job is added.
+        """
         wants = []
         for batch in run_batches.group(state, ready):
             covered: set[str] = set()
@@ -234,6 +238,9 @@ class _Step:
                 wants.append((batch, jobs_for(batch) - serving))
             elif fresh.units:
                 wants.append((fresh, jobs_for(fresh)))
+            else:
+                continue
+            shared_list.publish(self._store, state, batch)
         return sorted(wants, key=lambda each: each[1])
 
     def _submit(self, state: State, ready: list[str]) -> None:

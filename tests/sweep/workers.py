@@ -56,6 +56,8 @@ class Launch:
         """The number of a new batch of these runs, or of all that are ready."""
         state = self.survey()
         [batch] = run_batches.group(state, state.ready if ids is None else ids)
+        if ids is not None:
+            batch.units.sort(key=lambda unit: ids.index(unit[0]))
         return work_list.create(self.store, self.manifest, batch).number
 
     def start(self, batch=None, *, node="", **environment):

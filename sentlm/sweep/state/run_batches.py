@@ -7,6 +7,7 @@ from typing import Any
 
 from sentlm import atomic
 from sentlm.sweep.identity import canonical
+from sentlm.sweep.state import nodes, retry, run_order
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.fields import known
 from sentlm.sweep.store.paths import Store
@@ -24,7 +25,7 @@ class RunBatch:
     jobs: int = 1
     first: int = 0
     spread: int = 1
-    """Its jobs are numbers `first` and up of `spread` jobs that start at different places in this list."""
+    """Its jobs are numbers `first` and up of `spread` jobs. Workers without a shared list start that far apart."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "RunBatch":
@@ -55,6 +56,8 @@ class BatchFolder:
         self.work_list = self.path / "work-list"
         self.worked = self.path / "worked"
         """There once a worker has started properly."""
+        self.tried = self.path / "tried"
+        """There once a worker has ended an attempt, perhaps at a run that became ready after the batch was made."""
         self.ended = self.path / "ended.json"
         """There once no job of it is left. If it ran, holds its `launch` and whether it did no work (`barren`)."""
 
@@ -102,13 +105,30 @@ def users(store: Store, sweep: str) -> set[int]:
 
 
 def group(state: State, ids: Iterable[str]) -> list[RunBatch]:
-    """Ready runs as one batch for each kind of resources."""
+    """Ready runs, in the order in which to do them, as one batch for each kind of resources."""
+    return _group(state, {run_id: state.ready[run_id] for run_id in ids})
+
+
+def with_running(state: State, batch: RunBatch) -> RunBatch:
+    """The batch, with the runs that workers of its kind are doing now."""
+    manifest, faulty_nodes = state.manifest, nodes.at_fault(state.bad_nodes)
+    running = [
+        run_id
+        for run_id in state.running
+        if retry.next_try(manifest, run_id, state.histories[run_id][:-1], faulty_nodes=faulty_nodes) == batch.resources
+    ]
+    if not running:
+        return batch
+    return _group(state, dict.fromkeys([*running, *batch.runs()], batch.resources))[0]
+
+
+def _group(state: State, needed: dict[str, Resources]) -> list[RunBatch]:
     manifest = state.manifest
     by_object: dict[int, str] = {}
     found: dict[str, RunBatch] = {}
     siblings: dict[tuple[str, str], list[str]] = {}
-    for run_id in ids:
-        resources = state.ready[run_id]
+    for run_id in run_order.in_order(manifest, needed):
+        resources = needed[run_id]
         if id(resources) not in by_object:  # most runs share one object, which is encoded once
             by_object[id(resources)] = canonical(vars(resources))
         kind = by_object[id(resources)]

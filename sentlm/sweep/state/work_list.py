@@ -8,6 +8,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
@@ -68,13 +69,15 @@ class WorkList:
     @classmethod
     def open(cls, folder: BatchFolder, manifest: Manifest, batch: RunBatch) -> "WorkList":
         """For a manifest and a batch as `outline` gave them."""
-        return cls.of(manifest, batch) if batch.units else atomic.retried(cls._read)(folder, manifest)
+        return cls.of(manifest, batch) if batch.units else cls.read(folder.work_list, manifest, has_outline=True)
 
     @classmethod
-    def _read(cls, folder: BatchFolder, manifest: Manifest) -> "WorkList":
+    @atomic.retried
+    def read(cls, path: Path, manifest: Manifest, *, has_outline: bool = False) -> "WorkList":
         work = cls(manifest)
-        with folder.work_list.open("rb") as stream:
-            stream.readline()
+        with path.open("rb") as stream:
+            if has_outline:
+                stream.readline()
             for column, length in zip(work._columns, orjson.loads(stream.readline()), strict=True):
                 column.fromfile(stream, length)
         return work
@@ -100,6 +103,10 @@ class WorkList:
             requirements = self._manifest.links[self._links[row]]
             runs.append(PlannedRun(f"{self._ids[row]:016x}", block, requirements, block.as_arguments(params)))
         return runs
+
+    def units_of(self, block: Block) -> "array[int]":
+        number = self._manifest.blocks.index(block)
+        return array("I", (at for at in range(len(self)) if self._blocks[self._starts[at]] == number))
 
     def units_with(self, run_ids: Collection[str]) -> list[int]:
         numbers = set()

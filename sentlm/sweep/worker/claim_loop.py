@@ -1,21 +1,19 @@
-"""The worker: goes through a batch's list, claims each run that is free, has it done, and records what came of it."""
+"""The worker: goes through a list of runs, claims each run that is free, has it done, and records what came of it."""
 
+import contextlib
 import os
 import random
 import time
-from array import array
 from collections import Counter
-from collections.abc import Iterable
 from enum import Enum
 from functools import partial
-from itertools import chain
 
 from sentlm import atomic
 from sentlm.sweep.state import nodes, retry
 from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import Liveness, close_dead
-from sentlm.sweep.state.work_list import PlannedRun, WorkList
+from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store import artifacts, attempts, launches, logs, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Block, Manifest
@@ -24,6 +22,7 @@ from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne
 from sentlm.sweep.worker.recorder import Claim, Recorder
+from sentlm.sweep.worker.route import Route
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 
 STOP_AFTER_FAILURES = 50
@@ -39,44 +38,6 @@ class _NoClaim(Enum):
     NOT_MINE = "it is done, has failed for good, or needs another job"
 
 
-class _Todo:
-    """The units still to visit, at four bytes each."""
-
-    def __init__(self, units: Iterable[int], chance: random.Random) -> None:
-        self._chance = chance
-        self.replace(units)
-
-    def replace(self, units: Iterable[int]) -> None:
-        self._last_first = array("I", units)
-        self._last_first.reverse()
-
-    def __len__(self) -> int:
-        return len(self._last_first)
-
-    def in_order(self) -> Iterable[int]:
-        return reversed(self._last_first)
-
-    def take(self) -> int:
-        return self._last_first.pop()
-
-    def put_back(self, unit: int) -> None:
-        self._last_first.append(unit)
-
-    def jump(self) -> None:
-        """Go on from a random place."""
-        at = self._chance.randrange(len(self) + 1)
-        self._last_first = self._last_first[at:] + self._last_first[:at]
-
-    def shuffle(self) -> None:
-        self._chance.shuffle(self._last_first)
-
-    def sort(self) -> None:
-        wanted = bytearray(max(self._last_first, default=0) + 1)  # `sorted` would make an object of each
-        for unit in self._last_first:
-            wanted[unit] = True
-        self.replace(unit for unit, is_wanted in enumerate(wanted) if is_wanted)
-
-
 class Worker:
     def __init__(
         self, store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop
@@ -84,11 +45,10 @@ class Worker:
         """`manifest` and `batch` are as `work_list.outline` gives them."""
         self._store, self._manifest, self._folder, self._resources = store, manifest, folder, batch.resources
         self._host, self._stop = host, stop
-        self._work = WorkList.open(folder, manifest, batch)
+        self._route = Route(store, manifest, folder, batch, random.Random(str(host.owner)), self._find_dead)
         self._supervisor = Supervisor(store, host, stop)
         self._recorder = Recorder(store, manifest, batch.resources, host, stop.__bool__)
         self._node = nodes.OwnNode(store, manifest, host.node)
-        self._todo = _Todo((), random.Random(host.owner.name))
         self._dead: dict[Owner, Liveness] = {}
         self._handover = Handover(store, manifest)
         self._upstream: dict[str, Result | None] = {}
@@ -100,27 +60,24 @@ class Worker:
         self._next_news, self._cancelled = 0.0, False
         self._unfit: str | None = None
         """Why this worker's GPU or node cannot do the work."""
+        self._has_tried = False
         self.progressed = False
 
     def run(self, place: float) -> bool:
-        """Start at `place`, from 0 to 1, in the list. True if nothing is left in it to claim."""
+        """True if nothing is left to claim. Without a shared list it starts at `place`, from 0 to 1, in its own."""
         atomic.share(self._host.log)
         self._recorder.patiently(partial(atomic.write, self._folder.worked, b""))
-        start = int(place * len(self._work))
-        order: Iterable[int] = chain(range(start, len(self._work)), range(start))
+        route = self._route
+        route.begin(place)
         if self._host.owner.restart:  # what this job was doing before it was requeued comes first
-            tried = self._work.units_with(attempts.attempted(self._store))
+            tried = route.work.units_with(attempts.attempted(self._store))
             self._find_dead(tried)
-            first = set(tried)
-            order = chain(tried, (at for at in order if at not in first))
+            route.put_first(tried)
         try:
-            busy = self._go_through(order)
-            while busy and not self._ending():
-                self._find_dead(busy)
-                before, busy = len(busy), self._go_through(busy)
-                if len(busy) == before:
-                    break
+            while not self._ending() and (at := route.next_unit()) is not None:
+                self._visit(at)
         finally:
+            route.leave()
             self._supervisor.close()
             self._recorder.close()
         if not self._ending():
@@ -146,37 +103,20 @@ class Worker:
         self._upstream.clear()
 
     def _find_dead(self, units: list[int]) -> None:
-        histories = (attempts.history(self._store, run.id) for at in units for run in self._work.unit(at))
+        histories = (attempts.history(self._store, run.id) for at in units for run in self._route.work.unit(at))
         owners = {history[-1].owner for history in histories if history and history[-1].owner}
         if owners:
             scheduler = self._host.liveness(owners)
             self._dead |= {owner: scheduler for owner in owners if scheduler.alive(owner) is False}
 
-    def _go_through(self, order: Iterable[int]) -> list[int]:
-        """Returns the units that another worker held."""
-        todo, busy, misses = self._todo, [], 0
-        todo.replace(order)
-        if self._host.owner.restart:
-            self._drop_done()
-        while todo and not self._ending():
-            at = todo.take()
-            claims = self._claim_unit(self._work.unit(at))
-            if claims:
-                misses = 0
-                if self._attempt(claims):
-                    todo.put_back(at)
-                continue
-            if claims is None:
-                busy.append(at)
-            misses += 1
-            if misses > 8 + len(self._work) // 500 and todo:  # on another worker's heels: go elsewhere
-                misses = 0
-                self._drop_done()
-                todo.jump()
-        return busy
-
-    def _drop_done(self) -> None:
-        self._todo.replace(self._work.unfinished(self._store, self._todo.in_order()))
+    def _visit(self, at: int) -> None:
+        claims = self._claim_unit(self._route.work.unit(at))
+        if claims:
+            started = time.monotonic()
+            may_go_again = self._attempt(claims)
+            self._route.attempted(at, time.monotonic() - started, may_go_again=may_go_again)
+        else:
+            self._route.missed(at, is_held=claims is None)
 
     def _claim_unit(self, unit: list[PlannedRun]) -> list[Claim] | None:
         """The runs claimed. None if another worker got to the unit first."""
@@ -307,6 +247,7 @@ class Worker:
         block = claims[0].run.block
         self._node.succeeded(block)
         self._recorder.succeeded(claims, answer)
+        self._mark_tried()
         self.progressed = True
         if block not in self._working:
             self._works(block)
@@ -320,6 +261,7 @@ class Worker:
         logs.say(f"sentlm: {record['summary']}")
         for claim in claims:
             stored = self._recorder.ended(claim, record, seconds)
+        self._mark_tried()
         first = claims[0]
         self._node.failed(first.run.block, first.run.id, stored)
         if record["cause"] == "disk_full":
@@ -332,7 +274,7 @@ class Worker:
     def _count_failure(self, block: Block, record: Ending) -> None:
         self._failures[block] += 1
         if self._failures[block] == _SAMPLE_AFTER_FAILURES:
-            self._todo.shuffle()
+            self._route.sample(block)
         elif self._failures[block] == STOP_AFTER_FAILURES:
             store, manifest = self._store, self._manifest
             place = manifest.blocks.index(block)
@@ -344,10 +286,15 @@ class Worker:
             mark = {"reason": reason, "node": self._host.node}
             atomic.create_json(store.halted(manifest.sweep, manifest.number, place), mark)
             self._halted.add(block)
+            self._route.stop_sampling(block)
 
     def _works(self, block: Block) -> None:
-        """Some run of it is done, so go back from drawing at random to the list's order: neighbours share vectors."""
+        """Some run of it is done, so go back from drawing at random to the list's order."""
         self._working.add(block)
-        if self._failures[block] >= _SAMPLE_AFTER_FAILURES:
-            self._todo.sort()
-            self._todo.jump()
+        self._route.stop_sampling(block)
+
+    def _mark_tried(self) -> None:
+        if not self._has_tried:
+            self._has_tried = True
+            with contextlib.suppress(OSError):
+                atomic.write(self._folder.tried, b"")

@@ -1,0 +1,95 @@
+"""The order of a launch's runs, chosen so that a report made at any moment compares like with like.
+
+A whole comparison is every entry on one dataset, at one setting and seed. Comparisons go by seed, then by setting,
+then by dataset. So all entries have a score after the first setting, and at all times have had equal tuning.
+
+Experiments take turns in rounds that double: the first setting, the second, two more, four more, and then the repeats
+in the same way. To change at every setting would be fairer, but a change may cost a worker its warm process.
+"""
+
+import math
+from collections.abc import Collection, Iterator
+from itertools import chain, groupby
+
+from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.store.manifest import Axis, Block, Manifest
+
+_REPEATS = 64
+"""The rounds of later seeds count from here."""
+_FIRST, _LAST = -1, 2 * _REPEATS
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def _numbered(columns: list[list[int]], cells: int) -> list[int]:
+    """For each cell, the number of its combination of these columns, in order of appearance."""
+    if not columns:
+        return [0] * cells
+    numbers: dict[tuple[int, ...], int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in zip(*columns, strict=True)]
+
+
+def _turns(settings: int) -> list[int]:
+    """Each setting's turn. Long strides through the grid make the early ones a sample of it all, not one corner."""
+    stride = max(1, int(settings * _GOLDEN))
+    while math.gcd(stride, settings) != 1:
+        stride += 1
+    inverse = pow(stride, -1, settings)
+    return [setting * inverse % settings for setting in range(settings)]
+
+
+def _rounds(block: Block) -> Iterator[tuple[int, list[str]]]:
+    """An experiment's runs in their order, round by round."""
+    cells, measured_on = len(block.ids), (block.reporting or Reporting()).measured_on
+    seeds = _numbered([axis.index for axis in block.axes if axis.role == "replicated" or _is_seed(axis)], cells)
+    settings = _numbered([axis.index for axis in block.axes if axis.role == "tuned"], cells)
+    datasets = _numbered([axis.index for axis in block.axes if axis.name in measured_on], cells)
+    turns = _turns(max(settings) + 1)
+
+    def round_of(cell: int) -> int:
+        return _REPEATS + seeds[cell].bit_length() if seeds[cell] else turns[settings[cell]].bit_length()
+
+    def place(cell: int) -> int:
+        return (seeds[cell] * cells + turns[settings[cell]]) * cells + datasets[cell]
+
+    for number, own in groupby(sorted(range(cells), key=place), round_of):
+        yield number, [block.ids[cell] for cell in own]
+
+
+def _is_seed(axis: Axis) -> bool:
+    """Seeds that are listed in `grid` are repeats too."""
+    return axis.name == "seed" and axis.role == "compared"
+
+
+def _upstream(manifest: Manifest, ids: list[str], known: set[str]) -> Iterator[str]:
+    """What these runs need, however far up, each after what it needs itself. Those in `known` are left out."""
+    for run_id in ids:
+        for needed in manifest.link(run_id).needs.values():
+            if needed not in known:
+                known.add(needed)
+                yield from _upstream(manifest, [needed], known)
+                yield needed
+
+
+def in_order(
+    manifest: Manifest, ids: Collection[str], first: Collection[str] = (), last: Collection[str] = ()
+) -> list[str]:
+    """These runs in the order in which to do them. A round starts with the upstream runs that it needs.
+
+    `first` and `last` are for a tuning protocol: the runs that others wait for, and those that nothing does.
+    """
+    rounds: dict[int, list[str]] = {}
+    for block in manifest.experiments:
+        for number, own in _rounds(block):
+            if first or last:
+                rounds.setdefault(_FIRST, []).extend(each for each in own if each in first)
+                rounds.setdefault(_LAST, []).extend(each for each in own if each in last)
+                own = [each for each in own if each not in last]
+            rounds.setdefault(number, []).extend(own)
+    has_upstream = any(link.needs for link in manifest.links)
+    known: set[str] = set()
+    ordered: list[str] = []
+    for _, own in sorted(rounds.items()):
+        if has_upstream:
+            ordered += _upstream(manifest, own, known)
+        ordered += own
+    return list(dict.fromkeys(each for each in chain(ordered, ids) if each in ids))
