@@ -20,9 +20,10 @@ from sentlm.predictions import Predictions
 DRAWS = 2_000
 ALPHA = 0.05
 LEAST_P = 1e-12
-_BATCH_COUNTS = 2_000_000
-_KEPT_COUNTS = 50_000_000
-"""How many counts of drawn documents stay in memory, at four bytes each."""
+_BATCH_COUNTS = 200_000
+"""So few that a batch stays in the processor's cache."""
+_KEPT_COUNTS = 100_000_000
+"""How many counts of drawn documents stay in memory, at one byte each."""
 
 
 class DocumentDraws:
@@ -38,27 +39,30 @@ class DocumentDraws:
         for start in range(0, DRAWS, step):
             rows = min(step, DRAWS - start)
             drawn = generator.integers(0, documents, (rows, documents)) + documents * np.arange(rows)[:, None]
-            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float32)
+            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8)
 
     def _counts(self, test_set: str, documents: int) -> Iterator[np.ndarray]:
         if documents * DRAWS > _KEPT_COUNTS:
             return self._batches(test_set, documents)
         batches = self._kept.pop(test_set, None) or list(self._batches(test_set, documents))
         self._kept[test_set] = batches  # the latest used stands last
-        while sum(batch.size for kept in self._kept.values() for batch in kept) > _KEPT_COUNTS:
+        while DRAWS * sum(kept[0].shape[1] for kept in self._kept.values()) > _KEPT_COUNTS:
             del self._kept[next(iter(self._kept))]
         return iter(batches)
 
     def shifts(self, test_set: str, runs: Sequence[Predictions], metric: str) -> np.ndarray:
         """How far each run's score moves in each draw: (runs, DRAWS)."""
         tallies = [run.tallies(metric) for run in runs]
-        dense = isinstance(tallies[0], np.ndarray)
-        together = np.hstack(tallies).astype(np.float32) if dense else None
-        scores = []
-        for counts in self._counts(test_set, len(runs[0].lengths)):
-            totals = np.hsplit(counts @ together, len(runs)) if dense else [counts @ each for each in tallies]
-            scores.append([run.from_totals(metric, own.astype(float)) for run, own in zip(runs, totals, strict=True)])
-        drawn = np.hstack(scores)
+        batches = (counts.astype(np.float32) for counts in self._counts(test_set, len(runs[0].lengths)))
+
+        def scores(totals: Sequence[np.ndarray]) -> np.ndarray:
+            return np.array([run.from_totals(metric, own.astype(float)) for run, own in zip(runs, totals, strict=True)])
+
+        if isinstance(tallies[0], np.ndarray):
+            together = np.hstack(tallies).astype(np.float32)
+            drawn = scores(np.hsplit(np.vstack([counts @ together for counts in batches]), len(runs)))
+        else:  # sparse, with columns for every class: the totals of all draws at once could be large
+            drawn = np.hstack([scores([counts @ each for each in tallies]) for counts in batches])
         return drawn - drawn.mean(axis=1, keepdims=True)
 
 
