@@ -5,7 +5,7 @@ or 3 encoders that share 7 views. A sentence is right when a normal score is abo
 document, for the document under this system, for the pretraining seed, for the run, and for the sentence, so the true
 accuracy is known. Differences go through the code of `sentlm compare`, and rules through analysis/paper.yaml.
 Each figure is of 500 simulated studies, but 2,000 with unequal spreads and for correlations' nulls, 200 with
-pretraining seeds and 100 for the rules. A number on the command line replaces the 500.
+pretraining seeds and 100 for the rules on pure noise. A number on the command line replaces the 500.
 """
 
 import math
@@ -196,9 +196,18 @@ def table_marks(trials, **marking):
 
 
 def _at_the_margins(experiment, params):
-    """Shifts that put each rule which says "no worse than" or "comparable" exactly on its margin."""
-    shift = 2 * (params.get("encoder") == "cmlm") + 2 * (params.get("pooling") == "cls_before_pooler")
-    return shift + 0.5 * (experiment == "token_level") - 0.5 * (params.get("layer") == "first")
+    """Shifts that make each rule which says "no worse than" or "comparable" false, but as nearly true as can be.
+
+    All but one of the pairs that a rule needs meet it by far, and its other pairs lie exactly on its margin.
+    """
+    dataset, encoder = params.get("dataset"), params.get("encoder")
+    if experiment == "token_level":
+        return 0.5 if dataset == "nips" else -5
+    if encoder == "cmlm":
+        return 2 if dataset in ("sind", "rocstories", "anli") else -5
+    if params.get("layer") == "first":
+        return -0.5 if dataset in ("nips", "aan") else 5
+    return 2 if (encoder, params.get("pooling")) == ("bert", "cls_before_pooler") else 0
 
 
 def rules(trials, *, of_equality):
@@ -248,7 +257,7 @@ def main(trials=500):
         wrong = table_marks(trials, **marking)
         report(f"inference: tables with a wrong mark, {next(iter(marking))}", 100 * wrong, "%", "<= 6.5")
     for world, of_equality in (("on pure noise", False), ("on its margin", True)):
-        held = rules(trials // 5, of_equality=of_equality)
+        held = rules(trials if of_equality else trials // 5, of_equality=of_equality)
         worst = max(held, key=held.get)
         report(f"inference: the worst of {len(held)} rules ({worst}) holds {world}", 100 * held[worst], "%", "<= 6.5")
 
