@@ -13,10 +13,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.measure import HERE, report
+from benchmarks.measure import HERE, report, unpack_release
 
 ROUNDS = 4
-RELEASE = "2cd1bba"
 CONTENDER = """
 import os, sys, time
 from pathlib import Path
@@ -43,8 +42,7 @@ def seconds(process):
 
 
 def main(folder):
-    archive = subprocess.run(["git", "archive", RELEASE, "sentlm"], cwd=HERE.parent, capture_output=True, check=True)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    unpack_release(folder)
     data = Path(os.environ.get("SENTLM_DATA", folder)).absolute()
     with ExitStack() as stack:
         contenders = []

@@ -56,6 +56,13 @@ def timed(command, cwd, *, status=0, env=None):
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
 
 
+def unpack_release(folder):
+    """Put release 0.1, from git history, in a folder."""
+    command = ["git", "archive", "2cd1bba", "sentlm", "sweeps", "analysis"]
+    archive = subprocess.run(command, cwd=HERE.parent, capture_output=True, check=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+
+
 def peak_megabytes():
     """Of this process so far."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3

@@ -2,11 +2,13 @@
 
 The store has the grids of the shipped sweep `paper`, with made-up scores in result files of the usual size. The
 command runs in a fresh process, with the paper's report file. Its CPU time (user and system, imports included) and
-peak memory come from the operating system. Tables alone are timed once with no index, then again. Scaling compares the
-first of those with a store that has 6 tuned settings in place of 60, and a tenth of the MTEB tasks. For the whole
-report, the winning settings' runs get predictions for test splits of the paper's sizes; a report reads no others.
+peak memory come from the operating system. The winning settings' runs have predictions for test splits of the paper's
+sizes; a report reads no others. Tables alone are timed once with no index, then again, and release 0.1, which tests no
+differences, is timed on the same store. Scaling compares the first of those with a store that has 6 tuned settings in
+place of 60, and a tenth of the MTEB tasks.
 """
 
+import compileall
 import os
 import sys
 import tempfile
@@ -14,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import report, timed
+from benchmarks.measure import HERE, report, timed, unpack_release
 from sentlm.predictions import Predictions
 from tests.report import planted
 
@@ -33,18 +35,18 @@ TEST_SPLITS = {
 """Documents, and the items of each."""
 
 
-def measure(store: Path, *options: str) -> tuple[float, float]:
+def measure(store: Path, *options: str, code: Path = HERE.parent) -> tuple[float, float]:
     """CPU seconds and peak megabytes of one report."""
     command = [sys.executable, "-m", "sentlm", "report", "paper", *options]
     command += ["--store", str(store), "--out", str(store / "report")]
-    cost = timed(command, store)
+    cost = timed(command, store, env={"PYTHONPATH": str(code)})
     assert (store / "report/tables/figure7.csv").is_file()
     return cost.cpu, cost.megabytes
 
 
-def winners_with_predictions(experiment, params):
+def result_of(experiment, params):
     if params.get("dataset") not in TEST_SPLITS or not planted.wins(params):
-        return None
+        return planted.paper(experiment, params)
     own, (documents, items) = planted.paper(experiment, params), TEST_SPLITS[params["dataset"]]
     generator = np.random.default_rng(int(1e9 * abs(planted.noise(params))))
     if "test_tau" in own["metrics"]:
@@ -60,16 +62,19 @@ def winners_with_predictions(experiment, params):
 
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
+    compileall.compile_dir(HERE.parent / "sentlm", quiet=1)  # as an installed package is
     with tempfile.TemporaryDirectory() as folder:
         sizes = {}
         for name, overrides in (("tenth", TENTH), ("whole", [])):
             manifest = planted.manifest_of("paper", overrides)
-            store = planted.plant(Path(folder, name), manifest, planted.paper)
+            store = planted.plant(Path(folder, name), manifest, result_of)
             sizes[name] = len(manifest.runs)
         tenth, _ = measure(Path(folder, "tenth"), "--tables-only")
         first, memory = measure(store.root, "--tables-only")
         again, _ = measure(store.root, "--tables-only")
-        planted.plant(store.root, manifest, winners_with_predictions)
+        unpack_release(folder)
+        compileall.compile_dir(Path(folder, "sentlm"), quiet=1)
+        released, _ = measure(store.root, "--tables-only", code=Path(folder))
         for index in (store.root / "cache").iterdir():
             index.unlink()
         everything, most_memory = measure(store.root)
@@ -78,6 +83,7 @@ def main() -> None:
     report(f"report: all of {count}, with tests, figures and the page, first time", everything, "CPU s", "<= 60")
     report("report: its peak memory", most_memory, "MB", "<= 1000")
     report(f"report: tables of {count}, first time", first, "CPU s", "<= 15")
+    report("report: that against release 0.1", first / released, "times the cost", "<= 1")
     report("report: peak memory of tables, first time", memory, "MB", "<= 1000")
     report("report: the same again", again, "CPU s", "<= 5")
     report(f"report: cost of {count} against {sizes['tenth']:,}", first / tenth, "times", "<= 12")

@@ -19,7 +19,7 @@ import torch
 from transformers import BertConfig
 from transformers.models.bert.modeling_bert import BertEncoder
 
-from benchmarks.measure import HERE, report
+from benchmarks.measure import HERE, report, unpack_release
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor
 from sentlm.models.packing import Frame, vector_inputs
@@ -32,7 +32,6 @@ from sentlm.training.batches import Sampler
 from sentlm.training.recipe import Recipe
 
 CASES = [(4, 20, 2.0), (32, 8, 1.7)]  # batch size, steps counted, target
-FIRST_RELEASE = "2cd1bba"
 NAMES = {
     "attention_output": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
@@ -78,8 +77,7 @@ class Stock(torch.nn.Module):
 
 def seconds_a_step(documents, batch_size, steps, folder):
     """CPU seconds of today's step, the stock model's and the first release's."""
-    git = subprocess.run(["git", "archive", FIRST_RELEASE, "sentlm"], cwd=HERE.parent, capture_output=True, check=True)
-    subprocess.run(["tar", "-x", "-C", folder], input=git.stdout, check=True)
+    unpack_release(folder)
     np.save(folder / "lengths.npy", documents.lengths)
     command = [sys.executable, HERE / "peers" / "step_by_step.py", folder, str(batch_size), str(steps + 2)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
