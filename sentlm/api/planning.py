@@ -133,6 +133,10 @@ def make_plan(
         report = _report(sweep)
         if download and runs.inputs:
             store.create()
+            if any(block.stage == "mteb" for block in runs.blocks):
+                from sentlm.stages.inputs import mteb
+
+                mteb.announce_downloads(catalogue, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
             runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         for module in runs.modules:

@@ -9,10 +9,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sentlm.api import planning
 from sentlm.encoders import neural
 from sentlm.errors import InputError
 from sentlm.runtime import Execution, Interrupted
 from sentlm.stages.mteb import Mteb
+from sentlm.sweep.plan import sweep_file
 from tests.encoders.helpers import context_of, counting_sentences, make_sentences, opened
 from tests.probes.test_mteb_files import QRELS, put
 from tests.support import catalogue_with, require, run_stage
@@ -228,6 +230,23 @@ def test_run_says_what_it_downloads_and_leaves_very_large_tasks_to_fetch(online,
     assert "`sentlm fetch` copies it" in large.needs(online)["data"].missing
     assert "too large (about 2,969 MB of text)" in large.needs(online)["data"].missing
     assert large.needs(replace(online, download_large=True))["data"].missing is None
+
+
+def test_the_total_is_said_before_the_first_download(online, project, tiny, capsys):
+    from sentlm.probes.mteb import package
+
+    tasks = ["FiQA2018", "ArguAna", "MSMARCO", "SciFact"]  # the last is there already
+    experiment = {"stage": "mteb", "params": {"encoder": "tiny"}, "grid": {"task": tasks}}
+    path = project.write("s.yaml", {"encoders": {"tiny": {"model": tiny}}, "experiments": {"e": experiment}})
+    sweep, profile = sweep_file.load(str(path), ()), planning.load_profile(None)
+    planning.make_plan(sweep, online.store, online.data, profile)
+    assert "download" not in capsys.readouterr().err
+    planning.make_plan(sweep, online.store, online.data, profile, download=True)
+    total = sum(package.facts(task)["bytes"] for task in tasks[:2]) / 1e6
+    assert capsys.readouterr().err.splitlines()[0] == (
+        f"About to download 2 MTEB tasks (about {total:.0f} MB of text). "
+        "Left to `sentlm fetch`: 1 very large task (about 2,969 MB of text)."
+    )
 
 
 def test_candidates_are_stored_as_a_table_and_share_their_ids(online):

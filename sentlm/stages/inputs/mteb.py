@@ -15,6 +15,7 @@ from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
+from sentlm.wording import counted
 
 _LARGE_BYTES = 10**9
 """`run` leaves a task with more text than this to `fetch`."""
@@ -87,8 +88,10 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
         if not folder.exists() and upstream.exists():
             folder = upstream
     failure = ""
-    if catalogue.download and path is None and not folder.exists():
-        failure = _download(catalogue, name, folder)
+    if path is None and not folder.exists():
+        _absent_tasks(catalogue).append(name)
+        if catalogue.download:
+            failure = _download(catalogue, name, folder)
     if (folder / HUB_RECORD).is_file():
         return _hub_copy(name, folder)
     if not folder.exists():
@@ -99,13 +102,44 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
     return _own_files(catalogue, name, task_type, folder)
 
 
+def _absent_tasks(catalogue: Catalogue) -> list[str]:
+    return catalogue.once("absent mteb tasks", list)
+
+
+def announce_downloads(checked: Catalogue, *, large: bool) -> None:
+    """Say how much is about to be downloaded in all. `checked` has planned the sweep without downloading."""
+    if offline() or len(_absent_tasks(checked)) < 2:
+        return
+    sizes = [_ask_package(checked, "bytes", name) for name in _absent_tasks(checked)]
+    taken = [size for size in sizes if large or not _is_large(size)]
+    left = [size for size in sizes if not large and _is_large(size)]
+    stated = [size for size in taken if size is not None]
+    sentences = []
+    if taken:
+        amount = _amount(sum(stated) if stated else None)
+        if stated and len(stated) < len(taken):
+            amount += f", without the {len(taken) - len(stated)} whose size is not stated"
+        sentences.append(f"About to download {counted(len(taken), 'MTEB task')} ({amount}).")
+    if left:
+        sentences.append(f"Left to `sentlm fetch`: {counted(len(left), 'very large task')} ({_amount(sum(left))}).")
+    print(*sentences, file=sys.stderr)
+
+
+def _is_large(size: int | None) -> bool:
+    return size is not None and size > _LARGE_BYTES
+
+
+def _amount(size: int | None) -> str:
+    return "size not stated" if size is None else f"about {max(size / 1e6, 1):,.0f} MB of text"
+
+
 def _download(catalogue: Catalogue, name: str, folder: Path) -> str:
     """Copy a task from the hub. The answer is empty, or a sentence on why it is still not there."""
     if variable := offline():
         return f"sentlm could not download it: {variable} is set."
     size = _ask_package(catalogue, "bytes", name)
-    amount = "size not stated" if size is None else f"about {max(size / 1e6, 1):,.0f} MB of text"
-    if size is not None and size > _LARGE_BYTES and not catalogue.download_large:
+    amount = _amount(size)
+    if _is_large(size) and not catalogue.download_large:
         return f"It is too large ({amount}) for `sentlm run` to download."
 
     def fetch() -> None:
