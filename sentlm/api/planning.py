@@ -20,6 +20,7 @@ from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.planner import Planner, ResourcesFor
 from sentlm.sweep.plan.sweep_file import SweepFile
+from sentlm.sweep.state import shortlists
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
@@ -127,9 +128,10 @@ def make_plan(
     With `large`, it downloads whatever the size.
     """
     code, resources = Code(), _resources_from(sweep, profile, fit)
+    earlier = shortlists.fixed_entries(store, str(sweep.path))
     with code.in_use():
         catalogue = catalogue_of(sweep, store, data, download=False)
-        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
+        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan(earlier)
         report = _report(sweep)
         if download and runs.inputs:
             store.create()
@@ -138,7 +140,7 @@ def make_plan(
 
                 mteb.announce_downloads(catalogue, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
-            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
+            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan(earlier)
         for module in runs.modules:
             code.add(module)
     for path, content in runs.files.items():

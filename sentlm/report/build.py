@@ -22,6 +22,7 @@ from sentlm.report.exhibits import (
     curves,
     default,
     findings,
+    shortlists,
     tables,
     tested_cells,
     tuning_effects,
@@ -191,6 +192,8 @@ class _ReportBuilder:
             if stem.lower() in taken:
                 stem += f"-{number}"
             taken.add(stem.lower())
+            self._append(shortlists.table_of(experiment, stem))
+            self._append(shortlists.audit_table(experiment, stem))
             self._append(appendix.chosen_settings(experiment, stem, self.scores))
             self._append(*(curves.exhibit_of(experiment, stem, self.scores) or (None, None)))
         self._append(appendix.versions(source))

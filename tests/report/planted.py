@@ -90,7 +90,7 @@ def in_memory(manifest, answer):
         if "predictions" in own:
             predictions[run_id] = own["predictions"].encode()
     readers = {"read": details.get, "read_predictions": predictions.get}
-    return SweepResults(manifest=manifest, summaries=summaries, **readers, winners={}, damaged=[], foreign=[])
+    return SweepResults(manifest=manifest, summaries=summaries, **readers, choices={}, damaged=[], foreign=[])
 
 
 def report_of(store, sweep, file=None):

@@ -11,6 +11,7 @@ import orjson
 import pandas as pd
 
 from sentlm.report.analysis import selection
+from sentlm.report.analysis.audits import Audit, audits_of
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity
@@ -38,7 +39,7 @@ class Entry:
     """Its place among the experiment's entries."""
     axes: dict[str, str]
     settings: int
-    """How many settings its grid has."""
+    """How many settings it chooses from."""
     repeats: int
     """How many runs its best setting should have."""
     blocked: bool = False
@@ -82,6 +83,9 @@ class ExperimentResults:
     """How many more it will need once its settings are chosen."""
     compared_runs: pd.DataFrame = field(default_factory=pd.DataFrame)
     """By cell, the finished runs among which settings were chosen: `entry`, `setting`, `seed` and `score`."""
+    audits: list[Audit] = field(default_factory=list)
+    pilot: "ExperimentResults | None" = None
+    """Its own pilot runs, as an experiment that tries every setting."""
 
     @property
     def wanted(self) -> int:
@@ -121,6 +125,10 @@ class ExperimentResults:
     @property
     def protocol(self) -> tuning.TuningProtocol:
         return tuning.of(self.block)
+
+    @property
+    def choices(self) -> tuning.Choices:
+        return self.source.choices.get(self.name) or tuning.Choices()
 
     @property
     def selects_on(self) -> str | None:
@@ -168,10 +176,10 @@ def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
 
 def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame) -> pd.DataFrame:
     """The winner of each entry among the runs that its protocol compares. A choice on record overrules it."""
-    block, source = experiment.block, experiment.source
+    block = experiment.block
     chosen = selection.choose(ran[["entry", "setting", "seed", "score"]], (block.select or {}).get("mode", "max"))
     chosen["recorded"] = False
-    if on_record := set(source.winners.get(experiment.name, ())):
+    if on_record := set(experiment.choices.winners):
         named = cells[[run_id in on_record for run_id in block.ids]].drop_duplicates("entry").set_index("entry")
         named = named[named["score"].notna() & named.index.isin(chosen.index)]
         chosen.loc[named.index, ["setting", "score"]] = named[["setting", "score"]]
@@ -190,6 +198,7 @@ def _cells(experiment: ExperimentResults) -> pd.DataFrame:
     cells["done"] = np.array([summary is not None for summary in found], dtype=bool)
     metric = experiment.selects_on or ""
     cells["score"] = np.array([summary.metrics.get(metric) if summary else None for summary in found], dtype=float)
+    cells["contends"] = experiment.protocol.contenders(block, experiment.source.manifest, experiment.choices)
     # With one setting there is nothing to choose, and so no need of a validation score.
     cells["settings"] = cells.groupby("entry")["setting"].transform("nunique")
     cells.loc[cells["settings"] == 1, "score"] = 0.0
@@ -204,7 +213,7 @@ def _select(experiment: ExperimentResults) -> None:
         return {name: texts[name][0][at] for name in names if (at := texts[name][1][cell]) != ABSENT}
 
     protocol = experiment.protocol
-    counts = cells[cells["seed"] < protocol.seeds_compared(int(cells["seed"].max()) + 1)]
+    counts = cells[cells["contends"] & (cells["seed"] < protocol.seeds_compared(int(cells["seed"].max()) + 1))]
     ran = counts[counts["done"]]
     firsts = cells.drop_duplicates("entry")
     repeats = cells.groupby("entry")["seed"].nunique().tolist()
@@ -216,7 +225,7 @@ def _select(experiment: ExperimentResults) -> None:
                 experiment=experiment,
                 number=len(experiment.entries),
                 axes=axes,
-                settings=settings,
+                settings=protocol.settings_compared(block, settings),
                 repeats=seeds,
                 blocked=blocked,
             )
@@ -229,7 +238,7 @@ def _select(experiment: ExperimentResults) -> None:
     for cell, number in zip(won.index.tolist(), won["entry"].tolist(), strict=True):
         wanted.setdefault(number, {}).setdefault(block.ids[cell], cell)
     unsound = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
-    widest = int(cells["settings"].max())
+    widest = max(entry.settings for entry in experiment.entries)
     for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
         entry, cell = experiment.entries[number], next(iter(wanted[number].values()))
         seeds_to_compare = protocol.seeds_compared(entry.repeats)
@@ -251,10 +260,15 @@ def _select(experiment: ExperimentResults) -> None:
 
     needed = dict.fromkeys(block.ids[cell] for cell in counts.index.tolist())
     needed |= dict.fromkeys(run_id for runs in wanted.values() for run_id in runs)
+    experiment.audits = audits_of(block, experiment.source.summaries)
+    needed |= dict.fromkeys(run_id for audit in experiment.audits for run_id in (*audit.tried, *audit.best))
     experiment.needed, experiment.compared_runs = list(needed), ran
     experiment.done = [run_id for run_id in needed if run_id in experiment.source.summaries]
+    first_runs_known = set(counts["entry"].tolist())
+    first_runs_known |= {audit.entry for audit in experiment.audits}
     for entry in experiment.entries:
         experiment.undecided += 0 if entry.runs else entry.repeats - protocol.seeds_compared(entry.repeats)
+        experiment.undecided += 0 if entry.number in first_runs_known else entry.settings
 
 
 def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
@@ -275,4 +289,7 @@ def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> E
     )
     if block.ids:
         _select(experiment)
+    for other in source.manifest.blocks:
+        if other.pilot_of == block.label:
+            experiment.pilot = experiment_of(source, other, reporting)
     return experiment

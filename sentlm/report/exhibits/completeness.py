@@ -19,7 +19,7 @@ class RunCount:
     done: int
     total: int
     upstream: int
-    """Those of the total that no experiment names."""
+    """Those of the total that no experiment names: pilots, and what the experiments read."""
     upstream_done: int
 
 
@@ -61,6 +61,9 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
 
     if len(experiment.done) < experiment.wanted:
         yield Notice(f"{name}: {len(experiment.done):,} of {counted(experiment.wanted, 'run')} finished.")
+    if experiment.pilot and len(experiment.pilot.done) < experiment.pilot.wanted:
+        finished = f"{len(experiment.pilot.done):,} of {counted(experiment.pilot.wanted, 'pilot run')}"
+        yield Notice(f"{name}: {finished} finished.", gap=False)  # every entry has the same shortlist all the same
     if not experiment.done:
         return
     if experiment.tuned and experiment.selects_on not in experiment.metrics:
@@ -106,7 +109,7 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
     mixed, code_is_named = [], False
     for block in source.manifest.blocks:
         summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]
-        name = block.experiment or f"the {block.stage} stage"
+        name = f"the {block.stage} stage" if block.is_derived else block.label
         of_code = mixed_code(summaries, name)
         code_is_named = code_is_named or bool(of_code)
         mixed += of_code + mixed_precision(summaries, name)

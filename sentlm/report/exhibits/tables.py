@@ -132,9 +132,7 @@ def explain_terms(table: Table, terms: Mapping[str, str]) -> None:
 
 def selection_note(experiment: ExperimentResults) -> str:
     direction = "lower" if experiment.minimises else "higher"
-    return (
-        f"Settings are chosen on {experiment.protocol.score_in_words} {experiment.selects_on} ({direction} is better)."
-    )
+    return f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
 
 
 def entries_of(points: Iterable[Point]) -> list[Entry]:

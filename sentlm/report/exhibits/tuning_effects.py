@@ -44,8 +44,11 @@ def effect_of(experiment: ExperimentResults, axis: Axis) -> tuple[float, float] 
 def table_of(experiments: Sequence[ExperimentResults]) -> Table | None:
     rows: list[list[str | float]] = []
     for experiment in experiments:
-        for axis in experiment.block.axes:
-            effect = effect_of(experiment, axis) if axis.name in experiment.tuned and experiment.done else None
+        if experiment.block.shortlisting and experiment.block.shortlisting.source != experiment.name:
+            continue
+        whole_grid = experiment.pilot or experiment
+        for axis in whole_grid.block.axes:
+            effect = effect_of(whole_grid, axis) if axis.name in experiment.tuned and whole_grid.done else None
             chosen = Counter(entry.setting[axis.name] for entry in experiment.entries if axis.name in entry.setting)
             if effect and chosen:
                 [(value, count)] = chosen.most_common(1)
@@ -65,4 +68,6 @@ def table_of(experiments: Sequence[ExperimentResults]) -> Table | None:
         f"More than {_MOST_LEVELS} numbers are grouped in quarters. Unless every combination ran, axes share some "
         "credit."
     ]
+    if any(experiment.pilot for experiment in experiments):
+        table.notes.append("With a shortlist, the gap and the share are those of the pilot entries.")
     return table if rows else None

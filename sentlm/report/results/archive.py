@@ -21,6 +21,7 @@ from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
 from sentlm.report.results.stored import Setup, Spent, SweepResults, details_of, summarise
 from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.state import tuning
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest
 from sentlm.sweep.store.resources import Resources
@@ -104,7 +105,9 @@ def export(
 ) -> Exported:
     """The runs in `chosen` take their predictions along. The file appears only once it is read back and checked."""
     manifest = replace(_portable(source.manifest, spec), sweep=_safe_name(source.manifest.sweep))
-    head = {"format": FORMAT, "manifest": manifest.to_json(), "winners": source.winners}
+    head = {"format": FORMAT, "manifest": manifest.to_json()}
+    head["winners"] = {label: choices.winners for label, choices in source.choices.items()}
+    head["shortlists"] = {label: choices.shortlisted for label, choices in source.choices.items()}
     head |= {"damaged": source.damaged, "foreign": source.foreign}
     head["failed_attempts"] = {label: tuple(spent) for label, spent in source.failed_attempts.items()}
     exported = Exported(path, damaged=source.damaged)
@@ -151,6 +154,8 @@ def _check(manifest: Manifest) -> None:
                 raise ValueError(f"the axes of {block.label} do not fit its runs")
         if block.select and not {"metric", "mode"} <= block.select.keys():
             raise ValueError(f"the `select` of {block.label} is incomplete")
+        if (block.pilot_of or tuning.of(block).has_pilot) and not (block.shortlisting and block.select):
+            raise ValueError(f"the shortlist of {block.label} is incomplete")
     for link in manifest.links:
         if not all(run_id in manifest.runs for run_id in link.needs.values()) or not all(
             0 <= place < len(manifest.inputs) and "identity" in manifest.inputs[place] for place in link.inputs.values()
@@ -197,13 +202,15 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         if run_id.startswith("?") or run_id not in manifest.runs or not result:
             raise ValueError(f"line {number} of results.jsonl is not a result of its sweep")
         lines[run_id], summaries[run_id] = line, summarise(result, setups)
+    runs_by_label = TypeAdapter(dict[str, list[str]]).validate_python
+    winners, shortlists = runs_by_label(head["winners"]), runs_by_label(head.get("shortlists", {}))
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: results.parse(lines.get(run_id, b""), run_id),
         read_predictions=predictions.get,
         failed_attempts=TypeAdapter(dict[str, Spent]).validate_python(head.get("failed_attempts", {})),
-        winners=TypeAdapter(dict[str, list[str]]).validate_python(head["winners"]),
+        choices={label: tuning.Choices(chosen, shortlists.get(label, [])) for label, chosen in winners.items()},
         damaged=list(map(str, head["damaged"])),
         foreign=list(map(str, head["foreign"])),
         archive=Path(archive.filename or "").name,

@@ -36,7 +36,7 @@ def open_source(sweep: Location, store: Location | None = None) -> SweepResults:
 
 
 class ResultRow(NamedTuple):
-    """A finished cell of an experiment. Two names for one run, such as `layer: last` and `layer: 12`, are two rows."""
+    """A finished cell of an experiment or a pilot. Two names for one run, such as `last` and `12`, are two rows."""
 
     id: str
     experiment: str
@@ -64,7 +64,8 @@ def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
     path, opened = _archive_path(sweep), Store(store)
     source = archive.read(path) if path else None
     manifest = source.manifest if source else launches.latest(opened, os.fspath(sweep))
-    wanted = dict.fromkeys(run_id for block in manifest.experiments for run_id in block.ids)
+    blocks = [block for block in manifest.blocks if not block.is_derived]
+    wanted = dict.fromkeys(run_id for block in blocks for run_id in block.ids)
     read: Iterable[tuple[str, Result | None]]
     if source:
         read = ((run_id, source.read(run_id)) for run_id in wanted if run_id in source.summaries)
@@ -77,7 +78,7 @@ def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
             finished[run_id] = (result["metrics"], {key: result.get(key) for key in _FACTS})
         else:
             found.damaged.append(opened.result(run_id))
-    for block in manifest.experiments:
+    for block in blocks:
         for cell, run_id in enumerate(block.ids):
             if run_id in finished:
                 found.rows.append(ResultRow(run_id, block.label, block.params_of(cell), *finished[run_id]))

@@ -28,7 +28,8 @@ class Merged:
 
 
 def _shape(manifest: Manifest) -> Any:
-    return [(block.experiment, block.ids, block.axes, block.select, block.protocol) for block in manifest.experiments]
+    blocks = [block for block in manifest.blocks if not block.is_derived]
+    return [(block.label, block.ids, block.axes, block.select, block.protocol, block.shortlisting) for block in blocks]
 
 
 def _name_for(store: Store, manifest: Manifest) -> tuple[str, bool]:
@@ -67,8 +68,8 @@ def _merge(source: SweepResults, store: Store) -> Merged:
         shares = pool.map(add, (run_ids[start : start + 50] for start in range(0, len(run_ids), 50)))
         counts = Counter(outcome for share in shares for outcome in share)
     for block in source.manifest.experiments:
-        if block.label in source.winners:
-            tuning.of(block).restore(block, store, source.summaries, source.winners[block.label])
+        if block.label in source.choices:
+            tuning.of(block).restore(block, source.manifest, store, source.summaries, source.choices[block.label])
     if not known:
         saved = launches.save(store, replace(source.manifest, sweep=name))
         launches.close(store, name, saved.number, "imported", "It was imported from an archive.")

@@ -65,8 +65,8 @@ class SweepResults:
     """The sweep's finished runs, by id."""
     read: Callable[[str], Result | None]
     read_predictions: Callable[[str], bytes | None]
-    winners: dict[str, list[str]]
-    """For each experiment whose protocol records its choices, a run of each chosen setting."""
+    choices: dict[str, tuning.Choices]
+    """For each experiment whose protocol records its choices."""
     damaged: list[str]
     """Result files of this sweep that cannot be read, from the store's root."""
     foreign: list[str]
@@ -190,17 +190,17 @@ def _failed_attempts(store: Store, manifest: Manifest, done: Container[str]) -> 
 
 def from_store(store: Store, manifest: Manifest) -> SweepResults:
     summaries, damaged = _summaries(store, manifest)
-    recorded: dict[str, list[str]] = {}
+    recorded: dict[str, tuning.Choices] = {}
     for block in manifest.experiments:
         protocol = tuning.of(block)
         if protocol.records_choices:
-            recorded[block.label] = protocol.recorded(block, store, summaries)
+            recorded[block.label] = protocol.recorded(block, manifest, store, summaries)
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: _read(store, run_id),
         read_predictions=lambda run_id: _read_predictions(store, run_id),
-        winners=recorded,
+        choices=recorded,
         damaged=sorted(os.path.relpath(store.result(run_id), store.root) for run_id in damaged),
         foreign=[os.path.relpath(path, store.root) for path in results.foreign(store)],
         failed_attempts=_failed_attempts(store, manifest, summaries),

@@ -151,7 +151,7 @@ class Grid:
                 keep[cell] = False
         if not any(keep):
             raise self.places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
-        return sum(keep), [_kept(axis, keep) for axis in axes.values()]
+        return sum(keep), [kept_cells(axis, keep) for axis in axes.values()]
 
     def _matches(self, rule: dict[str, Any], key: Key, axes: dict[str, Axis], size: int) -> Sequence[int]:
         cells: Sequence[int] = range(size)
@@ -195,7 +195,7 @@ def _stack(tables: list[_Table]) -> _Table:
     )
 
 
-def _kept(axis: Axis, keep: list[bool]) -> Axis:
+def kept_cells(axis: Axis, keep: list[bool]) -> Axis:
     index = list(compress(axis.index, keep))
     used = sorted(set(index) - {ABSENT})
     moved = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}

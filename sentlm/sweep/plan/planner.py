@@ -18,10 +18,10 @@ from sentlm.runtime import Execution
 from sentlm.sweep import identity, targets
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.plan import commands, function_cells, readings, selecting
+from sentlm.sweep.plan import commands, function_cells, pilots, readings, selecting
 from sentlm.sweep.plan.commands import CommandSignature
 from sentlm.sweep.plan.grid import Grid
-from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
+from sentlm.sweep.plan.sweep_file import Experiment, ShortlistOptions, SweepFile
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.state import tuning
 from sentlm.sweep.store.manifest import Axis, Block, Requirements
@@ -65,6 +65,19 @@ class _Derived:
         return self.block
 
 
+@dataclass
+class _Expanded:
+    """An experiment whose cells are known, and have no ids yet."""
+
+    block: Block
+    size: int
+    shortlist: ShortlistOptions
+
+
+GiveIds = Callable[[Block, int], None]
+"""Checks so many cells of an experiment's block or of its pilot's, and gives them their ids and requirements."""
+
+
 class Planner:
     def __init__(
         self,
@@ -88,7 +101,7 @@ class Planner:
         self._modules: set[str] = set()
         self._files: dict[str, bytes] = {}
 
-    def plan(self) -> PlannedRuns:
+    def plan(self, earlier_pilots: pilots.EarlierEntries) -> PlannedRuns:
         sweep = self._sweep
         grids = {name: Grid(name, experiment, sweep.places) for name, experiment in sweep.experiments.items()}
         if (count := sum(grid.count() for grid in grids.values())) > sweep.max_runs:
@@ -97,11 +110,30 @@ class Planner:
                 f"this sweep has {count:,} runs, and the limit is {sweep.max_runs:,}. "
                 f"If you mean it, add max_runs={count} to the command or `max_runs: {count}` to the file.",
             )
-        blocks = [self._experiment(name, sweep.experiments[name], grids[name]) for name in grids]
+        blocks, pilot_blocks, borrowers = [], [], []
+        for name, grid in grids.items():
+            expanded, give_ids = self._experiment(name, sweep.experiments[name], grid)
+            block, params_as_given = expanded.block, dict(expanded.block.params)
+            give_ids(block, expanded.size)
+            blocks.append(block)
+            if not tuning.of(block).has_pilot:
+                continue
+            planner = pilots.ShortlistPlanner(block, expanded.shortlist, sweep.places, earlier_pilots)
+            if expanded.shortlist.source is not None:
+                borrowers.append((block, planner))
+                continue
+            block.shortlisting = planner.with_own_pilot()
+            if planner.pilot_cells:
+                pilot_blocks.append(pilots.pilot_block(block, planner.pilot_cells, params_as_given))
+                give_ids(pilot_blocks[-1], len(planner.pilot_cells))
+        lenders = {block.label: block for block in blocks if block.shortlisting}
+        for block, planner in borrowers:
+            block.shortlisting = planner.borrowing(lenders)
+        blocks += pilot_blocks
         blocks += [derived.finish() for derived in self._derived.values()]
         return PlannedRuns(blocks, self._requirements, self._input_entries, self._modules, self._files)
 
-    def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> Block:
+    def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> tuple[_Expanded, GiveIds]:
         key: Key = ("experiments", name)
         try:
             files = commands.listed_files(experiment.files, self._sweep.folder("experiments", name))
@@ -123,19 +155,28 @@ class Planner:
                 experiment.stage, name, version=signature.version, reporting=getattr(found, "reporting", None)
             )
             block.nested = _nested_names(grid, signature.names)
-            size = self._expand(block, experiment, grid, signature.type_of, knows_metrics=True)
-            function_cells.give_ids(block, size, signature, grid, key)
+            expanded = self._expand(block, experiment, grid, signature.type_of, knows_metrics=True)
         else:
             block = self._stage_block(found, name)
             block.nested = _nested_names(grid, found.model_fields)
             types = {each: info.annotation for each, info in found.model_fields.items()}
             knows_metrics = block.target in self._names or "reporting" in vars(found)  # a subclass may give more
-            size = self._expand(block, experiment, grid, lambda each: types.get(each, Any), knows_metrics=knows_metrics)
-            self._stage_cells(block, size, found, grid, key)
-        self._watch(block, files)
-        return block
+            expanded = self._expand(
+                block, experiment, grid, lambda each: types.get(each, Any), knows_metrics=knows_metrics
+            )
 
-    def _command_experiment(self, name: str, experiment: Experiment, grid: Grid, files: list[str]) -> Block:
+        def give_ids(block: Block, size: int) -> None:
+            if signature:
+                function_cells.give_ids(block, size, signature, grid, key)
+            else:
+                self._stage_cells(block, size, found, grid, key)
+            self._watch(block, files)
+
+        return expanded, give_ids
+
+    def _command_experiment(
+        self, name: str, experiment: Experiment, grid: Grid, files: list[str]
+    ) -> tuple[_Expanded, GiveIds]:
         key: Key = ("experiments", name)
         folder = self._sweep.folder("experiments", name)
         command = commands.command_of(experiment, grid.keys, key, self._sweep.places)
@@ -156,23 +197,27 @@ class Planner:
             ids=[],
             links=[],
         )
-        size = self._expand(block, experiment, grid, signature.type_of, knows_metrics=False)
+        expanded = self._expand(block, experiment, grid, signature.type_of, knows_metrics=False)
         values = [*block.params.values(), *(value for axis in block.axes for value in axis.values)]
         frozen = commands.served_frozen([*command.arguments, *values], script, files, folder)
         what = {"arguments": command.arguments, "metrics_file": command.metrics_file}
         place = self._input(Input(what, what | {"name": command.name, "folder": str(folder), "frozen": frozen}))
-        function_cells.give_ids(block, size, signature, grid, key, identity.need("command", what))
-        block.links = [len(self._requirements)] * size
+        link = len(self._requirements)
         self._requirements.append(Requirements(inputs={"command": place}))
         for path in frozen:
             self._files.setdefault(path, Path(path).read_bytes())
-        self._watch(block, [path for path in files if path not in frozen])
-        return block
+
+        def give_ids(block: Block, size: int) -> None:
+            function_cells.give_ids(block, size, signature, grid, key, identity.need("command", what))
+            block.links = [link] * size
+            self._watch(block, [path for path in files if path not in frozen])
+
+        return expanded, give_ids
 
     def _expand(
         self, block: Block, experiment: Experiment, grid: Grid, type_of: Callable[[str], Any], *, knows_metrics: bool
-    ) -> int:
-        """Give a block its axes, its fixed parameters and its way of tuning. Returns the number of its cells."""
+    ) -> _Expanded:
+        """Give a block its axes, its fixed parameters and its way of tuning."""
         assert block.experiment is not None
         key, places = ("experiments", block.experiment), self._sweep.places
         settled = readings.settled(experiment, type_of, key, places)
@@ -193,7 +238,7 @@ class Planner:
             tuning.named(block.protocol).check(tunes=bool(experiment.tune), selects=bool(block.select))
         except InputError as error:
             raise places.error((*key, "protocol"), error) from None
-        return size
+        return _Expanded(block, size, settled.shortlist)
 
     def _watch(self, block: Block, paths: list[str]) -> None:
         """Freeze files that runs will open where they are. They stay out of ids, but a change stops the runs."""

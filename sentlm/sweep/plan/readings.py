@@ -36,6 +36,9 @@ def _slots(experiment: dict[str, Any], key: Key) -> Iterator[_Slot]:
     for number, rule in enumerate(experiment["exclude"]):
         yield from _axis_slots(rule, (*key, "exclude", number))
         yield from ((name, rule, name, (*key, "exclude", number, name)) for name in rule)
+    for section, rules in experiment["shortlist"].items():
+        for number, rule in enumerate(rules if isinstance(rules, list) else []):
+            yield from ((name, rule, name, (*key, "shortlist", section, number, name)) for name in rule)
 
 
 def _checker(annotation: Any) -> TypeAdapter[Any]:
@@ -48,6 +51,7 @@ def _checker(annotation: Any) -> TypeAdapter[Any]:
 def settled(experiment: Experiment, type_of: Callable[[str], Any], key: Key, places: Places) -> Experiment:
     """The experiment with no ambiguous value left. It is the same object if it had none."""
     parts = {name: getattr(experiment, name) for name in ("grid", "tune", "params", "exclude")}
+    parts["shortlist"] = {"pilots": experiment.shortlist.pilots, "audit": experiment.shortlist.audit}
     if next(ambiguous.found_in(parts), None) is None:
         return experiment
     parts = ambiguous.replaced(parts, lambda each: each)
@@ -56,7 +60,8 @@ def settled(experiment: Experiment, type_of: Callable[[str], Any], key: Key, pla
             boxed = [holder[place]]
             _settle(boxed, _checker(type_of(name)), places.where(where))
             holder[place] = boxed[0]
-    return experiment.model_copy(update=parts)
+    named = {section: rules for section, rules in parts["shortlist"].items() if isinstance(rules, list)}
+    return experiment.model_copy(update=parts | {"shortlist": experiment.shortlist.model_copy(update=named)})
 
 
 def _settle(boxed: list[Any], checker: TypeAdapter[Any], where: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import Field
@@ -17,6 +17,7 @@ from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
 from sentlm.redaction import redacted
 from sentlm.sweep.catalogue import Declaration
+from sentlm.sweep.state.shortlists import DEFAULT_PILOTS, DEFAULT_SIZE
 
 MAX_RUNS = 5_000_000
 AXIS_FORMS = ("range", "uniform", "log_uniform")
@@ -27,6 +28,15 @@ _NAMED = ("encoders", "datasets", "experiments")
 class Select(Section):
     metric: str
     mode: Literal["max", "min"] | None = None
+
+
+class ShortlistOptions(Section):
+    size: int = Field(default=DEFAULT_SIZE, ge=1)
+    pilots: Annotated[int, Field(ge=1)] | list[dict[str, Any]] = DEFAULT_PILOTS
+    """How many for each group, or the axis values of those that are meant."""
+    per: str | list[str] | None = None
+    audit: Annotated[int, Field(ge=0)] | list[dict[str, Any]] = 0
+    source: str | None = Field(default=None, alias="from")
 
 
 class Experiment(Section):
@@ -43,6 +53,8 @@ class Experiment(Section):
     samples: int | None = Field(default=None, ge=1)
     repeats: int | None = Field(default=None, ge=1)
     protocol: str = "full"
+    shortlist: ShortlistOptions = Field(default_factory=ShortlistOptions)
+    """Other protocols pass it over, so that one override changes the protocol."""
     params: dict[str, Any] = Field(default_factory=dict)
     resources: dict[str, Any] = Field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """Where each run of a launch stands. Success comes from the store, and liveness from whoever asks the scheduler."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -36,6 +36,11 @@ class State:
     ready: dict[str, Resources] = field(default_factory=dict)
     """With the resources that each needs, in the manifest's order."""
     waiting: set[str] = field(default_factory=set)
+    undecided: dict[str, Sequence[str]] = field(default_factory=dict)
+    """Those of `waiting` and `blocked` that stand for a run whose setting is not chosen yet, with a run of each
+    setting that it may have."""
+    last: set[str] = field(default_factory=set)
+    """Runs that no reported score rests on, such as an audit's."""
     failed: dict[str, Ending] = field(default_factory=dict)
     """With the record of the last attempt."""
     blocked: dict[str, str] = field(default_factory=dict)
@@ -71,7 +76,7 @@ class Surveyor:
         self._usable: set[str] = set()
 
     def survey(self, manifest: Manifest, liveness: Callable[[set[Owner]], Liveness], *, settle: bool = False) -> State:
-        """With `settle`, also write what follows from the survey: the ends of dead claims, and winners.
+        """With `settle`, also write what follows from the survey: the ends of dead claims, and tuning's choices.
 
         The order matters. Claims are read before the scheduler is asked, so an owner that it omits is truly dead.
         Results are read last, since a worker writes its result before it drops its claim.
@@ -178,6 +183,7 @@ class _Classifier:
         for block in self._manifest.blocks:
             of_block = tuning.of(block).wanted(block, so_far)
             wanted.ids |= of_block.ids
+            wanted.last |= of_block.last
             wanted.placeholders |= of_block.placeholders
         return wanted
 
@@ -191,11 +197,13 @@ class _Classifier:
                 del group[run_id]
         state.waiting &= wanted.ids
         state.unsure &= wanted.ids
-        for run_id, reason in wanted.placeholders.items():
+        state.last = wanted.last
+        for run_id, placeholder in wanted.placeholders.items():
             if run_id in wanted.ids:
                 continue
-            if reason:
-                state.blocked[run_id] = reason
+            state.undecided[run_id] = placeholder.like_one_of
+            if placeholder.blocked_by:
+                state.blocked[run_id] = placeholder.blocked_by
             else:
                 state.waiting.add(run_id)
 

@@ -1,7 +1,8 @@
-"""The contests of the `winner` protocol, and the records of who won them."""
+"""The contest between an entry's settings on its first seed, and the record of who won it."""
 
-from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from sentlm import atomic
 from sentlm.sweep import metrics
@@ -11,6 +12,18 @@ from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
 
 AxisPlaces = tuple[int, ...]
+
+
+def selection_scores(block: Block, store: Store, run_ids: Iterable[str]) -> dict[str, float]:
+    """The metric that `select` names, of those finished runs that have a finite one."""
+    assert block.select is not None
+    scores = {}
+    for run_id in run_ids:
+        result = results.read(store, run_id)
+        score = metrics.flat(result["metrics"]).get(block.select["metric"]) if result else None
+        if isinstance(score, int | float) and math.isfinite(score):
+            scores[run_id] = score
+    return scores
 
 
 @dataclass
@@ -24,6 +37,10 @@ class Contest:
     repeats: dict[AxisPlaces, list[str]] = field(default_factory=dict)
     """The later seeds' runs of each setting."""
 
+    def among(self, settings: Container[AxisPlaces]) -> "Contest":
+        firsts = {run_id: setting for run_id, setting in self.firsts.items() if setting in settings}
+        return replace(self, firsts=firsts, repeats={setting: self.repeats[setting] for setting in firsts.values()})
+
     def _key(self, done: Container[str]) -> str:
         # A setting that failed and later finishes makes a new contest, so a record is never stale.
         return f"{self.block.select} {sorted(run_id for run_id in self.firsts if run_id in done)}"
@@ -33,32 +50,25 @@ class Contest:
         record = atomic.read_json(store.winner(self._key(done)))
         return None if record is None else self.firsts.get(record["winner"])
 
-    def record_path(self, store: Store, done: Container[str]) -> str:
-        return str(store.winner(self._key(done)))
+    def record(self, store: Store, done: Container[str], winner: str, scores: dict[str, float]) -> None:
+        content = {"select": self.block.select, "scores": scores, "winner": winner}
+        atomic.create_json(store.winner(self._key(done)), content)
 
     def decide(self, store: Store, done: Container[str], *, record: bool) -> AxisPlaces | None:
         """The best setting on the first seed's validation score, or None if none has one. A tie goes to the first."""
         assert self.block.select is not None
-        scores = {}
-        for run_id in self.firsts:
-            result = results.read(store, run_id) if run_id in done else None
-            score = metrics.flat(result["metrics"]).get(self.block.select["metric"]) if result else None
-            if isinstance(score, int | float):
-                scores[run_id] = score
+        scores = selection_scores(self.block, store, [run_id for run_id in self.firsts if run_id in done])
         choice = choose({run_id: {0: score} for run_id, score in scores.items()}, self.block.select["mode"])
         if choice is None:
             return None
-        best = choice.setting
         if not record:
-            return self.firsts[best]
-        atomic.create_json(
-            self.record_path(store, done), {"select": self.block.select, "scores": scores, "winner": best}
-        )
+            return self.firsts[choice.setting]
+        self.record(store, done, choice.setting, scores)
         return self.winner(store, done)
 
 
 def contests(block: Block) -> Iterator[Contest]:
-    """One contest for each entry of an experiment whose protocol is `winner`."""
+    """One contest for each entry of an experiment, between all its settings."""
     found: dict[AxisPlaces, Contest] = {}
     cells = zip(block.ids, block.keys("compared"), block.keys("tuned"), block.keys("replicated"), strict=True)
     for run_id, entry, setting, seed in cells:

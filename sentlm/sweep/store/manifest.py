@@ -52,15 +52,34 @@ class Requirements:
     siblings: str | None = None
 
 
+@dataclass(kw_only=True)
+class Shortlisting:
+    """How an experiment follows the protocol `shortlist`. A group is the entries that share one shortlist."""
+
+    source: str
+    """The experiment whose pilot gives the shortlists: this one, or another."""
+    size: int
+    per: list[str] = field(default_factory=list)
+    """The parameters whose values make a group."""
+    pilots: dict[str, int] = field(default_factory=dict)
+    """How many of its own entries are pilots, by group."""
+    balanced: bool = False
+    """Whether the planner chose them. If not, the sweep names them."""
+    audited: list[str] = field(default_factory=list)
+    """A run of each entry that also tries every setting."""
+    fixed: dict[str, list[str]] = field(default_factory=dict)
+    """A run of each pilot or audited entry that the planner chose, by what it was asked for."""
+
+
 @dataclass(kw_only=True, eq=False)
 class Block:
-    """The cells of one experiment, or the upstream runs of one stage that the planner derived.
+    """The cells of one experiment or of its pilot, or the upstream runs of one stage that the planner derived.
 
     A cell is one combination of axis values. Cells that mean the same work have the same id.
     """
 
     experiment: str | None
-    """None for derived runs."""
+    """None for derived runs and for a pilot."""
     stage: str
     target: str
     """`module:name`, from which a worker imports the stage."""
@@ -74,7 +93,7 @@ class Block:
     select: dict[str, str] | None = None
     """`metric` and `mode`."""
     protocol: str = "full"
-    """With `winner`, the cells of later seeds are wanted only for the setting that wins on the first."""
+    """The name of the tuning protocol that says which cells are wanted."""
     resources: Resources = field(default_factory=Resources)
     """What the profile and the experiment ask for each job."""
     trains: bool = False
@@ -85,10 +104,19 @@ class Block:
     """What the stage declared for the report. None for a function, and in a manifest older than declarations."""
     nested: list[str] = field(default_factory=list)
     """The dotted names, such as `optimizer.lr`, that set one key of a parameter that is a mapping."""
+    shortlisting: Shortlisting | None = None
+    pilot_of: str | None = None
+    """The experiment whose pilot runs these are."""
 
     @property
     def label(self) -> str:
+        if self.pilot_of is not None:
+            return f"{self.pilot_of} (pilot)"
         return self.experiment or f"({self.stage})"
+
+    @property
+    def is_derived(self) -> bool:
+        return self.experiment is None and self.pilot_of is None
 
     def varied(self, cell: int) -> dict[str, Any]:
         return {axis.name: axis.values[at] for axis in self.axes if (at := axis.index[cell]) != ABSENT}
@@ -133,7 +161,7 @@ class Manifest:
     sweep: str
     """The sweep's folder in the store: its file's name without the ending."""
     blocks: list[Block]
-    """Experiments in the file's order, then derived runs."""
+    """Experiments in the file's order, then their pilots, then derived runs."""
     links: list[Requirements] = field(default_factory=lambda: [Requirements()])
     inputs: list[dict[str, Any]] = field(default_factory=list)
     """`identity`, `location` and `missing` of each dataset and model."""
@@ -236,4 +264,6 @@ def _block(stored: dict[str, Any]) -> Block:
     parts: dict[str, Any] = {"axes": axes, "resources": Resources.from_json(stored["resources"])}
     if stored.get("reporting") is not None:
         parts["reporting"] = Reporting.from_json(stored["reporting"])
+    if stored.get("shortlisting") is not None:
+        parts["shortlisting"] = Shortlisting(**known(Shortlisting, stored["shortlisting"]))
     return Block(**known(Block, stored) | parts)

@@ -1,0 +1,32 @@
+"""What the audited entries of a shortlist would have got from all their settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sentlm.report.results.stored import Summary
+from sentlm.sweep.state import best_setting, winners
+from sentlm.sweep.store.manifest import Block
+
+
+@dataclass(frozen=True)
+class Audit:
+    entry: int
+    """Its place among the experiment's entries."""
+    tried: list[str]
+    """The first seed's run of each setting."""
+    best: list[str]
+    """The runs of the best of those that have finished, on every seed."""
+
+
+def audits_of(block: Block, summaries: Mapping[str, Summary]) -> list[Audit]:
+    if not (block.shortlisting and block.shortlisting.audited and block.select):
+        return []
+    audited, metric, found = set(block.shortlisting.audited), block.select["metric"], []
+    for number, contest in enumerate(winners.contests(block)):
+        if audited.isdisjoint(contest.firsts):
+            continue
+        scores = {run: {0: summaries[run].metrics.get(metric)} for run in contest.firsts if run in summaries}
+        choice = best_setting.choose(scores, block.select["mode"])
+        best = [choice.setting, *contest.repeats[contest.firsts[choice.setting]]] if choice else []
+        found.append(Audit(number, list(contest.firsts), best))
+    return found

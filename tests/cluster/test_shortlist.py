@@ -1,0 +1,39 @@
+"""A shortlist on a real Slurm, where nothing but the followers carries it from the pilot to the repeats."""
+
+import pytest
+
+from tests.shortlist_cells import EXPERIMENT, by_entry, pilot_entries, write_sweep
+
+pytestmark = pytest.mark.slurm
+
+
+def test_a_shortlist_survives_a_cancel_a_failed_pilot_run_and_a_grown_grid(lab, slurm):
+    grid = EXPERIMENT["grid"] | {"dataset": ["x"]}
+    options = {"size": 3, "pilots": 3}
+    write_sweep(lab, grid=grid, shortlist=options)
+    fault = lab.write("fail-x-5-1000", "")  # the rate that encoder b would have put on the shortlist
+    lab.hold("1000-7")
+    lab.launch()
+    lab.waiting(1000)
+    lab.sentlm("cancel", "sweep")
+    slurm.drain(lab)
+    assert not by_entry(lab)
+
+    lab.release()
+    lab.sentlm("resume", "sweep")
+    slurm.drain(lab)
+    assert lab.status("sweep").items() >= {"total": 30 + 6 * 5, "failed": 3, "pending": 0, "blocked": 0}.items()
+    before, pilots = by_entry(lab), pilot_entries(lab)
+    assert [by_seed[0] for by_seed in before.values()] == [[1, 6, 8]] * 6
+    assert all(len(by_seed[1]) == 1 and by_seed[1] == by_seed[2] for by_seed in before.values())
+
+    fault.unlink()
+    write_sweep(lab, grid=grid | {"encoder": [*"deabc"]}, shortlist=options)
+    lab.launch()
+    slurm.drain(lab)
+    assert lab.status("sweep").items() >= {"total": 30 + 10 * 5, "done": 30 + 10 * 5}.items()
+    after = by_entry(lab)
+    assert pilot_entries(lab) == pilots
+    assert after.items() >= before.items()
+    assert [by_seed[0] for by_seed in after.values()] == [[1, 6, 8]] * 10
+    lab.sentlm("report", "sweep", "--tables-only", "--strict")
