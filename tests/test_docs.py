@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -34,11 +35,22 @@ def replay(project, transcript):
         assert set(expected) <= printed | {""}, done.stdout + done.stderr
 
 
+def check_excerpt(project, excerpt):
+    """The first line names a file that was written, and the rest are in it. Scores may differ between processors."""
+
+    def without_scores(text):
+        return re.sub(r"\d+\.\d+", "SCORE", text)
+
+    name, lines = excerpt.removeprefix("% ").split("\n", 1)
+    assert without_scores(lines) in without_scores((project.folder / name).read_text())
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in page.read_text()], ids=lambda page: page.name)
 def test_examples(page, project, monkeypatch):
     """A block that starts with `# name.ext` is a file. Sweeps plan, profiles load, and the rest runs."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     (project.folder / "analysis").symlink_to(ROOT / "analysis")
+    shutil.copytree(ROOT / "examples", project.folder, dirs_exist_ok=True)
     checked, before = 0, set(sys.modules)
     for language, text in blocks(page):
         named = re.match(r"# (\S+\.\w+)\n", text)
@@ -46,7 +58,9 @@ def test_examples(page, project, monkeypatch):
         path = project.write(named[1] if named else f"example.{language}", text)
         if language == "console":
             replay(project, text)
-        elif language == "python":
+        elif language == "latex":
+            check_excerpt(project, text)
+        elif language == "python" and not named:
             subprocess.run([sys.executable, path], cwd=project.folder, check=True)
         elif language == "yaml":
             keys = set(yaml.safe_load(text))
@@ -56,7 +70,7 @@ def test_examples(page, project, monkeypatch):
                 ).manifest.runs
             elif "partition" in keys:
                 assert load_profile(str(path))["partition"]
-            elif page.name == "reports.md":
+            elif keys & {"tables", "correlations"}:
                 assert report_file.load(path)
             else:
                 assert not keys - {"encoders", "datasets", "vars"}, "an example that nothing checks"
@@ -85,3 +99,8 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)$", path.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}, target
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text().split("## Manual")[1]))
+    assert listed == {page.name for page in PAGES[1:]}

@@ -14,7 +14,7 @@ from sentlm.text import fault, tidy
 
 _MOST_UNITS = 2_000_000
 _TEXT_FILES = {"train": "train.txt", "dev": "valid.txt", "test": "test.txt"}
-_LICENSED = "With a licence from the LDC, copy it from {repository}."
+_LICENSED = "It is in {repository}, but its text is licensed by the LDC, so copy it from there yourself."
 _BINARY = ("0", "1")
 _UNREGULARISED = ClassifierSettings(strengths=(1e-9,))
 

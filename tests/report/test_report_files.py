@@ -236,7 +236,7 @@ def test_a_mistake_in_a_report_file_is_named(study, file, message):
 
 
 def test_the_report_files_in_the_docs_work(paper_store, tmp_path):
-    for_demo, leaderboard = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.DOTALL)
+    for_demo, leaderboard = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/report-files.md").read_text(), re.DOTALL)
 
     def demo(_, params):
         return {"metrics": dict.fromkeys(["dev_accuracy", "test_accuracy"], 50 + planted.noise(params))}
