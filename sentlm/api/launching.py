@@ -1,10 +1,11 @@
 """Starts, resumes, waits for and cancels a launch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sentlm.api import budget
 from sentlm.api.planning import as_launched, load_profile, make_plan
 from sentlm.cluster import launch, slurm_commands, wait_reasons
 from sentlm.cluster.flags import cluster_of
@@ -53,10 +54,13 @@ def run(
     workers: int | None = None,
     wait: bool = False,
     trial: bool = False,
+    max_gpu_hours: float | None = None,
+    max_cpu_hours: float | None = None,
 ) -> Started:
     """Launch the sweep as its file now is."""
+    limits = budget.limits(max_cpu_hours, max_gpu_hours)
     sweep = sweep_file.load(name, overrides)
-    return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, trial=trial)
+    return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, trial=trial, limits=limits)
 
 
 def resume(
@@ -68,8 +72,11 @@ def resume(
     workers: int | None = None,
     wait: bool = False,
     force: bool = False,
+    max_gpu_hours: float | None = None,
+    max_cpu_hours: float | None = None,
 ) -> Started:
     """Repeat the last launch with today's code."""
+    limits = budget.limits(max_cpu_hours, max_gpu_hours)
     last = launches.latest(store, name)
     if not last.code:
         raise InputError(f"{name} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
@@ -78,7 +85,10 @@ def resume(
         profile = profile | {"max_jobs": workers}
     if data is None and last.data:
         data = Path(last.data)
-    return start(name, as_launched(last), store, data, profile, wait=wait, trial=last.trial, force=force, resumed=last)
+    sweep = as_launched(last)
+    return start(
+        name, sweep, store, data, profile, wait=wait, trial=last.trial, force=force, resumed=last, limits=limits
+    )
 
 
 def start(
@@ -92,11 +102,13 @@ def start(
     trial: bool = False,
     force: bool = False,
     resumed: Manifest | None = None,
+    limits: Mapping[str, float] | None = None,
 ) -> Started:
     site = Site() if profile["backend"] == "slurm" else None
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = site.fit if site else None
         plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
+        budget.apply(name, store, plan.manifest, limits or {}, "resume" if resumed else "run")
         manifest = launch.record(store, plan.manifest, plan.code, force=force)
         if site is None:
             return Started(store, manifest, None, stay=True)

@@ -1,5 +1,6 @@
 """Where a launch stands: its counts, the time that is left, and what a user should know."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
+from sentlm.api import budget
 from sentlm.cluster import hindrances, launch
 from sentlm.cluster.launch import LaunchStatus, earlier_at_work
 from sentlm.errors import unknown
@@ -39,11 +41,18 @@ class Status:
     codes: dict[str, int] = field(repr=False)
     """How many results each version of the code gave."""
     seconds_left: float | None = field(repr=False)
+    spent: dict[str, float] = field(repr=False)
+    """`cpu_hours` and `gpu_hours` that the jobs of all the sweep's launches have held."""
+    budget: dict[str, float | None] = field(repr=False)
+    """The same keys, with None for no limit."""
+    out_of_budget: bool = field(repr=False)
+    """Whether runs are left that the budget does not allow."""
     warnings: list[str]
 
 
 def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
     state = now.state
+    account = budget.account(store, state)
     return Status(
         **state.counts(),
         groups=[
@@ -66,6 +75,9 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
         jobs=[{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in now.jobs],
         codes=dict(Counter(each.code for each in state.done.values())),
         seconds_left=seconds_left(state),
+        spent={f"{unit}_hours": hours for unit, hours in account.spent._asdict().items()},
+        budget={f"{unit}_hours": most if most < math.inf else None for unit, most in account.budget._asdict().items()},
+        out_of_budget=bool(account.used_up) and not state.settled,
         warnings=warnings(name, store, now),
     )
 
@@ -164,7 +176,10 @@ def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
     found += hindrances.of_nodes(state)
     found += hindrances.of_last_job(name, store, now)
     if not state.settled:
-        found += hindrances.of_unfinished(name, store, now)
+        account = budget.account(store, state)
+        found += hindrances.of_unfinished(
+            name, store, now, budget.why_stopped(name, account) if account.used_up else ""
+        )
     elif state.failed:
         found.append(f"After a fix, {command('resume', name)} runs only what is left.")
     return found

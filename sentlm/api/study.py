@@ -90,7 +90,14 @@ class Sweep:
 
     @_called_from_python()
     def run(
-        self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, trial: bool = False
+        self,
+        cluster: Location | None = None,
+        *,
+        wait: bool = False,
+        workers: int | None = None,
+        trial: bool = False,
+        max_gpu_hours: float | None = None,
+        max_cpu_hours: float | None = None,
     ) -> Status:
         """Do the runs that are not done. With a Slurm profile it submits and returns, unless `wait` is set."""
         _check_launch(workers)
@@ -103,17 +110,34 @@ class Sweep:
             workers=workers,
             wait=wait,
             trial=trial,
+            max_gpu_hours=max_gpu_hours,
+            max_cpu_hours=max_cpu_hours,
         )
         return self._status_after(started)
 
     @_called_from_python()
     def resume(
-        self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None, force: bool = False
+        self,
+        cluster: Location | None = None,
+        *,
+        wait: bool = False,
+        workers: int | None = None,
+        force: bool = False,
+        max_gpu_hours: float | None = None,
+        max_cpu_hours: float | None = None,
     ) -> Status:
         """Repeat the last launch with today's code, and retry failed runs."""
         _check_launch(workers)
         started = launching.resume(
-            self._name, self._store, self._data, cluster=_text(cluster), workers=workers, wait=wait, force=force
+            self._name,
+            self._store,
+            self._data,
+            cluster=_text(cluster),
+            workers=workers,
+            wait=wait,
+            force=force,
+            max_gpu_hours=max_gpu_hours,
+            max_cpu_hours=max_cpu_hours,
         )
         return self._status_after(started)
 

@@ -26,18 +26,25 @@ def _end(store: Store, sweep: str, launch: str, outcome: str) -> int:
     return last_job.run(store, launches.load(store, sweep, int(launch)), slurm_owner().job, outcome)
 
 
+def _small_job(store: Store, sweep: str, verb: str, arguments: list[str]) -> int:
+    from sentlm.cluster.follower import follow
+    from sentlm.cluster.job import slurm_owner
+    from sentlm.cluster.meter import metering_job
+    from sentlm.sweep.store.resources import Resources
+
+    me = slurm_owner()
+    with metering_job(store, sweep, me.job, Resources()):
+        return follow(store, sweep, me, *map(int, arguments)) if verb == "follow" else _end(store, sweep, *arguments)
+
+
 def main() -> None:
     root, sweep, verb, *arguments = sys.argv[1:]
     store = Store(root)
     from sentlm.cluster import job, job_environment
 
     job_environment.take_over()
-    if verb == "follow":
-        from sentlm.cluster.follower import follow
-
-        sys.exit(follow(store, sweep, job.slurm_owner(), *map(int, arguments)))
-    if verb == "end":
-        sys.exit(_end(store, sweep, *arguments))
+    if verb in ("follow", "end"):
+        sys.exit(_small_job(store, sweep, verb, arguments))
     if verb == "rank":
         # A failed rank's exit handlers could wait for the others, which wait for it.
         os._exit(_rank(store, sweep, *arguments))

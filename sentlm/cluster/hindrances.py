@@ -5,6 +5,7 @@ from sentlm.cluster import last_job, wait_reasons
 from sentlm.cluster.chain import last_words
 from sentlm.cluster.chain_notes import ChainNotes
 from sentlm.cluster.launch import LaunchStatus
+from sentlm.cluster.meter import OUT_OF_BUDGET
 from sentlm.cluster.queue import Job
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import frozen_code
@@ -70,11 +71,15 @@ def about_purged_code(name: str) -> str:
     )
 
 
-def of_unfinished(name: str, store: Store, now: LaunchStatus) -> list[str]:
+def of_unfinished(name: str, store: Store, now: LaunchStatus, out_of_budget: str = "") -> list[str]:
+    """`out_of_budget` gives the figures and the remedy, if the budget is spent."""
     manifest = now.state.manifest
     found = _of_owners(name, now)
     if frozen_code.is_purged(store, manifest.code):
         found.append(f"This launch's {about_purged_code(name)}")
+    if out_of_budget:
+        is_stopping = any(job.started for job in now.workers) or now.state.running
+        return [*found, f"{'Stopping' if is_stopping and not now.closure else 'Stopped'}, since {out_of_budget}"]
     if now.closure and now.closure["message"]:
         return [*found, f"Stopped: {now.closure['message'].rstrip('.')}. Continue with {command('resume', name)}."]
     found += _of_waiting_jobs(name, now)
@@ -93,7 +98,8 @@ def of_unfinished(name: str, store: Store, now: LaunchStatus) -> list[str]:
 def _last_job(store: Store, now: LaunchStatus) -> tuple[str, last_job.Note | None] | None:
     """The latest job that was to write this launch's report, with what it left."""
     manifest = now.state.manifest
-    if not (manifest.on_slurm and now.state.settled and last_job.report_folder(manifest)):
+    has_ended = now.state.settled or (now.closure or {}).get("why") == OUT_OF_BUDGET
+    if not (manifest.on_slurm and has_ended and last_job.report_folder(manifest)):
         return None
     notes = ChainNotes.read(store, manifest.sweep).for_launch(manifest.number)
     jobs = [job for outcome, tried in notes.last_jobs.items() if outcome != "stopped" for job in tried]

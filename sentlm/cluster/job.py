@@ -12,8 +12,9 @@ from collections.abc import Callable
 from functools import partial
 
 from sentlm import atomic
-from sentlm.cluster import job_environment, queue, sbatch, slurm_commands
+from sentlm.cluster import job_environment, profile, queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
+from sentlm.cluster.meter import Meter, metering_job
 from sentlm.cluster.queue import Job, Queue
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, work_list
@@ -121,6 +122,20 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     if (found := _open(store, sweep, number)) is None:
         return EXHAUSTED
     manifest, folder, batch = found
+
+    def save_and_stop() -> None:
+        stop.signal = signal.SIGTERM
+
+    with metering_job(
+        store, sweep, owner.job, batch.resources, profile.max_jobs(manifest.profile), save_and_stop
+    ) as meter:
+        return _work_in_job(store, manifest, folder, batch, stop, meter)
+
+
+def _work_in_job(
+    store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, stop: Stop, meter: Meter
+) -> int:
+    owner = slurm_owner()
     resources, (array, _, index) = batch.resources, owner.job.partition("_")
     node, seconds = os.environ.get("SLURMD_NODENAME", ""), (resources.time_minutes or 0) * 60
     cluster = cluster_of(manifest.profile)
@@ -166,7 +181,10 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
         codes = [work(0)] if count == 1 else _side_by_side(work, count, stop)
         if launches.cancelled(store, manifest):
             return BROKEN if BROKEN in codes else 0
-        if stop and set(codes) != {EXHAUSTED}:
+        if meter.is_used_up:
+            logs.say("sentlm: the budget is spent")
+            _leave(store, manifest, folder, owner, may_step=True)
+        elif stop and set(codes) != {EXHAUSTED}:
             _after_stop(owner, stop, seconds_left, progressed=STOPPED_AFTER_PROGRESS in codes)
         elif EXHAUSTED in codes and BROKEN not in codes:
             _leave(store, manifest, folder, owner, may_step=not stop)

@@ -12,8 +12,8 @@ from sentlm.sweep.store import logs
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 
-Outcome = Literal["finished", "incomplete", "stopped"]
-"""Every run is done; or some failed or are blocked, and the rest are done; or the launch cannot go on."""
+Outcome = Literal["finished", "incomplete", "out-of-budget", "stopped"]
+"""Every run is done; all are, but those that failed or are blocked; the budget is spent; the launch cannot go on."""
 
 
 class Note(TypedDict):
@@ -55,7 +55,7 @@ def run(store: Store, manifest: Manifest, job: str, outcome: str) -> int:
         # The installed sentlm, since the frozen copy has no templates and no shipped report files.
         command = [sys.executable, "-m", "sentlm", "report", "--store", str(store.root), "--out", folder]
         written = subprocess.run([*command, "--", manifest.source], stdin=subprocess.DEVNULL).returncode == 0
-    else:
+    if not folder or outcome == "out-of-budget":
         logs.say(f"sentlm: the launch has ended: {outcome}")
     atomic.write_json(store.chain(manifest.sweep) / f"last-{job}.json", Note(report=folder, written=written))
     with slurm_commands.on_cluster(cluster_of(manifest.profile)):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
 
-from sentlm.cluster import profile, sbatch, slurm_commands
+from sentlm.cluster import meter, profile, sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, run_batches, shared_list, work_list
@@ -25,6 +25,7 @@ from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.spending import Hours
 
 _FRUITLESS_WORKERS = 3
 _BROKEN = 1
@@ -123,6 +124,7 @@ class Pool:
         self._listed: dict[str, int] = {}
         """The runs in the shared lists, each with the number of attempts that it had when it was listed."""
         self._brake = _Brake()
+        self._meter = meter.Meter(store, manifest.sweep, Owner.me().name, Hours())
 
     def run(self, show: Callable[[State], None]) -> State:
         """Work until nothing more can be done. On any way out, signals too, the workers first save and end."""
@@ -136,10 +138,17 @@ class Pool:
     def _work(self, show: Callable[[State], None]) -> State:
         while True:
             before = time.process_time()
+            self._meter.tick()
+            if self._meter.is_used_up:
+                self._stop()
             ended = self._reap()
             state = self._surveyor.survey(self._manifest, partial(Queue, self._store), settle=True)
             show(state)
             if launches.cancelled(self._store, self._manifest):
+                return state
+            if self._meter.is_used_up:
+                if not state.settled:
+                    meter.close_launch(self._store, self._manifest.sweep, self._manifest.number)
                 return state
             self._handover.refresh()
             ready = [run_id for run_id in state.ready if run_id not in self._handover.runs]
@@ -182,11 +191,20 @@ class Pool:
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and all(each.process.poll() is None for each in self._workers):
+            self._meter.tick()
+            if self._meter.is_used_up:
+                return
             time.sleep(0.02)
+
+    def _held(self) -> Hours:
+        """The workers' cores and GPUs. A GPU that several share counts once."""
+        cpus = sum(each.batch.resources.cpus / each.batch.resources.workers_per_job for each in self._workers)
+        return Hours(cpus, len({gpu for each in self._workers for gpu in each.devices}))
 
     def _reap(self) -> list[_Worker]:
         ended = [each for each in self._workers if each.process.poll() is not None]
         self._workers = [each for each in self._workers if each not in ended]
+        self._meter.hold(self._held())
         for folder in {each.folder for each in ended} - {each.folder for each in self._workers}:
             with contextlib.suppress(OSError):
                 folder.end()
@@ -200,8 +218,7 @@ class Pool:
             return None
         if limit and len(self._workers) >= limit * share:
             return None
-        used = sum(each.batch.resources.cpus / each.batch.resources.workers_per_job for each in self._workers)
-        if not limit and self._workers and used + resources.cpus / share > profile.cores():
+        if not limit and self._workers and self._held().cpu + resources.cpus / share > profile.cores():
             return None
         if not self._gpus or resources.gpus == 0:
             return []
@@ -240,6 +257,7 @@ class Pool:
                     process_group=0,  # Ctrl-C reaches the pool alone, which then asks them to save
                 )
                 self._workers.append(_Worker(process, folder, batch, devices))
+                self._meter.hold(self._held())
 
     def _environment(self, devices: list[str]) -> dict[str, str]:
         environment = {"PYTHONHASHSEED": "0", **os.environ}  # the order of a set must not depend on the worker
@@ -257,5 +275,6 @@ class Pool:
             for each in self._workers:
                 each.process.kill()
             self._reap()
+            self._meter.record()
             with contextlib.suppress(OSError):
                 shared_list.remove_unused(self._store, self._manifest.sweep)

@@ -76,6 +76,9 @@ class ResourceSettings(Section):
 class Profile(ResourceSettings):
     backend: Literal["slurm", "local"] = "slurm"
     max_jobs: int | None = Field(default=None, ge=1)
+    max_gpu_hours: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    max_cpu_hours: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Each sweep's budget, unless a command has given it another."""
     followers: bool = True
     """False where compute nodes may not submit."""
     follower: ResourceSettings | None = None

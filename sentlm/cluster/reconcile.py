@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from sentlm import atomic
-from sentlm.cluster import lease, profile, slurm_commands, wait_reasons
+from sentlm.cluster import lease, meter, profile, slurm_commands, wait_reasons
 from sentlm.cluster.arrays import Array, ArraySubmitter, before_retry, jobs_for, worker_request
 from sentlm.cluster.chain import Chain
 from sentlm.cluster.chain_notes import ChainNotes
@@ -23,7 +23,7 @@ from sentlm.sweep.state import nodes, run_batches, shared_list
 from sentlm.sweep.state.handover import alike, wanted
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.state.survey import State, Surveyor
-from sentlm.sweep.store import attempts, launches
+from sentlm.sweep.store import attempts, launches, spending
 from sentlm.sweep.store.attempts import Owner, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -91,6 +91,7 @@ class _Step:
         self._manifests: dict[int, Manifest] = {}
         self._outcome = Submission()
         self._errors: list[InputError] = []
+        self._is_out_of_budget = spending.is_used_up(store, sweep)
 
     def run(self, manifests: list[Manifest], polls: int) -> Submission:
         """`manifests` are the open launches, newest first."""
@@ -113,6 +114,8 @@ class _Step:
         try:
             still_open = [state for state in states if not launches.closure(store, sweep, state.manifest.number)]
             unfinished = self._submit_all(still_open)
+            if self._is_out_of_budget:
+                unfinished = self._wind_down(unfinished)
             self._carry_on(states[0].manifest, unfinished, polls)
         finally:
             waiting = {job.id for job in (*self._jobs.followers(), *self._jobs.watchdogs())}
@@ -156,6 +159,8 @@ class _Step:
                 self._live.append(Array(folder, batch, folder.job or jobs[0].array))
             elif self._is_hidden(folder):
                 continue
+            elif self._is_out_of_budget:  # which is why its jobs may have done nothing
+                folder.end()
             elif batch.launch in states or launches.closure(self._store, self._sweep, batch.launch):
                 end_batch(self._store, folder, batch, states.get(batch.launch), notes)
         shared_list.remove_unused(self._store, self._sweep)
@@ -175,7 +180,8 @@ class _Step:
             self._drop_retries_that_never_start(state)
             if state.bad_nodes.keys() != set(self._bad_nodes[manifest.number]):
                 state = self._survey(manifest)  # the runs that failed on a node just found bad get another try
-            self._submit(state, [run_id for run_id in state.ready if run_id not in taken])
+            if not self._is_out_of_budget:
+                self._submit(state, [run_id for run_id in state.ready if run_id not in taken])
             if len(state.failed) > failed_before:
                 state = self._survey(manifest)  # which may block others
             if is_newest:
@@ -185,6 +191,15 @@ class _Step:
             if len(states) > 1:
                 taken.update(wanted(manifest))
         return unfinished
+
+    def _wind_down(self, unfinished: list[State]) -> list[State]:
+        """Cancel the waiting workers. Once the others have saved and ended, close these launches and return none."""
+        self._jobs.cancel(job for array in self._live for job in self._jobs.waiting(array.folder.number))
+        if any(self._jobs.named(array.folder.number) for array in self._live):
+            return unfinished
+        for state in unfinished:
+            meter.close_launch(self._store, self._sweep, state.manifest.number)
+        return []
 
     def _retire(self, newest: Manifest) -> None:
         """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
@@ -324,4 +339,6 @@ class _Step:
             return None
         if unfinished or state is None or state.manifest is not newest:
             return "stopped"
+        if self._is_out_of_budget and not state.settled:
+            return "out-of-budget"
         return "finished" if len(state.done) == state.counts()["total"] else "incomplete"

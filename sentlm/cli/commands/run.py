@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="The most jobs at once.", show_default=False)]
+_BUDGET = "Save and stop once the sweep has spent this many {} hours in all. It holds until changed; inf lifts it."
+GpuHoursOption = Annotated[float | None, typer.Option(metavar="HOURS", help=_BUDGET.format("GPU"), show_default=False)]
+CpuHoursOption = Annotated[float | None, typer.Option(metavar="HOURS", help=_BUDGET.format("CPU"), show_default=False)]
 
 
 def run(
@@ -23,6 +26,8 @@ def run(
     wait: WaitOption = False,
     workers: WorkersOption = None,
     trial: Annotated[bool, typer.Option("--trial", help="Do one run of each kind, so that `plan` can price.")] = False,
+    max_gpu_hours: GpuHoursOption = None,
+    max_cpu_hours: CpuHoursOption = None,
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
@@ -31,7 +36,16 @@ def run(
     from sentlm.sweep.store.paths import Store
 
     started = launching.run(
-        sweep, overrides or (), Store(store), data, cluster=cluster, workers=workers, wait=wait, trial=trial
+        sweep,
+        overrides or (),
+        Store(store),
+        data,
+        cluster=cluster,
+        workers=workers,
+        wait=wait,
+        trial=trial,
+        max_gpu_hours=max_gpu_hours,
+        max_cpu_hours=max_cpu_hours,
     )
     _follow(sweep, started)
 
@@ -42,6 +56,8 @@ def resume(
     cluster: ClusterOption = None,
     workers: WorkersOption = None,
     force: Annotated[bool, typer.Option("--force", help="Take over runs held on a host that cannot be asked.")] = False,
+    max_gpu_hours: GpuHoursOption = None,
+    max_cpu_hours: CpuHoursOption = None,
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
@@ -49,9 +65,18 @@ def resume(
     from sentlm.api import launching
     from sentlm.sweep.store.paths import Store
 
-    _follow(
-        sweep, launching.resume(sweep, Store(store), data, cluster=cluster, workers=workers, wait=wait, force=force)
+    started = launching.resume(
+        sweep,
+        Store(store),
+        data,
+        cluster=cluster,
+        workers=workers,
+        wait=wait,
+        force=force,
+        max_gpu_hours=max_gpu_hours,
+        max_cpu_hours=max_cpu_hours,
     )
+    _follow(sweep, started)
 
 
 def _follow(name: str, started: "Started") -> None:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sentlm import atomic
+from sentlm.api import budget
 from sentlm.api.status import about_other_launches, seconds_left, tally
 from sentlm.cli.show import units
 from sentlm.cli.show.console import console, note, table
@@ -60,9 +61,13 @@ def headline(state: State) -> str:
     return text
 
 
+def _heading(store: Store, state: State) -> list[Text]:
+    return [Text(units.printable(headline(state)), "bold"), Text(budget.in_words(budget.account(store, state)))]
+
+
 def whole(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
     shown = progress_table(store, now.state, by, bars=bars)
-    return Group(Text(units.printable(headline(now.state)), "bold"), "", shown, *problems(name, store, now))
+    return Group(*_heading(store, now.state), "", shown, *problems(name, store, now))
 
 
 def say_submitted(name: str, store: Store, outcome: Submission) -> None:
@@ -80,7 +85,7 @@ def say_submitted(name: str, store: Store, outcome: Submission) -> None:
 
 
 def say_ended(name: str, store: Store, now: LaunchStatus) -> None:
-    console(stderr=True).print(Group(Text(units.printable(headline(now.state)), "bold"), *problems(name, store, now)))
+    console(stderr=True).print(Group(*_heading(store, now.state), *problems(name, store, now)))
 
 
 class Progress:

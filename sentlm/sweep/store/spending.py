@@ -1,0 +1,106 @@
+"""What a sweep's jobs have spent, over all its launches, and the budget that they may spend.
+
+Each start of a job keeps one empty file, and renames it as it goes, to `JOB+CPU+GPU` in milliseconds. So one listing
+gives the total, and a job that is killed has left nearly all of its share on record.
+"""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sentlm import atomic
+from sentlm.sweep.store.paths import Store
+
+_ENTRY = re.compile(r"(.+)\+(\d+)\+(\d+)")
+_MILLISECONDS_AN_HOUR = 3_600_000
+LIMITS = ("max_cpu_hours", "max_gpu_hours")
+"""The keys of a budget, in the order of the fields of `Hours`."""
+
+
+class Hours(NamedTuple):
+    cpu: float = 0.0
+    gpu: float = 0.0
+
+    def plus(self, other: "Hours", times: float = 1.0) -> "Hours":
+        return Hours(self.cpu + other.cpu * times, self.gpu + other.gpu * times)
+
+
+class Account(NamedTuple):
+    spent: Hours
+    budget: Hours
+    """Infinite where there is no limit."""
+
+    @property
+    def used_up(self) -> list[str]:
+        """`cpu`, `gpu`, both or neither."""
+        return [unit for unit, spent, most in zip(Hours._fields, self.spent, self.budget, strict=True) if spent >= most]
+
+
+def _folder(store: Store, sweep: str) -> Path:
+    return store.sweeps / sweep / "spent"
+
+
+def _budget_file(store: Store, sweep: str) -> Path:
+    return store.sweeps / sweep / "budget.json"
+
+
+def is_metered(store: Store, sweep: str) -> bool:
+    """False for a sweep that only the first release has launched."""
+    return atomic.exists(_folder(store, sweep))
+
+
+def spent(store: Store, sweep: str, *, without: str = "") -> Hours:
+    by_job: dict[str, tuple[int, int]] = {}
+    for match in map(_ENTRY.fullmatch, atomic.names(_folder(store, sweep))):
+        if match and match[1] != without:  # a listing can show a file under its old name and its new one
+            by_job[match[1]] = max(by_job.get(match[1], (0, 0)), (int(match[2]), int(match[3])))
+    return Hours(*(sum(column) / _MILLISECONDS_AN_HOUR for column in zip(*by_job.values(), strict=True)))
+
+
+def note(store: Store, sweep: str, job: str, hours: Hours, earlier: Path | None = None) -> Path:
+    """Put on record all that a job has spent. `earlier` is what the last call for this job gave."""
+    path = _folder(store, sweep) / "+".join([job, *(str(round(each * _MILLISECONDS_AN_HOUR)) for each in hours)])
+    if earlier:
+        with contextlib.suppress(FileNotFoundError):
+            return earlier.rename(path)
+    atomic.make_folder(path.parent)
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+    atomic.share(path)
+    return path
+
+
+def _read_budget(store: Store, sweep: str, part: str) -> dict[str, float]:
+    stored = atomic.read_json(_budget_file(store, sweep)) or {}
+    return {key: math.inf if hours is None else hours for key, hours in stored.get(part, {}).items()}
+
+
+def given(store: Store, sweep: str) -> dict[str, float]:
+    """The limits that commands have set. They hold until another command replaces them."""
+    return _read_budget(store, sweep, "given")
+
+
+def as_budget(limits: Mapping[str, float]) -> Hours:
+    return Hours(*(limits.get(key, math.inf) for key in LIMITS))
+
+
+def budget(store: Store, sweep: str) -> Hours:
+    return as_budget(_read_budget(store, sweep, "limits"))
+
+
+def set_budget(store: Store, sweep: str, limits: Mapping[str, float], by_commands: Mapping[str, float]) -> None:
+    """It is kept beside the launches, so that it reaches the jobs that are running. Infinity is stored as null."""
+    if limits or atomic.exists(_budget_file(store, sweep)):
+        atomic.write_json(_budget_file(store, sweep), {"limits": limits, "given": by_commands})
+
+
+def account(store: Store, sweep: str) -> Account:
+    return Account(spent(store, sweep), budget(store, sweep))
+
+
+def is_used_up(store: Store, sweep: str) -> bool:
+    most = budget(store, sweep)
+    return min(most) < math.inf and bool(Account(spent(store, sweep), most).used_up)

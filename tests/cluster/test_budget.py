@@ -1,0 +1,65 @@
+"""A budget in hours on Slurm, and the order of runs among several jobs."""
+
+import pytest
+
+from tests.cluster.test_chain import mail_of
+from tests.support import wait_for
+
+pytestmark = pytest.mark.slurm
+
+
+def test_jobs_save_and_stop_the_mail_says_why_and_a_larger_budget_goes_on(lab, slurm):
+    lab.sweep("Chain", 4)
+    assert "gives its jobs no `gpus`" in lab.launch("--max-gpu-hours", 1, status=2).stderr.replace("\n", " ")
+    lab.profile(
+        gpus=1,
+        cpus=2,
+        workers_per_job=2,
+        retries=0,
+        sbatch=["--dependency=singleton"],  # so the second job waits
+        follower={"sbatch": []},
+        report=True,
+        mail=f"{lab.folder.name}@example.org",
+        max_gpu_hours=1000,
+    )
+    lab.hold(0, 1)
+    lab.launch()
+    lab.waiting(0)
+    lab.waiting(1)
+    [job] = slurm.workers(lab)
+    given = dict(each.split("=") for each in slurm.fields(job.id)["AllocTRES"].split(","))
+    spent = lab.status("sweep")["spent"]
+    assert spent["gpu_hours"] > 0
+    assert spent["cpu_hours"] / spent["gpu_hours"] == pytest.approx(
+        int(given["cpu"]) / int(given["gres/gpu"]), rel=0.01
+    )
+
+    most = spent["gpu_hours"] + 15 * int(given["gres/gpu"]) / 3600
+    lab.sentlm("resume", "sweep", "--max-gpu-hours", most)  # reaches the job that is running
+    slurm.finish(lab)
+    status = lab.status("sweep")
+    assert (status["pending"], status["out_of_budget"], lab.calls()) == (4, True, {"0": 1, "1": 1})
+    assert status["spent"]["gpu_hours"] >= most
+    assert "Stopped, since the budget is spent" in status["warnings"][-1]
+    assert ".out-of-budget Failed" in mail_of(lab, slurm)
+
+    lab.release()
+    assert "--max-gpu-hours HOURS" in lab.said("resume", "sweep", status=2)
+    assert not slurm.jobs(lab)
+    lab.sentlm("resume", "sweep", "--max-gpu-hours", 1)
+    wait_for(lambda: len(lab.records()) == 4)
+    assert sorted(each["details"]["resumed_at"] for each in lab.records().values()) == [0, 0, 10, 10]
+
+
+def test_the_jobs_of_an_array_start_at_the_front(lab, slurm):
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:plain", "grid": {"i": [0, 1, 2]}, "repeats": 5}}})
+    lab.profile(max_jobs=3)
+    lab.hold(0, 1, 2)
+    lab.launch()
+    wait_for(lambda: lab.calls().total() == 3)
+    assert lab.calls() == {"0": 1, "1": 1, "2": 1}
+    running = {path.name.partition(".")[0] for path in lab.store.glob("attempts/*/*.1")}
+    lab.release()
+    slurm.drain(lab)
+    assert [lab.records()[run_id]["params"]["seed"] for run_id in running] == [0, 0, 0]
+    assert lab.calls() == {"0": 5, "1": 5, "2": 5}
