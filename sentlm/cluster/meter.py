@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import psutil
-
 from sentlm.sweep.store import launches, spending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
@@ -80,11 +78,10 @@ def allocation(asked: Resources) -> Hours:
 
 
 def _age_of_job() -> float:
-    """With the time of its `setup` lines, where Slurm says when it started, as it does from 23.02 on."""
+    """With the time of its `setup` lines, where Slurm says when it started. Slurm 22.05 does not."""
     now = time.time()
-    own = max(now - psutil.Process().create_time(), 0)
-    by_slurm = now - float(os.environ.get("SLURM_JOB_START_TIME") or now)
-    return by_slurm if own < by_slurm < own + _LONGEST_SETUP_SECONDS else own
+    age = now - float(os.environ.get("SLURM_JOB_START_TIME") or now)
+    return age if 0 < age < _LONGEST_SETUP_SECONDS else 0.0
 
 
 @contextlib.contextmanager

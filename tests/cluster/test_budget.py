@@ -12,11 +12,11 @@ def test_jobs_save_and_stop_the_mail_says_why_and_a_larger_budget_goes_on(lab, s
     lab.sweep("Chain", 4)
     assert "gives its jobs no `gpus`" in lab.launch("--max-gpu-hours", 1, status=2).stderr.replace("\n", " ")
     lab.profile(
-        gpus=1,
+        gpus=2,
         cpus=2,
         workers_per_job=2,
         retries=0,
-        sbatch=["--dependency=singleton"],  # so the second job waits
+        sbatch=["--nodelist=n2"],  # which has two GPUs, so the second job waits
         follower={"sbatch": []},
         report=True,
         mail=f"{lab.folder.name}@example.org",
