@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sentlm import atomic
-from sentlm.cluster import job_environment, profile, queue, sbatch, slurm_commands
+from sentlm.cluster import job_environment, queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.meter import Meter, metering_job
 from sentlm.cluster.queue import Job, Queue
@@ -126,9 +126,8 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     def save_and_stop() -> None:
         stop.signal = signal.SIGTERM
 
-    with metering_job(
-        store, sweep, owner.job, batch.resources, profile.max_jobs(manifest.profile), save_and_stop
-    ) as meter:
+    jobs = max(batch.spread, manifest.profile.get("max_jobs") or 1)
+    with metering_job(store, sweep, owner.job, batch.resources, jobs, save_and_stop) as meter:
         return _work_in_job(store, manifest, folder, batch, stop, meter)
 
 

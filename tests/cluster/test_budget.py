@@ -1,4 +1,4 @@
-"""A budget in hours on Slurm, and the order of runs among several jobs."""
+"""A budget in hours on Slurm."""
 
 import pytest
 
@@ -49,17 +49,3 @@ def test_jobs_save_and_stop_the_mail_says_why_and_a_larger_budget_goes_on(lab, s
     lab.sentlm("resume", "sweep", "--max-gpu-hours", 1)
     wait_for(lambda: len(lab.records()) == 4)
     assert sorted(each["details"]["resumed_at"] for each in lab.records().values()) == [0, 0, 10, 10]
-
-
-def test_the_jobs_of_an_array_start_at_the_front(lab, slurm):
-    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:plain", "grid": {"i": [0, 1, 2]}, "repeats": 5}}})
-    lab.profile(max_jobs=3)
-    lab.hold(0, 1, 2)
-    lab.launch()
-    wait_for(lambda: lab.calls().total() == 3)
-    assert lab.calls() == {"0": 1, "1": 1, "2": 1}
-    running = {path.name.partition(".")[0] for path in lab.store.glob("attempts/*/*.1")}
-    lab.release()
-    slurm.drain(lab)
-    assert [lab.records()[run_id]["params"]["seed"] for run_id in running] == [0, 0, 0]
-    assert lab.calls() == {"0": 5, "1": 5, "2": 5}

@@ -5,14 +5,17 @@ import random
 import threading
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import pytest
 
 from sentlm.api.planning import plan_named
+from sentlm.cluster.queue import Queue
 from sentlm.sweep.state import run_batches, shared_list
 from sentlm.sweep.state.run_order import in_order
 from sentlm.sweep.state.shared_list import SharedList
+from sentlm.sweep.state.survey import Surveyor
 from sentlm.sweep.store.paths import Store
 from tests.lab import Lab
 from tests.support import wait_for
@@ -106,7 +109,7 @@ def test_the_papers_order(tmp_path):
         assert {table[0][axis.name] for table in tables[:12]} == set(axis.values)
 
 
-def test_experiments_take_turns_but_seldom_and_a_protocol_can_move_runs(lab):
+def test_experiments_take_turns_but_seldom(lab):
     wide = TUNED | {"tune": {"lr": list(range(100))}}
     listed = {"stage": "cells:plain", "grid": {"i": [0, 1], "seed": [5, 6]}}
     manifest = planned(lab, one=wide, two=wide | {"grid": {"model": [7], "dataset": ["a"]}}, three=listed)
@@ -116,8 +119,18 @@ def test_experiments_take_turns_but_seldom_and_a_protocol_can_move_runs(lab):
     assert labels[:9] == ["one"] * 6 + ["two", "three", "three"]
     assert [params["seed"] for _, params in runs[7:9]] == [5, 5]
     assert sum(label != before for before, label in pairwise(labels)) < 25
-    first, last = set(ordered[-3:]), set(ordered[:2])
-    assert in_order(manifest, manifest.runs, first, last) == ordered[-3:] + ordered[2:-3] + ordered[:2]
+
+
+def test_pilots_go_first_and_what_matters_least_goes_last(lab):
+    shortlisted = TUNED | {"protocol": "shortlist", "shortlist": {"pilots": 1, "size": 1}}
+    manifest = planned(lab, other={"stage": "cells:plain", "grid": {"i": [0]}, "repeats": 2}, e=shortlisted)
+    state = Surveyor(Store(lab.store)).survey(manifest, partial(Queue, Store(lab.store)))
+    state.last = {manifest.blocks[0].ids[0]}
+    [batch] = run_batches.group(state, state.ready)
+    runs = described(manifest, [run_id for [run_id] in batch.units])
+    assert [label for label, _ in runs] == ["e (pilot)"] * 6 + ["other"] * 2
+    assert [params["dataset"] for _, params in runs[:6]] == list("aaabbb")
+    assert [params["seed"] for _, params in runs[6:]] == [1, 0]
 
 
 def test_a_sweep_that_is_stopped_half_way_holds_whole_comparisons(lab):

@@ -134,7 +134,7 @@ def test_a_shared_store_survives_one_users_umask(lab):
     with lab.start("run", "sweep", "--workers", 2, umask=0o077) as pool:
         lab.waiting(7)
         lab.started(0)
-        pool.terminate()
+        pool.send_signal(signal.SIGINT)
         pool.communicate()
     assert list(lab.store.glob("scratch/*/1.checkpoints/state"))
     for path in lab.store.rglob("*"):

@@ -127,7 +127,7 @@ def _group(state: State, needed: dict[str, Resources]) -> list[RunBatch]:
     by_object: dict[int, str] = {}
     found: dict[str, RunBatch] = {}
     siblings: dict[tuple[str, str], list[str]] = {}
-    for run_id in run_order.in_order(manifest, needed):
+    for run_id in run_order.in_order(manifest, needed, state.last):
         resources = needed[run_id]
         if id(resources) not in by_object:  # most runs share one object, which is encoded once
             by_object[id(resources)] = canonical(vars(resources))

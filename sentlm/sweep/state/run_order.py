@@ -16,7 +16,7 @@ from sentlm.sweep.store.manifest import Axis, Block, Manifest
 
 _REPEATS = 64
 """The rounds of later seeds count from here."""
-_FIRST, _LAST = -1, 2 * _REPEATS
+_PILOTS, _LAST = -1, 2 * _REPEATS
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -26,6 +26,11 @@ def _numbered(columns: list[list[int]], cells: int) -> list[int]:
         return [0] * cells
     numbers: dict[tuple[int, ...], int] = {}
     return [numbers.setdefault(key, len(numbers)) for key in zip(*columns, strict=True)]
+
+
+def _datasets(block: Block) -> list[int]:
+    measured_on = (block.reporting or Reporting()).measured_on
+    return _numbered([axis.index for axis in block.axes if axis.name in measured_on], len(block.ids))
 
 
 def _turns(settings: int) -> list[int]:
@@ -39,10 +44,9 @@ def _turns(settings: int) -> list[int]:
 
 def _rounds(block: Block) -> Iterator[tuple[int, list[str]]]:
     """An experiment's runs in their order, round by round."""
-    cells, measured_on = len(block.ids), (block.reporting or Reporting()).measured_on
+    cells, datasets = len(block.ids), _datasets(block)
     seeds = _numbered([axis.index for axis in block.axes if axis.role == "replicated" or _is_seed(axis)], cells)
     settings = _numbered([axis.index for axis in block.axes if axis.role == "tuned"], cells)
-    datasets = _numbered([axis.index for axis in block.axes if axis.name in measured_on], cells)
     turns = _turns(max(settings) + 1)
 
     def round_of(cell: int) -> int:
@@ -70,21 +74,20 @@ def _upstream(manifest: Manifest, ids: list[str], known: set[str]) -> Iterator[s
                 yield needed
 
 
-def in_order(
-    manifest: Manifest, ids: Collection[str], first: Collection[str] = (), last: Collection[str] = ()
-) -> list[str]:
+def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = ()) -> list[str]:
     """These runs in the order in which to do them. A round starts with the upstream runs that it needs.
 
-    `first` and `last` are for a tuning protocol: the runs that others wait for, and those that nothing does.
+    Pilots come first, a dataset at a time, since its other runs wait for them. `last` are those that matter least.
     """
-    rounds: dict[int, list[str]] = {}
+    rounds: dict[int, list[str]] = {_PILOTS: [], _LAST: []}
+    for block in manifest.blocks:
+        if block.pilot_of is not None:
+            cells = sorted(range(len(block.ids)), key=_datasets(block).__getitem__)
+            rounds[_PILOTS] += [block.ids[cell] for cell in cells]
     for block in manifest.experiments:
         for number, own in _rounds(block):
-            if first or last:
-                rounds.setdefault(_FIRST, []).extend(each for each in own if each in first)
-                rounds.setdefault(_LAST, []).extend(each for each in own if each in last)
-                own = [each for each in own if each not in last]
-            rounds.setdefault(number, []).extend(own)
+            rounds.setdefault(number, []).extend(each for each in own if each not in last)
+            rounds[_LAST] += [each for each in own if each in last]
     has_upstream = any(link.needs for link in manifest.links)
     known: set[str] = set()
     ordered: list[str] = []
