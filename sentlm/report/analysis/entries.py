@@ -39,7 +39,7 @@ class Entry:
     """Its place among the experiment's entries."""
     axes: dict[str, str]
     settings: int
-    """How many settings it chooses from."""
+    """How many settings its grid has."""
     repeats: int
     """How many runs its best setting should have."""
     blocked: bool = False
@@ -225,7 +225,7 @@ def _select(experiment: ExperimentResults) -> None:
                 experiment=experiment,
                 number=len(experiment.entries),
                 axes=axes,
-                settings=protocol.settings_compared(block, settings),
+                settings=settings,
                 repeats=seeds,
                 blocked=blocked,
             )
@@ -238,7 +238,7 @@ def _select(experiment: ExperimentResults) -> None:
     for cell, number in zip(won.index.tolist(), won["entry"].tolist(), strict=True):
         wanted.setdefault(number, {}).setdefault(block.ids[cell], cell)
     unsound = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
-    widest = max(entry.settings for entry in experiment.entries)
+    widest = protocol.settings_compared(block, int(cells["settings"].max()))
     for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
         entry, cell = experiment.entries[number], next(iter(wanted[number].values()))
         seeds_to_compare = protocol.seeds_compared(entry.repeats)
@@ -268,7 +268,8 @@ def _select(experiment: ExperimentResults) -> None:
     first_runs_known |= {audit.entry for audit in experiment.audits}
     for entry in experiment.entries:
         experiment.undecided += 0 if entry.runs else entry.repeats - protocol.seeds_compared(entry.repeats)
-        experiment.undecided += 0 if entry.number in first_runs_known else entry.settings
+        if entry.number not in first_runs_known:
+            experiment.undecided += protocol.settings_compared(block, entry.settings)
 
 
 def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
