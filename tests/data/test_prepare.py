@@ -123,3 +123,14 @@ def test_a_label_that_occurs_once_is_pointed_out(tmp_path, caplog):
     write(tmp_path, {"all.jsonl": jsonl(rows)})
     load(tmp_path, task="labelling", path="all.jsonl")
     assert "may be misspelt: reslut" in caplog.text
+
+
+def test_examples_that_training_has_can_be_left_out_of_dev_and_test(tmp_path):
+    files = {"mine/train.txt": stories(20), "mine/dev.txt": stories(5, start=19)}
+    write(tmp_path, files | {"mine/test.txt": stories(3, start=7).upper() + stories(4, start=100)})
+    whole, unseen = (load(tmp_path, task="ordering", path="mine", drop_seen=drop) for drop in (False, True))
+    assert (sizes(whole), sizes(unseen), unseen.counts) == ([20, 5, 7], [20, 4, 4], {"seen": 4})
+    assert unseen.splits["test"] == whole.splits["test"][3:]
+    write(tmp_path, {"mine/test.txt": stories(3)})
+    with pytest.raises(InputError, match="every test example is in the training split too"):
+        load(tmp_path, task="ordering", path="mine", drop_seen=True)

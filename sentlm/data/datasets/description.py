@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from sentlm.data.records import SPLITS, Dataset
+from sentlm.data.records import SPLITS, Dataset, Example
 from sentlm.text import number
 
 _MARKS = str.maketrans("", "", ".,;:!?\"'`()[]-")
@@ -18,12 +18,14 @@ def table3(dataset: Dataset) -> dict[str, Any]:
     return {**sizes, "max_sentences": max(lengths), "mean_sentences": sum(lengths) / len(lengths)}
 
 
+def likeness(example: Example) -> str:
+    """What two copies of an example share. Case, spaces and marks do not count."""
+    return "".join("".join(example.sentences).casefold().translate(_MARKS).split())
+
+
 def overlap(dataset: Dataset) -> dict[str, int]:
-    """How many examples of one split are in an earlier one too, by `"test in train"`. Case and marks do not count."""
-    keys = {
-        split: ["".join("".join(one.sentences).casefold().translate(_MARKS).split()) for one in examples]
-        for split, examples in dataset.splits.items()
-    }
+    """How many examples of one split are in an earlier one too, by `"test in train"`."""
+    keys = {split: list(map(likeness, examples)) for split, examples in dataset.splits.items()}
     shared = {}
     for earlier, later in itertools.combinations(SPLITS, 2):
         known = set(keys[earlier])

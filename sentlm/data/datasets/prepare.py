@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from sentlm.data.datasets.columns import EOS, document_sentences
+from sentlm.data.datasets.description import likeness
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example
@@ -24,6 +25,7 @@ RULES = {
     "unlabelled": "examples without a label left out",
     "shortened": "documents cut to `max_sentences`",
     "divided": "documents divided into parts of at most `max_sentences`",
+    "seen": "dev and test examples left out because training has them",
 }
 MAX_CLASSES = 1000
 
@@ -196,6 +198,19 @@ def _examples(
                 yield Example(texts[start : start + most], labels[start : start + most])
 
 
+def _without_seen(examples: dict[str, list[Example]], counts: Counter[str]) -> dict[str, list[Example]]:
+    seen = set(map(likeness, examples["train"]))
+    kept = dict(examples)
+    for split in ("dev", "test"):
+        kept[split] = [example for example in examples[split] if likeness(example) not in seen]
+        counts["seen"] += len(examples[split]) - len(kept[split])
+        if not kept[split]:
+            raise InputError(
+                f"every {split} example is in the training split too. Check the files, or set `resplit: true`."
+            )
+    return kept
+
+
 def _nothing_left(split: str, task: TaskType) -> str:
     if task.target == "order":
         return "no document has two sentences, from here on. Check the file and `layout:`."
@@ -226,4 +241,6 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
         split: list(_examples(_sample(splits[split], options.limit.get(split), options), options, classes, counts))
         for split in SPLITS
     }
+    if options.drop_seen:
+        examples = _without_seen(examples, counts)
     return Dataset(options.task, examples, classes, {rule: counts[rule] for rule in RULES if counts[rule]}), drawn
