@@ -86,6 +86,8 @@ scores:
     where: {encoder: bert}
     set: {level: Sentence}
   token: {from: token_level, set: {level: Token}}
+  sentence_epochs: {from: downstream, metric: details.best_epoch, where: &mean_of_bert {encoder: bert, layer: last, pooling: mean}}
+  sentence_seconds: {from: downstream, metric: result.seconds, where: *mean_of_bert}
   random: {from: [downstream, token_level], metric: random_accuracy, per: dataset, set: {level: Random, encoder: Random}}
   majority:
     from: [downstream, token_level]
@@ -459,12 +461,12 @@ findings:
     rules:
       - &on_cost
         says: The sentence-level model peaks at an earlier epoch on validation
-        left: {from: downstream, metric: details.best_epoch, where: &mean_of_bert {encoder: bert, layer: last, pooling: mean}}
+        left: {from: sentence_epochs}
         right: {from: token_level, metric: details.best_epoch}
         pair: dataset
         below: 0
         share: 0.8
       - <<: *on_cost
         says: A sentence-level run takes fewer seconds, once the vectors are stored
-        left: {from: downstream, metric: result.seconds, where: *mean_of_bert}
+        left: {from: sentence_seconds}
         right: {from: token_level, metric: result.seconds}

@@ -173,6 +173,8 @@ class DerivedAxis(Section):
 
 
 class ReportFile(Section):
+    extends: None = None
+    """Another report file. `load` resolves it, so a checked file has none."""
     title: str = ""
     optional: bool = False
     """Whether the sweep may lack experiments and values that this file names. Their exhibits are then left out."""
@@ -219,8 +221,48 @@ class ReportSpec:
                 )
 
 
-def load(path: Path) -> ReportSpec:
-    data, places = document.load(path)
+def _extended(base: dict[str, Any], own: dict[str, Any], depth: int = 2) -> dict[str, Any]:
+    """A section gains or replaces whole items by name, and null drops one. Labels merge down to a single value."""
+    merged = dict(base)
+    for name, value in own.items():
+        if value is None and name in base:
+            del merged[name]
+        elif depth > 1 and isinstance(value, dict) and isinstance(base.get(name), dict):
+            merged[name] = _extended(base[name], value, 2 if name == "labels" and depth == 2 else 1)
+        else:
+            merged[name] = value
+    return merged
+
+
+def _read(path: Path, above: tuple[Path, ...]) -> tuple[dict[str, Any], Places]:
+    """A file on top of the one that it extends, whose findings come before its own."""
+    own, places = document.load(path)
+    name = own.pop("extends", None)
+    if name is None:
+        return own, places
+    if not isinstance(name, str):
+        raise places.error(("extends",), "expected one report file: a path, or a shipped name such as paper.")
+    try:
+        found = shipped.find(
+            "analysis", name, shipped.folder("analysis") if name in shipped.names("analysis") else path.parent
+        )
+    except InputError as error:
+        raise places.error(("extends",), error) from None
+    if found in (*above, path):
+        raise places.error(("extends",), f"{name!r} extends this file in turn. Remove one of the two.")
+    base = load(found, (*above, path))
+    merged, lines = _extended(base.data, own), dict(base.places.lines)
+    if isinstance(own.get("findings"), list):
+        merged["findings"] = [*base.data.get("findings", []), *own["findings"]]
+    for key, line in places.lines.items():
+        is_finding = key[0] == "findings" and len(key) > 1 and isinstance(key[1], int)
+        lines[(key[0], int(key[1]) + len(base.file.findings), *key[2:]) if is_finding else key] = line
+    return merged, Places(path, lines)
+
+
+def load(path: Path, above: tuple[Path, ...] = ()) -> ReportSpec:
+    """`above` are the files that extend it."""
+    data, places = _read(path, above)
     for name, outside in ReportSpec(data, places).file.outside.items():
         key: Key = ("outside", name)
         if (outside.path is None) == (not outside.rows):

@@ -8,7 +8,7 @@ from rich.console import Console
 from scipy import stats
 
 from sentlm.errors import InputError
-from sentlm.report import trace
+from sentlm.report import report_file, trace
 from sentlm.report.build import build
 from sentlm.report.render import figures, latex, terminal
 from tests.report import planted
@@ -253,3 +253,26 @@ def test_the_report_files_in_the_docs_work(paper_store, tmp_path):
     (tmp_path / "mine.yaml").write_text(leaderboard)
     joined = planted.report_of(paper_store, "paper", tmp_path / "mine.yaml")
     assert record(joined, "leaderboard", y="nips")["coefficient"] == pytest.approx(1)
+
+
+def test_a_report_file_extends_another(project):
+    paper = report_file.load(ROOT / "analysis/paper.yaml").file
+    own = """
+        extends: paper
+        labels: {encoder: {mine: Mine}}
+        tables: {table3: null, table4: {from: downstream, rows: encoder}}
+        findings:
+          - {claim: Mine is good., rules: [{says: It is, left: {from: downstream}, above: 50}]}
+    """
+    project.write("mine.yaml", own)
+    found = report_file.load(project.write("more.yaml", "extends: mine\ntitle: More")).file
+    assert found.labels == paper.labels | {"encoder": paper.labels["encoder"] | {"mine": "Mine"}}
+    assert found.tables.keys() == paper.tables.keys() - {"table3"}
+    assert (found.title, found.tables["table4"].columns, found.outside) == ("More", [], paper.outside)
+    assert [each.claim for each in found.findings] == [*(each.claim for each in paper.findings), "Mine is good."]
+    with pytest.raises(InputError, match=r"mine\.yaml:6: .*abov"):
+        report_file.load(project.write("mine.yaml", own.replace("above", "abov")))
+    with pytest.raises(InputError, match="extends this file in turn"):
+        report_file.load(project.write("mine.yaml", "extends: more"))
+    with pytest.raises(InputError, match=r"mine\.yaml:1: extends: .*paper"):
+        report_file.load(project.write("mine.yaml", "extends: papr"))
