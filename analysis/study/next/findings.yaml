@@ -1,0 +1,157 @@
+# The paper's exhibits and rules on the study's own encoders and datasets, and three more findings on its title.
+extends: paper
+
+labels:
+  encoder: {distilbert: DistilBERT, minilm: MiniLM, e5: E5-small, tiny: BERT-tiny}
+  dataset: {csabstruct_unseen: CSAbstruct (unseen)}
+  metric: {details.best_epoch: Best epoch, result.seconds: Seconds}
+terms:
+  CSAbstruct (unseen): CSAbstruct without the 26 test abstracts that are in its training split
+
+axes:
+  steps: {of: encoder, values: {"0": [tiny], "10": [tiny_10], "50": [tiny_50], "200": [tiny_200]}}
+
+scores:
+  encoders:
+    from: downstream
+    where: &encoders {layer: last, pooling: mean}
+  accuracy:
+    from: downstream
+    where: &three {dataset: [nips, rocstories, csabstruct]}
+    average: &domains
+      over: dataset
+      into: domain
+      groups: {"Ordering, sci.": [nips], "Ordering, gen.": [rocstories], "Labelling, sci.": [csabstruct]}
+  tau: {from: downstream, metric: test_tau, where: *three, average: *domains}
+  # The token-level model is BERT-tiny's first layer, so the sentence-level one beside it reads BERT-tiny too.
+  sentence_level:
+    from: downstream
+    where: &small {encoder: tiny, dataset: [nips, csabstruct]}
+    set: {level: Sentence}
+  sentence_epochs: {from: downstream, metric: details.best_epoch, where: *small}
+  sentence_seconds: {from: downstream, metric: result.seconds, where: *small}
+  sentence_cost: {from: downstream, metric: &cost [details.best_epoch, result.seconds], where: *small, set: {level: Sentence}}
+  token_cost: {from: token_level, metric: *cost, set: {level: Token}}
+
+tables:
+  table4:
+    title: "Table 4: accuracy (%) of token-level and sentence-level models"
+    note: Both have one layer, and start from BERT-tiny. The paper's start from bert-base.
+    from: [random, majority, token, sentence_level, published_accuracy]
+    where: {dataset: [nips, csabstruct]}
+    rows: dataset
+    columns: level
+    digits: 2
+  ordering_metrics:
+    title: Sentence ordering by encoder
+    from: downstream
+    metric: [test_accuracy, test_tau, test_perfect_match]
+    where: {layer: last, pooling: mean, dataset: [nips, rocstories]}
+    rows: [dataset, encoder]
+    columns: metric
+    terminal: false
+  cost:
+    title: The epoch that is best on validation, and the seconds of a run
+    from: [sentence_cost, token_cost]
+    rows: [dataset, level]
+    columns: metric
+    digits: 1
+
+figures:
+  figure2: {title: "Figure 2: accuracy by encoder", from: accuracy, where: *encoders, rows: encoder, panels: domain}
+  figure9: {title: "Figure 9: decodability by encoder", from: decoded, rows: encoder, panels: metric, unit: Score}
+  figure10:
+    title: "Figure 10: probe scores by encoder"
+    from: probes
+    where: *encoders
+    rows: probe
+    columns: encoder
+    draw: heatmap
+    shade: rows
+    unit: Score (%)
+  maturity_accuracy:
+    title: Accuracy from BERT-tiny, by steps of SimCSE fine-tuning and by layer
+    from: maturity
+    draw: lines
+    rows: steps
+    columns: layer
+    panels: dataset
+    scale: own
+    unit: Accuracy (%)
+  maturity_similarity:
+    title: STSBenchmark from BERT-tiny, by steps of SimCSE fine-tuning and by layer
+    from: maturity_sts
+    draw: lines
+    rows: steps
+    columns: layer
+    unit: Spearman's ρ (×100)
+
+comparisons:
+  bert_against_sbert_nli:
+    title: BERT against SBERT-NLI, which was fine-tuned from it
+    left: {from: encoders, where: {encoder: bert}}
+    right: {from: encoders, where: {encoder: sbert_nli}}
+    pair: dataset
+
+correlations:
+  figure6:
+    title: "Figure 6: probes against accuracy, across encoders"
+    x: {from: main_probes, where: *encoders}
+    y: {from: accuracy, where: *encoders}
+    over: encoder
+    rows: probe
+    columns: domain
+  figure8:
+    title: "Figure 8: decodability against accuracy, across encoders"
+    x: {from: decoded}
+    y: {from: accuracy, where: *encoders}
+    over: encoder
+    rows: metric
+    columns: domain
+
+numbers:
+  BertNips: {from: encoders, where: {encoder: bert, dataset: nips}}
+  BertRocstories: {from: encoders, where: {encoder: bert, dataset: rocstories}}
+  BertCsabstruct: {from: encoders, where: {encoder: bert, dataset: csabstruct}}
+  BertAan: null
+  BertSind: null
+  BertAnli: null
+
+findings:
+  - claim: Fine-tuning an encoder for similarity makes its last layer less adaptable.
+    rules:
+      - &title
+        says: BERT beats SBERT-NLI, which was fine-tuned from it
+        left: {from: accuracy, where: {encoder: bert, layer: last, pooling: mean}}
+        right: {from: accuracy, where: {encoder: sbert_nli}}
+        pair: domain
+        above: 0
+        min_n: 2
+      - <<: *title
+        says: BERT-tiny beats itself after 200 steps of SimCSE
+        left: {from: maturity, where: {encoder: tiny, layer: 2}}
+        right: {from: maturity, where: {encoder: tiny_200, layer: 2}}
+        pair: dataset
+  - claim: In one encoder, the less mature first layer is more adaptable than the last.
+    rules:
+      - <<: *title
+        says: BERT's first layer beats its last
+        left: {from: accuracy, where: {encoder: bert, layer: first, pooling: mean}}
+        right: {from: accuracy, where: {encoder: bert, layer: last, pooling: mean}}
+      - <<: *title
+        says: BERT-tiny's first layer beats its last
+        left: {from: maturity, where: {encoder: tiny, layer: 1}}
+        right: {from: maturity, where: {encoder: tiny, layer: 2}}
+        pair: dataset
+  - claim: The results on CSAbstruct do not rest on the test abstracts that training has.
+    rules:
+      - <<: *title
+        says: Without them, BERT beats SBERT
+        left: {from: encoders, where: {encoder: bert, dataset: csabstruct_unseen}}
+        right: {from: encoders, where: {encoder: sbert}}
+        pair: dataset
+      - <<: *title
+        says: Without them, CLS-BP beats CLS
+        left: {from: downstream, where: {layer: last, pooling: cls_before_pooler, dataset: csabstruct_unseen}}
+        right: {from: downstream, where: {layer: last, pooling: cls}}
+        pair: dataset
