@@ -1,5 +1,6 @@
 """Fixtures for every test. A test skips, with the reason, without a program that it needs; in CI it fails instead."""
 
+import compileall
 import os
 import subprocess
 from pathlib import Path
@@ -13,6 +14,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SENTLM_OFFLINE"] = "1"
 for name in ("SENTLM_STORE", "SENTLM_DATA"):
     os.environ.pop(name, None)
+
+# Hundreds of tests start the command. Where PYTHONDONTWRITEBYTECODE is set, each would compile it again.
+compileall.compile_dir(ROOT / "sentlm", quiet=2)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -37,6 +41,7 @@ def released(tmp_path_factory):
     archive = subprocess.run(["git", "archive", "2cd1bba", "sentlm", "sweeps", "slurm"], cwd=ROOT, capture_output=True)
     require(archive.returncode == 0, "needs the git history back to the first release")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    compileall.compile_dir(folder / "sentlm", quiet=2)
     return folder
 
 

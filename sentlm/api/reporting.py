@@ -1,14 +1,12 @@
 """Builds and writes a sweep's report, compares systems, and carries results to another machine."""
 
 import functools
-import gc
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
+from sentlm.heap import without_collecting
 from sentlm.report import report_file
 from sentlm.report.report_file import ReportSpec
 from sentlm.report.results import archive, by_name, merging
@@ -29,17 +27,6 @@ def built_in_reporting() -> dict[str, Reporting]:
     return {name: targets.load(target).reporting for name, target in BUILT_IN.items()}
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """A large sweep is millions of objects and no garbage: looking for some would cost a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tuple[SweepResults, ReportSpec | None]:
     if file and default:
         raise InputError("--file and --default contradict each other. Give one of them.")
@@ -54,7 +41,7 @@ def _build(source: SweepResults, spec: ReportSpec | None) -> "Report":
 
 
 def build_report(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
-    with _without_collecting():
+    with without_collecting():
         return _build(*_open(sweep, store, file, default))
 
 

@@ -1,5 +1,6 @@
 """The `sentlm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
 import logging
 import os
@@ -81,6 +82,7 @@ class _Once(logging.Filter):
 
 def main() -> None:
     gc.set_threshold(200_000)  # a large sweep is many small objects and hardly a cycle
+    atexit.register(gc.freeze)  # Python would look through them all once more before it ends
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     handler.addFilter(_Once())

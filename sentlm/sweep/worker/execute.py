@@ -18,6 +18,7 @@ from typing import Any
 import orjson
 
 from sentlm import atomic, stamps
+from sentlm.heap import without_collecting
 from sentlm.runtime import Interrupted
 from sentlm.sweep import targets
 from sentlm.sweep.store import attempts, logs
@@ -117,7 +118,8 @@ class Executor:
     def _measured(self, assignment: Assignment, has_gpu: bool) -> Finished | OneByOne:
         before = time.perf_counter()
         if assignment.target not in self._loaded:
-            self._loaded[assignment.target] = self._load(assignment)
+            with without_collecting():
+                self._loaded[assignment.target] = self._load(assignment)
             if self._state:
                 self._state.close()
             self._state = ProcessState(assignment.own_modules)
