@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sentlm.api.estimate import estimate
+from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.planning import load_profile, make_plan
 from sentlm.cluster import hindrances, site_checks, slurm_commands
 from sentlm.cluster import profile as profiles
@@ -43,13 +43,12 @@ def examine(
     writable = _tried("store", partial(site_checks.store_works, store))
     yield writable
     kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.get("stages", ()))}
-    needed_bytes = None
+    found = None
     if name:
         with tempfile.TemporaryDirectory() as spare:
             usable = store if writable.good else Store(spare)
             plan = make_plan(sweep_file.load(name, overrides), usable, data, profile)
             found = estimate(usable, plan)
-        needed_bytes = found.disk_bytes
         kinds = {block.label: block.resources for block in plan.manifest.blocks}
         for reason in folded(found.missing):
             yield Check("missing", reason, good=False)
@@ -60,7 +59,7 @@ def examine(
         if writable.good and (purged := artifacts.purged(store, plan.manifest)):
             yield Check("artifacts", _about_purged(name, purged), good=False)
     if writable.good:
-        yield _space(store, needed_bytes)
+        yield _space(store, found)
     if profile["backend"] == "slurm":
         with slurm_commands.on_cluster(cluster_of(profile)):
             checks = list(_cluster(store, profile, kinds))
@@ -80,12 +79,13 @@ def _about_purged(name: str, run_ids: list[str]) -> str:
     )
 
 
-def _space(store: Store, needed_bytes: int | None) -> Check:
+def _space(store: Store, needed: Estimate | None) -> Check:
     free = site_checks.free_bytes(store)
     text = f"{size(free)} free"
-    if needed_bytes is not None:
-        text += f", about {size(needed_bytes)} needed"
-    if free > max((needed_bytes or 0) * 1.2, 1e8):
+    if needed:
+        about = "at least" if "disk_bytes" in needed.lower_bounds else "about"
+        text += f", {about} {size(needed.disk_bytes)} needed"
+    if free > max(needed.disk_bytes * 1.2 if needed else 0, 1e8):
         return Check("space", text, good=True)
     return Check("space", f"{text}. Free some with `sentlm clean`, or move the store.", good=False)
 

@@ -1,16 +1,20 @@
-"""The figures of a plan: what is left to do, and what it will cost."""
+"""The figures of a plan: what is left to do, what it will cost, and what each tuning protocol would."""
 
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from sentlm.api.planning import Plan
 from sentlm.cluster import profile
 from sentlm.cluster.queue import Queue
-from sentlm.sweep import targets
-from sentlm.sweep.operate import cost
-from sentlm.sweep.stage import Stage
+from sentlm.sweep.operate.amounts import Amounts
+from sentlm.sweep.operate.cost import Price, Pricer, runs_by_cell
+from sentlm.sweep.operate.measurements import Assumption
+from sentlm.sweep.state import tuning
 from sentlm.sweep.state.survey import Surveyor
-from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 
 RESULT_BYTES = 4096
@@ -18,43 +22,118 @@ RESULT_BYTES = 4096
 
 
 @dataclass(kw_only=True)
-class WorkLeft:
-    to_run: int
+class Cost:
     not_measured: int
-    """Runs of a kind that was never timed. The hours leave them out, and are None if that is all of them."""
+    """Runs that no timing stands for. The hours leave them out, and are None if that is all of them."""
+    timed_on_cpu_only: int
+    """Runs that will have a GPU, and were timed without one. The GPU hours leave them out, likewise."""
     cpu_hours: float | None
     gpu_hours: float | None
+    steps: int | None
+    """Of the optimiser. None if no run is known to take any."""
     disk_bytes: int
     files: int
+    lower_bounds: list[str]
+    """The names of those figures that leave something out."""
+    assumptions: list[Assumption]
+    devices: list[str]
+    """Those on which the times were measured."""
 
 
 @dataclass(kw_only=True)
-class BlockEstimate(WorkLeft):
+class BlockEstimate(Cost):
     experiment: str | None
     stage: str
+    label: str
     runs: int
+    to_run: int
 
 
 @dataclass(kw_only=True)
-class Estimate(WorkLeft):
+class ProtocolEstimate(Cost):
+    """What one protocol would take, from the start, for all the experiments that tune and select."""
+
+    protocol: str
+    runs: int
+    used_by: list[str]
+
+
+@dataclass(kw_only=True)
+class Estimate(Cost):
     """What `sentlm plan --json` prints."""
 
     total: int
+    to_run: int
     done: int
     blocked: int
     experiments: dict[str, int]
     missing: list[str]
     parts: list[BlockEstimate] = field(repr=False)
+    protocols: list[ProtocolEstimate] = field(repr=False)
+    can_be_timed: bool = field(repr=False)
+    """Whether `sentlm time` would give a timing that is lacking."""
 
 
-def _computed_bytes(plan: Plan, block: Block, ids: set[str]) -> int:
-    """The size of the artifacts, as far as the stage can compute it without running."""
-    with plan.code.in_use():
-        cls = targets.load(block.target)
-        if getattr(cls, "artifact_bytes", Stage.artifact_bytes) is Stage.artifact_bytes:
-            return 0
-        cells = {run_id: cell for cell, run_id in enumerate(block.ids) if run_id in ids}
-        return sum(cls(**block.arguments_of(cell)).artifact_bytes(plan.catalogue) or 0 for cell in cells.values())
+def _cost(prices: Sequence[tuple[Block, Price]]) -> dict[str, Any]:
+    """The fields of `Cost` for these prices together."""
+    every = [price for _, price in prices]
+    with_gpus = [price for block, price in prices if block.resources.gpus]
+    runs, unmeasured = sum(price.runs for price in every), sum(price.unmeasured for price in every)
+    unpriced = runs > 0 and unmeasured == runs
+    gpu_hours = sum(price.gpu_hours for price in every)
+    lacks_hours = unmeasured > 0 or any(price.incomplete for price in every)
+    lacks_gpu_hours = any(price.unmeasured or price.timed_on_cpu_only for price in with_gpus)
+    figures = {
+        "cpu_hours": None if unpriced else sum(price.cpu_hours for price in every),
+        "gpu_hours": None if unpriced or (lacks_gpu_hours and not gpu_hours) else gpu_hours,
+        "steps": round(sum(price.steps for price in every)) or None,
+        "disk_bytes": round(sum(price.artifact_bytes for price in every)) + runs * RESULT_BYTES,
+    }
+    lacks = {
+        "cpu_hours": lacks_hours,
+        "gpu_hours": lacks_gpu_hours or (lacks_hours and gpu_hours > 0),
+        "steps": any(price.lacks_steps for price in every),
+        "disk_bytes": any(price.lacks_bytes for price in every),
+    }
+    return figures | {
+        "not_measured": unmeasured,
+        "timed_on_cpu_only": sum(price.timed_on_cpu_only for price in every),
+        "files": runs,
+        "lower_bounds": [name for name, figure in figures.items() if lacks[name] and figure is not None],
+        "assumptions": sorted({each for price in every for each in price.assumptions}),
+        "devices": sorted({each for price in every for each in price.devices}),
+    }
+
+
+def _once_each(block: Block, runs: Iterable[float], counted: dict[str, float]) -> list[float]:
+    """Cells and experiments may share a run. Each gets only what `counted` lacks of it."""
+    found = []
+    for run_id, count in zip(block.ids, runs, strict=True):
+        more = max(count - counted.get(run_id, 0.0), 0.0)
+        counted[run_id] = counted.get(run_id, 0.0) + more
+        found.append(more)
+    return found
+
+
+def _protocols(manifest: Manifest, pricer: Pricer, jobs: int) -> list[ProtocolEstimate]:
+    tuned = [block for block in manifest.experiments if block.select and any(a.role == "tuned" for a in block.axes)]
+    ids = [run_id for block in tuned for run_id in block.ids]
+    shares_runs = len(set(ids)) < len(ids)
+    found = []
+    for name, protocol in tuning.PROTOCOLS.items() if tuned else ():
+        prices = []
+        counted: dict[str, float] = {}
+        for block in tuned:
+            expected = protocol.expected_runs(block)
+            own = _once_each(block, expected.own, counted) if shares_runs else expected.own
+            price = pricer.price(block, list(map(operator.add, own, expected.pilot)), jobs)
+            if not protocol.runs_every_cell:
+                price.assumptions.add("unchosen_settings")
+            prices.append((block, price))
+        used_by = [block.label for block in tuned if block.protocol == name]
+        cost = _cost(prices)
+        found.append(ProtocolEstimate(protocol=name, runs=cost["files"], used_by=used_by, **cost))
+    return found
 
 
 def estimate(store: Store, plan: Plan) -> Estimate:
@@ -63,28 +142,17 @@ def estimate(store: Store, plan: Plan) -> Estimate:
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
     wanted = left | state.done.keys()
     jobs = profile.max_jobs(manifest.profile)
+    with plan.code.in_use():
+        pricer = Pricer(state, store, Amounts(manifest, plan.catalogue))
+        prices = {block: pricer.price(block, runs, jobs) for block, runs in runs_by_cell(state, left).items()}
+        protocols = _protocols(manifest, pricer, jobs)
+    for block in {manifest.runs[run_id][0] for run_id in state.undecided}:
+        prices[block].assumptions.add("unchosen_settings")
     parts = []
-    for block, price in cost.prices(state, left, store=store, jobs=jobs).items():
-        own = wanted.intersection(manifest.own_ids(block))
-        if not own:
-            continue
-        unpriced = price.runs > 0 and price.unmeasured == price.runs
-        artifact_bytes = _computed_bytes(plan, block, own & left) or price.artifact_bytes
-        parts.append(
-            BlockEstimate(
-                experiment=block.experiment,
-                stage=block.stage,
-                runs=len(own),
-                to_run=len(own & left),
-                not_measured=price.unmeasured,
-                cpu_hours=None if unpriced else price.cpu_hours,
-                gpu_hours=None if unpriced else price.gpu_hours,
-                disk_bytes=round(artifact_bytes) + price.runs * RESULT_BYTES,
-                files=price.runs,
-            )
-        )
-    not_measured = sum(part.not_measured for part in parts)
-    unpriced = len(left) > 0 and not_measured == len(left)
+    for block, price in prices.items():
+        if own := wanted.intersection(manifest.own_ids(block)):
+            names = {"experiment": block.experiment, "stage": block.stage, "label": block.label}
+            parts.append(BlockEstimate(runs=len(own), to_run=len(own & left), **names | _cost([(block, price)])))
     return Estimate(
         total=len(wanted),
         to_run=len(left),
@@ -92,10 +160,8 @@ def estimate(store: Store, plan: Plan) -> Estimate:
         blocked=sum(manifest.link(run_id).missing is not None for run_id in state.blocked),
         experiments={part.experiment: part.runs for part in parts if part.experiment},
         missing=manifest.missing,
-        not_measured=not_measured,
-        cpu_hours=None if unpriced else sum(part.cpu_hours or 0 for part in parts),
-        gpu_hours=None if unpriced else sum(part.gpu_hours or 0 for part in parts),
-        disk_bytes=sum(part.disk_bytes for part in parts),
-        files=sum(part.files for part in parts),
         parts=parts,
+        protocols=protocols,
+        can_be_timed=any(price.can_be_timed for price in prices.values()),
+        **_cost(list(prices.items())),
     )

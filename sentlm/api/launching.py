@@ -7,6 +7,7 @@ from typing import Any
 
 from sentlm.api import budget
 from sentlm.api.planning import as_launched, load_profile, make_plan
+from sentlm.api.timing import is_timing, timing_manifest
 from sentlm.cluster import launch, slurm_commands, wait_reasons
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
@@ -63,6 +64,21 @@ def run(
     return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, trial=trial, limits=limits)
 
 
+def time(
+    name: str,
+    overrides: Sequence[str],
+    store: Store,
+    data: Path | None,
+    *,
+    cluster: str | None = None,
+    workers: int | None = None,
+    wait: bool = False,
+) -> Started:
+    """Launch the short runs that time the sweep's work. They go under a name of their own."""
+    sweep = sweep_file.load(name, overrides)
+    return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, timing=True)
+
+
 def resume(
     name: str,
     store: Store,
@@ -100,6 +116,7 @@ def start(
     *,
     wait: bool,
     trial: bool = False,
+    timing: bool = False,
     force: bool = False,
     resumed: Manifest | None = None,
     limits: Mapping[str, float] | None = None,
@@ -108,6 +125,9 @@ def start(
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = site.fit if site else None
         plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
+        if timing or (resumed and is_timing(resumed)):
+            plan.manifest = timing_manifest(name, plan)
+            name = plan.manifest.sweep
         budget.apply(name, store, plan.manifest, limits or {}, "resume" if resumed else "run")
         manifest = launch.record(store, plan.manifest, plan.code, force=force)
         if site is None:

@@ -13,7 +13,8 @@ from sentlm.encoders.writing import first_occurrences
 from sentlm.errors import InputError, unknown
 from sentlm.stages.corpus_stages import sampled_sentences
 from sentlm.stages.decoder import Decoder
-from sentlm.stages.embed import Embed, sentences_of
+from sentlm.stages.embed import Embed
+from sentlm.stages.inputs.sizes import sentences_of
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.manifest import Manifest
 

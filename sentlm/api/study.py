@@ -116,6 +116,17 @@ class Sweep:
         return self._status_after(started)
 
     @_called_from_python()
+    def time(self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None) -> Status:
+        """Time a few steps of each kind of run, for `plan`. The status is that of these short runs."""
+        _check_launch(workers)
+        started = launching.time(
+            self._name, self._overrides, self._store, self._data, cluster=_text(cluster), workers=workers, wait=wait
+        )
+        name = started.manifest.sweep
+        now = started.finish() if started.stay else statuses.latest(name, self._store)
+        return statuses.summarise(name, self._store, now)
+
+    @_called_from_python()
     def resume(
         self,
         cluster: Location | None = None,

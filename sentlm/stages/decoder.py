@@ -1,6 +1,7 @@
 """Stage `decoder`: how much of a sentence T5's decoder can write back from its vector."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -9,12 +10,14 @@ from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.corpus_stages import CorpusSample
 from sentlm.stages.encoder_choice import Needs
+from sentlm.stages.inputs.corpora import corpus_input
+from sentlm.stages.inputs.sizes import corpus_lines
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.representation import Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context
+from sentlm.sweep.stage import Context, Work
 from sentlm.training.feasibility import check
 
 _SCORES = ("bleu", "rouge1", "rouge2", "rougeL", "exact_match", "bertscore")
@@ -55,7 +58,7 @@ class Decoder(Trained, Representation):
         subject=("encoder", "layer", "pooling"),
         subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
     )
-    costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size")
+    costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size", "keep_weights")
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 
     def sample(self) -> CorpusSample:
@@ -82,6 +85,17 @@ class Decoder(Trained, Representation):
 
     def check(self, execution: Execution) -> None:
         check(execution, self.batch_size, fp16=False)
+
+    def amount_of_work(self, catalogue: Catalogue) -> Work:
+        """A corpus that is absent is taken to have the `sentences` that are asked for."""
+        corpus = corpus_input(catalogue, self.dataset, "sentences")
+        examples, aside = self.sentences, 2 * self.held_out
+        if not corpus.missing:
+            examples = corpus_lines(catalogue, corpus, examples + aside) - aside
+        passes = 6 if self.bertscore_model else 4  # three losses, the beam search, and BERTScore with its ceiling
+        set_by = ("sentences", "held_out", "keep_weights")
+        work = self._training_work(examples, passes * self.held_out, set_by=set_by, estimated=bool(corpus.missing))
+        return replace(work, leaves_artifact=self.keep_weights)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from transformers import T5ForConditionalGeneration

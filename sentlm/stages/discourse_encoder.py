@@ -10,10 +10,12 @@ from sentlm.errors import InputError, unknown
 from sentlm.runtime import Execution
 from sentlm.stages.corpus_stages import CorpusIndex
 from sentlm.stages.encoder_choice import Needs
+from sentlm.stages.inputs.corpora import corpus_input
+from sentlm.stages.inputs.sizes import structured_size
 from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context
+from sentlm.sweep.stage import Context, Work
 from sentlm.training.feasibility import check
 
 if TYPE_CHECKING:
@@ -83,6 +85,18 @@ class DiscourseEncoder(Trained):
     def artifact_bytes(self, catalogue: Catalogue) -> int:
         gates = 2 * 3 * self.hidden_width * (self.embedding_width + self.hidden_width + 2)
         return 4 * ((self.vocabulary + 1) * self.embedding_width + gates)
+
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        """An estimate, since only the upstream run splits the corpus into sentences."""
+        corpus = corpus_input(catalogue, self.dataset, "structured")
+        if corpus.missing:
+            return None
+        size = structured_size(catalogue, corpus)
+        held_out = self.held_out * size["sentences"] / size[self.held_out_unit]
+        examples = size["sentences"] - held_out
+        if self.documents is not None:
+            examples = min(examples, self.documents * size["sentences"] / size["documents"])
+        return self._training_work(max(round(examples), 1), round(3 * held_out), set_by=("documents",), estimated=True)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         import numpy as np

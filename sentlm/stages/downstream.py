@@ -9,8 +9,10 @@ from pydantic import Field
 
 from sentlm.data.records import Dataset
 from sentlm.runtime import Execution
+from sentlm.stages.inputs.sizes import dataset_size
+from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.stage import Context, Stage, Work
 from sentlm.training.feasibility import check
 from sentlm.training.recipe import Recipe, Schedule
 
@@ -64,7 +66,7 @@ class Downstream(Stage):
         correlated_as="never",
     )
     trains = True
-    costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs")
+    costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs", "keep_weights")
     preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream_training", "sentlm.training.preload")
 
     dataset: str
@@ -96,16 +98,30 @@ class Downstream(Stage):
     def check(self, execution: Execution) -> None:
         check(execution, self.batch_size)
 
-    def _solve(
-        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **problem: Any
-    ) -> Mapping[str, Any]:
-        """Train a head and the body under it, which `body` builds and returns with its width."""
-        from sentlm.models.downstream_training import Predictor, Problem
-        from sentlm.training.checkpoints import write_tensors
-        from sentlm.training.engine import weights_of
-        from sentlm.training.loop import Trainer
+    def _training_work(self, catalogue: Catalogue, shuffles: int = 1) -> Work | None:
+        """The steps, and the documents that are scored: the validation split each epoch, and the test split once."""
+        size = dataset_size(catalogue, self.dataset)
+        if size is None:
+            return None
+        examples = size.train * shuffles
+        steps = self._recipe().steps(examples)
+        return Work(
+            unit="steps",
+            amount=steps,
+            set_by=("dataset", "epochs", "keep_weights"),
+            like={
+                "task": size.task,
+                "data.mean_sentences": size.mean_sentences,
+                "largest_batch": min(self.batch_size, examples),
+            },
+            parts={"steps": steps, "scoring": self.epochs * size.dev + size.test},
+            estimated=size.published,
+            leaves_artifact=self.keep_weights,
+            can_be_timed=True,
+        )
 
-        recipe = Recipe(
+    def _recipe(self) -> Recipe:
+        return Recipe(
             epochs=self.epochs,
             batch_size=self.batch_size,
             lr=self.lr,
@@ -115,10 +131,20 @@ class Downstream(Stage):
             clip=self.clip,
             keep=self.test_epoch,
         )
+
+    def _solve(
+        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **problem: Any
+    ) -> Mapping[str, Any]:
+        """Train a head and the body under it, which `body` builds and returns with its width."""
+        from sentlm.models.downstream_training import Predictor, Problem
+        from sentlm.training.checkpoints import write_tensors
+        from sentlm.training.engine import weights_of
+        from sentlm.training.loop import Trainer
+
         eval_seed = self.seed if self.eval_seed is None else self.eval_seed
         task = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **problem)
         context.details.update(data.details())
-        with Trainer(context, recipe, seed=self.seed) as trainer:
+        with Trainer(context, self._recipe(), seed=self.seed) as trainer:
             model = Predictor(*body(), len(data.classes))
             metrics = task.solve(trainer, model)
             if self.keep_weights and trainer.is_main:

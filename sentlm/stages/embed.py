@@ -2,18 +2,30 @@
 
 import functools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from sentlm.encoders.folder import read_shape
+from sentlm.encoders.shape import Shape, layer_number
 from sentlm.errors import InputError, blaming
-from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_details, encoder_of, passes, view_of
-from sentlm.stages.inputs.corpora import corpus_input, corpus_sentences, corpus_task
+from sentlm.runtime import TimedEnough
+from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_details, encoder_of, location_of, passes, view_of
+from sentlm.stages.inputs.corpora import corpus_input, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
-from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_sentences, task_training_sentences
+from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_training_sentences
+from sentlm.stages.inputs.sizes import (
+    TextSize,
+    encoder_shape,
+    published_text_size,
+    sentences_of,
+    shape_in_words,
+    text_size,
+)
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context
+from sentlm.sweep.stage import Context, Work
 
 TEXTS = ("dataset", "corpus", "task")
 """The kinds of text, each of which is also its key in `needs`."""
@@ -64,19 +76,44 @@ class Embed(EncoderChoice):
     def siblings(self) -> Hashable:
         return self.encoder, self.revision, self.max_length, self.dataset, self.task
 
-    def artifact_bytes(self, catalogue: Catalogue) -> int | None:
+    def _size(self, catalogue: Catalogue) -> TextSize | None:
         kind, text = self.text(catalogue)
-        width = self._resolved(catalogue).width
-        if text.missing or width is None:
-            return None
+        if text.missing:
+            return published_text_size(catalogue, kind, str(self.dataset or self.task))
+        return text_size(catalogue, kind, text)
+
+    def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         from sentlm.encoders.vectors import INDEX_BYTES
-        from sentlm.encoders.writing import first_occurrences
 
-        def count() -> int:
-            return int(first_occurrences(sentences_of(kind, text.location)).sum())
+        width = self.vector_width(catalogue)
+        size = self._size(catalogue) if width else None
+        return size.sentences * (4 * width + INDEX_BYTES) if size and width else None
 
-        key = f"distinct sentences {kind} {text.identity}"
-        return catalogue.once(key, lambda: catalogue.cached(key, count)) * (4 * width + INDEX_BYTES)
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        """Sentences times the layers that are computed. Models of one shape are taken to be equally fast."""
+        size = self._size(catalogue)
+        if size is None:
+            return None
+        like: dict[str, Any] = {}
+        set_by: tuple[str, ...] = ()
+        if size.mean_characters is not None:
+            like["mean_characters"] = size.mean_characters
+            set_by += ("dataset", "task")
+        layers = 1
+        shape = encoder_shape(catalogue, self.encoder, self.revision)
+        if shape and shape.layers:
+            like["encoder_shape"] = shape_in_words(shape)
+            set_by += ("encoder",)
+            layers = _layers_computed(layer_number(self.layer, self.pooling, shape), shape)
+        return Work(
+            unit="sentences",
+            amount=size.sentences,
+            set_by=set_by,
+            like=like,
+            parts={"encoding": size.sentences * layers},
+            estimated=size.mean_characters is None,
+            can_be_timed=True,
+        )
 
     def run(self, context: Context) -> Mapping[str, Any]:
         return self.run_together([(self, context)])[0]
@@ -89,14 +126,9 @@ class Embed(EncoderChoice):
         return [counts[place] for place in range(len(runs))]
 
 
-def sentences_of(kind: str, location: Any) -> Iterable[str]:
-    """The sentences of what `Embed.text` gave, perhaps with repeats."""
-    if kind == "task":
-        return task_sentences(location)
-    if kind == "corpus":
-        return corpus_sentences(location)
-    splits = load_dataset(location).splits.values()
-    return (sentence for split in splits for example in split for sentence in example.sentences)
+def _layers_computed(layer: int | str, shape: Shape) -> int:
+    """The embedding layer alone counts as one."""
+    return max(layer, 1) if isinstance(layer, int) else shape.layers
 
 
 def _has_training_split(kind: str, location: Any) -> bool:
@@ -111,6 +143,7 @@ def _training_sentences(kind: str, location: Any) -> Iterable[str]:
 
 def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
     from sentlm.encoders.writing import Target, write_vectors
+    from sentlm.stages.timed_encoder import TimedEncoder
 
     encoder = encoder_of(contexts)
     for context in contexts:
@@ -118,9 +151,26 @@ def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
     targets = [Target(view_of(context), context.artifact, context) for context in contexts]
     [kind] = [kind for kind in TEXTS if kind in contexts[0].inputs]
     text = contexts[0].inputs[kind]
-    return write_vectors(
-        encoder, lambda: sentences_of(kind, text), targets, train=lambda: _training_sentences(kind, text)
+    views = [target.view for target in targets]
+    location = location_of(contexts[0], "encoder")
+    layers, facts = 1, {}
+    if "folder" in location and not location.get("loader"):
+        shape = read_shape(Path(location["folder"]))
+        layers = max(_layers_computed(view.layer, shape) for view in views)
+        facts["encoder_shape"] = shape_in_words(shape)
+    timed = TimedEncoder(encoder)
+    if contexts[0].timing_only:
+        sentences, seconds = timed.time_a_sample(sentences_of(kind, text), views)
+        contexts[0].add_timing("encoding", sentences * layers, seconds)
+        raise TimedEnough
+    counts = write_vectors(
+        timed, lambda: sentences_of(kind, text), targets, train=lambda: _training_sentences(kind, text)
     )
+    for context in contexts:
+        context.details.update(facts, mean_characters=timed.mean_characters)
+        if timing := timed.so_far():
+            context.add_timing("encoding", timing.sentences * layers, timing.seconds)
+    return counts
 
 
 @functools.lru_cache(maxsize=4096)

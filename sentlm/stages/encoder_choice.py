@@ -13,6 +13,7 @@ from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
 from sentlm.stages.inputs.representations import Resolved, VectorOptions, resolve_choice
+from sentlm.stages.inputs.sizes import encoder_shape
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -96,6 +97,14 @@ class EncoderChoice(Stage):
                 return resolve_choice(catalogue, choice, source, roles)
 
         return catalogue.once(("representation", choice, roles), resolved)
+
+    def vector_width(self, catalogue: Catalogue) -> int | None:
+        """Where it is known before the encoder runs. For a built-in encoder that is absent, the published one."""
+        if width := self._resolved(catalogue).width:
+            return width
+        choice = self._choice()
+        shape = encoder_shape(catalogue, choice.encoder, choice.revision)
+        return shape.width if shape else None
 
     def encoder_needs(self, catalogue: Catalogue, roles: tuple[Role, ...] = ("text",)) -> Needs:
         """What `open_encoder` needs, under the keys `encoder`, `encoder_run`, `representation` and `native_modules`.

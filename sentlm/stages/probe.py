@@ -9,11 +9,11 @@ from pydantic import Field, StrictInt
 from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
-from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_dataset, task_input
+from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_dataset, task_input, task_rows
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
-from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.stage import Context, Stage, Work
 
 
 def _groups(suite: str) -> dict[str, list[str]]:
@@ -99,8 +99,12 @@ class Probe(Representation):
         subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
     )
 
+    @property
+    def _sampled_task(self) -> str:
+        return self.task if self.limit is None else f"{self.task}@{self.limit}"
+
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
-        name = self.task if self.limit is None else f"{self.task}@{self.limit}"
+        name = self._sampled_task
         with blaming("task"):
             if self.task.partition("@")[2].isdecimal():
                 raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
@@ -109,6 +113,14 @@ class Probe(Representation):
         if self.limit is None and (dataset := rearranged_dataset(catalogue, name)):
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
+
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        task = task_input(catalogue, self._sampled_task)
+        if task.missing:
+            return None
+        rows = task_rows(catalogue, task)
+        split = "train" if "train" in rows else "test"
+        return Work(unit=f"rows.{split}", amount=rows[split], set_by=("limit",), leaves_artifact=False)
 
     def protocol(self, kind: ProbeKind) -> ClassifierSettings:
         hidden = kind.protocol.hidden if self.hidden is None or kind.always_linear else self.hidden

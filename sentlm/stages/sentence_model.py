@@ -2,10 +2,10 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -14,7 +14,12 @@ from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.representation import Representation
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.stage import Context, Stage, Work
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_STAND_IN_ROWS = 4096
 
 
 class SentenceModel(Downstream, Representation):
@@ -43,22 +48,27 @@ class SentenceModel(Downstream, Representation):
 
         return catalogue.once((SentenceModel, *(getattr(self, name) for name in self.outside_id)), find)
 
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        work = self._training_work(catalogue)
+        if work is None:
+            return None
+        width = self.model_width or self.vector_width(catalogue)
+        if width is None:  # the model is as wide as vectors that nobody has seen yet
+            return replace(work, set_by=(), can_be_timed=False)
+        like = {**work.like, "model_width": width}
+        return replace(work, like=like, timed_without=("vectors",))
+
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.encoders.vectors import Vectors
         from sentlm.models.packing import vector_inputs
         from sentlm.models.sentence_level import SentenceLevel
 
-        folder = context.upstream["vectors"].artifact
-        vectors = Vectors(folder)
-        data = _numbered(json.dumps(context.inputs["dataset"]), folder)
-        width = self.model_width or vectors.width
-        context.details["truncated"] = vectors.truncated
-        context.details["vectors_precision"] = context.upstream["vectors"].details.get("precision", "fp32")
+        data, array = _stand_in_vectors(context) if context.timing_only else _stored_vectors(context)
+        width = context.details["model_width"] = self.model_width or array.shape[1]
 
         def body() -> tuple[SentenceLevel, int]:
             model = SentenceLevel(
                 data.task,
-                vector_width=vectors.width,
+                vector_width=array.shape[1],
                 longest=data.longest,
                 layers=self.model_layers,
                 width=width,
@@ -68,8 +78,30 @@ class SentenceModel(Downstream, Representation):
             )
             return model, width
 
-        inputs = functools.partial(vector_inputs, vectors.array)
+        inputs = functools.partial(vector_inputs, array)
         return self._solve(context, data, body, inputs=inputs, padded_inputs=inputs)
+
+
+def _stored_vectors(context: Context) -> tuple[Numbered, "np.ndarray"]:
+    from sentlm.encoders.vectors import Vectors
+
+    embedded = context.upstream["vectors"]
+    vectors = Vectors(embedded.artifact)
+    context.details["truncated"] = vectors.truncated
+    context.details["vectors_precision"] = embedded.details.get("precision", "fp32")
+    return _numbered(json.dumps(context.inputs["dataset"]), embedded.artifact), vectors.array
+
+
+def _stand_in_vectors(context: Context) -> tuple[Numbered, "np.ndarray"]:
+    """The real documents with random vectors, on which a step takes as long. Nothing need be embedded."""
+    import numpy as np
+
+    def rows(sentences: Iterable[str]) -> np.ndarray:
+        return np.arange(sum(1 for _ in sentences)) % _STAND_IN_ROWS
+
+    width = context.details["model_width"]  # `sentlm time` starts the details with the work's `like`
+    array = np.random.default_rng(0).standard_normal((_STAND_IN_ROWS, width), np.float32)
+    return Numbered.of(load_dataset(context.inputs["dataset"]), rows), array
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,23 +1,28 @@
 """Stage `simcse`: supervised SimCSE from a BERT checkpoint. Its output is an encoder."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PositiveInt
 
+from sentlm.data.corpora.corpus_spec import CorpusTask
 from sentlm.data.corpora.triples import count_unscored, read_scored_pairs, read_triples
+from sentlm.encoders.folder import read_shape
 from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
 from sentlm.stages.inputs.encoders import about, resolve
+from sentlm.stages.inputs.sizes import PUBLISHED_ROWS, encoder_shape, shape_in_words, weight_bytes
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context
+from sentlm.sweep.stage import Context, Work
 from sentlm.training.feasibility import check
 from sentlm.training.recipe import Schedule
 
@@ -86,9 +91,30 @@ class SimCSE(Trained):
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         files = (resolve(catalogue, self.encoder).input.location or {}).get("files")
-        if not files:
-            return None
-        return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps))
+        if files:
+            return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps))
+        shape = encoder_shape(catalogue, self.encoder)
+        return weight_bytes(shape) * (1 + len(self.save_steps)) if shape else None
+
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        counts, estimated = [], False
+        corpora: dict[str, CorpusTask] = {self.dataset: "triples", self.sts: "sts"}
+        for name, task in corpora.items():
+            corpus = corpus_input(catalogue, name, task)
+            if not corpus.missing:
+                counts.append(corpus_size(catalogue, corpus, 1))
+            elif name in PUBLISHED_ROWS and name not in catalogue.datasets:
+                counts.append(PUBLISHED_ROWS[name])
+                estimated = True
+            else:
+                return None
+        triples, pairs = counts
+        validations = 1 + math.ceil(self.recipe().steps(triples) / self.validate_every)
+        # A triple is cut at `max_length`, so the time of a step hardly depends on the dataset.
+        work = self._training_work(triples, validations * pairs, set_by=("dataset",), estimated=estimated)
+        if shape := encoder_shape(catalogue, self.encoder):
+            return replace(work, like={**work.like, "encoder_shape": shape_in_words(shape)})
+        return work
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model
@@ -103,6 +129,8 @@ class SimCSE(Trained):
         if self.dropout is not None:
             rates = {"hidden_dropout_prob": self.dropout, "attention_probs_dropout_prob": self.dropout}
         bert = load_model(model_folder(context), **rates)
+        shape = read_shape(model_folder(context))
+        context.details["encoder_shape"] = shape_in_words(shape)
         with Trainer(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
             model = ContrastiveEncoder(bert, self.temperature)
             score = partial(sts_score, trainer, pairs, tokenizer)

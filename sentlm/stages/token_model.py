@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -11,14 +12,15 @@ from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, blaming
 from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.stages.inputs.sizes import text_size
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.stage import Context, Stage, Work
 
 if TYPE_CHECKING:
     from sentlm.models.token_level import Tokens
 
-_LATEST: dict[str, tuple[Numbered, "Tokens"]] = {}
+_LATEST: dict[str, tuple[Numbered, "Tokens", float]] = {}
 """The dataset that this process tokenised last, which its next run most likely reads too."""
 
 
@@ -67,13 +69,23 @@ class TokenModel(Downstream):
                 "Lower it, or leave it out to keep them all."
             )
 
+    def amount_of_work(self, catalogue: Catalogue) -> Work | None:
+        work = self._training_work(catalogue, self.shuffles)
+        if work is None:
+            return None
+        if work.estimated:  # the length of its sentences is not published, so no other dataset can stand for it
+            return replace(work, set_by=())
+        size = text_size(catalogue, "dataset", dataset_input(catalogue, self.dataset))
+        like = {**work.like, "mean_characters": size.mean_characters}
+        return replace(work, like=like, set_by=(*work.set_by, "shuffles"))
+
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.folder import read_shape
         from sentlm.models.token_level import TokenLevel
 
         folder = model_folder(context)
         max_length = min(self.max_length, read_shape(folder).positions or self.max_length)
-        data, tokens = _tokenised(context, max_length)
+        data, tokens, context.details["mean_characters"] = _tokenised(context, max_length)
         context.details.update(max_length=max_length, shortened=tokens.count_shortened(data.splits.values()))
 
         def body() -> tuple[TokenLevel, int]:
@@ -91,7 +103,8 @@ class TokenModel(Downstream):
         )
 
 
-def _tokenised(context: Context, max_length: int) -> tuple[Numbered, "Tokens"]:
+def _tokenised(context: Context, max_length: int) -> tuple[Numbered, "Tokens", float]:
+    """The dataset, its tokens, and the mean characters of its distinct sentences."""
     import numpy as np
 
     from sentlm.models.token_level import Tokens
@@ -102,5 +115,6 @@ def _tokenised(context: Context, max_length: int) -> tuple[Numbered, "Tokens"]:
         dataset = load_dataset(context.inputs["dataset"])
         numbers = {sentence: number for number, sentence in enumerate(dataset.sentences())}
         data = Numbered.of(dataset, lambda sentences: np.fromiter(map(numbers.__getitem__, sentences), np.int64))
-        _LATEST[key] = data, Tokens(model_tokenizer(context), list(numbers), max_length)
+        tokens = Tokens(model_tokenizer(context), list(numbers), max_length)
+        _LATEST[key] = data, tokens, round(fmean(map(len, numbers)), 1)
     return _LATEST[key]

@@ -12,7 +12,7 @@ from sentlm.encoders.folder import read_settings
 from sentlm.errors import InputError
 from sentlm.stages.inputs.encoders import resolve
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.stage import Stage
+from sentlm.sweep.stage import Stage, Work
 from sentlm.training.recipe import Recipe, Schedule
 
 _CURVE_POINTS = 100
@@ -39,6 +39,19 @@ class Trained(Stage):
 
     def recipe(self, **more: Any) -> Recipe:
         return Recipe(**{name: getattr(self, name) for name in Trained.model_fields if name != "seed"}, **more)
+
+    def _training_work(self, examples: int, scored: int, *, set_by: tuple[str, ...], estimated: bool) -> Work:
+        """The steps on so many examples, and the `scored` ones that go through `Trainer.predict`."""
+        steps = self.recipe().steps(examples)
+        return Work(
+            unit="steps",
+            amount=steps,
+            set_by=("epochs", "max_steps", *set_by),
+            like={"largest_batch": min(self.batch_size, examples)},
+            parts={"steps": steps, "scoring": scored},
+            estimated=estimated,
+            can_be_timed=True,
+        )
 
 
 def loss_curve(losses: Sequence[float]) -> list[float]:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 import torch
@@ -28,9 +28,9 @@ from torch import nn
 from sentlm.devices import device_name, steady_attention
 from sentlm.errors import InputError
 from sentlm.heap import keeping_freed_memory
-from sentlm.runtime import Interrupted, Runtime
-from sentlm.training import checkpoints, copying, graphs, hardware
-from sentlm.training.batches import Collate, Sampler
+from sentlm.runtime import Interrupted, Runtime, TimedEnough
+from sentlm.training import checkpoints, copying, graphs, hardware, timing
+from sentlm.training.batches import Collate, Sampler, Share
 from sentlm.training.eager import EagerStep
 from sentlm.training.engine import Engine, Tensors, load_weights, weights_of
 from sentlm.training.feasibility import check, uses_deepspeed
@@ -76,6 +76,7 @@ class Trainer:
         self._fitted: nn.Module | None = None
         self._trackers = Trackers(runtime)
         self._tracked_at = 0
+        self._steps_are_timed = False
 
     def __enter__(self) -> Self:
         execution = self.runtime.execution
@@ -130,6 +131,7 @@ class Trainer:
         self._run = hashlib.sha256(repr((recipe, self.seed, examples, sorted(keep_steps), shapes)).encode()).hexdigest()
         moments = self._resume(model)
         history = self._history
+        runtime.details["largest_batch"] = min(recipe.batch_size, examples)
         if 0 in keep_steps and history.step == 0:
             self._keep(model)
 
@@ -154,6 +156,8 @@ class Trainer:
             if self.is_main:
                 self._trackers.start(history.step)
             with keeping_freed_memory() if self.device.type == "cpu" else contextlib.nullcontext():
+                if runtime.timing_only:
+                    self._time_only(engine, stepper, sampler, validate)
                 self._train(engine, take_step, examples, validate, keep_steps)
             self._trackers.close()
             engine.current()
@@ -184,7 +188,11 @@ class Trainer:
         starts = range(0, examples, batch_size)
         mine: dict[int, list[T]] = {}
         half = _HALF.get(self.precision)
+        started = time.perf_counter()
         with torch.no_grad(), torch.autocast(self.device.type, dtype=half, enabled=half is not None):
+            if self._steps_are_timed:
+                timing.time_scoring(self.runtime, examples, predict, batch_size)
+                raise TimedEnough
             for start in starts[self.rank :: self.processes]:
                 if mine and self._fitted is not None and self.runtime.should_stop():
                     break
@@ -194,6 +202,7 @@ class Trainer:
         if self._fitted is not None and len(batches) < len(starts):
             self._save(self._fitted, {})
             raise Interrupted
+        self.runtime.add_timing("scoring", examples, time.perf_counter() - started)
         return [each for start in starts for each in batches[start]]
 
     def to_device(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -231,6 +240,24 @@ class Trainer:
         details.update(cuda_graphs=0, cuda_graphs_fallback=reason)
         return eager
 
+    def _time_only(
+        self,
+        engine: Engine,
+        stepper: EagerStep | GraphedStep,
+        sampler: Sampler,
+        validate: Callable[[nn.Module], float] | None,
+    ) -> NoReturn:
+        """Time a few steps, and the start of one validation, which `predict` ends."""
+
+        def take_step(shares: Sequence[Share]) -> torch.Tensor:
+            return stepper(shares, self.recipe.lr * timing.LR_SHARE, self.seed)
+
+        timing.time_steps(self.runtime, take_step, sampler, lambda flag: bool(self._sum([flag])[0]))
+        self._steps_are_timed = True
+        if validate:
+            validate(engine.current().eval())
+        raise TimedEnough
+
     def _train(
         self,
         engine: Engine,
@@ -245,6 +272,7 @@ class Trainer:
         read_every = self._read_every()
         unread: list[torch.Tensor] = []
         saved_at = time.monotonic()
+        clock = timing.StepClock(self._history.step)
         for step in range(self._history.step + 1, steps + 1):
             unread.append(take_step(step))
             validates = validate is not None and (step % validate_every == 0 or step == steps)
@@ -252,6 +280,7 @@ class Trainer:
             reads = tracks or step % read_every == 0 or step in keep_steps
             if reads:
                 self._read_losses(unread)
+                clock.stop(step)
             if step in keep_steps:
                 self._keep(engine.current())
             if validate and validates:
@@ -260,6 +289,8 @@ class Trainer:
             if tracks:
                 self._track(steps)
             runtime.progress(step, steps)
+            if reads:
+                clock.start(step)
 
             if self.processes > 1 and not reads:  # to agree on stopping, the hosts would have to wait for the devices
                 continue
@@ -269,8 +300,10 @@ class Trainer:
                 self._read_losses(unread)
                 self._save(engine.current(), engine.moments() if step < steps else {})
                 saved_at = time.monotonic()
+                clock.start(step)
             if stop:
                 raise Interrupted
+        clock.note(runtime, steps, self.recipe, examples)
 
     def _read_every(self) -> int:
         if self.device.type == "cpu" or uses_deepspeed(self.runtime.execution):  # DeepSpeed waits at each step anyway

@@ -113,7 +113,8 @@ def test_a_trial_prices_the_rest_and_is_kept(lab):
     reader, source = by_stage["cells:Reader"], by_stage["cells:Source"]
     seconds = 9 * reader["seconds"] + source["seconds"] + reader["startup_seconds"] + source["startup_seconds"]
     assert (plan["to_run"], plan["not_measured"]) == (10, 0)
-    assert (plan["cpu_hours"], plan["gpu_hours"]) == pytest.approx((4 * seconds / 3600, seconds / 3600))
+    assert plan["cpu_hours"] == pytest.approx(4 * seconds / 3600)
+    assert (plan["gpu_hours"], plan["timed_on_cpu_only"]) == (None, 10)
     lab.sentlm("run", "sweep")
     assert set(lab.calls().values()) == {1}
 

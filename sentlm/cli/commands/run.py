@@ -47,7 +47,7 @@ def run(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    _follow(sweep, started)
+    follow(sweep, started)
 
 
 def resume(
@@ -76,10 +76,10 @@ def resume(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    _follow(sweep, started)
+    follow(sweep, started)
 
 
-def _follow(name: str, started: "Started") -> None:
+def follow(name: str, started: "Started") -> None:
     from sentlm.cli.show import progress
     from sentlm.cli.show.console import note
     from sentlm.cluster.local import Terminated

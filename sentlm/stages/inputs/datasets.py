@@ -189,6 +189,17 @@ def dataset_summary(catalogue: Catalogue, name: str) -> dict[str, Any] | None:
     return _resolved(catalogue, name)[1]
 
 
+def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
+    """The paper's figures for a built-in dataset, within its entry's `limit`. None for any other data."""
+    declared = _declared(catalogue, name)
+    if not (declared.known and declared.known.paper):
+        return None
+    train, dev, test, _, mean_sentences = declared.known.paper
+    sizes = {"train": train, "dev": dev, "test": test}
+    limited = {split: min(size, declared.spec.limit.get(split, size)) for split, size in sizes.items()}
+    return limited | {"mean_sentences": mean_sentences}
+
+
 def dataset_sentence_count(catalogue: Catalogue, name: str) -> int | None:
     """The number of distinct sentences, or None while the data is missing."""
     summary = dataset_summary(catalogue, name)

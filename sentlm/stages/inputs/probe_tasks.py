@@ -76,6 +76,16 @@ def task_training_sentences(location: Mapping[str, Any]) -> Iterable[str]:
     return dict.fromkeys(sentence for row in rows for part in row.parts for sentence in part).keys()
 
 
+def task_rows(catalogue: Catalogue, found: Input) -> dict[str, int]:
+    """The rows of each split."""
+
+    def count() -> dict[str, int]:
+        return {split: len(rows) for split, rows in load_task(found.location).splits.items()}
+
+    key = f"task rows {found.identity}"
+    return catalogue.once(key, lambda: catalogue.cached(key, count))
+
+
 def check_folds(catalogue: Catalogue, found: Input, folds: int) -> None:
     """Refuse to cross-validate a task, or a sample of one, that has too few rows."""
     kind = OFFICIAL.get(found.location.get("name")) if found.location else None

@@ -20,6 +20,8 @@ def trial_runs(manifest: Manifest) -> list[str]:
     """The middle run of each kind that can run here, with all that it needs, and the siblings that cost no more."""
     chosen: set[str] = set()
     for block in manifest.blocks:
+        if block.pilot_of is not None:  # its experiment has the same kinds
+            continue
         for cells in kinds(block):
             ids = [block.ids[cell] for cell in cells if not manifest.links[block.links[cell]].missing]
             if ids and chosen.isdisjoint(ids):

@@ -1,0 +1,133 @@
+"""The launch of `sentlm time`: one short run for each kind of work, under a name and with ids of its own."""
+
+import socket
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sentlm.api.planning import Plan
+from sentlm.errors import InputError
+from sentlm.sweep import identity, targets
+from sentlm.sweep.operate.amounts import Amounts
+from sentlm.sweep.operate.measurements import TIMING_STAGE, TIMING_SUFFIX
+from sentlm.sweep.stage import Work
+from sentlm.sweep.state import trial
+from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements
+from sentlm.wording import command, folded
+
+_TARGET = "sentlm.stages.timing:Timing"
+
+
+def is_timing(manifest: Manifest) -> bool:
+    return any(block.target == _TARGET for block in manifest.blocks)
+
+
+def _requirements(manifest: Manifest, block: Block, cell: int, work: Work) -> Requirements | None:
+    """What it takes to time a cell. None if some of that is missing, or would have to be trained to the end first."""
+    whole = manifest.links[block.links[cell]]
+    needs = {name: run_id for name, run_id in whole.needs.items() if name not in work.timed_without}
+    if any(manifest.inputs[place]["missing"] for place in whole.inputs.values()):
+        return None
+    for needed in needs.values():
+        if manifest.link(needed).missing:
+            return None
+        if any(manifest.runs[run_id][0].trains for run_id in (needed, *manifest.upstream(needed))):
+            return None
+    return Requirements(needs=needs, inputs=whole.inputs)
+
+
+def _cells_to_time(
+    manifest: Manifest, block: Block, amounts: Amounts, seen: set[str]
+) -> Iterator[tuple[int, Work, Requirements]]:
+    """One cell for each pace of work that `seen` lacks."""
+    for kind in trial.kinds(block):
+        for work, cells, _ in amounts.by_work(block, kind):
+            if work is None or not work.can_be_timed:
+                continue
+            params = block.params_of(kind[0])
+            named = [params.get(name) for name in block.costs if name not in work.set_by]
+            pace = identity.canonical([block.target, named, dict(work.like), vars(block.resources)])
+            if pace in seen:
+                continue
+            for cell in cells:
+                if requirements := _requirements(manifest, block, cell, work):
+                    seen.add(pace)
+                    yield cell, work, requirements
+                    break
+
+
+def _timing_block(
+    manifest: Manifest, block: Block, amounts: Amounts, seen: set[str], links: list[Requirements]
+) -> Block:
+    resources = replace(block.resources, trackers=[])
+    place = identity.canonical([vars(resources), "" if manifest.on_slurm else socket.gethostname()])
+    timed = Block(
+        experiment=block.label,
+        stage=TIMING_STAGE,
+        target=_TARGET,
+        params={"stage": block.stage, "stage_version": block.version, "target": block.target},
+        axes=[Axis(name=name, role="compared", values=[], index=[]) for name in ("params", "like")],
+        ids=[],
+        links=[],
+        resources=resources,
+        trains=block.trains,
+        accumulates=block.accumulates,
+    )
+    for cell, work, requirements in _cells_to_time(manifest, block, amounts, seen):
+        stage = targets.load(block.target)(**block.arguments_of(cell))
+        for axis, value in zip(timed.axes, (stage.model_dump(mode="json"), dict(work.like)), strict=True):
+            axis.index.append(len(axis.values))
+            axis.values.append(value)
+        timed.ids.append(identity.digest([TIMING_STAGE, block.ids[cell], place]))
+        timed.links.append(len(links))
+        links.append(requirements)
+    return timed
+
+
+def _only(block: Block, ids: set[str]) -> Block:
+    """Those of a block's runs that a timing needs, as upstream runs."""
+    cells = [cell for cell, run_id in enumerate(block.ids) if run_id in ids]
+    return Block(
+        experiment=None,
+        stage=block.stage,
+        target=block.target,
+        version=block.version,
+        params=block.params,
+        nested=block.nested,
+        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
+        ids=[block.ids[cell] for cell in cells],
+        links=[block.links[cell] for cell in cells],
+        resources=block.resources,
+    )
+
+
+def timing_manifest(name: str, plan: Plan) -> Manifest:
+    """Stages that cannot be cut short, such as functions, have no part in it."""
+    manifest = plan.manifest
+    links = list(manifest.links)
+    seen: set[str] = set()
+    blocks, preload = [], list(manifest.preload)
+    with plan.code.in_use():
+        amounts = Amounts(manifest, plan.catalogue)
+        for block in manifest.blocks:
+            timed = _timing_block(manifest, block, amounts, seen, links)
+            if timed.ids:
+                blocks.append(timed)
+                preload += [block.target.partition(":")[0], *targets.load(block.target).preload]
+    if not blocks:
+        missing = f" Missing: {' '.join(folded(manifest.missing))}" if manifest.missing else ""
+        raise InputError(
+            f"nothing in {name} can be timed for a few steps. Only training and embedding can, with their data and "
+            f"models here. {command('run', name, '--trial')} does one whole run of each kind.{missing}"
+        )
+    needed = {run_id for link in links[len(manifest.links) :] for run_id in link.needs.values()}
+    needed |= {above for run_id in needed for above in manifest.upstream(run_id)}
+    blocks += [_only(block, needed) for block in manifest.blocks if not needed.isdisjoint(block.ids)]
+    return replace(
+        manifest,
+        sweep=manifest.sweep.removesuffix(TIMING_SUFFIX) + TIMING_SUFFIX,
+        blocks=blocks,
+        links=links,
+        preload=list(dict.fromkeys(preload)),
+        report=None,
+        profile={key: value for key, value in manifest.profile.items() if key != "report"},
+    )

@@ -1,0 +1,25 @@
+"""The command time."""
+
+from sentlm.cli.commands.run import WaitOption, WorkersOption, follow
+from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.wording import command
+
+
+def time(
+    sweep: SweepArgument,
+    overrides: OverridesArgument = None,
+    cluster: ClusterOption = None,
+    wait: WaitOption = False,
+    workers: WorkersOption = None,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Time a few steps of each kind of run, so that `plan` can price."""
+    from sentlm.api import launching
+    from sentlm.cli.show.console import note
+    from sentlm.sweep.store.paths import Store
+
+    started = launching.time(sweep, overrides or (), Store(store), data, cluster=cluster, workers=workers, wait=wait)
+    follow(started.manifest.sweep, started)
+    plan = command("plan", sweep, *(["--cluster", cluster] if cluster else []))
+    note(f"{plan} uses these timings{'' if started.stay else ' as they come'}.")

@@ -1,0 +1,106 @@
+"""What `plan` prints: the price of what is left, the tuning protocols side by side, and what the figures rest on."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from sentlm.api.estimate import Cost, Estimate
+from sentlm.cli.show import units
+from sentlm.cli.show.console import console, indented, table
+from sentlm.sweep.operate.measurements import Assumption
+from sentlm.wording import command, counted, folded, size, some
+
+_HEADINGS = {"steps": "steps", "cpu_hours": "CPU hours", "gpu_hours": "GPU hours", "disk_bytes": "disk"}
+_ASSUMPTIONS: dict[Assumption, str] = {
+    "unchosen_settings": "is an expectation, in which settings that are not chosen yet are equally likely",
+    "estimated_sizes": "rests on published or estimated sizes, where the data is absent or not counted",
+    "scaled": "is scaled from whole runs of another size, fixed costs and all",
+    "other_inputs": "rests on runs with other data or models, whose size is not known",
+    "other_hardware": "was timed on another kind or number of processors than the profile asks for",
+}
+_OF_TIMES_ONLY = {"scaled", "other_inputs", "other_hardware"}
+
+
+def _count(number: float) -> str:
+    for word, unit in (("billion", 1e9), ("million", 1e6)):
+        if number >= unit * 0.9995:
+            return f"{number / unit:.3g} {word}" if number < unit * 999.5 else f"{number / unit:,.0f} {word}"
+    return f"{number:,.0f}"
+
+
+def _figure(row: Cost, name: str) -> str:
+    value = getattr(row, name)
+    if value is None:
+        return "-" if name == "steps" else "not measured"
+    text = {"steps": _count, "disk_bytes": size}.get(name, units.hours)(value)
+    if name in row.lower_bounds:
+        return f"> {text}"
+    assumptions = set(row.assumptions) if name.endswith("hours") else set(row.assumptions) - _OF_TIMES_ONLY
+    if name == "disk_bytes":  # settings hardly change it
+        assumptions.discard("unchosen_settings")
+    return f"~ {text}" if assumptions and value else text
+
+
+def _columns(whole: Cost) -> list[str]:
+    """The figures of time that are worth a column."""
+    has_gpus = whole.gpu_hours or whole.timed_on_cpu_only or (whole.gpu_hours is None and whole.cpu_hours is not None)
+    shown = {"steps": whole.steps, "cpu_hours": True, "gpu_hours": has_gpus}
+    return [name for name, is_shown in shown.items() if is_shown]
+
+
+def _work_left(summary: Estimate) -> Table:
+    columns = [*_columns(summary), "disk_bytes"]
+    made = table("experiment", "runs", "to run", *(_HEADINGS[name] for name in columns))
+    for row in summary.parts:
+        figures = (_figure(row, name) for name in columns)
+        made.add_row(Text(units.printable(row.label)), f"{row.runs:,}", f"{row.to_run:,}", *figures)
+    if len(summary.parts) > 1:
+        figures = (_figure(summary, name) for name in columns)
+        made.add_row("total", f"{summary.total:,}", f"{summary.to_run:,}", *figures, style="bold")
+    return made
+
+
+def _protocols(summary: Estimate) -> Table:
+    columns = _columns(summary.protocols[0])
+    made = table("protocol", "runs", *(_HEADINGS[name] for name in columns))
+    for row in summary.protocols:
+        name = f"{row.protocol} (in use)" if row.used_by else row.protocol
+        made.add_row(name, f"{row.runs:,}", *(_figure(row, column) for column in columns))
+    return made
+
+
+def _notes(name: str, cluster: str | None, summary: Estimate, rows: Sequence[Cost]) -> Iterator[str]:
+    if devices := sorted({device for row in rows for device in row.devices}):
+        yield f"Times were measured on: {', '.join('a CPU' if each == 'cpu' else each for each in devices)}."
+    if any(row.lower_bounds for row in rows):
+        yield "> is a lower bound: it leaves out what is not measured, or of unknown size."
+    if texts := [text for each, text in _ASSUMPTIONS.items() if any(each in row.assumptions for row in rows)]:
+        yield f"~ {'; or it '.join(texts)}."
+    if summary.timed_on_cpu_only:
+        yield f"{counted(summary.timed_on_cpu_only, 'run')} timed only on a CPU, which says nothing of GPU hours."
+    if summary.not_measured:
+        yield f"{counted(summary.not_measured, 'run')} not measured."
+    where = ["--cluster", cluster] if cluster else []
+    if summary.can_be_timed:
+        yield f"{command('time', name, *where)} times a few steps of each kind of training and embedding."
+    if summary.not_measured or summary.timed_on_cpu_only:
+        yield f"{command('run', name, '--trial', *where)} does one whole run of each kind."
+
+
+def print_estimate(name: str, cluster: str | None, summary: Estimate) -> None:
+    out = console()
+    out.print(_work_left(summary))
+    runs, files = counted(summary.total, "run"), counted(summary.files, "result file")
+    out.print(f"\n{summary.to_run:,} of {runs} to do, which will leave {files}.")
+    if summary.protocols:
+        tuned = some([label for row in summary.protocols for label in row.used_by])
+        out.print(Text(units.printable(f"\nFrom the start, under each tuning protocol: {tuned}")))
+        out.print(_protocols(summary))
+    if notes := list(_notes(name, cluster, summary, [*summary.parts, *summary.protocols])):
+        out.print(Text(units.printable("\n" + "\n".join(notes))))
+    if summary.missing:
+        out.print(Text(f"\nMissing, for {counted(summary.blocked, 'run')}", "bold yellow"))
+        for reason in folded(summary.missing):
+            out.print(indented(f"- {reason}"))
+        out.print(f"{command('fetch', name)} downloads what is public.")
