@@ -201,3 +201,16 @@ def test_the_id_is_the_command_its_parameters_and_its_version(plan, project, scr
 def test_what_is_refused_when_planning(plan, scripted, experiment, said):
     with pytest.raises(InputError, match=said):
         plan(scripted(**experiment))
+
+
+@pytest.mark.parametrize("folder", ["modules/lib/site-packages", "target"])
+def test_a_library_on_pythonpath_is_not_frozen(project, folder):
+    project.write(f"{folder}/library/__init__.py", "VALUE = 1")
+    project.write("target/library-1.0.dist-info/RECORD", "library/__init__.py,,\n")
+    project.write("target/helper.py", "VALUE = 2")
+    project.write("mine.py", "import helper, library\ndef work():\n    return {'sum': helper.VALUE + library.VALUE}")
+    project.write("sweep.yaml", {"experiments": {"e": {"stage": "mine:work"}}})
+    project.env["PYTHONPATH"] = f"{project.folder / folder}:{project.folder / 'target'}"
+    project.sentlm("run", "sweep", "--workers", 1)
+    assert [each["metrics"] for each in project.records().values()] == [{"sum": 3}]
+    assert sorted(path.name for path in project.store.glob("code/*/user/*")) == ["helper.py", "mine.py"]

@@ -37,7 +37,14 @@ def _library_folders() -> list[Path]:
 
 
 def _installed(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in _library_folders())
+    """Whether a top-level module is a library. A site's `module load` and `pip --target` put some on PYTHONPATH."""
+    if path.parent.name in ("site-packages", "dist-packages"):
+        return True
+    if any(path.is_relative_to(folder) for folder in _library_folders()):
+        return True
+    records = (record.read_bytes() for record in path.parent.glob("*.dist-info/RECORD"))
+    name = os.fsencode(path.name)
+    return any(line.startswith((name + b"/", name + b",")) for record in records for line in record.splitlines())
 
 
 def _sources(top: str) -> tuple[Path, list[Path]] | None:
