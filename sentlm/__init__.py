@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sentlm.stages.representation import Representation
     from sentlm.sweep.catalogue import Catalogue, Input
     from sentlm.sweep.reporting import Caveat, Reporting, Suite
-    from sentlm.sweep.stage import Context, Stage, Work
+    from sentlm.sweep.stage import Context, Stage
     from sentlm.training.batches import Batch
     from sentlm.training.loop import Trainer
     from sentlm.training.recipe import Recipe
@@ -41,7 +41,6 @@ __all__ = [
     "Sweep",
     "Trainer",
     "Vectors",
-    "Work",
     "load_results",
 ]
 
@@ -62,7 +61,6 @@ _HOMES = {
     "Sweep": "api.study",
     "Trainer": "training.loop",
     "Vectors": "encoders.vectors",
-    "Work": "sweep.stage",
     "load_results": "report.results.by_name",
 }
 
