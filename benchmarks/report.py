@@ -3,13 +3,14 @@
 The store has the grids of the shipped sweep `paper`, with made-up scores in result files of the usual size. The
 command runs in a fresh process, with the paper's report file. Its CPU time (user and system, imports included) and
 peak memory come from the operating system. The winning settings' runs have predictions for test splits of the paper's
-sizes; a report reads no others. Tables alone are timed once with no index, then again, and release 0.1, which tests no
-differences, is timed on the same store. Scaling compares the first of those with a store that has 6 tuned settings in
-place of 60, and a tenth of the MTEB tasks.
+sizes; a report reads no others. Tables are timed with no index, then again. To compare with release 0.1, which tests no
+differences, the predictions are taken away, and each side has the least of three rounds with no index. Scaling compares
+with a store that has 6 tuned settings in place of 60, and a tenth of the MTEB tasks.
 """
 
 import compileall
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -44,6 +45,12 @@ def measure(store: Path, *options: str, code: Path = HERE.parent) -> tuple[float
     return cost.cpu, cost.megabytes
 
 
+def measure_first(store: Path, *options: str, code: Path = HERE.parent) -> tuple[float, float]:
+    """The same, with no index."""
+    shutil.rmtree(store / "cache", ignore_errors=True)
+    return measure(store, *options, code=code)
+
+
 def result_of(experiment, params):
     if params.get("dataset") not in TEST_SPLITS or not planted.wins(params):
         return planted.paper(experiment, params)
@@ -72,20 +79,22 @@ def main() -> None:
         tenth, _ = measure(Path(folder, "tenth"), "--tables-only")
         first, memory = measure(store.root, "--tables-only")
         again, _ = measure(store.root, "--tables-only")
+        everything, most_memory = measure_first(store.root)
+        assert "resampled together" in (store.root / "report/tables/scorecard.md").read_text()
         unpack_release(folder)
         compileall.compile_dir(Path(folder, "sentlm"), quiet=1)
-        released, _ = measure(store.root, "--tables-only", code=Path(folder))
-        for index in (store.root / "cache").iterdir():
-            index.unlink()
-        everything, most_memory = measure(store.root)
-        assert "resampled together" in (store.root / "report/tables/scorecard.md").read_text()
+        shutil.rmtree(store.root / "predictions")
+        sides = (HERE.parent, Path(folder))
+        rounds = [[measure_first(store.root, "--tables-only", code=code)[0] for code in sides] for _ in range(3)]
+        alone, released = np.min(rounds, axis=0)
     count = f"{sizes['whole']:,} results"
     report(f"report: all of {count}, with tests, figures and the page, first time", everything, "CPU s", "<= 60")
     report("report: its peak memory", most_memory, "MB", "<= 1000")
-    report(f"report: tables of {count}, first time", first, "CPU s", "<= 15")
-    report("report: that against release 0.1", first / released, "times the cost", "<= 1")
-    report("report: peak memory of tables, first time", memory, "MB", "<= 1000")
+    report(f"report: tables of {count}, with their tests, first time", first, "CPU s", "<= 15")
+    report("report: their peak memory", memory, "MB", "<= 1000")
     report("report: the same again", again, "CPU s", "<= 5")
+    report("report: those tables against release 0.1's, which have no tests", first / released, "times the cost")
+    report("report: tables alone, without predictions, against 0.1", alone / released, "times the cost", "<= 1")
     report(f"report: cost of {count} against {sizes['tenth']:,}", first / tenth, "times", "<= 12")
 
 

@@ -147,7 +147,7 @@ class Predictions:
         return 100 * f1.sum(axis=1) / (mentions > 0).sum(axis=1)  # over the classes that are true or predicted
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.documents, weights=values, minlength=len(self.lengths))
+        return np.add.reduceat(values, self.lengths.cumsum() - self.lengths, dtype=float)
 
     def _taus(self) -> np.ndarray:
         """Kendall's tau of each document. One of a single sentence is in order."""

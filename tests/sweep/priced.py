@@ -1,8 +1,8 @@
 """Stages for the tests of prices. They note made-up timings, so that a price can be worked out by hand."""
 
 from sentlm import Input, Stage
-from sentlm.sweep.stage import Work
 from sentlm.runtime import TimedEnough
+from sentlm.sweep.stage import Work
 
 STEP_SECONDS, SCORE_SECONDS = 0.5, 0.01
 

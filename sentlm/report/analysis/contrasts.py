@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import metrics
 from sentlm.wording import counted, some
 
+_RUNS_AT_ONCE = 48
 _ROUNDING = 0.05
 """How far, in points, a recorded score may be from that of its predictions: some protocols round theirs."""
 Weighted = tuple[float, Point]
@@ -43,6 +45,19 @@ class _Shifts:
 
     by_run: dict[str, np.ndarray]
     documents: int
+
+
+class _Waiting(NamedTuple):
+    """A run that is about to be resampled."""
+
+    id: str
+    predictions: Predictions
+    scale: float
+    into: _Shifts
+
+
+def _key(point: Point) -> tuple[str, ...]:
+    return point.axes[METRIC], *point.by_run
 
 
 def _leaves(point: Point, weight: float) -> Iterator[Weighted]:
@@ -76,29 +91,41 @@ class Contrasts:
         self._known: dict[tuple[str, ...], _Shifts | None] = {}
 
     def _shifts(self, point: Point) -> _Shifts | None:
-        key = (point.axes[METRIC], *point.by_run)
-        if key not in self._known:
-            self._known[key] = self._resample(point)
-        return self._known[key]
+        self.prepare([point])
+        return self._known[_key(point)]
 
-    def _resample(self, point: Point) -> _Shifts | None:
-        runs = []
-        for run_id in point.by_run:
-            try:
-                runs.append(Predictions.decode(self._source.read_predictions(run_id) or b""))
-            except ValueError:
-                return None
-        kept = _kept_as(runs, point)
-        if kept is None or min(len(run.lengths) for run in runs) < 2:
+    def _predictions(self, point: Point) -> list[Predictions] | None:
+        try:
+            runs = [Predictions.decode(self._source.read_predictions(run_id) or b"") for run_id in point.by_run]
+        except ValueError:
             return None
-        name, scale = kept
-        by_test_set: dict[str, dict[str, Predictions]] = defaultdict(dict)
-        for run_id, run in zip(point.by_run, runs, strict=True):
-            by_test_set[run.shape_digest][run_id] = run
-        by_run: dict[str, np.ndarray] = {}
-        for test_set, alike in by_test_set.items():
-            by_run.update(zip(alike, scale * self._draws.shifts(test_set, list(alike.values()), name), strict=True))
-        return _Shifts(by_run, min(len(run.lengths) for run in runs))
+        return runs if min(len(run.lengths) for run in runs) > 1 else None
+
+    def prepare(self, points: Iterable[Point]) -> None:
+        """Resample the runs behind points that will be compared. Many at once cost little more than one."""
+        waiting: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
+        for _, point in (leaf for each in points for leaf in _leaves(each, 1.0)):
+            if not (point.entry and point.n) or _key(point) in self._known:
+                continue
+            self._known[_key(point)] = None
+            runs = self._predictions(point)
+            kept = _kept_as(runs, point) if runs else None
+            if not (runs and kept):
+                continue
+            name, scale = kept
+            shifts = self._known[_key(point)] = _Shifts({}, min(len(run.lengths) for run in runs))
+            for run_id, run in zip(point.by_run, runs, strict=True):
+                key = (run.shape_digest, name)
+                waiting[key].append(_Waiting(run_id, run, scale, shifts))
+                if len(waiting[key]) == _RUNS_AT_ONCE:
+                    self._resample(*key, waiting.pop(key))
+        for key, some_runs in waiting.items():
+            self._resample(*key, some_runs)
+
+    def _resample(self, test_set: str, metric: str, runs: Sequence[_Waiting]) -> None:
+        drawn = self._draws.shifts(test_set, [run.predictions for run in runs], metric)
+        for run, moved in zip(runs, drawn, strict=True):
+            run.into.by_run[run.id] = run.scale * moved
 
     def _by_pretraining_seed(self, side: Sequence[Weighted]) -> tuple[dict[str, list[Weighted]], list[Weighted]]:
         """A side's scores by pretraining seed, if it has several of those, and its other scores."""

@@ -156,10 +156,10 @@ def _texts(axis: Axis) -> list[str]:
 
 def _codes(axes: list[Axis], cells: int) -> np.ndarray:
     """A number for each cell's combination of these axes, in order of appearance."""
-    if not axes:
-        return np.zeros(cells, dtype=np.int64)
-    frame = pd.DataFrame({place: axis.index for place, axis in enumerate(axes)})
-    return frame.groupby(list(frame.columns), sort=False).ngroup().to_numpy()
+    codes = np.zeros(cells, dtype=np.int64)
+    for axis in axes:
+        codes = pd.factorize(codes * (len(axis.values) + 1) + np.array(axis.index) - ABSENT)[0]
+    return codes
 
 
 def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:

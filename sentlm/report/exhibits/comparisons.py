@@ -54,6 +54,7 @@ def contrasts_of(
     lefts, rights = joining.respelt(lefts, rights, by, axes), joining.respelt(rights, lefts, by, axes)
     left_at, right_at = axes.index(lefts, by, remedy), axes.index(rights, by, remedy)
     shared = axes.ordered(by, (place for place in left_at if place in right_at))
+    scores.contrasts.prepare(side[place] for place in shared for side in (left_at, right_at))
     return {place: scores.contrasts.between(left_at[place], right_at[place]) for place in shared}
 
 

@@ -137,6 +137,7 @@ def outcome_of(rule: Rule, scores: Scores) -> RuleOutcome:
     for point in joining.respelt(rights, lefts, rule.pair, axes):
         partners.setdefault(axes.place(point, rule.pair), []).append(point)
     outcome = RuleOutcome(rule)
+    scores.contrasts.prepare([*lefts, *rights])
     for left in joining.respelt(lefts, rights, rule.pair, axes):
         for right in partners.get(axes.place(left, rule.pair), []) if rule.right else [None]:
             outcome.pairs.append(_pair(left, right, rule, scores))

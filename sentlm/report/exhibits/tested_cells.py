@@ -31,7 +31,9 @@ def _rivals(table: Table, exhibit: Exhibit, along: Iterable[str], key: str, scor
     for cell in table.numbers:
         if cell.point and Mark.PUBLISHED not in cell.marks:
             groups.setdefault(scores.axes.place(cell.point, others), []).append((cell, cell.point))
-    return [group for group in groups.values() if len(group) > 1]
+    rivals = [group for group in groups.values() if len(group) > 1]
+    scores.contrasts.prepare(point for group in rivals for _, point in group)
+    return rivals
 
 
 def _corrected(table: Table, tested: Sequence[tuple[Cell, Contrast]], prefix: str, tests: int | None) -> list[float]:

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
-from sentlm.report.results.stored import Setup, Spent, SweepResults, details_of, summarise
+from sentlm.report.results.stored import Spent, SweepResults, details_of, summarise
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.state import tuning
 from sentlm.sweep.store import results
@@ -191,7 +191,6 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         manifest.definition["report"] = given.definition["report"]
     _check(manifest)
     lines, predictions, summaries = {}, {}, {}
-    setups: dict[Setup, Setup] = {}
     for number, line in enumerate(_lines(archive), 1):
         record = orjson.loads(line)
         run_id = record["id"]
@@ -201,7 +200,7 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         result = results.parse(line, run_id)
         if run_id.startswith("?") or run_id not in manifest.runs or not result:
             raise ValueError(f"line {number} of results.jsonl is not a result of its sweep")
-        lines[run_id], summaries[run_id] = line, summarise(result, setups)
+        lines[run_id], summaries[run_id] = line, summarise(result)
     runs_by_label = TypeAdapter(dict[str, list[str]]).validate_python
     winners, shortlists = runs_by_label(head["winners"]), runs_by_label(head.get("shortlists", {}))
     return SweepResults(

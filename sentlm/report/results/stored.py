@@ -1,9 +1,12 @@
 """What a report is made from: a sweep's manifest and its results, here as a store holds them."""
 
+import functools
 import os
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import orjson
 
 from sentlm import atomic
 from sentlm.sweep import metrics
@@ -81,8 +84,7 @@ def details_of(result: Result | None) -> dict[str, Any]:
     return result["details"] if result and isinstance(result["details"], dict) else {}
 
 
-def _amount(record: Mapping[str, Any], name: str) -> float:
-    value = record.get(name)
+def _amount(value: Any) -> float:
     return value if type(value) is float or type(value) is int else 0
 
 
@@ -90,25 +92,33 @@ def _text(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
-def summarise(result: Result, setups: dict[Setup, Setup]) -> Summary:
-    """`setups` holds those seen so far, so that equal ones are one object."""
+def _numbers(given: Mapping[str, Any]) -> dict[str, float | None]:
     numbers: dict[str, float | None] = {}
-    for name, value in metrics.flat(result["metrics"]).items():
+    for name, value in metrics.flat(given).items():
         if value is None or type(value) is float or type(value) is int:
             numbers[name] = value
         elif type(value) is bool:
             numbers[name] = float(value)
-    details, versions, earlier = details_of(result), result["versions"], result.get("earlier")
-    setup = Setup(
-        str(result["code"]),
-        _text(details.get("precision") or result.get("precision")),
-        _text(details.get("device") or result.get("device")),
-        _amount(result, "cpus"),
-        _amount(result, "gpus"),
-        tuple(zip(versions, map(str, versions.values()), strict=True)) if type(versions) is dict else (),
+    return numbers
+
+
+@functools.lru_cache(maxsize=1024)
+def _setup(written: bytes) -> Setup:
+    """From its fields as JSON, so that thousands of runs share one object, which is made once."""
+    code, precision, device, cpus, gpus, versions = orjson.loads(written)
+    named = tuple((name, str(version)) for name, version in versions.items()) if isinstance(versions, dict) else ()
+    return Setup(str(code), _text(precision), _text(device), _amount(cpus), _amount(gpus), named)
+
+
+def summarise(result: Result) -> Summary:
+    details, earlier = details_of(result), result.get("earlier")
+    precision = details.get("precision") or result.get("precision")
+    device = details.get("device") or result.get("device")
+    setup = _setup(
+        orjson.dumps((result["code"], precision, device, result["cpus"], result["gpus"], result["versions"]))
     )
-    before = Spent._make(_amount(earlier, name) for name in Spent._fields) if isinstance(earlier, dict) else None
-    return Summary(numbers, setups.setdefault(setup, setup), _amount(result, "seconds"), before)
+    before = Spent._make(_amount(earlier.get(name)) for name in Spent._fields) if isinstance(earlier, dict) else None
+    return Summary(_numbers(result["metrics"]), setup, _amount(result["seconds"]), before)
 
 
 def _read(store: Store, run_id: str) -> Result | None:
@@ -149,12 +159,10 @@ def _save_index(path: atomic.StrPath, stamps: dict[str, str], summaries: dict[st
     atomic.write_cache(path, {"setups": list(map(tuple, setups)), "runs": runs})
 
 
-def _summaries(store: Store, manifest: Manifest) -> tuple[dict[str, Summary], list[str]]:
+def _summaries(store: Store, manifest: Manifest, there: Container[str]) -> tuple[dict[str, Summary], list[str]]:
     """Summaries and damaged ids. An index spares opening each file whose size and change time are as before."""
     path = store.cache(f"report index {_INDEX_FORMAT} {manifest.sweep}")
     stamps, indexed = _load_index(path)
-    there = results.present(store)
-    setups: dict[Setup, Setup] = {}
     summaries, damaged, changed = {}, [], False
     for run_id in manifest.runs:
         if run_id not in there:
@@ -167,7 +175,7 @@ def _summaries(store: Store, manifest: Manifest) -> tuple[dict[str, Summary], li
         if stamps.get(run_id) == stamp:
             summaries[run_id] = indexed[run_id]
         elif result := _read(store, run_id):
-            stamps[run_id], summaries[run_id], changed = stamp, summarise(result, setups), True
+            stamps[run_id], summaries[run_id], changed = stamp, summarise(result), True
         else:
             damaged.append(run_id)
     if changed:
@@ -182,14 +190,15 @@ def _failed_attempts(store: Store, manifest: Manifest, done: Container[str]) -> 
             continue
         for attempt in attempts.history(store, run_id):
             if attempt.record:
-                seconds, gpus, cpus = (_amount(attempt.record, name) for name in ("seconds", "gpus", "cpus"))
+                seconds, gpus, cpus = (_amount(attempt.record.get(name)) for name in ("seconds", "gpus", "cpus"))
                 spent = Spent(1, seconds, seconds * gpus, seconds * cpus)
                 by_block.setdefault(manifest.runs[run_id][0].label, []).append(spent)
     return {label: total(spent) for label, spent in by_block.items()}
 
 
 def from_store(store: Store, manifest: Manifest) -> SweepResults:
-    summaries, damaged = _summaries(store, manifest)
+    there, foreign = results.present_and_foreign(store)
+    summaries, damaged = _summaries(store, manifest, there)
     recorded: dict[str, tuning.Choices] = {}
     for block in manifest.experiments:
         protocol = tuning.of(block)
@@ -202,6 +211,6 @@ def from_store(store: Store, manifest: Manifest) -> SweepResults:
         read_predictions=lambda run_id: _read_predictions(store, run_id),
         choices=recorded,
         damaged=sorted(os.path.relpath(store.result(run_id), store.root) for run_id in damaged),
-        foreign=[os.path.relpath(path, store.root) for path in results.foreign(store)],
+        foreign=[os.path.relpath(path, store.root) for path in foreign],
         failed_attempts=_failed_attempts(store, manifest, summaries),
     )

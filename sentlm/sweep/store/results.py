@@ -132,17 +132,16 @@ def present(store: Store) -> set[str]:
     return {name[:-5] for shard, name in _names(store) if name.endswith(".json") and name[:2] == shard}
 
 
-def foreign(store: Store) -> list[str]:
-    """The JSON files among the results that are not named as a result is."""
-    loose = [f"{store.results}/{name}" for name in atomic.names(store.results) if name.endswith(".json")]
-    return sorted(
-        loose
-        + [
-            f"{store.results}/{shard}/{name}"
-            for shard, name in _names(store)
-            if name.endswith(".json") and not (name[:2] == shard and RESULT_NAME.fullmatch(name))
-        ]
-    )
+def present_and_foreign(store: Store) -> tuple[set[str], list[str]]:
+    """As `present`, and the JSON files among the results that are not named as a result is."""
+    ids = set()
+    foreign = [f"{store.results}/{name}" for name in atomic.names(store.results) if name.endswith(".json")]
+    for shard, name in _names(store):
+        if name[:2] == shard and RESULT_NAME.fullmatch(name):
+            ids.add(name[:-5])
+        elif name.endswith(".json"):
+            foreign.append(f"{store.results}/{shard}/{name}")
+    return ids, sorted(foreign)
 
 
 def scan(store: Store, ids: Iterable[str]) -> Iterator[tuple[str, Result | None]]:
