@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from sentlm.cluster import launch, local
 from sentlm.errors import InputError
@@ -34,12 +35,16 @@ def _uses_gpus(manifest: Manifest) -> bool:
     return any(each.gpus != 0 for each in kinds) and bool(local.gpus())
 
 
-def _check_unit(manifest: Manifest, given: Mapping[str, float]) -> None:
+def _offers_gpus(profile: Mapping[str, Any]) -> bool:
+    """To all jobs, or to those of some stage."""
+    return any(settings.get("gpus") for settings in (profile, *profile.get("stages", {}).values()))
+
+
+def _check_gpu_limit(manifest: Manifest, given: Mapping[str, float], in_force: Mapping[str, float]) -> None:
     """A limit on GPU hours that no job would ever reach must not pass for a safeguard."""
-    profile = manifest.profile
-    if given.get("max_gpu_hours", profile.get("max_gpu_hours") or math.inf) == math.inf or _uses_gpus(manifest):
+    if in_force.get("max_gpu_hours", math.inf) == math.inf or _uses_gpus(manifest):
         return
-    if "max_gpu_hours" not in given and manifest.on_slurm and profile.get("gpus"):
+    if "max_gpu_hours" not in given and manifest.on_slurm and _offers_gpus(manifest.profile):
         return  # a profile for GPU work, and a sweep that needs none
     why = "the profile gives its jobs no `gpus`" if manifest.on_slurm else "its runs get no GPU on this machine"
     raise InputError(
@@ -64,6 +69,21 @@ def account(store: Store, state: State) -> Account:
     return found
 
 
+def _start_metering(store: Store, sweep: str) -> None:
+    """Put on record what the sweep spent before its jobs kept count, if anything."""
+    earlier = Hours()
+    numbers = launches.numbers(store, sweep)
+    if numbers:
+        last = launches.load(store, sweep, numbers[-1])
+        earlier = account(store, launch.status_of(store, last).state).spent
+    spending.note(store, sweep, "earlier", earlier)
+
+
+def refusal(name: str, found: Account, verb: str = "resume") -> InputError:
+    """For a command that would start runs when the budget is used up."""
+    return InputError(f"nothing was started or changed, since {why_stopped(name, found, verb)}")
+
+
 def apply(name: str, store: Store, manifest: Manifest, asked: Mapping[str, float], verb: str) -> None:
     """Set the budget for a launch that is about to be recorded, or refuse the launch.
 
@@ -71,19 +91,17 @@ def apply(name: str, store: Store, manifest: Manifest, asked: Mapping[str, float
     """
     sweep = manifest.sweep
     given = spending.given(store, sweep) | dict(asked)
-    _check_unit(manifest, given)
-    in_force = {key: manifest.profile[key] for key in LIMITS if manifest.profile.get(key)} | given
+    of_profile = {key: manifest.profile[key] for key in LIMITS if manifest.profile.get(key)}
+    in_force = of_profile | given
+    _check_gpu_limit(manifest, given, in_force)
     store.create()
     if not spending.is_metered(store, sweep):
-        earlier = Hours()
-        if numbers := launches.numbers(store, sweep):
-            earlier = account(store, launch.status_of(store, launches.load(store, sweep, numbers[-1])).state).spent
-        spending.note(store, sweep, "earlier", earlier)
+        _start_metering(store, sweep)
     after = Account(spending.spent(store, sweep), spending.as_budget(in_force))
     if after.used_up:
         state = launch.status_of(store, manifest).state
         if state.failed or not state.settled:
-            raise InputError(f"nothing was started or changed, since {why_stopped(name, after, verb)}")
+            raise refusal(name, after, verb)
     spending.set_budget(store, sweep, in_force, given)
 
 

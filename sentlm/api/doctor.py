@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.api.estimate import Estimate, estimate
-from sentlm.api.planning import load_profile, make_plan
+from sentlm.api.planning import Plan, load_profile, make_plan
 from sentlm.cluster import hindrances, site_checks, slurm_commands
 from sentlm.cluster import profile as profiles
 from sentlm.cluster.flags import cluster_of
@@ -19,6 +19,9 @@ from sentlm.sweep.store import artifacts, frozen_code, launches
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 from sentlm.wording import command, counted, folded, size
+
+_LEAST_FREE_BYTES = 1e8
+_SPACE_MARGIN = 1.2
 
 
 @dataclass
@@ -36,14 +39,20 @@ def _tried(subject: str, check: Callable[[], str]) -> Check:
 
 
 def examine(
-    name: str | None, overrides: Sequence[str], store: Store, data: Path | None, cluster: str | None
+    name: str | None,
+    overrides: Sequence[str],
+    store: Store,
+    data: Path | None,
+    cluster: str | None,
+    try_jobs: Callable[[Plan], Iterator[Check]] | None = None,
 ) -> Iterator[Check]:
-    """Each check as soon as it is made."""
+    """Each check as soon as it is made. `try_jobs` gives the last ones, if there is a store that jobs can write."""
     profile = load_profile(cluster)
     writable = _tried("store", partial(site_checks.store_works, store))
     yield writable
     kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.get("stages", ()))}
-    found = None
+    plan: Plan | None = None
+    found: Estimate | None = None
     if name:
         with tempfile.TemporaryDirectory() as spare:
             usable = store if writable.good else Store(spare)
@@ -64,6 +73,8 @@ def examine(
         with slurm_commands.on_cluster(cluster_of(profile)):
             checks = list(_cluster(store, profile, kinds))
         yield from checks
+    if try_jobs and plan and writable.good:
+        yield from try_jobs(plan)
 
 
 def _code_is_purged(store: Store, sweep: str) -> bool:
@@ -81,11 +92,12 @@ def _about_purged(name: str, run_ids: list[str]) -> str:
 
 def _space(store: Store, needed: Estimate | None) -> Check:
     free = site_checks.free_bytes(store)
-    text = f"{size(free)} free"
+    text, enough = f"{size(free)} free", _LEAST_FREE_BYTES
     if needed:
         about = "at least" if "disk_bytes" in needed.lower_bounds else "about"
         text += f", {about} {size(needed.disk_bytes)} needed"
-    if free > max(needed.disk_bytes * 1.2 if needed else 0, 1e8):
+        enough = max(enough, needed.disk_bytes * _SPACE_MARGIN)
+    if free > enough:
         return Check("space", text, good=True)
     return Check("space", f"{text}. Free some with `sentlm clean`, or move the store.", good=False)
 
@@ -106,4 +118,5 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
             yield _tried(name, partial(site_checks.accepted, store, site, resources))
     if profile.get("followers", True):
         found = [_tried("followers", partial(site_checks.followers_run, store, site, profile, each)) for each in seen]
-        yield from {check.text: check for check in found}.values()
+        without_repeats = {check.text: check for check in found}
+        yield from without_repeats.values()

@@ -1,11 +1,11 @@
 """The figures of a plan: what is left to do, what it will cost, and what each tuning protocol would."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from sentlm.api import timing
 from sentlm.api.planning import Plan
 from sentlm.cluster import profile
 from sentlm.cluster.queue import Queue
@@ -13,7 +13,7 @@ from sentlm.sweep.operate.amounts import Amounts
 from sentlm.sweep.operate.cost import Price, Pricer, runs_by_cell
 from sentlm.sweep.operate.measurements import Assumption
 from sentlm.sweep.state import tuning
-from sentlm.sweep.state.survey import Surveyor
+from sentlm.sweep.state.survey import State, Surveyor
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 
@@ -66,6 +66,7 @@ class Estimate(Cost):
     to_run: int
     done: int
     blocked: int
+    """Runs whose data or models are missing."""
     experiments: dict[str, int]
     missing: list[str]
     parts: list[BlockEstimate] = field(repr=False)
@@ -78,7 +79,8 @@ def _cost(prices: Sequence[tuple[Block, Price]]) -> dict[str, Any]:
     """The fields of `Cost` for these prices together."""
     every = [price for _, price in prices]
     with_gpus = [price for block, price in prices if block.resources.gpus]
-    runs, unmeasured = sum(price.runs for price in every), sum(price.unmeasured for price in every)
+    runs = sum(price.runs for price in every)
+    unmeasured = sum(price.unmeasured for price in every)
     unpriced = runs > 0 and unmeasured == runs
     gpu_hours = sum(price.gpu_hours for price in every)
     lacks_hours = unmeasured > 0 or any(price.incomplete for price in every)
@@ -115,46 +117,76 @@ def _once_each(block: Block, runs: Iterable[float], counted: dict[str, float]) -
     return found
 
 
+def _tunes_and_selects(block: Block) -> bool:
+    return bool(block.select) and any(axis.role == "tuned" for axis in block.axes)
+
+
 def _protocols(manifest: Manifest, pricer: Pricer, jobs: int) -> list[ProtocolEstimate]:
-    tuned = [block for block in manifest.experiments if block.select and any(a.role == "tuned" for a in block.axes)]
+    tuned = [block for block in manifest.experiments if _tunes_and_selects(block)]
+    if not tuned:
+        return []
     ids = [run_id for block in tuned for run_id in block.ids]
     shares_runs = len(set(ids)) < len(ids)
     found = []
-    for name, protocol in tuning.PROTOCOLS.items() if tuned else ():
+    for name, protocol in tuning.PROTOCOLS.items():
         prices = []
         counted: dict[str, float] = {}
         for block in tuned:
             expected = protocol.expected_runs(block)
-            own = _once_each(block, expected.own, counted) if shares_runs else expected.own
-            price = pricer.price(block, list(map(operator.add, own, expected.pilot)), jobs)
+            own_runs = _once_each(block, expected.own, counted) if shares_runs else expected.own
+            runs = [own + pilot for own, pilot in zip(own_runs, expected.pilot, strict=True)]
+            price = pricer.price(block, runs, jobs)
             if not protocol.runs_every_cell:
                 price.assumptions.add("unchosen_settings")
             prices.append((block, price))
         used_by = [block.label for block in tuned if block.protocol == name]
-        cost = _cost(prices)
-        found.append(ProtocolEstimate(protocol=name, runs=cost["files"], used_by=used_by, **cost))
+        total_runs = sum(price.runs for _, price in prices)
+        found.append(ProtocolEstimate(protocol=name, runs=total_runs, used_by=used_by, **_cost(prices)))
     return found
+
+
+def _parts(state: State, left: set[str], prices: dict[Block, Price]) -> list[BlockEstimate]:
+    """One for each block that has wanted runs."""
+    wanted = left | state.done.keys()
+    parts = []
+    for block, price in prices.items():
+        own = wanted.intersection(state.manifest.own_ids(block))
+        if not own:
+            continue
+        part = BlockEstimate(
+            experiment=block.experiment,
+            stage=block.stage,
+            label=block.label,
+            runs=len(own),
+            to_run=len(own & left),
+            **_cost([(block, price)]),
+        )
+        parts.append(part)
+    return parts
 
 
 def estimate(store: Store, plan: Plan) -> Estimate:
     manifest = plan.manifest
     state = Surveyor(store).survey(manifest, partial(Queue, store))
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
-    wanted = left | state.done.keys()
     jobs = profile.max_jobs(manifest.profile)
+    prices: dict[Block, Price] = {}
+    can_be_timed = False
     with plan.code.in_use():
-        pricer = Pricer(state, store, Amounts(manifest, plan.catalogue))
-        prices = {block: pricer.price(block, runs, jobs) for block, runs in runs_by_cell(state, left).items()}
+        amounts = Amounts(manifest, plan.catalogue)
+        pricer = Pricer(state, store, amounts)
+        for block, runs in runs_by_cell(state, left).items():
+            prices[block] = pricer.price(block, runs, jobs)
+            if prices[block].can_be_timed and not can_be_timed:
+                reachable = timing.within_reach(manifest, block, runs, amounts)
+                can_be_timed = pricer.price(block, reachable, jobs).can_be_timed
         protocols = _protocols(manifest, pricer, jobs)
-    for block in {manifest.runs[run_id][0] for run_id in state.undecided}:
+    for run_id in state.undecided:
+        block, _ = manifest.runs[run_id]
         prices[block].assumptions.add("unchosen_settings")
-    parts = []
-    for block, price in prices.items():
-        if own := wanted.intersection(manifest.own_ids(block)):
-            names = {"experiment": block.experiment, "stage": block.stage, "label": block.label}
-            parts.append(BlockEstimate(runs=len(own), to_run=len(own & left), **names | _cost([(block, price)])))
+    parts = _parts(state, left, prices)
     return Estimate(
-        total=len(wanted),
+        total=len(left | state.done.keys()),
         to_run=len(left),
         done=len(state.done),
         blocked=sum(manifest.link(run_id).missing is not None for run_id in state.blocked),
@@ -162,6 +194,6 @@ def estimate(store: Store, plan: Plan) -> Estimate:
         missing=manifest.missing,
         parts=parts,
         protocols=protocols,
-        can_be_timed=any(price.can_be_timed for price in prices.values()),
+        can_be_timed=can_be_timed,
         **_cost(list(prices.items())),
     )

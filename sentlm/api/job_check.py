@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from sentlm import atomic
 from sentlm.api import status
 from sentlm.api.doctor import Check
 from sentlm.api.launching import Started
-from sentlm.api.planning import load_profile, make_plan
+from sentlm.api.planning import Plan
 from sentlm.cluster import launch, slurm_commands
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
@@ -20,7 +19,6 @@ from sentlm.cluster.reconcile import reconcile
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep import identity
-from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.store import results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.frozen_code import Code
@@ -140,20 +138,19 @@ def _try_all(store: Store, manifests: Sequence[Manifest], code: Code) -> Iterato
                 yield Check(manifest.blocks[0].label, str(error), good=False)
 
 
-def examine_jobs(
-    name: str,
-    overrides: Sequence[str],
-    store: Store,
-    data: Path | None,
-    cluster: str | None,
-    say: Callable[[str], None],
-) -> Iterator[Check]:
+def _fitted_to_site(manifest: Manifest) -> Manifest:
+    """With each block's resources as a launch would ask for them."""
+    if not manifest.on_slurm:
+        return manifest
+    with slurm_commands.on_cluster(cluster_of(manifest.profile)):
+        site = Site()
+        blocks = [replace(block, resources=site.fit(block.resources)) for block in manifest.blocks]
+    return replace(manifest, blocks=blocks)
+
+
+def examine_jobs(plan: Plan, store: Store, say: Callable[[str], None]) -> Iterator[Check]:
     """The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong."""
-    profile = load_profile(cluster)
-    with slurm_commands.on_cluster(cluster_of(profile)):
-        fit = Site().fit if profile["backend"] == "slurm" else None
-        plan = make_plan(sweep_file.load(name, overrides), store, data, profile, fit=fit)
-    manifests = _check_manifests(plan.manifest)
+    manifests = _check_manifests(_fitted_to_site(plan.manifest))
     own = Store(store.root / "doctor" / os.urandom(4).hex())
     where = "Waiting for" if plan.manifest.on_slurm else "Running here"
     say(f"{where} {counted(len(manifests), 'job')}, one for each kind of resources. Ctrl-C cancels.")

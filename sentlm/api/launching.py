@@ -121,6 +121,7 @@ def start(
     resumed: Manifest | None = None,
     limits: Mapping[str, float] | None = None,
 ) -> Started:
+    """Plan, record and, on Slurm, submit. `limits` is the budget that the command gave."""
     site = Site() if profile["backend"] == "slurm" else None
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = site.fit if site else None
@@ -128,7 +129,8 @@ def start(
         if timing or (resumed and is_timing(resumed)):
             plan.manifest = timing_manifest(name, plan)
             name = plan.manifest.sweep
-        budget.apply(name, store, plan.manifest, limits or {}, "resume" if resumed else "run")
+        verb = "resume" if resumed or timing else "run"  # of the command that can raise this launch's budget
+        budget.apply(name, store, plan.manifest, limits or {}, verb)
         manifest = launch.record(store, plan.manifest, plan.code, force=force)
         if site is None:
             return Started(store, manifest, None, stay=True)

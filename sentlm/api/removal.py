@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from sentlm.api import status
+from sentlm.api import budget, status
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
 from sentlm.sweep.operate import cleanup, selectors
 from sentlm.sweep.operate.cleanup import Leftover
-from sentlm.sweep.store import results
+from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 
@@ -42,12 +42,17 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) ->
         raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
     state = status.latest(name, store).state
     chosen = set(selectors.select(state, terms))
-    affected = set().union(*(cleanup.with_dependents(each, chosen) for each in cleanup.every_launch(store)))
+    affected: set[str] = set()
+    for manifest in cleanup.every_launch(store):
+        affected.update(cleanup.with_dependents(manifest, chosen))
     to_forget = affected & (results.present(store) | state.histories.keys())
     users = {each.sweep for each in cleanup.current(store) if to_forget & each.runs.keys()}
     others = sorted(users - {state.manifest.sweep})
     if others and not shared:
         raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
+    account = spending.account(store, state.manifest.sweep)
+    if to_forget and account.used_up:  # their results would go, and nothing could replace them
+        raise budget.refusal(name, account)
     redo = Redo(store, state.manifest, chosen, affected, to_forget)
     redo.refuse_if_running()
     return redo

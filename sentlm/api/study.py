@@ -65,9 +65,9 @@ class Sweep:
         store: Location | None = None,
         data: Location | None = None,
     ) -> None:
-        if isinstance(overrides, str | dict) or not all(isinstance(each, str) for each in overrides):
-            raise InputError("overrides is a list of texts, such as ['experiments.NAME.repeats=2'].")
         self._overrides = list(overrides)
+        if isinstance(overrides, str | dict) or not all(isinstance(each, str) for each in self._overrides):
+            raise InputError("overrides is a list of texts, such as ['experiments.NAME.repeats=2'].")
         self._store = Store(store)
         data = data or os.environ.get("SENTLM_DATA")
         self._data = Path(data).expanduser().absolute() if data else None
@@ -113,7 +113,7 @@ class Sweep:
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
-        return self._status_after(started)
+        return self._status_after(started, self._name)
 
     @_called_from_python()
     def time(self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None) -> Status:
@@ -122,9 +122,7 @@ class Sweep:
         started = launching.time(
             self._name, self._overrides, self._store, self._data, cluster=_text(cluster), workers=workers, wait=wait
         )
-        name = started.manifest.sweep
-        now = started.finish() if started.stay else statuses.latest(name, self._store)
-        return statuses.summarise(name, self._store, now)
+        return self._status_after(started, started.manifest.sweep)
 
     @_called_from_python()
     def resume(
@@ -150,12 +148,11 @@ class Sweep:
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
-        return self._status_after(started)
+        return self._status_after(started, self._name)
 
-    def _status_after(self, started: Started) -> Status:
-        if started.stay:
-            return statuses.summarise(self._name, self._store, started.finish())
-        return self.status()
+    def _status_after(self, started: Started, name: str) -> Status:
+        now = started.finish() if started.stay else statuses.latest(name, self._store)
+        return statuses.summarise(name, self._store, now)
 
     @_called_from_python()
     def status(self) -> Status:

@@ -1,7 +1,7 @@
 """The launch of `sentlm time`: one short run for each kind of work, under a name and with ids of its own."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sentlm.api.planning import Plan
@@ -21,31 +21,56 @@ def is_timing(manifest: Manifest) -> bool:
     return any(block.target == _TARGET for block in manifest.blocks)
 
 
+def _lacks_an_input(manifest: Manifest, requirements: Requirements) -> bool:
+    return any(manifest.inputs[place]["missing"] for place in requirements.inputs.values())
+
+
 def _requirements(manifest: Manifest, block: Block, cell: int, work: Work) -> Requirements | None:
     """What it takes to time a cell. None if some of that is missing, or would have to be trained to the end first."""
-    whole = manifest.links[block.links[cell]]
-    needs = {name: run_id for name, run_id in whole.needs.items() if name not in work.timed_without}
-    if any(manifest.inputs[place]["missing"] for place in whole.inputs.values()):
+    of_whole_run = manifest.links[block.links[cell]]
+    if _lacks_an_input(manifest, of_whole_run):
         return None
+    needs = {name: run_id for name, run_id in of_whole_run.needs.items() if name not in work.timed_without}
     for needed in needs.values():
         if manifest.link(needed).missing:
             return None
-        if any(manifest.runs[run_id][0].trains for run_id in (needed, *manifest.upstream(needed))):
-            return None
-    return Requirements(needs=needs, inputs=whole.inputs)
+        for run_id in (needed, *manifest.upstream(needed)):
+            upstream_block, _ = manifest.runs[run_id]
+            if upstream_block.trains:
+                return None
+    return Requirements(needs=needs, inputs=of_whole_run.inputs)
+
+
+def _has_what_timing_takes(manifest: Manifest, block: Block, cell: int, amounts: Amounts) -> bool:
+    if _lacks_an_input(manifest, manifest.links[block.links[cell]]):  # known without building the stage
+        return False
+    work = amounts.work(block, cell)
+    return work is not None and _requirements(manifest, block, cell, work) is not None
+
+
+def within_reach(manifest: Manifest, block: Block, runs: Sequence[float], amounts: Amounts) -> list[float]:
+    """`runs`, a count for each cell, with 0 for the cells that lack what it takes to time them."""
+    by_link: dict[int, bool] = {}
+    found = []
+    for cell, count in enumerate(runs):
+        link = block.links[cell]
+        if link not in by_link:
+            by_link[link] = _has_what_timing_takes(manifest, block, cell, amounts)
+        found.append(count if by_link[link] else 0.0)
+    return found
 
 
 def _cells_to_time(
     manifest: Manifest, block: Block, amounts: Amounts, seen: set[str]
 ) -> Iterator[tuple[int, Work, Requirements]]:
-    """One cell for each pace of work that `seen` lacks."""
+    """One cell for each pace that `seen` lacks, which is then added. Runs of one pace take as long for a step."""
     for kind in trial.kinds(block):
         for work, cells, _ in amounts.by_work(block, kind):
             if work is None or not work.can_be_timed:
                 continue
             params = block.params_of(kind[0])
-            named = [params.get(name) for name in block.costs if name not in work.set_by]
-            pace = identity.canonical([block.target, named, dict(work.like), vars(block.resources)])
+            setting_the_pace = [params.get(name) for name in block.costs if name not in work.set_by]
+            pace = identity.canonical([block.target, setting_the_pace, dict(work.like), vars(block.resources)])
             if pace in seen:
                 continue
             for cell in cells:
@@ -58,14 +83,18 @@ def _cells_to_time(
 def _timing_block(
     manifest: Manifest, block: Block, amounts: Amounts, seen: set[str], links: list[Requirements]
 ) -> Block:
+    """The runs that time a block. What they need is appended to `links`."""
     resources = replace(block.resources, trackers=[])
-    place = identity.canonical([vars(resources), "" if manifest.on_slurm else socket.gethostname()])
+    host = "" if manifest.on_slurm else socket.gethostname()
+    hardware = identity.canonical([vars(resources), host])  # in the id, so that other hardware is timed anew
+    params_axis = Axis(name="params", role="compared", values=[], index=[])
+    like_axis = Axis(name="like", role="compared", values=[], index=[])
     timed = Block(
         experiment=block.label,
         stage=TIMING_STAGE,
         target=_TARGET,
         params={"stage": block.stage, "stage_version": block.version, "target": block.target},
-        axes=[Axis(name=name, role="compared", values=[], index=[]) for name in ("params", "like")],
+        axes=[params_axis, like_axis],
         ids=[],
         links=[],
         resources=resources,
@@ -74,16 +103,18 @@ def _timing_block(
     )
     for cell, work, requirements in _cells_to_time(manifest, block, amounts, seen):
         stage = targets.load(block.target)(**block.arguments_of(cell))
-        for axis, value in zip(timed.axes, (stage.model_dump(mode="json"), dict(work.like)), strict=True):
-            axis.index.append(len(axis.values))
-            axis.values.append(value)
-        timed.ids.append(identity.digest([TIMING_STAGE, block.ids[cell], place]))
+        new_cell = len(timed.ids)
+        params_axis.index.append(new_cell)
+        params_axis.values.append(stage.model_dump(mode="json"))
+        like_axis.index.append(new_cell)
+        like_axis.values.append(dict(work.like))
+        timed.ids.append(identity.digest([TIMING_STAGE, block.ids[cell], hardware]))
         timed.links.append(len(links))
         links.append(requirements)
     return timed
 
 
-def _only(block: Block, ids: set[str]) -> Block:
+def _as_upstream(block: Block, ids: set[str]) -> Block:
     """Those of a block's runs that a timing needs, as upstream runs."""
     cells = [cell for cell, run_id in enumerate(block.ids) if run_id in ids]
     return Block(
@@ -119,9 +150,10 @@ def timing_manifest(name: str, plan: Plan) -> Manifest:
             f"nothing in {name} can be timed for a few steps. Only training and embedding can, with their data and "
             f"models here. {command('run', name, '--trial')} does one whole run of each kind.{missing}"
         )
-    needed = {run_id for link in links[len(manifest.links) :] for run_id in link.needs.values()}
+    new_links = links[len(manifest.links) :]
+    needed = {run_id for link in new_links for run_id in link.needs.values()}
     needed |= {above for run_id in needed for above in manifest.upstream(run_id)}
-    blocks += [_only(block, needed) for block in manifest.blocks if not needed.isdisjoint(block.ids)]
+    blocks += [_as_upstream(block, needed) for block in manifest.blocks if not needed.isdisjoint(block.ids)]
     return replace(
         manifest,
         sweep=manifest.sweep.removesuffix(TIMING_SUFFIX) + TIMING_SUFFIX,

@@ -1,6 +1,6 @@
 """The command doctor."""
 
-from itertools import chain
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -29,14 +29,14 @@ def doctor(
     from sentlm.sweep.store.paths import Store
 
     opened, out, all_good = Store(store), console(), True
-    checks = examine(sweep, overrides or (), opened, data, cluster)
+    try_jobs = None
     if job:
         from sentlm.api.job_check import examine_jobs
 
         if sweep is None:
             raise InputError("--job tries what a sweep will do. Name it: sentlm doctor SWEEP --job.")
-        checks = chain(checks, examine_jobs(sweep, overrides or (), opened, data, cluster, note))
-    for check in checks:
+        try_jobs = partial(examine_jobs, store=opened, say=note)
+    for check in examine(sweep, overrides or (), opened, data, cluster, try_jobs):
         all_good = all_good and check.good
         row = Table.grid(padding=(0, 1))
         row.add_column(width=4)

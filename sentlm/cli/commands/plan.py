@@ -33,4 +33,4 @@ def plan(
     if json:
         print_json(found)
     else:
-        print_estimate(sweep, cluster, found)
+        print_estimate(sweep, cluster, found, overrides or ())

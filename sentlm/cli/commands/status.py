@@ -36,9 +36,10 @@ def status(
             return
         shown = None
         for now in updates:
-            if now.state.counts() == shown:
+            news = (now.state.counts(), now.cannot_start, now.closure)  # a launch can stop with the same counts
+            if news == shown:
                 continue
-            shown = now.state.counts()
+            shown = news
             if json:
                 print_json(api.summarise(sweep, opened, now, axes))
             else:

@@ -21,5 +21,6 @@ def time(
 
     started = launching.time(sweep, overrides or (), Store(store), data, cluster=cluster, workers=workers, wait=wait)
     follow(started.manifest.sweep, started)
-    plan = command("plan", sweep, *(["--cluster", cluster] if cluster else []))
-    note(f"{plan} uses these timings{'' if started.stay else ' as they come'}.")
+    where = ["--cluster", cluster] if cluster else []
+    plan = command("plan", sweep, *(overrides or ()), *where)
+    note(f"{plan} uses these timings." if started.stay else f"{plan} uses these timings as they come.")

@@ -19,34 +19,47 @@ _ASSUMPTIONS: dict[Assumption, str] = {
     "other_inputs": "rests on runs with other data or models, whose size is not known",
     "other_hardware": "was timed on another kind or number of processors than the profile asks for",
 }
-_OF_TIMES_ONLY = {"scaled", "other_inputs", "other_hardware"}
+_OF_TIMES_ONLY: set[Assumption] = {"scaled", "other_inputs", "other_hardware"}
 
 
 def _count(number: float) -> str:
-    for word, unit in (("billion", 1e9), ("million", 1e6)):
-        if number >= unit * 0.9995:
-            return f"{number / unit:.3g} {word}" if number < unit * 999.5 else f"{number / unit:,.0f} {word}"
+    """Large numbers to three figures. Each limit is where rounding would give a fourth."""
+    if number >= 999.5e9:
+        return f"{number / 1e9:,.0f} billion"
+    if number >= 999.5e6:
+        return f"{number / 1e9:.3g} billion"
+    if number >= 999.5e3:
+        return f"{number / 1e6:.3g} million"
     return f"{number:,.0f}"
 
 
 def _figure(row: Cost, name: str) -> str:
+    """One of the figures in `_HEADINGS`, with its mark."""
     value = getattr(row, name)
     if value is None:
         return "-" if name == "steps" else "not measured"
-    text = {"steps": _count, "disk_bytes": size}.get(name, units.hours)(value)
+    assumptions = set(row.assumptions)
+    if name == "steps":
+        text = _count(value)
+        assumptions.difference_update(_OF_TIMES_ONLY)
+    elif name == "disk_bytes":
+        text = size(value)
+        assumptions.difference_update(_OF_TIMES_ONLY)
+        assumptions.discard("unchosen_settings")  # settings hardly change it
+    else:
+        text = units.hours(value)
     if name in row.lower_bounds:
         return f"> {text}"
-    assumptions = set(row.assumptions) if name.endswith("hours") else set(row.assumptions) - _OF_TIMES_ONLY
-    if name == "disk_bytes":  # settings hardly change it
-        assumptions.discard("unchosen_settings")
     return f"~ {text}" if assumptions and value else text
 
 
 def _columns(whole: Cost) -> list[str]:
     """The figures of time that are worth a column."""
-    has_gpus = whole.gpu_hours or whole.timed_on_cpu_only or (whole.gpu_hours is None and whole.cpu_hours is not None)
-    shown = {"steps": whole.steps, "cpu_hours": True, "gpu_hours": has_gpus}
-    return [name for name, is_shown in shown.items() if is_shown]
+    columns = ["steps", "cpu_hours"] if whole.steps else ["cpu_hours"]
+    lacks_only_gpu_hours = whole.gpu_hours is None and whole.cpu_hours is not None
+    if whole.gpu_hours or whole.timed_on_cpu_only or lacks_only_gpu_hours:
+        columns.append("gpu_hours")
+    return columns
 
 
 def _work_left(summary: Estimate) -> Table:
@@ -70,7 +83,9 @@ def _protocols(summary: Estimate) -> Table:
     return made
 
 
-def _notes(name: str, cluster: str | None, summary: Estimate, rows: Sequence[Cost]) -> Iterator[str]:
+def _notes(summary: Estimate) -> Iterator[str]:
+    """What the figures rest on, and what they leave out."""
+    rows: list[Cost] = [*summary.parts, *summary.protocols]
     if devices := sorted({device for row in rows for device in row.devices}):
         yield f"Times were measured on: {', '.join('a CPU' if each == 'cpu' else each for each in devices)}."
     if any(row.lower_bounds for row in rows):
@@ -81,14 +96,20 @@ def _notes(name: str, cluster: str | None, summary: Estimate, rows: Sequence[Cos
         yield f"{counted(summary.timed_on_cpu_only, 'run')} timed only on a CPU, which says nothing of GPU hours."
     if summary.not_measured:
         yield f"{counted(summary.not_measured, 'run')} not measured."
+
+
+def _ways_to_measure(summary: Estimate, arguments: Sequence[str], cluster: str | None) -> Iterator[str]:
+    """The commands that would give a timing that is lacking."""
     where = ["--cluster", cluster] if cluster else []
     if summary.can_be_timed:
-        yield f"{command('time', name, *where)} times a few steps of each kind of training and embedding."
-    if summary.not_measured or summary.timed_on_cpu_only:
-        yield f"{command('run', name, '--trial', *where)} does one whole run of each kind."
+        yield f"{command('time', *arguments, *where)} times a few steps of each kind of training and embedding."
+    some_can_run = summary.blocked < summary.to_run
+    if some_can_run and (summary.not_measured or summary.timed_on_cpu_only):
+        yield f"{command('run', *arguments, '--trial', *where)} does one whole run of each kind."
 
 
-def print_estimate(name: str, cluster: str | None, summary: Estimate) -> None:
+def print_estimate(name: str, cluster: str | None, summary: Estimate, overrides: Sequence[str] = ()) -> None:
+    arguments = [name, *overrides]
     out = console()
     out.print(_work_left(summary))
     runs, files = counted(summary.total, "run"), counted(summary.files, "result file")
@@ -97,10 +118,11 @@ def print_estimate(name: str, cluster: str | None, summary: Estimate) -> None:
         tuned = some([label for row in summary.protocols for label in row.used_by])
         out.print(Text(units.printable(f"\nFrom the start, under each tuning protocol: {tuned}")))
         out.print(_protocols(summary))
-    if notes := list(_notes(name, cluster, summary, [*summary.parts, *summary.protocols])):
+    notes = [*_notes(summary), *_ways_to_measure(summary, arguments, cluster)]
+    if notes:
         out.print(Text(units.printable("\n" + "\n".join(notes))))
     if summary.missing:
         out.print(Text(f"\nMissing, for {counted(summary.blocked, 'run')}", "bold yellow"))
         for reason in folded(summary.missing):
             out.print(indented(f"- {reason}"))
-        out.print(f"{command('fetch', name)} downloads what is public.")
+        out.print(units.printable(f"{command('fetch', *arguments)} downloads what is public."))

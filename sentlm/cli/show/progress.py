@@ -24,13 +24,22 @@ from sentlm.sweep.state.survey import STATES, State
 from sentlm.sweep.store.paths import Store
 from sentlm.wording import command, counted
 
+_STYLES = {"failed": "red", "blocked": "yellow"}
+_MOST_READ = 64
+"""The running runs whose progress is read for one display."""
 
-def _partial(store: Store, state: State) -> Counter[str]:
+
+def _under_way(store: Store, state: State) -> Counter[str]:
     """How far the running runs of each experiment have come, in runs."""
     found: Counter[str] = Counter()
-    for run_id in list(state.running)[:64]:
-        if (steps := atomic.read_json(store.progress(run_id))) and steps[1]:
-            found[state.manifest.runs[run_id][0].label] += min(steps[0] / steps[1], 1)
+    for run_id in list(state.running)[:_MOST_READ]:
+        progress = atomic.read_json(store.progress(run_id))
+        if not progress:
+            continue
+        steps_done, steps = progress[:2]
+        if steps:
+            block, _ = state.manifest.runs[run_id]
+            found[block.label] += min(steps_done / steps, 1)
     return found
 
 
@@ -38,15 +47,16 @@ def progress_table(store: Store, state: State, by: Sequence[str] = (), *, bars: 
     names = list(by) or ["experiment"]
     bar_heading = [""] if bars else []
     made = table(*names, *bar_heading, *STATES, left=len(names))
-    partial = Counter[str]() if by or not bars else _partial(store, state)
+    under_way: Counter[str] = _under_way(store, state) if bars and not by else Counter()
     for key, counts in tally(state, by).items():
         total = counts.total()
-        bar = [ProgressBar(total=total, completed=counts["done"] + partial[key[0]], width=12)] if bars else []
-        styles = {"failed": "red", "blocked": "yellow"}
-        numbers = [
-            Text(f"{counts[name]:,}", styles.get(name, "")) if counts[name] else Text("-", "dim") for name in STATES[1:]
-        ]
-        made.add_row(*(Text(units.printable(each)) for each in key), *bar, f"{counts['done']:,}/{total:,}", *numbers)
+        cells: list[RenderableType] = [Text(units.printable(each)) for each in key]
+        if bars:
+            cells.append(ProgressBar(total=total, completed=counts["done"] + under_way[key[0]], width=12))
+        cells.append(f"{counts['done']:,}/{total:,}")
+        for name in STATES[1:]:
+            cells.append(Text(f"{counts[name]:,}", _STYLES.get(name, "")) if counts[name] else Text("-", "dim"))
+        made.add_row(*cells)
     return made
 
 
@@ -54,7 +64,7 @@ def headline(state: State) -> str:
     counts = state.counts()
     name = f"{state.manifest.sweep} (trial)" if state.manifest.trial else state.manifest.sweep
     text = f"{name}: {counts['done']:,} of {counted(counts['total'], 'run')} done"
-    text += "".join(f", {counts[name]:,} {name}" for name in ("failed", "blocked") if counts[name])
+    text += "".join(f", {counts[each]:,} {each}" for each in ("failed", "blocked") if counts[each])
     if state.running:
         left = seconds_left(state)
         text += ", time left not measured yet" if left is None else f", about {units.duration(left)} left"
@@ -109,10 +119,11 @@ class Progress:
             self._live.update(Group(progress_table(self._store, state, bars=True), line), refresh=True)
         elif now - self._said > max(15, (now - self._started) / 10) and not state.settled:
             self._said = now
-            under_way = _partial(self._store, state).total()
+            under_way = _under_way(self._store, state).total()
             text = headline(state)
             if under_way:
-                text += f"; {len(state.running):,} running, {under_way / len(state.running):.0%} through"
+                mean = under_way / min(len(state.running), _MOST_READ)
+                text += f"; {len(state.running):,} running, {mean:.0%} through"
             note(text)
 
     def __exit__(self, *_: object) -> None:

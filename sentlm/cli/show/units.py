@@ -4,14 +4,21 @@ import re
 
 
 def duration(seconds: float) -> str:
-    for limit, unit, name in ((90, 1, "s"), (5400, 60, "min"), (172800, 3600, "h")):
-        if seconds < limit:
-            return f"{seconds / unit:.{1 if name == 'h' else 0}f} {name}"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    if seconds < 48 * 3600:
+        return f"{seconds / 3600:.1f} h"
     return f"{seconds / 86400:,.1f} days"
 
 
 def hours(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:.2g}" if number < 1 else f"{number:.1f}"
+    if number < 1:
+        return f"{number:.2g}"
+    if number < 100:
+        return f"{number:.1f}"
+    return f"{number:,.0f}"
 
 
 def printable(text: str) -> str:
