@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sentlm import shipped
-from sentlm.api.planning import data_folder, open_sweep
+from sentlm.api.planning import catalogue_of, data_folder
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError, unknown
@@ -19,6 +19,7 @@ from sentlm.stages.inputs.datasets import (
     without_size,
 )
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.store.paths import Store
 
 FIGURES = (*SPLITS, "max_sentences", "mean_sentences")
@@ -34,7 +35,7 @@ def _words(value: Any) -> Iterator[str]:
 
 
 def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tuple[Catalogue, list[str]]:
-
+    """The datasets that the arguments mean, and the catalogue that has them."""
     overrides = [each for each in arguments if "=" in each]
     names = [each for each in arguments if "=" not in each]
     if not overrides and (not names or without_size(names[0]) in KNOWN):
@@ -48,7 +49,8 @@ def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tupl
         if Path(names[0]).suffix or "/" in names[0]:
             raise error from None
         raise unknown("dataset or sweep", names[0], dict.fromkeys([*KNOWN, *shipped.names("sweeps")])) from None
-    sweep, catalogue = open_sweep(names[0], overrides, store, data)
+    sweep = sweep_file.load(names[0], overrides)
+    catalogue = catalogue_of(sweep, Store(store), data, download=False)
     used = dict.fromkeys([*catalogue.datasets, *_words(sweep.definition["experiments"])])
     chosen = [each for name in dataset_names(catalogue) for each in used if name in (each, without_size(each))]
     return catalogue, names[1:] or chosen
@@ -66,7 +68,6 @@ def _warnings(summary: dict[str, Any], paper: dict[str, int] | None) -> Iterator
 
 
 def _describe(catalogue: Catalogue, name: str) -> dict[str, Any]:
-
     known = KNOWN.get(dataset_base(catalogue, name))
     paper = dict(zip(FIGURES, known.paper, strict=True)) if known and known.paper else None
     summary = dataset_summary(catalogue, name)

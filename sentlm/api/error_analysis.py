@@ -80,10 +80,11 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
                 raise InputError(f"that is more than {MAX_ROWS:,} predictions. Name more axes, such as dataset='nips'.")
             block, cell = source.manifest.runs[run_id]
             locations = _locations(source.manifest, run_id)
-            if repr(locations) not in read:
+            key = repr(locations)
+            if key not in read:
                 is_here = block.stage in built_in_reporting() and None not in locations.values()
-                read[repr(locations)] = held_out_examples(locations) if is_here else None
-            frame = _frame(predictions, read[repr(locations)], run_id)
+                read[key] = held_out_examples(locations) if is_here else None
+            frame = _frame(predictions, read[key], run_id)
             params = entry.axes | {"seed": block.params_of(cell).get("seed")}
             taken = {"id", "experiment", *frame.columns}
             names: dict[str, Any] = {"id": run_id, "experiment": entry.experiment.name}

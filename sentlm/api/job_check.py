@@ -54,7 +54,9 @@ def _timed_step(blocks: Sequence[Block]) -> dict[str, Any]:
             first = block.params_of(0)
             sizes = next((axis.values for axis in block.axes if axis.name == "batch_size"), [first["batch_size"]])
             timed = {"model_layers": first["model_layers"], "batch_size": min(sizes)}
-            return timed | ({"model_width": first["model_width"]} if first["model_width"] else {})
+            if first["model_width"]:
+                timed["model_width"] = first["model_width"]
+            return timed
     return {}
 
 

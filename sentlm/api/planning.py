@@ -56,13 +56,6 @@ def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bo
     return catalogue
 
 
-def open_sweep(
-    name: str, overrides: Sequence[str] | None, store: Store | Path | None, data: Path | None, download: bool = False
-) -> tuple[SweepFile, Catalogue]:
-    sweep = sweep_file.load(name, overrides or ())
-    return sweep, catalogue_of(sweep, store if isinstance(store, Store) else Store(store), data, download)
-
-
 def as_launched(manifest: Manifest) -> SweepFile:
     """The sweep as a launch read it, overrides included."""
     folders = manifest.folders

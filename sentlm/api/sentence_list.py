@@ -23,7 +23,6 @@ def _texts(
     manifest: Manifest, catalogue: Catalogue, encoder: str | None, warn: Callable[[str], None]
 ) -> list[Callable[[], Iterable[str]]]:
     """A way to read each text that an `embed` run or a decoder encodes."""
-
     kinds: dict[str, type[Embed | Decoder]] = {"embed": Embed, "decoder": Decoder}
     runs = [
         kinds[block.stage](**block.arguments_of(cell))
@@ -33,13 +32,16 @@ def _texts(
     ]
     if not runs:
         raise InputError("this sweep has no sentences to export. It needs an embed, sentence_model, probe or decoder.")
-    if encoder is not None and encoder not in (names := dict.fromkeys(run.encoder for run in runs)):
-        raise unknown("encoder", encoder, names)
+    if encoder is not None:
+        names = dict.fromkeys(run.encoder for run in runs)
+        if encoder not in names:
+            raise unknown("encoder", encoder, names)
+        runs = [run for run in runs if run.encoder == encoder]
     texts: dict[Hashable, Callable[[], Iterable[str]]] = {}
     missing = set()
     key: Hashable
     read: Callable[[], Iterable[str]]
-    for run in (run for run in runs if encoder in (None, run.encoder)):
+    for run in runs:
         if isinstance(run, Embed):
             kind, text = run.text(catalogue)
             key, read = text, partial(sentences_of, kind, text.location)

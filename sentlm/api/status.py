@@ -20,6 +20,7 @@ from sentlm.sweep.store.paths import Store
 from sentlm.wording import as_typed, command, counted
 
 _OVERHEAD_SECONDS = 0.002
+"""What a worker spends on each run besides doing it."""
 
 
 @dataclass(kw_only=True)
@@ -50,6 +51,10 @@ class Status:
     warnings: list[str]
 
 
+def _results_by_code(state: State) -> Counter[str]:
+    return Counter(each.code for each in state.done.values())
+
+
 def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
     state = now.state
     account = budget.account(store, state)
@@ -73,7 +78,7 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
         ],
         blocked_by=dict(Counter(state.blocked.values())),
         jobs=[{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in now.jobs],
-        codes=dict(Counter(each.code for each in state.done.values())),
+        codes=dict(_results_by_code(state)),
         seconds_left=seconds_left(state),
         spent={f"{unit}_hours": hours for unit, hours in account.spent._asdict().items()},
         budget={f"{unit}_hours": most if most < math.inf else None for unit, most in account.budget._asdict().items()},
@@ -94,7 +99,8 @@ def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
         before = time.process_time()
         now = launch.status_of(store, manifest, surveyor)
         yield now
-        idle_rounds = 0 if now.jobs or now.watchdog or now.state.running or now.error else idle_rounds + 1
+        may_go_on = now.jobs or now.watchdog or now.state.running or now.error
+        idle_rounds = 0 if may_go_on else idle_rounds + 1
         if now.state.settled or now.cannot_start or idle_rounds > 3:
             return
         pause = min(1 + (time.monotonic() - started) / 30, 15)
@@ -141,8 +147,10 @@ def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter
 def seconds_left(state: State) -> float | None:
     """At the present number of workers, if every kind of run that is left has been measured."""
     workers = len(set(state.running.values()))
-    prices = cost.prices(state, {*state.running, *state.ready, *state.waiting}, jobs=0).values() if workers else ()
-    if not workers or any(price.unmeasured for price in prices):
+    if not workers:
+        return None
+    prices = cost.prices(state, {*state.running, *state.ready, *state.waiting}, jobs=0).values()
+    if any(price.unmeasured for price in prices):
         return None
     return sum(price.seconds + price.runs * _OVERHEAD_SECONDS for price in prices) / workers
 
@@ -154,7 +162,7 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
             f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
         )
-    codes = Counter(each.code for each in state.done.values())
+    codes = _results_by_code(state)
     changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
     if changed:
         listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
@@ -166,8 +174,10 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
 
 
 def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
-    state, found = now.state, about_other_launches(name, store, now.state)
-    if len(codes := Counter(each.code for each in state.done.values())) > 1:
+    state = now.state
+    found = about_other_launches(name, store, state)
+    codes = _results_by_code(state)
+    if len(codes) > 1:
         shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
         found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
     if state.damaged:
@@ -177,9 +187,8 @@ def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
     found += hindrances.of_last_job(name, store, now)
     if not state.settled:
         account = budget.account(store, state)
-        found += hindrances.of_unfinished(
-            name, store, now, budget.why_stopped(name, account) if account.used_up else ""
-        )
+        out_of_budget = budget.why_stopped(name, account) if account.used_up else ""
+        found += hindrances.of_unfinished(name, store, now, out_of_budget)
     elif state.failed:
         found.append(f"After a fix, {command('resume', name)} runs only what is left.")
     return found

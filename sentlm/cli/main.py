@@ -70,16 +70,17 @@ def _top(
 
 
 class _Once(logging.Filter):
-    """`run` plans before and after it downloads, and would give each warning twice."""
+    """Gives each warning once. `run` plans before and after it downloads, and would give each twice."""
 
     def __init__(self) -> None:
         super().__init__()
         self._said: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        new = (message := record.getMessage()) not in self._said
+        message = record.getMessage()
+        is_new = message not in self._said
         self._said.add(message)
-        return new
+        return is_new
 
 
 def main() -> None:

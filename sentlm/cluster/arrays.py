@@ -63,28 +63,30 @@ class ArraySubmitter:
 
     def submit(self, manifest: Manifest, batch: RunBatch, jobs: int, kinds_left: int, exclude: Collection[str]) -> None:
         """Submit up to `jobs` workers, as arrays that each have a follower. Other kinds get their share of the room."""
-        follower = int(manifest.profile.get("followers", True))
+        with_follower = manifest.profile.get("followers", True)
+        follower_slots = 1 if with_follower else 0
         slots = self._jobs.room(batch.resources)
         if slots < math.inf:
-            slots = max(slots // kinds_left, min(slots, 1 + follower))
-        if not any(job.name.rpartition(".")[2].isdecimal() for job in self._jobs.every()):
-            slots = max(slots, 1 + follower)  # with no worker at all, let Slurm say whether there is room
-        spread = int(min(jobs, max(slots - follower, 1)))
-        done, largest = 0, self._site.max_array or 1
+            slots = max(slots // kinds_left, min(slots, 1 + follower_slots))
+        if not any(job.is_worker for job in self._jobs.every()):
+            slots = max(slots, 1 + follower_slots)  # with no worker at all, let Slurm say whether there is room
+        spread = int(min(jobs, max(slots - follower_slots, 1)))
+        done, max_array = 0, self._site.max_array or 1
         while True:
-            size = int(min(jobs - done, 1 if self._arrays_are_refused else largest, slots - follower))
+            largest = 1 if self._arrays_are_refused else max_array
+            size = int(min(jobs - done, largest, slots - follower_slots))
             if size <= 0:
                 return
             array = self._as_many_as_taken(manifest, replace(batch, jobs=size, first=done, spread=spread), exclude)
             if array is None:
                 return
             self.submitted.append(array)
-            if follower:
+            if with_follower:
                 self._chain.follow(manifest, array.folder, array.job, batch.resources, spare=array.batch.jobs)
             if array.batch.jobs < size and not self._arrays_are_refused:
                 return
             done += array.batch.jobs
-            slots -= array.batch.jobs + follower
+            slots -= array.batch.jobs + follower_slots
 
     def _as_many_as_taken(self, manifest: Manifest, batch: RunBatch, exclude: Collection[str]) -> Array | None:
         """A limit that could not be read is found by halving, and a ban on arrays by trying a single job."""

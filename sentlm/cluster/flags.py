@@ -7,7 +7,13 @@ from typing import Any
 
 def split_flags(flags: Sequence[str]) -> list[str]:
     """`--flag=a b` is one argument; `-C a` is two."""
-    return [word for flag in flags for word in ([flag] if "=" in flag.split()[0] else flag.split(None, 1))]
+    arguments = []
+    for flag in flags:
+        if "=" in flag.split()[0]:
+            arguments.append(flag)
+        else:
+            arguments += flag.split(maxsplit=1)
+    return arguments
 
 
 def flag_value(flags: Sequence[str], long: str, short: str) -> str | None:

@@ -44,17 +44,16 @@ def _of_waiting_jobs(name: str, now: LaunchStatus) -> list[str]:
     """One sentence for each reason that will not pass by itself."""
     found: dict[tuple[bool, str], str] = {}
     for job in now.jobs:
-        is_worker = job in now.workers
         if wait_reasons.never_starts(job):
-            where = "the profile" if is_worker else "`follower` in the profile"
+            where = "the profile" if job.is_worker else "`follower` in the profile"
             remedy = f"Correct {where}, then {command('resume', name, '--cluster', 'PROFILE')}"
         elif wait_reasons.failed_to_launch(job):
             remedy = _next_step(name, now.watchdog)
         else:
             continue
-        kind = "Job" if is_worker else "Follower"
+        kind = "Job" if job.is_worker else "Follower"
         text = f"{kind} {job.id} will not start ({wait_reasons.explained(job)}). {remedy}."
-        found.setdefault((is_worker, job.reason), text)
+        found.setdefault((job.is_worker, job.reason), text)
     return list(found.values())
 
 
@@ -79,7 +78,8 @@ def of_unfinished(name: str, store: Store, now: LaunchStatus, out_of_budget: str
         found.append(f"This launch's {about_purged_code(name)}")
     if out_of_budget:
         is_stopping = any(job.started for job in now.workers) or now.state.running
-        return [*found, f"{'Stopping' if is_stopping and not now.closure else 'Stopped'}, since {out_of_budget}"]
+        verdict = "Stopping" if is_stopping and not now.closure else "Stopped"
+        return [*found, f"{verdict}, since {out_of_budget}"]
     if now.closure and now.closure["message"]:
         return [*found, f"Stopped: {now.closure['message'].rstrip('.')}. Continue with {command('resume', name)}."]
     found += _of_waiting_jobs(name, now)
@@ -95,16 +95,16 @@ def of_unfinished(name: str, store: Store, now: LaunchStatus, out_of_budget: str
     return [*found, f"Nothing is running. {_next_step(name, now.watchdog)}."]
 
 
-def _last_job(store: Store, now: LaunchStatus) -> tuple[str, last_job.Note | None] | None:
-    """The latest job that was to write this launch's report, with what it left."""
+def _last_job(store: Store, now: LaunchStatus) -> tuple[str | None, last_job.Note | None]:
+    """The latest job that was to write this launch's report, if there is one, and what it left, if anything."""
     manifest = now.state.manifest
     has_ended = now.state.settled or (now.closure or {}).get("why") == OUT_OF_BUDGET
     if not (manifest.on_slurm and has_ended and last_job.report_folder(manifest)):
-        return None
+        return None, None
     notes = ChainNotes.read(store, manifest.sweep).for_launch(manifest.number)
     jobs = [job for outcome, tried in notes.last_jobs.items() if outcome != "stopped" for job in tried]
     if not jobs:
-        return None
+        return None, None
     job = max(jobs, key=int)
     return job, last_job.note_of(store, manifest.sweep, job)
 
@@ -112,7 +112,7 @@ def _last_job(store: Store, now: LaunchStatus) -> tuple[str, last_job.Note | Non
 def about_report(store: Store, now: LaunchStatus) -> list[str]:
     """Where the last job's report is, or will be, if all is well with it."""
     folder = last_job.report_folder(now.state.manifest)
-    _, note = _last_job(store, now) or (None, None)
+    _, note = _last_job(store, now)
     if note and note["written"]:
         return [f"The report is in {folder}."]
     if folder and not note and now.jobs:
@@ -121,7 +121,7 @@ def about_report(store: Store, now: LaunchStatus) -> list[str]:
 
 
 def of_last_job(name: str, store: Store, now: LaunchStatus) -> list[str]:
-    job, note = _last_job(store, now) or (None, None)
+    job, note = _last_job(store, now)
     if job is None or now.error or (note and note["written"]):
         return []
     if any(each.id == job for each in now.jobs):

@@ -112,8 +112,9 @@ def _me(owner: Owner) -> Job | None:
 def _granted_gb(batch: RunBatch) -> float | None:
     if batch.resources.memory_gb:
         return float(batch.resources.memory_gb)
-    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
-    return (int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) / 1024 or None
+    by_cpus = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or by_cpus
+    return megabytes / 1024 if megabytes else None
 
 
 def work_on_slurm(store: Store, sweep: str, number: int) -> int:
@@ -135,8 +136,10 @@ def _work_in_job(
     store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, stop: Stop, meter: Meter
 ) -> int:
     owner = slurm_owner()
-    resources, (array, _, index) = batch.resources, owner.job.partition("_")
-    node, seconds = os.environ.get("SLURMD_NODENAME", ""), (resources.time_minutes or 0) * 60
+    resources = batch.resources
+    array, _, index = owner.job.partition("_")
+    node = os.environ.get("SLURMD_NODENAME", "")
+    seconds = (resources.time_minutes or 0) * 60
     cluster = cluster_of(manifest.profile)
     facts: logs.JobFacts = {"memory_gb": _granted_gb(batch), "host": socket.gethostname(), "node": node}
     deadline = float(os.environ.get("SLURM_JOB_END_TIME") or time.time() + seconds)  # Slurm 22.05 does not say
@@ -212,7 +215,11 @@ def _move_array_off_bad_nodes(store: Store, manifest: Manifest, folder: BatchFol
     bad = nodes.bad_nodes(store, manifest)
     elsewhere_works = [node for node, each in bad.items() if each.others_succeed]
     found = _array_and_follower(store, folder) if elsewhere_works else None
-    if found and (waiting := [job.id for job in found[0] if not job.started]):
+    if found is None:
+        return
+    array, _ = found
+    waiting = [job.id for job in array if not job.started]
+    if waiting:
         excluded = sbatch.excluding(batch.resources, elsewhere_works)
         slurm_commands.attempt("scontrol", "update", f"JobId={','.join(waiting)}", f"ExcNodeList={excluded}")
 

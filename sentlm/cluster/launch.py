@@ -41,7 +41,7 @@ class LaunchStatus:
 
     @property
     def workers(self) -> list[Job]:
-        return [job for job in self.jobs if job.name.rpartition(".")[2].isdecimal()]
+        return [job for job in self.jobs if job.is_worker]
 
     @property
     def cannot_start(self) -> bool:
@@ -69,14 +69,17 @@ def _hidden_at_work(store: Store, sweep: str, found: Queue) -> set[int]:
 
 
 def status_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None) -> LaunchStatus:
-    seen: list[tuple[Queue, list[Job]]] = []
+    answers: list[tuple[Queue, list[Job]]] = []
 
     def liveness(owners: set[Owner]) -> Queue:
-        seen.append(_queue(store, manifest, owners))
-        return seen[0][0]
+        """The survey asks once, between reading claims and results. The same answer gives the sweep's jobs."""
+        found, jobs = _queue(store, manifest, owners)
+        answers.append((found, jobs))
+        return found
 
     state = (surveyor or Surveyor(store)).survey(manifest, liveness)
-    (found, jobs), sweep = seen[0], manifest.sweep
+    found, jobs = answers[0]
+    sweep = manifest.sweep
     watchdog = next(iter(_watchdogs(store, sweep, found)), None)
     hidden = _hidden_at_work(store, sweep, found) if manifest.on_slurm else set()
     return LaunchStatus(state, jobs, launches.closure(store, sweep, manifest.number), found.error, watchdog, hidden)
@@ -97,9 +100,14 @@ def confirm_never_starts(store: Store, manifest: Manifest, arrays: Collection[st
 def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:
     """The earlier launches of this sweep that are not closed, and list runs that this one lacks."""
     earlier = [each for each in launches.open_numbers(store, manifest.sweep) if each < manifest.number]
-    listed = (folder.load() for folder in run_batches.open_folders(store, manifest.sweep)) if earlier else ()
-    mine = wanted(manifest) if earlier else ()
-    found = {batch.launch for batch in listed if batch and any(each not in mine for each in batch.runs())}
+    if not earlier:
+        return []
+    mine = wanted(manifest)
+    found = set()
+    for folder in run_batches.open_folders(store, manifest.sweep):
+        batch = folder.load()
+        if batch and any(run_id not in mine for run_id in batch.runs()):
+            found.add(batch.launch)
     return sorted(found.intersection(earlier))
 
 
@@ -113,11 +121,12 @@ def record(store: Store, manifest: Manifest, code: Code, *, force: bool = False)
     found, jobs = _queue(store, manifest, owners)
     earlier_attempts = {}
     for run_id, history in sorted(histories.items()):
-        if history and (owner := history[-1].owner) and (alive := found.alive(owner)) is not False:
-            if alive or not force:
-                history.pop()
-            else:
-                attempts.end(store, run_id, len(history), ending("lost", "its worker was given up"))
+        owner = history[-1].owner if history else None
+        alive = found.alive(owner) if owner else False
+        if alive is None and force:
+            attempts.end(store, run_id, len(history), ending("lost", "its worker was given up"))
+        elif alive is not False:
+            history.pop()  # the attempt goes on, so it counts for this launch
         if history:
             earlier_attempts[run_id] = len(history)
     unseen = found.error or (manifest.on_slurm and not force and _hidden_at_work(store, manifest.sweep, found))
@@ -192,7 +201,8 @@ def cancel(store: Store, manifest: Manifest) -> int:
         closed.append(launches.load(store, sweep, number))
         launches.close(store, sweep, number, "cancelled", "it was cancelled")
     count = 0
-    for cluster, there in {cluster_of(each.profile): each for each in (manifest, *closed) if each.on_slurm}.items():
+    by_cluster = {cluster_of(each.profile): each for each in (manifest, *closed) if each.on_slurm}
+    for cluster, there in by_cluster.items():
         with slurm_commands.on_cluster(cluster), lease.held(store, sweep, Owner.me()):  # a step finishes first
             found, jobs = _queue(store, there, ())
             if found.error:

@@ -10,8 +10,9 @@ from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 
-PATIENCE_SECONDS = {True: 900, None: 90}
-"""How long a holder that is alive, or that cannot be asked after, is waited for. Two submitters only waste jobs."""
+_WAIT_FOR_LIVING_SECONDS = 900
+_WAIT_FOR_UNKNOWN_SECONDS = 90
+"""How long a holder is waited for that is alive, or that cannot be asked after. Two submitters only waste jobs."""
 _ASK_SECONDS = 20
 """Between questions to Slurm about one holder. Under a rate limit, more of them would slow the holder down."""
 
@@ -32,7 +33,8 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
         elif not holder.job or time.monotonic() >= next_question:
             alive = Queue(store, [holder]).alive(holder)
             next_question = time.monotonic() + _ASK_SECONDS
-        if alive is False or time.monotonic() - since > PATIENCE_SECONDS[alive]:
+        patience = _WAIT_FOR_LIVING_SECONDS if alive else _WAIT_FOR_UNKNOWN_SECONDS
+        if alive is False or time.monotonic() - since > patience:
             if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and atomic.numbers(folder)[-1] == last + 1:
                 break
         else:

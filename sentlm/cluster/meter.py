@@ -24,8 +24,10 @@ _LONGEST_SETUP_SECONDS = 3600
 class Meter:
     def __init__(self, store: Store, sweep: str, name: str, held: Hours, *, age: float = 0.0, jobs: int = 1) -> None:
         """`held` is what an hour costs, and has been for `age` seconds. Up to `jobs` such meters run at once."""
-        self._store, self._sweep, self._name, self._jobs = store, sweep, f"{name}-{os.urandom(4).hex()}", jobs
-        self._held, self._own = held, Hours()
+        self._store, self._sweep, self._jobs = store, sweep, jobs
+        self._name = f"{name}-{os.urandom(4).hex()}"  # each start of a job has its own record
+        self._held = held
+        self._spent = Hours()
         self._started = self._counted = time.monotonic() - age
         self._entry: Path | None = None
         self._due = 0.0
@@ -35,15 +37,17 @@ class Meter:
     def hold(self, held: Hours) -> None:
         """Count at another rate from now on."""
         now = time.monotonic()
-        self._own, self._counted = self._own.plus(self._held, (now - self._counted) / 3600), now
+        self._spent = self._spent.plus(self._held, (now - self._counted) / 3600)
+        self._counted = now
         if held != self._held:
-            self._held, self._due = held, min(self._due, now + _SHORTEST_PAUSE)
+            self._held = held
+            self._due = min(self._due, now + _SHORTEST_PAUSE)
 
     def record(self) -> None:
         self.hold(self._held)
-        if any(self._own):
+        if any(self._spent):
             with contextlib.suppress(OSError):  # the next record makes up for it
-                self._entry = spending.note(self._store, self._sweep, self._name, self._own, self._entry)
+                self._entry = spending.note(self._store, self._sweep, self._name, self._spent, self._entry)
 
     def tick(self) -> float:
         """Record and look at the budget, if it is time. Gives the seconds until it is time again."""
@@ -57,11 +61,11 @@ class Meter:
         return self._due - now
 
     def _seconds_left(self) -> float:
-        """Until the budget is spent, if all jobs spend as this one does."""
+        """Until the budget is spent, if all jobs spend as this one does. Sets `is_used_up` if it is spent."""
         budget = spending.budget(self._store, self._sweep)
         if min(budget) == math.inf:
             return math.inf
-        spent = spending.spent(self._store, self._sweep, without=self._name).plus(self._own)
+        spent = spending.spent(self._store, self._sweep, without=self._name).plus(self._spent)
         self.is_used_up = self.is_used_up or bool(Account(spent, budget).used_up)
         left = budget.plus(spent, -1)
         hours = (each / (rate * self._jobs) for each, rate in zip(left, self._held, strict=True) if rate)
@@ -97,7 +101,11 @@ def metering_job(
             stop()
         signal.setitimer(signal.ITIMER_REAL, pause)
 
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGALRM, signal.SIG_DFL) if _is_set(tick) else None)
+    def forget_in_child() -> None:
+        if signal.getsignal(signal.SIGALRM) is tick:  # it is not inside a run that has an alarm of its own
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+    os.register_at_fork(after_in_child=forget_in_child)
     signal.signal(signal.SIGALRM, tick)
     tick()
     try:
@@ -105,11 +113,6 @@ def metering_job(
     finally:
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
         meter.record()
-
-
-def _is_set(handler: object) -> bool:
-    """False inside a run that has an alarm of its own."""
-    return signal.getsignal(signal.SIGALRM) is handler
 
 
 def close_launch(store: Store, sweep: str, number: int) -> None:

@@ -50,6 +50,11 @@ class Job(NamedTuple):
     def started(self) -> bool:
         return self.state in _STARTED
 
+    @property
+    def is_worker(self) -> bool:
+        """Of a sweep's jobs, only the workers have a name that ends in a number, their batch's."""
+        return self.name.rpartition(".")[2].isdecimal()
+
 
 def _seconds_left(text: str) -> float | None:
     if text == "INVALID":  # the job is past its limit
@@ -141,7 +146,8 @@ class Queue:
             return None
         if job := self.jobs.get(owner.job):
             return job.started and job.restart <= owner.restart
-        cluster = logs.of_start(self._store.log(owner.job), owner.restart)[0].get("cluster", self._cluster)
+        facts, _ = logs.of_start(self._store.log(owner.job), owner.restart)
+        cluster = facts.get("cluster", self._cluster)
         if cluster != self._cluster:
             if cluster not in self._other_clusters:
                 with slurm_commands.on_cluster(cluster):

@@ -76,8 +76,9 @@ def reconcile(
 
 
 def note_failure(store: Store, sweep: str, me: Owner, error: Exception) -> None:
+    who = f"Job {me.job}" if me.job else "sentlm"
     with contextlib.suppress(OSError):
-        atomic.write_json(store.notice(sweep), f"{f'Job {me.job}' if me.job else 'sentlm'} could not submit: {error}")
+        atomic.write_json(store.notice(sweep), f"{who} could not submit: {error}")
 
 
 class _Step:
@@ -301,8 +302,8 @@ class _Step:
             self._outcome.no_room = self._arrays.over_limit.said
         wanted_followers = {job.id for array in live for job in self._jobs.waiting(f"{array.folder.number}.next")}
         if not self._errors or not self._me.job:  # else they may fare better than this job
-            spent = [job for job in self._jobs.followers() if job.id not in wanted_followers]
-            self._jobs.cancel(job for job in spent if job.name.endswith(".next") or not unfinished)
+            needless = [job for job in self._jobs.followers() if job.id not in wanted_followers]
+            self._jobs.cancel(job for job in needless if job.name.endswith(".next") or not unfinished)
         try:
             goes_on = bool(unfinished) and not all(map(wait_reasons.never_starts, workers))
             if unfinished and with_followers:

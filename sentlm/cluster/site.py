@@ -227,9 +227,11 @@ class Site:
                 if name not in each_node:
                     continue
                 asked = each_node[name] * (1 if column == "maxtrespernode" else resources.nodes)
-                if asked < limit if column == "mintres" else asked > limit:
+                is_minimum = column == "mintres"
+                is_broken = asked < limit if is_minimum else asked > limit
+                if is_broken:
                     holder = f"QOS {rule['name']}" if "name" in rule else f"account {rule['account']}"
-                    change = "Raise" if column == "mintres" else "Lower"
+                    change = "Raise" if is_minimum else "Lower"
                     yield (
                         f"the {holder} has {title}={rule[column]}, and the job asks for {name}={asked:g}. "
                         f"{change} `{_KEYS.get(name, 'gpus')}`, or choose another `qos` or `partition`"

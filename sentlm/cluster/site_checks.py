@@ -18,10 +18,14 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.resources import Resources
 
 
+def _nearest_existing(store: Store) -> Path:
+    """The store's folder, or else the nearest above it."""
+    return next(each for each in (store.root, *store.root.parents) if each.exists())
+
+
 def store_works(store: Store) -> str:
     """Do in the store what jobs do there. A store that does not exist yet is not created."""
-    folder = next(each for each in (store.root, *store.root.parents) if each.exists())
-    probe = Path(atomic.aside(folder / ".doctor"))
+    probe = Path(atomic.aside(_nearest_existing(store) / ".doctor"))
     try:
         atomic.create(probe / "file", bytes(1 << 18))
         attempts.link_exclusively("owner", str(probe / "link"))
@@ -36,7 +40,7 @@ def store_works(store: Store) -> str:
 
 
 def free_bytes(store: Store) -> int:
-    return shutil.disk_usage(next(each for each in (store.root, *store.root.parents) if each.exists())).free
+    return shutil.disk_usage(_nearest_existing(store)).free
 
 
 def _unusable(site: Site, resources: Resources) -> str | None:

@@ -31,7 +31,8 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     table.add_column("read as")
     for row in rows:
         if row["missing"]:
-            table.add_row(row["name"], row["task"], "here", *"-" * len(FIGURES), "missing")
+            dashes = ["-"] * len(FIGURES)
+            table.add_row(row["name"], row["task"], "here", *dashes, "missing")
         else:
             figures = [*(f"{row[key]:,}" for key in FIGURES[:-1]), f"{row['mean_sentences']:.1f}"]
             drawn = [f"{'/'.join(row['drawn'])} drawn"] if row["drawn"] else []

@@ -24,14 +24,17 @@ def _print_csv(rows: "list[ResultRow]") -> None:
 
     from sentlm.report.escape import csv_cell
 
-    parts = {"params": [row.params for row in rows], "metrics": [row.metric_columns for row in rows]}
-    columns = [(part, name) for part, found in parts.items() for name in {name: 0 for each in found for name in each}]
-    uses = Counter(["id", "experiment", *(name for _, name in columns)])
-    heads = [f"{part}.{name}" if uses[name] > 1 else name for part, name in columns]
+    params = [row.params for row in rows]
+    metrics = [row.metric_columns for row in rows]
+    param_names = list(dict.fromkeys(name for each in params for name in each))
+    metric_names = list(dict.fromkeys(name for each in metrics for name in each))
+    uses = Counter(["id", "experiment", *param_names, *metric_names])
+    headings = [f"params.{name}" if uses[name] > 1 else name for name in param_names]
+    headings += [f"metrics.{name}" if uses[name] > 1 else name for name in metric_names]
     writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    writer.writerow(["id", "experiment", *map(csv_cell, heads)])
-    for number, row in enumerate(rows):
-        values = (row.experiment, *(parts[part][number].get(name) for part, name in columns))
+    writer.writerow(["id", "experiment", *map(csv_cell, headings)])
+    for row, own_params, own_metrics in zip(rows, params, metrics, strict=True):
+        values = [row.experiment, *map(own_params.get, param_names), *map(own_metrics.get, metric_names)]
         cells = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
         writer.writerow([row.id, *cells])
 

@@ -80,6 +80,7 @@ def resume(
 
 
 def follow(name: str, started: "Started") -> None:
+    """Say what was submitted or, if the command stays, show progress to the end and exit with 1 if runs are left."""
     from sentlm.cli.show import progress
     from sentlm.cli.show.console import note
     from sentlm.cluster.local import Terminated
@@ -99,7 +100,8 @@ def follow(name: str, started: "Started") -> None:
                 note(f"Stopped. The jobs go on. Continue with {command('resume', name, '--wait')}.")
             else:
                 note(f"Stopped. Finished runs and checkpoints are kept. Continue with {command('resume', name)}.")
-        raise typer.Exit(128 + (interrupt.signal if isinstance(interrupt, Terminated) else signal.SIGINT)) from None
+        number = interrupt.signal if isinstance(interrupt, Terminated) else signal.SIGINT
+        raise typer.Exit(128 + number) from None
     progress.say_ended(name, started.store, now)
     if len(now.state.done) < now.state.counts()["total"]:
         raise typer.Exit(1)

@@ -52,21 +52,21 @@ def _failures(name: str, state: State) -> Iterator[RenderableType]:
         yield indented(f"and {counted(len(groups) - _SHOWN, 'more cause')}: `status --json` lists all")
 
 
-def blocked(state: State, title: str = "Blocked") -> Iterator[RenderableType]:
+def _blocked(state: State) -> Iterator[RenderableType]:
     reasons = Counter(state.blocked.values())
     if reasons:
-        yield Text(f"\n{title}", "bold yellow")
+        yield Text("\nBlocked", "bold yellow")
     for reason, number in reasons.most_common(_SHOWN):
         yield indented(f"{counted(number, 'run')}: {reason}")
     if len(reasons) > _SHOWN:
         yield indented(f"and {counted(len(reasons) - _SHOWN, 'more reason')}: `sentlm plan` lists all that is missing")
 
 
-def job_lines(now: LaunchStatus) -> list[str]:
+def _job_lines(now: LaunchStatus) -> list[str]:
     workers = now.workers
     if not workers and (now.state.settled or not now.jobs):
         return []
-    followers = [job for job in now.jobs if job not in workers]
+    followers = [job for job in now.jobs if not job.is_worker]
     waiting = Counter(wait_reasons.explained(job) for job in workers if not job.started)
     running = len(workers) - waiting.total()
     lines = [f"Jobs: {running:,} running, {waiting.total():,} pending, {counted(len(followers), 'follower')}"]
@@ -78,9 +78,8 @@ def job_lines(now: LaunchStatus) -> list[str]:
 
 
 def problems(name: str, store: Store, now: LaunchStatus) -> list[RenderableType]:
-    lines = [*job_lines(now), *hindrances.about_report(store, now), *warnings(name, store, now)]
-    return [
-        *_failures(name, now.state),
-        *blocked(now.state),
-        *([Text(units.printable("\n" + "\n".join(lines)))] if lines else []),
-    ]
+    shown = [*_failures(name, now.state), *_blocked(now.state)]
+    lines = [*_job_lines(now), *hindrances.about_report(store, now), *warnings(name, store, now)]
+    if lines:
+        shown.append(Text(units.printable("\n" + "\n".join(lines))))
+    return shown
