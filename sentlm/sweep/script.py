@@ -1,5 +1,6 @@
 """The stage behind an experiment's `command`: it starts a program, and reads the JSON file that the program writes."""
 
+import contextlib
 import json
 import os
 import re
@@ -87,13 +88,13 @@ class _Program:
     def _relay(self, output: IO[str]) -> None:
         for line in iter(lambda: output.readline(1 << 16), ""):
             self._last_lines.append(line[-400:])
-            sys.stdout.write(line)
+            # A full disk or an unprintable character must not end the reading: the program would block on its pipe.
+            with contextlib.suppress(OSError, ValueError):
+                sys.stdout.write(line)
 
     def _signal(self, number: int) -> None:
-        try:
+        with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, number)
-        except ProcessLookupError:
-            return
 
     def wait(self, should_stop: Callable[[], bool], now_and_then: Callable[[], None]) -> int:
         """Its exit status. It is sent SIGTERM, once, when the job must end."""

@@ -4,6 +4,7 @@ A site's purge deletes old files and keeps their folders, so a folder's presence
 """
 
 import os
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,12 +41,14 @@ def size_of(folder: atomic.StrPath) -> Size:
 
 def seal(staging: Path) -> Size:
     """Sync what a run wrote, and give it the modes of the store's other files."""
-    allowed = 0o777 & ~atomic.umask() | atomic.shared_bits(staging)
+    allowed = (0o777 & ~atomic.umask()) | atomic.shared_bits(staging)
     for folder, _, names in os.walk(staging):
-        os.chmod(folder, os.stat(folder).st_mode & 0o7000 | allowed)
+        special_bits = os.stat(folder).st_mode & (stat.S_ISUID | stat.S_ISGID | stat.S_ISVTX)
+        os.chmod(folder, special_bits | allowed)
         for path in (Path(folder, name) for name in names):
-            if not path.is_symlink():
-                is_program = path.stat().st_mode & 0o100
+            mode = path.lstat().st_mode
+            if stat.S_ISREG(mode):  # opening a named pipe would wait for ever
+                is_program = mode & stat.S_IXUSR
                 path.chmod(allowed if is_program else allowed & 0o666)
                 atomic.sync(path)
     return size_of(staging)

@@ -123,10 +123,17 @@ def from_exception(error: BaseException, *, has_gpu: bool = False) -> Ending:
     )
 
 
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:  # real-time signals have no names
+        return f"signal {number}"
+
+
 def from_exit(code: int) -> Ending:
     """For a process that ended without an answer. A negative code is a signal."""
     if code == -signal.SIGKILL:
         return ending("memory", "killed, most likely for lack of memory")
     if code < 0:
-        return ending("crash", f"crashed with {signal.Signals(-code).name}")
+        return ending("crash", f"crashed with {_signal_name(-code)}")
     return ending("crash", f"exited with status {code} and no result")

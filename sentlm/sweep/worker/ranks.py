@@ -79,7 +79,7 @@ class Ranks:
         answers = [self._answer(str(rank)) for rank in range(self._size)]
         if None in answers:
             code = failed[0] if failed else 0
-            if code > 128:  # srun's way to give a signal
+            if 128 < code < 128 + signal.NSIG:  # srun's way to give a signal
                 code = 128 - code
             return Failed(failures.from_exit(code), died=True)
         finished = [answer for answer in answers if isinstance(answer, Finished)]
