@@ -61,9 +61,10 @@ def forget(store: Store, run_id: str) -> None:
 
 
 def forget_winners(store: Store, ids: set[str]) -> None:
-    """Drop the choices of the cheaper protocol that rest on these runs."""
+    """Drop the recorded winners and shortlists that rest on these runs."""
     for path in store.winners.glob("*.json"):
-        if not ids.isdisjoint((atomic.read_json(path) or {}).get("scores", ())):
+        record = atomic.read_json(path) or {}
+        if not ids.isdisjoint(record.get("scores", ())):
             path.unlink()
 
 

@@ -89,23 +89,28 @@ def _parameters(blocks: Iterable[Block]) -> list[str]:
 def select(state: State, terms: Sequence[str]) -> list[str]:
     """Ids, or their first characters, add up. Each `name=value` narrows; `a|b` is either value.
 
-    Beside parameters, a name may be `experiment`, `stage` or `state`. Derived runs are chosen only if no run of an
-    experiment matches.
+    Beside parameters, a name may be `experiment`, `stage` or `state`. Derived runs are chosen only by their ids, or
+    if no run of an experiment matches.
     """
     manifest = state.manifest
     ids = [_by_id(manifest, term) for term in terms if "=" not in term]
     state_of = {run_id: name for name, found in state.by_state().items() for run_id in found}
     cells = {block: [cell for cell, run_id in enumerate(block.ids) if run_id in state_of] for block in manifest.blocks}
-    for name, _, text in (term.partition("=") for term in terms if "=" in term):
+    conditions = [term for term in terms if "=" in term]
+    for condition in conditions:
+        name, _, text = condition.partition("=")
         if name == "state" and name not in _parameters(manifest.blocks):
             cells = _in_state(cells, state_of, text)
         else:
             cells = _with_value(cells, name, text)
-    matched = [block.ids[cell] for block in manifest.experiments for cell in cells[block]]
-    matched = matched or [block.ids[cell] for block, found in cells.items() for cell in found]
-    if ids:
-        narrowed = any("=" in term for term in terms)
-        matched = [run_id for run_id in ids if not narrowed or run_id in matched]
+    of_any_block = [block.ids[cell] for block, found in cells.items() for cell in found]
+    if not ids:
+        of_experiments = [block.ids[cell] for block in manifest.experiments for cell in cells[block]]
+        matched = of_experiments or of_any_block
+    elif conditions:
+        matched = [run_id for run_id in ids if run_id in of_any_block]
+    else:
+        matched = ids
     if not matched:
         raise InputError(
             f"no run has all of {' '.join(terms)}. Drop one of them; `sentlm status --by AXIS` counts runs."

@@ -41,9 +41,12 @@ class Contest:
         firsts = {run_id: setting for run_id, setting in self.firsts.items() if setting in settings}
         return replace(self, firsts=firsts, repeats={setting: self.repeats[setting] for setting in firsts.values()})
 
+    def _finished(self, done: Container[str]) -> list[str]:
+        return [run_id for run_id in self.firsts if run_id in done]
+
     def _key(self, done: Container[str]) -> str:
         # A setting that failed and later finishes makes a new contest, so a record is never stale.
-        return f"{self.block.select} {sorted(run_id for run_id in self.firsts if run_id in done)}"
+        return f"{self.block.select} {sorted(self._finished(done))}"
 
     def winner(self, store: Store, done: Container[str]) -> AxisPlaces | None:
         """The setting on record as the winner among the first runs that are done."""
@@ -51,13 +54,15 @@ class Contest:
         return None if record is None else self.firsts.get(record["winner"])
 
     def record(self, store: Store, done: Container[str], winner: str, scores: dict[str, float]) -> None:
-        content = {"select": self.block.select, "scores": scores, "winner": winner}
+        """The record names every finished run, with null for one without a score, so that redoing any removes it."""
+        of_every_run = {run_id: scores.get(run_id) for run_id in self._finished(done)}
+        content = {"select": self.block.select, "scores": of_every_run, "winner": winner}
         atomic.create_json(store.winner(self._key(done)), content)
 
     def decide(self, store: Store, done: Container[str], *, record: bool) -> AxisPlaces | None:
         """The best setting on the first seed's validation score, or None if none has one. A tie goes to the first."""
         assert self.block.select is not None
-        scores = selection_scores(self.block, store, [run_id for run_id in self.firsts if run_id in done])
+        scores = selection_scores(self.block, store, self._finished(done))
         choice = choose({run_id: {0: score} for run_id, score in scores.items()}, self.block.select["mode"])
         if choice is None:
             return None
