@@ -102,6 +102,8 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
 
 def unpack(archive: Path, folder: Path) -> None:
     """Write the files of a zip or tar archive under `folder`, and nowhere else."""
+    import lzma  # here, since some builds of Python lack it and most commands unpack nothing
+
     total = 0
     try:
         for name, size, content in _members(archive):
@@ -114,8 +116,18 @@ def unpack(archive: Path, folder: Path) -> None:
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             with (folder / relative).open("wb") as stream:
                 shutil.copyfileobj(content, stream)
-    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
-        raise MissingInput(f"could not unpack {archive.name}: {str(error).splitlines()[0].rstrip(':.')}.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        tarfile.TarError,
+    ) as error:
+        cause = str(error).partition("\n")[0].rstrip(":.") or "it is cut short"
+        raise MissingInput(f"could not unpack {archive.name}: {cause}.") from None
 
 
 def download_folder(urls: Sequence[str], folder: Path, *, sha256: Mapping[str, str] | None = None) -> None:
@@ -124,6 +136,8 @@ def download_folder(urls: Sequence[str], folder: Path, *, sha256: Mapping[str, s
         with atomic.writing(folder, replace=False) as temporary:
             for url in urls:
                 path = temporary / file_name(url)
+                if path.exists():
+                    raise MissingInput(f"could not download {url}: an earlier address gave a {path.name} too.")
                 download(url, path, sha256=(sha256 or {}).get(url))
                 if path.name.lower().endswith(_ARCHIVES):
                     unpack(path, temporary)

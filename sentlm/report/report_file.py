@@ -1,5 +1,6 @@
 """The report file: which scores, tables, figures, correlations, numbers and findings a report has."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -268,7 +269,7 @@ def load(path: Path, above: tuple[Path, ...] = ()) -> ReportSpec:
         if (outside.path is None) == (not outside.rows):
             raise places.error(key, "give either `path` or `rows`.")
         if outside.path is not None:
-            table = path.parent / Path(outside.path).expanduser()
+            table = path.parent / os.path.expanduser(outside.path)
             if not table.is_file():
                 raise places.error((*key, "path"), f"there is no file {table}. The path starts at the report file.")
             read = read_table(table, outside.axes)

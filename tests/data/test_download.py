@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import io
 import os
+import random
 import socket
 import tarfile
 import zipfile
@@ -179,3 +180,22 @@ def test_a_download_follows_the_umask(tmp_path, server):
     download.download(f"{server.url}/a.txt", tmp_path / "a.txt")
     (tmp_path / "b.txt").touch()
     assert (tmp_path / "a.txt").stat().st_mode == (tmp_path / "b.txt").stat().st_mode
+
+
+def test_two_addresses_with_one_file_name_do_not_overwrite_each_other(tmp_path, server):
+    server.files.update({"train/data.txt": b"One.", "test/data.txt": b"Two."})
+    with pytest.raises(MissingInput, match=r"test/data\.txt: an earlier address gave a data\.txt too"):
+        download.download_folder([f"{server.url}/{name}" for name in server.files], tmp_path / "mine")
+    assert not (tmp_path / "mine").exists()
+
+
+def test_an_xz_archive_that_is_damaged_far_from_its_start_is_refused(tmp_path):
+    content, path = random.Random(0).randbytes(200_000).hex().encode(), tmp_path / "data.tar.xz"
+    with tarfile.open(path, "w:xz", preset=0) as archive:
+        member = tarfile.TarInfo("train.txt")
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    packed = path.read_bytes()
+    path.write_bytes(packed[:100_000] + bytes(1000) + packed[101_000:])
+    with pytest.raises(MissingInput, match=r"could not unpack data\.tar\.xz"):
+        download.unpack(path, tmp_path / "unpacked")

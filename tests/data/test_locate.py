@@ -150,3 +150,12 @@ def test_a_run_gets_the_records_of_its_id_or_an_error(tmp_path):
     write(tmp_path, {location["copy"]: "damaged"})
     with pytest.raises(InputError, match="has changed since the sweep was launched"):
         load_dataset(location)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path(tmp_path):
+    assert f"there is no data in {tmp_path}/~data/mine" in resolve(tmp_path, task="ordering", path="~data/mine").missing
+
+
+def test_a_malformed_address_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is not an address"):
+        resolve(tmp_path, task="ordering", url="http://[unclosed/data.csv")

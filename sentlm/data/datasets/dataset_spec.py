@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -19,6 +20,10 @@ def _layout(name: str) -> str:
 def _web_address(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ValueError(f"{url!r} does not start with http:// or https://. For a file on this machine, use `path`.")
+    try:
+        urlsplit(url)
+    except ValueError as error:
+        raise ValueError(f"{url!r} is not an address ({error}). Mend it.") from None
     return url
 
 

@@ -1,6 +1,7 @@
 """Finds a dataset's files in a folder, and the split of each from its name."""
 
 import glob
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -109,7 +110,7 @@ def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], d
 
 def _matching(pattern: str, base: Path) -> list[Path]:
     """What a path, or a pattern with `*`, `?` or `[...]`, names from `base`."""
-    relative = Path(pattern.replace("\\", "/")).expanduser()
+    relative = Path(os.path.expanduser(pattern.replace("\\", "/")))
     if (base / relative).exists():
         return [base / relative]
     return [base / name for name in sorted(glob.glob(str(relative), root_dir=base))]

@@ -42,7 +42,7 @@ class Declared:
     def _folder(self, data: Path) -> Path:
         """Where the dataset belongs."""
         if self.spec.path:
-            return Path(os.path.abspath(self.base / Path(self.spec.path).expanduser()))
+            return Path(os.path.abspath(self.base / os.path.expanduser(self.spec.path)))
         if self.spec.hub:
             version = quote(f"{self.spec.config or 'default'}@{self.spec.revision or 'main'}", safe="@")
             return data / "hub" / self.spec.hub / version

@@ -23,7 +23,7 @@ _FACTS = ("seconds", "code", "job", "host")
 
 
 def _archive_path(sweep: Location) -> Path | None:
-    path = Path(sweep).expanduser()
+    path = Path(os.path.expanduser(sweep))
     return path if path.suffix.lower() == ".zip" else None
 
 
