@@ -133,7 +133,8 @@ def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
 
 def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
     if "published" in part:
-        yield f"{part['axes']['of']}: {part['metric']} {part['value']:.6g}. {part['published']}"
+        value = "is undefined" if part["value"] is None else f"{part['value']:.6g}"
+        yield f"{part['axes']['of']}: {part['metric']} {value}. {part['published']}"
         return
     yield f"{part['experiment']}: {spelt(part['axes'])}".rstrip(": ")
     if part["value"] is not None:

@@ -226,6 +226,7 @@ def test_the_margin_in_the_file_decides_a_finding(study, margin, unfinished, ver
         ("correlations: {c: {x: {from: look}, y: {from: fit}, over: [model, seed]}}", "not independent entries"),
         ("findings: [{claim: c, rules: [{says: s, left: {from: fit}}]}]", "needs its margin"),
         ("outside: {o: {source: s, axes: model, path: none.csv}}", "there is no file"),
+        ("outside: {o: {source: s, axes: model, path: ~data/none.csv}}", "there is no file"),
         ("outside: {o: {source: s, axes: model, path: comma.csv}}", "comma.csv.*3.*'1,5'"),
     ],
 )
@@ -276,3 +277,29 @@ def test_a_report_file_extends_another(project):
         report_file.load(project.write("mine.yaml", "extends: more"))
     with pytest.raises(InputError, match=r"mine\.yaml:1: extends: .*paper"):
         report_file.load(project.write("mine.yaml", "extends: papr"))
+
+
+def test_a_correlation_of_no_entries_can_be_traced(study):
+    report = plant(study).report("""
+        correlations: {c: {x: {from: look, where: {model: a}}, y: {from: look, where: {model: b}}, over: model}}
+    """)
+    [cell] = trace.find(report, "c", [])
+    assert "spearman is undefined" in "\n".join(trace.as_lines(trace.whole(cell)))
+
+
+def test_a_mean_over_metrics_is_shown_but_not_tested(study):
+    report = plant(study).report("""
+        scores: {both: {from: fit, metric: [val_f1, test_f1], where: {dataset: x}, average: {over: metric}}}
+        tables: {t: {from: both, rows: model}}
+        comparisons: {c: {left: {from: both, where: {model: d}}, right: {from: both, where: {model: b}}}}
+    """)
+    assert record(report, "t", model="d", metric="mean")["mean"] == 8.5
+    row = record(report, "c")
+    assert (row["difference"], row["untested"]) == (4, "it averages several metrics of the same runs")
+
+
+def test_a_finding_may_rest_on_a_mean_over_experiments(study):
+    study.plant(lambda name, seed: {"test": len(name) + seed}, one={"repeats": 2}, other={"repeats": 2})
+    rule = "{says: s, left: {from: [one, other], average: {over: experiment}}, above: 0}"
+    report = study.report(f"findings: [{{claim: c, rules: [{rule}]}}]")
+    assert record(report, "scorecard")["difference"] == 4.5

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
-from sentlm.report.analysis.points import Axes, Point, deviation, matches, mean, remarks_of
+from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
 from sentlm.report.report_file import Average
 from sentlm.sweep.reporting import Suite
 from sentlm.wording import counted, some
@@ -86,6 +86,7 @@ def averaged(
             if not any(chosen.values()):
                 continue
             place = dict(others) | ({average.into: name} if name else {})
+            place.setdefault(METRIC, "mean")  # every point has a metric, even a mean over several
             noun = "group" if of_groups else over
             made[name] = point = mean_of(place, name or "The mean", noun, chosen, average.spread)
             if ungrouped and name != average.overall:

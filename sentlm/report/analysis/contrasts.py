@@ -68,6 +68,12 @@ def _leaves(point: Point, weight: float) -> Iterator[Weighted]:
         yield weight, point
 
 
+def _averages_metrics(side: Sequence[Weighted]) -> bool:
+    """Two metrics of one run are not independent, as the terms of a difference must be."""
+    scores = {(run_id, point.axes[METRIC]) for _, point in side for run_id in point.by_run}
+    return len(scores) > len({run_id for run_id, _ in scores})
+
+
 def _kept_as(runs: Sequence[Predictions], point: Point) -> tuple[str, float] | None:
     """Which of the predictions' metrics is the point's, and its scale. It must give every run's recorded score."""
     metric = point.axes[METRIC]
@@ -146,6 +152,8 @@ class Contrasts:
             found.difference.untested = "there is no result"
         elif not all(point.entry or point.source for point in leaves):
             found.difference.untested = "it is not a mean of scores"
+        elif any(map(_averages_metrics, sides)):
+            found.difference.untested = "it averages several metrics of the same runs"
         else:
             found.quoted = any(point.source for point in leaves)
             self._test(

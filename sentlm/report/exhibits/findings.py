@@ -256,7 +256,7 @@ def _described(point: Point | None, axes: Axes) -> str:
     if point is None:
         return ""
     names = [axis for axis in point.axes if axis not in (METRIC, EXPERIMENT)]
-    return axes.named(names, axes.place(point, names), [point]) or point.axes[EXPERIMENT]
+    return axes.named(names, axes.place(point, names), [point]) or point.axes.get(EXPERIMENT, "")
 
 
 def pairs_table(outcomes: list[list[RuleOutcome]], axes: Axes) -> Table | None:
