@@ -134,8 +134,8 @@ class Engine:
         """The caller's model, whole, with the latest weights."""
         return self.model
 
-    def rest(self) -> None:
-        """Training goes on: give back what `current` took."""
+    def offload_current(self) -> None:
+        """If `current` gave a second copy of the model, take that copy off the device, since training goes on."""
 
     def moments(self) -> Tensors:
         """The optimiser's state by parameter name, whole on the first process, so any number can continue from it."""

@@ -13,8 +13,6 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -22,44 +20,27 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from accelerate.utils import set_seed
-from safetensors.torch import load_file
 from torch import nn
 
 from sentlm.devices import device_name, steady_attention
 from sentlm.errors import InputError
 from sentlm.heap import keeping_freed_memory
 from sentlm.runtime import Interrupted, Runtime, TimedEnough
-from sentlm.training import checkpoints, copying, graphs, hardware, timing
+from sentlm.training import copying, graphs, hardware, timing
 from sentlm.training.batches import Collate, Sampler, Share
 from sentlm.training.eager import EagerStep
-from sentlm.training.engine import Engine, Tensors, load_weights, weights_of
+from sentlm.training.engine import Engine, weights_of
 from sentlm.training.feasibility import check, uses_deepspeed
 from sentlm.training.graphs import GraphedStep
+from sentlm.training.process_group import ProcessGroup
 from sentlm.training.recipe import Recipe
+from sentlm.training.run_state import History, RunState
 from sentlm.training.tracking import Trackers
 
 T = TypeVar("T")
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _TRACK_EVERY = 100  # steps
 _READ_EVERY_WITH_RANKS = 10  # micro-batches
-
-
-@dataclass
-class History:
-    """What training has done so far. It is the same on every process, and across interruptions."""
-
-    losses: list[float] = field(default_factory=list)
-    """The loss of each step's global batch."""
-    scores: dict[int, float] = field(default_factory=dict)
-    """The validation score after each step that had one."""
-
-    @property
-    def step(self) -> int:
-        return len(self.losses)
-
-    @property
-    def best_step(self) -> int | None:
-        return max(self.scores, key=self.scores.__getitem__, default=None)
 
 
 class Trainer:
@@ -70,9 +51,6 @@ class Trainer:
         self.runtime, self.recipe, self.seed = runtime, recipe, seed
         self._share = recipe.batch_size // runtime.execution.processes
         self._pieces = min(runtime.execution.accumulation, self._share)
-        self._history = History()
-        self._best: Tensors = {}
-        self._kept: list[Path] = []
         self._fitted: nn.Module | None = None
         self._trackers = Trackers(runtime)
         self._tracked_at = 0
@@ -89,7 +67,9 @@ class Trainer:
         self._open.callback(self._trackers.close)
         self.rank: int = self._accelerator.process_index
         self.processes: int = self._accelerator.num_processes
-        self.is_main = self.rank == 0
+        self._group = ProcessGroup(self.rank, self.processes, self.device)
+        self.is_main = self._group.is_main
+        self._state = RunState(self.runtime, self._group)
         set_seed(self._derived_seed("first weights"))
         self.runtime.details.update(
             precision=self.precision,
@@ -127,13 +107,11 @@ class Trainer:
         late = [step for step in keep_steps if step > steps]
         if late:
             raise InputError(f"training takes {steps} steps, so there is no step {min(late)}. Choose an earlier one.")
-        shapes = [(name, tuple(tensor.shape)) for name, tensor in weights_of(model).items()]
-        self._run = hashlib.sha256(repr((recipe, self.seed, examples, sorted(keep_steps), shapes)).encode()).hexdigest()
-        moments = self._resume(model)
-        history = self._history
+        moments = self._state.resume(model, self._fingerprint(model, examples, keep_steps))
+        history = self._state.history
         runtime.details["largest_batch"] = min(recipe.batch_size, examples)
         if 0 in keep_steps and history.step == 0:
-            self._keep(model)
+            self._state.keep(model)
 
         if history.step < steps:
             engine = self._engine(model)
@@ -163,11 +141,11 @@ class Trainer:
             engine.current()
             engine.close()
 
-        if self._best:
-            load_weights(model, self._best)
-        self._best, self._fitted = {}, model
+        self._state.restore_best(model)
+        self._fitted = model
         model.to(self.device).eval()
-        if not torch.stack([parameter.detach().sum().float() for parameter in model.parameters()]).isfinite().all():
+        sums = torch.stack([parameter.detach().sum().float() for parameter in model.parameters()])
+        if not sums.isfinite().all():
             raise FloatingPointError("the last step left weights that are not finite. Try a lower learning rate.")
         runtime.details["steps"] = steps
         runtime.details.setdefault("parameters", sum(parameter.numel() for parameter in model.parameters()))
@@ -194,13 +172,16 @@ class Trainer:
                 timing.time_scoring(self.runtime, examples, predict, batch_size)
                 raise TimedEnough
             for start in starts[self.rank :: self.processes]:
+                # During training it is the loop that stops, after a whole validation.
                 if mine and self._fitted is not None and self.runtime.should_stop():
                     break
                 mine[start] = list(predict(np.arange(start, min(start + batch_size, examples))))
         model.train(was_training)
-        batches = {start: batch for each in self._from_all(mine) for start, batch in each.items()}
+        batches: dict[int, list[T]] = {}
+        for of_one_process in self._group.from_all(mine):
+            batches.update(of_one_process)
         if self._fitted is not None and len(batches) < len(starts):
-            self._save(self._fitted, {})
+            self._state.save(self._fitted, {})
             raise Interrupted
         self.runtime.add_timing("scoring", examples, time.perf_counter() - started)
         return [each for start in starts for each in batches[start]]
@@ -211,7 +192,13 @@ class Trainer:
 
     def load_kept(self, model: nn.Module, step: int) -> None:
         """Give the model the weights of one of `keep_steps`. For the first process only, after the last `predict`."""
-        load_weights(model, load_file(self.runtime.checkpoints / f"kept-{step}.safetensors"))
+        self._state.load_kept(model, step)
+
+    def _fingerprint(self, model: nn.Module, examples: int, keep_steps: Collection[int]) -> str:
+        """What a checkpoint must share with this run to be continued."""
+        shapes = [(name, tuple(tensor.shape)) for name, tensor in weights_of(model).items()]
+        described = repr((self.recipe, self.seed, examples, sorted(keep_steps), shapes))
+        return hashlib.sha256(described.encode()).hexdigest()
 
     def _engine(self, model: nn.Module) -> Engine:
         arguments = self._accelerator, model.train(), self.recipe, self.runtime.execution.activation_checkpointing
@@ -252,10 +239,12 @@ class Trainer:
         def take_step(shares: Sequence[Share]) -> torch.Tensor:
             return stepper(shares, self.recipe.lr * timing.LR_SHARE, self.seed)
 
-        timing.time_steps(self.runtime, take_step, sampler, lambda flag: bool(self._sum([flag])[0]))
+        timing.time_steps(self.runtime, take_step, sampler, self._group)
         self._steps_are_timed = True
         if validate:
-            validate(engine.current().eval())
+            with contextlib.suppress(TimedEnough):
+                validate(engine.current().eval())
+        engine.close()  # the worker goes on to other runs, and DeepSpeed holds its memory until it is closed
         raise TimedEnough
 
     def _train(
@@ -272,8 +261,8 @@ class Trainer:
         read_every = self._read_every()
         unread: list[torch.Tensor] = []
         saved_at = time.monotonic()
-        clock = timing.StepClock(self._history.step)
-        for step in range(self._history.step + 1, steps + 1):
+        clock = timing.StepClock(self._state.history.step)
+        for step in range(self._state.history.step + 1, steps + 1):
             unread.append(take_step(step))
             validates = validate is not None and (step % validate_every == 0 or step == steps)
             tracks = validates or step % _TRACK_EVERY == 0 or step == steps
@@ -282,10 +271,9 @@ class Trainer:
                 self._read_losses(unread)
                 clock.stop(step)
             if step in keep_steps:
-                self._keep(engine.current())
+                self._state.keep(engine.current())
             if validate and validates:
-                self._validate(engine, validate)
-                self._log_validation(steps)
+                self._validate(engine, validate, steps)
             if tracks:
                 self._track(steps)
             runtime.progress(step, steps)
@@ -295,10 +283,11 @@ class Trainer:
             if self.processes > 1 and not reads:  # to agree on stopping, the hosts would have to wait for the devices
                 continue
             minutes = (time.monotonic() - saved_at) / 60
-            stop, due = self._sum([runtime.should_stop(), minutes >= runtime.execution.checkpoint_minutes])
+            due = minutes >= runtime.execution.checkpoint_minutes
+            stop, due = self._group.true_on_any([runtime.should_stop(), due])
             if stop or due:
                 self._read_losses(unread)
-                self._save(engine.current(), engine.moments() if step < steps else {})
+                self._state.save(engine.current(), engine.moments() if step < steps else {})
                 saved_at = time.monotonic()
                 clock.start(step)
             if stop:
@@ -323,24 +312,13 @@ class Trainer:
         for loss in losses.tolist():
             if not math.isfinite(loss):
                 raise FloatingPointError(
-                    f"the loss is {loss} at step {self._history.step + 1}, in {self.precision}. "
+                    f"the loss is {loss} at step {self._state.history.step + 1}, in {self.precision}. "
                     "Try a lower learning rate, and check that the inputs are finite."
                 )
-            self._history.losses.append(loss)
-
-    def _log_validation(self, steps: int) -> None:
-        if not self.is_main:
-            return
-        history = self._history
-        previous = max((step for step in history.scores if step < history.step), default=0)
-        print(
-            f"step {history.step:,} of {steps:,}: training loss {fmean(history.losses[previous:]):.4g}, "
-            f"validation score {history.scores[history.step]:.4g} (best at step {history.best_step:,})",
-            flush=True,
-        )
+            self._state.history.losses.append(loss)
 
     def _track(self, steps: int) -> None:
-        history = self._history
+        history = self._state.history
         values = {
             "training_loss": fmean(history.losses[self._tracked_at :]),
             "learning_rate": self.recipe.lr_at(history.step - 1, steps),
@@ -350,62 +328,18 @@ class Trainer:
         self._trackers.log(values, history.step)
         self._tracked_at = history.step
 
-    def _validate(self, engine: Engine, validate: Callable[[nn.Module], float]) -> None:
-        history, model = self._history, engine.current()
-        score = self._from_all(float(validate(model.eval())))[0]
+    def _validate(self, engine: Engine, validate: Callable[[nn.Module], float], steps: int) -> None:
+        history, model = self._state.history, engine.current()
+        score = self._group.from_main(float(validate(model.eval())))
         if not math.isfinite(score):
             raise FloatingPointError(f"the validation score is {score} after step {history.step}.")
         history.scores[history.step] = score
         if self.recipe.keep == "best" and history.best_step == history.step:
-            self._best.clear()
-            self._best.update((name, tensor.to("cpu", copy=True)) for name, tensor in weights_of(model).items())
+            self._state.note_best(model)
         model.train()
-        engine.rest()
-
-    def _keep(self, model: nn.Module) -> None:
+        engine.offload_current()
         if self.is_main:
-            self._kept.append(self.runtime.checkpoints / f"kept-{self._history.step}.safetensors")
-            checkpoints.write_tensors(self._kept[-1], weights_of(model))
-
-    def _save(self, model: nn.Module, moments: Tensors) -> None:
-        if self.is_main:
-            tensors = {"weights": weights_of(model), "moments": moments, "best": self._best}
-            history = self._history
-            checkpoints.save(self.runtime.checkpoints, history.step, self._run, asdict(history), tensors, self._kept)
-        self._sum([0])  # no process may end the run while the first is writing
-
-    def _resume(self, model: nn.Module) -> Tensors:
-        """Load the furthest checkpoint, if any, and return its optimiser state."""
-        runtime = self.runtime
-        roots = [runtime.checkpoints, *runtime.earlier_checkpoints]
-        found = self._from_all(checkpoints.latest(roots, self._run) if self.is_main else None)[0]
-        if found is None:
-            return {}
-        scores = {int(step): score for step, score in found.state["scores"].items()}
-        self._history = History(found.state["losses"], scores)
-        load_weights(model, found.tensors("weights"))
-        self._best = {name: tensor.clone() for name, tensor in found.tensors("best").items()}
-        if self.is_main:
-            self._kept = [runtime.checkpoints / name for name in found.files if name.startswith("kept-")]
-            for path in self._kept:
-                checkpoints.link(found.folder / path.name, path)
-        runtime.details["resumed_at"] = self._history.step
-        return found.tensors("moments")
+            print(history.validation_line(steps), flush=True)
 
     def _derived_seed(self, purpose: str) -> int:
         return int.from_bytes(hashlib.sha256(f"{self.seed} {purpose}".encode()).digest()[:4])
-
-    def _sum(self, numbers: Sequence[float]) -> Sequence[float]:
-        """The sum of each number over all processes."""
-        if self.processes == 1:
-            return numbers
-        tensor = torch.tensor(numbers, dtype=torch.float64, device=self.device)
-        dist.all_reduce(tensor)
-        return tensor.tolist()
-
-    def _from_all(self, value: T) -> list[T]:
-        """Each process's value, in order of rank."""
-        values = [value] * self.processes
-        if self.processes > 1:
-            dist.all_gather_object(values, value)
-        return values

@@ -83,7 +83,7 @@ class ZeroEngine(Engine):
             self.model.get_buffer(name).copy_(buffer)
         return self.model
 
-    def rest(self) -> None:
+    def offload_current(self) -> None:
         self.model.cpu()
 
     def moments(self) -> Tensors:
