@@ -87,4 +87,5 @@ def _reason(error: BaseException) -> str:
         if status in (401, 403, 404):
             return f"the hub answered {status}: the name or revision is wrong, or it needs `hf auth login`"
         cause = cause.__cause__
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}".rstrip(".")
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".rstrip(".")

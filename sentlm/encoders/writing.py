@@ -147,7 +147,7 @@ def write_vectors(
     keys = np.empty(first.sum(), KEY)
     if not len(keys):
         raise InputError("there are no sentences to embed. Check the dataset's files.")
-    for continuing in (True, False):
+    for continuing in (True, False):  # the second round starts afresh, if a checkpoint has the rows in another order
         with contextlib.ExitStack() as stack, contextlib.suppress(_OtherOrder):
             files = []
             for runtime in (target.runtime for target in targets):
@@ -199,7 +199,9 @@ def _fill(
     for chunk, batches in prepared:
         chunk_keys = keys_of(chunk)
         for batch in batches:
-            start, done, truncated = done, done + len(batch.places), truncated + batch.truncated
+            start = done
+            done += len(batch.places)
+            truncated += batch.truncated
             keys[start:done] = chunk_keys[batch.places]
             for file in files:
                 file.check_order(keys[:done])

@@ -79,7 +79,8 @@ def packed(task_type: TaskType, vectors: Tensor, lengths: np.ndarray, frame: Fra
     has_cls = task_type.target == "document"
     if has_cls:
         lengths = lengths + 1
-        frame = frame and Frame(frame.documents, frame.longest + 1, frame.ragged)
+        if frame is not None:
+            frame = Frame(frame.documents, frame.longest + 1, frame.ragged)
     place = places(lengths)
     indices = {}
     if task_type.target != "order":

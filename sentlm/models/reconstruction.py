@@ -39,9 +39,8 @@ class Reconstruction:
             losses = self.model.losses(self._vectors([sources[row] for row in rows]), targets)
             return list(zip(losses.tolist(), (targets != PADDING).sum(dim=1).tolist(), strict=True))
 
-        losses, tokens = zip(
-            *self.trainer.predict(self.model, len(sentences), by_sentence, _SENTENCES_AT_ONCE), strict=True
-        )
+        pairs = self.trainer.predict(self.model, len(sentences), by_sentence, _SENTENCES_AT_ONCE)
+        losses, tokens = zip(*pairs, strict=True)
         loss = sum(losses) / sum(tokens)
         if not math.isfinite(loss):
             raise FloatingPointError(f"the held-out loss is {loss}, in {self.trainer.precision}.")

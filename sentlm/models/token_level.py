@@ -34,7 +34,10 @@ def shortened(sizes: np.ndarray, budget: int) -> np.ndarray:
         return sizes
     rising = np.sort(sizes)
     # With the k shortest left whole, the others share the rest equally.
-    return np.minimum(sizes, ((budget - rising.cumsum() + rising) // np.arange(len(sizes), 0, -1)).max())
+    left_whole = rising.cumsum() - rising
+    others = np.arange(len(sizes), 0, -1)
+    limits = (budget - left_whole) // others
+    return np.minimum(sizes, limits.max())
 
 
 class Tokens:

@@ -50,9 +50,8 @@ class CrossValidation:
         aside = max(1, int(_STOPPING_SHARE * len(order)))
         final = _take(train, order[aside:]), _take(train, order[:aside])
         chosen = replace(self.protocol, strengths=(l2,))
-        predicted = train_strengths(*final, self.classes, chosen, seed=self.seed, shuffles=shuffles)[l2].predict(
-            test[0]
-        )
+        retrained = train_strengths(*final, self.classes, chosen, seed=self.seed, shuffles=shuffles)[l2]
+        predicted = retrained.predict(test[0])
         accuracy = percent(int((predicted == test[1]).sum()), len(predicted))
         return Fit(l2, dev_by_l2[l2], accuracy, dev_by_l2, {}, predicted.cpu().numpy())
 

@@ -72,9 +72,8 @@ class Evaluator:
             metrics |= {"dev_score": found.dev_accuracy, "test_score": found.test_accuracy}
         if task.kind.positive is not None:
             true, given = labels == ids[task.kind.positive], predicted == ids[task.kind.positive]
-            metrics["test_f1"] = classifier.percent(
-                2 * int((true & given).sum()), max(1, int(true.sum() + given.sum()))
-            )
+            both, total = int((true & given).sum()), int(true.sum() + given.sum())
+            metrics["test_f1"] = classifier.percent(2 * both, max(1, total))
         strengths = [
             {"l2": l2, "dev_accuracy": accuracy, "passes": found.passes_by_l2.get(l2)}
             for l2, accuracy in found.dev_by_l2.items()
@@ -93,7 +92,9 @@ class Evaluator:
         origins = np.array([row.origin for row in rows])
         sizes = Counter(row.origin for row in rows)
         # A small sample can leave a subset with one score, and so with no correlation.
-        sizes = Counter({name: size for name, size in sizes.items() if np.ptp(gold[origins == name])}) or sizes
+        varied = Counter({name: size for name, size in sizes.items() if np.ptp(gold[origins == name]) > 0})
+        if varied:
+            sizes = varied
         subsets = {name: correlations(given[origins == name], gold[origins == name]) for name in sizes}
         metrics = {}
         for kind in ("spearman", "pearson"):

@@ -98,7 +98,10 @@ def _intruder(documents: SentenceLists, host: int, draw: Callable[[], float]) ->
     """A sentence that document `host` does not have."""
     for _ in range(100):
         other = documents[int(draw() * len(documents))]
-        if other and (sentence := other[int(draw() * len(other))]) not in documents[host]:
+        if not other:
+            continue
+        sentence = other[int(draw() * len(other))]
+        if sentence not in documents[host]:
             return sentence
     return None
 
@@ -117,9 +120,9 @@ def _sentence_length(corpus: Corpus, most: Mapping[str, int]) -> dict[str, list[
     """The classes are sixths of the training sentences by words, since SentEval's bins end at 28."""
     sentences = {split: sample(unseen, most[split], split) for split, unseen in _unseen_sentences(corpus).items()}
     lengths = sorted(len(sentence.split()) for sentence in sentences["train"]) or [0]
-    tops = sorted(
-        {lengths[(len(lengths) * part - 1) // _LENGTH_BINS] for part in range(1, _LENGTH_BINS)} - {lengths[-1]}
-    )
+    # The longest length of each class but the last, which is open.
+    cuts = {lengths[(len(lengths) * part - 1) // _LENGTH_BINS] for part in range(1, _LENGTH_BINS)}
+    tops = sorted(cuts - {lengths[-1]})
     return {
         split: [ProbeRow.of(bisect_left(tops, len(sentence.split())), sentence) for sentence in sentences[split]]
         for split in SPLITS

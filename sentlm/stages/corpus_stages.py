@@ -27,7 +27,11 @@ class CorpusSample(Stage):
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
         found = corpus_input(catalogue, self.dataset, "sentences")
-        if not found.missing and (size := corpus_size(catalogue, found, 2 * self.held_out + 1)) <= 2 * self.held_out:
+        if found.missing:
+            return {"dataset": found}
+        dev_and_test = 2 * self.held_out
+        size = corpus_size(catalogue, found, enough=dev_and_test + 1)
+        if size <= dev_and_test:
             raise InputError(
                 f"dataset {self.dataset!r} has {size:,} different sentences, which leaves none to train on once "
                 f"{self.held_out:,} are held out for validation and as many for the test. "
@@ -51,7 +55,8 @@ class CorpusSample(Stage):
 
 def sampled_sentences(catalogue: Catalogue, stage: CorpusSample) -> Iterator[str]:
     """The sentences that this run draws, for an encoder whose vectors are computed elsewhere."""
-    if (found := stage.needs(catalogue)["dataset"]).missing:
+    found = stage.needs(catalogue)["dataset"]
+    if found.missing:
         raise MissingInput(found.missing)
     splits, _ = stage.draw(found.location)
     return chain.from_iterable(splits.values())
@@ -71,13 +76,16 @@ class CorpusIndex(Stage):
     costs = ("dataset", "documents")
 
     @property
-    def _aside(self) -> int:
+    def _held_out_documents(self) -> int:
         return self.held_out if self.held_out_unit == "documents" else 0
 
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
         found = corpus_input(catalogue, self.dataset, "structured")
-        if not found.missing and (size := corpus_size(catalogue, found, self._aside + 1)) <= self._aside:
+        if found.missing:
+            return {"dataset": found}
+        size = corpus_size(catalogue, found, enough=self._held_out_documents + 1)
+        if size <= self._held_out_documents:
             raise InputError(
                 f"dataset {self.dataset!r} has {size:,} documents, which leaves none to train on once "
                 f"{self.held_out:,} are held out. Lower `held_out`, or give a larger corpus. "
@@ -92,7 +100,7 @@ class CorpusIndex(Stage):
         location = context.inputs["dataset"]
         documents = corpus_documents(location)
         if self.documents is not None:
-            chosen = lowest(documents, self.documents + self._aside, self.sample_seed)
+            chosen = lowest(documents, self.documents + self._held_out_documents, self.sample_seed)
             documents = at(corpus_documents(location), chosen)
         split = {"held_out": self.held_out, "vocabulary": self.vocabulary, "seed": self.sample_seed}
         return write_index(documents, context.artifact, unit=self.held_out_unit, **split)

@@ -13,7 +13,7 @@ from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.inputs.corpora import corpus_input
 from sentlm.stages.inputs.sizes import corpus_lines
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
-from sentlm.stages.representation import Representation
+from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
@@ -55,8 +55,8 @@ class Decoder(Trained, Representation):
         metrics=("dev_loss", "test_loss", "shuffled_loss", *_SCORES, *(f"ceiling_{name}" for name in _SCORES)),
         headline=("bleu", "rouge1", "rouge2", "rougeL", "bertscore"),
         correlated_as="predictor",
-        subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
+        subject=SUBJECT,
+        subject_if_varied=SUBJECT_IF_VARIED,
     )
     costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size", "keep_weights")
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
@@ -89,12 +89,15 @@ class Decoder(Trained, Representation):
     def amount_of_work(self, catalogue: Catalogue) -> Work:
         """A corpus that is absent is taken to have the `sentences` that are asked for."""
         corpus = corpus_input(catalogue, self.dataset, "sentences")
-        examples, aside = self.sentences, 2 * self.held_out
+        examples = self.sentences
         if not corpus.missing:
-            examples = corpus_lines(catalogue, corpus, examples + aside) - aside
-        passes = 6 if self.bertscore_model else 4  # three losses, the beam search, and BERTScore with its ceiling
+            dev_and_test = 2 * self.held_out
+            examples = corpus_lines(catalogue, corpus, self.sentences + dev_and_test) - dev_and_test
+        scorings = 4  # three losses, and the beam search
+        if self.bertscore_model:
+            scorings += 2  # BERTScore, and its ceiling
         set_by = ("sentences", "held_out", "keep_weights")
-        work = self._training_work(examples, passes * self.held_out, set_by=set_by, estimated=bool(corpus.missing))
+        work = self._training_work(examples, scorings * self.held_out, set_by=set_by, estimated=bool(corpus.missing))
         return replace(work, leaves_artifact=self.keep_weights)
 
     def run(self, context: Context) -> Mapping[str, Any]:

@@ -83,8 +83,9 @@ class DiscourseEncoder(Trained):
         check(execution, self.batch_size)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int:
-        gates = 2 * 3 * self.hidden_width * (self.embedding_width + self.hidden_width + 2)
-        return 4 * ((self.vocabulary + 1) * self.embedding_width + gates)
+        embeddings = (self.vocabulary + 1) * self.embedding_width
+        one_gate = self.hidden_width * (self.embedding_width + self.hidden_width + 2)
+        return 4 * (embeddings + 6 * one_gate)  # float32, and three gates in each direction
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
         """An estimate, since only the upstream run splits the corpus into sentences."""
@@ -92,11 +93,12 @@ class DiscourseEncoder(Trained):
         if corpus.missing:
             return None
         size = structured_size(catalogue, corpus)
-        held_out = self.held_out * size["sentences"] / size[self.held_out_unit]
-        examples = size["sentences"] - held_out
+        held_out_sentences = self.held_out * size["sentences"] / size[self.held_out_unit]
+        examples = size["sentences"] - held_out_sentences
         if self.documents is not None:
             examples = min(examples, self.documents * size["sentences"] / size["documents"])
-        return self._training_work(max(round(examples), 1), round(3 * held_out), set_by=("documents",), estimated=True)
+        scored = round(3 * held_out_sentences)  # untrained, trained and shuffled
+        return self._training_work(max(round(examples), 1), scored, set_by=("documents",), estimated=True)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         import numpy as np

@@ -11,10 +11,19 @@ from sentlm.encoders.folder import read_shape
 from sentlm.encoders.shape import Shape, layer_number
 from sentlm.errors import InputError, blaming
 from sentlm.runtime import TimedEnough
-from sentlm.stages.encoder_choice import EncoderChoice, Needs, encoder_details, encoder_of, location_of, passes, view_of
+from sentlm.stages.encoder_choice import (
+    EncoderChoice,
+    Needs,
+    encoder_details,
+    encoder_of,
+    in_shared_passes,
+    location_of,
+    view_of,
+)
 from sentlm.stages.inputs.corpora import corpus_input, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_training_sentences
+from sentlm.stages.inputs.representations import VectorOptions
 from sentlm.stages.inputs.sizes import (
     TextSize,
     encoder_shape,
@@ -27,7 +36,7 @@ from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Work
 
-TEXTS = ("dataset", "corpus", "task")
+_TEXT_KINDS = ("dataset", "corpus", "task")
 """The kinds of text, each of which is also its key in `needs`."""
 
 
@@ -53,7 +62,7 @@ class Embed(EncoderChoice):
         return self
 
     def text(self, catalogue: Catalogue) -> tuple[str, Input]:
-        """Its kind, one of `TEXTS`, and the text."""
+        """Its kind (`dataset`, `corpus` or `task`), and the text."""
         if self.dataset is None:
             with blaming("task"):
                 return "task", task_input(catalogue, str(self.task))
@@ -86,8 +95,12 @@ class Embed(EncoderChoice):
         from sentlm.encoders.vectors import INDEX_BYTES
 
         width = self.vector_width(catalogue)
-        size = self._size(catalogue) if width else None
-        return size.sentences * (4 * width + INDEX_BYTES) if size and width else None
+        if not width:
+            return None
+        size = self._size(catalogue)
+        if size is None:
+            return None
+        return size.sentences * (4 * width + INDEX_BYTES)
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
         """Sentences times the layers that are computed. Models of one shape are taken to be equally fast."""
@@ -120,10 +133,7 @@ class Embed(EncoderChoice):
 
     @classmethod
     def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
-        counts: dict[int, dict[str, int]] = {}
-        for places in passes(runs):
-            counts.update(zip(places, _one_pass([runs[place][1] for place in places]), strict=True))
-        return [counts[place] for place in range(len(runs))]
+        return in_shared_passes(runs, lambda _, contexts: _one_pass(contexts))
 
 
 def _layers_computed(layer: int | str, shape: Shape) -> int:
@@ -149,7 +159,7 @@ def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
     for context in contexts:
         context.details.update(encoder_details(context, encoder))
     targets = [Target(view_of(context), context.artifact, context) for context in contexts]
-    [kind] = [kind for kind in TEXTS if kind in contexts[0].inputs]
+    [kind] = [kind for kind in _TEXT_KINDS if kind in contexts[0].inputs]
     text = contexts[0].inputs[kind]
     views = [target.view for target in targets]
     location = location_of(contexts[0], "encoder")
@@ -166,14 +176,15 @@ def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
     counts = write_vectors(
         timed, lambda: sentences_of(kind, text), targets, train=lambda: _training_sentences(kind, text)
     )
+    taken = timed.so_far()
     for context in contexts:
         context.details.update(facts, mean_characters=timed.mean_characters)
-        if timing := timed.so_far():
-            context.add_timing("encoding", timing.sentences * layers, timing.seconds)
+        if taken is not None:
+            context.add_timing("encoding", taken.sentences * layers, taken.seconds)
     return counts
 
 
 @functools.lru_cache(maxsize=4096)
-def embed_run(*parameters: Any) -> Embed:
+def embed_run(choice: VectorOptions, dataset: str | None, task: str | None) -> Embed:
     """Thousands of runs share each one, and building it costs more than finding it."""
-    return Embed(**dict(zip(Embed.model_fields, parameters, strict=True)))
+    return Embed(**choice._asdict(), dataset=dataset, task=task)

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 
 Needs = dict[str, Stage | Input]
+S = TypeVar("S", bound=Stage)
+T = TypeVar("T")
 
-_LATER_FIELDS = frozenset({"dim", "standardize", "revision"})
-"""A user's stage that was written before these came may have fields of its own by their names."""
+_OVERRIDABLE_FIELDS = frozenset({"dim", "standardize", "revision"})
+"""A user's stage may have fields of its own by these names, which release 0.1 left free."""
 
 
 def _layer(value: Any) -> Any:
@@ -79,8 +81,9 @@ class EncoderChoice(Stage):
         """A stage's own `dim`, say, stays in its id and does not reach the encoder."""
         super().__pydantic_init_subclass__(**options)
         others = (base for base in cls.__mro__ if base is not EncoderChoice)
-        cls._own_fields = _LATER_FIELDS & {name for base in others for name in inspect.get_annotations(base)}
-        cls.outside_id = (cls.outside_id | _LATER_FIELDS) - cls._own_fields
+        declared_by_others = {name for base in others for name in inspect.get_annotations(base)}
+        cls._own_fields = _OVERRIDABLE_FIELDS & declared_by_others
+        cls.outside_id = (cls.outside_id | _OVERRIDABLE_FIELDS) - cls._own_fields
 
     def _choice(self) -> VectorOptions:
         return VectorOptions(
@@ -128,17 +131,28 @@ class EncoderChoice(Stage):
         if view.standardize and train is None:
             raise InputError("`standardize` needs a training split, and this stage gives `open_encoder` no `train`.")
         encoder = encoder_of([context])
-        opened = SentenceEncoder(encoder, view, train() if train and view.standardize else ())
+        fitted_on = train() if train and view.standardize else ()
+        opened = SentenceEncoder(encoder, view, fitted_on)
         opened.details = encoder_details(context, encoder)
         return opened
 
 
-def passes(runs: Sequence[tuple[Stage, Context]]) -> list[list[int]]:
-    """The places of the runs that can share a forward pass: siblings that put the same prompts before the text."""
+def in_shared_passes(
+    runs: Sequence[tuple[S, Context]], one_pass: Callable[[S, Sequence[Context]], Sequence[T]]
+) -> list[T]:
+    """Each run's answer, in order. Siblings that put the same prompts before the text share a forward pass.
+
+    `one_pass` is given the first stage of such a group and the contexts of all, and answers for each.
+    """
     groups: dict[Hashable, list[int]] = {}
     for place, (stage, context) in enumerate(runs):
         groups.setdefault((stage.siblings(), repr(_prompts(context))), []).append(place)
-    return list(groups.values())
+    answers: dict[int, T] = {}
+    for places in groups.values():
+        first_stage = runs[places[0]][0]
+        contexts = [runs[place][1] for place in places]
+        answers.update(zip(places, one_pass(first_stage, contexts), strict=True))
+    return [answers[place] for place in range(len(runs))]
 
 
 def view_of(context: Context) -> View:

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from sentlm.errors import InputError, blaming
-from sentlm.stages.encoder_choice import encoder_details, encoder_of, passes, view_of
+from sentlm.stages.encoder_choice import encoder_details, encoder_of, in_shared_passes, view_of
 from sentlm.stages.inputs.mteb import has_training_split, mteb_input, mteb_source, task_roles
-from sentlm.stages.representation import Representation
+from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
 from sentlm.sweep.stage import Context, Stage
@@ -36,8 +36,8 @@ class Mteb(Representation):
             ),
         ),
         correlated_as="predictor",
-        subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
+        subject=SUBJECT,
+        subject_if_varied=SUBJECT_IF_VARIED,
     )
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
@@ -58,14 +58,10 @@ class Mteb(Representation):
 
     @classmethod
     def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
-        scores: dict[int, float] = {}
-        for places in passes(runs):
-            task = runs[places[0]][0].task
-            scores.update(zip(places, _one_pass(task, [runs[place][1] for place in places]), strict=True))
-        return [{"score": scores[place]} for place in range(len(runs))]
+        return [{"score": score} for score in in_shared_passes(runs, _one_pass)]
 
 
-def _one_pass(task: str, contexts: Sequence[Context]) -> list[float]:
+def _one_pass(stage: Mteb, contexts: Sequence[Context]) -> list[float]:
     data = contexts[0].inputs["data"]
     source = mteb_source(data)
     from sentlm.devices import choose_device
@@ -75,7 +71,7 @@ def _one_pass(task: str, contexts: Sequence[Context]) -> list[float]:
     device = choose_device(contexts[0].execution)
     encoder = encoder_of(contexts)
     targets = [Target(view_of(context), context.artifact, context) for context in contexts]
-    found = score(task, source, encoder, targets, device)
+    found = score(stage.task, source, encoder, targets, device)
     for context, (_, facts) in zip(contexts, found, strict=True):
         context.details.update(encoder_details(context, encoder) | facts)
         context.details.update(suite="mteb", group=facts["task_type"], source="hub" if "hub" in data else "local")

@@ -10,7 +10,7 @@ from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
 from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_dataset, task_input, task_rows
-from sentlm.stages.representation import Representation
+from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
 from sentlm.sweep.stage import Context, Stage, Work
@@ -95,8 +95,8 @@ class Probe(Representation):
         suites=_SUITES,
         caveats=(_SAMPLED,),
         correlated_as="predictor",
-        subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
+        subject=SUBJECT,
+        subject_if_varied=SUBJECT_IF_VARIED,
     )
 
     @property
@@ -110,7 +110,8 @@ class Probe(Representation):
                 raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
             task = task_input(catalogue, name)
             check_folds(catalogue, task, self.folds)
-        if self.limit is None and (dataset := rearranged_dataset(catalogue, name)):
+        dataset = rearranged_dataset(catalogue, name) if self.limit is None else None
+        if dataset:
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
 

@@ -22,6 +22,8 @@ from sentlm.wording import counted, some
 
 _TOLERANCE = {"fp32": 0.005, "bf16": 0.05, "fp16": 0.05}
 """How far a result may lie from the CPU's in fp32. The losses and the states that are compared are near 1."""
+_TRAINING_REMEDY = "Try `precision: fp32`, then `strategy: ddp`, then `processes: 1` in the profile, to find the cause."
+_BF16_REMEDY = "Set `precision: fp32` and `embed_precision: fp32` in the profile."
 _STOP_AT = 5
 _WORTH_GRAPHING = 1.1
 _TIMED_STEPS: dict[str, dict[str, Any]] = {
@@ -57,9 +59,9 @@ class Checks:
             return True
         with self._trying("device", "Leave out this node, or install the torch build that suits its GPU and driver."):
             self._try_encoder("fp32", "Leave out this node: its GPU computes wrongly.")
-        with self._trying("bf16", "Set `precision: fp32` and `embed_precision: fp32` in the profile."):
+        with self._trying("bf16", _BF16_REMEDY):
             if hardware.choose_precision(Execution(), gpu=True) == "bf16":
-                self._try_encoder("bf16", "Set `precision: fp32` and `embed_precision: fp32` in the profile.")
+                self._try_encoder("bf16", _BF16_REMEDY)
             elif self._execution.embed_precision == "bf16":
                 self._found("bf16", False, "This GPU has no bf16. Remove `embed_precision` from the profile.")
             else:
@@ -76,7 +78,7 @@ class Checks:
         self._runtime.details["precision"] = self._precision
         expected = self._losses(self._new_runtime("plain", Execution(gpus=0)))
         eager = dataclasses.replace(self._execution, cuda_graphs=False)
-        with self._trying("training", self._training_remedy()), self._ranks_joined():
+        with self._trying("training", _TRAINING_REMEDY), self._ranks_joined():
             losses = self._losses(self._new_runtime("eager", eager))
             self._compare_training(losses, expected)
             with self._trying("checkpoint", "Put the store on a disk that every node can write to."):
@@ -134,10 +136,7 @@ class Checks:
             f"In {self._precision}, with {strategy} and `processes: {self._execution.processes}`, "
             f"a small model's losses differ from those of one CPU in fp32 by {difference:.1g}."
         )
-        self._found("training", good, text if good else f"{text} {self._training_remedy()}")
-
-    def _training_remedy(self) -> str:
-        return "Try `precision: fp32`, then `strategy: ddp`, then `processes: 1` in the profile, to find the cause."
+        self._found("training", good, text if good else f"{text} {_TRAINING_REMEDY}")
 
     def _try_checkpoint(self, execution: Execution, undisturbed: Sequence[float]) -> None:
         done: list[int] = []
@@ -155,7 +154,7 @@ class Checks:
             return
         good = difference <= _TOLERANCE[self._precision] / 2
         text = f"A run that was stopped and resumed differs from an undisturbed one by {difference:.1g} in its losses."
-        self._found("checkpoint", good, text if good else f"{text} {self._training_remedy()}")
+        self._found("checkpoint", good, text if good else f"{text} {_TRAINING_REMEDY}")
 
     def _try_graphs(self, eager_losses: Sequence[float]) -> bool:
         runtime = self._new_runtime("graphed", dataclasses.replace(self._execution, cuda_graphs=True))

@@ -12,7 +12,7 @@ from pydantic import Field
 from sentlm.errors import blaming
 from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
-from sentlm.stages.representation import Representation
+from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage, Work
 
@@ -27,8 +27,8 @@ class SentenceModel(Downstream, Representation):
     reporting = replace(
         Downstream.reporting,
         correlated_as="outcome",
-        subject=("encoder", "layer", "pooling"),
-        subject_if_varied=("normalize", "max_length", "dim", "standardize", "revision"),
+        subject=SUBJECT,
+        subject_if_varied=SUBJECT_IF_VARIED,
         model_size=("model_layers", "model_width"),
     )
     costs = (*Downstream.costs, "model_layers", "model_width")
@@ -63,7 +63,8 @@ class SentenceModel(Downstream, Representation):
         from sentlm.models.sentence_level import SentenceLevel
 
         data, array = _stand_in_vectors(context) if context.timing_only else _stored_vectors(context)
-        width = context.details["model_width"] = self.model_width or array.shape[1]
+        width = self.model_width or array.shape[1]
+        context.details["model_width"] = width
 
         def body() -> tuple[SentenceLevel, int]:
             model = SentenceLevel(

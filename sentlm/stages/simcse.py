@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PositiveInt
 
-from sentlm.data.corpora.corpus_spec import CorpusTask
 from sentlm.data.corpora.triples import count_unscored, read_scored_pairs, read_triples
 from sentlm.encoders.folder import read_shape
 from sentlm.encoders.shape import Shape, token_limit
@@ -17,7 +16,7 @@ from sentlm.runtime import Execution
 from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
 from sentlm.stages.inputs.encoders import about, resolve
-from sentlm.stages.inputs.sizes import PUBLISHED_ROWS, encoder_shape, shape_in_words, weight_bytes
+from sentlm.stages.inputs.sizes import corpus_rows, encoder_shape, shape_in_words, weight_bytes
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
@@ -90,31 +89,27 @@ class SimCSE(Trained):
         check(execution, self.batch_size, accumulates=False)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
-        files = (resolve(catalogue, self.encoder).input.location or {}).get("files")
-        if files:
-            return sum(size for size, *_ in files.values()) * (1 + len(self.save_steps))
+        copies = 1 + len(self.save_steps)
+        location = resolve(catalogue, self.encoder).input.location or {}
+        if location.get("files"):
+            return copies * sum(size for size, *_ in location["files"].values())
         shape = encoder_shape(catalogue, self.encoder)
-        return weight_bytes(shape) * (1 + len(self.save_steps)) if shape else None
+        return copies * weight_bytes(shape) if shape else None
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
-        counts, estimated = [], False
-        corpora: dict[str, CorpusTask] = {self.dataset: "triples", self.sts: "sts"}
-        for name, task in corpora.items():
-            corpus = corpus_input(catalogue, name, task)
-            if not corpus.missing:
-                counts.append(corpus_size(catalogue, corpus, 1))
-            elif name in PUBLISHED_ROWS and name not in catalogue.datasets:
-                counts.append(PUBLISHED_ROWS[name])
-                estimated = True
-            else:
-                return None
-        triples, pairs = counts
-        validations = 1 + math.ceil(self.recipe().steps(triples) / self.validate_every)
+        triples = corpus_rows(catalogue, self.dataset, "triples")
+        pairs = corpus_rows(catalogue, self.sts, "sts")
+        if triples is None or pairs is None:
+            return None
+        steps = self.recipe().steps(triples.rows)
+        validations = 1 + math.ceil(steps / self.validate_every)  # one comes before training
+        estimated = triples.published or pairs.published
         # A triple is cut at `max_length`, so the time of a step hardly depends on the dataset.
-        work = self._training_work(triples, validations * pairs, set_by=("dataset",), estimated=estimated)
-        if shape := encoder_shape(catalogue, self.encoder):
-            return replace(work, like={**work.like, "encoder_shape": shape_in_words(shape)})
-        return work
+        work = self._training_work(triples.rows, validations * pairs.rows, set_by=("dataset",), estimated=estimated)
+        shape = encoder_shape(catalogue, self.encoder)
+        if shape is None:
+            return work
+        return replace(work, like={**work.like, "encoder_shape": shape_in_words(shape)})
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model

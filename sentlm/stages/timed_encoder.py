@@ -13,7 +13,7 @@ _FEWEST_BATCHES = 8
 _SAMPLED_BATCHES = 10
 
 
-class Timing(NamedTuple):
+class EncodingTime(NamedTuple):
     sentences: float
     seconds: float
 
@@ -23,12 +23,16 @@ class TimedEncoder:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self.details = encoder, encoder.details
-        self._batches = self._computed = self._sentences = self._characters = 0
-        self._first_ended = self._last_ended = self._preparing_seconds = 0.0
+        # A run that continues from a checkpoint is given all the sentences, and computes only the rest.
+        self._given_sentences = self._given_characters = 0
+        self._computed_sentences = self._computed_batches = 0
+        self._first_ended = self._last_ended = 0.0
+        """When the first batch and the latest were done."""
+        self._preparing_seconds = 0.0
 
     def batches(self, sentences: list[str], role: Role) -> Iterable[EncodedBatch]:
-        self._sentences += len(sentences)
-        self._characters += sum(map(len, sentences))
+        self._given_sentences += len(sentences)
+        self._given_characters += sum(map(len, sentences))
         started = time.perf_counter()
         batches = self._encoder.batches(sentences, role)
         if not self._preparing_seconds:  # later chunks are prepared between the first batch and the last
@@ -38,24 +42,25 @@ class TimedEncoder:
     def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
         arrays = self._encoder.compute(batch, views)
         self._last_ended = time.perf_counter()
-        if not self._batches:
+        if not self._computed_batches:
             self._first_ended = self._last_ended
-        self._batches += 1
-        self._computed += len(batch.places)
+        self._computed_batches += 1
+        self._computed_sentences += len(batch.places)
         return arrays
 
     @property
     def mean_characters(self) -> float:
-        return round(self._characters / self._sentences, 1)
+        return round(self._given_characters / self._given_sentences, 1)
 
-    def so_far(self) -> Timing | None:
+    def so_far(self) -> EncodingTime | None:
         """None after too few batches to tell."""
-        if self._batches < _FEWEST_BATCHES:
+        if self._computed_batches < _FEWEST_BATCHES:
             return None
-        seconds_a_batch = (self._last_ended - self._first_ended) / (self._batches - 1)
-        return Timing(self._computed, self._preparing_seconds + seconds_a_batch * self._batches)
+        seconds_a_batch = (self._last_ended - self._first_ended) / (self._computed_batches - 1)
+        seconds = self._preparing_seconds + seconds_a_batch * self._computed_batches
+        return EncodingTime(self._computed_sentences, seconds)
 
-    def time_a_sample(self, sentences: Iterable[str], views: Sequence[View]) -> Timing:
+    def time_a_sample(self, sentences: Iterable[str], views: Sequence[View]) -> EncodingTime:
         """Prepare one chunk, and compute a few of its batches. They go by length, so evenly spaced ones are taken."""
         chunk: dict[str, None] = {}
         for sentence in sentences:
@@ -64,8 +69,11 @@ class TimedEncoder:
                 break
         batches = list(self.batches(list(chunk), "text"))
         count = min(_SAMPLED_BATCHES, len(batches))
-        chosen = [batches[(2 * place + 1) * len(batches) // (2 * count)] for place in range(count)]
-        for batch in (chosen[0], *chosen):
+        # The middle batch of each of `count` equal stretches.
+        chosen = [batches[(2 * stretch + 1) * len(batches) // (2 * count)] for stretch in range(count)]
+        self.compute(chosen[0], views)  # the clock starts when it ends
+        for batch in chosen:
             self.compute(batch, views)
+        computing_seconds = self._last_ended - self._first_ended
         share = count / len(batches)
-        return Timing(len(chunk) * share, self._preparing_seconds * share + self._last_ended - self._first_ended)
+        return EncodingTime(len(chunk) * share, self._preparing_seconds * share + computing_seconds)

@@ -85,8 +85,9 @@ class TokenModel(Downstream):
 
         folder = model_folder(context)
         max_length = min(self.max_length, read_shape(folder).positions or self.max_length)
-        data, tokens, context.details["mean_characters"] = _tokenised(context, max_length)
-        context.details.update(max_length=max_length, shortened=tokens.count_shortened(data.splits.values()))
+        data, tokens, mean_characters = _tokenised(context, max_length)
+        shortened = tokens.count_shortened(data.splits.values())
+        context.details.update(mean_characters=mean_characters, max_length=max_length, shortened=shortened)
 
         def body() -> tuple[TokenLevel, int]:
             model = TokenLevel(folder, layers=self.model_layers, dropout=self.dropout, segments=self.segments)

@@ -87,7 +87,9 @@ def _stated_bytes(task: Any) -> int | None:
     parts = [part for splits in statistics for split in splits.values() for part in split.values()]
     counts = [part for part in parts if isinstance(part, dict)]
     text = sum(part.get("total_text_length", 0) for part in counts)
-    return text + _CANDIDATE_BYTES * sum(part.get("num_top_ranked", 0) for part in counts) or None
+    candidates = sum(part.get("num_top_ranked", 0) for part in counts)
+    total = text + _CANDIDATE_BYTES * candidates
+    return total or None
 
 
 def _has_training_split(task: Any) -> bool:

@@ -101,7 +101,9 @@ def _data(name: str, source: Path | Mapping[str, Path], scratch: Path) -> Iterat
     data = local_files.read(package.open_task(name).metadata.type, source)
     table = scratch / "corpus.arrow"
     try:
-        yield data | {"corpus": package.corpus_table(data["corpus"], table)} if "corpus" in data else data
+        if "corpus" in data:
+            data["corpus"] = package.corpus_table(data["corpus"], table)
+        yield data
     finally:
         atomic.remove(table)
 

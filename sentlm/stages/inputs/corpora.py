@@ -10,6 +10,7 @@ from sentlm.config.schema import validate
 from sentlm.data.corpora import corpus_files, corpus_hub, structured, triples
 from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask
 from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.encoders import about
 from sentlm.stamps import check_unchanged, stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -79,11 +80,12 @@ def corpus_size(catalogue: Catalogue, found: Input, enough: int) -> int:
         return len(pairs)
 
     key = f"corpus size {enough} {found.identity}"
-    return catalogue.once(key, lambda: catalogue.cached(key, count))
+    return remembered(catalogue, key, count)
 
 
 def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
-    if (its_task := corpus_task(catalogue, name)) != task:
+    its_task = corpus_task(catalogue, name)
+    if its_task != task:
         fitting = [each for each in {**KNOWN, **catalogue.datasets} if corpus_task(catalogue, each) == task]
         if its_task is None and name not in catalogue.datasets:
             declare = f"Declare your own as `datasets: {{NAME: {{task: {task}, path: FILE}}}}`."
@@ -92,11 +94,13 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
     if entry := catalogue.datasets.get(name):
         spec = validate(CorpusSpec, dict(entry.spec), entry.where)
         own = entry.base / Path(spec.path).expanduser() if spec.path else catalogue.data / name
-        places, what, pattern = [] if spec.hub else [own], "its files", spec.files
+        places = [] if spec.hub else [own]
+        what, pattern = "its files", spec.files
     else:
         known = KNOWN[name]
         spec = CorpusSpec(task=task, hub=known.hub, revision=known.revision, files=known.files)
-        places, what, pattern = [catalogue.data / place for place in known.places], known.what, None
+        places = [catalogue.data / place for place in known.places]
+        what, pattern = known.what, None
     with about(entry.where if entry else f"dataset {name}"):
         try:
             paths = _find(catalogue, spec, [place.absolute() for place in places], pattern, what)

@@ -135,7 +135,8 @@ def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         yield "; ".join(f"{RULES[rule]} ({count:,})" for rule, count in counts.items())
     if rare := summary["rare_classes"]:
         yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
-    if (drawn := summary["drawn"]) and "train" not in drawn:
+    drawn = summary["drawn"]
+    if drawn and "train" not in drawn:
         yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
 
 

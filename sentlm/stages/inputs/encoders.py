@@ -64,7 +64,8 @@ def about(subject: str) -> Iterator[None]:
 def check_encoders(catalogue: Catalogue) -> None:
     """Validate every entry under `encoders:`, used or not. Reads no model and downloads nothing."""
     for name, entry in catalogue.encoders.items():
-        if isinstance(spec := _spec(entry), specs.StageSpec):
+        spec = _spec(entry)
+        if isinstance(spec, specs.StageSpec):
             _trainer(spec, entry, catalogue, name)
 
 
@@ -195,7 +196,11 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
 
 def _refuse_circle(catalogue: Catalogue, name: str) -> None:
     chain = [name]
-    while "stage" in (spec := _entry(catalogue, _split_revision(catalogue, chain[-1])[0]).spec):
+    while True:
+        without_revision, _ = _split_revision(catalogue, chain[-1])
+        spec = _entry(catalogue, without_revision).spec
+        if "stage" not in spec:
+            return
         params = spec.get("params")
         start = params.get("encoder", "bert") if isinstance(params, Mapping) else None
         if not isinstance(start, str):

@@ -12,6 +12,7 @@ from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, MissingInput, blaming, install_hint, unknown
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
+from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
@@ -54,8 +55,12 @@ def _ask_package(catalogue: Catalogue, fact: str, name: str) -> Any:
 
         return package.facts(name)
 
-    key = f"mteb {catalogue.once('mteb version', _installed_version)} facts of {name}"
-    return catalogue.once(key, lambda: catalogue.cached(key, ask))[fact]
+    facts = remembered(catalogue, f"mteb {_version(catalogue)} facts of {name}", ask)
+    return facts[fact]
+
+
+def _version(catalogue: Catalogue) -> str | None:
+    return catalogue.once("mteb version", _installed_version)
 
 
 def _installed_version() -> str | None:
@@ -69,15 +74,14 @@ def _installed_version() -> str | None:
 def _task_type(catalogue: Catalogue, name: str) -> str:
     if name in TYPES:
         return TYPES[name]
-    if catalogue.once("mteb version", _installed_version) is None:
+    if _version(catalogue) is None:
         raise InputError(f"{unknown('MTEB task', name, TYPES)} Others cannot be looked up: {_no_extra()}")
     return str(_ask_package(catalogue, "type", name))
 
 
 def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
-    version = catalogue.once("mteb version", _installed_version)
     task_type = _task_type(catalogue, name)
-    if version is None:
+    if _version(catalogue) is None:
         return Input({"task": name, "path": path}, missing=_no_extra())
     root = catalogue.data.absolute() / "mteb"
     if path is not None:

@@ -17,6 +17,7 @@ from sentlm.probes import from_documents, from_labels, sources
 from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ProbeTask
+from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
 from sentlm.stamps import sha256_of
@@ -83,7 +84,7 @@ def task_rows(catalogue: Catalogue, found: Input) -> dict[str, int]:
         return {split: len(rows) for split, rows in load_task(found.location).splits.items()}
 
     key = f"task rows {found.identity}"
-    return catalogue.once(key, lambda: catalogue.cached(key, count))
+    return remembered(catalogue, key, count)
 
 
 def check_folds(catalogue: Catalogue, found: Input, folds: int) -> None:
@@ -213,7 +214,7 @@ def _facts(catalogue: Catalogue, found: Input) -> dict[str, int]:
         return {"unscored": task.unscored, "commonest": max(labels.values())}
 
     key = f"task facts {found.identity}"
-    return catalogue.once(key, lambda: catalogue.cached(key, read))
+    return remembered(catalogue, key, read)
 
 
 def _checked(catalogue: Catalogue, found: Input) -> Input:

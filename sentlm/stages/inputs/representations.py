@@ -11,6 +11,7 @@ from sentlm.encoders.pipeline import Pipeline
 from sentlm.encoders.poolings import POOLINGS, pooling_named
 from sentlm.encoders.shape import Role, layer_number, no_cls_token, no_pooler, token_limit, too_narrow
 from sentlm.errors import InputError, blaming, install_hint
+from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.encoders import EncoderSource
 from sentlm.stamps import stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -47,7 +48,7 @@ def resolve_choice(
     width = source.shape.width if source.shape else None
     if native and width:
         width = source.pipeline.width(width)
-    # What follows is in an id only where it is used, so that older runs keep theirs.
+    # What follows enters an id only where it is used: the ids in released stores have none of it.
     if choice.dim and width and choice.dim > width:
         with blaming("dim"):
             raise too_narrow(choice.dim, width)
@@ -86,7 +87,7 @@ def _layer_and_pooling(catalogue: Catalogue, choice: VectorOptions, source: Enco
             raise no_pooler(fault)
     if folder and pooling.needs_cls_token:
         key = f"has a [CLS] token {source.input.identity}"
-        if not catalogue.once(key, lambda: catalogue.cached(key, lambda: vocabulary.has_cls_token(Path(folder)))):
+        if not remembered(catalogue, key, lambda: vocabulary.has_cls_token(Path(folder))):
             raise no_cls_token(choice.pooling)
     return {"layer": layer, "pooling": choice.pooling, "max_length": token_limit(choice.max_length, source.shape)}
 

@@ -1,33 +1,41 @@
 """How large a run's data and encoder are, for its price: counted where they are here, and else as published."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
+from sentlm.data.corpora.corpus_spec import CorpusTask
 from sentlm.data.sentences import split_sentences
 from sentlm.encoders.encoder_spec import BUILT_IN
 from sentlm.encoders.shape import Shape
 from sentlm.probes.sources import OFFICIAL
-from sentlm.stages.inputs.corpora import corpus_documents, corpus_sentences
+from sentlm.stages.inputs.caching import remembered
+from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_size
 from sentlm.stages.inputs.datasets import dataset_summary, dataset_task, load_dataset, published_sizes
 from sentlm.stages.inputs.encoders import resolve
 from sentlm.stages.inputs.probe_tasks import task_sentences
 from sentlm.sweep.catalogue import Catalogue, Input
 
-PUBLISHED_ROWS = {"nli_for_simcse": 275_600, "stsb": 1500}
+_PUBLISHED_ROWS = {"nli_for_simcse": 275_600, "stsb": 1500}
 """About how many triples or pairs the built-in corpora have."""
 _SENTEVAL_ROWS = (100_000, 10_000, 10_000)
-_BASE = Shape(layers=12, width=768)
-_OTHER_SHAPES = {"bert_large": Shape(layers=24, width=1024), "minilm": Shape(layers=6, width=384)}
-_BASE_SHAPED = ("bert", "scibert", "simcse", "sbert", "sbert_nli", "scibert_nli", "cmlm")
-_PUBLISHED_SHAPES = {
-    BUILT_IN[name]["model"]: shape
-    for name, shape in (
-        dict.fromkeys([*_BASE_SHAPED, *(f"multiberts_{seed}" for seed in range(5))], _BASE) | _OTHER_SHAPES
-    ).items()
+"""In the three splits of each probing task."""
+_BERT_BASE = Shape(layers=12, width=768)
+_BUILT_IN_SHAPES = {
+    "bert": _BERT_BASE,
+    "bert_large": Shape(layers=24, width=1024),
+    "scibert": _BERT_BASE,
+    "simcse": _BERT_BASE,
+    "sbert": _BERT_BASE,
+    "sbert_nli": _BERT_BASE,
+    "scibert_nli": _BERT_BASE,
+    "cmlm": _BERT_BASE,
+    "minilm": Shape(layers=6, width=384),
+    **{f"multiberts_{seed}": _BERT_BASE for seed in range(5)},
 }
+_SHAPES_BY_HUB_NAME = {BUILT_IN[name]["model"]: shape for name, shape in _BUILT_IN_SHAPES.items()}
 _BERT_VOCABULARY = 30_522
-_PARAGRAPHS_SPLIT = 300
+_PARAGRAPHS_TO_SPLIT = 300
 
 
 class DatasetSize(NamedTuple):
@@ -45,13 +53,24 @@ class TextSize(NamedTuple):
     """None for a published size, in which a sentence that is repeated also counts each time."""
 
 
+class CorpusRows(NamedTuple):
+    rows: int
+    published: bool
+
+
 def dataset_size(catalogue: Catalogue, name: str) -> DatasetSize | None:
     counted = dataset_summary(catalogue, name)
     found = counted or published_sizes(catalogue, name)
     if found is None:
         return None
-    task, mean_sentences = dataset_task(catalogue, name), round(found["mean_sentences"], 3)
-    return DatasetSize(task, found["train"], found["dev"], found["test"], mean_sentences, published=not counted)
+    return DatasetSize(
+        task=dataset_task(catalogue, name),
+        train=found["train"],
+        dev=found["dev"],
+        test=found["test"],
+        mean_sentences=round(found["mean_sentences"], 3),
+        published=counted is None,
+    )
 
 
 def sentences_of(kind: str, location: Any) -> Iterable[str]:
@@ -76,17 +95,32 @@ def text_size(catalogue: Catalogue, kind: str, text: Input) -> TextSize:
         return [distinct, round(characters / max(distinct, 1), 1)]
 
     key = f"text size {kind} {text.identity}"
-    sentences, mean_characters = catalogue.once(key, lambda: catalogue.cached(key, count))
+    sentences, mean_characters = remembered(catalogue, key, count)
     return TextSize(int(sentences), mean_characters)
 
 
 def published_text_size(catalogue: Catalogue, kind: str, name: str) -> TextSize | None:
     """For the paper's datasets and SentEval's probing tasks."""
-    if kind == "dataset" and (size := dataset_size(catalogue, name)):
-        return TextSize(round((size.train + size.dev + size.test) * size.mean_sentences), None)
+    if kind == "dataset":
+        size = dataset_size(catalogue, name)
+        if size is None:
+            return None
+        documents = size.train + size.dev + size.test
+        return TextSize(round(documents * size.mean_sentences), None)
     task, _, limit = name.partition("@")
     if kind == "task" and task in OFFICIAL and OFFICIAL[task].suite == "senteval":
-        return TextSize(sum(min(rows, int(limit or rows)) for rows in _SENTEVAL_ROWS), None)
+        rows = [min(whole, int(limit)) if limit else whole for whole in _SENTEVAL_ROWS]
+        return TextSize(sum(rows), None)
+    return None
+
+
+def corpus_rows(catalogue: Catalogue, name: str, task: CorpusTask) -> CorpusRows | None:
+    """The triples, or the scored pairs, of a corpus."""
+    corpus = corpus_input(catalogue, name, task)
+    if not corpus.missing:
+        return CorpusRows(corpus_size(catalogue, corpus, 1), published=False)
+    if name in _PUBLISHED_ROWS and name not in catalogue.datasets:
+        return CorpusRows(_PUBLISHED_ROWS[name], published=True)
     return None
 
 
@@ -97,34 +131,35 @@ def corpus_lines(catalogue: Catalogue, corpus: Input, enough: int) -> int:
     def count() -> int:
         return sum(1 for _ in islice(corpus_sentences(corpus.location), enough))
 
-    return catalogue.once(key, lambda: catalogue.cached(key, count))
+    return remembered(catalogue, key, count)
 
 
 def structured_size(catalogue: Catalogue, corpus: Input) -> dict[str, int]:
-    """Its `documents`, `paragraphs` and `sentences`. Splitting is slow, so the first paragraphs stand for all."""
+    """Its `documents`, `paragraphs` and `sentences`."""
+    return remembered(catalogue, f"structured size {corpus.identity}", lambda: _count_structure(corpus.location))
 
-    def count() -> dict[str, int]:
-        size = {"documents": 0, "paragraphs": 0, "sentences": 0}
 
-        def unsplit() -> Iterator[str]:
-            for document in corpus_documents(corpus.location):
-                size["documents"] += 1
-                for paragraph in (each for section in document.sections for each in section.paragraphs):
-                    size["paragraphs"] += 1
-                    if isinstance(paragraph, str):
-                        yield paragraph
-                    else:
-                        size["sentences"] += len(paragraph)
-
-        paragraphs = unsplit()
-        if first := list(islice(paragraphs, _PARAGRAPHS_SPLIT)):
-            sentences = sum(len(split_sentences(each)) or 1 for each in first)
-            characters, others = sum(map(len, first)), sum(map(len, paragraphs))
-            size["sentences"] += round(sentences * (characters + others) / characters)
-        return size
-
-    key = f"structured size {corpus.identity}"
-    return catalogue.once(key, lambda: catalogue.cached(key, count))
+def _count_structure(location: Any) -> dict[str, int]:
+    """Splitting text into sentences is slow, so the first paragraphs tell how many characters make a sentence."""
+    documents = paragraphs = sentences = 0
+    unsplit_characters = 0
+    sample: list[str] = []
+    for document in corpus_documents(location):
+        documents += 1
+        for section in document.sections:
+            for paragraph in section.paragraphs:
+                paragraphs += 1
+                if isinstance(paragraph, str):
+                    unsplit_characters += len(paragraph)
+                    if len(sample) < _PARAGRAPHS_TO_SPLIT:
+                        sample.append(paragraph)
+                else:
+                    sentences += len(paragraph)
+    if sample:
+        sample_sentences = sum(max(len(split_sentences(paragraph)), 1) for paragraph in sample)
+        sample_characters = sum(len(paragraph) for paragraph in sample)
+        sentences += round(sample_sentences * unsplit_characters / sample_characters)
+    return {"documents": documents, "paragraphs": paragraphs, "sentences": sentences}
 
 
 def encoder_shape(catalogue: Catalogue, name: str, revision: int | str | None = None) -> Shape | None:
@@ -132,9 +167,12 @@ def encoder_shape(catalogue: Catalogue, name: str, revision: int | str | None = 
     source = resolve(catalogue, name, revision)
     if source.shape:
         return source.shape
-    if start := getattr(source.run, "encoder", None):  # training leaves the shape as it was
-        return encoder_shape(catalogue, start)
-    return _PUBLISHED_SHAPES.get(source.input.identity.get("model")) if source.input.missing else None
+    trained_from = getattr(source.run, "encoder", None)
+    if trained_from:  # training leaves the shape as it was
+        return encoder_shape(catalogue, trained_from)
+    if source.input.missing:
+        return _SHAPES_BY_HUB_NAME.get(source.input.identity.get("model"))
+    return None
 
 
 def shape_in_words(shape: Shape) -> str:
@@ -143,4 +181,6 @@ def shape_in_words(shape: Shape) -> str:
 
 def weight_bytes(shape: Shape) -> int:
     """Of a BERT of this shape, in float32: its matrices and its embeddings."""
-    return 4 * shape.width * ((12 * shape.layers + 1) * shape.width + _BERT_VOCABULARY + shape.max_length)
+    matrices = 12 * shape.layers + 1  # of width x width: 4 in attention and 8 after it in each layer, and the pooler
+    embeddings = _BERT_VOCABULARY + shape.max_length
+    return 4 * (matrices * shape.width**2 + embeddings * shape.width)
