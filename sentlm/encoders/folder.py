@@ -20,6 +20,18 @@ VOCABULARIES = (
     "sentencepiece.model",
     "tokenizer.model",
 )
+STACKS = {
+    "bert": "encoder.layer",
+    "camembert": "encoder.layer",
+    "distilbert": "transformer.layer",
+    "electra": "encoder.layer",
+    "gpt2": "h",
+    "llama": "layers",
+    "mpnet": "encoder.layer",
+    "roberta": "encoder.layer",
+    "xlm-roberta": "encoder.layer",
+}
+"""Where the layers are, in models whose hidden state k is the input of their layer k + 1. Others always run whole."""
 _SETTINGS = (
     "config.json",
     "modules.json",
@@ -122,7 +134,13 @@ def read_shape(folder: Path) -> Shape:
         )
     positions = _positions(config)
     limits = [limit for limit in (_stated_length(folder), positions) if limit]
-    return Shape(width=width, layers=layers, max_length=min(limits, default=_USUAL_LENGTH), positions=positions)
+    return Shape(
+        width=width,
+        layers=layers,
+        max_length=min(limits, default=_USUAL_LENGTH),
+        positions=positions,
+        runs_whole=config["model_type"] not in STACKS,
+    )
 
 
 def _positions(config: dict[str, Any]) -> int | None:

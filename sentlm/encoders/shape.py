@@ -24,6 +24,8 @@ class Shape:
     """Tokens of a sentence that are read unless the sweep says otherwise, special ones included."""
     positions: int | None = None
     """The most tokens that the model can read, if it has such a limit."""
+    runs_whole: bool = False
+    """Whether a forward pass goes through all the layers, even when only an early one is read."""
     loader: str | None = None
     """For a trained encoder that is not a Hugging Face model, and gives one vector a sentence: `module:name` of a
     function from its folder and a device to an object with `encode(sentences)` and, if it cuts sentences short,

@@ -8,25 +8,13 @@ from typing import Any
 import torch
 
 from sentlm import onednn
-from sentlm.encoders.folder import read_shape
+from sentlm.encoders.folder import STACKS, read_shape
 from sentlm.encoders.loading import NO_CODE, load_model, load_tokenizer, pooler_fault
 from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import no_cls_token, no_pooler
 from sentlm.encoders.vocabulary import too_many_tokens
 from sentlm.errors import InputError
 
-STACKS = {
-    "bert": "encoder.layer",
-    "camembert": "encoder.layer",
-    "distilbert": "transformer.layer",
-    "electra": "encoder.layer",
-    "gpt2": "h",
-    "llama": "layers",
-    "mpnet": "encoder.layer",
-    "roberta": "encoder.layer",
-    "xlm-roberta": "encoder.layer",
-}
-"""Where the layers are, in models whose hidden state k is the input of their layer k + 1. Others always run whole."""
 POOLER = "pooler"
 
 

@@ -22,6 +22,7 @@ from sentlm.stages.encoder_choice import (
 )
 from sentlm.stages.inputs.corpora import corpus_input, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.encoders import about
 from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_training_sentences
 from sentlm.stages.inputs.representations import VectorOptions
 from sentlm.stages.inputs.sizes import (
@@ -117,7 +118,9 @@ class Embed(EncoderChoice):
         if shape and shape.layers:
             like["encoder_shape"] = shape_in_words(shape)
             set_by += ("encoder",)
-            layers = _layers_computed(layer_number(self.layer, self.pooling, shape), shape)
+            with about(f"encoder {self.encoder!r}"):  # the layer of an absent model has not been checked yet
+                layer = layer_number(self.layer, self.pooling, shape)
+            layers = _layers_computed(layer, shape)
         return Work(
             unit="sentences",
             amount=size.sentences,
@@ -138,7 +141,9 @@ class Embed(EncoderChoice):
 
 def _layers_computed(layer: int | str, shape: Shape) -> int:
     """The embedding layer alone counts as one."""
-    return max(layer, 1) if isinstance(layer, int) else shape.layers
+    if isinstance(layer, int) and not shape.runs_whole:
+        return max(layer, 1)
+    return shape.layers
 
 
 def _has_training_split(kind: str, location: Any) -> bool:

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from sentlm import onednn
 from sentlm.encoders.encoder import SentenceEncoder
+from sentlm.encoders.folder import STACKS
 from sentlm.encoders.neural import NeuralEncoder
 from sentlm.encoders.poolings import POOLINGS, Pooling
 from sentlm.encoders.shape import View
-from sentlm.encoders.transformer import STACKS, Transformer
+from sentlm.encoders.transformer import Transformer
 from sentlm.errors import InputError
 from tests.encoders.helpers import SEVEN, Opener, assert_close, catalogue_of, directly, make_sentences, opened
 from tests.tiny import save_model

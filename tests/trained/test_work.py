@@ -11,6 +11,7 @@ from sentlm.api import doctor
 from sentlm.api.planning import plan_named
 from sentlm.api.timing import timing_manifest
 from sentlm.cluster import site_checks
+from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.stages.embed import Embed
 from sentlm.stages.probe import Probe
@@ -66,6 +67,18 @@ def test_a_run_does_the_work_that_its_stage_declares(make_catalogue, stories, na
     assert {part: units for part, (units, _) in timings.items()} == pytest.approx(work.parts)
     assert all(seconds > 0 for _, seconds in timings.values())
     assert run.artifact.exists() == work.leaves_artifact
+
+
+@pytest.mark.parametrize(("encoder", "layers"), [("tiny", 1), ("./t5", 2)])
+def test_embedding_counts_all_the_layers_of_a_model_that_cannot_stop_early(make_catalogue, stories, encoder, layers):
+    work = Embed(encoder=encoder, layer=1, dataset="stories").amount_of_work(make_catalogue(datasets=stories))
+    assert work.parts == {"encoding": layers * work.amount}
+
+
+def test_a_layer_that_an_absent_encoder_lacks_is_refused_by_its_name(make_catalogue, stories, monkeypatch):
+    monkeypatch.setattr("sentlm.encoders.hub.cached_model", lambda name, revision: None)
+    with pytest.raises(InputError, match="encoder 'minilm': it has no layer 12"):
+        Embed(encoder="minilm", layer=12, dataset="stories").amount_of_work(make_catalogue(datasets=stories))
 
 
 def test_a_probe_declares_its_rows(make_catalogue):
