@@ -118,7 +118,7 @@ class _ReportBuilder:
         self._check_subject(exhibit, points)
         table, chart = pivot(name, exhibit, points, self.scores), None
         tested_cells.mark(table, exhibit, self.scores)
-        table.terminal = section == "tables" if exhibit.terminal is None else exhibit.terminal
+        table.terminal = (section == "tables") if exhibit.terminal is None else exhibit.terminal
         if section == "figures" or exhibit.draw:
             chart = charts.chart_of(exhibit, points, self.scores.axes)
         if chart and chart.compares_nothing:
@@ -195,7 +195,7 @@ class _ReportBuilder:
             self._append(shortlists.table_of(experiment, stem))
             self._append(shortlists.audit_table(experiment, stem))
             self._append(appendix.chosen_settings(experiment, stem, self.scores))
-            self._append(*(curves.exhibit_of(experiment, stem, self.scores) or (None, None)))
+            self._append(*curves.exhibit_of(experiment, stem, self.scores))
         self._append(appendix.versions(source))
 
     def build(self) -> None:

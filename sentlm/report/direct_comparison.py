@@ -6,11 +6,12 @@ from typing import Any
 
 from sentlm.report.analysis import systems
 from sentlm.report.analysis.marks import Notice
+from sentlm.report.analysis.points import entries_of
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.stage_reporting import BuiltIn, StageReporting
 from sentlm.report.build import experiments_of
 from sentlm.report.exhibits import comparisons, completeness
-from sentlm.report.exhibits.tables import Table, entries_of
+from sentlm.report.exhibits.tables import Table
 from sentlm.report.report_file import ReportFile, ReportSpec
 from sentlm.report.results.stored import SweepResults
 

@@ -243,10 +243,9 @@ def _read(path: Path, above: tuple[Path, ...]) -> tuple[dict[str, Any], Places]:
         return own, places
     if not isinstance(name, str):
         raise places.error(("extends",), "expected one report file: a path, or a shipped name such as paper.")
+    folder = shipped.folder("analysis") if name in shipped.names("analysis") else path.parent
     try:
-        found = shipped.find(
-            "analysis", name, shipped.folder("analysis") if name in shipped.names("analysis") else path.parent
-        )
+        found = shipped.find("analysis", name, folder)
     except InputError as error:
         raise places.error(("extends",), error) from None
     if found in (*above, path):
@@ -256,8 +255,11 @@ def _read(path: Path, above: tuple[Path, ...]) -> tuple[dict[str, Any], Places]:
     if isinstance(own.get("findings"), list):
         merged["findings"] = [*base.data.get("findings", []), *own["findings"]]
     for key, line in places.lines.items():
-        is_finding = key[0] == "findings" and len(key) > 1 and isinstance(key[1], int)
-        lines[(key[0], int(key[1]) + len(base.file.findings), *key[2:]) if is_finding else key] = line
+        if key[0] == "findings" and len(key) > 1 and isinstance(key[1], int):
+            number = len(base.file.findings) + int(key[1])
+            lines[("findings", number, *key[2:])] = line
+        else:
+            lines[key] = line
     return merged, Places(path, lines)
 
 
@@ -266,7 +268,8 @@ def load(path: Path, above: tuple[Path, ...] = ()) -> ReportSpec:
     data, places = _read(path, above)
     for name, outside in ReportSpec(data, places).file.outside.items():
         key: Key = ("outside", name)
-        if (outside.path is None) == (not outside.rows):
+        has_path, has_rows = outside.path is not None, bool(outside.rows)
+        if has_path == has_rows:
             raise places.error(key, "give either `path` or `rows`.")
         if outside.path is not None:
             table = path.parent / os.path.expanduser(outside.path)

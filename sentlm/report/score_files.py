@@ -81,7 +81,9 @@ def read_table(path: Path, axes: list[str]) -> ScoreTable:
             if text.column_key(key) in spelt:
                 row[spelt[text.column_key(key)]] = cell
             else:
-                columns.setdefault(key, {}).update({} if cell.lower() in _BLANK else {line: cell})
+                filled = columns.setdefault(key, {})
+                if cell.lower() not in _BLANK:
+                    filled[line] = cell
         if len(rows) > MAX_OUTSIDE_ROWS:
             raise text.fault(path, line, f"more than {MAX_OUTSIDE_ROWS:,} rows. Keep those that the report joins.")
     table = ScoreTable(list(rows.values()))

@@ -81,16 +81,20 @@ def of_number(cell: Cell) -> dict[str, Any]:
 
 
 def leaves(point: Point) -> list[Point]:
+    """What a point was computed from, with each entry's score in a metric once."""
     return list({(id(leaf.entry or leaf), leaf.axes[METRIC]): leaf for leaf in point.leaves()}.values())
 
 
 def whole(cell: Cell) -> dict[str, Any]:
     assert cell.point is not None
-    parts = [
-        {"metric": leaf.axes[METRIC], "value": _finite(leaf.value), "by_run": dict(leaf.by_run)}
-        | (of_entry(leaf.entry) if leaf.entry else {"axes": {"of": str(leaf)}, "published": " ".join(leaf.remarks)})
-        for leaf in leaves(cell.point)
-    ]
+    parts = []
+    for leaf in leaves(cell.point):
+        part: dict[str, Any] = {"metric": leaf.axes[METRIC], "value": _finite(leaf.value), "by_run": dict(leaf.by_run)}
+        if leaf.entry:
+            part |= of_entry(leaf.entry)
+        else:
+            part |= {"axes": {"of": str(leaf)}, "published": " ".join(leaf.remarks)}
+        parts.append(part)
     return of_number(cell) | {"entries": parts}
 
 
@@ -110,9 +114,10 @@ def _entry_cells(report: Report, name: str) -> list[Cell]:
 def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
     """The numbers that a key, the start of a key, or an experiment's name means, narrowed by `axis=value`."""
     numbers = report.numbers
-    cells = (
-        [numbers[name]] if name in numbers else [cell for key, cell in numbers.items() if key.startswith(f"{name}/")]
-    )
+    if name in numbers:
+        cells = [numbers[name]]
+    else:
+        cells = [cell for key, cell in numbers.items() if key.startswith(f"{name}/")]
     cells = cells or _entry_cells(report, name)
     if not cells:
         names = [*report.all_tables, *report.macros, *(each.name for each in report.experiments if each.done)]

@@ -1,8 +1,7 @@
 """Means over an axis, which say when they cover less than they should."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
@@ -12,6 +11,9 @@ from sentlm.sweep.reporting import Suite
 from sentlm.wording import counted, some
 
 _MOST_NAMED = 3
+Detail = Callable[[Point, str], object]
+"""Gives a fact, by its name, from the details of a point's result."""
+_OtherAxes = tuple[tuple[str, str], ...]
 
 
 def of_suite(suite: Suite) -> Average:
@@ -43,89 +45,129 @@ def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point
     return result
 
 
-def _groups(average: Average, values: list[str], group_of: dict[str, str]) -> dict[str, list[str]]:
+def _by_other_axes(points: list[Point], left_out: Collection[str]) -> dict[_OtherAxes, list[Point]]:
+    found: dict[_OtherAxes, list[Point]] = {}
+    for point in points:
+        others = tuple((axis, value) for axis, value in point.axes.items() if axis not in left_out)
+        found.setdefault(others, []).append(point)
+    return found
+
+
+class _Groups(NamedTuple):
+    """The values of the averaged axis, as an average divides them."""
+
+    members: dict[str, list[str]]
+    """By the group's name, which is empty where there is only one mean."""
+    everything: list[str]
+    """The members of the overall mean."""
+    ungrouped: list[str]
+    """Values whose group is given by a detail of a result that they do not have yet."""
+
+
+def _listed_groups(groups: dict[str, list[Any]], values: list[str]) -> _Groups:
+    """A member that matches no value stays in its group, so that the mean is marked as partial."""
+    members = {}
+    for name, patterns in groups.items():
+        found: list[str] = []
+        for pattern in patterns:
+            found += [value for value in values if matches(value, pattern)] or [as_text(pattern)]
+        members[name] = list(dict.fromkeys(found))
+    return _Groups(members, [value for group in members.values() for value in group], [])
+
+
+def _groups(points: list[Point], average: Average, axes: Axes, detail: Detail) -> _Groups:
+    of_points = [axes.value(point, average.over) or "" for point in points]
+    values = list(dict.fromkeys(of_points))
     if average.groups is None:
-        return {"": values}
-    if isinstance(average.groups, str):
-        return {name: [each for each in values if group_of.get(each) == name] for name in sorted({*group_of.values()})}
-    groups = {}
-    for name, members in average.groups.items():
-        found = ([each for each in values if matches(each, member)] or [as_text(member)] for member in members)
-        groups[name] = list(dict.fromkeys(value for each in found for value in each))
-    return groups
+        return _Groups({"": values}, values, [])
+    if not isinstance(average.groups, str):
+        return _listed_groups(average.groups, values)
+    group_of: dict[str, str] = {}
+    for point, value in zip(points, of_points, strict=True):
+        if value not in group_of:
+            group = detail(point, average.groups)
+            if group is not None:
+                group_of[value] = as_text(group)
+    names = sorted(set(group_of.values()))
+    members = {name: [value for value in values if group_of.get(value) == name] for name in names}
+    return _Groups(members, values, [value for value in values if value not in group_of])
 
 
-def averaged(
-    points: list[Point], average: Average, axes: Axes, detail: Callable[[Point, str], object], suite: Suite | None
-) -> list[Point]:
+class _Mean(NamedTuple):
+    point: Point
+    covered: frozenset[str]
+    """Its members that have a result."""
+
+
+def _mark_uneven(means: list[_Mean]) -> None:
+    """Among the means of one group, those that lack a member which another one has."""
+    whole = {member for each in means for member in each.covered}
+    for point, covered in means:
+        if point.finished and covered != whole:
+            point.marks |= {Mark.UNEVEN}
+
+
+def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, suite: Suite | None) -> list[Point]:
     """One mean for each group, and each combination of the other axes."""
     over = average.over
     axes.require(points, [over])
-    rest: dict[tuple[tuple[str, str], ...], list[Point]] = {}
-    for point in points:
-        others = tuple((axis, value) for axis, value in point.axes.items() if axis not in (over, f"@{over}"))
-        rest.setdefault(others, []).append(point)
-    values = list(dict.fromkeys(axes.value(point, over) or "" for point in points))
-    group_of: dict[str, str] = {}
-    for point in points if isinstance(average.groups, str) else ():
-        value = axes.value(point, over) or ""
-        if value not in group_of and (name := detail(point, str(average.groups))) is not None:
-            group_of[value] = as_text(name)
-    groups = _groups(average, values, group_of)
-    by_detail = isinstance(average.groups, str)
-    ungrouped = [value for value in values if value not in group_of] if by_detail else []
-    everything = values if by_detail else [member for members in groups.values() for member in members]
+    groups = _groups(points, average, axes, detail)
+    wanted = list(groups.members.items())
+    if average.overall:
+        wanted.append((average.overall, groups.everything))
 
-    means: dict[str, list[tuple[Point, frozenset[str]]]] = {}
-    for others, alike in rest.items():
-        at = {place[0]: point for place, point in axes.index(alike, [over], "`where`").items()}
-        made: dict[str, Point | None] = dict.fromkeys(groups)
-        for name, members in [*groups.items(), *([(average.overall, everything)] if average.overall else [])]:
-            of_groups = name == average.overall and average.overall_of == "groups"
-            chosen = dict(made) if of_groups else {member: at.get(member) for member in members}
-            if not any(chosen.values()):
+    means: dict[str, list[_Mean]] = {name: [] for name, _ in wanted}
+    for others, alike in _by_other_axes(points, (over, f"@{over}")).items():
+        by_member = {place[0]: point for place, point in axes.index(alike, [over], "`where`").items()}
+        by_group: dict[str, Point | None] = dict.fromkeys(groups.members)
+        for name, members in wanted:
+            is_overall = name == average.overall
+            if is_overall and average.overall_of == "groups":
+                noun, parts = "group", dict(by_group)
+            else:
+                noun, parts = over, {member: by_member.get(member) for member in members}
+            if not any(parts.values()):
                 continue
-            place = dict(others) | ({average.into: name} if name else {})
+            place = dict(others)
+            if name:
+                place[average.into] = name
             place.setdefault(METRIC, "mean")  # every point has a metric, even a mean over several
-            noun = "group" if of_groups else over
-            made[name] = point = mean_of(place, name or "The mean", noun, chosen, average.spread)
-            if ungrouped and name != average.overall:
-                awaited = any(not at[value].blocked for value in ungrouped if value in at)
+            point = mean_of(place, name or "The mean", noun, parts, average.spread)
+            by_group[name] = point
+
+            if groups.ungrouped and not is_overall:
+                awaited = any(not by_member[value].blocked for value in groups.ungrouped if value in by_member)
                 point.marks |= {Mark.UNFINISHED if awaited else Mark.PARTIAL}
-                point.remarks += (f"The {average.groups} of {some(ungrouped)} is not known until it has a result.",)
-            covered = frozenset(member for member in members if member in at and at[member].finished)
+                remark = f"The {average.groups} of {some(groups.ungrouped)} is not known until it has a result."
+                point.remarks += (remark,)
+            covered = frozenset(member for member in members if member in by_member and by_member[member].finished)
             held = [axes.label(over, member) for member in members if member in covered]
             if name and suite is None and len(held) <= _MOST_NAMED and held != [axes.label(average.into, name)]:
                 point.holds = {average.into: ", ".join(held)}
-            if suite and suite.size and name == average.overall and 0 < len(covered) < suite.size:
+            if suite and suite.size and is_overall and 0 < len(covered) < suite.size:
                 point.marks |= {Mark.PARTIAL}
                 if len(covered) == len(members):  # otherwise the remark that names the missing ones is there
                     point.remarks += (f"{name} is over {len(covered)} of {counted(suite.size, over)}.",)
-            means.setdefault(name, []).append((point, covered))
-    for alike_means in means.values():
-        if len({covered for point, covered in alike_means if point.finished}) > 1:
-            whole = frozenset().union(*(covered for _, covered in alike_means))
-            for point, covered in alike_means:
-                if point.finished and covered != whole:
-                    point.marks |= {Mark.UNEVEN}
-    order = [*groups, average.overall or ""]
-    return [point for name in dict.fromkeys(order) for point, _ in means.get(name, ())]
+            means[name].append(_Mean(point, covered))
+    for of_group in means.values():
+        _mark_uneven(of_group)
+    return [each.point for of_group in means.values() for each in of_group]
 
 
 def best_of(points: list[Point], axis: str, axes: Axes, lowest: bool) -> list[Point]:
     """The value of a numeric axis at which the score is best, for each combination of the other axes."""
-    rest: dict[tuple[tuple[str, str], ...], list[Point]] = {}
-    for point in points:
-        rest.setdefault(tuple(item for item in point.axes.items() if item[0] != axis), []).append(point)
+    choose = min if lowest else max
     found = []
-    for others, alike in rest.items():
-        parts = [point for point in alike if point.finished]
-        result = Point(axes=dict(others), fixed=alike[0].fixed, value=math.nan)
-        if parts:
-            best = (min if lowest else max)(parts, key=lambda point: point.value)
-            marks = union(point.marks for point in parts) | ({Mark.UNFINISHED} if len(parts) < len(alike) else set())
-            value = float(axes.value(best, axis) or "")
-            remarks = (f"Each best {axis} is of {counted(len(parts), axis)}.", *remarks_of(parts))
-            result = replace(result, value=value, marks=marks, remarks=remarks, parts=parts)
+    for others, alike in _by_other_axes(points, [axis]).items():
+        result = Point(axes=dict(others), fixed=alike[0].fixed)
+        finished = [point for point in alike if point.finished]
+        if finished:
+            best = choose(finished, key=lambda point: point.value)
+            result.value = float(axes.value(best, axis) or "")
+            result.parts = finished
+            result.remarks = (f"Each best {axis} is of {counted(len(finished), axis)}.", *remarks_of(finished))
+            result.marks = union(point.marks for point in finished)
+            if len(finished) < len(alike):
+                result.marks |= {Mark.UNFINISHED}
         found.append(result)
     return found

@@ -22,6 +22,8 @@ _ROUNDING = 0.05
 """How far, in points, a recorded score may be from that of its predictions: some protocols round theirs."""
 Weighted = tuple[float, Point]
 """An entry's score, and what it is multiplied by in a difference."""
+RunShifts = dict[tuple[str, str], np.ndarray]
+"""By metric and run."""
 
 
 @dataclass(kw_only=True)
@@ -110,7 +112,8 @@ class Contrasts:
     def prepare(self, points: Iterable[Point]) -> None:
         """Resample the runs behind points that will be compared. Many at once cost little more than one."""
         waiting: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
-        for _, point in (leaf for each in points for leaf in _leaves(each, 1.0)):
+        leaves = [leaf for each in points for _, leaf in _leaves(each, 1.0)]
+        for point in leaves:
             if not (point.entry and point.n) or _key(point) in self._known:
                 continue
             self._known[_key(point)] = None
@@ -139,7 +142,10 @@ class Contrasts:
         others: list[Weighted] = []
         for weight, point in side:
             seed = self._axes.listed_value(point, self._pretraining) if self._pretraining else None
-            (others if seed is None else seeds[seed]).append((weight, point))
+            if seed is None:
+                others.append((weight, point))
+            else:
+                seeds[seed].append((weight, point))
         return (seeds, others) if len(seeds) > 1 else ({}, list(side))
 
     def between(self, left: Point, right: Point | None) -> Contrast:
@@ -156,9 +162,8 @@ class Contrasts:
             found.difference.untested = "it averages several metrics of the same runs"
         else:
             found.quoted = any(point.source for point in leaves)
-            self._test(
-                found, [[(weight, point) for weight, point in side if point.entry and point.n] for side in sides]
-            )
+            measured = [[(weight, point) for weight, point in side if point.entry and point.n] for side in sides]
+            self._test(found, measured)
         return found
 
     def _test(self, found: Contrast, sides: Sequence[Sequence[Weighted]]) -> None:
@@ -198,10 +203,6 @@ class Contrasts:
             found.difference = resampling.estimate(found.difference.value, terms, documents)
 
 
-RunShifts = dict[tuple[str, str], np.ndarray]
-"""By metric and run."""
-
-
 def _is_of_test_split(point: Point) -> bool:
     metric = point.axes[METRIC]
     return point.entry is not None and (metrics.is_test(metric) or metric in point.entry.experiment.headline)
@@ -214,7 +215,11 @@ def _over_pretraining(seeds: dict[str, list[Weighted]], by_run: RunShifts | None
         values.append(len(seeds) * sum(weight * point.value for weight, point in seeds[seed]))
         variance_from_runs += sum((weight * point.sd) ** 2 / point.n for weight, point in seeds[seed] if point.n > 1)
         if by_run is not None:
-            moved = (w / p.n * by_run[p.axes[METRIC], run_id] for w, p in seeds[seed] for run_id in p.by_run)
+            moved = (
+                weight / point.n * by_run[point.axes[METRIC], run_id]
+                for weight, point in seeds[seed]
+                for run_id in point.by_run
+            )
             shifts.append(len(seeds) * sum(moved))
     return Replicates(
         values=np.array(values),

@@ -188,6 +188,7 @@ def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFra
 
 
 def _cells(experiment: ExperimentResults) -> pd.DataFrame:
+    """A row for each cell of the grid, with the numbers of its `entry`, `setting` and `seed`."""
     block, summaries = experiment.block, experiment.source.summaries
     found = [summaries.get(run_id) for run_id in block.ids]
     axes = {"entry": experiment.compared, "setting": experiment.tuned}
@@ -205,71 +206,98 @@ def _cells(experiment: ExperimentResults) -> pd.DataFrame:
     return cells
 
 
-def _select(experiment: ExperimentResults) -> None:
-    block, cells = experiment.block, _cells(experiment)
-    texts = {axis.name: (_texts(axis), axis.index) for axis in block.axes}
+class _AxisTexts:
+    """The values of a block's axes at each of its cells, as text."""
 
-    def axes_at(cell: int, names: list[str]) -> dict[str, str]:
-        return {name: texts[name][0][at] for name in names if (at := texts[name][1][cell]) != ABSENT}
+    def __init__(self, block: Block) -> None:
+        self._axes = {axis.name: (_texts(axis), axis.index) for axis in block.axes}
 
-    protocol = experiment.protocol
-    counts = cells[cells["contends"] & (cells["seed"] < protocol.seeds_compared(int(cells["seed"].max()) + 1))]
-    ran = counts[counts["done"]]
+    def at(self, cell: int, names: list[str]) -> dict[str, str]:
+        found = {}
+        for name in names:
+            texts, index = self._axes[name]
+            if index[cell] != ABSENT:
+                found[name] = texts[index[cell]]
+        return found
+
+
+def _add_entries(experiment: ExperimentResults, cells: pd.DataFrame, texts: _AxisTexts) -> None:
+    """Each entry, as yet without a setting or runs."""
     firsts = cells.drop_duplicates("entry")
     repeats = cells.groupby("entry")["seed"].nunique().tolist()
     for cell, settings, seeds in zip(firsts.index, firsts["settings"].tolist(), repeats, strict=True):
-        axes = axes_at(cell, experiment.compared)
-        blocked = block.ids[cell].startswith(identity.MISSING)
-        experiment.entries.append(
-            Entry(
-                experiment=experiment,
-                number=len(experiment.entries),
-                axes=axes,
-                settings=settings,
-                repeats=seeds,
-                blocked=blocked,
-            )
+        entry = Entry(
+            experiment=experiment,
+            number=len(experiment.entries),
+            axes=texts.at(cell, experiment.compared),
+            settings=settings,
+            repeats=seeds,
+            blocked=experiment.block.ids[cell].startswith(identity.MISSING),
         )
+        experiment.entries.append(entry)
 
+
+def _choose_settings(
+    experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame, texts: _AxisTexts
+) -> list[str]:
+    """Give each entry its best setting, runs and marks. Returns all the runs of those settings, finished or not."""
+    block, protocol = experiment.block, experiment.protocol
     chosen = _choices(experiment, cells, ran)
     edges = _edges(cells, [axis for axis in block.axes if axis.name in experiment.tuned])
     won = cells[cells["setting"] == cells["entry"].map(chosen["setting"])]
-    wanted: dict[int, dict[str, int]] = {}
+    winning_cells: dict[int, dict[str, int]] = {}  # by entry and run
     for cell, number in zip(won.index.tolist(), won["entry"].tolist(), strict=True):
-        wanted.setdefault(number, {}).setdefault(block.ids[cell], cell)
-    unsound = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
-    widest = protocol.settings_compared(block, int(cells["settings"].max()))
+        winning_cells.setdefault(number, {}).setdefault(block.ids[cell], cell)
+    not_finite = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
+    most_settings = protocol.settings_compared(block, int(cells["settings"].max()))
     for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
-        entry, cell = experiment.entries[number], next(iter(wanted[number].values()))
+        entry, runs = experiment.entries[number], winning_cells[number]
+        cell = next(iter(runs.values()))
         seeds_to_compare = protocol.seeds_compared(entry.repeats)
-        entry.runs = [run_id for run_id in wanted[number] if run_id in experiment.source.summaries]
-        entry.repeats, entry.setting = len(wanted[number]), axes_at(cell, experiment.tuned)
+        entry.runs = [run_id for run_id in runs if run_id in experiment.source.summaries]
+        entry.repeats = len(runs)
+        entry.setting = texts.at(cell, experiment.tuned)
         entry.contenders, entry.seeds, entry.recorded = choice["contenders"], choice["seeds"], choice["recorded"]
         entry.edges = tuple(name for name, at_edge in edges.items() if at_edge[cell])
-        tried = entry.contenders + unsound.get(number, 0)
+        tried = entry.contenders + not_finite.get(number, 0)
         if entry.settings > 1:
             entry.validation = choice["score"]
         reasons = {
             Mark.REPEATS: len(entry.runs) < entry.repeats,
-            Mark.TUNING: tried < widest or (entry.settings > 1 and entry.seeds < seeds_to_compare),
+            Mark.TUNING: tried < most_settings or (entry.settings > 1 and entry.seeds < seeds_to_compare),
             Mark.EDGE: bool(entry.edges),
         }
         entry.marks = frozenset(mark for mark, applies in reasons.items() if applies)
-    for number in unsound:
-        experiment.entries[int(number)].marks |= {Mark.NOT_FINITE}  # type: ignore[call-overload]
-
-    needed = dict.fromkeys(block.ids[cell] for cell in counts.index.tolist())
-    needed |= dict.fromkeys(run_id for runs in wanted.values() for run_id in runs)
-    experiment.audits = audits_of(block, experiment.source.summaries)
-    needed |= dict.fromkeys(run_id for audit in experiment.audits for run_id in (*audit.tried, *audit.best))
-    experiment.needed, experiment.compared_runs = list(needed), ran
-    experiment.done = [run_id for run_id in needed if run_id in experiment.source.summaries]
-    first_runs_known = set(counts["entry"].tolist())
-    first_runs_known |= {audit.entry for audit in experiment.audits}
     for entry in experiment.entries:
-        experiment.undecided += 0 if entry.runs else entry.repeats - protocol.seeds_compared(entry.repeats)
+        if entry.number in not_finite:
+            entry.marks |= {Mark.NOT_FINITE}
+    return [run_id for runs in winning_cells.values() for run_id in runs]
+
+
+def _count_runs(experiment: ExperimentResults, contending: pd.DataFrame, winning_runs: list[str]) -> None:
+    """Say which runs the experiment needs, which of those are done, and how many more it will need."""
+    block, protocol = experiment.block, experiment.protocol
+    contending_runs = [block.ids[cell] for cell in contending.index.tolist()]
+    audited_runs = [run_id for audit in experiment.audits for run_id in (*audit.tried, *audit.best)]
+    experiment.needed = list(dict.fromkeys([*contending_runs, *winning_runs, *audited_runs]))
+    experiment.done = [run_id for run_id in experiment.needed if run_id in experiment.source.summaries]
+    first_runs_known = {*contending["entry"].tolist(), *(audit.entry for audit in experiment.audits)}
+    for entry in experiment.entries:
+        if not entry.runs:
+            experiment.undecided += entry.repeats - protocol.seeds_compared(entry.repeats)
         if entry.number not in first_runs_known:
             experiment.undecided += protocol.settings_compared(block, entry.settings)
+
+
+def _fill(experiment: ExperimentResults) -> None:
+    cells, texts = _cells(experiment), _AxisTexts(experiment.block)
+    seeds_compared = experiment.protocol.seeds_compared(int(cells["seed"].max()) + 1)
+    contending = cells[cells["contends"] & (cells["seed"] < seeds_compared)]
+    experiment.compared_runs = contending[contending["done"]]
+    experiment.audits = audits_of(experiment.block, experiment.source.summaries)
+    _add_entries(experiment, cells, texts)
+    winning_runs = _choose_settings(experiment, cells, experiment.compared_runs, texts)
+    _count_runs(experiment, contending, winning_runs)
 
 
 def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
@@ -289,7 +317,7 @@ def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> E
         metrics=list(given),
     )
     if block.ids:
-        _select(experiment)
+        _fill(experiment)
     for other in source.manifest.blocks:
         if other.pilot_of == block.label:
             experiment.pilot = experiment_of(source, other, reporting)

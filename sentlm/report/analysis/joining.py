@@ -21,7 +21,9 @@ def respelt(points: Sequence[Point], others: Sequence[Point], names: Iterable[st
     """The points, with each published name on these axes spelt as the measured points among `others` spell it."""
     found = list(points)
     published = [place for place, point in enumerate(points) if point.is_published]
-    for axis in names if published else ():
+    if not published:
+        return found
+    for axis in names:
         own = {axes.value(point, axis) or "" for point in others if not point.is_published}
         spellings: dict[str, set[str]] = {}
         for value in own - {points[place].axes.get(axis) for place in published}:

@@ -84,8 +84,9 @@ def deviation(values: Sequence[float]) -> float:
     """The sample standard deviation."""
     if len(values) < 2:
         return math.nan
-    centre = mean(values)
-    return 0.0 if min(values) == max(values) else math.dist(values, [centre] * len(values)) / math.sqrt(len(values) - 1)
+    if min(values) == max(values):
+        return 0.0
+    return math.dist(values, [mean(values)] * len(values)) / math.sqrt(len(values) - 1)
 
 
 def remarks_of(points: Iterable[Point]) -> tuple[str, ...]:
@@ -95,6 +96,10 @@ def remarks_of(points: Iterable[Point]) -> tuple[str, ...]:
 def sources_of(points: Iterable[Point]) -> list[str]:
     """Where the numbers that these points rest on were published."""
     return list(dict.fromkeys(leaf.source for point in points for leaf in point.leaves() if leaf.source))
+
+
+def entries_of(points: Iterable[Point]) -> list[Entry]:
+    return list(dict.fromkeys(leaf.entry for point in points for leaf in point.leaves() if leaf.entry))
 
 
 def credit(source: str) -> str:
@@ -178,7 +183,8 @@ class Axes:
         for axis, value in zip(axes, place, strict=True):
             held = {point.holds[axis] for point in finished if axis in point.holds}
             members = f" ({held.pop()})" if len(held) == 1 else ""
-            words += [self.label(axis, value) + members] if value else []
+            if value:
+                words.append(self.label(axis, value) + members)
         return ", ".join(words)
 
     def ordered(self, axes: Sequence[str], places: Iterable[Place]) -> list[Place]:
@@ -189,7 +195,7 @@ class Axes:
             known = [*self._labels.get(axis, ()), *(self._derived[axis].values if axis in self._derived else ())]
             values = dict.fromkeys([*known, *(place[position] for place in distinct)])
             ranks.append({value: rank for rank, value in enumerate(values)})
-        return sorted(distinct, key=lambda place: tuple(map(dict.__getitem__, ranks, place)))
+        return sorted(distinct, key=lambda place: [rank[value] for rank, value in zip(ranks, place, strict=True)])
 
     def index(self, points: Sequence[Point], axes: Sequence[str], remedy: str) -> dict[Place, Point]:
         """The one point at each place. Two at one place are an error: nothing is averaged unless the file says so."""

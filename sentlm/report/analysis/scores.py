@@ -108,21 +108,37 @@ class Scores:
                 points.append(Point(axes=place, value=value, marks=marks, remarks=(credit(source),), source=source))
         return points
 
+    def _readable_outside(self, name: str, metrics: list[str]) -> list[Point]:
+        """A column that could not be read is an error if it is asked for, or if there is no other."""
+        unread = self._file.outside[name].unread
+        for column, cause in unread.items():
+            if column in metrics:
+                raise InputError(cause)
+            if not metrics:
+                self.warnings[f"A column of {name} is left out. {cause}"] = None
+        points = self._outside(name)
+        if unread and not points:
+            raise InputError(next(iter(unread.values())))
+        return points
+
     def _score(self, name: str) -> list[Point]:
         if name not in self._named:
-            self._named[name] = None
+            self._named[name] = None  # while it is being made, so that a cycle shows
             try:
                 self._named[name] = self.points(self._file.scores[name], inside=name)
             except InputError as error:
                 del self._named[name]
-                raise error if isinstance(error, Absent) else InputError(f"in scores.{name}: {error}") from None
+                if isinstance(error, Absent):
+                    raise
+                raise InputError(f"in scores.{name}: {error}") from None
         if (points := self._named[name]) is None:
             raise InputError(f"{name!r} is made from itself. Take it out of `from`.")
         return points
 
     def _from(self, name: str, metrics: list[str], inside: str | None) -> list[Point]:
         """A score hides an experiment of its name, except from itself."""
-        if name in self._file.scores and not (name == inside and (name in self._experiments or self._file.optional)):
+        means_experiment = name == inside and (name in self._experiments or self._file.optional)
+        if name in self._file.scores and not means_experiment:
             points = self._score(name)
         elif experiment := self._experiments.get(name):
             chosen = metrics or experiment.headline[:1] or [""]
@@ -131,14 +147,7 @@ class Scores:
             if lacking and not (points and self._file.optional):
                 raise Absent(f"in {name}, {unknown('metric', lacking[0], experiment.metrics)}")
         elif name in self._file.outside:
-            for column, cause in self._file.outside[name].unread.items():
-                if column in metrics:
-                    raise InputError(cause)
-                if not metrics:
-                    self.warnings[f"A column of {name} is left out. {cause}"] = None
-            points = self._outside(name)
-            if not points and self._file.outside[name].unread:
-                raise InputError(next(iter(self._file.outside[name].unread.values())))
+            points = self._readable_outside(name, metrics)
         elif name in self.computed:
             points = self.computed[name]
         elif self._file.optional or name in self._file.correlations:
@@ -147,19 +156,23 @@ class Scores:
             raise unknown("source", name, [*self._experiments, *self._file.scores, *self._file.outside])
         kept = [point for point in points if not metrics or point.axes[METRIC] in metrics]
         if points and not kept:
-            raise Absent(f"in {name}, {unknown('metric', metrics[0], {point.axes[METRIC]: 0 for point in points})}")
+            known = dict.fromkeys(point.axes[METRIC] for point in points)
+            raise Absent(f"in {name}, {unknown('metric', metrics[0], known)}")
         return kept
 
     def _where(self, points: list[Point], alternatives: list[dict[str, list[Any]]]) -> list[Point]:
-        for axis, wanted in (item for alternative in alternatives for item in alternative.items()):
-            if self._file.optional:
-                continue
-            self.axes.require(points, [axis])
-            for each in wanted:
-                if not any(self._has(point, axis, each) for point in points):
-                    values = dict.fromkeys(self.axes.value(point, axis) for point in points)
-                    raise unknown(axis, as_text(each), filter(None, values))
+        if not self._file.optional:
+            for alternative in alternatives:
+                for axis, wanted in alternative.items():
+                    self._require_values(points, axis, wanted)
         return [point for point in points if any(self.fits(point, alternative) for alternative in alternatives)]
+
+    def _require_values(self, points: list[Point], axis: str, wanted: list[Any]) -> None:
+        self.axes.require(points, [axis])
+        for each in wanted:
+            if not any(self._has(point, axis, each) for point in points):
+                values = dict.fromkeys(self.axes.value(point, axis) for point in points)
+                raise unknown(axis, as_text(each), filter(None, values))
 
     def _has(self, point: Point, axis: str, wanted: Any) -> bool:
         value = self.axes.value(point, axis)

@@ -276,8 +276,10 @@ def holm_adjusted(p_values: Sequence[float], tests: int | None = None) -> list[f
     """Holm's p-values. NaN is no test. `tests` is the family's size, if it has more than were given."""
     ranked = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
     adjusted, highest = [math.nan] * len(p_values), 0.0
+    size = tests or len(ranked)
     for rank, (p, place) in enumerate(ranked):
-        adjusted[place] = highest = max(highest, min(1.0, ((tests or len(ranked)) - rank) * p))
+        highest = max(highest, min(1.0, (size - rank) * p))
+        adjusted[place] = highest
     return adjusted
 
 

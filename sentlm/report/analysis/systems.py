@@ -71,14 +71,16 @@ def _one_score(points: list[Point], terms: Terms, pretraining: str | None, axes:
         return points[0]
     seeds = {axes.listed_value(point, pretraining) for point in points} if pretraining else set()
     if None not in seeds and len(seeds) == len(points):
-        shared = dict(set.intersection(*(set(point.axes.items()) for point in points)))
-        shared = {axis: shared[axis] for axis in points[0].axes if axis in shared}
-        return averages.mean_of(shared, spelt(terms), "pretraining seed", {str(each): each for each in points}, True)
+        first = points[0].axes
+        shared = {axis: value for axis, value in first.items() if all(each.axes.get(axis) == value for each in points)}
+        members: dict[str, Point | None] = {str(point): point for point in points}
+        return averages.mean_of(shared, spelt(terms), "pretraining seed", members, spread=True)
     names = dict.fromkeys(axis for point in points for axis in point.axes)
     differing = [axis for axis in names if len({point.axes.get(axis) for point in points}) > 1]
     named = ", ".join(axis.removeprefix("@") for axis in differing)
+    typed = ",".join(f"{axis}={value}" for axis, value in terms.items())
     raise InputError(
-        f"{','.join(map('='.join, terms.items()))} matches several entries, which differ in {named}. "
+        f"{typed} matches several entries, which differ in {named}. "
         "Add a term that picks one or, if they are pretraining seeds, name their axis with --pretraining."
     )
 
@@ -98,7 +100,8 @@ def pair_up(
     sides = [_following(matching(points, own, axes), own, other, axes) for own, other in ((a, b), (b, a))]
     named = {axes.base(axis) for axis in (*a, *b)}
     if pretraining and (pooled or axes.base(pretraining) == pretraining):
-        axes.require([*sides[0], *sides[1]] if pooled else [], [pretraining])
+        if pooled:
+            axes.require([*sides[0], *sides[1]], [pretraining])
         named.add(axes.base(pretraining))
     if "experiment" in named:
         named.add(EXPERIMENT)

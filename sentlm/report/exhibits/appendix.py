@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
 from sentlm.report.analysis.points import METRIC, Point
 from sentlm.report.analysis.scores import DETAILS, Scores
+from sentlm.report.exhibits.cautions import selection_note
 from sentlm.report.exhibits.pivot import pivot
-from sentlm.report.exhibits.tables import Cell, Column, Table, selection_note
+from sentlm.report.exhibits.tables import Cell, Column, Table, span_text
 from sentlm.report.report_file import Exhibit
 from sentlm.report.results.stored import Setup, Spent, SweepResults, total
 from sentlm.wording import counted, some
@@ -39,6 +41,15 @@ def _hardware(setups: Sequence[Setup]) -> str:
     return some(sorted(set(described)), 4, "; ")
 
 
+class _Cost(NamedTuple):
+    label: str
+    runs: int
+    failed: Spent
+    spent: Spent
+    """By all attempts, failed or not."""
+    hardware: str
+
+
 def compute(source: SweepResults) -> Table | None:
     """A run that several experiments name counts with the first."""
     labels = dict.fromkeys(block.label for block in source.manifest.blocks)
@@ -51,19 +62,19 @@ def compute(source: SweepResults) -> Table | None:
         seconds[label][summary.setup] = seconds[label].get(summary.setup, 0.0) + summary.seconds
         if summary.earlier:
             lost[label].append(summary.earlier)
-    parts = []
+    costs = []
     for label in labels:
         failed = total(lost[label])
         finished = [Spent(0, time, time * setup.gpus, time * setup.cpus) for setup, time in seconds[label].items()]
         if runs[label] or failed.attempts:
-            parts.append((label, runs[label], failed, total([failed, *finished]), _hardware(list(seconds[label]))))
-    if not parts:
+            costs.append(_Cost(label, runs[label], failed, total([failed, *finished]), _hardware(list(seconds[label]))))
+    if not costs:
         return None
-    everything = total(part[3] for part in parts)
-    parts.append(("total", runs.total(), total(part[2] for part in parts), everything, ""))
+    everything = total(cost.spent for cost in costs)
+    costs.append(_Cost("total", runs.total(), total(cost.failed for cost in costs), everything, ""))
     unit, length = ("hours", 3600) if everything.seconds >= 1800 else ("seconds", 1)
     rows: list[list[str | float]] = []
-    for label, count, failed, spent, hardware in parts:
+    for label, count, failed, spent, hardware in costs:
         times = (spent.seconds, failed.seconds, spent.gpu_seconds, spent.cpu_seconds)
         rows.append([label, count, int(failed.attempts), *(time / length for time in times), hardware])
     columns = [Column("experiment", numeric=False), Column("finished", under="runs"), Column("other", under="attempts")]
@@ -100,7 +111,7 @@ def _search_rows(experiment: ExperimentResults, scores: Scores) -> Iterator[tupl
         yield "fixed", spelt(experiment.fixed)
     counts = sorted({round(point.value) for point in _parameter_counts(experiment, scores)})
     if counts:
-        yield "model's parameters", " to ".join(f"{count:,}" for count in dict.fromkeys([counts[0], counts[-1]]))
+        yield "model's parameters", span_text(f"{counts[0]:,}", f"{counts[-1]:,}")
 
 
 def search_space(experiments: Sequence[ExperimentResults], scores: Scores) -> Table | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import METRIC, Axes, Point
+from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.resampling import ALPHA
-from sentlm.report.exhibits.tables import heading, style_for
+from sentlm.report.exhibits.tables import heading, span_text, style_for
 from sentlm.report.report_file import Exhibit
 
 _MOST_NAMED = 8
@@ -57,7 +57,7 @@ def _bars(points: Sequence[Point]) -> str:
     for point in points:
         if not math.isnan(point.sd):
             counts.setdefault(point.across, set()).add(point.n)
-    spans = {across: f"{min(ns)} to {max(ns)}" if len(ns) > 1 else str(min(ns)) for across, ns in counts.items()}
+    spans = {across: span_text(str(min(ns)), str(max(ns))) for across, ns in counts.items()}
     return " or ".join(f"{span} {across}s" for across, span in spans.items())
 
 
@@ -98,25 +98,31 @@ def _doubts(layout: Layout) -> tuple[set[Spot], list[str]]:
     return doubtful, notes
 
 
+def _numbered(points: Sequence[Point], names: list[str], axes: Axes) -> tuple[list[str], list[int]]:
+    """The labels of the places on these axes, in order, and the number of each point's place among them."""
+    places = [axes.place(point, names) for point in points]
+    at: dict[Place, list[Point]] = {place: [] for place in axes.ordered(names, places)}
+    for place, point in zip(places, points, strict=True):
+        at[place].append(point)
+    labels = [axes.named(names, place, alike) for place, alike in at.items()]
+    numbers = {place: number for number, place in enumerate(at)}
+    return labels, [numbers[place] for place in places]
+
+
 def _layout(points: Sequence[Point], panels: list[str], rows: list[str], columns: list[str], axes: Axes) -> Layout:
     """A panel with no finished point is left out."""
     filled = {axes.place(point, panels) for point in points if point.finished}
     points = [point for point in points if axes.place(point, panels) in filled]
-    labels, numbers = [], []
-    for names in (panels, rows, columns):
-        own = [axes.place(point, names) for point in points]
-        at: dict[tuple[str, ...], list[Point]] = {place: [] for place in axes.ordered(names, own)}
-        for place, point in zip(own, points, strict=True):
-            at[place].append(point)
-        labels.append([axes.named(names, place, alike) for place, alike in at.items()])
-        rank = {place: number for number, place in enumerate(at)}
-        numbers.append([rank[place] for place in own])
-    spots, places = zip(*numbers, strict=True), [axes.place(point, panels) for point in points]
+    panel_labels, panel_numbers = _numbered(points, panels, axes)
+    row_labels, row_numbers = _numbered(points, rows, axes)
+    column_labels, column_numbers = _numbered(points, columns, axes)
+    spots = zip(panel_numbers, row_numbers, column_numbers, strict=True)
+    panel_places = axes.ordered(panels, (axes.place(point, panels) for point in points))
     return Layout(
-        panels=labels[0],
-        short_panels=[axes.shown(panels, place) for place in axes.ordered(panels, places)],
-        rows=labels[1],
-        columns=labels[2],
+        panels=panel_labels,
+        short_panels=[axes.shown(panels, place) for place in panel_places],
+        rows=row_labels,
+        columns=column_labels,
         points={spot: point for spot, point in zip(spots, points, strict=True) if point.finished},
     )
 

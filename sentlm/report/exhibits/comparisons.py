@@ -12,6 +12,7 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point
 from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.exhibits import charts
+from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.tables import (
     MISSING,
@@ -19,12 +20,12 @@ from sentlm.report.exhibits.tables import (
     Column,
     Table,
     beside,
-    cautions,
     heading,
     interval_text,
     key_of,
     p_cell,
     rounded,
+    stable,
     style_for,
 )
 from sentlm.report.report_file import Comparison
@@ -46,37 +47,26 @@ class Compared:
     digits: int | None = None
 
 
-def contrasts_of(
-    lefts: Sequence[Point], rights: Sequence[Point], by: list[str], scores: Scores, remedy: str
-) -> dict[Place, Contrast]:
+def compare(name: str, spec: Comparison, scores: Scores) -> Compared:
     """The difference at each place that both sides have."""
-    axes = scores.axes
+    axes, by, remedy = scores.axes, spec.pair, "`pair`, `where` or `average`"
+    lefts, rights = scores.points(spec.left), scores.points(spec.right)
     lefts, rights = joining.respelt(lefts, rights, by, axes), joining.respelt(rights, lefts, by, axes)
     left_at, right_at = axes.index(lefts, by, remedy), axes.index(rights, by, remedy)
     shared = axes.ordered(by, (place for place in left_at if place in right_at))
     scores.contrasts.prepare(side[place] for place in shared for side in (left_at, right_at))
-    return {place: scores.contrasts.between(left_at[place], right_at[place]) for place in shared}
-
-
-def compare(name: str, spec: Comparison, scores: Scores) -> Compared:
-    lefts, rights = scores.points(spec.left), scores.points(spec.right)
-    contrasts = contrasts_of(lefts, rights, spec.pair, scores, "`pair`, `where` or `average`")
+    contrasts = {place: scores.contrasts.between(left_at[place], right_at[place]) for place in shared}
     if all(math.isnan(each.difference.value) for each in contrasts.values()):
         raise Absent("no pair has a result on both sides.")
     title = spec.title or name
     return Compared(name=name, title=title, by=spec.pair, contrasts=contrasts, note=spec.note, digits=spec.digits)
 
 
-def _stable(value: float) -> float:
-    """Resampled figures differ between machines in their last digits."""
-    return float(f"{value:.6g}")
-
-
-def record_of(contrast: Contrast, p_holm: float) -> dict[str, Any]:
+def tested_numbers(contrast: Contrast, p_holm: float) -> dict[str, Any]:
     difference = contrast.difference
     low, high = difference.bounds()
     tested = {"low": low, "high": high, "p": difference.p, "p_holm": p_holm}
-    return {"difference": difference.value} | {name: _stable(value) for name, value in tested.items()}
+    return {"difference": difference.value} | {name: stable(value) for name, value in tested.items()}
 
 
 def _point(name: str, by: list[str], place: Place, contrast: Contrast, p_holm: float) -> Point:
@@ -93,49 +83,70 @@ def _point(name: str, by: list[str], place: Place, contrast: Contrast, p_holm: f
     )
 
 
+def _number_cells(point: Point, p: float, p_holm: float, style: str, key: str) -> list[Cell]:
+    """The two sides of a difference, the difference itself, its interval and its p-values."""
+    cells = []
+    for side, label in zip(point.parts, ("left", "right"), strict=True):
+        number = Cell(rounded(side.value, style), side.value, side, f"{key}/{label}", side.marks)
+        cells.append(number if side.finished else Cell(MISSING))
+    cells.append(Cell(rounded(point.value, style), point.value, point, key) if point.finished else Cell(MISSING))
+    if point.interval:
+        cells.append(Cell(interval_text(point.interval, style), point.interval[0], point, f"{key}/interval"))
+    else:
+        cells.append(Cell(MISSING))
+    return [*cells, p_cell(p, point, f"{key}/p"), p_cell(p_holm, point, f"{key}/p_holm")]
+
+
+def _record(point: Point, contrast: Contrast, p_holm: float, key: str) -> dict[str, Any]:
+    difference = contrast.difference
+    left, right = point.parts
+    return {
+        "metric": point.axes[METRIC],
+        "left": left.value,
+        "right": right.value,
+        **tested_numbers(contrast, p_holm),
+        **{f"share_{source}": round(difference.shares.get(source, math.nan), 4) for source in _SOURCES},
+        "resampled": " ".join(difference.variances),
+        "pretraining_seeds": contrast.pretraining,
+        "without_predictions": " ".join(run for entry in contrast.without_predictions for run in entry.runs),
+        "untested": difference.untested,
+        "marks": marks.letters(point.marks),
+        "trace": key,
+    }
+
+
 def _exhibit(compared: Compared, adjusted: Sequence[float], family: str, axes: Axes) -> tuple[Table, Chart | None]:
     name, by, contrasts = compared.name, compared.by, list(compared.contrasts.values())
     sources = [source for source in _SOURCES if any(source in each.difference.shares for each in contrasts)]
+    if len(sources) == 1:
+        sources = []  # it would have all of the variance
     with_reasons = any(each.difference.untested for each in contrasts)
     columns = [Column(heading(axis), numeric=False) for axis in by]
     columns += map(Column, [*compared.sides, "difference", "95% interval"])
     columns += [Column("p", lowest_first=True), Column("p (Holm)", lowest_first=True)]
-    columns += [Column(_SOURCES[source], under="% of variance") for source in sources if len(sources) > 1]
-    columns += [Column("why untested", numeric=False, prose=True)] if with_reasons else []
+    columns += [Column(_SOURCES[source], under="% of variance") for source in sources]
+    if with_reasons:
+        columns.append(Column("why untested", numeric=False, prose=True))
     rows, records, points = [], [], []
     for (place, contrast), p_holm in zip(compared.contrasts.items(), adjusted, strict=True):
         difference, point = contrast.difference, _point(name, by, place, contrast, p_holm)
         alike = [each.left for each in contrasts if each.left.axes[METRIC] == point.axes[METRIC]]
         style, key = style_for(alike, compared.digits), key_of(name, *place)
         row = [Cell(axes.named([axis], (value,), [point])) for axis, value in zip(by, place, strict=True)]
-        for side, label in zip(point.parts, ("left", "right"), strict=True):
-            number = Cell(rounded(side.value, style), side.value, side, f"{key}/{label}", side.marks)
-            row.append(number if side.finished else Cell(MISSING))
-        row.append(Cell(rounded(point.value, style), point.value, point, key) if point.finished else Cell(MISSING))
-        if point.interval:
-            row.append(Cell(interval_text(point.interval, style), point.interval[0], point, f"{key}/interval"))
-        else:
-            row.append(Cell(MISSING))
-        row += [p_cell(difference.p, point, f"{key}/p"), p_cell(p_holm, point, f"{key}/p_holm")]
-        shares = {source: difference.shares.get(source, math.nan) for source in _SOURCES}
-        row += [Cell(rounded(100 * shares[source], ".0f")) for source in sources if len(sources) > 1]
-        row += [Cell(difference.untested or "")] if with_reasons else []
-        numbers = {"metric": point.axes[METRIC], "left": point.parts[0].value, "right": point.parts[1].value}
-        numbers |= record_of(contrast, p_holm)
-        numbers |= {f"share_{source}": round(share, 4) for source, share in shares.items()}
-        numbers |= {"resampled": " ".join(difference.variances), "pretraining_seeds": contrast.pretraining}
-        numbers["without_predictions"] = " ".join(run for entry in contrast.without_predictions for run in entry.runs)
-        numbers |= {"untested": difference.untested, "marks": marks.letters(point.marks), "trace": key}
+        row += _number_cells(point, difference.p, p_holm, style, key)
+        row += [Cell(rounded(100 * difference.shares.get(source, math.nan), ".0f")) for source in sources]
+        if with_reasons:
+            row.append(Cell(difference.untested or ""))
         named = {heading(axis): value for axis, value in zip(by, place, strict=True) if axis != METRIC}
         rows.append(row)
-        records.append(beside(named, numbers))
+        records.append(beside(named, _record(point, contrast, p_holm, key)))
         points.append(point)
     metric_names = dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points)
     notes = [compared.note] if compared.note else []
     notes += [f"The difference is {' minus '.join(compared.sides)} in {', '.join(metric_names)}; p is two-sided."]
     notes += [*method_notes(contrasts), family]
     table = Table(name=name, title=compared.title, columns=columns, rows=rows, records=records, notes=notes)
-    cautions(points).add_to(table)
+    add_cautions(table, points)
     if len(metric_names) > 1 or sum(point.finished for point in points) < 2:
         return table, None
     unit = f"Difference in {next(iter(metric_names))}"

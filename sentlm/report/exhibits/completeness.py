@@ -6,7 +6,7 @@ from typing import Any
 
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
-from sentlm.report.exhibits.tables import mixed_code, mixed_precision
+from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import metrics
 from sentlm.wording import counted, some

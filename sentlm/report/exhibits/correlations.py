@@ -10,19 +10,19 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point
 from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.exhibits import charts
+from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.tables import (
     MISSING,
-    Cautions,
     Cell,
     Column,
     Table,
-    cautions,
     heading,
     interval_text,
     key_of,
     p_cell,
     rounded,
+    span_text,
 )
 from sentlm.report.report_file import Correlations
 from sentlm.wording import counted, some
@@ -43,7 +43,8 @@ def sides_of(
     return sides
 
 
-def _work(point: Point) -> object:
+def _runs_behind(point: Point) -> object:
+    """Equal for two points that rest on the same runs."""
     runs = tuple(run_id for leaf in point.leaves() if leaf.entry for run_id in leaf.entry.runs)
     return runs or id(point)
 
@@ -55,10 +56,11 @@ def paired_entries(xs: dict[Place, Point], ys: dict[Place, Point]) -> tuple[list
     """
     shared = [(xs[entry], ys[entry]) for entry in xs if entry in ys]
     finished = [(x, y) for x, y in shared if x.finished and y.finished]
-    pairs = list({(_work(x), _work(y)): (x, y) for x, y in finished}.values())
+    pairs = list({(_runs_behind(x), _runs_behind(y)): (x, y) for x, y in finished}.values())
     parts = [point for pair in pairs for point in pair]
     found = marks.union(point.marks for point in parts) - {Mark.EDGE, Mark.PUBLISHED}
-    found |= {Mark.UNFINISHED} if len(finished) < len(shared) else set()
+    if len(finished) < len(shared):
+        found |= {Mark.UNFINISHED}
     return pairs, Point(axes={}, n=len(pairs), across="entry", marks=found, remarks=remarks_of(parts), parts=parts)
 
 
@@ -86,15 +88,16 @@ def _correlation(pairs: list[tuple[Point, Point]], spec: Correlations, axes: Axe
     return found
 
 
-def _misspelt(name: str, sides: list[list[Point]], lone: list[list[Place]]) -> list[str]:
-    """A warning if entries found no published partner, and a published name looks like theirs."""
-    for published, own in ((0, 1), (1, 0)):
-        if any(point.is_published for point in sides[published]):
-            ours, theirs = ([", ".join(entry) for entry in lone[side]] for side in (own, published))
-            misses = [f"{mine} (published as {other}?)" for mine, other in joining.near_misses(ours, theirs)]
-            if misses:
-                return [f"{name} leaves out {some(misses)}. Spell each alike on both sides, or drop it with `where`."]
-    return []
+def _misspelt(name: str, side: list[Point], only_there: list[Place], only_opposite: list[Place]) -> list[str]:
+    """A warning if `side` is published, and one of its unmatched names looks like an unmatched one of the other."""
+    if not any(point.is_published for point in side):
+        return []
+    published = [", ".join(entry) for entry in only_there]
+    own = [", ".join(entry) for entry in only_opposite]
+    misses = [f"{ours} (published as {theirs}?)" for ours, theirs in joining.near_misses(own, published)]
+    if not misses:
+        return []
+    return [f"{name} leaves out {some(misses)}. Spell each alike on both sides, or drop it with `where`."]
 
 
 def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
@@ -128,19 +131,30 @@ def correlate(name: str, spec: Correlations, scores: Scores) -> Correlated:
         points.append(point)
     if not any(point.finished for point in x_points) or not any(point.finished for point in y_points):
         raise Absent("one side has no result yet.")
-    left, right = ({entry: None for side in sides.values() for entry in side} for sides in (rows, columns))
-    lone = [[entry for entry in own if entry not in other] for own, other in ((left, right), (right, left))]
-    unmatched = [axes.shown(spec.over, entry) for entries in lone for entry in entries]
-    return Correlated(name, spec, points, unmatched, _misspelt(name, [x_points, y_points], lone))
+    x_entries = dict.fromkeys(entry for side in rows.values() for entry in side)
+    y_entries = dict.fromkeys(entry for side in columns.values() for entry in side)
+    only_x = [entry for entry in x_entries if entry not in y_entries]
+    only_y = [entry for entry in y_entries if entry not in x_entries]
+    unmatched = [axes.shown(spec.over, entry) for entry in (*only_x, *only_y)]
+    warnings = _misspelt(name, x_points, only_x, only_y) or _misspelt(name, y_points, only_y, only_x)
+    return Correlated(name, spec, points, unmatched, warnings)
+
+
+def _coefficient_name(spec: Correlations) -> str:
+    return f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}"
+
+
+def _pooled_differs(found: list[statistics.Correlation]) -> bool:
+    return any(each.pooled != each.coefficient for each in found if not math.isnan(each.pooled))
 
 
 def _method_note(spec: Correlations, found: list[statistics.Correlation]) -> list[str]:
     tested = [each for each in found if each.permutations]
-    coefficient, entries = f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}", f"n entries ({', '.join(spec.over)})"
+    coefficient, entries = _coefficient_name(spec), f"n entries ({', '.join(spec.over)})"
     notes = [f"{coefficient} over {entries}."]
     if spec.within:
         notes = [f"The mean of {coefficient} within each {spec.within} that has 3 or more of the {entries}."]
-    if any(each.pooled != each.coefficient for each in found if not math.isnan(each.pooled)):
+    if _pooled_differs(found):
         notes.append(f"Pooled is over all entries at once: it mixes in how each {spec.within} differs, and has no p.")
     if tested:
         kinds = {"all" if each.exact else f"{each.permutations:,} random" for each in tested}
@@ -163,9 +177,8 @@ def _too_few_note(found: list[statistics.Correlation], tests: int) -> list[str]:
     least = min(each.least_p for each in tested)
     if hopeless:
         n, lowest = max(each.n for each in hopeless), min(each.least_p for each in hopeless)
-        which = "no result" if len(hopeless) == len(tested) else f"{len(hopeless)} of these results"
-        can = "can" if len(hopeless) == len(tested) else "cannot"
-        return [f"With n = {n}, {which} {can} be significant: the least possible p is {lowest:.3f}."]
+        which = "no result can" if len(hopeless) == len(tested) else f"{len(hopeless)} of these results cannot"
+        return [f"With n = {n}, {which} be significant: the least possible p is {lowest:.3f}."]
     if least * tests >= ALPHA and not any(each.p_holm < ALPHA for each in tested):
         return [
             f"With so few entries for {counted(tests, 'test')}, no result can be significant after the correction: "
@@ -178,17 +191,20 @@ def _table(correlated: Correlated, family: str, tests: int) -> Table:
     name, spec = correlated.name, correlated.spec
     found = [point.correlation for point in correlated.points if point.correlation]
     intervals = any(each.interval for each in found)
-    pooled = any(each.pooled != each.coefficient for each in found if not math.isnan(each.pooled))
+    pooled = _pooled_differs(found)
     reasons = any(each.undefined for each in found)
     columns = [
         Column(", ".join(map(heading, spec.rows)) or X, numeric=False),
         Column(", ".join(map(heading, spec.columns)) or Y, numeric=False),
         *map(Column, [SYMBOLS[spec.method], "n"]),
         *(Column(head, lowest_first=True) for head in ("p", "p (Holm)")),
-        *([Column("95% interval")] if intervals else []),
-        *([Column("pooled")] if pooled else []),
-        *([Column("why", numeric=False)] if reasons else []),
     ]
+    if intervals:
+        columns.append(Column("95% interval"))
+    if pooled:
+        columns.append(Column("pooled"))
+    if reasons:
+        columns.append(Column("why", numeric=False))
     rows, records = [], []
     for point, each in zip(correlated.points, found, strict=True):
         key = key_of(name, *point.fixed["@x"].split("/"), *point.fixed["@y"].split("/"))
@@ -208,24 +224,41 @@ def _table(correlated: Correlated, family: str, tests: int) -> Table:
             row.append(Cell(interval_text(each.interval, ".2f"), low) if each.interval else Cell(MISSING))
         if pooled:
             row.append(Cell(MISSING) if math.isnan(each.pooled) else Cell(rounded(each.pooled, ".2f"), each.pooled))
-        rows.append(row + ([Cell(each.undefined or "")] if reasons else []))
+        if reasons:
+            row.append(Cell(each.undefined or ""))
+        rows.append(row)
         records.append(
-            {X: point.fixed["@x"] or point.fixed[X], Y: point.fixed["@y"] or point.fixed[Y], "method": spec.method}
-            | {"coefficient": each.coefficient, "n": each.n, "p": each.p, "p_holm": each.p_holm}
-            | {"permutations": each.permutations, "exact": each.exact, "within": spec.within, "low": low, "high": high}
-            | {"undefined": each.undefined, "marks": marks.letters(point.marks), "pooled": each.pooled}
+            {
+                X: point.fixed["@x"] or point.fixed[X],
+                Y: point.fixed["@y"] or point.fixed[Y],
+                "method": spec.method,
+                "coefficient": each.coefficient,
+                "n": each.n,
+                "p": each.p,
+                "p_holm": each.p_holm,
+                "permutations": each.permutations,
+                "exact": each.exact,
+                "within": spec.within,
+                "low": low,
+                "high": high,
+                "undefined": each.undefined,
+                "marks": marks.letters(point.marks),
+                "pooled": each.pooled,
+            }
         )
-    notes = [*([spec.note] if spec.note else []), *_method_note(spec, found)]
-    notes += [family] if any(each.permutations for each in found) else []
-    too_few = _too_few_note(found, tests)
+    notes = [spec.note] if spec.note else []
+    notes += _method_note(spec, found)
+    if any(each.permutations for each in found):
+        notes.append(family)
     if correlated.unmatched:
         notes.append(f"Left out, being on one side only: {some(correlated.unmatched, separator='; ')}.")
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
-    Cautions(too_few, []).add_to(table)
-    cautions(correlated.points).add_to(table)
+    for note in _too_few_note(found, tests):
+        table.add_caution(note)
+    add_cautions(table, correlated.points)
     table.warnings += correlated.warnings
     for record, row in zip(records, rows, strict=True):
-        record["trace"] = row[2].key
+        record["trace"] = row[2].key  # only now, since the table has made its keys distinct
     return table
 
 
@@ -233,10 +266,9 @@ def _chart(correlated: Correlated, axes: Axes) -> Chart | None:
     spec, sizes = correlated.spec, sorted({point.n for point in correlated.points if point.finished})
     if not sizes:
         return None
-    note = f"n = {' to '.join(map(str, dict.fromkeys([sizes[0], sizes[-1]])))} entries"
+    note = f"n = {span_text(str(sizes[0]), str(sizes[-1]))} entries"
     note += f", as the mean within each {spec.within}." if spec.within else "."
-    unit = f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}"
-    return charts.of_intervals("correlation", correlated.points, [Y], [X], axes, unit, note)
+    return charts.of_intervals("correlation", correlated.points, [Y], [X], axes, _coefficient_name(spec), note)
 
 
 def exhibits_of(family: list[Correlated], axes: Axes) -> list[tuple[Table, Chart | None]]:

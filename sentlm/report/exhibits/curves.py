@@ -55,12 +55,13 @@ def _series_axes(others: list[str], family: str, entries: list[Entry]) -> list[s
     return []
 
 
-def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tuple[Table, Chart | None] | None:
+def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tuple[Table | None, Chart | None]:
     entries = [entry for entry in experiment.entries if entry.runs]
     first = scores.detail_of(entries[0].runs[0], _DETAIL) if 0 < len(entries) <= _MOST_ENTRIES else None
     if len(_steps(first)) < 2:
-        return None
-    metric, clock = experiment.selects_on or "validation score", "@epoch" if isinstance(first, list) else "@step"
+        return None, None
+    metric = experiment.selects_on or "validation score"
+    clock = "@epoch" if isinstance(first, list) else "@step"
     panels = [axis for axis in experiment.varying if axis in experiment.reporting.measured_on]
     others = _other_axes(experiment, entries, panels)
     series = _series_axes(others, experiment.reporting.family, entries)
@@ -70,8 +71,9 @@ def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tupl
         if curve:
             lines[tuple(entry.axes.get(axis, "") for axis in (*panels, *series))].append(curve)
     steps = sorted({step for curves in lines.values() for curve in curves for step in curve})
+    stride = max(1, math.ceil(len(steps) / _MOST_STEPS))
     points = []
-    for step in sorted({*steps[:: math.ceil(len(steps) / _MOST_STEPS) or 1], *steps[-1:]}):
+    for step in sorted({*steps[::stride], *steps[-1:]}):
         for place, curves in lines.items():
             if all(step in curve for curve in curves):
                 parts = [curve[step] for curve in curves]
@@ -79,7 +81,7 @@ def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tupl
                 axes |= {clock: str(step), METRIC: metric, EXPERIMENT: experiment.name}
                 points.append(Point(axes=axes, value=mean([part.value for part in parts]), parts=parts))
     if not points:
-        return None
+        return None, None
     pooled = [axis for axis in others if axis not in series]
     note = f"The validation score of the chosen settings, as a mean over {', '.join([*pooled, 'seeds'])}."
     layout = {"from": experiment.name, "rows": [clock], "columns": series, "panels": panels, "draw": "lines"}

@@ -18,11 +18,6 @@ _MOST_SERIES, _MOST_PANELS, _MOST_DOTS = 4, 12, 160
 _MOST_METRICS = 6
 
 
-def _shows_everything(experiment: ExperimentResults) -> bool:
-    """Of a stage that does not name its metrics, any may matter."""
-    return not experiment.reporting.metrics
-
-
 def _values(experiment: ExperimentResults, axis: str) -> list[str]:
     fixed = experiment.fixed.get(axis)
     values = dict.fromkeys(entry.axes.get(axis, fixed) for entry in experiment.entries)
@@ -70,7 +65,7 @@ class _DefaultReport:
         constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
         title = name + (f" ({', '.join(constant)})" if constant else "")
         validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
-        shows_everything = _shows_everything(experiment)
+        shows_everything = not experiment.reporting.metrics  # of a stage that names none, any may matter
         everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if shows_everything else ())]))
         main = [headline[0], *validation] if experiment.tuned and not shows_everything else everything
         long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
@@ -86,6 +81,12 @@ class _DefaultReport:
         for suite in _suites(experiment):
             averages = {"from": name, "average": suite.name, "rows": down, "columns": [suite.into]}
             self._add("tables", f"{name}_{suite.name}", **averages, title=f"{name}: group averages ({suite.name})")
+        self._add_figure(experiment, down, along, title)
+
+    def _add_figure(self, experiment: ExperimentResults, down: list[str], along: list[str], title: str) -> None:
+        """A dot plot of the main metric, if one column of a paper can hold it."""
+        name, headline = experiment.name, experiment.headline
+        panels = len(_values(experiment, along[0])) if along else 1
         series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
         dots = len(experiment.entries)
         if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
@@ -95,8 +96,8 @@ class _DefaultReport:
     def relate(self, x: ExperimentResults, y: ExperimentResults) -> None:
         """Correlate two experiments over the compared axes that they share."""
         over = _shared_axes(x, y)
-        places = [{tuple((each.fixed | e.axes).get(axis) for axis in over) for e in each.entries} for each in (x, y)]
-        if not over or len(shared := places[0] & places[1]) < 2:
+        shared = _places(x, over) & _places(y, over)
+        if not over or len(shared) < 2:
             return
         family = x.reporting.family
         families = {place[over.index(family)] for place in shared} if family in over else set()
@@ -104,7 +105,8 @@ class _DefaultReport:
         title = f"Correlation of {x.name} with {y.name}"
         common: dict[str, Any] = {"y": y_query, "columns": columns, "over": over, "family": f"{x.name} {y.name}"}
         common["within"] = family if 1 < len(families) < len(shared) else None
-        for suite in _suites(x) if "average" not in x_query else ():
+        suites = [] if "average" in x_query else _suites(x)  # a query has room for one average
+        for suite in suites:
             averages = {
                 "x": x_query | {"average": suite.name},
                 "rows": [suite.into, *(axis for axis in rows if axis != suite.over)],
@@ -112,6 +114,11 @@ class _DefaultReport:
             }
             self._add("correlations", f"{x.name}_{suite.name}_vs_{y.name}", **common, **averages)
         self._add("correlations", f"{x.name}_vs_{y.name}", **common, x=x_query, rows=rows, title=title)
+
+
+def _places(experiment: ExperimentResults, axes: list[str]) -> set[tuple[str | None, ...]]:
+    """The combinations of these axes that its entries have."""
+    return {tuple(entry.axes.get(axis, experiment.fixed.get(axis)) for axis in axes) for entry in experiment.entries}
 
 
 def _shared_axes(x: ExperimentResults, y: ExperimentResults) -> list[str]:
@@ -150,7 +157,9 @@ def _side(experiment: ExperimentResults, over: list[str]) -> tuple[dict[str, Any
         query["average"] = {"over": "seed"}
     by = [axis for axis in experiment.varying if axis not in (*over, "seed")]
     named = [axis for axis in experiment.reporting.measured_on if _values(experiment, axis)][:1]
-    return query, [*by, METRIC] if len(metrics) > 1 else by or named
+    if len(metrics) > 1:
+        return query, [*by, METRIC]
+    return query, by or named
 
 
 def _related(experiments: list[ExperimentResults]) -> list[tuple[ExperimentResults, ExperimentResults]]:

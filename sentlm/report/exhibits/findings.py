@@ -12,7 +12,8 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, mean,
 from sentlm.report.analysis.resampling import ALPHA, Difference
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.analysis.statistics import CorrelationGap
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, cautions, interval_text, key_of, rounded
+from sentlm.report.exhibits.cautions import add_cautions
+from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, interval_text, key_of, rounded, stable
 from sentlm.report.report_file import SCORECARD, Finding, Rule
 
 PAIRS = "appendix/scorecard_pairs"
@@ -81,7 +82,9 @@ class RuleOutcome:
 
 
 def _margins(rule: Rule) -> tuple[float, float]:
-    return -math.inf if rule.above is None else rule.above, math.inf if rule.below is None else rule.below
+    above = -math.inf if rule.above is None else rule.above
+    below = math.inf if rule.below is None else rule.below
+    return above, below
 
 
 def _why_unsettled(point: Point, rule: Rule) -> str | None:
@@ -139,7 +142,8 @@ def outcome_of(rule: Rule, scores: Scores) -> RuleOutcome:
     outcome = RuleOutcome(rule)
     scores.contrasts.prepare([*lefts, *rights])
     for left in joining.respelt(lefts, rights, rule.pair, axes):
-        for right in partners.get(axes.place(left, rule.pair), []) if rule.right else [None]:
+        own_partners = partners.get(axes.place(left, rule.pair), []) if rule.right else [None]
+        for right in own_partners:
             outcome.pairs.append(_pair(left, right, rule, scores))
     _decide(outcome)
     return outcome
@@ -178,9 +182,15 @@ def _requirement(outcome: RuleOutcome) -> str:
 def _side(points: list[Point], key: str) -> Cell:
     if not points:
         return Cell("")
-    point = Point(axes={METRIC: points[0].axes[METRIC], EXPERIMENT: SCORECARD}, n=len(points), across="pair")
-    point.value, point.parts = mean([each.value for each in points]), list({id(each): each for each in points}.values())
-    point.marks, point.remarks = marks.union(each.marks for each in points) - {Mark.EDGE}, remarks_of(points)
+    point = Point(
+        axes={METRIC: points[0].axes[METRIC], EXPERIMENT: SCORECARD},
+        value=mean([each.value for each in points]),
+        n=len(points),
+        across="pair",
+        marks=marks.union(each.marks for each in points) - {Mark.EDGE},
+        remarks=remarks_of(points),
+        parts=list(dict.fromkeys(points)),
+    )
     return Cell(rounded(point.value, ".2f"), point.value, point, key, point.marks)
 
 
@@ -196,13 +206,19 @@ def _difference(pair: Pair | None, key: str) -> Cell:
 
 
 def _record(pair: Pair) -> dict[str, Any]:
-    low, high = (float(f"{bound:.6g}") for bound in pair.tested.bounds())
-    passes = {Verdict.HOLDS: True, Verdict.FAILS: False}.get(pair.verdict)
-    return (
-        {"left": str(pair.left), "right": str(pair.right or ""), "left_value": pair.left.value}
-        | {"right_value": pair.right.value if pair.right else None, "difference": pair.tested.value, "passes": passes}
-        | {"low": low, "high": high, "pair_verdict": str(pair.verdict), "untested": pair.tested.untested}
-    )
+    low, high = pair.tested.bounds()
+    return {
+        "left": str(pair.left),
+        "right": str(pair.right or ""),
+        "left_value": pair.left.value,
+        "right_value": pair.right.value if pair.right else None,
+        "difference": pair.tested.value,
+        "passes": {Verdict.HOLDS: True, Verdict.FAILS: False}.get(pair.verdict),
+        "low": stable(low),
+        "high": stable(high),
+        "pair_verdict": str(pair.verdict),
+        "untested": pair.tested.untested,
+    }
 
 
 def _notes(outcomes: list[RuleOutcome]) -> list[str]:
@@ -248,7 +264,7 @@ def scorecard(findings: list[Finding], outcomes: list[list[RuleOutcome]]) -> Tab
     table = Table(
         name=SCORECARD, title="Scorecard", columns=columns, rows=rows, records=records, notes=notes, sortable=False
     )
-    cautions([cell.point for row in rows for cell in row if cell.point]).add_to(table)
+    add_cautions(table, [cell.point for row in rows for cell in row if cell.point])
     return table
 
 
@@ -277,5 +293,5 @@ def pairs_table(outcomes: list[list[RuleOutcome]], axes: Axes) -> Table | None:
     columns += [Column("difference", under="95% interval"), Column("verdict", numeric=False)]
     notes = _notes([outcome for of_rules in outcomes for outcome in of_rules])
     table = Table(name=PAIRS, title="The scorecard's pairs", columns=columns, rows=rows, records=records, notes=notes)
-    cautions([cell.point for cell in table.numbers if cell.point]).add_to(table)
+    add_cautions(table, [cell.point for cell in table.numbers if cell.point])
     return table

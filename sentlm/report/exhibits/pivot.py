@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 from sentlm.report.analysis import joining, marks
 from sentlm.report.analysis.entries import Entry, ExperimentResults, spelt
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import METRIC, Axes, Place, Point, sources_of
+from sentlm.report.analysis.points import METRIC, Axes, Place, Point, entries_of, sources_of
 from sentlm.report.analysis.scores import Scores
+from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
     Column,
     Table,
     beside,
-    cautions,
-    entries_of,
     heading,
     key_of,
     rounded,
+    span_text,
     style_for,
 )
 from sentlm.report.report_file import Exhibit
@@ -39,12 +39,13 @@ def _size_note(points: Sequence[Point], scores: Scores) -> list[str]:
         counts = sorted(count for count in given if type(count) is int)
         facts = []
         if counts:
-            span = dict.fromkeys(f"{count / 1e6:.3g}" for count in (counts[0], counts[-1]))
-            facts.append(f"{' to '.join(span)} million parameters")
+            millions = span_text(f"{counts[0] / 1e6:.3g}", f"{counts[-1] / 1e6:.3g}")
+            facts.append(f"{millions} million parameters")
         for name in experiment.reporting.model_size:
             values = dict.fromkeys((experiment.fixed | entry.axes | entry.setting).get(name) for entry in entries)
-            if values.keys() - {None, "null"}:
-                facts.append(f"{name} {' or '.join(value for value in values if value not in (None, 'null'))}")
+            stated = [value for value in values if value is not None and value != "null"]
+            if stated:
+                facts.append(f"{name} {' or '.join(stated)}")
         if facts:
             sizes.append(f"{experiment.name} has {', '.join(facts)}")
     return [f"Our models: {'; '.join(sizes)}."] if sizes else []
@@ -78,7 +79,18 @@ def _only(counts: set[_Count], *, with_noun: bool = True) -> str:
     return "".join(str(count) if with_noun else f"{count.n:,}" for count in counts)
 
 
-def record_of(point: Point) -> dict[str, Any]:
+def _where_to_say_n(by_column: list[set[_Count]], by_row: list[set[_Count]]) -> str:
+    """Each n is said once, as high up as it can be: in a note, under a heading, at a row's end, or else in its cell."""
+    if len({count for counts in by_column for count in counts}) < 2:
+        return "note"
+    if all(len(counts) < 2 for counts in by_column):
+        return "column"
+    if all(len(counts) < 2 for counts in by_row):
+        return "row"
+    return "cell"
+
+
+def _record(point: Point) -> dict[str, Any]:
     return {
         "mean": point.value,
         "sd": point.sd,
@@ -91,7 +103,6 @@ def record_of(point: Point) -> dict[str, Any]:
 
 
 def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> Table:
-    """Each n is said once, as high up as it can be: in a note, under a heading, at a row's end, or else in its cell."""
     axes = scores.axes
     down = [*exhibit.panels, *exhibit.rows] if exhibit.columns else exhibit.rows
     along = exhibit.columns or exhibit.panels
@@ -102,11 +113,7 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> T
     by_column = [_counts(column) for column in zip(*grid, strict=True)]
     by_row = [_counts(row) for row in grid]
     everywhere = set().union(*by_column)
-    where_n = "note" if len(everywhere) < 2 else "cell"
-    if where_n == "cell" and all(len(each) < 2 for each in by_column):
-        where_n = "column"
-    elif where_n == "cell" and all(len(each) < 2 for each in by_row):
-        where_n = "row"
+    where_n = _where_to_say_n(by_column, by_row)
     kinds = {point.across for point in points if point.n}
 
     by_metric: dict[str, list[Point]] = {}
@@ -132,10 +139,13 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> T
     for head, counts, below in zip(heads, by_column, zip(*grid, strict=True), strict=True):
         there = [point for point in below if point]
         column = Column(axes.named(along, head, there) or single, under=_only(counts) if where_n == "column" else "")
-        column.lowest_first = any(point.lower_is_better for point in there[:1])
+        column.lowest_first = bool(there) and there[0].lower_is_better
         columns.append(column)
-    columns += [Column("n")] if where_n == "row" else []
-    tuned = list({axis: None for entry in entries_of(points) for axis in entry.setting}) if exhibit.settings else []
+    if where_n == "row":
+        columns.append(Column("n"))
+    tuned: list[str] = []
+    if exhibit.settings:
+        tuned = list(dict.fromkeys(axis for entry in entries_of(points) for axis in entry.setting))
     columns += [Column(axis, under="best", setting=True) for axis in tuned]
 
     body, placed = [], []
@@ -156,14 +166,14 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> T
         notes.append(_spread_note(points, where_n, everywhere, kinds))
     notes += _size_note(points, scores)
     table = Table(name=name, title=exhibit.title or name, columns=columns, rows=body, records=[], notes=notes)
-    cautions(points).add_to(table)
+    add_cautions(table, points)
     if any(not point.finished for point in points):
         table.notes.append(f"{MISSING} has no result.")
     for place, point, made in placed:
         named = {heading(axis): value for axis, value in zip([*down, *along], place, strict=True) if axis != METRIC}
-        if any(axis == "metric" for axis in (*down, *along)) and "metric" not in point.axes:
+        if "metric" in named and "metric" not in point.axes:  # then it means METRIC, which has its own column
             del named["metric"]
-        table.records.append(beside(named, {"metric": point.axes[METRIC], **record_of(point), "trace": made.key}))
+        table.records.append(beside(named, {"metric": point.axes[METRIC], **_record(point), "trace": made.key}))
     return table
 
 

@@ -16,7 +16,7 @@ from sentlm.sweep.store.manifest import ABSENT
 from sentlm.wording import counted
 
 
-def _listed(words: Sequence[str]) -> str:
+def _joined_with_and(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
@@ -25,11 +25,11 @@ def _span(counts: Sequence[int], noun: str) -> str:
     return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"
 
 
-def _spelt(values: str) -> str:
+def _spelt_json(values: str) -> str:
     return spelt({name: as_text(value) for name, value in orjson.loads(values).items()})
 
 
-def _entries_of(pilot: Pilot, per: Sequence[str]) -> list[str]:
+def _pilot_entries(pilot: Pilot, per: Sequence[str]) -> list[str]:
     axes = [axis for axis in pilot.block.axes if axis.role == "compared"]
     named = []
     for places in dict.fromkeys(entry for entry, _ in pilot.runs.values()):
@@ -43,14 +43,14 @@ def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
     asked, block = experiment.block.shortlisting, pilots[0].block
     assert asked and block.shortlisting and block.select
     settings = _span([len({setting for _, setting in pilot.runs.values()}) for pilot in pilots], "setting")
-    entries = _span([len(_entries_of(pilot, asked.per)) for pilot in pilots], "pilot entry")
+    entries = _span([len(_pilot_entries(pilot, asked.per)) for pilot in pilots], "pilot entry")
     axes = [axis.name for axis in block.axes if axis.role == "compared" and axis.name not in asked.per]
     opening = [
-        f"For each {_listed(asked.per)}, all" if asked.per else "All",
+        f"For each {_joined_with_and(asked.per)}, all" if asked.per else "All",
         f"{settings} were run once on {entries}",
         f"of {asked.source}" if asked.source != experiment.name else "",
         "that were fixed beforehand",
-        f"and balanced over {_listed(axes)}" if axes and block.shortlisting.balanced else "",
+        f"and balanced over {_joined_with_and(axes)}" if axes and block.shortlisting.balanced else "",
     ]
     has_seed = any(axis.role == "replicated" for axis in block.axes)
     repeats = max(entry.repeats for entry in experiment.entries)
@@ -79,8 +79,8 @@ def table_of(experiment: ExperimentResults, name: str) -> Table | None:
         picked = pilot.settings_of(experiment.choices.shortlisted)
         if picked:
             finished = sum(run_id in experiment.source.summaries for run_id in pilot.runs)
-            entries, runs = "; ".join(_entries_of(pilot, asked.per)), f"{finished:,} of {len(pilot.runs):,}"
-            rows.append([_spelt(group) or "all", entries, runs, "; ".join(map(_spelt, picked))])
+            entries, runs = "; ".join(_pilot_entries(pilot, asked.per)), f"{finished:,} of {len(pilot.runs):,}"
+            rows.append([_spelt_json(group) or "all", entries, runs, "; ".join(map(_spelt_json, picked))])
     if not rows:
         return None
     columns = [Column("entries", numeric=False), Column("pilot entries", numeric=False, prose=True)]
@@ -139,8 +139,9 @@ def audit_table(experiment: ExperimentResults, name: str) -> Table | None:
     columns += [Column("mean regret", under=str(experiment.selects_on) + ", first seed")]
     columns += [Column(head, under=metric) for head in ("mean regret", "worst regret")]
     table = plain_table(f"audit_{name}", f"What the shortlist lost in {experiment.name}", columns, rows)
-    for cell in (cell for row in table.rows for cell in row[3:]):
-        cell.text = rounded(cell.number or 0, ".3g")
+    for row in table.rows:
+        for cell in row[3:]:
+            cell.text = rounded(cell.number or 0, ".3g")
     table.sortable = False
     table.notes = [
         "An audited entry also ran every setting with its first seed, and repeated the best. Regret is how much better "

@@ -9,8 +9,9 @@ from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, Place, Point, deviation, mean, remarks_of
 from sentlm.report.analysis.scores import Absent, Scores
+from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.correlations import SYMBOLS, paired_entries, sides_of
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, beside, cautions, key_of, rounded
+from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, beside, key_of, rounded
 from sentlm.report.report_file import Stability
 from sentlm.wording import counted
 
@@ -76,5 +77,5 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
         f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
     ]
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
-    cautions(made).add_to(table)
+    add_cautions(table, made)
     return table

@@ -12,7 +12,7 @@ from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Place, Point, matches
 from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.analysis.scores import Scores
-from sentlm.report.exhibits.comparisons import record_of
+from sentlm.report.exhibits.comparisons import tested_numbers
 from sentlm.report.exhibits.tables import Cell, Table
 from sentlm.report.report_file import Exhibit
 from sentlm.wording import counted
@@ -41,7 +41,7 @@ def _corrected(table: Table, tested: Sequence[tuple[Cell, Contrast]], prefix: st
     adjusted = statistics.holm_adjusted([contrast.difference.p for _, contrast in tested], tests)
     records: dict[str, dict[str, Any]] = {record["trace"]: record for record in table.records}
     for (cell, contrast), p_holm in zip(tested, adjusted, strict=True):
-        records[cell.key] |= {f"{prefix}_{name}": value for name, value in record_of(contrast, p_holm).items()}
+        records[cell.key] |= {f"{prefix}_{name}": value for name, value in tested_numbers(contrast, p_holm).items()}
         if math.isnan(p_holm):
             cell.marks |= {Mark.UNTESTED}
     return adjusted
@@ -57,7 +57,9 @@ def _against_baseline(table: Table, exhibit: Exhibit, scores: Scores) -> list[Co
         baselines = [point for _, point in group if is_baseline(point)]
         if len(baselines) > 1:
             raise InputError(f"several numbers match `against`: {named}. Name one baseline.")
-        for cell, point in group if baselines else ():
+        if not baselines:
+            continue
+        for cell, point in group:
             if point is not baselines[0]:
                 tested.append((cell, scores.contrasts.between(point, baselines[0])))
     if not tested:
@@ -78,7 +80,8 @@ def _against_best(table: Table, exhibit: Exhibit, scores: Scores) -> list[Contra
     tested, pairs = [], 0
     for group in _rivals(table, exhibit, exhibit.bold_best, "bold_best", scores):
         points = [point for _, point in group]
-        best = (min if points[0].lower_is_better else max)(points, key=lambda point: point.value)
+        choose = min if points[0].lower_is_better else max
+        best = choose(points, key=lambda point: point.value)
         pairs += math.comb(len(group), 2)
         for cell, point in group:
             if point.value == best.value:

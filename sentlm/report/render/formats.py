@@ -10,7 +10,7 @@ from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import ExperimentResults, spelt
 from sentlm.report.analysis.points import deviation, mean
 from sentlm.report.escape import csv_cell, markdown
-from sentlm.report.exhibits.tables import Table, beside
+from sentlm.report.exhibits.tables import Cell, Table, beside
 
 
 def _field(value: Any) -> Any:
@@ -22,7 +22,7 @@ def _field(value: Any) -> Any:
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
-    names = list({name: None for record in records for name in record})
+    names = list(dict.fromkeys(name for record in records for name in record))
     stream = io.StringIO()
     writer = csv.writer(stream)
     writer.writerow(map(csv_cell, names))
@@ -35,7 +35,9 @@ def entry_records(experiments: list[ExperimentResults]) -> Iterator[dict[str, An
     blank = dict.fromkeys(axis for experiment in experiments for axis in experiment.compared)
     for experiment in experiments:
         for entry in experiment.entries:
-            for metric in experiment.metrics if entry.runs else ():
+            if not entry.runs:
+                continue
+            for metric in experiment.metrics:
                 if values := entry.values(metric):
                     numbers = {"experiment": experiment.name, "metric": metric, "mean": mean(values)}
                     numbers |= {"sd": deviation(values), "n": len(values), "setting": spelt(entry.setting)}
@@ -47,16 +49,16 @@ def legend_of(table: Table) -> list[str]:
     return [f"{mark.raised} {mark.meaning}." for mark in table.legend]
 
 
+def _markdown_cell(cell: Cell) -> str:
+    text = markdown(cell.text)
+    if cell.strong and text:
+        text = f"**{text}**"
+    return text + marks.raised(cell.marks)
+
+
 def as_markdown(table: Table) -> str:
     heads = [markdown(f"{column.head} ({column.under})" if column.under else column.head) for column in table.columns]
-    rows = [
-        [
-            (f"**{markdown(cell.text)}**" if cell.strong and cell.text else markdown(cell.text))
-            + marks.raised(cell.marks)
-            for cell in row
-        ]
-        for row in table.rows
-    ]
+    rows = [[_markdown_cell(cell) for cell in row] for row in table.rows]
     widths = [max(3, *map(len, column)) for column in zip(heads, *rows, strict=True)]
     numeric = [column.numeric for column in table.columns]
 
@@ -66,6 +68,5 @@ def as_markdown(table: Table) -> str:
 
     rule = line(["-" * (width - 1) + (":" if right else "-") for width, right in zip(widths, numeric, strict=True)])
     notes = " ".join(map(markdown, [*table.notes, *legend_of(table)]))
-    return (
-        "\n".join([f"### {markdown(table.title)}", "", line(heads), rule, *map(line, rows), "", notes]).rstrip() + "\n"
-    )
+    lines = [f"### {markdown(table.title)}", "", line(heads), rule, *map(line, rows), "", notes]
+    return "\n".join(lines).rstrip() + "\n"

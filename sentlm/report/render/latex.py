@@ -1,5 +1,6 @@
 """Tables as booktabs floats, numbers as macros, and a document that holds the whole report."""
 
+import math
 import re
 
 from sentlm.report.analysis import marks
@@ -50,8 +51,8 @@ def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
 def _parts(table: Table) -> list[list[int]]:
     named = next((place for place, column in enumerate(table.columns) if column.numeric), 0)
     rest = list(range(named, len(table.columns)))
-    count = -(-len(rest) // max(4, _MOST_COLUMNS - named))
-    step = -(-len(rest) // count)
+    count = math.ceil(len(rest) / max(4, _MOST_COLUMNS - named))
+    step = math.ceil(len(rest) / count)
     return [[*range(named), *rest[start : start + step]] for start in range(0, len(rest), step)]
 
 
@@ -97,7 +98,9 @@ def macros(report: Report) -> str:
     ]
     lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
     for table in report.all_tables.values():
-        for cell in table.numbers if len(table.rows) <= MOST_ROWS else ():
+        if len(table.rows) > MOST_ROWS:
+            continue
+        for cell in table.numbers:
             bare = _text(Cell(cell.bare or cell.text, cell.number))
             lines.append(f"\\expandafter\\def\\csname sentlm@{cell.key}\\endcsname{{{bare}}}")
     return "\n".join(lines) + "\n"

@@ -3,7 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from sentlm import atomic
 from sentlm.errors import InputError
@@ -12,9 +12,11 @@ from sentlm.sweep.state import tuning
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.results import Result
 
 _WRITERS = 32
 """Threads that write results. Each write waits for the disk, which serves many waits at once."""
+_Outcome = Literal["added", "same", "differing"]
 
 
 @dataclass
@@ -46,22 +48,24 @@ def _name_for(store: Store, manifest: Manifest) -> tuple[str, bool]:
     raise InputError(f"the store has other sweeps named {manifest.sweep} and {name}. Choose a store with --store.")
 
 
+def _add_result(source: SweepResults, store: Store, result: Result) -> _Outcome:
+    run_id = result["id"]
+    ours = results.read(store, run_id)
+    predictions = source.read_predictions(run_id)
+    if predictions and (not ours or ours.get("predictions") == result.get("predictions")):
+        atomic.write(store.predictions(run_id), predictions)
+    if not ours:
+        atomic.write_json(store.result(run_id), result)
+        return "added"
+    return "same" if ours["metrics"] == result["metrics"] else "differing"
+
+
 def _merge(source: SweepResults, store: Store) -> Merged:
     name, known = _name_for(store, source.manifest)
     store.create()
 
-    def add(run_ids: list[str]) -> list[bool | None]:
-        """For each run: None if it was added, else whether the store's metrics differ."""
-        outcomes: list[bool | None] = []
-        for result in filter(None, map(source.read, run_ids)):
-            ours = results.read(store, result["id"])
-            predictions = source.read_predictions(result["id"])
-            if predictions and (not ours or ours.get("predictions") == result.get("predictions")):
-                atomic.write(store.predictions(result["id"]), predictions)
-            if not ours:
-                atomic.write_json(store.result(result["id"]), result)
-            outcomes.append(ours["metrics"] != result["metrics"] if ours else None)
-        return outcomes
+    def add(run_ids: list[str]) -> list[_Outcome]:
+        return [_add_result(source, store, result) for result in filter(None, map(source.read, run_ids))]
 
     run_ids = list(source.summaries)
     with ThreadPoolExecutor(_WRITERS) as pool:
@@ -73,7 +77,7 @@ def _merge(source: SweepResults, store: Store) -> Merged:
     if not known:
         saved = launches.save(store, replace(source.manifest, sweep=name))
         launches.close(store, name, saved.number, "imported", "It was imported from an archive.")
-    return Merged(name, added=counts[None], kept=counts[True] + counts[False], differing=counts[True])
+    return Merged(name, added=counts["added"], kept=counts["same"] + counts["differing"], differing=counts["differing"])
 
 
 def merge(source: SweepResults, store: Store) -> Merged:

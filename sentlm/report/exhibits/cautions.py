@@ -1,0 +1,61 @@
+"""What a table must say of its numbers, whatever its layout: how they were chosen, and where they come from."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sentlm.report.analysis.entries import Entry, ExperimentResults
+from sentlm.report.analysis.points import Point, credit, entries_of, remarks_of, sources_of
+from sentlm.report.exhibits.tables import Table
+from sentlm.report.results.stored import Summary
+from sentlm.wording import counted, some
+
+_MOST_REMARKS = 12
+
+
+def selection_note(experiment: ExperimentResults) -> str:
+    direction = "lower" if experiment.minimises else "higher"
+    return f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
+
+
+def _mixture(values: Iterable[str | None], noun: str, of: str) -> list[str]:
+    """A sentence that says so, if runs differ in these values."""
+    counts = Counter(value for value in values if value)
+    if len(counts) < 2:
+        return []
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    listed = some([f"{value} ({counted(count, 'run')})" for value, count in ranked])
+    return [f"Results of {of} come from different {noun}: {listed}."]
+
+
+def mixed_code(summaries: Iterable[Summary], of: str) -> list[str]:
+    return _mixture((summary.code[:8] for summary in summaries), "code", of)
+
+
+def mixed_precision(summaries: Iterable[Summary], of: str) -> list[str]:
+    return _mixture((summary.precision for summary in summaries), "precision", of)
+
+
+def add_cautions(table: Table, points: Sequence[Point]) -> None:
+    credits = [credit(source) for source in sources_of(points)]
+    others = [remark for remark in remarks_of(points) if remark not in credits]
+    scored = entries_of(leaf for point in points for leaf in point.leaves() if leaf.n)
+    chosen = dict.fromkeys(entry.experiment for entry in scored if entry.settings > 1)
+    notes = [*sorted(set(map(selection_note, chosen))), *credits, *others[:_MOST_REMARKS]]
+    if len(others) > _MOST_REMARKS:
+        notes.append(f"{counted(len(others) - _MOST_REMARKS, 'more such remark')}: trace a number to see its own.")
+    by_experiment: dict[str, list[Entry]] = {}
+    for entry in entries_of(points):
+        by_experiment.setdefault(entry.experiment.name, []).append(entry)
+    settings = {}
+    for name, entries in by_experiment.items():
+        summaries = [entry.experiment.source.summaries[run_id] for entry in entries for run_id in entry.runs]
+        notes += mixed_code(summaries, name) + mixed_precision(summaries, name)
+        settings[name] = max(entry.settings for entry in entries)
+    tuned = {name: count for name, count in settings.items() if count > 1}
+    if len(set(tuned.values())) > 1:
+        listed = ", ".join(f"{name} has {count} settings" for name, count in tuned.items())
+        warning = f"Tuning is unequal: {listed}."
+        notes.append(warning)
+        table.warnings.append(warning)
+    for note in notes:
+        table.add_caution(note)
