@@ -32,8 +32,10 @@ def _ends(text: str) -> Iterator[int]:
     masked = _NUMBERS_IN_BRACKETS.sub(lambda match: "x" * len(match[0]), _UNUSUAL.sub("x", text))
     position = 0
     for sentence in _segmenter().processor(masked).process():
-        if (sentence := sentence.strip()) and (start := masked.find(sentence, position)) >= 0:
-            position = start + len(sentence)
+        stripped = sentence.strip()
+        start = masked.find(stripped, position)
+        if stripped and start >= 0:
+            position = start + len(stripped)
             if text[position : position + 1] == " ":
                 yield position
 

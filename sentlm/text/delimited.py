@@ -23,6 +23,15 @@ def column_key(name: str) -> str:
     return "".join(character for character in name.casefold() if character.isalnum())
 
 
+def distinct_keys(path: Path, place: int | str, names: list[str]) -> list[str]:
+    """The `column_key`s of a header's names. Two alike are an error."""
+    keys = [column_key(name) for name in names]
+    for key in keys:
+        if key and keys.count(key) > 1:
+            raise fault(path, place, f"two columns are named {key!r}. Rename or remove one.")
+    return keys
+
+
 def unquoted(cell: str) -> str:
     """A cell without the quotes that a CSV writer put on it, if it has them."""
     return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
@@ -118,10 +127,7 @@ def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
 
 def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row below a header, by the names of its columns."""
-    keys = [column_key(name) for name in header.names]
-    for key in keys:
-        if key and keys.count(key) > 1:
-            raise fault(path, header.line, f"two columns are named {key!r}. Rename or remove one.")
+    keys = distinct_keys(path, header.line, header.names)
     width = max(index for index, key in enumerate(keys, 1) if key)
     for number, line in header.above:
         cells = next(csv.reader([line.replace("\r", " ")], delimiter=header.delimiter))

@@ -4,11 +4,12 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from sentlm.errors import InputError
-from sentlm.text.delimited import HEADER_WITHIN, column_key
+from sentlm.text.delimited import HEADER_WITHIN, column_key, distinct_keys
 from sentlm.text.lines import fault, open_bytes, refuse_stand_in
 
 ENDINGS = (".xlsx", ".xlsm")
@@ -43,14 +44,11 @@ class Sheet:
         """Each row below the header, by the names of its columns, with its place for `fault`."""
         line, cells = self.rows[header]
         names = [str(cell) for cell in cells]
-        keys = [column_key(name) for name in names]
-        for key in filter(None, keys):
-            if keys.count(key) > 1:
-                raise fault(self.path, self.place(line), f"two columns are named {key!r}. Rename or remove one.")
+        keys = distinct_keys(self.path, self.place(line), names)
         for line, cells in self.rows[header + 1 :]:
             if [column_key(str(cell)) for cell in cells] != keys:  # the header again
-                padded = [*cells, *[""] * len(names)]
-                yield self.place(line), {name: cell for name, cell in zip(names, padded, strict=False) if name}
+                named = zip_longest(names, cells, fillvalue="")
+                yield self.place(line), {name: cell for name, cell in named if name}
 
     def place(self, line: int) -> str:
         return f"sheet {self.name}, row {line}"

@@ -3,9 +3,9 @@
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -87,15 +87,10 @@ def _lowest_distinct(sentences: Iterable[str], size: int, seed: int) -> tuple[li
 def write_split(folder: Path, split: str, sentences: Iterable[str]) -> int:
     """Write one sentence a line, and where each begins. Returns their number."""
 
-    def ends(stream: Any) -> Iterator[int]:
-        yield (end := 0)
-        for sentence in sentences:
-            end += stream.write(f"{sentence}\n".encode())
-            yield end
-
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{split}.txt").open("wb") as stream:
-        offsets = np.fromiter(ends(stream), np.int64)
+        sizes = (stream.write(f"{sentence}\n".encode()) for sentence in sentences)
+        offsets = np.fromiter(accumulate(sizes, initial=0), np.int64)
     np.save(folder / f"{split}.offsets.npy", offsets)
     return len(offsets) - 1
 

@@ -69,10 +69,14 @@ def _blocks(lines: Iterable[str], style: str) -> Iterator[tuple[int, str]]:
 
 
 def _wiki_heading(line: str) -> tuple[int, str] | None:
-    match = len(line) < _LONGEST_HEADING and line.startswith("=") and _WIKI_HEADING.fullmatch(line)
-    if match and (rank := match[1].count("=")) == match[3].count("="):
-        return rank, match[2]
-    return None
+    if len(line) >= _LONGEST_HEADING or not line.startswith("="):
+        return None
+    match = _WIKI_HEADING.fullmatch(line)
+    if match is None:
+        return None
+    opening, title, closing = match.groups()
+    rank = opening.count("=")
+    return (rank, title) if rank == closing.count("=") else None
 
 
 def _wikitext(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -98,12 +102,16 @@ def _markdown(text: str) -> Iterator[tuple[int, str]]:
         text = text[front.end() :]
     for opening, content in itertools.pairwise(MarkdownIt().enable("table").parse(text)):
         if opening.type in ("heading_open", "paragraph_open"):
-            words = (
-                " " if part.type.endswith("break") else part.content if part.type in ("text", "code_inline") else ""
-                for part in content.children or ()
-            )
-            if line := tidy("".join(words)):
-                yield int(opening.tag[1]) if opening.type == "heading_open" else 0, line
+            line = tidy("".join(map(_words_of_token, content.children or ())))
+            rank = int(opening.tag[1]) if opening.type == "heading_open" else 0
+            if line:
+                yield rank, line
+
+
+def _words_of_token(token: Any) -> str:
+    if token.type in ("softbreak", "hardbreak"):
+        return " "
+    return token.content if token.type in ("text", "code_inline") else ""
 
 
 def _outline(blocks: Iterable[tuple[int, str]], title: str | None = None) -> Iterator[StructuredDocument]:
@@ -137,7 +145,7 @@ def _from_records(path: Path, layout: str | None) -> Iterator[StructuredDocument
         if record.get("sections") is not None or record.get("paragraphs") is not None:
             yield StructuredDocument(title, list(_sections(path, place, {**record, "title": "", "level": 0}, 0)))
         elif isinstance(text := record.get("text"), str):
-            text_of(path, place, text)
+            text_of(path, place, text)  # only to check it, since tidying would join its lines
             lines = text.split("\n")
             yield from _outline(_blocks(lines, layout or _style_of(lines) or "wikitext"), title or None)
         else:

@@ -40,7 +40,9 @@ class _IndexWriter:
         """Four numbers for each: the row and the word at which it starts, and those at which it has ended."""
 
     def _text(self, text: str) -> int:
-        if not (words := array("i", map(self.numbers.__getitem__, words_of(text)))):
+        """Write a text's words. Returns its number."""
+        words = array("i", map(self.numbers.__getitem__, words_of(text)))
+        if not words:
             return 0
         self._words.write(words)
         self.text_ends.append(self.text_ends[-1] + len(words))

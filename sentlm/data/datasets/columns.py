@@ -144,7 +144,7 @@ class _Row:
         return self._texts("shuf_sents", [shuffled[index] for index in order])
 
     def _label(self, key: str, value: Any) -> str:
-        if not isinstance(value, str | int | float) or value == "" or value != value:
+        if not isinstance(value, str | int | float) or value == "" or value != value:  # only NaN is unlike itself
             raise self._wrong(key, value, "a label")
         names = self.class_names.get(key, [])
         if names and value == -1 and key in self.columns.get("label", ()) and "document" not in self.columns:

@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from sentlm.data.datasets import docstrings, layouts
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
 from sentlm.data.datasets.prepare import Splits, prepare
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import SPLITS, Dataset, Example
@@ -29,7 +30,7 @@ def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     seen, documents = layouts.read(itertools.chain(*paths.values()), options)
     found: Splits = {split: [each for path in paths[split] for each in documents[path]] for split in paths}
     if source["files"] is None:
-        found["all"] = docstrings.documents(docstrings.source_files())
+        found[UNSPLIT] = docstrings.documents(docstrings.source_files())
     dataset, drawn = prepare(found, options)
     return dataset, {"layouts": sorted(seen), "drawn": drawn}
 
@@ -42,7 +43,7 @@ def _paths(source: DatasetSource) -> Iterator[Path]:
     for path in paths:
         yield from sorted(path.iterdir()) if path.is_dir() else [path]
     for root in sorted({path.parent.parent for path in paths if layouts.is_document_list(path)}):
-        yield from sorted([*root.glob("txt_tokenized/*"), *root.glob("sentences/*")])
+        yield from sorted(file for name in DOCUMENT_FOLDERS for file in root.glob(f"{name}/*"))
 
 
 def _code_in(package: Traversable) -> Iterator[bytes]:

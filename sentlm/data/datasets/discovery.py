@@ -19,6 +19,8 @@ SPLIT_WORDS = {
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+DOCUMENT_FOLDERS = ("txt_tokenized", "sentences")
+"""Where Logeswaran's archives keep a file for each document, in order of preference."""
 _YEAR_LISTS = {"2013le_papers": "train", "2014_papers": "dev", "2015_papers": "test"}
 _ENDINGS = {"", ".txt", ".tsv", ".tab", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".lower", ".dat"}
 _NOT_DATA = re.compile(
@@ -61,6 +63,18 @@ def _data_files(folder: Path, endings: Collection[str]) -> list[Path]:
     return [path for path in _entries(folder) if (is_saved(path) if path.is_dir() else ending(path) in endings)]
 
 
+def _is_ambiguous(split: str, paths: list[Path]) -> bool:
+    """Whether these may be alternatives, and not the parts of one whole."""
+    if len(paths) == 1:
+        return False
+    if any(re.search(r"\(\d+\)", path.name) for path in paths):  # a copy, such as train (1).csv
+        return True
+    if split == UNSPLIT:
+        return paths[0].is_dir() or len({ending(path) for path in paths}) > 1
+    unnumbered = {tuple(word for word in _words(path) if not _SHARD.fullmatch(word)) for path in paths}
+    return len(unnumbered) > 1
+
+
 def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> Files:
     if is_saved(folder):
         return {UNSPLIT: [folder]}
@@ -70,13 +84,7 @@ def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> 
     if len(found) > 1:
         found.pop(UNSPLIT, None)
     for split, paths in found.items():
-        kinds = {
-            ending(path) if split == UNSPLIT else tuple(word for word in _words(path) if not _SHARD.fullmatch(word))
-            for path in paths
-        }
-        copies = len(paths) > 1 and any(re.search(r"\(\d+\)", path.name) for path in paths)  # train (1).csv
-        unrelated = split == UNSPLIT and len(paths) > 1 and paths[0].is_dir()
-        if (len(kinds) > 1 or copies or unrelated) and split not in given:
+        if split not in given and _is_ambiguous(split, paths):
             what, key = ("the data", "path") if split == UNSPLIT else (f"the {split} split", split)
             names = ", ".join(path.name for path in paths[:8])
             raise InputError(f"{folder}: several files could be {what} ({names}). Name the right ones with `{key}:`.")
@@ -86,7 +94,7 @@ def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> 
 def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], depth: int = _DEPTH) -> Files:
     """The data in a folder: its own files, its sub-folders named as splits or rounds, or its one sub-folder's."""
     inner = [path for path in _entries(folder) if path.is_dir()]
-    if (folder / "split").is_dir() and any(path.name in ("txt_tokenized", "sentences") for path in inner):
+    if (folder / "split").is_dir() and any(path.name in DOCUMENT_FOLDERS for path in inner):
         return _by_name(folder / "split", given, endings)
     own = _by_name(folder, given, endings)
     if own and UNSPLIT not in own:

@@ -43,7 +43,7 @@ def read(path: Path, options: Options) -> Iterator[Document]:
     previous = 0
     for number, cells in rows:
         filled = [cell for cell in cells if cell]
-        opens = marked and any(cell.startswith("###") for cell in filled[:1])
+        opens = marked and filled[0].startswith("###")
         if opens or (not marked and number > previous + 1):
             documents.append([])
         previous = number

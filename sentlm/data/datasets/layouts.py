@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sentlm import text
 from sentlm.data import saved_datasets
 from sentlm.data.datasets import columns, labelled_lines
-from sentlm.data.datasets.discovery import SPLIT_WORDS, ending
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, SPLIT_WORDS, ending
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
     blocks_of,
@@ -81,12 +81,13 @@ def _eos(path: Path, options: Options) -> Iterator[Document]:
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
     rows = list(text.read_rows(path, _cell_delimiter(path)))
     wide = [row for row in rows[:SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
-    names = [[bool(_SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
-    if len(wide) > 1 and all(names[0]) and not any(map(all, names[1:])):
+    is_name = [[bool(_SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
+    only_names = [all(row) for row in is_name]
+    if len(wide) > 1 and only_names[0] and not any(only_names[1:]):
         raise fault(path, wide[0][0], f"this looks like a header. {columns.expected(options)}")
-    for index in (0, -1):
-        if len(wide) > 2 and all(row[index] for row in names) and not all(map(all, names)):
-            cause = f"the {'last' if index else 'first'} column holds names or numbers, not sentences."
+    for side, index in (("first", 0), ("last", -1)):
+        if len(wide) > 2 and all(row[index] for row in is_name) and not all(only_names):
+            cause = f"the {side} column holds names or numbers, not sentences."
             raise fault(path, wide[0][0], f"{cause} Remove it, or add a header. {_IF_LABELS}")
     return (Document(path, number, tuple(cells)) for number, cells in rows)
 
@@ -135,7 +136,8 @@ def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
 
 def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
     root = path.parent.parent
-    folder = root / ("txt_tokenized" if (root / "txt_tokenized").is_dir() else "sentences")
+    preferred, other = (root / name for name in DOCUMENT_FOLDERS)
+    folder = preferred if preferred.is_dir() else other
     for number, line in filled_lines(path):
         name = line.strip()
         names = [] if "/" in name or len(name) > 200 else [name, f"a{name}.txt", f"{name}.txt"]
@@ -263,20 +265,22 @@ READERS = {
 def is_document_list(path: Path) -> bool:
     """Whether a file is one of the lists in Logeswaran's archive, which name other files."""
     root = path.parent.parent
-    return path.parent.name == "split" and any((root / name).is_dir() for name in ("txt_tokenized", "sentences"))
+    return path.parent.name == "split" and any((root / name).is_dir() for name in DOCUMENT_FOLDERS)
 
 
 def _prose_layout(path: Path, sample: list[tuple[int, str]]) -> str:
     """Tells apart the layouts without any marks, by which of their lines hold several sentences."""
+    # For each line of each block, whether it holds several sentences.
     blocks = [[len(split_sentences(line[:2000])) > 1 for _, line in block] for block in blocks_of(iter(sample))]
     pairs = [block for block in blocks if len(block) == 2]
-    lines = [several for block in blocks for several in block]
-    if len(pairs) * 2 > len(blocks) and sum(pair == [False, True] for pair in pairs) * 2 > len(pairs):
+    if len(pairs) > len(blocks) / 2 and pairs.count([False, True]) > len(pairs) / 2:
         return "title_abstract"
-    ended = sum(has_full_stop(line) for _, line in sample)
-    if sum(lines) * 2 >= len(lines) and ended * 2 >= len(lines):
+    lines = sum(map(len, blocks))
+    with_several = sum(block.count(True) for block in blocks)
+    with_full_stop = sum(has_full_stop(line) for _, line in sample)
+    if with_several >= lines / 2 and with_full_stop >= lines / 2:
         return "paragraphs"
-    if sum(lines) * 4 <= len(lines) and ended * 4 >= len(lines) * 3 and sum(len(block) > 1 for block in blocks) > 1:
+    if with_several <= lines / 4 and with_full_stop >= 0.75 * lines and sum(len(block) > 1 for block in blocks) > 1:
         return "blocks"
     raise fault(
         path,

@@ -222,13 +222,14 @@ def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
     """The dataset that these documents make, and the names of the splits that were drawn by the seed."""
     counts: Counter[str] = Counter()
     splits: Splits = {}
-    for split, documents in found.items():
+    for file_split, documents in found.items():
         checked = (_checked(document, options.task_type, counts) for document in documents)
         kept = [document for document in checked if document is not None]
         if not kept:
-            raise fault(documents[0].path, documents[0].line, _nothing_left(split, options.task_type))
+            raise fault(documents[0].path, documents[0].line, _nothing_left(file_split, options.task_type))
         for document in kept:
-            splits.setdefault(UNSPLIT if options.resplit else _split(document, split, kept[0]), []).append(document)
+            split = UNSPLIT if options.resplit else _split(document, file_split, kept[0])
+            splits.setdefault(split, []).append(document)
     if not ("train" in splits or UNSPLIT in splits):
         first = next(iter(splits.values()))[0]
         raise fault(first.path, None, "no row is in the train split. Set `resplit: true` to draw all three anew.")
