@@ -72,7 +72,9 @@ def share_below(root: StrPath) -> None:
     mode = 0
     with contextlib.suppress(OSError):
         mode = os.stat(root).st_mode
-    bits = mode & stat.S_IRWXG if mode & stat.S_IWGRP else 0
+    bits = 0
+    if mode & stat.S_IWGRP:
+        bits |= mode & stat.S_IRWXG
     if mode & stat.S_IWOTH and not mode & stat.S_ISVTX:
         bits |= mode & stat.S_IRWXO
     if bits & umask():
@@ -101,7 +103,7 @@ def share(path: StrPath) -> None:
             for name in names(path):
                 share(os.path.join(path, name))
         elif stat.S_ISREG(mode):
-            os.chmod(path, stat.S_IMODE(mode) | bits & 0o666)
+            os.chmod(path, stat.S_IMODE(mode) | (bits & 0o666))
 
 
 @retried

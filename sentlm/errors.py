@@ -62,8 +62,12 @@ def install_hint(extra: str) -> str:
     from importlib import metadata
 
     try:
-        listed = [each.partition(";") for each in metadata.requires("sentlm") or ()]
+        requirements = metadata.requires("sentlm") or []
     except metadata.PackageNotFoundError:
-        listed = []
-    needed = [name.strip() for name, _, marker in listed if f"'{extra}'" in marker.replace('"', "'")] or [extra]
-    return f"Install the extra sentlm[{extra}] with `pip install {shlex.join(needed)}`."
+        requirements = []
+    packages = []
+    for requirement in requirements:
+        package, _, marker = requirement.partition(";")
+        if f"'{extra}'" in marker or f'"{extra}"' in marker:
+            packages.append(package.strip())
+    return f"Install the extra sentlm[{extra}] with `pip install {shlex.join(packages or [extra])}`."

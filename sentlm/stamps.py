@@ -37,13 +37,15 @@ class DigestedFiles:
         self._by_start: dict[str, Stamps] = defaultdict(dict)
 
     def add(self, path: Path, status: os.stat_result, digest: str) -> None:
-        name, stamp = str(path.absolute()), (status.st_size, str(status.st_mtime_ns), digest)
+        name = str(path.absolute())
+        stamp = (status.st_size, str(status.st_mtime_ns), digest)
         self._current[name] = stamp
         self._by_start[digest[:8]][name] = stamp
 
     def during(self, compute: Callable[[], T]) -> tuple[T, Stamps]:
         """What `compute` gives, and the files that it digested outside any inner `during`."""
-        outer, self._current = self._current, {}
+        outer = self._current
+        self._current = {}
         try:
             return compute(), self._current
         finally:

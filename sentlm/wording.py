@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+_GAP = "\0"
+
 
 def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     """The first few names, and how many more there are."""
@@ -17,8 +19,11 @@ def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
 
 @cache
 def counted(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else noun if noun.endswith("s") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
+    if number == 1 or noun.endswith("s"):
+        return f"{number:,} {noun}"
+    if noun.endswith("ry"):
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}s"
 
 
 def command(*words: str) -> str:
@@ -28,36 +33,40 @@ def command(*words: str) -> str:
 def size(number: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if number < 1000:
-            return f"{number:.{1 if number < 10 and unit != 'B' else 0}f} {unit}"
+            decimals = 1 if number < 10 and unit != "B" else 0
+            return f"{number:.{decimals}f} {unit}"
         number /= 1000
     return f"{number:,.1f} TB"
 
 
 def as_typed(given: Any) -> str:
     """As one would type it in a selector."""
-    return (
-        given
-        if isinstance(given, str) and re.fullmatch(r"[\w./:@+-]+", given)
-        else json.dumps(given, ensure_ascii=False)
-    )
+    if isinstance(given, str) and re.fullmatch(r"[\w./:@+-]+", given):
+        return given
+    return json.dumps(given, ensure_ascii=False)
 
 
 def pairs(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={as_typed(each)}" for name, each in params.items())
 
 
+def _templates(message: str) -> dict[str, str]:
+    """Each way to put a gap in place of one word of a message, with that word."""
+    return {message.replace(word, _GAP): word for word in re.findall(r"\w(?:[\w./@+-]*\w)?", message)}
+
+
 def folded(messages: Sequence[str]) -> list[str]:
     """Messages that differ in one word only, such as a dataset's name, as one message with all those words."""
-    forms = [
-        {message.replace(word, "\0"): word for word in re.findall(r"\w(?:[\w./@+-]*\w)?", message)}
-        for message in messages
-    ]
-    uses = Counter(form for own in forms for form in own)
-    alike: dict[str, list[str]] = {}
-    for message, own in zip(messages, forms, strict=True):
-        form = max(own, key=uses.__getitem__, default=message)
-        alike.setdefault(form, []).append(own.get(form, ""))
-    return [
-        form.replace("\0", words[0]) if len(words) == 1 else form.replace("\0", "NAME") + f" NAME: {', '.join(words)}."
-        for form, words in alike.items()
-    ]
+    templates = [_templates(message) for message in messages]
+    uses = Counter(template for own in templates for template in own)
+    words_of: dict[str, list[str]] = {}
+    for message, own in zip(messages, templates, strict=True):
+        commonest = max(own, key=lambda template: uses[template], default=message)
+        words_of.setdefault(commonest, []).append(own.get(commonest, ""))
+    found = []
+    for template, words in words_of.items():
+        if len(words) == 1:
+            found.append(template.replace(_GAP, words[0]))
+        else:
+            found.append(f"{template.replace(_GAP, 'NAME')} NAME: {', '.join(words)}.")
+    return found

@@ -20,14 +20,17 @@ class Ambiguous(str):
     @property
     def value(self) -> bool | int:
         """Its other reading."""
-        return self.lower() in ("yes", "on") if self.isalpha() else int(self)
+        if self.isalpha():
+            return self.lower() in ("yes", "on")
+        return int(self)
 
 
 def found_in(data: Any, key: Key = ()) -> Iterator[tuple[Key, Ambiguous]]:
     if isinstance(data, Ambiguous):
         yield key, data
     elif isinstance(data, dict | list):
-        for part, each in data.items() if isinstance(data, dict) else enumerate(data):
+        members: Iterable[tuple[Any, Any]] = data.items() if isinstance(data, dict) else enumerate(data)
+        for part, each in members:
             if isinstance(each, dict | list | Ambiguous):
                 yield from found_in(each, (*key, part))
 
@@ -62,13 +65,14 @@ def settle(data: Any, refused: Refused, where: Callable[[Key], str] | None) -> N
     found = list(found_in(data))
     if not found:
         return
-    no_value, no_text = refused(as_typed_values(data)), refused(replaced(data, str))
+    refused_as_value = refused(as_typed_values(data))
+    refused_as_text = refused(replaced(data, str))
     for key, each in found:
-        if key in no_value and key in no_text:  # the error that follows should show what was typed
+        if key in refused_as_value and key in refused_as_text:  # the error that follows should show what was typed
             put(data, key, str(each) if each.isalpha() else each.value)
-        elif key in no_value:
+        elif key in refused_as_value:
             put(data, key, str(each))
-        elif key in no_text:
+        elif key in refused_as_text:
             put(data, key, each.value)
         elif where:
             plain = str(each.value).lower()

@@ -20,8 +20,6 @@ MAX_BYTES = 8 << 20
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 40
 _MERGE = "tag:yaml.org,2002:merge"
-
-
 _AMBIGUOUS = "tag:sentlm,2026:ambiguous"
 _WHOLE = r"(?:[0-9]{1,3}(?:_[0-9]{3})+|[0-9]+)"
 _FRACTION = r"(?:[0-9]{3}(?:_[0-9]{3})*_[0-9]{1,3}|[0-9]+)"
@@ -63,7 +61,10 @@ class Places:
     def where(self, key: Key) -> str:
         """File, line and key, to start an error message with."""
         file, line = self.nearest(key)
-        return f"{file}{f':{line}' if line else ''}{': ' if key else ''}{'.'.join(map(str, key))}"
+        place = f"{file}:{line}" if line else str(file)
+        if not key:
+            return place
+        return f"{place}: {'.'.join(map(str, key))}"
 
     def error(self, key: Key, message: object) -> InputError:
         return InputError(f"{self.where(key)}: {message}")
@@ -71,7 +72,8 @@ class Places:
 
 class _ValueBuilder:
     def __init__(self, loader: _Loader, places: Places, verbatim: Verbatim | None) -> None:
-        self.loader, self.places, self.verbatim, self.count = loader, places, verbatim, 0
+        self.loader, self.places, self.verbatim = loader, places, verbatim
+        self.count = 0
 
     def build(self, node: yaml.Node, key: Key) -> Any:
         self.count += 1
@@ -96,14 +98,17 @@ class _ValueBuilder:
         own: dict[str, Any] = {}
         for name_node, value_node in node.value:
             if name_node.tag == _MERGE:
-                for source in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
-                    if not isinstance(found := self.build(source, (*key, "<<")), dict):
+                sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+                for source in sources:
+                    found = self.build(source, (*key, "<<"))
+                    if not isinstance(found, dict):
                         raise self.places.error(key, "`<<` takes a mapping, or a list of mappings.")
                     merged = found | merged
                 continue
             if not isinstance(name_node, yaml.ScalarNode):
                 raise self.places.error(key, "a key must be plain text. Quote a value that holds `{` or `[`.")
-            name, first = name_node.value, self.places.lines.get((*key, name_node.value))
+            name = name_node.value
+            first = self.places.lines.get((*key, name))
             self.places.lines[*key, name] = (self.places.file, name_node.start_mark.line + 1)
             if name in own and first:
                 raise self.places.error((*key, name), f"duplicate key {name!r}, also on line {first[1]}. Keep one.")
@@ -117,14 +122,18 @@ def _parse(text: str, places: Places, verbatim: Verbatim | None) -> Any:
         # The C parser recurses without a limit, so depth is checked on its flat events first.
         depth = 0
         for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise places.error((), f"nested more than {MAX_DEPTH} deep. Flatten it.")
         node = loader.get_single_node()
         return None if node is None else _ValueBuilder(loader, places, verbatim).build(node, ())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        source = (text.split("\n")[line - 1 : line] or [""])[0]
+        lines = text.split("\n")
+        source = lines[line - 1] if line <= len(lines) else ""
         hint = "Check the indentation, brackets and quotes."
         if "\t" in source:
             hint = "Indent with spaces, not tabs."
