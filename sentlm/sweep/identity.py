@@ -24,11 +24,9 @@ def heading(stage: str, version: Any) -> str:
 def parameter(name: str, value: Any, added: Mapping[str, Any]) -> str:
     """A parameter's line. One that was added later has none at the value that older runs had."""
     text = canonical(value)
-    return (
-        ""
-        if name in added and json.loads(canonical(added[name])) == json.loads(text)
-        else f"{canonical(name)}={text}\n"
-    )
+    if name in added and json.loads(canonical(added[name])) == json.loads(text):
+        return ""
+    return f"{canonical(name)}={text}\n"
 
 
 def need(name: str, identity: Any) -> str:

@@ -23,7 +23,8 @@ def is_test(name: str) -> bool:
 def means_loss(name: str) -> bool:
     """Whether the name plainly says that lower is better."""
     words = _words(name)
-    return bool(words & _LOSSES or {"cross", "entropy"} <= words) and not words & _REVERSING
+    names_a_loss = not words.isdisjoint(_LOSSES) or {"cross", "entropy"} <= words
+    return names_a_loss and words.isdisjoint(_REVERSING)
 
 
 def flat(metrics: Mapping[str, Any]) -> Mapping[str, Any]:

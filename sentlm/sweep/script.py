@@ -36,9 +36,10 @@ def filled(template: str, values: Mapping[str, Any]) -> str:
     """Text stays as it is, and any other value is written as JSON. Doubled braces are single ones."""
 
     def text_for(found: re.Match[str]) -> str:
-        if not found[1]:
-            return found[0][0]
-        value = values[found[1]]
+        name = found[1]
+        if not name:
+            return "{" if found[0] == "{{" else "}"
+        value = values[name]
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     return PLACEHOLDER.sub(text_for, template)
@@ -98,7 +99,8 @@ class _Program:
 
     def wait(self, should_stop: Callable[[], bool], now_and_then: Callable[[], None]) -> int:
         """Its exit status. It is sent SIGTERM, once, when the job must end."""
-        told, due = False, time.monotonic() + _SAVE_CHECK_SECONDS
+        told = False
+        due = time.monotonic() + _SAVE_CHECK_SECONDS
         try:
             while True:
                 try:

@@ -47,8 +47,10 @@ def find(stage: str, folder: Path, built_in: Mapping[str, str]) -> Any:
         frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
         place = f" at {frames[-1].filename}:{frames[-1].lineno}" if len(frames) > 1 else ""
         raise InputError(f"importing {module} raised {type(error).__name__}{place}: {error}. Mend it first.") from None
-    if beside_it and not beside_it.samefile(taken := sys.modules[top].__file__ or beside_it):
-        raise InputError(f"{beside_it} and {taken} are two modules of one name. Rename one of them.")
+    if beside_it:
+        taken = sys.modules[top].__file__
+        if taken and not beside_it.samefile(taken):
+            raise InputError(f"{beside_it} and {taken} are two modules of one name. Rename one of them.")
     try:
         found = load(stage)
     except AttributeError:
@@ -98,9 +100,12 @@ class Signature:
         """The values, if they fit a parameter annotated with a plain type or a `Literal`. 1 is 1.0 for a float."""
         if name not in self.names and not self.takes_any:
             raise unknown("parameter", name, self.names)
-        hint, nullable = self._hints.get(name), self.defaults.get(name, 0) is None
-        if len(members := typing.get_args(hint)) == 2 and type(None) in members:
-            hint, nullable = next(each for each in members if each is not type(None)), True
+        hint = self._hints.get(name)
+        nullable = name in self.defaults and self.defaults[name] is None
+        members = typing.get_args(hint)
+        if len(members) == 2 and type(None) in members:
+            hint = next(each for each in members if each is not type(None))
+            nullable = True
         if typing.get_origin(hint) is typing.Literal:
             for value in values:
                 if value not in typing.get_args(hint) and not (nullable and value is None):

@@ -49,11 +49,14 @@ class Amounts:
             by_link[block.links[cell]].append(cell)
         passes: dict[int | str, list[EqualWork]] = defaultdict(list)
         for link, cells in by_link.items():
-            passes[self._manifest.links[link].siblings or link].append(EqualWork(self.work(block, cells[0]), cells, 1))
+            family = self._manifest.links[link].siblings
+            passes[family or link].append(EqualWork(self.work(block, cells[0]), cells, 1))
         found: dict[tuple[str, int], EqualWork] = {}
         for key, members in passes.items():
             members.sort(key=lambda each: -sum(each.work.parts.values()) if each.work else 0)
-            work, cells = members[0].work, [cell for each in members for cell in each.cells]
-            siblings = len({block.ids[cell] for cell in cells}) if isinstance(key, str) else 1
+            work = members[0].work
+            cells = [cell for each in members for cell in each.cells]
+            are_siblings = isinstance(key, str)
+            siblings = len({block.ids[cell] for cell in cells}) if are_siblings else 1
             found.setdefault((repr(work), siblings), EqualWork(work, [], siblings)).cells.extend(cells)
         return list(found.values())

@@ -92,11 +92,16 @@ def _temporaries(store: Store, *, at_work: bool) -> list[Leftover]:
         here = Path(folder)
         downloads = here.is_relative_to(store.root / "data")  # `fetch` holds no claim
         for name in (*folders, *files):
-            if not (_TEMPORARY.fullmatch(name) if downloads else name.endswith(".tmp") and here != store.sweeps):
+            if downloads:
+                is_temporary = bool(_TEMPORARY.fullmatch(name))
+            else:
+                is_temporary = name.endswith(".tmp") and here != store.sweeps  # a sweep may have any name
+            if not is_temporary:
                 continue
             with contextlib.suppress(FileNotFoundError):
                 status = (here / name).lstat()
-                if not (at_work or downloads) or time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                may_be_in_use = (at_work or downloads) and time.time() - status.st_mtime <= _ABANDONED_SECONDS
+                if not may_be_in_use:
                     size = _size(here / name) if name in folders else status.st_size
                     found.append(Leftover(here / name, "temporary file", size))
         if here in (store.artifacts, store.scratch, store.root / "tracking") or here.parent == store.codes:

@@ -95,7 +95,8 @@ class Pricer:
             self._alike[block] = [each for cells in self._kinds[block] for each in self._split(block, cells)]
         count = unmeasured = cpu_only = gpu_seconds = startup = 0.0
         for alike in self._alike[block]:
-            if not (share := sum(map(runs.__getitem__, alike.cells))):
+            share = sum(runs[cell] for cell in alike.cells)
+            if not share:
                 continue
             count += share
             self._add_amounts(price, block, alike, runs, share)
@@ -117,7 +118,8 @@ class Pricer:
             if quote.fit == Fit.OTHER_HARDWARE:
                 price.assumptions.add("other_hardware")
         price.runs = round(count)
-        price.unmeasured, price.timed_on_cpu_only = _whole(unmeasured, count), _whole(cpu_only, count)
+        price.unmeasured = _whole(unmeasured, count)
+        price.timed_on_cpu_only = _whole(cpu_only, count)
         resources = block.resources
         workers = resources.workers_per_job
         starts = price.runs if resources.processes > 1 else min(jobs * workers, price.runs)  # ranks are always new
@@ -177,12 +179,17 @@ class Pricer:
         for run in done:
             by_hardware[run.device, run.cpus, run.gpus].append(run)
         best = best_fitting(by_hardware.values(), lambda runs: fit(runs[0], block, on_slurm))
-        return Quote.of_whole_runs(block, best[0], [run for runs in best[1] for run in runs]) if best else None
+        if best is None:
+            return None
+        fitting, groups = best
+        return Quote.of_whole_runs(block, fitting, [run for runs in groups for run in runs])
 
     def _ids_by_kind(self, among: Mapping[str, Any] | set[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = defaultdict(list)
+        if not among:
+            return found
         for block, kinds in self._kinds.items():
-            for cells in kinds if among else ():
+            for cells in kinds:
                 ids = dict.fromkeys(map(block.ids.__getitem__, cells))
                 found[_kind(block, cells[0])] += (run_id for run_id in ids if run_id in among)
         return found
@@ -199,12 +206,13 @@ class Pricer:
     @cached_property
     def _opened_by_kind(self) -> dict[str, list[results.Result]]:
         """A few results of each kind, be they runs that the protocol does not want, as a trial's may be."""
-        if (store := self._store) is None:
+        if self._store is None:
             return {}
-        return {
-            key: [result for run_id in ids[:_RESULTS_OF_A_KIND] if (result := results.read(store, run_id))]
-            for key, ids in self._ids_by_kind(self._present).items()
-        }
+        found = {}
+        for kind, ids in self._ids_by_kind(self._present).items():
+            opened = [results.read(self._store, run_id) for run_id in ids[:_RESULTS_OF_A_KIND]]
+            found[kind] = [result for result in opened if result]
+        return found
 
     @cached_property
     def _measurements(self) -> Measurements:
@@ -219,7 +227,9 @@ def _whole(some: float, of: float) -> int:
     """An expected count, rounded so that it is none or all only if it is so exactly."""
     if math.isclose(some, of):
         return round(of)
-    return max(1, min(round(some), round(of) - 1)) if some else 0
+    if not some:
+        return 0
+    return max(1, min(round(some), round(of) - 1))
 
 
 def _kind(block: Block, cell: int) -> str:

@@ -1,6 +1,7 @@
 """Groups failures by cause, and finds the axis values that each group has in common."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from sentlm.sweep.store.manifest import ABSENT, Block
 
 _GROUPS_EXPLAINED = 50
 """Finding what a group shares takes a pass over its experiment, so it is done for the largest only."""
+_MOST_VALUES_NAMED = 8
 
 
 @dataclass
@@ -33,10 +35,12 @@ def _shared(block: Block, cells: list[int]) -> dict[str, list[Any]]:
     for name in sorted(confined, key=lambda name: -len(confined[name][1])):
         axis, places = confined[name]
         if len(places) > 1:
-            others: Any = range(len(block.ids))
-            for other, allowed in (each for key, each in confined.items() if key != name):
-                others = [cell for cell in others if other.index[cell] in allowed]
-            if len(places) > 8 or {axis.index[cell] for cell in others} <= places:
+            left_by_others: Sequence[int] = range(len(block.ids))
+            for other, allowed in confined.values():
+                if other is not axis:
+                    left_by_others = [cell for cell in left_by_others if other.index[cell] in allowed]
+            is_implied = {axis.index[cell] for cell in left_by_others} <= places
+            if is_implied or len(places) > _MOST_VALUES_NAMED:
                 del confined[name]
     return {name: [axis.values[at] for at in sorted(places)] for name, (axis, places) in confined.items()}
 

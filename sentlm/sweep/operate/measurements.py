@@ -32,7 +32,9 @@ _OTHER_RESULTS = 3000
 """How many results of other sweeps are read, at most."""
 _MOST_ALIKE = 5
 _NEAR = 1.25
+"""The greatest `_distance` at which a finished run may stand for another."""
 _AS_NEAR = 1.05
+"""Runs within this ratio of the nearest one are averaged with it."""
 
 
 class Fit(IntEnum):
@@ -68,14 +70,16 @@ def fit(run: DoneRun, block: Block, on_slurm: bool) -> Fit | None:
     if not resources.gpus:
         return Fit.SAME if takes_either else None
     other_type = resources.gpu_type and run.device and _letters(resources.gpu_type) not in _letters(run.device)
-    return Fit.OTHER_HARDWARE if other_type or (run.gpus or 1) != resources.gpus * share else Fit.SAME
+    other_number = (run.gpus or 1) != resources.gpus * share
+    return Fit.OTHER_HARDWARE if other_type or other_number else Fit.SAME
 
 
 def best_fitting(found: Iterable[T], fit_of: Callable[[T], Fit | None]) -> tuple[Fit, list[T]] | None:
     by_fit: dict[Fit | None, list[T]] = defaultdict(list)
     for each in found:
         by_fit[fit_of(each)].append(each)
-    return min(((fit, some) for fit, some in by_fit.items() if fit is not None), default=None)
+    best = min((key for key in by_fit if key is not None), default=None)
+    return None if best is None else (best, by_fit[best])
 
 
 @dataclass(kw_only=True)
@@ -175,8 +179,9 @@ class Measurements:
         best = self._best(block, alike)
         if best is None:
             return None
-        same = [each for each in best[1] if all(each.inputs.get(name) == inputs[name] for name in inputs)]
-        quote = Quote.of_whole_runs(block, best[0], [each.run for each in same or best[1]])
+        fitting, found = best
+        same = [each for each in found if all(each.inputs.get(name) == inputs[name] for name in inputs)]
+        quote = Quote.of_whole_runs(block, fitting, [each.run for each in same or found])
         if not same:
             quote.assumptions.add("other_inputs")
         return quote
@@ -235,7 +240,8 @@ def _distance(measurement: Measurement, block: Block, params: Mapping[str, Any],
 
 def _by_parts(work: "Work", fitting: Fit, found: Sequence[Measurement]) -> Quote:
     timings = [each.timings for each in found if each.timings]
-    quote = Quote(seconds=median(each["other_seconds"] for each in timings), runs=[e.run for e in found], fit=fitting)
+    untimed_seconds = median(each["other_seconds"] for each in timings)
+    quote = Quote(seconds=untimed_seconds, runs=[each.run for each in found], fit=fitting)
     for part, units in work.parts.items():
         timed = [each["parts"][part] for each in timings if part in each["parts"]]
         if timed_units := sum(done for done, _ in timed):

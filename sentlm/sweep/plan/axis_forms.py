@@ -30,7 +30,8 @@ def _range(bounds: Any) -> ComputedValues:
         raise InputError("a range is [start, stop] or [start, stop, step], in numbers.")
     if all(type(each) is int for each in bounds):
         whole = range(*bounds)
-        return ComputedValues(max(0, -((whole.start - whole.stop) // whole.step)), whole.__getitem__)
+        size = -((whole.start - whole.stop) // whole.step)  # rounded up; `len` overflows on a huge range
+        return ComputedValues(max(0, size), whole.__getitem__)
     if len(bounds) == 2:
         raise InputError("a range of fractions needs its step: [start, stop, step].")
     start, stop, step = (Decimal(repr(each)) for each in bounds)  # so that the third tenth is 0.3

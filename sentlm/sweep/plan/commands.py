@@ -65,21 +65,29 @@ def _arguments(given: Any) -> list[str]:
     return arguments
 
 
+def _script_among(arguments: list[str]) -> str | None:
+    return next((each for each in arguments if _SCRIPT.fullmatch(each)), None)
+
+
+def _name_of(arguments: list[str]) -> str:
+    """The script's name, or else that of the module after `-m`, or else the program's."""
+    if script := _script_among(arguments):
+        return Path(script).name
+    if len(arguments) > 2 and arguments[1] == "-m":
+        return Path(arguments[2]).name
+    return Path(arguments[0]).name
+
+
 def find_script(arguments: list[str], folder: Path, resources: Resources) -> str | None:
     """The absolute path of a command's script, if it has one. Refuses a script or a program that is not there."""
     nodes_differ = bool(resources.setup or resources.srun or resources.run_inside)  # they may have what this host lacks
     program = arguments[0]
     own_program = "/" in program and not os.path.isabs(program) and not placeholders([program])
-    script = next((each for each in arguments if _SCRIPT.fullmatch(each)), None)
+    script = _script_among(arguments)
     if own_program and not (folder / program).is_file():
         raise InputError(f"there is no program {folder / program}. Paths start from the sweep file's folder.")
-    if not (
-        own_program
-        or nodes_differ
-        or program in ("python", "python3")
-        or placeholders([program])
-        or shutil.which(program)
-    ):
+    must_be_on_path = not (own_program or nodes_differ or program in ("python", "python3") or placeholders([program]))
+    if must_be_on_path and not shutil.which(program):
         hint = "Make each argument an item of the list." if " " in program else "Give its path, such as ./train.sh."
         raise InputError(f"there is no program {program!r} on PATH. {hint}")
     if script and not (folder / script).is_file():
@@ -108,9 +116,7 @@ def command_of(experiment: Experiment, given: Iterable[str], key: Key, places: P
         raise places.error(
             (*key, "metrics_file"), "runs would overwrite each other's. Start it with {checkpoints}, or put {id} in it."
         )
-    module = arguments[2:3] if arguments[1:2] == ["-m"] else []
-    name = Path(next(filter(_SCRIPT.fullmatch, arguments), (module or arguments)[0])).name
-    return Command(arguments, metrics_file, name)
+    return Command(arguments, metrics_file, _name_of(arguments))
 
 
 def listed_files(patterns: Iterable[str], folder: Path) -> list[str]:
@@ -118,9 +124,10 @@ def listed_files(patterns: Iterable[str], folder: Path) -> list[str]:
     found: dict[str, None] = {}
     size = 0
     for pattern in patterns:
-        matches = (
-            [pattern] if (folder / pattern).exists() else sorted(glob.glob(pattern, root_dir=folder, recursive=True))
-        )
+        if (folder / pattern).exists():
+            matches = [pattern]
+        else:
+            matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
         if not matches:
             raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")
         for match in (Path(os.path.normpath(folder / each)) for each in matches):
@@ -147,4 +154,8 @@ def served_frozen(arguments: Iterable[Any], script: str | None, listed: list[str
     named = {named_file(each, folder)[1] for each in arguments if isinstance(each, str)}.intersection(listed)
     if script:
         named.add(script)
-    return sorted(named.union(*(frozen_code.imported_beside(Path(each)) for each in named if each.endswith(".py"))))
+    imported: set[str] = set()
+    for path in named:
+        if path.endswith(".py"):
+            imported |= frozen_code.imported_beside(Path(path))
+    return sorted(named | imported)

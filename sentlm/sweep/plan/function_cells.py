@@ -41,7 +41,8 @@ def give_ids(block: Block, size: int, signature: _Signature, grid: Grid, key: Ke
         if axis := axes.get(name):
             axis.values = _checked(signature, name, axis.values, grid)
             lines = [identity.parameter(name, value, signature.added) for value in axis.values]
-            columns.append(map([*lines, fixed].__getitem__, axis.index))  # ABSENT picks the last
+            line_at = dict(enumerate(lines)) | {ABSENT: fixed}
+            columns.append([line_at[at] for at in axis.index])
         else:
             columns.append(repeat(fixed, size))
     columns.append(repeat(need_lines, size))

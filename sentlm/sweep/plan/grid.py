@@ -30,6 +30,11 @@ def _length(values: Values) -> int:
     return values.size if isinstance(values, ComputedValues) else len(values)
 
 
+def _rows(factor: Factor) -> int:
+    """All its axes have the same length."""
+    return _length(next(iter(factor.values())))
+
+
 def _is_sampled(factor: Factor) -> bool:
     return any(isinstance(values, ComputedValues) and values.sampled for values in factor.values())
 
@@ -40,7 +45,8 @@ def _product(tables: list[_Table]) -> _Table:
     columns: AxisColumns = {}
     inner = size
     for table in tables:
-        outer, inner = size // inner, inner // table.size
+        outer = size // inner  # the combinations of the tables before this one
+        inner //= table.size  # and of those after it
         for name, column in table.columns.items():
             columns[name] = list(chain.from_iterable([at] * inner for at in column)) * outer
     return _Table(size, columns)
@@ -72,8 +78,10 @@ class Grid:
         key = (*self._key, section)
         if given == []:
             raise self.places.error(key, "the list of sub-grids is empty. Add one, or remove the key.")
-        parts = [(each, (*key, at)) for at, each in enumerate(given)] if isinstance(given, list) else [(given, key)]
-        union = [self._factors(part, part_key, role) for part, part_key in parts]
+        if isinstance(given, list):
+            union = [self._factors(part, (*key, at), role) for at, part in enumerate(given)]
+        else:
+            union = [self._factors(given, key, role)]
         for name in self._experiment.params:
             if all(any(name in factor for factor in factors) for factors in union):
                 raise self.places.error(self.keys[name], f"{name!r} is in both `{section}` and `params`. Keep one.")
@@ -85,7 +93,8 @@ class Grid:
             if name != "zip":
                 factors.append({name: self._values(name, given, (*key, name), role)})
                 continue
-            for zipped in given if isinstance(given, list) and given else [given]:
+            zips = given if isinstance(given, list) and given else [given]
+            for zipped in zips:
                 if not isinstance(zipped, dict) or not zipped:
                     raise self.places.error((*key, name), "expected axes of equal length: {a: [1, 2], b: [3, 4]}.")
                 factor = {each: self._values(each, values, (*key, name, each), role) for each, values in zipped.items()}
@@ -118,10 +127,10 @@ class Grid:
 
     def count(self) -> int:
         """The number of cells before `exclude`."""
-        return math.prod(
-            sum(math.prod(_length(next(iter(factor.values()))) for factor in factors) for factors in union)
-            for union in self._unions
-        )
+        cells = 1
+        for union in self._unions:
+            cells *= sum(math.prod(map(_rows, sub_grid)) for sub_grid in union)
+        return cells
 
     def expand(self) -> tuple[int, list[Axis]]:
         """The number of cells, and the axes with their columns. A cell that is named twice counts once."""
@@ -129,10 +138,13 @@ class Grid:
         seen: dict[str, dict[Any, int]] = {name: {} for name in axes}
 
         def place(name: str, value: Any) -> int:
-            at = seen[name].setdefault(value if type(value) is int else canonical(value), len(seen[name]))
-            if at == len(axes[name].values):
+            """A value's place on its axis, to which it is added if it is new."""
+            known = seen[name]
+            key = value if type(value) is int else canonical(value)
+            if key not in known:
+                known[key] = len(known)
                 axes[name].values.append(value)
-            return at
+            return known[key]
 
         def factor_table(factor: Factor) -> _Table:
             return _distinct({name: [place(name, value) for value in values] for name, values in factor.items()})

@@ -63,13 +63,17 @@ def _balanced(entries: Sequence[_Entry], count: int, taken: Sequence[_Entry]) ->
     used = Counter(pair for entry in taken for pair in enumerate(texts[entry]))
     runnable = [entry for entry in entries if entry.can_run] or entries
     left = sorted(runnable, key=lambda entry: hashlib.sha256(identity.canonical(entry.values).encode()).digest())
+
+    def repetition(entry: _Entry) -> int:
+        return sum(weights[axis] * used[axis, text] for axis, text in enumerate(texts[entry]))
+
     chosen = list(taken)
     while len(chosen) < len(taken) + count:
         known = {entry.ids[0] for entry in chosen}  # two names may mean one entry
         left = [entry for entry in left if entry.ids[0] not in known]
         if not left:
             break
-        best = min(left, key=lambda entry: sum(weights[at] * used[at, text] for at, text in enumerate(texts[entry])))
+        best = min(left, key=repetition)
         used.update(enumerate(texts[best]))
         chosen.append(best)
     return chosen[len(taken) :]
@@ -115,8 +119,8 @@ class ShortlistPlanner:
             if name not in self._compared and name not in self._block.params:
                 raise self._error("per", unknown("compared axis", name, self._compared))
         groups = self._checked_groups(per)
-        long = {name: entries for name, entries in groups.items() if len(entries[0].settings) > options.size}
-        pilots = self._choose("pilots", options.pilots, long, {})
+        piloted = {name: entries for name, entries in groups.items() if len(entries[0].settings) > options.size}
+        pilots = self._choose("pilots", options.pilots, piloted, {})
         for group, entries in pilots.items():
             if not entries:
                 raise self._error("pilots", f"none of {_group_in_words(group)} is a pilot. Name one of them too.")
@@ -127,7 +131,7 @@ class ShortlistPlanner:
             per=per,
             pilots={group: len(entries) for group, entries in pilots.items()},
             balanced=isinstance(options.pilots, int),
-            audited=self._audited(long, pilots),
+            audited=self._audited(piloted, pilots),
             fixed=self._fixed,
         )
 
@@ -150,8 +154,8 @@ class ShortlistPlanner:
                 raise self._error("from", f"{name} has no shortlist for {who}. Add such entries to its grid.")
             if entries[0].settings != their_groups[group][0].settings:
                 raise self._error("from", f"{who} have other settings than in {name}. Give both the same `tune`.")
-        long = {group: entries for group, entries in groups.items() if group in theirs.pilots}
-        audited = self._audited(long, {})
+        piloted = {group: entries for group, entries in groups.items() if group in theirs.pilots}
+        audited = self._audited(piloted, {})
         return Shortlisting(source=name, size=theirs.size, per=theirs.per, audited=audited, fixed=self._fixed)
 
     def _checked_groups(self, per: Sequence[str]) -> dict[str, list[_Entry]]:

@@ -55,9 +55,10 @@ class _Derived:
 
     def finish(self) -> Block:
         for name in self.rows[0]:
-            places: dict[str, int] = {}
-            index = [places.setdefault(canonical(row[name]), len(places)) for row in self.rows]
-            values = list({at: row[name] for at, row in zip(index, self.rows, strict=True)}.values())
+            texts = [canonical(row[name]) for row in self.rows]
+            distinct = {text: row[name] for text, row in zip(texts, self.rows, strict=True)}
+            places = {text: place for place, text in enumerate(distinct)}
+            values, index = list(distinct.values()), [places[text] for text in texts]
             if len(values) == 1:
                 self.block.params[name] = values[0]
             else:
@@ -91,13 +92,19 @@ class Planner:
         self._sweep, self._catalogue, self._built_in, self._resources = sweep, catalogue, built_in, resources
         self._names = {target: name for name, target in {**built_in, **upstream_only}.items()}
         self._requirements = [Requirements()]
+        """The manifest's `links`. The first is that of every run that needs nothing."""
         self._input_entries: list[dict[str, Any]] = []
+        """The manifest's `inputs`."""
         self._derived: dict[type[Stage], _Derived] = {}
         self._upstream: dict[tuple[type[Stage], str], tuple[str, int]] = {}
+        """What `_identify` gave for each derived run, by its class and its parameters as JSON."""
         self._inputs: dict[Input, int] = {}
         self._input_places: dict[str, int] = {}
+        """Places in `_input_entries`: above by the object, and here by the entry as JSON."""
         self._links: dict[Any, tuple[int, str]] = {((), None): (0, "")}
+        """What `_requirements_of` gave, by a run's needs and its family of siblings."""
         self._lines: dict[tuple[type[Stage], str, type, Any], str] = {}
+        """The line that each value of a parameter adds to an id."""
         self._modules: set[str] = set()
         self._files: dict[str, bytes] = {}
 
@@ -264,9 +271,17 @@ class Planner:
         if target not in self._names:
             self._modules.add(target.partition(":")[0])
         resources = self._resources(name, trains, experiment)
-        empty: dict[str, Any] = {"params": {}, "axes": [], "ids": [], "links": []}
         return Block(
-            experiment=experiment, stage=name, target=target, trains=trains, resources=resources, **empty | fields
+            experiment=experiment,
+            stage=name,
+            target=target,
+            trains=trains,
+            resources=resources,
+            params={},
+            axes=[],
+            ids=[],
+            links=[],
+            **fields,
         )
 
     def _stage_block(self, cls: type[Stage], experiment: str | None) -> Block:
@@ -318,30 +333,36 @@ class Planner:
                 run_id, link = self._identify(stage, block, execution)
             except ValidationError as error:
                 wrong, message = schema.describe(cls, params, error, "parameter")
-                raise self._sweep.places.error(grid.keys.get(str(wrong[0]), key) if wrong else key, message) from None
+                where = grid.keys.get(str(wrong[0]), key) if wrong else key
+                raise self._sweep.places.error(where, message) from None
             except InputError as error:
                 raise self._sweep.places.error(grid.keys.get(_blamed(params, error), key), error) from None
             block.ids.append(run_id)
             block.links.append(link)
             for name in names - params.keys() - varying:
                 if name not in defaults:
-                    defaults[name], stored[name] = getattr(stage, name), stage.model_dump(mode="json")[name]
+                    defaults[name] = getattr(stage, name)
+                    stored[name] = stage.model_dump(mode="json")[name]
                 elif defaults[name] != getattr(stage, name):
                     varying.add(name)
         block.params |= {name: stored[name] for name in cls.model_fields if name in stored and name not in varying}
 
     def _identify(self, stage: Stage, block: Block, execution: Execution) -> tuple[str, int]:
+        """A run's id, and the place of what it needs among the manifest's links."""
         cls = type(stage)
         stage.check(execution)
         place, need_lines = self._requirements_of(stage)
         lines = [identity.heading(block.stage, block.version)]
         for name, value in sorted(stage.model_dump(mode="json", exclude=cls.outside_id).items()):  # type: ignore[arg-type]
             memo = (cls, name, type(value), canonical(value) if isinstance(value, list | dict) else value)
-            if (line := self._lines.get(memo)) is None:
+            line = self._lines.get(memo)
+            if line is None:
                 line = self._lines[memo] = identity.parameter(name, value, cls.added)
             lines.append(line)
         run_id = identity.digest([*lines, need_lines])
-        return (identity.MISSING + run_id if self._requirements[place].missing else run_id), place
+        if self._requirements[place].missing:
+            run_id = identity.MISSING + run_id
+        return run_id, place
 
     def _requirements_of(self, stage: Stage) -> tuple[int, str]:
         """The place of what a run needs among the manifest's links, and the lines that it adds to the run's id."""
@@ -356,11 +377,13 @@ class Planner:
             lines = []
             for name, need in sorted(needs.items()):
                 if isinstance(need, Input):
-                    required.inputs[name], missing = self._input(need), need.missing
+                    required.inputs[name] = self._input(need)
+                    missing = need.missing
                     lines.append(identity.need(name, need.identity))
                 else:
                     run_id, place = self._derive(need)
-                    required.needs[name], missing = run_id, self._requirements[place].missing
+                    required.needs[name] = run_id
+                    missing = self._requirements[place].missing
                     lines.append(identity.need(name, run_id))
                 required.missing = required.missing or missing
             self._links[found, family] = (len(self._requirements), "".join(lines))
@@ -372,9 +395,11 @@ class Planner:
             entry = {"identity": need.identity, "location": need.location, "missing": need.missing}
             if files := self._catalogue.files_of(need):
                 entry["files"] = files
-            self._inputs[need] = self._input_places.setdefault(canonical(entry), len(self._input_entries))
-            if self._inputs[need] == len(self._input_entries):
+            text = canonical(entry)
+            if text not in self._input_places:
+                self._input_places[text] = len(self._input_entries)
                 self._input_entries.append(entry)
+            self._inputs[need] = self._input_places[text]
             self._modules.update(need.code)
         return self._inputs[need]
 
@@ -386,7 +411,8 @@ class Planner:
                 block = self._stage_block(cls, None)
                 self._derived[cls] = _Derived(block, block.resources.execution)
             derived = self._derived[cls]
-            run_id, link = self._upstream[memo] = self._identify(stage, derived.block, derived.execution)
+            run_id, link = self._identify(stage, derived.block, derived.execution)
+            self._upstream[memo] = (run_id, link)
             derived.block.ids.append(run_id)
             derived.block.links.append(link)
             derived.rows.append(stage.model_dump(mode="json"))

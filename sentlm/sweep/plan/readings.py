@@ -54,7 +54,7 @@ def settled(experiment: Experiment, type_of: Callable[[str], Any], key: Key, pla
     parts["shortlist"] = {"pilots": experiment.shortlist.pilots, "audit": experiment.shortlist.audit}
     if next(ambiguous.found_in(parts), None) is None:
         return experiment
-    parts = ambiguous.replaced(parts, lambda each: each)
+    parts = ambiguous.replaced(parts, lambda each: each)  # a copy, to be changed in place
     for name, holder, place, where in _slots(parts, key):
         if next(ambiguous.found_in(holder[place]), None):
             boxed = [holder[place]]

@@ -158,8 +158,10 @@ def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[
     names_one = parts[0] in ("vars", "experiments") and len(parts) > 1
     if names_one and isinstance(known, dict) and parts[1] not in known and not re.search("stage|command", text):
         raise here.error((), unknown(parts[0].removesuffix("s"), parts[1], known))
-    for key in [key for key in places.lines if key[: len(parts)] == tuple(parts) and len(parts) > 2]:
-        del places.lines[key]
+    if len(parts) > 2:  # an error must not point at a line whose value was replaced
+        replaced = [key for key in places.lines if key[: len(parts)] == tuple(parts)]
+        for key in replaced:
+            del places.lines[key]
     return name, document.parse_argument(text, here, lambda key: _in_command((*parts, *key)))
 
 
@@ -200,13 +202,15 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
         config = OmegaConf.create(_marked(definition))
         for name, value in changes:
             if dotted := _dotted_axis(name):
-                OmegaConf.update(config, dotted[0], {})
-                OmegaConf.select(config, dotted[0])[dotted[1]] = _marked(value)
+                grid, axis = dotted
+                OmegaConf.update(config, grid, {})
+                OmegaConf.select(config, grid)[axis] = _marked(value)
             else:
                 OmegaConf.update(config, name, _marked(value), merge=False)
         return _unmarked(OmegaConf.to_container(config, resolve=True))
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
-        key = tuple(str(getattr(error, "full_key", None) or "").replace("[", ".").replace("]", "").split("."))
+        full_key = str(getattr(error, "full_key", None) or "")  # such as `a.b[0]`
+        key = tuple(full_key.replace("[", ".").replace("]", "").split("."))
         first_line = str(error).split("\n")[0]
         raise places.error(key if key[0] else (), f"{first_line}. Write \\${{ for a literal ${{.") from None
 
@@ -218,14 +222,18 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     places = Places(path)
     _gather(path, definition, places, set(), ())
     definition = _resolve(definition, overrides, places)
-    if redacted(text := orjson.dumps(definition).decode()) != text:
+    text = orjson.dumps(definition).decode()
+    if redacted(text) != text:
         raise places.error((), "it holds a token, which the store would record. Read it from os.environ in the stage.")
     for section in ("vars", "encoders", "datasets"):
         if definition.get(section, {}) is None:
             del definition[section]
     folders = {"": str(path.parent)}
     for section in _NAMED:
-        for each in definition[section] if isinstance(definition.get(section), dict) else ():
+        if not isinstance(definition.get(section), dict):
+            continue
+        for each in definition[section]:
             named_by = "command" if (section, each, "command") in places.lines else "stage"
-            folders[f"{section}.{each}"] = str(places.nearest((section, each, named_by))[0].parent)
+            file, _ = places.nearest((section, each, named_by))
+            folders[f"{section}.{each}"] = str(file.parent)
     return SweepFile(definition, places, folders, list(overrides))

@@ -28,6 +28,7 @@ class Handover:
         manifest = self._manifest
         for number in launches.numbers(self._store, manifest.sweep):
             if number > self._latest:
-                self._latest, newer = number, launches.load(self._store, manifest.sweep, number)
+                newer = launches.load(self._store, manifest.sweep, number)
+                self._latest = number
                 if newer.on_slurm == manifest.on_slurm and not alike(newer, manifest):
                     self.runs.update(wanted(newer))

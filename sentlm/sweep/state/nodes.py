@@ -112,7 +112,8 @@ def _by_its_runs(store: Store, marks: _Marks, node: str) -> BadNode | None:
     if len(blamed) < FAILURES_IN_A_ROW:
         return None
     reason = f"{counted(len(blamed), 'run')} in a row failed there: {marks.reason('run', node, *blamed[0])}"
-    return BadNode(reason, True, spares_retries=True, failed_runs=tuple(run_id for _, run_id in blamed))
+    failed_runs = tuple(run_id for _, run_id in blamed)
+    return BadNode(reason, others_succeed=True, spares_retries=True, failed_runs=failed_runs)
 
 
 def bad_nodes(store: Store, manifest: Manifest) -> dict[str, BadNode]:
@@ -196,7 +197,8 @@ class OwnNode:
             self.faulty_nodes = at_fault(self._bad)
 
     def failed(self, block: Block, run_id: str, record: Ending) -> None:
-        self._failures += record["cause"] in _MAY_BE_THE_NODE
+        if record["cause"] in _MAY_BE_THE_NODE:
+            self._failures += 1
         if self._failures <= _MOST_MARKS:
             note_failed_run(self._store, self._manifest, block, run_id, record)
 

@@ -1,4 +1,4 @@
-"""Decides from what the store holds whether it gets another try, and with what. Every process decides alike."""
+"""Decides from a run's history whether it gets another try, and with what. Every process decides alike."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

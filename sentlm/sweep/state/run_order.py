@@ -16,7 +16,9 @@ from sentlm.sweep.store.manifest import Axis, Block, Manifest
 
 _REPEATS = 64
 """The rounds of later seeds count from here."""
-_PILOTS, _LAST = -1, 2 * _REPEATS
+_PILOTS = -1
+_LAST = 2 * _REPEATS
+"""The round before all others, and the one after them."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -50,9 +52,13 @@ def _rounds(block: Block) -> Iterator[tuple[int, list[str]]]:
     turns = _turns(max(settings) + 1)
 
     def round_of(cell: int) -> int:
-        return _REPEATS + seeds[cell].bit_length() if seeds[cell] else turns[settings[cell]].bit_length()
+        """Rounds double in size, as the numbers of one bit length do."""
+        if seeds[cell]:
+            return _REPEATS + seeds[cell].bit_length()
+        return turns[settings[cell]].bit_length()
 
     def place(cell: int) -> int:
+        """By seed, then by turn, then by dataset. One number sorts faster than a tuple."""
         return (seeds[cell] * cells + turns[settings[cell]]) * cells + datasets[cell]
 
     for number, own in groupby(sorted(range(cells), key=place), round_of):

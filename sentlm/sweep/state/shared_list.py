@@ -53,17 +53,21 @@ def publish(store: Store, state: State, batch: RunBatch) -> None:
     if atomic.create(folder / str(edition), work.encode()):
         atomic.write(folder / f"{edition}.0.{len(work)}", b"")
         for name in atomic.names(folder):
-            if (number := name.partition(".")[0]).isdecimal() and int(number) < edition:
+            number = name.partition(".")[0]
+            if number.isdecimal() and int(number) < edition:
                 atomic.remove(folder / name)
 
 
 def remove_unused(store: Store, sweep: str) -> None:
     """Remove the lists of the launches and resources that have no batch left."""
     found = atomic.names(_lists(store, sweep))
+    if not found:
+        return
     in_use = set()
-    for folder in run_batches.open_folders(store, sweep) if found else ():
+    for folder in run_batches.open_folders(store, sweep):
         if outlined := work_list.outline(store, folder):
-            in_use.add(_folder(store, sweep, outlined[1]).name)
+            _, batch = outlined
+            in_use.add(_folder(store, sweep, batch).name)
     for name in set(found) - in_use:
         atomic.remove_tree(_lists(store, sweep) / name)
 
@@ -83,24 +87,33 @@ class SharedList:
         """False if that edition is gone."""
         if edition != self._edition:
             try:
-                self.work, self._edition = WorkList.read(self._folder / str(edition), self._manifest), edition
+                self.work = WorkList.read(self._folder / str(edition), self._manifest)
             except FileNotFoundError:
                 return False
+            self._edition = edition
         return True
 
     def _path(self, stretch: _Stretch) -> str:
         return f"{self._folder}/{stretch.edition}.{stretch.start}.{stretch.stop}"
 
     def _front(self) -> _Stretch | None:
-        names = atomic.names(self._folder) if self._usable else ()
-        found = [_Stretch(*map(int, match.groups())) for match in map(_STRETCH.fullmatch, names) if match]
-        editions = [int(name) for name in names if name.isdecimal()]
-        return min((each for each in found if each.edition == max(editions, default=None)), default=None)
+        """The first free stretch of the newest edition."""
+        if not self._usable:
+            return None
+        names = atomic.names(self._folder)
+        newest = max((int(name) for name in names if name.isdecimal()), default=None)
+        stretches = []
+        for name in names:
+            match = _STRETCH.fullmatch(name)
+            if match and int(match[1]) == newest:
+                stretches.append(_Stretch(edition=int(match[1]), start=int(match[2]), stop=int(match[3])))
+        return min(stretches, default=None)
 
     def take(self, most: int) -> range:
         """The next units of `work` that nobody has taken. None are left if it is empty."""
         for tries in range(_TRIES):
-            if (front := self._front()) is None:
+            front = self._front()
+            if front is None:
                 return range(0)
             rest = front._replace(start=min(front.start + most, front.stop))
             try:

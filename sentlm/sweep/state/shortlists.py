@@ -42,11 +42,17 @@ def _ranks(scores: Mapping[str, float], settings: Sequence[str], mode: str) -> d
     sign = 1 if mode == "min" else -1
     tied: dict[float, list[str]] = {}
     for setting in settings:
-        tied.setdefault(sign * scores[setting] if setting in scores else math.inf, []).append(setting)
+        lower_is_better = sign * scores[setting] if setting in scores else math.inf
+        tied.setdefault(lower_is_better, []).append(setting)
     ranks: dict[str, float] = {}
     for score in sorted(tied):
-        ranks |= dict.fromkeys(tied[score], len(ranks) + (len(tied[score]) - 1) / 2)
+        mean_rank = len(ranks) + (len(tied[score]) - 1) / 2
+        ranks |= dict.fromkeys(tied[score], mean_rank)
     return ranks
+
+
+def _lower_of_each(ranks: Sequence[float], others: Sequence[float]) -> list[float]:
+    return [min(rank, other) for rank, other in zip(ranks, others, strict=True)]
 
 
 def pick(scores: Sequence[Mapping[str, float]], settings: Sequence[str], size: int, mode: str) -> list[str]:
@@ -60,13 +66,14 @@ def pick(scores: Sequence[Mapping[str, float]], settings: Sequence[str], size: i
     while left and len(picked) < size:
         by_entry = [_ranks(of_entry, left, mode) for of_entry in scores]
         ranks = {setting: [of_entry[setting] for of_entry in by_entry] for setting in left}
-        reached = [math.inf] * len(scores)
+        reached = [math.inf] * len(scores)  # each entry's best rank among the picks
         while left and len(picked) < size:
-            totals = {setting: (sum(map(min, reached, ranks[setting])), sum(ranks[setting])) for setting in left}
+            reached_with = {setting: _lower_of_each(reached, ranks[setting]) for setting in left}
+            totals = {setting: (sum(reached_with[setting]), sum(ranks[setting])) for setting in left}
             best = min(totals, key=totals.__getitem__)
-            if totals[best][0] == sum(reached):
+            if reached_with[best] == reached:
                 break
-            reached = list(map(min, reached, ranks[best]))
+            reached = reached_with[best]
             picked.append(best)
             left.remove(best)
     return picked

@@ -58,8 +58,13 @@ class State:
         return dict(zip(STATES, groups, strict=True))
 
     def counts(self) -> dict[str, int]:
-        sizes = (len(self.done), len(self.running), len(self.ready) + len(self.waiting))
-        counts = dict(zip(STATES, (*sizes, len(self.failed), len(self.blocked)), strict=True))
+        counts = {
+            "done": len(self.done),
+            "running": len(self.running),
+            "pending": len(self.ready) + len(self.waiting),
+            "failed": len(self.failed),
+            "blocked": len(self.blocked),
+        }
         return {"total": sum(counts.values()), **counts}
 
     @property
@@ -104,10 +109,13 @@ class Surveyor:
                 state.running[run_id] = owner
                 if alive[owner] is None:
                     state.unsure.add(run_id)
-            elif closed := close_dead(self.store, run_id, history.pop(), scheduler, write=settle):
+                continue
+            closed = close_dead(self.store, run_id, history.pop(), scheduler, write=settle)
+            if closed:
                 history.append(closed)
                 if settle and closed.record:
-                    nodes.note_failed_run(self.store, manifest, manifest.runs[run_id][0], run_id, closed.record)
+                    block, _ = manifest.runs[run_id]
+                    nodes.note_failed_run(self.store, manifest, block, run_id, closed.record)
             elif not history:
                 del state.histories[run_id]
         if settle:
@@ -126,7 +134,7 @@ class Surveyor:
     def _drop_unusable_upstream(self, state: State, settle: bool) -> None:
         """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
-        if len(manifest.links) == 1:
+        if len(manifest.links) == 1:  # no run needs anything
             return
         if settle:  # what is submitted must not rest on an old look at the disk
             self._usable.clear()

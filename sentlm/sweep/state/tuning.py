@@ -112,7 +112,7 @@ class TuningProtocol:
         """Put on record the choices that `recorded` gave in another store."""
 
 
-def _hold(contest: Contest, so_far: SoFar, wanted: WantedRuns) -> bool:
+def _want_contest(contest: Contest, so_far: SoFar, wanted: WantedRuns) -> bool:
     """Want a contest's first runs and, once they are over, its winner's repeats. True if they are over."""
     wanted.ids.update(contest.firsts)
     if not all(map(so_far.is_over, contest.firsts)):
@@ -136,7 +136,10 @@ def _await_winner(contest: Contest, wanted: WantedRuns, blocked_by: str | None) 
 
 
 def _missing_input(run_ids: Collection[str], manifest: Manifest) -> str | None:
-    return next((missing for run_id in run_ids if (missing := manifest.link(run_id).missing)), None)
+    for run_id in run_ids:
+        if missing := manifest.link(run_id).missing:
+            return missing
+    return None
 
 
 def _settings_of_entry(block: Block) -> list[int]:
@@ -161,7 +164,7 @@ class RepeatTheWinner(TuningProtocol):
     def wanted(self, block: Block, so_far: SoFar) -> WantedRuns:
         wanted = WantedRuns()
         for contest in winners.contests(block):
-            _hold(contest, so_far, wanted)
+            _want_contest(contest, so_far, wanted)
         return wanted
 
     def expected_runs(self, block: Block) -> ExpectedRuns:
@@ -221,24 +224,29 @@ class Shortlist(RepeatTheWinner):
         outcomes = {group: self._outcome(pilot, so_far) for group, pilot in pilots.items()}
         group_of = dict(zip(block.keys("compared"), self._groups(block), strict=True))
         places = dict(zip(shortlists.settings_by_cell(block), block.keys("tuned"), strict=True))
-        wanted, audited = WantedRuns(), set(block.shortlisting.audited)
+        audited = set(block.shortlisting.audited)
+        wanted = WantedRuns()
         for whole in winners.contests(block):
             outcome = outcomes.get(group_of[whole.entry])
-            blocked_by = _missing_input(list(whole.firsts)[:1], so_far.manifest) or (outcome and outcome.blocked_by)
-            later = Placeholder(list(whole.firsts), blocked_by or None)
+            firsts = list(whole.firsts)
+            blocked_by = _missing_input(firsts[:1], so_far.manifest)
+            if blocked_by is None and outcome is not None:
+                blocked_by = outcome.blocked_by
+            later = Placeholder(firsts, blocked_by)
             is_over = False
-            if outcome is None:
-                is_over = _hold(whole, so_far, wanted)
+            if outcome is None:  # its group has so few settings that it needs no pilot
+                is_over = _want_contest(whole, so_far, wanted)
             elif outcome.settings is not None:
-                is_over = _hold(whole.among({places[setting] for setting in outcome.settings}), so_far, wanted)
+                shortlisted = whole.among({places[setting] for setting in outcome.settings})
+                is_over = _want_contest(shortlisted, so_far, wanted)
             else:
-                wanted.placeholders |= dict.fromkeys(list(whole.firsts)[: block.shortlisting.size], later)
+                wanted.placeholders |= dict.fromkeys(firsts[: block.shortlisting.size], later)
                 _await_winner(whole, wanted, later.blocked_by)
             if audited.isdisjoint(whole.firsts):
                 continue
             if is_over:
                 audit = WantedRuns()
-                _hold(whole, so_far, audit)
+                _want_contest(whole, so_far, audit)
                 wanted.last |= audit.ids - wanted.ids
                 wanted.ids |= audit.ids
                 wanted.placeholders |= audit.placeholders

@@ -29,6 +29,8 @@ Cause = Literal[
     "device",
 ]
 """`time` is the job's limit, and `run_time` the run's own. `device` is never stored: the claim is given back."""
+_SAME_START_HUNDREDTHS = 150
+"""Two readings of one process's start can differ by a second, since the time of boot is given in whole ones."""
 
 
 def _started(process: psutil.Process) -> int:
@@ -73,7 +75,8 @@ class Owner(NamedTuple):
             return None
         try:
             process = psutil.Process(self.pid)
-            return abs(_started(process) - self.started) <= 150 and process.status() != psutil.STATUS_ZOMBIE
+            is_the_same = abs(_started(process) - self.started) <= _SAME_START_HUNDREDTHS
+            return is_the_same and process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
         except psutil.AccessDenied:
@@ -191,8 +194,11 @@ def history(store: Store, run_id: str) -> list[Attempt]:
 
 def attempted(store: Store) -> set[str]:
     """The ids of the runs that have a history."""
-    shards = atomic.names(store.attempts)
-    return {name[:-2] for shard in shards for name in atomic.names(f"{store.attempts}/{shard}") if name.endswith(".1")}
+    found: set[str] = set()
+    for shard in atomic.names(store.attempts):
+        names = atomic.names(f"{store.attempts}/{shard}")
+        found.update(name.removesuffix(".1") for name in names if name.endswith(".1"))
+    return found
 
 
 def end(store: Store, run_id: str, number: int, record: Ending) -> None:

@@ -55,9 +55,13 @@ def _sources(top: str) -> tuple[Path, list[Path]] | None:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return None
-    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    path = next((Path(os.path.abspath(place)) for place in places if place), None)
-    if path is None or _installed(path.resolve()):
+    if spec is None:
+        return None
+    place = next(iter(spec.submodule_search_locations or ()), spec.origin)
+    if not place:
+        return None
+    path = Path(os.path.abspath(place))
+    if _installed(path.resolve()):
         return None
     if not path.is_dir():
         return (path.parent, [path]) if path.suffix == ".py" else None
@@ -126,7 +130,9 @@ class Code:
         self._imported: set[str] = set()
         self._path = list(sys.path)
         self._modules: dict[str, ModuleType] = {}
+        """The user's modules as this code imported them, kept from one `in_use` to the next."""
         self._hidden: dict[str, ModuleType] = {}
+        """The process's own modules of those names, kept while this code is in use."""
 
     def add(self, module: str) -> None:
         """Read a module and all that it imports, as far as they are the user's own. Call it inside `in_use`."""
@@ -141,13 +147,15 @@ class Code:
                 self.origins[top] = str(folder)
                 self._hidden |= _take_loaded({top})
                 for path in paths:
-                    source = self._user[str(path.relative_to(folder))] = path.read_bytes()
+                    source = path.read_bytes()
+                    self._user[str(path.relative_to(folder))] = source
                     todo += _imports(source)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Inside, the user's modules are imported from this code. Afterwards the process has its own again."""
-        path, token = list(sys.path), _IN_USE.set(self)
+        path = list(sys.path)
+        token = _IN_USE.set(self)
         self._hidden = _take_loaded(self.origins)
         sys.modules.update(self._modules)
         sys.path[:] = self._path
@@ -169,8 +177,10 @@ class Code:
         if folder is None:
             return None
         spec = PathFinder.find_spec(name, path or [folder])
-        if spec and spec.origin and (file := os.path.relpath(spec.origin, folder)) in self._user:
-            spec.loader = _ReadOnceLoader(name, spec.origin, self._user[file])
+        if spec and spec.origin:
+            file = os.path.relpath(spec.origin, folder)
+            if file in self._user:
+                spec.loader = _ReadOnceLoader(name, spec.origin, self._user[file])
         return spec
 
     @property
@@ -222,7 +232,8 @@ def _unpack(frozen: Path) -> None:
                     temporary.write_bytes(zipped.read(member))
                     if member.filename.startswith("files/"):  # it may be a program
                         mode = temporary.stat().st_mode
-                        temporary.chmod(mode | (mode & 0o444) >> 2)
+                        executable_by_its_readers = (mode & 0o444) >> 2
+                        temporary.chmod(mode | executable_by_its_readers)
 
 
 def is_purged(store: Store, code: str) -> bool:

@@ -37,7 +37,7 @@ def source_of(path: Path) -> str:
     return path.stem if path.parent == shipped.folder("sweeps") else str(path)
 
 
-def _source(store: Store, sweep: str, field: str = "source") -> str | None:
+def _field_of_latest(store: Store, sweep: str, field: str) -> str | None:
     found = numbers(store, sweep)
     manifest = atomic.read_json(store.manifest(sweep, found[-1])) if found else None
     return manifest.get(field) if isinstance(manifest, dict) else None
@@ -49,21 +49,24 @@ def folder_for(store: Store, path: Path) -> str:
     suffixed = f"{path.stem}-{hashlib.sha256(source.encode()).hexdigest()[:6]}"
     if numbers(store, suffixed):
         return suffixed
-    taken = _source(store, path.stem)
-    in_use = taken is not None and taken != source and (taken in shipped.names("sweeps") or Path(taken).is_file())
-    copied = in_use and _source(store, path.stem, "from_store") == os.path.relpath(path, store.root)
-    return suffixed if in_use and not copied else path.stem
+    holder = _field_of_latest(store, path.stem, "source")
+    if holder is None or holder == source:
+        return path.stem
+    if holder not in shipped.names("sweeps") and not Path(holder).is_file():  # that file is gone
+        return path.stem
+    copied_with_the_store = _field_of_latest(store, path.stem, "from_store") == os.path.relpath(path, store.root)
+    return path.stem if copied_with_the_store else suffixed
 
 
 def _by_source(store: Store, name: str, launched: list[str]) -> str:
     """The folder for a sweep file that is no longer there."""
     stem = Path(name).name.removesuffix(".yaml").removesuffix(".yml")
-    sources = {
-        each: _source(store, each) for each in launched if re.fullmatch(rf"{re.escape(stem)}(-[0-9a-f]{{6}})?", each)
-    }
+    with_any_suffix = re.compile(re.escape(stem) + r"(-[0-9a-f]{6})?")
+    sources = {each: _field_of_latest(store, each, "source") for each in launched if with_any_suffix.fullmatch(each)}
     wanted = Path(name).resolve().with_name(stem)
-    if same := [each for each, source in sources.items() if source and Path(source).with_suffix("") == wanted]:
-        return same[0]
+    for sweep, source in sources.items():
+        if source and Path(source).with_suffix("") == wanted:
+            return sweep
     if len(sources) > 1:
         choices = ", ".join(f"{each} (from {source})" for each, source in sources.items())
         raise InputError(f"there is no file {name}, and several sweeps have its name. Name one of: {choices}.")
@@ -128,4 +131,5 @@ def open_numbers(store: Store, sweep: str) -> list[int]:
 
 
 def cancelled(store: Store, manifest: Manifest) -> bool:
-    return (closure(store, manifest.sweep, manifest.number) or {}).get("why") == "cancelled"
+    closed = closure(store, manifest.sweep, manifest.number)
+    return closed is not None and closed.get("why") == "cancelled"

@@ -13,6 +13,8 @@ from sentlm.sweep.store.attempts import Circumstances
 
 _JOB = b"=== sentlm job, start "
 _MARK = b"\n=== sentlm "
+_RUN_MARK = _MARK + b"run "
+_TAIL_BYTES = 20_000
 JobFacts = Circumstances
 """What a job says of itself as it starts. It goes into the record of an attempt that the job's death ends."""
 
@@ -51,18 +53,22 @@ def of_start(path: Path, restart: int | None = None) -> tuple[JobFacts, str]:
     with _mapped(path) as content:
         mark = _JOB + (b"" if restart is None else b"%d " % restart)
         start = content.rfind(mark)
-        end = content.find(_JOB, start + 1) if start >= 0 else -1
-        end = len(content) if end < 0 else end
+        end = len(content)
         facts: JobFacts = {}
         if start >= 0:
+            next_start = content.find(_JOB, start + 1)
+            if next_start >= 0:
+                end = next_start
             with contextlib.suppress(orjson.JSONDecodeError):
                 facts = orjson.loads(content[content.find(b"{", start) : content.find(b"\n", start)])
-        return facts, content[max(start, end - 20_000, 0) : end].decode(errors="replace")
+        return facts, content[max(start, end - _TAIL_BYTES, 0) : end].decode(errors="replace")
 
 
 def last_line(path: Path) -> str:
     """What a job said last, if anything."""
-    return "".join(of_start(path)[1].strip().splitlines()[-1:])
+    _, text = of_start(path)
+    lines = text.strip().splitlines()
+    return lines[-1] if lines else ""
 
 
 def of_run(path: Path, run_id: str) -> str:
@@ -72,7 +78,7 @@ def of_run(path: Path, run_id: str) -> str:
         at = content.find(run_id.encode())
         while at >= 0:
             line = content.rfind(b"\n", 0, at)
-            if content[line : line + len(_MARK) + 4] == _MARK + b"run ":
+            if content[line : line + len(_RUN_MARK)] == _RUN_MARK:
                 end = content.find(_MARK, at)
                 parts.append(content[line + 1 : end if end >= 0 else len(content)].decode(errors="replace"))
             at = content.find(run_id.encode(), at + 1)

@@ -224,7 +224,9 @@ class Manifest:
 
     def own_ids(self, block: Block) -> list[str]:
         """A block's ids. A derived run that an experiment also names counts with the experiment."""
-        return block.ids if block.experiment else [run_id for run_id in block.ids if self.runs[run_id][0] is block]
+        if block.experiment:
+            return block.ids
+        return [run_id for run_id in block.ids if self.runs[run_id][0] is block]
 
     def link(self, run_id: str) -> Requirements:
         block, cell = self.runs[run_id]
@@ -239,7 +241,7 @@ class Manifest:
     def to_json(self) -> dict[str, Any]:
         """What orjson writes to the store."""
         stored, later = split(self, _MANIFEST_KEYS)
-        stored["forgiven"] = stored.pop("earlier_attempts")
+        stored["forgiven"] = stored.pop("earlier_attempts")  # its name in the store's format
         blocks = [split(block, _BLOCK_KEYS) for block in self.blocks]
         stored["blocks"] = [first for first, _ in blocks]
         later_of_blocks = [own for _, own in blocks]
@@ -256,7 +258,7 @@ class Manifest:
         blocks = [_block(first | own) for first, own in zip(stored["blocks"], later_of_blocks, strict=True)]
         links = [Requirements(**known(Requirements, each)) for each in stored["links"]]
         parts = {"blocks": blocks, "links": links, "inputs": inputs, "earlier_attempts": stored["forgiven"]}
-        return cls(**known(cls, stored | later) | parts)
+        return cls(**(known(cls, stored | later) | parts))
 
 
 def _block(stored: dict[str, Any]) -> Block:
@@ -266,4 +268,4 @@ def _block(stored: dict[str, Any]) -> Block:
         parts["reporting"] = Reporting.from_json(stored["reporting"])
     if stored.get("shortlisting") is not None:
         parts["shortlisting"] = Shortlisting(**known(Shortlisting, stored["shortlisting"]))
-    return Block(**known(Block, stored) | parts)
+    return Block(**(known(Block, stored) | parts))

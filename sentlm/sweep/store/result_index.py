@@ -116,7 +116,8 @@ class ResultIndex:
                 self._unsaved += 1
             elif atomic.exists(self._store.result(run_id)):
                 damaged.append(run_id)
-        if indexed and self._unsaved > len(self._rows) // 500 and time.monotonic() >= self._next_save:
+        worth_saving = self._unsaved > len(self._rows) // 500
+        if indexed and worth_saving and time.monotonic() >= self._next_save:
             self._save(inodes)
         return done, damaged
 
@@ -133,7 +134,8 @@ class ResultIndex:
                     self._unsaved += len(rows)
 
     def _save(self, inodes: dict[str, int]) -> None:
-        self._unsaved, self._next_save = 0, time.monotonic() + _SAVE_EVERY_SECONDS
+        self._unsaved = 0
+        self._next_save = time.monotonic() + _SAVE_EVERY_SECONDS
         self._rows = {run_id: row for run_id, row in self._rows.items() if inodes.get(run_id) == row.inode}
         with contextlib.suppress(OSError):  # a store that cannot be written is only slower
             _write(self._folder / _WHOLE, self._rows)

@@ -13,6 +13,8 @@ from sentlm import atomic
 from sentlm.sweep.store.paths import FORMAT, Store
 
 RESULT_NAME = re.compile(r"[0-9a-f]{16}\.json")
+_FIRST_READ_BYTES = 16384
+"""Most results are smaller, and so are read in one call."""
 
 
 class EarlierAttempts(TypedDict):
@@ -91,8 +93,8 @@ def read(store: Store, run_id: str) -> Result | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:
-        content = os.read(descriptor, 16384)
-        if len(content) == 16384:
+        content = os.read(descriptor, _FIRST_READ_BYTES)
+        if len(content) == _FIRST_READ_BYTES:
             while more := os.read(descriptor, 1 << 20):
                 content += more
     except IsADirectoryError:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sentlm import atomic
 from sentlm.sweep.store.paths import Store
 
-_ENTRY = re.compile(r"(.+)\+(\d+)\+(\d+)")
+_ENTRY = re.compile(r"(?P<job>.+)\+(?P<cpu>\d+)\+(?P<gpu>\d+)")
 _MILLISECONDS_AN_HOUR = 3_600_000
 LIMITS = ("max_cpu_hours", "max_gpu_hours")
 """The keys of a budget, in the order of the fields of `Hours`."""
@@ -55,15 +55,23 @@ def is_metered(store: Store, sweep: str) -> bool:
 
 def spent(store: Store, sweep: str, *, without: str = "") -> Hours:
     by_job: dict[str, tuple[int, int]] = {}
-    for match in map(_ENTRY.fullmatch, atomic.names(_folder(store, sweep))):
-        if match and match[1] != without:  # a listing can show a file under its old name and its new one
-            by_job[match[1]] = max(by_job.get(match[1], (0, 0)), (int(match[2]), int(match[3])))
-    return Hours(*(sum(column) / _MILLISECONDS_AN_HOUR for column in zip(*by_job.values(), strict=True)))
+    for name in atomic.names(_folder(store, sweep)):
+        match = _ENTRY.fullmatch(name)
+        if match is None or match["job"] == without:
+            continue
+        job, milliseconds = match["job"], (int(match["cpu"]), int(match["gpu"]))
+        # A listing can show a file under its old name and its new one.
+        by_job[job] = max(by_job.get(job, (0, 0)), milliseconds)
+    return Hours(
+        cpu=sum(cpu for cpu, _ in by_job.values()) / _MILLISECONDS_AN_HOUR,
+        gpu=sum(gpu for _, gpu in by_job.values()) / _MILLISECONDS_AN_HOUR,
+    )
 
 
 def note(store: Store, sweep: str, job: str, hours: Hours, earlier: Path | None = None) -> Path:
     """Put on record all that a job has spent. `earlier` is what the last call for this job gave."""
-    path = _folder(store, sweep) / "+".join([job, *(str(round(each * _MILLISECONDS_AN_HOUR)) for each in hours)])
+    cpu, gpu = round(hours.cpu * _MILLISECONDS_AN_HOUR), round(hours.gpu * _MILLISECONDS_AN_HOUR)
+    path = _folder(store, sweep) / f"{job}+{cpu}+{gpu}"
     if earlier:
         with contextlib.suppress(FileNotFoundError):
             return earlier.rename(path)

@@ -47,7 +47,7 @@ class Worker:
         self._host, self._stop = host, stop
         self._route = Route(store, manifest, folder, batch, random.Random(str(host.owner)), self._find_dead)
         self._supervisor = Supervisor(store, host, stop)
-        self._recorder = Recorder(store, manifest, batch.resources, host, stop.__bool__)
+        self._recorder = Recorder(store, manifest, batch.resources, host, stopping=lambda: bool(stop))
         self._node = nodes.OwnNode(store, manifest, host.node)
         self._dead: dict[Owner, Liveness] = {}
         self._handover = Handover(store, manifest)
@@ -55,9 +55,12 @@ class Worker:
         """The upstream runs that were checked since the last news. None for one that cannot be built on."""
         self._halted: set[Block] = set()
         self._working: set[Block] = set()
+        """The blocks of which some run is known to be done. They are never stopped early."""
         self._one_by_one: set[Block] = set()
+        """The blocks whose siblings cannot be done together."""
         self._failures: Counter[Block] = Counter()
-        self._next_news, self._cancelled = 0.0, False
+        self._next_news = 0.0
+        self._cancelled = False
         self._unfit: str | None = None
         """Why this worker's GPU or node cannot do the work."""
         self._has_tried = False
@@ -74,7 +77,10 @@ class Worker:
             self._find_dead(tried)
             route.put_first(tried)
         try:
-            while not self._ending() and (at := route.next_unit()) is not None:
+            while not self._ending():
+                at = route.next_unit()
+                if at is None:
+                    break
                 self._visit(at)
         finally:
             route.leave()
@@ -93,6 +99,7 @@ class Worker:
         return bool(self._stop or self._cancelled or self._unfit)
 
     def _read_news(self) -> None:
+        """Learn what other processes have put in the store: a cancellation, bad nodes, halts and newer launches."""
         store, manifest = self._store, self._manifest
         self._cancelled = launches.cancelled(store, manifest)
         self._node.refresh()
@@ -250,13 +257,14 @@ class Worker:
         self._mark_tried()
         self.progressed = True
         if block not in self._working:
-            self._works(block)
+            self._mark_working(block)
 
     def _failed(self, claims: list[Claim], record: Ending, seconds: float) -> None:
         for claim in claims:
             with_progress = attempts.with_progress(self._store, claim.run.id, claim.attempt, record)
             if with_progress.get("progressed"):
-                record, self.progressed = with_progress, True
+                record = with_progress
+                self.progressed = True
                 break
         logs.say(f"sentlm: {record['summary']}")
         for claim in claims:
@@ -280,7 +288,7 @@ class Worker:
             place = manifest.blocks.index(block)
             ids = launches.load(store, manifest.sweep, manifest.number).blocks[place].ids
             if not results.present(store).isdisjoint(ids):
-                self._works(block)
+                self._mark_working(block)
                 return
             reason = f"{block.label} was stopped early, since its first runs all failed: {record['summary']}"
             mark = {"reason": reason, "node": self._host.node}
@@ -288,7 +296,7 @@ class Worker:
             self._halted.add(block)
             self._route.stop_sampling(block)
 
-    def _works(self, block: Block) -> None:
+    def _mark_working(self, block: Block) -> None:
         """Some run of it is done, so go back from drawing at random to the list's order."""
         self._working.add(block)
         self._route.stop_sampling(block)

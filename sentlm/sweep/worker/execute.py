@@ -37,11 +37,12 @@ from sentlm.sweep.worker.messages import (
 from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
 from sentlm.version import __version__
 
-Work = Callable[[Assignment], list[Output] | OneByOne]
+LoadedStage = Callable[[Assignment], list[Output] | OneByOne]
+"""A function or a `Stage` class, ready to be given assignments."""
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
 _PROGRESS_SECONDS = 2.0
-_PEAK_UNIT = 1 << (20 if sys.platform == "darwin" else 10)
+_MAXRSS_UNITS_IN_A_MB = 1024 * 1024 if sys.platform == "darwin" else 1024
 
 
 class Executor:
@@ -51,10 +52,13 @@ class Executor:
         """`rank` is None unless this is one of a run's fresh processes."""
         self._store, self._rank, self._post_mortem = store, rank, post_mortem
         self._pid = os.getpid()
-        self._stop = self._listening = self._reseeded = False
+        self._stop = False
+        self._listening = False
+        """Whether the run has asked `should_stop`, and so may want to save before it ends."""
+        self._reseeded = False
         self._steps: int | None = None
         self._next_report = 0.0
-        self._loaded: dict[str, Work] = {}
+        self._loaded: dict[str, LoadedStage] = {}
         self._state: ProcessState | None = None
         self._versions = {"sentlm": __version__, "python": platform.python_version()}
         try:
@@ -85,7 +89,8 @@ class Executor:
     def perform(self, assignment: Assignment) -> bytes:
         """An encoded answer."""
         self._listening, self._steps = False, None
-        has_gpu, restored = _has_gpu(assignment), False
+        has_gpu = _has_gpu(assignment)
+        restored = False
         try:
             try:
                 answer = self._measured(assignment, has_gpu)
@@ -126,7 +131,7 @@ class Executor:
         seed_generators(assignment.runs[0].id)
         if self._peak_reset >= 0:
             with contextlib.suppress(OSError):
-                os.write(self._peak_reset, b"5")
+                os.write(self._peak_reset, b"5")  # which has Linux forget this process's peak of memory
         largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         started, cpu = time.perf_counter(), _cpu_seconds()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
@@ -143,12 +148,12 @@ class Executor:
             seconds=time.perf_counter() - started,
             cpu_seconds=_cpu_seconds() - cpu,
             startup_seconds=started - before,
-            peak_memory_mb=peak / _PEAK_UNIT,
+            peak_memory_mb=peak / _MAXRSS_UNITS_IN_A_MB,
             versions=self._versions | {name: str(getattr(sys.modules[name], "__version__", "")) for name in loaded},
             device=_device(has_gpu),
         )
 
-    def _load(self, first: Assignment) -> Work:
+    def _load(self, first: Assignment) -> LoadedStage:
         found = targets.load(first.target)
         for module in first.preload:
             with contextlib.suppress(ImportError):
@@ -159,17 +164,20 @@ class Executor:
             importlib.import_module(module)
         return lambda assignment: self._stages(found, assignment)
 
-    def _function(self, function: Callable[..., Any]) -> Work:
+    def _function(self, function: Callable[..., Any]) -> LoadedStage:
         # A default such as a tuple has been through JSON. The function gets its own object back.
-        originals = {
-            name: (orjson.loads(orjson.dumps(default, default=float, option=orjson.OPT_NON_STR_KEYS)), default)
-            for name, default in targets.Signature(function).defaults.items()
+        defaults = targets.Signature(function).defaults
+        as_stored = {
+            name: orjson.loads(orjson.dumps(default, default=float, option=orjson.OPT_NON_STR_KEYS))
+            for name, default in defaults.items()
             if type(default) not in (type(None), bool, int, float, str, list)
         }
 
         def work(assignment: Assignment) -> list[Output]:
             params, files = assignment.runs[0].params, assignment.runs[0].files
-            params |= {name: default for name, (stored, default) in originals.items() if params.get(name) == stored}
+            for name, stored in as_stored.items():
+                if params.get(name) == stored:
+                    params[name] = defaults[name]
             stamps.check_files(files)
             metrics = _metrics(function(**params), function)
             stamps.check_files(files)

@@ -66,11 +66,11 @@ class Ranks:
 
     def poll(self, seconds: float) -> Answer | None:
         codes = [process.poll() for process in self._processes]
-        if None in codes and not any(codes):
+        failed = [code for code in codes if code]
+        if None in codes and not failed:
             time.sleep(min(seconds, 0.1))
             return None
         self.kill()
-        failed = [code for code in codes if code]
         if first_failure := self._answer("first-failure"):
             signalled = [code for code in failed if code < 0]
             if signalled:  # the rank that answered only saw this one vanish

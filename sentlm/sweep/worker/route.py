@@ -15,8 +15,11 @@ from sentlm.sweep.store.paths import Store
 _MOST_AT_ONCE = 64
 _SECONDS_AT_ONCE = 0.5
 """Runs are taken one by one. To spare the disk, a long row of quick ones goes as many at a time as last this long."""
+_QUICK_RUNS_FOR_ONE_MORE = 8
 _LOOK_SECONDS = 2.0
+"""How often a worker that goes through leftovers looks at the shared list, and how long it keeps units from others."""
 _FEW = 8
+"""Visiting this many units costs less than listing the store's results."""
 
 
 class Route:
@@ -34,7 +37,12 @@ class Route:
         """`find_dead` is called with the units that other workers held, before they are visited again."""
         self._store, self._chance, self._find_dead = store, chance, find_dead
         self._shared = SharedList(store, manifest, batch)
-        self._at_once, self._quick_runs, self._misses, self._start = 1, 0, 0, 0
+        self._at_once = 1
+        """How many units to take from the shared list next."""
+        self._quick_runs = 0
+        self._misses = 0
+        """Visits in a row at which nothing was claimed."""
+        self._start = 0
         self._next_look = 0.0
         self._sampled: Block | None = None
         self._use(WorkList.open(folder, manifest, batch) if self._shared.work is None else self._shared.work)
@@ -44,10 +52,15 @@ class Route:
         self._over = bytearray(len(work))
         """Whether there is no more for this worker to do about a unit."""
         self._first: list[int] = []
+        """To visit before all others, from the end."""
         self._taken = range(0)
+        """Taken from the shared list, and not visited yet."""
         self._rest: Iterator[int] | None = None
+        """The leftovers, once the shared list has run out."""
         self._held: list[int] = []
+        """The leftovers that another worker held."""
         self._draws = array("I")
+        """The units of the sampled block, shuffled."""
         if self._sampled:
             self.sample(self._sampled)
 
@@ -80,7 +93,9 @@ class Route:
         else:
             self._over[at] = True
         self._quick_runs = self._quick_runs + 1 if seconds < _SECONDS_AT_ONCE else 0
-        self._at_once = max(1, min(int(_SECONDS_AT_ONCE / max(seconds, 1e-6)), self._quick_runs // _FEW, _MOST_AT_ONCE))
+        fit_in_the_time = int(_SECONDS_AT_ONCE / max(seconds, 1e-6))
+        earned = self._quick_runs // _QUICK_RUNS_FOR_ONE_MORE
+        self._at_once = max(1, min(fit_in_the_time, earned, _MOST_AT_ONCE))
         if len(self._taken) * seconds > _LOOK_SECONDS:
             self.leave()
 
@@ -100,12 +115,15 @@ class Route:
         if not self._taken and (self._rest is None or time.monotonic() >= self._next_look):
             self._take()
         if not self._taken:
-            self._rest = self._rest or self._leftovers()
-            if (at := next(self._rest, None)) is not None:
-                return at
+            if self._rest is None:
+                self._rest = self._leftovers()
+            leftover = next(self._rest, None)
+            if leftover is not None:
+                return leftover
             if not self._take():
                 return None
-        at, self._taken = self._taken[0], self._taken[1:]
+        at = self._taken[0]
+        self._taken = self._taken[1:]
         return at
 
     def _take(self) -> bool:
@@ -135,7 +153,8 @@ class Route:
         last_first.reverse()
         self._misses = 0
         while last_first:
-            if not self._over[at := last_first.pop()]:
+            at = last_first.pop()
+            if not self._over[at]:
                 yield at
             if self._misses > _FEW + len(self.work) // 500 and last_first:  # on another worker's heels: go elsewhere
                 self._misses = 0

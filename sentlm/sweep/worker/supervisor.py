@@ -18,7 +18,9 @@ from sentlm.sweep.worker.ranks import Ranks
 from sentlm.sweep.worker.warm_child import Children, WarmChild
 
 _SAVE_SECONDS = 120
+"""What a run is given after SIGTERM."""
 _LAST_SECONDS = 6
+"""What the worker keeps of the job's time, to record the attempt."""
 _GPU_TRIAL_MINUTES = 10
 
 
@@ -132,7 +134,9 @@ class Supervisor:
         self.close()
         answer = self._watch(self._start(trial), trial)
         self.close()
-        return not isinstance(answer, Failed) or answer.ending["cause"] in ("memory", "cuda_memory") or bool(self._stop)
+        if not isinstance(answer, Failed) or self._stop:
+            return True
+        return answer.ending["cause"] in ("memory", "cuda_memory")  # it is full, which is no fault
 
     def _watch(self, children: Children, assignment: Assignment) -> Answer:
         """Wait for the answer, pass signals on, and end what goes past its limits."""
@@ -140,7 +144,8 @@ class Supervisor:
         allowed_gb = host.memory_gb / resources.workers_per_job if host.memory_gb else math.inf
         allowed_minutes = (resources.run_minutes or math.inf) * len(assignment.runs)
         run_deadline = time.monotonic() + allowed_minutes * 60
-        passed_on, stop_deadline = 0, math.inf
+        passed_on = 0
+        stop_deadline = math.inf
         memory = _MemoryWatch(children)
         while (answer := children.poll(0.2)) is None:
             if stop.signal != passed_on:

@@ -31,7 +31,8 @@ class WarmChild:
 
     def __init__(self, store: Store, target: str) -> None:
         self.target = target
-        (task_out, self._tasks), (self._answers, answer_in) = os.pipe(), os.pipe()
+        childs_tasks, self._tasks = os.pipe()
+        self._answers, childs_answers = os.pipe()
         parent = os.getpid()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, guard.SIGNALS)  # until the child is ready for them
         self.pid = os.fork()
@@ -39,10 +40,10 @@ class WarmChild:
         if self.pid == 0:
             os.close(self._tasks)
             os.close(self._answers)
-            _serve(store, parent, task_out, answer_in)
+            _serve(store, parent, childs_tasks, childs_answers)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        os.close(task_out)
-        os.close(answer_in)
+        os.close(childs_tasks)
+        os.close(childs_answers)
         self._poller = select.poll()
         self._poller.register(self._answers, select.POLLIN)
         self._received = b""
@@ -59,7 +60,8 @@ class WarmChild:
                 return self._died(os.waitpid(self.pid, 0)[1])
             self._received += more
             if more.endswith(b"\n"):
-                answer, self._received = decode_answer(self._received), b""
+                answer = decode_answer(self._received)
+                self._received = b""
                 if answer.needs_new_process:
                     self.kill()
                 return answer
@@ -89,7 +91,8 @@ class WarmChild:
 def _send(descriptor: int, message: bytes) -> None:
     view = memoryview(message + b"\n")
     while view:
-        view = view[os.write(descriptor, view) :]
+        written = os.write(descriptor, view)
+        view = view[written:]
 
 
 def _serve(store: Store, parent: int, tasks: int, answers: int) -> None:
