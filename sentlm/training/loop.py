@@ -205,7 +205,7 @@ class Trainer:
         if uses_deepspeed(self.runtime.execution):
             from sentlm.training.zero import ZeroEngine
 
-            engine: Engine = ZeroEngine(*arguments)
+            engine: Engine = ZeroEngine(*arguments)  # a worker gives such a run a process of its own
         else:
             engine = Engine(*arguments)
             self._open.callback(engine.close)  # a run that fails must leave the GPU's memory to the next
@@ -242,9 +242,7 @@ class Trainer:
         timing.time_steps(self.runtime, take_step, sampler, self._group)
         self._steps_are_timed = True
         if validate:
-            with contextlib.suppress(TimedEnough):
-                validate(engine.current().eval())
-        engine.close()  # the worker goes on to other runs, and DeepSpeed holds its memory until it is closed
+            validate(engine.current().eval())
         raise TimedEnough
 
     def _train(

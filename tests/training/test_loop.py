@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from sentlm import devices
 from sentlm.errors import InputError
-from sentlm.runtime import BadDevice, Execution, Interrupted, Runtime, TimedEnough
-from sentlm.training import checkpoints, hardware, timing
+from sentlm.runtime import BadDevice, Execution, Interrupted, Runtime
+from sentlm.training import checkpoints, hardware
 from sentlm.training.batches import Batch, Sampler
-from sentlm.training.engine import Engine
 from sentlm.training.loop import Trainer
 from sentlm.training.recipe import Recipe
 from tests.training import toy
@@ -188,23 +187,6 @@ def test_a_stop_during_the_final_evaluation_loses_no_training(tmp_path):
         second = toy.Toy()
         trainer.fit(second, toy.EXAMPLES, None)
     assert torch.equal(first.last.weight, second.last.weight)
-
-
-@pytest.mark.parametrize("validates", [False, True])
-def test_a_run_that_is_only_timed_closes_its_engine(tmp_path, monkeypatch, validates):
-    """Leaving the trainer does not close DeepSpeed's, which would keep its memory from the worker's next run."""
-    closed = []
-    monkeypatch.setattr(timing, "_MOST_STEPS", 5)
-    monkeypatch.setattr(Engine, "close", lambda engine: closed.append(True))
-    with trainer_in(tmp_path, timing_only=True) as trainer:
-
-        def validate(model):
-            return sum(trainer.predict(model, 4, lambda indices: indices))
-
-        with pytest.raises(TimedEnough):
-            trainer.fit(toy.Toy(), toy.EXAMPLES, toy.collate, validate=validate if validates else None)
-        assert closed
-    assert ("scoring" in trainer.runtime.timings) == validates
 
 
 def test_a_loss_that_is_not_finite(tmp_path):
