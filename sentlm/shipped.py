@@ -1,5 +1,6 @@
 """Finds the sweeps, profiles and report files that come with sentlm."""
 
+import os
 from pathlib import Path
 
 from sentlm.errors import InputError, unknown
@@ -20,7 +21,7 @@ def names(kind: str) -> list[str]:
 
 def find(kind: str, name: str, base: Path = Path()) -> Path:
     """The file that `name` means: a path from `base`, with or without its ending, or else a shipped file."""
-    given = base / Path(name).expanduser()
+    given = base / os.path.expanduser(name)
     for path in (given, Path(f"{given}.yaml"), Path(f"{given}.yml")):
         if path.is_file():
             return path.resolve()

@@ -39,7 +39,7 @@ class Plan:
 
 
 def data_folder(store_root: Path, data: Path | None) -> Path:
-    return Path(os.path.abspath(data.expanduser())) if data else store_root / "data"
+    return Path(os.path.abspath(os.path.expanduser(data))) if data else store_root / "data"
 
 
 def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bool, large: bool = False) -> Catalogue:

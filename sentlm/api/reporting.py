@@ -1,6 +1,7 @@
 """Builds and writes a sweep's report, compares systems, and carries results to another machine."""
 
 import functools
+import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,7 +50,7 @@ def write_report(made: "Report", out: Path | None, *, tables_only: bool) -> Path
     """Gives the folder."""
     from sentlm.report.render import output
 
-    folder = (out or Path("sentlm-report", made.source.manifest.sweep)).expanduser()
+    folder = Path(os.path.expanduser(out or Path("sentlm-report", made.source.manifest.sweep)))
     output.write(made, folder, tables_only=tables_only)
     return folder
 
@@ -76,7 +77,7 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
     source, spec = _open(sweep, store, file, default)
-    path = (out or Path(f"{source.manifest.sweep}.zip")).expanduser()
+    path = Path(os.path.expanduser(out or f"{source.manifest.sweep}.zip"))
 
     def check(written: SweepResults) -> None:
         _build(written, report_file.for_sweep(written.manifest))
@@ -90,4 +91,4 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
 
 
 def import_archive(path: Path, store: Store) -> merging.Merged:
-    return merging.merge(archive.read(path.expanduser()), store)
+    return merging.merge(archive.read(Path(os.path.expanduser(path))), store)

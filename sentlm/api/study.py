@@ -70,7 +70,7 @@ class Sweep:
             raise InputError("overrides is a list of texts, such as ['experiments.NAME.repeats=2'].")
         self._store = Store(store)
         data = data or os.environ.get("SENTLM_DATA")
-        self._data = Path(data).expanduser().absolute() if data else None
+        self._data = Path(os.path.expanduser(data)).absolute() if data else None
         self._name = os.fspath(sweep)
         try:
             self._name = launches.source_of(shipped.find("sweeps", self._name))  # the working folder may change

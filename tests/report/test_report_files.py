@@ -303,3 +303,15 @@ def test_a_finding_may_rest_on_a_mean_over_experiments(study):
     rule = "{says: s, left: {from: [one, other], average: {over: experiment}}, above: 0}"
     report = study.report(f"findings: [{{claim: c, rules: [{rule}]}}]")
     assert record(report, "scorecard")["difference"] == 4.5
+
+
+def test_average_and_best_work_over_a_derived_axis(study):
+    report = plant(study).report("""
+        axes: {size: {of: model, values: {"10": [a], "20": [b], "30": [c]}}}
+        scores: {some: {from: fit, metric: val_f1, where: {model: [a, b, c]}}}
+        tables:
+          mean: {from: some, average: {over: size}, rows: dataset}
+          best: {from: some, best: size, rows: dataset}
+    """)
+    assert record(report, "mean", dataset="x")["mean"] == pytest.approx((1 + 4 + 2) / 3 + 0.5)
+    assert record(report, "best", dataset="x")["mean"] == 20

@@ -117,7 +117,7 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, 
         wanted.append((average.overall, groups.everything))
 
     means: dict[str, list[_Mean]] = {name: [] for name, _ in wanted}
-    for others, alike in _by_other_axes(points, (over, f"@{over}")).items():
+    for others, alike in _by_other_axes(points, (over, f"@{over}", axes.base(over))).items():
         by_member = {place[0]: point for place, point in axes.index(alike, [over], "`where`").items()}
         by_group: dict[str, Point | None] = dict.fromkeys(groups.members)
         for name, members in wanted:
@@ -158,7 +158,8 @@ def best_of(points: list[Point], axis: str, axes: Axes, lowest: bool) -> list[Po
     """The value of a numeric axis at which the score is best, for each combination of the other axes."""
     choose = min if lowest else max
     found = []
-    for others, alike in _by_other_axes(points, [axis]).items():
+    for others, alike in _by_other_axes(points, (axis, axes.base(axis))).items():
+        axes.index(alike, [axis], "`where`")
         result = Point(axes=dict(others), fixed=alike[0].fixed)
         finished = [point for point in alike if point.finished]
         if finished:

@@ -20,7 +20,7 @@ class Store:
     """Paths that are needed once a run are plain strings, since building a `Path` costs more than using it."""
 
     def __init__(self, root: atomic.StrPath | None = None) -> None:
-        self.root = Path(root or os.environ.get("SENTLM_STORE") or DEFAULT_FOLDER).expanduser().resolve()
+        self.root = Path(os.path.expanduser(root or os.environ.get("SENTLM_STORE") or DEFAULT_FOLDER)).resolve()
         self.results = f"{self.root}/results"
         self.attempts = f"{self.root}/attempts"
         self.artifacts = self.root / "artifacts"
