@@ -58,7 +58,18 @@ class Decoder(Trained, Representation):
         subject=SUBJECT,
         subject_if_varied=SUBJECT_IF_VARIED,
     )
-    costs = ("model", "dataset", "sentences", "held_out", "epochs", "max_steps", "batch_size", "keep_weights")
+    costs = (
+        "model",
+        "dataset",
+        "sentences",
+        "held_out",
+        "epochs",
+        "max_steps",
+        "batch_size",
+        "keep_weights",
+        "max_tokens",
+        "beams",
+    )
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 
     def sample(self) -> CorpusSample:

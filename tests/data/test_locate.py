@@ -11,7 +11,7 @@ from sentlm.errors import InputError
 from sentlm.stages.inputs.datasets import (
     check_datasets,
     dataset_input,
-    dataset_sentence_count,
+    dataset_summary,
     dataset_task,
     load_dataset,
 )
@@ -94,7 +94,7 @@ def test_missing_datasets_have_a_task_and_say_where_they_belong(tmp_path):
         missing = dataset_input(catalogue, name).missing
         assert str(tmp_path / "data" / name) in missing
         assert ("sentlm fetch" in missing) == (name not in ("aan", "rocstories"))
-        assert dataset_sentence_count(catalogue, name) is None
+        assert dataset_summary(catalogue, name) is None
     assert not (tmp_path / "data").exists()
 
 
@@ -133,7 +133,7 @@ def test_files_are_read_once_until_they_change(tmp_path, monkeypatch):
     write(tmp_path, {"a.txt": stories(10)})
     first = resolve(tmp_path, **spec)
     load(tmp_path, **spec)
-    assert (len(reads), dataset_sentence_count(catalogue_of(tmp_path, mine=spec), "mine")) == (1, 30)
+    assert (len(reads), dataset_summary(catalogue_of(tmp_path, mine=spec), "mine")["distinct_sentences"]) == (1, 30)
     write(tmp_path, {"a.txt": stories(11)})
     assert resolve(tmp_path, **spec).identity != first.identity
 

@@ -1,6 +1,7 @@
 """Turns a corpus's name into an `Input`, and that into sentences or documents."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -93,7 +94,7 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
         raise InputError(f"dataset {name!r} has the task {its_task}, and {task} is needed. Use {' or '.join(fitting)}.")
     if entry := catalogue.datasets.get(name):
         spec = validate(CorpusSpec, dict(entry.spec), entry.where)
-        own = entry.base / Path(spec.path).expanduser() if spec.path else catalogue.data / name
+        own = entry.base / os.path.expanduser(spec.path) if spec.path else catalogue.data / name
         places = [] if spec.hub else [own]
         what, pattern = "its files", spec.files
     else:

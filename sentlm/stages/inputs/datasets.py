@@ -201,12 +201,6 @@ def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
     return limited | {"mean_sentences": mean_sentences}
 
 
-def dataset_sentence_count(catalogue: Catalogue, name: str) -> int | None:
-    """The number of distinct sentences, or None while the data is missing."""
-    summary = dataset_summary(catalogue, name)
-    return None if summary is None else int(summary["distinct_sentences"])
-
-
 def load_dataset(location: Mapping[str, Any]) -> Dataset:
     """The very records that the run's id stands for: from the store's copy, or else from the files."""
     copy = Path(location["copy"])

@@ -1,6 +1,7 @@
 """Turns an MTEB task's name into its data: a copy from the hub, or the user's own files."""
 
 import functools
+import os
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -85,7 +86,7 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
         return Input({"task": name, "path": path}, missing=_no_extra())
     root = catalogue.data.absolute() / "mteb"
     if path is not None:
-        folder = (catalogue.base / Path(path).expanduser()).absolute()
+        folder = (catalogue.base / os.path.expanduser(path)).absolute()
     else:
         folder = root / name
         upstream = root / local_files.UPSTREAM_FOLDERS.get(name, name)
