@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SENTLM_OFFLINE"] = "1"
 for name in ("SENTLM_STORE", "SENTLM_DATA"):
     os.environ.pop(name, None)
+
+# Under nohup or in a shell's background these are ignored, and so they would be in the processes that tests stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # Hundreds of tests start the command. Where PYTHONDONTWRITEBYTECODE is set, each would compile it again.
 compileall.compile_dir(ROOT / "sentlm", quiet=2)
