@@ -15,7 +15,11 @@ def test_the_store_of_a_release_opens_and_its_ids_are_unchanged(tmp_path, releas
     assert project.status("sweep").items() >= {"total": len(before), "done": len(before)}.items()
     assert project.results("sweep") == json.loads((project.folder / "results.json").read_text())
     assert project.plan("sweep").items() >= {"total": len(before), "to_run": 0}.items()
-    project.sentlm("report", "sweep", "--tables-only")
+    project.sentlm("report", "sweep", "--tables-only", "--out", "from-store")
+    if (project.folder / "results.zip").exists():
+        project.sentlm("report", "results.zip", "--tables-only", "--out", "from-archive")
+        entries = [(project.folder / name / "entries.csv").read_text() for name in ("from-store", "from-archive")]
+        assert entries[0] == entries[1]
 
     project.sentlm("run", "sweep", "experiments.probe.params.seed=1")  # a new run, on the old vectors
     after = project.records()

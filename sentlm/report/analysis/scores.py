@@ -11,8 +11,9 @@ from sentlm.report.analysis.marks import NONE, Mark
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, SECONDS, Axes, Point, credit, deviation, matches, mean
 from sentlm.report.analysis.stage_reporting import StageReporting
 from sentlm.report.report_file import Query, ReportFile
-from sentlm.report.results.stored import SweepResults, details_of
+from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.metrics import is_test
+from sentlm.sweep.store.results import details_of
 
 DETAILS = "details."
 

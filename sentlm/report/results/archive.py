@@ -19,12 +19,13 @@ from pydantic import TypeAdapter
 from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
-from sentlm.report.results.stored import Spent, SweepResults, details_of, summarise
+from sentlm.report.results.stored import Spent, SweepResults, summarise
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.state import tuning
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest
 from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.results import details_of
 
 FORMAT = 1
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}

@@ -14,7 +14,7 @@ from sentlm.sweep.state import tuning
 from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.results import Result
+from sentlm.sweep.store.results import Result, details_of
 
 _INDEX_FORMAT = 2
 
@@ -78,10 +78,6 @@ class SweepResults:
     """The ended attempts of runs that have no result, by the label of their block."""
     archive: str | None = None
     """The name of the file, if it was read from one."""
-
-
-def details_of(result: Result | None) -> dict[str, Any]:
-    return result["details"] if result and isinstance(result["details"], dict) else {}
 
 
 def _amount(value: Any) -> float:

@@ -47,7 +47,7 @@ class DoneRun(NamedTuple):
             startup_seconds=result.get("startup_seconds", 0.0),
             artifact_bytes=result["artifact_bytes"],
             code=result["code"],
-            device=result.get("device", result["details"].get("device")),  # the first release had it among the details
+            device=result.get("device", results.details_of(result).get("device")),  # 0.1 had it among the details
             cpus=result["cpus"],
             gpus=result["gpus"],
             earlier_seconds=result["earlier"]["seconds"] if "earlier" in result else 0.0,

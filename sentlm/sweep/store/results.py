@@ -76,6 +76,10 @@ class Result(TypedDict):
     """The job's log, from the store's root."""
 
 
+def details_of(result: Result | None) -> dict[str, Any]:
+    return result["details"] if result and isinstance(result["details"], dict) else {}
+
+
 def parse(content: bytes, run_id: str) -> Result | None:
     """The result in these bytes, if they hold a valid one of that run."""
     try:
