@@ -113,7 +113,7 @@ def saving_on_the_paper():
 
 if sys.argv[1:]:
     keep_scores(sys.argv[1])
-table = pd.read_csv(TABLE / "scores.csv", float_precision="round_trip")
+table = pd.read_csv(TABLE / "scores.csv")
 every_seed = range(4)
 full_runs, full_chosen = on_the_table("full", [0])
 assert np.allclose(accuracy_of(settings_of(full_chosen), every_seed), by_the_full_grid(every_seed, every_seed))
