@@ -5,6 +5,7 @@ The choice follows from the processor and the shapes alone, never from a timing,
 """
 
 import functools
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +24,14 @@ class Advantage:
     """Where oneDNN is the faster on some kind of processor."""
 
     least_weights: int
+    most_rows: float
     backward: bool
 
 
-AVX2 = Advantage(least_weights=2**20, backward=False)
-AVX512 = Advantage(least_weights=2**17, backward=True)  # MKL uses only half the width of AMD's registers
+# With AVX2, MKL is the faster by a tenth once there are a few hundred rows. With AVX-512 it uses only half the width of
+# AMD's registers.
+AVX2 = Advantage(least_weights=2**20, most_rows=128, backward=False)
+AVX512 = Advantage(least_weights=2**17, most_rows=math.inf, backward=True)
 
 
 @functools.cache
@@ -83,7 +87,8 @@ def pack_frozen(model: nn.Module) -> None:
 
     Arranging a weight once, and not at each call, makes oneDNN the faster for smaller layers too.
     """
-    if advantage() is None:
+    found = advantage()
+    if found is None or found.most_rows < _USUAL_ROWS:
         return
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
@@ -98,6 +103,8 @@ def _is_faster(inputs: Tensor, weight: Tensor) -> bool:
     if found is None or not inputs.is_cpu or torch.is_autocast_enabled("cpu"):
         return False
     if inputs.dtype != torch.float32 or weight.dtype != torch.float32:
+        return False
+    if math.prod(inputs.shape[:-1]) > found.most_rows:
         return False
     return weight.numel() >= found.least_weights and inputs.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
 

@@ -54,8 +54,19 @@ def test_small_layers_and_other_precisions_keep_torchs_own_product(monkeypatch, 
     assert len(products) == 1
 
 
+@pytest.mark.parametrize(("processor", "calls"), [(onednn.AVX2, 0), (onednn.AVX512, 1)])
+def test_an_encoders_batch_goes_to_onednn_only_with_avx512(monkeypatch, products, processor, calls):
+    monkeypatch.setattr(onednn, "advantage", lambda: processor)
+    model = nn.Sequential(nn.Linear(1024, 1024))
+    onednn.pack_frozen(model)
+    onednn.use_in(model)
+    with torch.inference_mode():
+        model(torch.ones(16, 32, 1024))
+    assert len(products) == calls
+
+
 def test_a_packed_layer_gives_what_it_gave_before(monkeypatch, products):
-    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX2)
+    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX512)
     torch.manual_seed(0)
     model, inputs = nn.Sequential(nn.Linear(384, 400), nn.Linear(400, 3)), torch.randn(2, 5, 384)
     with torch.inference_mode():

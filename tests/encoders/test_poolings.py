@@ -116,7 +116,7 @@ def test_other_architectures(tmp_path, reference, kind):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs a torch with oneDNN")
 @pytest.mark.parametrize("kind", STACKS)
 def test_weights_packed_for_onednn_give_the_same_vectors(tmp_path, reference, monkeypatch, kind):
-    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX2)
+    monkeypatch.setattr(onednn, "advantage", lambda: onednn.AVX512)
     monkeypatch.setattr(onednn, "_LEAST_PACKED", 1)
     model = other_architecture(kind, tmp_path / kind, reference[1])
     ran = set()
