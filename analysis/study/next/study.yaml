@@ -11,7 +11,8 @@ encoders:
   tiny_50: {stage: simcse, params: "${vars.simcse}", step: 50}
   tiny_200: {stage: simcse, params: "${vars.simcse}", step: 200}
 datasets:
-  rocstories: {resplit: true, limit: {train: 2400, dev: 400, test: 400}}
+  nips: {limit: {train: 1200, dev: 300}}
+  rocstories: {resplit: true, limit: {train: 1200, dev: 300, test: 400}}
   csabstruct_unseen: {base: csabstruct, drop_seen: true}
 experiments:
   downstream:
@@ -31,10 +32,10 @@ experiments:
     grid:
       - {dataset: [nips], reshuffle: [true]}
       - {dataset: [csabstruct]}
-    tune: ${vars.settings}
+    tune: {lr: [3e-4, 1e-3, 3e-3]}
     protocol: winner
     repeats: 4
-    params: {encoder: tiny, model_layers: 1}
+    params: {encoder: tiny, model_layers: 1, epochs: 10}  # as many as the sentence-level model has
   maturity:
     stage: sentence_model
     grid: {encoder: "${vars.checkpoints}", layer: "${vars.layers}", pooling: [mean], dataset: [nips, csabstruct]}
@@ -51,7 +52,7 @@ experiments:
     grid:
       - {encoder: [bert], zip: "${vars.views}", task: "${vars.senteval_tasks}"}
       - {encoder: "${vars.others}", layer: [last], pooling: [mean], task: "${vars.senteval_tasks}"}
-    params: {limit: 1000}
+    params: {limit: 600}
   discoeval:
     stage: probe
     grid:
