@@ -31,6 +31,12 @@ def test_a_bad_entry_is_refused_even_if_unused(tmp_path, entry, message):
         check_encoders(catalogue_of(tmp_path, mine=entry))
 
 
+def test_an_entry_called_bert_is_a_circle_only_if_it_starts_from_bert(tmp_path):
+    with pytest.raises(InputError, match="trained from itself"):
+        check_encoders(catalogue_of(tmp_path, bert={"stage": "simcse"}))
+    check_encoders(catalogue_of(tmp_path, bert={"stage": "discourse_encoder", "params": {"epochs": 2}}))
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [

@@ -195,13 +195,14 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
 
 
 def _refuse_circle(catalogue: Catalogue, name: str) -> None:
+    """Only SimCSE starts from another encoder, by default `bert`."""
     chain = [name]
     while True:
         without_revision, _ = _split_revision(catalogue, chain[-1])
         spec = _entry(catalogue, without_revision).spec
-        if "stage" not in spec:
+        if spec.get("stage") != "simcse":
             return
-        params = spec.get("params")
+        params = spec.get("params", {})
         start = params.get("encoder", "bert") if isinstance(params, Mapping) else None
         if not isinstance(start, str):
             return
