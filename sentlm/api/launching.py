@@ -79,6 +79,12 @@ def time(
     return start(name, sweep, store, data, load_profile(cluster, workers), wait=wait, timing=True)
 
 
+def refuse_if_imported(name: str, manifest: Manifest) -> None:
+    """An archive has no code and no profile, so a sweep that came from one cannot be resumed."""
+    if not manifest.code:
+        raise InputError(f"{name} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
+
+
 def resume(
     name: str,
     store: Store,
@@ -94,8 +100,7 @@ def resume(
     """Repeat the last launch with today's code."""
     limits = budget.limits(max_cpu_hours, max_gpu_hours)
     last = launches.latest(store, name)
-    if not last.code:
-        raise InputError(f"{name} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
+    refuse_if_imported(name, last)
     profile = load_profile(cluster) if cluster else last.profile
     if workers:
         profile = profile | {"max_jobs": workers}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from sentlm.api import budget, status
+from sentlm.api import budget, launching, status
 from sentlm.cluster.queue import Queue
 from sentlm.errors import InputError
 from sentlm.sweep.operate import cleanup, selectors
@@ -41,6 +41,7 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) ->
     if not terms:
         raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
     state = status.latest(name, store).state
+    launching.refuse_if_imported(name, state.manifest)
     chosen = set(selectors.select(state, terms))
     affected: set[str] = set()
     for manifest in cleanup.every_launch(store):

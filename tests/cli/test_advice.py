@@ -20,11 +20,11 @@ from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.queue import Job
 from sentlm.errors import InputError
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store import spending
+from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.spending import Hours
-from tests.support import ROOT
+from tests.support import ROOT, Project
 
 NEEDY = """
 from priced import Fit
@@ -87,6 +87,16 @@ def test_redo_keeps_the_results_that_the_budget_could_not_replace(lab):
     spending.note(Store(lab.store), "sweep", "another job", Hours(cpu=50))
     assert "nothing was started or changed" in lab.sentlm("redo", "sweep", "i=0", "--yes", status=2).stderr
     assert len(lab.records()) == 1
+
+
+def test_redo_keeps_the_results_of_an_imported_sweep(lab):
+    lab.sweep("nothing", 1)
+    lab.sentlm("run", "sweep")
+    lab.sentlm("export", "sweep", "--out", "sweep.zip")
+    elsewhere = Project(lab.folder / "elsewhere")
+    elsewhere.sentlm("import", lab.folder / "sweep.zip")
+    assert "`sentlm run` its sweep file" in elsewhere.sentlm("redo", "sweep", "i=0", "--yes", status=2).stderr
+    assert len(results.present(Store(elsewhere.store))) == 1
 
 
 def test_a_profile_with_gpus_for_one_stage_and_a_gpu_budget_takes_a_sweep_that_needs_none(lab):
