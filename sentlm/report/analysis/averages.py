@@ -154,15 +154,16 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, 
     return [each.point for of_group in means.values() for each in of_group]
 
 
-def best_of(points: list[Point], axis: str, axes: Axes, lowest: bool) -> list[Point]:
+def best_of(points: list[Point], axis: str, axes: Axes) -> list[Point]:
     """The value of a numeric axis at which the score is best, for each combination of the other axes."""
-    choose = min if lowest else max
+    minimised = {point.axes[METRIC] for point in points if point.lower_is_better}
     found = []
     for others, alike in _by_other_axes(points, (axis, axes.base(axis))).items():
         axes.index(alike, [axis], "`where`")
         result = Point(axes=dict(others), fixed=alike[0].fixed)
         finished = [point for point in alike if point.finished]
         if finished:
+            choose = min if finished[0].axes[METRIC] in minimised else max
             best = choose(finished, key=lambda point: point.value)
             result.value = float(axes.value(best, axis) or "")
             result.parts = finished

@@ -208,7 +208,7 @@ class Scores:
         if tested and not on_test:
             raise InputError(f"`best` would choose on {tested[0]}, a test score. Set `metric` to a validation score.")
         try:
-            return averages.best_of(points, axis, self.axes, points[0].lower_is_better)
+            return averages.best_of(points, axis, self.axes)
         except ValueError:
             raise InputError(
                 f"`best` needs numbers, and {axis} has other values. Leave them out with `where`."
