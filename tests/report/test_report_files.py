@@ -315,3 +315,33 @@ def test_average_and_best_work_over_a_derived_axis(study):
     """)
     assert record(report, "mean", dataset="x")["mean"] == pytest.approx((1 + 4 + 2) / 3 + 0.5)
     assert record(report, "best", dataset="x")["mean"] == 20
+
+
+def test_best_takes_the_lowest_loss_and_the_highest_score_in_one_query(study):
+    study.plant(lambda _, layer: {"dev_f1": layer, "dev_loss": 10 - layer}, fit={"grid": {"layer": [1, 2, 3]}})
+    report = study.report("tables: {t: {from: fit, metric: [dev_f1, dev_loss], best: layer, columns: metric}}")
+    assert [row["mean"] for row in records(report, "t")] == [3, 3]
+
+
+def test_best_takes_the_lowest_loss_while_the_first_mean_is_unfinished(study):
+    def answer(_, layer, dataset):
+        return None if layer == 1 else {"dev_loss": 10 - layer}
+
+    study.plant(answer, fit={"grid": {"layer": [1, 2, 3], "dataset": ["x", "y"]}})
+    report = study.report("tables: {t: {from: fit, metric: dev_loss, average: {over: dataset}, best: layer}}")
+    assert record(report, "t")["mean"] == 3
+
+
+def test_a_rows_trace_is_its_own_number_where_two_names_give_one_key(study):
+    def answer(_, task, model, seed):
+        return {"test": model * seed if task == "a b" else model * (seed + 1) * (-1) ** seed}
+
+    study.plant(answer, fit={"grid": {"task": ["a b", "a/b"], "model": [1, 2, 3], "seed": [1, 2]}})
+    report = study.report("""
+        comparisons:
+          c: {left: {from: fit, where: {model: 1, seed: 1}}, right: {from: fit, where: {model: 2, seed: 1}}, pair: task}
+        stability:
+          s: {from: fit, rows: task, between: seed, over: model, at_least: 0.5}
+    """)
+    assert [report.numbers[row["trace"]].number for row in records(report, "c")] == [-1, 2]
+    assert [report.numbers[row["trace"]].number for row in records(report, "s")] == [1, -1]

@@ -146,6 +146,10 @@ def _exhibit(compared: Compared, adjusted: Sequence[float], family: str, axes: A
     notes += [f"The difference is {' minus '.join(compared.sides)} in {', '.join(metric_names)}; p is two-sided."]
     notes += [*method_notes(contrasts), family]
     table = Table(name=name, title=compared.title, columns=columns, rows=rows, records=records, notes=notes)
+    for record, row in zip(records, rows, strict=True):
+        difference_cell = row[len(by) + len(compared.sides)]
+        if difference_cell.key:
+            record["trace"] = difference_cell.key  # the table has made its keys distinct
     add_cautions(table, points)
     if len(metric_names) > 1 or sum(point.finished for point in points) < 2:
         return table, None

@@ -65,7 +65,7 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
         row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n))]
         rows.append([*row, Cell(verdict), *([Cell(theirs, marks=frozenset({Mark.PUBLISHED}))] if published else [])])
         numbers = {"mean": point.value, "lowest": lowest, "pairs": len(values), "n": point.n, "verdict": verdict}
-        numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": row[1].key}
+        numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": ""}
         records.append(beside({spec.rows: task}, numbers))
         made.append(point)
     pairs = sorted({record["pairs"] for record in records})
@@ -77,5 +77,7 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
         f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
     ]
     table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
+    for record, row in zip(records, rows, strict=True):
+        record["trace"] = row[1].key  # only now, since the table has made its keys distinct
     add_cautions(table, made)
     return table
