@@ -26,6 +26,10 @@ class Pooling:
     reads_pooler: bool = False
     """Whether its states are the output of the model's pooler, as one token, in place of a layer's."""
 
+    @property
+    def is_native(self) -> bool:
+        return self.pool is None
+
 
 def _mean(states: "Tensor", mask: "Tensor") -> "Tensor":
     return states.masked_fill(~mask[..., None], 0).sum(dim=1) / mask.sum(dim=1, keepdim=True)

@@ -22,7 +22,7 @@ from sentlm.stages.encoder_choice import (
 )
 from sentlm.stages.inputs.corpora import corpus_input, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
-from sentlm.stages.inputs.encoders import about
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.probe_tasks import has_training_split, task_input, task_training_sentences
 from sentlm.stages.inputs.representations import VectorOptions
 from sentlm.stages.inputs.sizes import (

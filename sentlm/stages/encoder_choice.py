@@ -11,7 +11,8 @@ from sentlm.encoders.encoder_spec import REVISION
 from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
-from sentlm.stages.inputs.encoders import EncoderSource, about, resolve
+from sentlm.stages.inputs.encoders import EncoderSource, resolve
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.representations import Resolved, VectorOptions, resolve_choice
 from sentlm.stages.inputs.sizes import encoder_shape
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -157,7 +158,13 @@ def in_shared_passes(
 
 def view_of(context: Context) -> View:
     resolved = context.inputs["representation"]
-    return View(**{name: resolved[name] for name in View.__dataclass_fields__ if name in resolved})
+    return View(
+        layer=resolved["layer"],
+        pooling=resolved["pooling"],
+        dim=resolved.get("dim"),
+        standardize=resolved.get("standardize", False),
+        normalize=resolved.get("normalize", False),
+    )
 
 
 def _prompts(context: Context) -> dict[Role, str]:

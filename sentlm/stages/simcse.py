@@ -15,14 +15,15 @@ from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.encoder_choice import Needs
 from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
-from sentlm.stages.inputs.encoders import about, resolve
+from sentlm.stages.inputs.encoders import resolve
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.sizes import corpus_rows, encoder_shape, shape_in_words, weight_bytes
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Work
-from sentlm.training.feasibility import check
+from sentlm.training import feasibility
 from sentlm.training.recipe import Schedule
 
 _WITH_POOLER = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet", "albert")
@@ -86,7 +87,7 @@ class SimCSE(Trained):
             )
 
     def check(self, execution: Execution) -> None:
-        check(execution, self.batch_size, accumulates=False)
+        feasibility.check(execution, self.batch_size, accumulates=False)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         copies = 1 + len(self.save_steps)
@@ -133,11 +134,12 @@ class SimCSE(Trained):
             batch = partial(collate, triples, tokenizer, self.max_length)
             history = trainer.fit(model, len(triples), batch, validate=score, keep_steps=self.save_steps)
             if trainer.is_main:
-                unused = model_tokenizer(context)  # one that has been called would save its last padding and length
-                model.export(context.artifact / "final", unused)
+                # A tokenizer that has been called would save its last padding and length.
+                fresh_tokenizer = model_tokenizer(context)
+                model.export(context.artifact / "final", fresh_tokenizer)
                 for step in self.save_steps:
                     trainer.load_kept(model, step)
-                    model.export(context.artifact / f"step-{step}", unused)
+                    model.export(context.artifact / f"step-{step}", fresh_tokenizer)
         context.details.update(
             data={"train": len(triples), "incomplete": left_out, "dev": len(pairs)},
             unscored_pairs=count_unscored(corpus_paths(context.inputs["sts"])),

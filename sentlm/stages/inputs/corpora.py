@@ -12,7 +12,7 @@ from sentlm.data.corpora import corpus_files, corpus_hub, structured, triples
 from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.inputs.caching import remembered
-from sentlm.stages.inputs.encoders import about
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stamps import check_unchanged, stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
 
@@ -114,8 +114,9 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
             )
         options = {"task": task, "column": spec.column, "layout": spec.layout}
         stamps = stamps_of(paths, catalogue.digest)
+        digests = {path: digest for path, (_, _, digest) in stamps.items()}
         found = Input(
-            options | {"files": [[corpus_files.format_of(path), stamps[str(path)][2]] for path in paths]},
+            options | {"files": [[corpus_files.format_of(path), digests[str(path)]] for path in paths]},
             options | {"paths": [str(path) for path in paths], "files": stamps},
         )
         if not corpus_size(catalogue, found, 1):
@@ -144,13 +145,14 @@ def _find(catalogue: Catalogue, spec: CorpusSpec, places: list[Path], pattern: s
     if spec.path and places[0].is_dir():
         cause = f"no file in {places[0]} matches {pattern!r}" if pattern else f"{places[0]} has no data files"
         raise InputError(f"the corpus is empty: {cause}. Choose them with `files`, or correct `path`.")
-    by_hand = f"Put {what} at {places[0]}." if places else "Or download it yourself and give `path` in place of `hub`."
     if not spec.hub:
-        raise MissingInput(f"it is not there. {by_hand}")
+        raise MissingInput(f"it is not there. Put {what} at {places[0]}.")
     try:
         return _from_hub(catalogue, spec)
     except MissingInput as error:
-        raise MissingInput(f"{error} {by_hand.replace('Put', 'Or put', 1)}") from None
+        if places:
+            raise MissingInput(f"{error} Or put {what} at {places[0]}.") from None
+        raise MissingInput(f"{error} Or download it yourself and give `path` in place of `hub`.") from None
 
 
 def _from_hub(catalogue: Catalogue, spec: CorpusSpec) -> list[Path]:

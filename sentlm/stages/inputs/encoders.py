@@ -1,11 +1,10 @@
 """Turns an encoder's name into what a run needs: a model's files, an upstream run, a function or stored vectors."""
 
-import contextlib
 import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,8 @@ from sentlm.encoders.pipeline import Pipeline, read_pipeline
 from sentlm.encoders.shape import Role, Shape
 from sentlm.encoders.vocabulary import check_vocabulary
 from sentlm.errors import InputError, MissingInput, blaming, unknown
-from sentlm.stages import BUILT_IN
+from sentlm.stages import BUILT_IN as BUILT_IN_STAGES
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.hub_models import code_snapshot, model_snapshot
 from sentlm.stamps import stamps_of
 from sentlm.sweep import targets
@@ -47,18 +47,6 @@ class EncoderSource:
     prompts: Mapping[Role, str] = field(default_factory=dict)
     """Those that its entry gives."""
     dtype: str = "float32"
-
-
-@contextlib.contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Start an error's message with what it is about."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (f"{subject}: {error}",)
-        raise
-    except OSError as error:
-        raise InputError(f"{subject}: cannot read {error.filename}: {error.strerror}. Check the path.") from None
 
 
 def check_encoders(catalogue: Catalogue) -> None:
@@ -152,14 +140,14 @@ def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -
             "If you trust that code, add `trust_remote_code: true` to its entry under `encoders:`."
         )
     files = stamps_of(paths, catalogue.digest)
-    identity: dict[str, Any] = {Path(path).name: stamp[2] for path, stamp in files.items()}
+    identity: dict[str, Any] = {Path(path).name: digest for path, (_, _, digest) in files.items()}
     catalogue.cached(f"vocabulary fits {identity}", lambda: check_vocabulary(folder))
     if spec.lowercase is not None:
         identity["lowercase"] = spec.lowercase
     location: dict[str, Any] = {"folder": str(folder), "files": files, "lowercase": spec.lowercase, "origin": origin}
     if spec.trust_remote_code:
         code = stamps_of(own_code.code_files(root, folder, code_folder or folder), catalogue.digest)
-        identity["code"] = sorted([Path(path).name, stamp[2]] for path, stamp in code.items())
+        identity["code"] = sorted([Path(path).name, digest] for path, (_, _, digest) in code.items())
         options = {"trust_remote_code": True} | ({"code_revision": code_folder.name} if code_folder else {})
         location |= {"files": files | code, "code": options, "origin": origin | options}
     shape = read_shape(folder)
@@ -188,7 +176,7 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
         if spec.stage not in _TRAINERS:
             raise unknown("stage for an encoder", spec.stage, _TRAINERS)
         _refuse_circle(catalogue, name)
-    run = validate(targets.load(BUILT_IN[spec.stage]), spec.params, f"{entry.where}.params")
+    run = validate(targets.load(BUILT_IN_STAGES[spec.stage]), spec.params, f"{entry.where}.params")
     if spec.step is not None and spec.step not in getattr(run, "save_steps", ()):
         raise InputError(f"{entry.where}.step: that run keeps no step {spec.step}. Add it to `save_steps` in `params`.")
     return run
@@ -248,7 +236,8 @@ def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str
         )
         return EncoderSource(input=Input(spec.model_dump(), missing=missing), transformer=False)
     files = stamps_of(paths, catalogue.digest)
-    identity = {"vectors": files[str(vectors)][2], "sentences": files[str(sentences)][2]}
+    digests = {path: digest for path, (_, _, digest) in files.items()}
+    identity = {"vectors": digests[str(vectors)], "sentences": digests[str(sentences)]}
     width = catalogue.cached(f"stored vectors {identity}", lambda: checked_width(vectors, sentences))
     location = {"vectors": str(vectors), "sentences": str(sentences), "files": files}
     return EncoderSource(input=Input(identity, location), shape=Shape(width=width), transformer=False)

@@ -14,7 +14,7 @@ from sentlm.errors import InputError, MissingInput, blaming, install_hint, unkno
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.caching import remembered
-from sentlm.stages.inputs.probe_tasks import files_location, try_download, unchanged_files
+from sentlm.stages.inputs.task_files import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
 from sentlm.wording import counted

@@ -5,14 +5,13 @@ A name may end in `@N`, which means a sample of at most N rows of each split.
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from sentlm.data.corpora.structured import StructuredDocument
 from sentlm.data.sentences import split_sentences
 from sentlm.data.task_types import TASK_TYPES
-from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.errors import InputError, unknown
 from sentlm.probes import from_documents, from_labels, sources
 from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
@@ -20,15 +19,13 @@ from sentlm.probes.tasks import ProbeTask
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
-from sentlm.stamps import sha256_of
+from sentlm.stages.inputs.task_files import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 
 log = logging.getLogger(__name__)
 
 # Raise it when a change of the readers, the corpus builders or the sampling changes any task's rows.
 _VERSION = 1
-# Each download from a host that is out of reach waits for a time-out, so a plan stops trying after this many.
-_MOST_FAILED_DOWNLOADS = 3
 
 
 def task_input(catalogue: Catalogue, name: str) -> Input:
@@ -162,7 +159,7 @@ def _official(catalogue: Catalogue, name: str) -> Input:
     failure = ""
     # A folder that has some of the files is the user's own: official files are never mixed in with them.
     if catalogue.download and sources.is_public(name) and not any(path.exists() for path in files.values()):
-        failure = try_download(catalogue, lambda: sources.fetch(name, files))
+        failure = try_download(catalogue, lambda: sources.fetch(name, files), "github")
     if absent := [path for path in files.values() if not path.is_file()]:
         wanted = ", ".join([str(absent[0]), *(path.name for path in absent[1:])])
         missing = f"the task {name} needs {wanted}. {sources.how_to_get(name)} {failure}"
@@ -173,38 +170,6 @@ def _official(catalogue: Catalogue, name: str) -> Input:
         protocol.append(kind.evaluation)
     identity = {"version": _VERSION, "protocol": protocol, "files": location["digests"]}
     return _checked(catalogue, Input(identity, location | {"name": name}))
-
-
-def files_location(catalogue: Catalogue, files: Mapping[str, Path]) -> dict[str, Any]:
-    return {
-        "files": {role: str(path) for role, path in files.items()},
-        "digests": {role: catalogue.digest(path) for role, path in files.items()},
-    }
-
-
-def unchanged_files(location: Mapping[str, Any]) -> dict[str, Path]:
-    """The files of a `files_location`. A score on one that was edited since would be stored under the old id."""
-    for role, path in location["files"].items():
-        try:
-            digest = sha256_of(path)
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}. Put it where every node can read it.") from None
-        if digest != location["digests"][role]:
-            raise InputError(f"{path} has changed since the sweep was launched. Use `sentlm run` again.")
-    return {role: Path(path) for role, path in location["files"].items()}
-
-
-def try_download(catalogue: Catalogue, fetch: Callable[[], None], host: str = "github") -> str:
-    """Call `fetch`. The answer is empty, or a sentence on why the data is still not there."""
-    failures: list[MissingInput] = catalogue.once(("failed task downloads", host), list)
-    if len(failures) >= _MOST_FAILED_DOWNLOADS:
-        return f"No download was tried, since {len(failures)} others had failed."
-    try:
-        fetch()
-    except MissingInput as error:
-        failures.append(error)
-        return f"sentlm {error}"
-    return ""
 
 
 def _facts(catalogue: Catalogue, found: Input) -> dict[str, int]:

@@ -43,7 +43,7 @@ class Resolved:
 def resolve_choice(
     catalogue: Catalogue, choice: VectorOptions, source: EncoderSource, roles: Sequence[Role]
 ) -> Resolved:
-    native = source.transformer and pooling_named(choice.pooling).pool is None
+    native = source.transformer and pooling_named(choice.pooling).is_native
     found = _layer_and_pooling(catalogue, choice, source) | {"normalize": choice.normalize}
     width = source.shape.width if source.shape else None
     if native and width:
@@ -132,5 +132,5 @@ def _pipeline_input(catalogue: Catalogue, name: str, source: EncoderSource) -> I
     if source.root is None:
         return Input({}, {})
     files = stamps_of(pipeline.files, catalogue.digest)
-    identity = {str(Path(path).relative_to(source.root)): stamp[2] for path, stamp in files.items()}
+    identity = {str(Path(path).relative_to(source.root)): digest for path, (_, _, digest) in files.items()}
     return Input(identity, {"folder": str(source.root), "files": files})
