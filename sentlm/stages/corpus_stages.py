@@ -102,5 +102,11 @@ class CorpusIndex(Stage):
         if self.documents is not None:
             chosen = lowest(documents, self.documents + self._held_out_documents, self.sample_seed)
             documents = at(corpus_documents(location), chosen)
-        split = {"held_out": self.held_out, "vocabulary": self.vocabulary, "seed": self.sample_seed}
-        return write_index(documents, context.artifact, unit=self.held_out_unit, **split)
+        return write_index(
+            documents,
+            context.artifact,
+            unit=self.held_out_unit,
+            held_out=self.held_out,
+            vocabulary=self.vocabulary,
+            seed=self.sample_seed,
+        )

@@ -18,7 +18,7 @@ from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Work
-from sentlm.training.feasibility import check
+from sentlm.training import feasibility
 
 _SCORES = ("bleu", "rouge1", "rouge2", "rougeL", "exact_match", "bertscore")
 
@@ -73,7 +73,9 @@ class Decoder(Trained, Representation):
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 
     def sample(self) -> CorpusSample:
-        return CorpusSample(**{name: getattr(self, name) for name in CorpusSample.model_fields})
+        return CorpusSample(
+            dataset=self.dataset, sentences=self.sentences, held_out=self.held_out, sample_seed=self.sample_seed
+        )
 
     def needs(self, catalogue: Catalogue) -> Needs:
         needs = self.encoder_needs(catalogue)
@@ -95,7 +97,7 @@ class Decoder(Trained, Representation):
         return needs
 
     def check(self, execution: Execution) -> None:
-        check(execution, self.batch_size, fp16=False)
+        feasibility.check(execution, self.batch_size, fp16=False)
 
     def amount_of_work(self, catalogue: Catalogue) -> Work:
         """A corpus that is absent is taken to have the `sentences` that are asked for."""
@@ -134,8 +136,8 @@ class Decoder(Trained, Representation):
         encoder = self.open_encoder(context, train=lambda: train.take(evenly_spaced(len(train))))
         width = encoder.width
         targets = Targets(model_tokenizer(context), self.max_tokens)
-        rate: dict[str, Any] = {} if self.dropout is None else {"dropout_rate": self.dropout}
-        t5 = load_model(model_folder(context), T5ForConditionalGeneration, **rate)
+        overrides: dict[str, Any] = {} if self.dropout is None else {"dropout_rate": self.dropout}
+        t5 = load_model(model_folder(context), T5ForConditionalGeneration, **overrides)
         scorer = None
         if self.bertscore_model is not None:
             scoring_model = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)

@@ -16,7 +16,7 @@ from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Work
-from sentlm.training.feasibility import check
+from sentlm.training import feasibility
 
 if TYPE_CHECKING:
     from sentlm.data.corpora.structured_index import StructureIndex
@@ -73,14 +73,22 @@ class DiscourseEncoder(Trained):
     preload = ("sentlm.models.discourse", "sentlm.training.loop")
 
     def encoder_shape(self, catalogue: Catalogue) -> Shape:
-        width, loader = 2 * self.hidden_width, "sentlm.models.discourse:TrainedEncoder"
-        return Shape(width=width, max_length=self.max_length, loader=loader)
+        loader = "sentlm.models.discourse:TrainedEncoder"
+        return Shape(width=2 * self.hidden_width, max_length=self.max_length, loader=loader)
 
     def needs(self, catalogue: Catalogue) -> Needs:
-        return {"index": CorpusIndex(**{name: getattr(self, name) for name in CorpusIndex.model_fields})}
+        index = CorpusIndex(
+            dataset=self.dataset,
+            documents=self.documents,
+            held_out=self.held_out,
+            held_out_unit=self.held_out_unit,
+            vocabulary=self.vocabulary,
+            sample_seed=self.sample_seed,
+        )
+        return {"index": index}
 
     def check(self, execution: Execution) -> None:
-        check(execution, self.batch_size)
+        feasibility.check(execution, self.batch_size)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int:
         embeddings = (self.vocabulary + 1) * self.embedding_width

@@ -13,7 +13,7 @@ from sentlm.stages.inputs.sizes import dataset_size
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Stage, Work
-from sentlm.training.feasibility import check
+from sentlm.training import feasibility
 from sentlm.training.recipe import Recipe, Schedule
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Downstream(Stage):
     """Whether to leave the reported epoch's weights in the run's artifact."""
 
     def check(self, execution: Execution) -> None:
-        check(execution, self.batch_size)
+        feasibility.check(execution, self.batch_size)
 
     def _training_work(self, catalogue: Catalogue, shuffles: int = 1) -> Work | None:
         """The steps, and the documents that are scored: the validation split each epoch, and the test split once."""
@@ -133,20 +133,23 @@ class Downstream(Stage):
         )
 
     def _solve(
-        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **problem: Any
+        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **options: Any
     ) -> Mapping[str, Any]:
-        """Train a head and the body under it, which `body` builds and returns with its width."""
+        """Train a head and the body under it, which `body` builds and returns with its width.
+
+        `options` are further fields of `Problem`.
+        """
         from sentlm.models.downstream_training import Predictor, Problem
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
         from sentlm.training.loop import Trainer
 
         eval_seed = self.seed if self.eval_seed is None else self.eval_seed
-        task = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **problem)
+        problem = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **options)
         context.details.update(data.details())
         with Trainer(context, self._recipe(), seed=self.seed) as trainer:
             model = Predictor(*body(), len(data.classes))
-            metrics = task.solve(trainer, model)
+            metrics = problem.solve(trainer, model)
             if self.keep_weights and trainer.is_main:
                 write_tensors(context.artifact / "model.safetensors", weights_of(model))
                 described = {"task": data.task, "classes": data.classes, "params": self.model_dump(mode="json")}

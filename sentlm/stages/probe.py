@@ -45,9 +45,21 @@ _SUITES = (
     ),
 )
 _METRICS = (
-    *("dev_accuracy", "test_accuracy", "random_accuracy", "majority_accuracy", "test_macro_f1", "test_f1"),
-    *("dev_score", "test_score", "dev_pearson", "test_pearson", "dev_spearman", "test_spearman", "test_mse"),
-    *("test_weighted_pearson", "test_weighted_spearman"),
+    "dev_accuracy",
+    "test_accuracy",
+    "random_accuracy",
+    "majority_accuracy",
+    "test_macro_f1",
+    "test_f1",
+    "dev_score",
+    "test_score",
+    "dev_pearson",
+    "test_pearson",
+    "dev_spearman",
+    "test_spearman",
+    "test_mse",
+    "test_weighted_pearson",
+    "test_weighted_spearman",
 )
 _TERMS = {
     "SP": "sentence position",

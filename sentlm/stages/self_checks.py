@@ -90,7 +90,7 @@ class Checks:
             if layers is not None:
                 remedy = "If memory ran out, raise `accumulation`, or ask for more memory or a larger GPU."
                 with self._trying("speed", remedy):
-                    self._time_step({"layers": layers, "width": width, "batch_size": batch_size}, graphs_work)
+                    self._time_step(layers, width, batch_size, graphs_work)
 
     def _try_encoder(self, precision: str, remedy: str) -> None:
         from transformers import BertConfig, BertModel
@@ -117,7 +117,7 @@ class Checks:
     def _ranks_joined(self) -> Iterator[None]:
         """The ranks meet once, as a run's do, and stay together for all the runs inside."""
         processes, nodes = self._execution.processes, self._execution.nodes
-        with hardware.accelerate(self._execution, pieces=1, share=1, clip=None):
+        with hardware.accelerate(self._execution, pieces=1, process_batch_size=1, clip=None):
             if processes > 1:
                 hosts = sorted(set(gather_object([socket.gethostname()])))
                 text = f"{processes} processes on {counted(len(hosts), 'node')} ({some(hosts)}) reach each other."
@@ -172,15 +172,17 @@ class Checks:
             self._found("graphs", True, f"Leave `cuda_graphs` off: {reason}.")
         return reason is None
 
-    def _time_step(self, size: dict[str, Any], graphs_work: bool) -> None:
+    def _time_step(self, layers: int, width: int, batch_size: int, graphs_work: bool) -> None:
         def timed(name: str, cuda_graphs: bool) -> Runtime:
             runtime = self._new_runtime(name, dataclasses.replace(self._execution, cuda_graphs=cuda_graphs))
-            self.timings[name] = random_runs.milliseconds_a_step(runtime, **size, **_TIMED_STEPS[self._device.type])
+            self.timings[name] = random_runs.milliseconds_a_step(
+                runtime, layers=layers, width=width, batch_size=batch_size, **_TIMED_STEPS[self._device.type]
+            )
             return runtime
 
         timed("eager_ms", False)
         eager = self.timings["eager_ms"]
-        text = f"A step of the {size['layers']}-layer model at batch {size['batch_size']} takes {eager:,.1f} ms."
+        text = f"A step of the {layers}-layer model at batch {batch_size} takes {eager:,.1f} ms."
         good = True
         if graphs_work:
             reason = timed("graphed_ms", True).details.get("cuda_graphs_fallback")

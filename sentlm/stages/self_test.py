@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sentlm.runtime import Execution
 from sentlm.sweep.stage import Context, Stage
-from sentlm.training.feasibility import check
+from sentlm.training import feasibility
 
 
 class SelfTest(Stage):
@@ -28,7 +28,7 @@ class SelfTest(Stage):
 
     def check(self, execution: Execution) -> None:
         if self.training:
-            check(execution, execution.processes if self.model_layers is None else self.batch_size)
+            feasibility.check(execution, execution.processes if self.model_layers is None else self.batch_size)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.stages.self_checks import Checks

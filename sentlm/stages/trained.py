@@ -38,7 +38,17 @@ class Trained(Stage):
     """The largest norm of the gradient, or null for no clipping."""
 
     def recipe(self, **more: Any) -> Recipe:
-        return Recipe(**{name: getattr(self, name) for name in Trained.model_fields if name != "seed"}, **more)
+        return Recipe(
+            epochs=self.epochs,
+            max_steps=self.max_steps,
+            batch_size=self.batch_size,
+            lr=self.lr,
+            warmup_ratio=self.warmup_ratio,
+            schedule=self.schedule,
+            weight_decay=self.weight_decay,
+            clip=self.clip,
+            **more,
+        )
 
     def _training_work(self, examples: int, scored: int, *, set_by: tuple[str, ...], estimated: bool) -> Work:
         """The steps on so many examples, and the `scored` ones that go through `Trainer.predict`."""

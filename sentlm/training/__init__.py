@@ -1,1 +1,1 @@
-"""The one training loop. `recipe` is safe to import while planning; the other modules load torch."""
+"""The one training loop. `recipe` and `feasibility` are safe to import while planning; the others load torch."""

@@ -67,7 +67,7 @@ def _summed(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Sampler:
-    """One process's shares of every step, in any order of asking."""
+    """One process's shares of every step, in any order of asking. It has `pieces` micro-batches a step."""
 
     def __init__(self, examples: int, batch_size: int, seed: int, *, rank: int, processes: int, pieces: int) -> None:
         self.examples, self.batch_size, self.seed = examples, batch_size, seed

@@ -35,8 +35,10 @@ def choose_precision(execution: Execution, gpu: bool) -> str:
 
 
 @contextlib.contextmanager
-def accelerate(execution: Execution, pieces: int, share: int, clip: float | None) -> Iterator[tuple[Any, str]]:
-    """An `Accelerator` and the precision. Each step makes `pieces` micro-batches of this process's `share`."""
+def accelerate(
+    execution: Execution, pieces: int, process_batch_size: int, clip: float | None
+) -> Iterator[tuple[Any, str]]:
+    """An `Accelerator` and the precision. Each step divides this process's batch into `pieces` micro-batches."""
     gpu = choose_device(execution).type == "cuda"
     own_group = not dist.is_initialized()
     with _environment(execution, gpu):
@@ -47,7 +49,7 @@ def accelerate(execution: Execution, pieces: int, share: int, clip: float | None
             from sentlm.training import zero
 
             # With cpu=True Accelerate would drop DeepSpeed and run DDP.
-            options = {"deepspeed_plugin": zero.plugin(execution, precision, pieces, share, clip, gpu)}
+            options = {"deepspeed_plugin": zero.plugin(execution, precision, pieces, process_batch_size, clip, gpu)}
             expected = DistributedType.DEEPSPEED
         else:
             options = {"cpu": not gpu, "mixed_precision": "no" if precision == "fp32" else precision}

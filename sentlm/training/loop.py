@@ -49,8 +49,8 @@ class Trainer:
     def __init__(self, runtime: Runtime, recipe: Recipe, *, seed: int) -> None:
         check(runtime.execution, recipe.batch_size)
         self.runtime, self.recipe, self.seed = runtime, recipe, seed
-        self._share = recipe.batch_size // runtime.execution.processes
-        self._pieces = min(runtime.execution.accumulation, self._share)
+        self._process_batch_size = recipe.batch_size // runtime.execution.processes
+        self._pieces = min(runtime.execution.accumulation, self._process_batch_size)
         self._fitted: nn.Module | None = None
         self._trackers = Trackers(runtime)
         self._tracked_at = 0
@@ -59,7 +59,7 @@ class Trainer:
     def __enter__(self) -> Self:
         execution = self.runtime.execution
         self._open = contextlib.ExitStack()
-        opened = hardware.accelerate(execution, self._pieces, self._share, self.recipe.clip)
+        opened = hardware.accelerate(execution, self._pieces, self._process_batch_size, self.recipe.clip)
         self._accelerator, self.precision = self._open.enter_context(opened)
         self._open.enter_context(torch.enable_grad())
         self.device: torch.device = self._accelerator.device
@@ -138,7 +138,7 @@ class Trainer:
                     self._time_only(engine, stepper, sampler, validate)
                 self._train(engine, take_step, examples, validate, keep_steps)
             self._trackers.close()
-            engine.current()
+            engine.current()  # under ZeRO, this copies the last weights into `model`
             engine.close()
 
         self._state.restore_best(model)
@@ -201,13 +201,15 @@ class Trainer:
         return hashlib.sha256(described.encode()).hexdigest()
 
     def _engine(self, model: nn.Module) -> Engine:
-        arguments = self._accelerator, model.train(), self.recipe, self.runtime.execution.activation_checkpointing
+        model = model.train()
+        checkpointing = self.runtime.execution.activation_checkpointing
         if uses_deepspeed(self.runtime.execution):
             from sentlm.training.zero import ZeroEngine
 
-            engine: Engine = ZeroEngine(*arguments)  # a worker gives such a run a process of its own
+            # A worker gives such a run a process of its own.
+            engine: Engine = ZeroEngine(self._accelerator, model, self.recipe, checkpointing)
         else:
-            engine = Engine(*arguments)
+            engine = Engine(self._accelerator, model, self.recipe, checkpointing)
             self._open.callback(engine.close)  # a run that fails must leave the GPU's memory to the next
         self.runtime.details["activation_checkpointing"] = engine.recomputes
         return engine

@@ -25,7 +25,9 @@ from sentlm.training.recipe import Recipe
 _BUCKET = 2**24  # DeepSpeed's own default holds 2 GB a bucket, whatever the size of the model
 
 
-def plugin(execution: Execution, precision: str, pieces: int, share: int, clip: float | None, gpu: bool) -> Any:
+def plugin(
+    execution: Execution, precision: str, pieces: int, process_batch_size: int, clip: float | None, gpu: bool
+) -> Any:
     """The user's settings or the strategy's, completed from the run. Weights stay in fp32: bf16 means autocast."""
     given = execution.deepspeed or {"zero_optimization": {"stage": int(execution.strategy.removeprefix("zero"))}}
     settings = {key: _without_auto(value) for key, value in given.items() if value != "auto"}
@@ -34,7 +36,7 @@ def plugin(execution: Execution, precision: str, pieces: int, share: int, clip: 
     settings["zero_optimization"].setdefault("reduce_bucket_size", _BUCKET)
     settings.setdefault("zero_force_ds_cpu_optimizer", False)  # torch's fused AdamW needs no compiler on the node
     settings |= {
-        "train_micro_batch_size_per_gpu": math.ceil(share / pieces),
+        "train_micro_batch_size_per_gpu": math.ceil(process_batch_size / pieces),
         "gradient_accumulation_steps": pieces,
         "gradient_clipping": clip or 0.0,  # left out, it would be 1
     }
