@@ -1,5 +1,6 @@
 """Reads one vector from a `pytorch_model.bin`. The only kept reader of that format is torch, which `plan` avoids."""
 
+import os
 import pickle
 import struct
 import zipfile
@@ -65,6 +66,6 @@ def _from_legacy_file(path: Path, wanted: Callable[[str], bool]) -> bytes | None
             (items,) = struct.unpack("<q", stream.read(8))
             if each == storage:
                 break
-            stream.seek(items * contents.item_bytes[each], 1)
-        stream.seek(start, 1)
+            stream.seek(items * contents.item_bytes[each], os.SEEK_CUR)
+        stream.seek(start, os.SEEK_CUR)
         return stream.read(length)

@@ -81,7 +81,7 @@ class NeuralEncoder:
         return [np.ascontiguousarray(part) for part in np.split(together, ends[:-1], axis=1)]
 
     def _layers_read(self, view: View) -> Sequence[int]:
-        if self._native and not self._native.shares_pass and pooling_named(view.pooling).pool is None:
+        if self._native and not self._native.shares_pass and pooling_named(view.pooling).is_native:
             return []
         return range(self._last + 1) if view.layer == "mean" else [view.layer]
 

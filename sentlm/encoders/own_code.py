@@ -23,9 +23,11 @@ def code_elsewhere(folder: Path) -> tuple[str, str] | None:
     named = dict(name.split("--", 1) for name in classes.values() if isinstance(name, str) and "--" in name)
     if len(named) > 1:
         raise InputError(f"its code is in {' and '.join(sorted(named))}. Bring such a model in with `function:`.")
-    for repository, name in named.items():
-        return repository, f"{name.rpartition('.')[0]}.py"
-    return None
+    if not named:
+        return None
+    [(repository, name)] = named.items()
+    module = name.rpartition(".")[0]
+    return repository, f"{module}.py"
 
 
 def lacks_code(folder: Path) -> bool:

@@ -42,10 +42,11 @@ class Transformer:
         self._stack: torch.nn.ModuleList = self.model.get_submodule(path) if path else torch.nn.ModuleList()
         onednn.pack_frozen(self._stack)  # the layers of these models never read a linear layer's weight themselves
         onednn.use_in(self.model)
-        self._folder, self._known = folder, getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)
-        if self.tokenizer.vocab_size > self._known:
-            raise too_many_tokens(folder, len(self.tokenizer), self._known)
-        self._padding = self.tokenizer.pad_token_id or 0
+        self._folder = folder
+        self._model_vocab_size = getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)
+        if self.tokenizer.vocab_size > self._model_vocab_size:
+            raise too_many_tokens(folder, len(self.tokenizer), self._model_vocab_size)
+        self._pad_id = self.tokenizer.pad_token_id or 0
 
     def check(self, name: str) -> None:
         """Raise InputError if this model cannot be pooled that way."""
@@ -62,13 +63,13 @@ class Transformer:
         )
         # A tokenizer that adds no special tokens makes nothing of an empty sentence.
         rows = [ids or [self.tokenizer.eos_token_id or 0] for ids in tokens["input_ids"]]
-        if max(map(max, rows)) >= self._known:
-            raise too_many_tokens(self._folder, len(self.tokenizer), self._known)
+        if max(map(max, rows)) >= self._model_vocab_size:
+            raise too_many_tokens(self._folder, len(self.tokenizer), self._model_vocab_size)
         return rows
 
     def states(self, ids: torch.Tensor, mask: torch.Tensor, layers: Collection[int]) -> dict[int | str, torch.Tensor]:
         """At least these hidden states, each [batch, tokens, width]. With the last comes any pooler's output."""
-        inputs = {"input_ids": ids.masked_fill(~mask, self._padding), "attention_mask": mask.long()}
+        inputs = {"input_ids": ids.masked_fill(~mask, self._pad_id), "attention_mask": mask.long()}
         if max(layers) < len(self._stack):
             return dict(enumerate(self._first_states(inputs, max(layers))))
         last = self.shape.layers

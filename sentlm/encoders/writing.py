@@ -136,7 +136,7 @@ def write_vectors(
     targets: Sequence[Target],
     *,
     role: Role = "text",
-    train: Callable[[], Iterable[str]] = tuple,
+    train: Callable[[], Iterable[str]] = lambda: (),
 ) -> list[dict[str, int]]:
     """Fill each target's artifact and return its counts. `sentences` is called again for each pass, and never kept.
 
@@ -147,10 +147,12 @@ def write_vectors(
     keys = np.empty(first.sum(), KEY)
     if not len(keys):
         raise InputError("there are no sentences to embed. Check the dataset's files.")
-    for continuing in (True, False):  # the second round starts afresh, if a checkpoint has the rows in another order
-        with contextlib.ExitStack() as stack, contextlib.suppress(_OtherOrder):
+
+    def write_rows(*, continuing: bool) -> tuple[list[_GrowingFile], int]:
+        with contextlib.ExitStack() as stack:
             files = []
-            for runtime in (target.runtime for target in targets):
+            for target in targets:
+                runtime = target.runtime
                 earlier = runtime.earlier_checkpoints if continuing else ()
                 file = _GrowingFile(runtime.checkpoints, earlier, len(keys), precision)
                 files.append(stack.enter_context(contextlib.closing(file)))
@@ -158,7 +160,12 @@ def write_vectors(
             stack.enter_context(keeping_freed_memory())
             prepared = in_batches(encoder, _chunks(compress(sentences(), first)), role)
             truncated = _fill(encoder, stack.enter_context(contextlib.closing(prepared)), targets, files, keys)
-            break
+        return files, truncated
+
+    try:
+        files, truncated = write_rows(continuing=True)
+    except _OtherOrder:
+        files, truncated = write_rows(continuing=False)
     repeated = len(first) - len(keys)
     counts = [
         {"sentences": len(keys), "repeated": repeated, "truncated": truncated, "width": file.width} for file in files

@@ -28,8 +28,8 @@ def random_problem(task: str, lengths: Sequence[int] | np.ndarray, vector_width:
     random = np.random.default_rng(0)
     examples = []
     for length in lengths:
-        labels = {"order": 0, "sentence": length, "document": 1}[TASK_TYPES[task].target]
-        examples.append(Example(("",) * length, tuple(random.integers(0, CLASSES, labels).tolist())))
+        label_count = {"order": 0, "sentence": length, "document": 1}[TASK_TYPES[task].target]
+        examples.append(Example(("",) * length, tuple(random.integers(0, CLASSES, label_count).tolist())))
     documents = Documents.of(task, examples, np.arange(sum(lengths)))
     inputs = functools.partial(vector_inputs, random.standard_normal((sum(lengths), vector_width), dtype=np.float32))
     return Problem(splits={"train": documents}, inputs=inputs, padded_inputs=inputs)

@@ -1,7 +1,7 @@
 """How close written sentences are to their references: BLEU, ROUGE and BERTScore, all in percent."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from rouge_score.rouge_scorer import RougeScorer
@@ -27,6 +27,15 @@ def overlap_by_sentence(candidates: Sequence[str], references: Sequence[str]) ->
     return scores
 
 
+class _TokenStates(NamedTuple):
+    vectors: torch.Tensor
+    """Of length 1, [batch, tokens, width]."""
+    present: torch.Tensor
+    """Where there are tokens, [batch, tokens]."""
+    words: torch.Tensor
+    """Which of those are the sentence's own, and not special ones."""
+
+
 class BertScorer:
     """BERTScore F1 (Zhang et al., 2020) on a model's last hidden states, without idf weights or rescaling.
 
@@ -49,8 +58,7 @@ class BertScorer:
                 scores += self._match(self._states(candidates[part]), self._states(references[part])).tolist()
         return scores
 
-    def _states(self, sentences: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Unit vectors [batch, tokens, width], where there are tokens, and which of them are the sentence's own."""
+    def _states(self, sentences: Sequence[str]) -> _TokenStates:
         tokens = self.tokenizer(
             [self.prefix + each.strip() if each.strip() else "" for each in sentences],
             padding=True,
@@ -60,17 +68,17 @@ class BertScorer:
         ).to(self.model.device)
         states = self.model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"]).last_hidden_state
         present = tokens["attention_mask"].bool()
-        return torch.nn.functional.normalize(states, dim=-1), present, present & (tokens["special_tokens_mask"] == 0)
+        words = present & (tokens["special_tokens_mask"] == 0)
+        return _TokenStates(torch.nn.functional.normalize(states, dim=-1), present, words)
 
     @staticmethod
-    def _match(candidate: Sequence[torch.Tensor], reference: Sequence[torch.Tensor]) -> torch.Tensor:
+    def _match(candidate: _TokenStates, reference: _TokenStates) -> torch.Tensor:
         """Each word takes its nearest token of the other sentence. [CLS] and [SEP] may be taken, but take none."""
 
-        def mean_best(source: Sequence[torch.Tensor], target: Sequence[torch.Tensor]) -> torch.Tensor:
-            (vectors, _, words), (others, present, _) = source, target
-            best = (vectors @ others.mT).masked_fill(~present[:, None], -1).amax(dim=2)
-            return (best * words).sum(dim=1) / words.sum(dim=1)
+        def mean_best(source: _TokenStates, target: _TokenStates) -> torch.Tensor:
+            best = (source.vectors @ target.vectors.mT).masked_fill(~target.present[:, None], -1).amax(dim=2)
+            return (best * source.words).sum(dim=1) / source.words.sum(dim=1)
 
         precision, recall = mean_best(candidate, reference), mean_best(reference, candidate)
-        both_written = candidate[2].any(dim=1) & reference[2].any(dim=1)
+        both_written = candidate.words.any(dim=1) & reference.words.any(dim=1)
         return torch.where(both_written, 200 * precision * recall / (precision + recall), 0)

@@ -62,7 +62,9 @@ class Stack:
         # For each layer, weights [models, outputs, inputs] and then biases [models, outputs, 1].
         start = [each.detach().to(device) for layer in layers for each in (layer.weight, layer.bias[:, None])]
         self.weights = [each.repeat(models, 1, 1) for each in start]
-        self.grads, self.means, self.squares = ([torch.zeros_like(each) for each in self.weights] for _ in range(3))
+        self.grads = [torch.zeros_like(each) for each in self.weights]
+        self.means = [torch.zeros_like(each) for each in self.weights]
+        self.squares = [torch.zeros_like(each) for each in self.weights]
         self.steps = [torch.zeros((), device=device) for _ in self.weights]
         self.l2 = torch.tensor(protocol.strengths, device=device)[:, None, None]
         self.dropout = protocol.dropout

@@ -45,7 +45,8 @@ class Evaluator:
         from sentlm.probes.cross_validation import CrossValidation
 
         nested = task.kind.evaluation == "nested_folds"
-        done, total = itertools.count(1), self.folds**2 if nested else self.folds
+        total = self.folds**2 if nested else self.folds
+        done = itertools.count(1)
         validation = CrossValidation(
             classes, self.protocol, self.folds, self.seed, lambda: self.progress(next(done), total)
         )

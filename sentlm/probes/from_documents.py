@@ -40,7 +40,7 @@ def build(name: str, corpus: Corpus) -> ProbeTask:
     return ProbeTask.of(probe.kind, splits)
 
 
-def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
+def divide(texts: Iterable[SentenceLists]) -> Corpus:
     """Splits for a corpus that has none, 80/10/10. The documents of one text, such as an article, stay together."""
     kept, size = [], 0
     for text in texts:
@@ -49,11 +49,12 @@ def divide(texts: Iterable[SentenceLists]) -> dict[str, SentenceLists]:
         if size >= _MOST_READ:
             break
     held_out = sample(range(len(kept)), 2 * max(1, len(kept) // 10), "held out")
-    home = dict.fromkeys(held_out, "dev") | dict.fromkeys(sample(held_out, len(held_out) // 2, "test"), "test")
-    return {
-        split: [document for number, text in enumerate(kept) if home.get(number, "train") == split for document in text]
-        for split in SPLITS
-    }
+    test = sample(held_out, len(held_out) // 2, "test")
+    split_of = dict.fromkeys(held_out, "dev") | dict.fromkeys(test, "test")
+    documents: dict[str, list[Sequence[str]]] = {split: [] for split in SPLITS}
+    for number, text in enumerate(kept):
+        documents[split_of.get(number, "train")].extend(text)
+    return documents
 
 
 def _each_split(

@@ -1,11 +1,11 @@
-"""SentEval's tasks (Conneau et al., 2018): each one's protocol, its files and their reader."""
+"""SentEval's probing tasks (Conneau et al., 2018): each one's protocol, its files and their reader."""
 
 from functools import partial
 
 from sentlm.data.records import SPLITS
-from sentlm.errors import InputError
 from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields, wrong_count
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
+from sentlm.text import fault
 
 _PARTITIONS = {"tr": "train", "va": "dev", "te": "test"}
 _PROBING = {
@@ -24,7 +24,7 @@ def _read_probing(kind: ProbeKind, files: TaskFiles, *, labels_are_words: bool) 
         if len(fields) < 3:
             raise wrong_count(path, number, len(fields), "3 or more: the partition, the label and, last, the sentence")
         if fields[0] not in _PARTITIONS:
-            raise InputError(f"{path}, line {number}: the first field is {fields[0][:40]!r}. It must be tr, va or te.")
+            raise fault(path, number, f"the first field is {fields[0][:40]!r}. It must be tr, va or te.")
         splits[_PARTITIONS[fields[0]]].append(ProbeRow.of(fields[1], fields[-1]))
         first_lines.setdefault(fields[1], number)
         columns = max(columns, len(fields))
@@ -33,11 +33,11 @@ def _read_probing(kind: ProbeKind, files: TaskFiles, *, labels_are_words: bool) 
     for label, number in first_lines.items():
         other = spellings.setdefault(label.casefold(), label)
         if other != label and not labels_are_words:
-            raise InputError(f"{path}, line {number}: the label {label!r} is {other!r} elsewhere. Spell it one way.")
+            raise fault(path, number, f"the label {label!r} is {other!r} elsewhere. Spell it one way.")
         if trained and label not in trained:
-            raise InputError(f"{path}, line {number}: no `tr` row has the label {label[:40]!r}. Mend or drop the line.")
+            raise fault(path, number, f"no `tr` row has the label {label[:40]!r}. Mend or drop the line.")
     if columns > 3 and not any(" " in row.parts[0][0] for rows in splits.values() for row in rows):
-        raise InputError(f"{path}: the last field is one word on every line. Make the sentence the last field.")
+        raise fault(path, None, "the last field is one word on every line. Make the sentence the last field.")
     return checked_task(kind, files, splits)
 
 

@@ -28,13 +28,14 @@ def read(name: str, files: TaskFiles) -> ProbeTask:
 
 def locate(name: str, data: Path) -> dict[str, Path]:
     """The task's files, all in one folder: the first that has all, or else some, or else the usual one."""
-    suite, inner, names = _toolkit(name), _TASKS[name].folder, _TASKS[name].files
-    own = data / suite
-    roots = [own, own / "data", data / REPOSITORIES[suite].split("/")[1] / "data", data, data / "data", own / "derived"]
-    folders = [root / inner for root in roots]
+    toolkit, task = _toolkit(name), _TASKS[name]
+    own = data / toolkit
+    clone = data / REPOSITORIES[toolkit].split("/")[1]
+    roots = [own, own / "data", clone / "data", data, data / "data", own / "derived"]
+    folders = [root / task.folder for root in roots]
     if name in senteval.TASKS:
         folders.insert(1, own)
-    found = [{role: folder / file for role, file in names.items()} for folder in folders]
+    found = [{role: folder / file for role, file in task.files.items()} for folder in folders]
     return max(found, key=lambda files: sum(path.is_file() for path in files.values()))
 
 
@@ -44,8 +45,8 @@ def is_public(name: str) -> bool:
 
 def fetch(name: str, files: dict[str, Path]) -> None:
     """Download a public task to these paths, whole or not at all."""
-    suite = _toolkit(name)
-    address = f"{RAW_HOST}/{REPOSITORIES[suite]}/{COMMITS[suite]}/data/{_TASKS[name].folder}"
+    toolkit = _toolkit(name)
+    address = f"{RAW_HOST}/{REPOSITORIES[toolkit]}/{COMMITS[toolkit]}/data/{_TASKS[name].folder}"
     if len(files) == 1:  # its folder is shared with other tasks
         download(f"{address}/{files['all'].name}", files["all"])
     else:

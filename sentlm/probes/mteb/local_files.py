@@ -46,9 +46,9 @@ _COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
     "Summarization": {"text": (), "human_summaries": (), "machine_summaries": (), "relevance": ()},
 }
 LOCAL_TYPES = tuple(_COLUMNS)
-_TWITTER_LABELS = {"(5, 0)": 1, "(4, 1)": 1, "(3, 2)": 1, "(2, 3)": None, "(1, 4)": 0, "(0, 5)": 0} | {
-    str(grade): None if grade == 3 else int(grade > 3) for grade in range(6)
-}
+_TWITTER_VOTES = {"(5, 0)": 1, "(4, 1)": 1, "(3, 2)": 1, "(2, 3)": None, "(1, 4)": 0, "(0, 5)": 0}
+_TWITTER_GRADES = {"5": 1, "4": 1, "3": None, "2": 0, "1": 0, "0": 0}
+_TWITTER_LABELS = _TWITTER_VOTES | _TWITTER_GRADES
 
 
 def locate(name: str, task_type: str, folder: Path) -> dict[str, Path]:
@@ -251,7 +251,8 @@ def _summaries(path: Path) -> list[Record]:
         record = _typed(
             path, number, row, text=_text, human_summaries=texts, machine_summaries=texts, relevance=_list_of(_number)
         )
-        if not record["human_summaries"] or not 1 < len(record["relevance"]) == len(record["machine_summaries"]):
+        machine_count = len(record["machine_summaries"])
+        if not record["human_summaries"] or machine_count < 2 or len(record["relevance"]) != machine_count:
             raise fault(path, number, "a row needs a human summary, and 2 or more machine ones with a relevance each.")
         records.append(record)
     return records
@@ -287,9 +288,8 @@ def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
     queries = {query["id"]: query for query in _Documents(files["queries"])}
     relevant: dict[str, dict[str, int]] = {}
     for number, row in _records(path, {"query-id": (), "corpus-id": (), "score": ()}):
-        query, document, score = _typed(
-            path, number, row, **{"query-id": _label, "corpus-id": _label, "score": _number}
-        ).values()
+        judgement = _typed(path, number, row, **{"query-id": _label, "corpus-id": _label, "score": _number})
+        query, document, score = judgement["query-id"], judgement["corpus-id"], judgement["score"]
         if query not in queries:
             raise fault(path, number, f"{files['queries'].name} has no query {query!r}. Add it, or drop the line.")
         relevant.setdefault(query, {})[document] = int(score)

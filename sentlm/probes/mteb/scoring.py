@@ -138,7 +138,9 @@ def _evaluate(
         "mteb": mteb.__version__,
         **shared.encoder.details,
     }
-    return value if math.isfinite(value) else None, facts
+    if not math.isfinite(value):
+        return None, facts
+    return value, facts
 
 
 @contextmanager
