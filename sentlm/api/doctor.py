@@ -12,6 +12,7 @@ from sentlm.api.planning import Plan, load_profile, make_plan
 from sentlm.cluster import hindrances, site_checks, slurm_commands
 from sentlm.cluster import profile as profiles
 from sentlm.cluster.flags import cluster_of
+from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
@@ -69,7 +70,7 @@ def examine(
             yield Check("artifacts", _about_purged(name, purged), good=False)
     if writable.good:
         yield _space(store, found)
-    if profile["backend"] == "slurm":
+    if settings_of(profile).on_slurm:
         with slurm_commands.on_cluster(cluster_of(profile)):
             checks = list(_cluster(store, profile, kinds))
         yield from checks
@@ -116,7 +117,7 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
         yield within_limits
         if within_limits.good:
             yield _tried(name, partial(site_checks.accepted, store, site, resources))
-    if profile.get("followers", True):
+    if settings_of(profile).followers:
         found = [_tried("followers", partial(site_checks.followers_run, store, site, profile, each)) for each in seen]
         without_repeats = {check.text: check for check in found}
         yield from without_repeats.values()

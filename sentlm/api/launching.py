@@ -13,6 +13,7 @@ from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.local import Pool
 from sentlm.cluster.reconcile import Submission, reconcile
+from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
@@ -127,7 +128,7 @@ def start(
     limits: Mapping[str, float] | None = None,
 ) -> Started:
     """Plan, record and, on Slurm, submit. `limits` is the budget that the command gave."""
-    site = Site() if profile["backend"] == "slurm" else None
+    site = Site() if settings_of(profile).on_slurm else None
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = site.fit if site else None
         plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)

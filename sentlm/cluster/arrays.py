@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from sentlm.cluster import sbatch
 from sentlm.cluster.chain import Chain
 from sentlm.cluster.sbatch import OverLimit, Refused, Request
+from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.slurm_commands import SlurmError
 from sentlm.cluster.sweep_jobs import SweepJobs
@@ -63,7 +64,7 @@ class ArraySubmitter:
 
     def submit(self, manifest: Manifest, batch: RunBatch, jobs: int, kinds_left: int, exclude: Collection[str]) -> None:
         """Submit up to `jobs` workers, as arrays that each have a follower. Other kinds get their share of the room."""
-        with_follower = manifest.profile.get("followers", True)
+        with_follower = settings_of(manifest.profile).followers
         follower_slots = 1 if with_follower else 0
         slots = self._jobs.room(batch.resources)
         if slots < math.inf:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sentlm.cluster import last_job, profile, sbatch
 from sentlm.cluster.chain_notes import ChainNotes
 from sentlm.cluster.sbatch import OverLimit, Refused, Request
+from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.sweep_jobs import SweepJobs
 from sentlm.sweep.state.run_batches import BatchFolder
@@ -44,7 +45,8 @@ def usable_forms(site: Site, forms: Iterable[Resources]) -> list[Resources]:
 
 def _watchdog_seconds(manifest: Manifest) -> float:
     """Half the launch's age, from two minutes to an hour: early faults show soon, and a long sweep costs few jobs."""
-    if (minutes := manifest.profile.get("watchdog_minutes")) is not None:
+    minutes = settings_of(manifest.profile).watchdog_minutes
+    if minutes is not None:
         return float(minutes * 60)
     age = (datetime.now(UTC) - datetime.fromisoformat(manifest.created)).total_seconds()
     return min(max(age / 2, 120), 3600)

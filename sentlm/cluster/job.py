@@ -16,6 +16,7 @@ from sentlm.cluster import job_environment, queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.meter import Meter, metering_job
 from sentlm.cluster.queue import Job, Queue
+from sentlm.cluster.settings import settings_of
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
@@ -127,7 +128,7 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     def save_and_stop() -> None:
         stop.signal = signal.SIGTERM
 
-    jobs = max(batch.spread, manifest.profile.get("max_jobs") or 1)
+    jobs = max(batch.spread, settings_of(manifest.profile).max_jobs or 1)
     with metering_job(store, sweep, owner.job, batch.resources, jobs, save_and_stop) as meter:
         return _work_in_job(store, manifest, folder, batch, stop, meter)
 
@@ -239,7 +240,7 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         slurm_commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
     leaving = {name.removeprefix("left.") for name in atomic.names(folder.path) if name.startswith("left.")}
     is_last = all(job.id in leaving for job in array if job.started)
-    if not manifest.profile.get("followers", True):
+    if not settings_of(manifest.profile).followers:
         return
     try:
         taken = folder.path / "step-taken"  # workers that end together all find themselves the last

@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 from sentlm import atomic
 from sentlm.cluster import queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
+from sentlm.cluster.settings import settings_of
 from sentlm.sweep.store import logs
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -25,7 +26,7 @@ class Note(TypedDict):
 
 
 def report_folder(manifest: Manifest) -> str | None:
-    asked = manifest.profile.get("report")
+    asked = settings_of(manifest.profile).report
     if not asked or manifest.trial:
         return None
     folder = os.path.join("sentlm-report", manifest.sweep) if asked is True else os.path.expanduser(asked)
@@ -33,7 +34,7 @@ def report_folder(manifest: Manifest) -> str | None:
 
 
 def mail_flags(manifest: Manifest) -> list[str]:
-    address = manifest.profile.get("mail")
+    address = settings_of(manifest.profile).mail
     if not address:
         return []
     return ["--mail-type=END,FAIL"] if address is True else ["--mail-type=END,FAIL", f"--mail-user={address}"]

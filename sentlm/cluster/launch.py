@@ -9,6 +9,7 @@ from sentlm.cluster import lease, queue, sbatch, slurm_commands, wait_reasons
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.queue import Job, Queue
 from sentlm.cluster.reconcile import reconcile
+from sentlm.cluster.settings import settings_of
 from sentlm.sweep.state import run_batches
 from sentlm.sweep.state.handover import wanted
 from sentlm.sweep.state.survey import State, Surveyor
@@ -170,7 +171,7 @@ def wait(store: Store, manifest: Manifest, show: Callable[[State], None]) -> Lau
         before = time.process_time()
         now = status_of(store, manifest, surveyor)
         show(now.state)
-        if now.state.settled and not now.error and not manifest.profile.get("followers", True):
+        if now.state.settled and not now.error and not settings_of(manifest.profile).followers:
             step()  # for the last job, which nobody else would submit
             return status_of(store, manifest, surveyor)
         if _is_over(now) or (now.cannot_start and could_not_start):

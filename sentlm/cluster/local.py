@@ -15,6 +15,7 @@ from types import FrameType
 
 from sentlm.cluster import meter, profile, sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
+from sentlm.cluster.settings import settings_of
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, run_batches, shared_list, work_list
 from sentlm.sweep.state.handover import Handover
@@ -212,7 +213,8 @@ class Pool:
 
     def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine has no room for it."""
-        resources, limit = batch.resources, self._manifest.profile.get("max_jobs")
+        resources = batch.resources
+        limit = settings_of(self._manifest.profile).max_jobs
         share = resources.workers_per_job
         if self._found_no_gpu.count(resources) >= _FRUITLESS_WORKERS:
             return None

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from sentlm import shipped
 from sentlm.cluster.flags import cluster_of, flag_value
+from sentlm.cluster.settings import settings_of
 from sentlm.config import ambiguous, document
 from sentlm.config.document import Key, Places
 from sentlm.config.minutes import AS_MINUTES
@@ -149,7 +150,7 @@ def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Map
         raise InputError(f"it asks for {own['gpus']} GPUs, and the profile has {offered}. Lower it, or raise `gpus`.")
     given = _layered(profile, for_stage, own)
     found = Resources.from_json(given)
-    if profile["backend"] == "local":
+    if not settings_of(profile).on_slurm:
         found = replace(found, nodes=1)
     found = replace(found, processes=_processes(found, given.get("processes")))
     if not trains:  # one process, with one process's GPU
@@ -188,14 +189,15 @@ def cores() -> int:
 
 def max_jobs(profile: Mapping[str, Any]) -> int:
     """The most jobs at once, on either backend."""
-    default = _DEFAULT_MAX_JOBS if profile.get("backend") == "slurm" else cores()
-    return profile.get("max_jobs") or default
+    settings = settings_of(profile)
+    default = _DEFAULT_MAX_JOBS if settings.on_slurm else cores()
+    return settings.max_jobs or default
 
 
 def _with_cluster_of_environment(profile: dict[str, Any]) -> dict[str, Any]:
     """sbatch alone reads SBATCH_CLUSTERS. Recorded in the profile, it guides the other commands too."""
     name = os.environ.get("SBATCH_CLUSTERS")
-    if name and profile["backend"] == "slurm" and not cluster_of(profile):
+    if name and settings_of(profile).on_slurm and not cluster_of(profile):
         return profile | {"slurm_cluster": name}
     return profile
 

@@ -16,6 +16,7 @@ from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.last_job import Outcome
 from sentlm.cluster.queue import Queue
 from sentlm.cluster.sbatch import OverLimit, Refused
+from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.sweep_jobs import SweepJobs
 from sentlm.errors import InputError
@@ -297,7 +298,7 @@ class _Step:
         live = [array for array in self._live if self._jobs.named(array.folder.number)]
         workers = [job for array in live for job in self._jobs.named(array.folder.number)]
         like = live[0].batch.resources if live else manifest.blocks[0].resources
-        with_followers = manifest.profile.get("followers", True)
+        with_followers = settings_of(manifest.profile).followers
         if unfinished and not workers and self._arrays.over_limit:
             self._outcome.no_room = self._arrays.over_limit.said
         wanted_followers = {job.id for array in live for job in self._jobs.waiting(f"{array.folder.number}.next")}
