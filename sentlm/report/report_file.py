@@ -85,6 +85,10 @@ class Exhibit(Number):
     bold_best: Names = []
     """The axes along which numbers compete. The best is bold, and those not clearly behind it are marked."""
 
+    @property
+    def shown_axes(self) -> list[str]:
+        return [*self.panels, *self.rows, *self.columns]
+
 
 class Comparison(Section):
     """`left` minus `right`, for every pair of them that agrees on the axes in `pair`."""
@@ -223,13 +227,16 @@ class ReportSpec:
 
 
 def _extended(base: dict[str, Any], own: dict[str, Any], depth: int = 2) -> dict[str, Any]:
-    """A section gains or replaces whole items by name, and null drops one. Labels merge down to a single value."""
+    """A section gains or replaces whole items by name, and null drops one. Labels merge down to a single value.
+
+    `depth` is how many levels of mappings are merged. Below those, `own` replaces `base`.
+    """
     merged = dict(base)
     for name, value in own.items():
         if value is None and name in base:
             del merged[name]
         elif depth > 1 and isinstance(value, dict) and isinstance(base.get(name), dict):
-            merged[name] = _extended(base[name], value, 2 if name == "labels" and depth == 2 else 1)
+            merged[name] = _extended(base[name], value, depth if name == "labels" else depth - 1)
         else:
             merged[name] = value
     return merged

@@ -8,13 +8,13 @@ from dataclasses import replace
 from sentlm.report.analysis.points import Axes, Point
 
 
-def folded(name: str) -> str:
+def _name_key(name: str) -> str:
     """Without case, and with one separator for space, `-` and `_` between words."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.strip()).casefold()
 
 
 def same_name(axes: Axes, axis: str, published: str, own: str) -> bool:
-    return folded(published) in (folded(own), folded(axes.label(axis, own)))
+    return _name_key(published) in (_name_key(own), _name_key(axes.label(axis, own)))
 
 
 def respelt(points: Sequence[Point], others: Sequence[Point], names: Iterable[str], axes: Axes) -> list[Point]:
@@ -28,22 +28,22 @@ def respelt(points: Sequence[Point], others: Sequence[Point], names: Iterable[st
         spellings: dict[str, set[str]] = {}
         for value in own - {points[place].axes.get(axis) for place in published}:
             for spelling in (value, axes.label(axis, value)):
-                spellings.setdefault(folded(spelling), set()).add(value)
+                spellings.setdefault(_name_key(spelling), set()).add(value)
         for place in published:
             given = found[place].axes.get(axis)
-            if given and given not in own and len(spellings.get(folded(given), ())) == 1:
-                [value] = spellings[folded(given)]
+            if given and given not in own and len(spellings.get(_name_key(given), ())) == 1:
+                [value] = spellings[_name_key(given)]
                 found[place] = replace(found[place], axes=found[place].axes | {axis: value})
     return found
 
 
 def near_misses(own: Iterable[str], published: Sequence[str]) -> list[tuple[str, str]]:
     """Each name of the sweep's with the published one that looks like another spelling of it."""
-    by_folded = {folded(name): name for name in published}
+    by_key = {_name_key(name): name for name in published}
     found = []
     for name in own:
-        holding = [each for each in by_folded if re.search(rf"\b{re.escape(folded(name))}\b", each)]
-        near = holding or difflib.get_close_matches(folded(name), by_folded, n=1, cutoff=0.8)
+        holding = [each for each in by_key if re.search(rf"\b{re.escape(_name_key(name))}\b", each)]
+        near = holding or difflib.get_close_matches(_name_key(name), by_key, n=1, cutoff=0.8)
         if near:
-            found.append((name, by_folded[near[0]]))
+            found.append((name, by_key[near[0]]))
     return found

@@ -48,8 +48,9 @@ class Point:
     """For an axis of groups, the members that this point's group holds, where they are few enough to name."""
     correlation: Correlation | None = None
     interval: tuple[float, float] | None = None
+    """Of a correlation or a difference, at 95%."""
     significant: bool = False
-    """These two are of a correlation or a difference."""
+    """Whether a correlation or a difference is, after Holm's correction."""
 
     @property
     def is_published(self) -> bool:

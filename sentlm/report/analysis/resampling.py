@@ -167,7 +167,8 @@ def estimate(value: float, terms: Sequence[Replicates], documents: int | None = 
     of_runs = of_seeds - of_pretraining
     if documents:
         unbiased = documents / (documents - 1)
-        moved = unbiased * float(multi_bootstrap(terms)[1].var())
+        _, of_documents = multi_bootstrap(terms)
+        moved = unbiased * float(of_documents.var())
         found.parts.append((moved, documents - 1))
         alone = sum(term.shifts.mean(axis=0) for term in terms if term.shifts is not None)
         found.variances["documents"] = min(moved, unbiased * float(np.var(alone)))

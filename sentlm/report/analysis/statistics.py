@@ -20,6 +20,8 @@ LEAST_N = 3
 INTERVAL_FROM = 5
 _LARGE = 200
 """Above this n there are fewer random draws, since each costs more."""
+_MOST_FOR_ALL_PAIRS = 50
+"""Above this n, Kendall's coefficient is left to scipy, which needs no array of all pairs."""
 _BATCH_VALUES = 1_000_000
 Blocks = tuple[tuple[int, ...], ...]
 """Numbers that a permutation exchanges only with others of their block."""
@@ -96,7 +98,7 @@ def _coefficients(x: np.ndarray, ys: np.ndarray, method: Method) -> np.ndarray:
     """The coefficient of `x` with each row of `ys`, which are all orders of the same prepared values."""
     if method != "kendall":
         x, ys = x - x.mean(), ys - ys[0].mean()
-    elif len(x) > _LARGE // 4:
+    elif len(x) > _MOST_FOR_ALL_PAIRS:
         from scipy import stats  # it takes half a second to load
 
         return np.array([stats.kendalltau(x, y).statistic for y in ys])
@@ -235,7 +237,9 @@ def _dependence(one: Correlation, other: Correlation) -> float:
         return 0.0
     columns = zip(*((*one.scores[entry], *other.scores[entry]) for entry in one.scores), strict=True)
     r = np.corrcoef([_prepared(column, "pearson" if one.method == "pearson" else "spearman") for column in columns])
-    (_, ab, ac, ad), (_, _, bc, bd), cd = r[0], r[1], r[2, 3]
+    # a and b are the x and y of one coefficient, and c and d those of the other.
+    ab, ac, ad = r[0, 1], r[0, 2], r[0, 3]
+    bc, bd, cd = r[1, 2], r[1, 3], r[2, 3]
     covariance = ab * cd * (ac**2 + ad**2 + bc**2 + bd**2) / 2 + ac * bd + ad * bc
     covariance -= ab * ac * ad + ab * bc * bd + ac * bc * cd + ad * bd * cd
     return float(np.clip(covariance / max((1 - ab**2) * (1 - cd**2), 1e-9), -1, 0))

@@ -97,7 +97,7 @@ def pair_up(
     """With `pooled`, pretraining seeds are averaged even if the terms leave their axis free."""
     axes, pretraining = scores.axes, scores.pretraining
     points = all_points(experiments, metric, scores)
-    sides = [_following(matching(points, own, axes), own, other, axes) for own, other in ((a, b), (b, a))]
+    sides = [_following(matching(points, a, axes), a, b, axes), _following(matching(points, b, axes), b, a, axes)]
     named = {axes.base(axis) for axis in (*a, *b)}
     if pretraining and (pooled or axes.base(pretraining) == pretraining):
         if pooled:
@@ -134,5 +134,8 @@ def _agreeing(lefts: Collection[AxisValues], rights: Collection[AxisValues]) -> 
 
     found = []
     for left in lefts:
-        found += [(left, left)] if left in rights else [(left, right) for right in rights if agree(left, right)]
+        if left in rights:
+            found.append((left, left))
+        else:
+            found += [(left, right) for right in rights if agree(left, right)]
     return found

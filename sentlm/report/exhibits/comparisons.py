@@ -19,13 +19,13 @@ from sentlm.report.exhibits.tables import (
     Cell,
     Column,
     Table,
-    beside,
+    csv_record,
     heading,
     interval_text,
     key_of,
     p_cell,
     rounded,
-    stable,
+    six_figures,
     style_for,
 )
 from sentlm.report.report_file import Comparison
@@ -66,7 +66,7 @@ def tested_numbers(contrast: Contrast, p_holm: float) -> dict[str, Any]:
     difference = contrast.difference
     low, high = difference.bounds()
     tested = {"low": low, "high": high, "p": difference.p, "p_holm": p_holm}
-    return {"difference": difference.value} | {name: stable(value) for name, value in tested.items()}
+    return {"difference": difference.value} | {name: six_figures(value) for name, value in tested.items()}
 
 
 def _point(name: str, by: list[str], place: Place, contrast: Contrast, p_holm: float) -> Point:
@@ -139,7 +139,7 @@ def _exhibit(compared: Compared, adjusted: Sequence[float], family: str, axes: A
             row.append(Cell(difference.untested or ""))
         named = {heading(axis): value for axis, value in zip(by, place, strict=True) if axis != METRIC}
         rows.append(row)
-        records.append(beside(named, _record(point, contrast, p_holm, key)))
+        records.append(csv_record(named, _record(point, contrast, p_holm, key)))
         points.append(point)
     metric_names = dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points)
     notes = [compared.note] if compared.note else []

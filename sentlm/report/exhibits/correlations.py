@@ -153,7 +153,8 @@ def _method_note(spec: Correlations, found: list[statistics.Correlation]) -> lis
     coefficient, entries = _coefficient_name(spec), f"n entries ({', '.join(spec.over)})"
     notes = [f"{coefficient} over {entries}."]
     if spec.within:
-        notes = [f"The mean of {coefficient} within each {spec.within} that has 3 or more of the {entries}."]
+        least = statistics.LEAST_N
+        notes = [f"The mean of {coefficient} within each {spec.within} that has {least} or more of the {entries}."]
     if _pooled_differs(found):
         notes.append(f"Pooled is over all entries at once: it mixes in how each {spec.within} differs, and has no p.")
     if tested:

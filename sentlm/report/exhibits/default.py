@@ -70,9 +70,9 @@ class _DefaultReport:
         main = [headline[0], *validation] if experiment.tuned and not shows_everything else everything
         long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
         shown = long | {"metric": list(dict.fromkeys(main))}
-        spots = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
-        dense = along and down and 2 * len(experiment.entries) > spots
-        side_by_side = dense and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
+        cells = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
+        mostly_filled = along and down and 2 * len(experiment.entries) > cells
+        side_by_side = mostly_filled and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
         if side_by_side and (len(headline) == 1 or not shows_everything):
             shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
         self._add("tables", name, **shown, note=_baselines(experiment))

@@ -13,7 +13,7 @@ from sentlm.report.analysis.resampling import ALPHA, Difference
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.analysis.statistics import CorrelationGap
 from sentlm.report.exhibits.cautions import add_cautions
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, interval_text, key_of, rounded, stable
+from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, interval_text, key_of, rounded, six_figures
 from sentlm.report.report_file import SCORECARD, Finding, Rule
 
 PAIRS = "appendix/scorecard_pairs"
@@ -214,8 +214,8 @@ def _record(pair: Pair) -> dict[str, Any]:
         "right_value": pair.right.value if pair.right else None,
         "difference": pair.tested.value,
         "passes": {Verdict.HOLDS: True, Verdict.FAILS: False}.get(pair.verdict),
-        "low": stable(low),
-        "high": stable(high),
+        "low": six_figures(low),
+        "high": six_figures(high),
         "pair_verdict": str(pair.verdict),
         "untested": pair.tested.untested,
     }

@@ -15,7 +15,7 @@ from sentlm.report.exhibits.tables import (
     Cell,
     Column,
     Table,
-    beside,
+    csv_record,
     heading,
     key_of,
     rounded,
@@ -53,7 +53,7 @@ def _size_note(points: Sequence[Point], scores: Scores) -> list[str]:
 
 def with_own_spelling(exhibit: Exhibit, points: list[Point], axes: Axes) -> list[Point]:
     """A published `BERT` joins the row of `bert`, unless it would then take a measured number's place."""
-    shown = [*exhibit.panels, *exhibit.rows, *exhibit.columns]
+    shown = exhibit.shown_axes
     joined = joining.respelt(points, points, shown, axes)
     if all(ours is given for ours, given in zip(joined, points, strict=True)):
         return points
@@ -76,7 +76,10 @@ def _counts(points: Iterable[Point | None]) -> set[_Count]:
 
 def _only(counts: set[_Count], *, with_noun: bool = True) -> str:
     """The one count, or nothing if there is none."""
-    return "".join(str(count) if with_noun else f"{count.n:,}" for count in counts)
+    if not counts:
+        return ""
+    [count] = counts
+    return str(count) if with_noun else f"{count.n:,}"
 
 
 def _where_to_say_n(by_column: list[set[_Count]], by_row: list[set[_Count]]) -> str:
@@ -173,7 +176,7 @@ def pivot(name: str, exhibit: Exhibit, points: list[Point], scores: Scores) -> T
         named = {heading(axis): value for axis, value in zip([*down, *along], place, strict=True) if axis != METRIC}
         if "metric" in named and "metric" not in point.axes:  # then it means METRIC, which has its own column
             del named["metric"]
-        table.records.append(beside(named, {"metric": point.axes[METRIC], **_record(point), "trace": made.key}))
+        table.records.append(csv_record(named, {"metric": point.axes[METRIC], **_record(point), "trace": made.key}))
     return table
 
 
@@ -184,6 +187,6 @@ def _spread_note(points: Sequence[Point], where_n: str, counts: set[_Count], kin
     start = "Mean ± standard deviation across" if spread else "Mean of"
     if where_n == "note":
         return f"{start} n = {_only(counts)}."
-    what = f"the n {''.join(kinds)}s" if len(kinds) == 1 else "what is counted"
+    what = f"the n {next(iter(kinds))}s" if len(kinds) == 1 else "what is counted"
     place = {"column": "under each heading", "row": "in each row", "cell": "in brackets"}[where_n]
     return f"{start} {what} {place}."

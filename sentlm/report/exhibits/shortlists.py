@@ -133,8 +133,10 @@ def audit_table(experiment: ExperimentResults, name: str) -> Table | None:
     everything = [regret for found in regrets.values() for regret in found]
     rows: list[list[str | float]] = []
     for value, found in [*regrets.items(), ("all", everything)]:
-        same, validation, test = zip(*found, strict=True)
-        rows.append([value, len(found), sum(same), fmean(validation), fmean(test), float(max(test))])
+        same = sum(regret.same_setting for regret in found)
+        validation = [regret.validation for regret in found]
+        test = [regret.test for regret in found]
+        rows.append([value, len(found), same, fmean(validation), fmean(test), float(max(test))])
     columns = [Column(axis, numeric=False), Column("entries"), Column("same setting")]
     columns += [Column("mean regret", under=str(experiment.selects_on) + ", first seed")]
     columns += [Column(head, under=metric) for head in ("mean regret", "worst regret")]

@@ -11,7 +11,7 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Place, Point, devi
 from sentlm.report.analysis.scores import Absent, Scores
 from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.correlations import SYMBOLS, paired_entries, sides_of
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, beside, key_of, rounded
+from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, csv_record, key_of, rounded
 from sentlm.report.report_file import Stability
 from sentlm.wording import counted
 
@@ -49,7 +49,9 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
     published = {as_text(value) for value in spec.published_unstable}
     rho = SYMBOLS["spearman"]
     columns = [Column(spec.rows, numeric=False), *map(Column, [f"mean {rho}", "lowest", "n"])]
-    columns += [Column(head, numeric=False) for head in ["verdict", *(["paper"] if published else [])]]
+    columns.append(Column("verdict", numeric=False))
+    if published:
+        columns.append(Column("paper", numeric=False))
     rows, records, made = [], [], []
     for task, seeds in tasks.items():
         point, values, reason = _agreement(seeds)
@@ -62,16 +64,18 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
         lowest = min(values, default=math.nan)
         number = Cell(rounded(point.value, ".2f"), point.value, point, key_of(name, task), point.marks)
         row = [Cell(axes.label(spec.rows, task)), number if values else Cell(MISSING)]
-        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n))]
-        rows.append([*row, Cell(verdict), *([Cell(theirs, marks=frozenset({Mark.PUBLISHED}))] if published else [])])
+        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n)), Cell(verdict)]
+        if published:
+            row.append(Cell(theirs, marks=frozenset({Mark.PUBLISHED})))
+        rows.append(row)
         numbers = {"mean": point.value, "lowest": lowest, "pairs": len(values), "n": point.n, "verdict": verdict}
         numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": ""}
-        records.append(beside({spec.rows: task}, numbers))
+        records.append(csv_record({spec.rows: task}, numbers))
         made.append(point)
     pairs = sorted({record["pairs"] for record in records})
     stable = sum(record["verdict"] == "stable" for record in records)
-    notes = [
-        *([spec.note] if spec.note else []),
+    notes = [spec.note] if spec.note else []
+    notes += [
         f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
         f"averaged over {' or '.join(map(str, pairs))} pairs.",
         f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",

@@ -136,11 +136,11 @@ def span_text(lowest: str, highest: str) -> str:
     return lowest if lowest == highest else f"{lowest} to {highest}"
 
 
-def stable(value: float) -> float:
-    """Six figures of a resampled number, whose last digits differ between machines."""
+def six_figures(value: float) -> float:
+    """The later digits of a resampled number differ between machines."""
     return float(f"{value:.6g}")
 
 
-def beside(axes: dict[str, Any], numbers: dict[str, Any]) -> dict[str, Any]:
+def csv_record(axes: dict[str, Any], numbers: dict[str, Any]) -> dict[str, Any]:
     """A CSV row. An axis that is named like one of the number columns gets a prefix."""
     return {f"axis_{axis}" if axis in numbers else axis: value for axis, value in axes.items()} | numbers

@@ -22,7 +22,7 @@ Numbers = list[tuple[Cell, Point]]
 
 def _rivals(table: Table, exhibit: Exhibit, along: Iterable[str], key: str, scores: Scores) -> list[Numbers]:
     """The measured numbers, in groups that differ only along these axes."""
-    shown = [*exhibit.panels, *exhibit.rows, *exhibit.columns]
+    shown = exhibit.shown_axes
     for axis in along:
         if axis not in shown:
             raise InputError(f"`{key}` names {axis}, which is not in `rows`, `columns` or `panels`. Use one that is.")

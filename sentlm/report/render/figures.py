@@ -29,6 +29,8 @@ _DASHES = ("-", "--", "-.", ":")
 _SHADES = LinearSegmentedColormap.from_list("shades", ["#f7fbff", "#9ecae1", "#08468c"])
 _CHARACTER = 0.052
 """Inches that a character of a label takes, near enough."""
+_UNREADABLE_SIZE = 3.5
+"""Points. A heat map whose numbers would be this small has only its shades."""
 _STYLE = {
     "font.size": 6.5,
     "axes.titlesize": 7,
@@ -82,7 +84,7 @@ def _in_panel(chart: Chart, panel: int) -> Iterator[tuple[int, int, Point]]:
 
 
 def _longest(labels: list[str]) -> int:
-    return max(len(line) for label in labels for line in label.split("\n") or [""])
+    return max(len(line) for label in labels for line in label.split("\n"))
 
 
 def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[Figure, list[Axes]]:
@@ -117,7 +119,7 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
     return figure, grid[: len(chart.panels)]
 
 
-def _doubt(axes: Axes, x: float, y: float) -> None:
+def _question_mark(axes: Axes, x: float, y: float) -> None:
     axes.annotate("?", (x, y), xytext=(1.8, 0.5), textcoords="offset points", fontsize=5)
 
 
@@ -138,7 +140,7 @@ def _dots(chart: Chart) -> Figure:
             axes.plot([low, high], [y, y], color=style["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
             axes.plot([point.value], [y], ls="", **style)
             if (number, row, column) in chart.doubtful:
-                _doubt(axes, point.value, y)
+                _question_mark(axes, point.value, y)
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
         axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
@@ -170,7 +172,8 @@ def _lines(chart: Chart) -> Figure:
     for number, axes in enumerate(panels):
         for column in range(len(chart.columns)):
             points = [chart.points.get((number, row, column)) for row in range(len(chart.rows))]
-            values, bars = ([getattr(point, name, math.nan) for point in points] for name in ("value", "sd"))
+            values = [point.value if point else math.nan for point in points]
+            bars = [point.sd if point else math.nan for point in points]
             dash = _DASHES[column % len(_DASHES)]
             # Series with error bars stand a little apart, so that one bar does not hide another.
             shift = 0 if np.isnan(bars).all() else (column - (len(chart.columns) - 1) / 2) * 0.5 / len(chart.columns)
@@ -186,7 +189,7 @@ def _lines(chart: Chart) -> Figure:
             )
         for row, column, point in _in_panel(chart, number):
             if (number, row, column) in chart.doubtful:
-                _doubt(axes, row, point.value)
+                _question_mark(axes, row, point.value)
         ticks = range(0, len(chart.rows), 1 if slanted else every)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axes.set_xticks(ticks, [_wrap(chart.rows[row], 14, 1) for row in ticks], **slant)
@@ -224,7 +227,9 @@ def _heat(chart: Chart) -> Figure:
             for row, column, point in _in_panel(chart, number)
         }
         size = min(6.0, 72 * cell / (0.62 * max(map(len, texts.values()), default=1) + 0.25))
-        for (row, column), text in texts.items() if size > 3.5 else ():
+        if size <= _UNREADABLE_SIZE:
+            texts = {}
+        for (row, column), text in texts.items():
             ink = "white" if shades[row, column] > 0.72 else "black"
             axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", size=size, color=ink, in_layout=False)
         slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if slanted else {}

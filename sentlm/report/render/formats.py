@@ -10,7 +10,7 @@ from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import ExperimentResults, spelt
 from sentlm.report.analysis.points import deviation, mean
 from sentlm.report.escape import csv_cell, markdown
-from sentlm.report.exhibits.tables import Cell, Table, beside
+from sentlm.report.exhibits.tables import Cell, Table, csv_record
 
 
 def _field(value: Any) -> Any:
@@ -42,7 +42,7 @@ def entry_records(experiments: list[ExperimentResults]) -> Iterator[dict[str, An
                     numbers = {"experiment": experiment.name, "metric": metric, "mean": mean(values)}
                     numbers |= {"sd": deviation(values), "n": len(values), "setting": spelt(entry.setting)}
                     numbers |= {"marks": marks.letters(entry.marks), "runs": " ".join(entry.runs)}
-                    yield {"experiment": experiment.name} | beside(blank | entry.axes, numbers)
+                    yield {"experiment": experiment.name} | csv_record(blank | entry.axes, numbers)
 
 
 def legend_of(table: Table) -> list[str]:

@@ -49,11 +49,12 @@ def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
 
 
 def _parts(table: Table) -> list[list[int]]:
-    named = next((place for place, column in enumerate(table.columns) if column.numeric), 0)
-    rest = list(range(named, len(table.columns)))
-    count = math.ceil(len(rest) / max(4, _MOST_COLUMNS - named))
+    """The places of the columns in each part. The leading columns, which name a row, are in all of them."""
+    name_columns = next((place for place, column in enumerate(table.columns) if column.numeric), 0)
+    rest = list(range(name_columns, len(table.columns)))
+    count = math.ceil(len(rest) / max(4, _MOST_COLUMNS - name_columns))
     step = math.ceil(len(rest) / count)
-    return [[*range(named), *rest[start : start + step]] for start in range(0, len(rest), step)]
+    return [[*range(name_columns), *rest[start : start + step]] for start in range(0, len(rest), step)]
 
 
 def _title(table: Table) -> str:

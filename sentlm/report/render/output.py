@@ -46,11 +46,14 @@ def write(report: Report, folder: Path, *, tables_only: bool = False) -> list[st
     """Returns the names of the files, from `folder`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        before, written = atomic.read_json(folder / _WRITTEN), []
+        before = atomic.read_json(folder / _WRITTEN)
+        if not isinstance(before, list):
+            before = []
+        written = []
         for name, content in _files(report, tables_only):
             atomic.write(folder / name, content.encode() if isinstance(content, str) else content)
             written.append(name)
-        for name in before if isinstance(before, list) else ():
+        for name in before:
             if name not in written and _OWN.fullmatch(str(name)):
                 atomic.remove(folder / name)
         atomic.write_json(folder / _WRITTEN, written)

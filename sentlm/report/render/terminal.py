@@ -17,6 +17,7 @@ from sentlm.report.render.formats import legend_of
 
 MOST_ROWS = 60
 _GAP = 2
+_NARROWEST = 8
 
 
 def _column(cells: list[Cell], numeric: bool) -> list[Text]:
@@ -31,13 +32,22 @@ def _column(cells: list[Cell], numeric: bool) -> list[Text]:
     return texts
 
 
-def _parts(widths: list[int], named: int, available: int) -> list[list[int]]:
-    parts: list[list[int]] = [list(range(named))]
-    for place in range(named, len(widths)):
-        if len(parts[-1]) > named and sum(widths[at] + _GAP for at in parts[-1]) + widths[place] > available:
-            parts.append(list(range(named)))
+def _parts(widths: list[int], name_columns: int, available: int) -> list[list[int]]:
+    """The places of the columns in each part. The leading columns, which name a row, are in all of them."""
+    parts: list[list[int]] = [list(range(name_columns))]
+    for place in range(name_columns, len(widths)):
+        if len(parts[-1]) > name_columns and sum(widths[at] + _GAP for at in parts[-1]) + widths[place] > available:
+            parts.append(list(range(name_columns)))
         parts[-1].append(place)
     return parts
+
+
+def _narrowed(widths: list[int], room: int) -> list[int]:
+    """The widest column loses a character at a time, until they all fit or none can be narrower."""
+    widths = list(widths)
+    while widths and sum(widths) > room and max(widths) > _NARROWEST:
+        widths[widths.index(max(widths))] -= 1
+    return widths
 
 
 def _paragraph(console: Console, text: str, style: str = "") -> None:
@@ -55,15 +65,13 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
         max(1, *map(cell_len, head), *(text.cell_len for text in cells))
         for head, cells in zip(heads, texts, strict=True)
     ]
-    named = next((at for at, column in enumerate(columns) if column.numeric), 0)
+    name_columns = next((at for at, column in enumerate(columns) if column.numeric), 0)
     # Names give way, by folding, until a column of numbers fits beside them. Prose gives way until all of them do.
-    beside = widths[named:] if any(column.prose for column in columns) else [max(widths[named:])]
-    while named and sum(widths[:named]) + sum(beside) + _GAP * (named + len(beside) - 1) > console.width:
-        if max(widths[:named]) <= 8:
-            break
-        widths[widths.index(max(widths[:named]))] -= 1
+    beside = widths[name_columns:] if any(column.prose for column in columns) else [max(widths[name_columns:])]
+    room_for_names = console.width - sum(beside) - _GAP * (name_columns + len(beside) - 1)
+    widths[:name_columns] = _narrowed(widths[:name_columns], room_for_names)
     _paragraph(console, table.title, "bold")
-    for number, places in enumerate(_parts(widths, named, console.width)):
+    for number, places in enumerate(_parts(widths, name_columns, console.width)):
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for at in places:
             if columns[at].numeric:  # rich's own justifying would drop the room that is kept for marks

@@ -106,11 +106,15 @@ def export(
 ) -> Exported:
     """The runs in `chosen` take their predictions along. The file appears only once it is read back and checked."""
     manifest = replace(_portable(source.manifest, spec), sweep=_safe_name(source.manifest.sweep))
-    head = {"format": FORMAT, "manifest": manifest.to_json()}
-    head["winners"] = {label: choices.winners for label, choices in source.choices.items()}
-    head["shortlists"] = {label: choices.shortlisted for label, choices in source.choices.items()}
-    head |= {"damaged": source.damaged, "foreign": source.foreign}
-    head["failed_attempts"] = {label: tuple(spent) for label, spent in source.failed_attempts.items()}
+    head = {
+        "format": FORMAT,
+        "manifest": manifest.to_json(),
+        "winners": {label: choices.winners for label, choices in source.choices.items()},
+        "shortlists": {label: choices.shortlisted for label, choices in source.choices.items()},
+        "damaged": source.damaged,
+        "foreign": source.foreign,
+        "failed_attempts": {label: tuple(spent) for label, spent in source.failed_attempts.items()},
+    }
     exported = Exported(path, damaged=source.damaged)
     try:
         with atomic.writing(path) as temporary:
@@ -158,9 +162,11 @@ def _check(manifest: Manifest) -> None:
         if (block.pilot_of or tuning.of(block).has_pilot) and not (block.shortlisting and block.select):
             raise ValueError(f"the shortlist of {block.label} is incomplete")
     for link in manifest.links:
-        if not all(run_id in manifest.runs for run_id in link.needs.values()) or not all(
+        has_runs = all(run_id in manifest.runs for run_id in link.needs.values())
+        has_inputs = all(
             0 <= place < len(manifest.inputs) and "identity" in manifest.inputs[place] for place in link.inputs.values()
-        ):
+        )
+        if not (has_runs and has_inputs):
             raise ValueError("a run needs something that the sweep lacks")
         for needed in link.needs.values():
             list(manifest.upstream(needed))  # a cycle ends in RecursionError

@@ -147,11 +147,13 @@ def _load_index(path: atomic.StrPath) -> tuple[dict[str, str], dict[str, Summary
 
 
 def _save_index(path: atomic.StrPath, stamps: dict[str, str], summaries: dict[str, Summary]) -> None:
+    """Each setup is written once, and a run names its own by number."""
     setups: dict[Setup, int] = {}
-    runs = [
-        (run_id, stamps[run_id], numbers, setups.setdefault(setup, len(setups)), seconds, earlier and tuple(earlier))
-        for run_id, (numbers, setup, seconds, earlier) in summaries.items()
-    ]
+    runs = []
+    for run_id, summary in summaries.items():
+        setup_number = setups.setdefault(summary.setup, len(setups))
+        earlier = tuple(summary.earlier) if summary.earlier else None
+        runs.append((run_id, stamps[run_id], summary.metrics, setup_number, summary.seconds, earlier))
     atomic.write_cache(path, {"setups": list(map(tuple, setups)), "runs": runs})
 
 
@@ -171,7 +173,9 @@ def _summaries(store: Store, manifest: Manifest, there: Container[str]) -> tuple
         if stamps.get(run_id) == stamp:
             summaries[run_id] = indexed[run_id]
         elif result := _read(store, run_id):
-            stamps[run_id], summaries[run_id], changed = stamp, summarise(result), True
+            stamps[run_id] = stamp
+            summaries[run_id] = summarise(result)
+            changed = True
         else:
             damaged.append(run_id)
     if changed:
