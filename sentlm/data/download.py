@@ -4,6 +4,7 @@ import http.client
 import os
 import shutil
 import ssl
+import stat
 import sys
 import tarfile
 import urllib.parse
@@ -90,7 +91,8 @@ def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
-                if not entry.is_dir() and (entry.external_attr >> 16) & 0o170000 in (0, 0o100000):
+                file_type = stat.S_IFMT(entry.external_attr >> 16)  # 0 unless the archive was made on Unix
+                if not entry.is_dir() and file_type in (0, stat.S_IFREG):
                     with zipped.open(entry) as content:
                         yield entry.filename, entry.file_size, content
     else:

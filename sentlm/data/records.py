@@ -32,7 +32,8 @@ class Dataset:
 
     def sentences(self) -> list[str]:
         """Every distinct sentence, in order of first appearance."""
-        return list(dict.fromkeys(each for split in self.splits.values() for one in split for each in one.sentences))
+        examples = (example for split in self.splits.values() for example in split)
+        return list(dict.fromkeys(sentence for example in examples for sentence in example.sentences))
 
 
 class Document(NamedTuple):

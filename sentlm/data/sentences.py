@@ -10,7 +10,9 @@ from sentlm.text import tidy
 
 _BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _FREE_END = re.compile(r" [.?!](?: (?:[.?!)\]]|''|”))*+(?: \"(?= \"|$))?(?= |$)")
+"""The end of a sentence in tokenised text: a mark that stands free, with any closing brackets and quotes."""
 _ATTACHED_END = re.compile(r"\w\w[.?!][\"”')]* [A-Z]")
+"""The end of a sentence in ordinary text."""
 _ANY_END = re.compile(r"[.?!]\S* ")
 _NUMBERS_IN_BRACKETS = re.compile(r"(?<=\[)[\d,\s-]{9,}")
 _UNUSUAL = re.compile(r"[^ -\[\]-~À-ž‘’“”«»–—…]")  # noqa: RUF001

@@ -74,9 +74,9 @@ def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[NumberedRow]:
     if bare and (joined := _cells_across_lines(lines)):
         return joined
     # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
-    kept_as_is = (0, 2) if bare else (0,)
+    most_quotes_kept = 2 if bare else 0
     return (
-        (number, [cell if cell.count('"') in kept_as_is else unquoted(cell) for cell in cells])
+        (number, [unquoted(cell) if cell.count('"') > most_quotes_kept else cell for cell in cells])
         for number, cells in rows
     )
 

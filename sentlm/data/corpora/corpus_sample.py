@@ -29,13 +29,13 @@ def choose(
 
 def lowest(items: Iterable[T], size: int, seed: int, eligible: Callable[[T], bool] = lambda item: True) -> np.ndarray:
     """The positions, rising, of a uniform sample of `size` eligible items, or of all if there are fewer."""
-    keys, positions, bar = array("Q"), array("q"), np.iinfo(np.uint64).max
+    keys, positions, cutoff = array("Q"), array("q"), np.iinfo(np.uint64).max
     for start, block, block_keys in _keyed(items, seed):
-        chosen = np.array([i for i in np.flatnonzero(block_keys <= bar).tolist() if eligible(block[i])], np.int64)
+        chosen = np.array([i for i in np.flatnonzero(block_keys <= cutoff).tolist() if eligible(block[i])], np.int64)
         keys.frombytes(block_keys[chosen].tobytes())
         positions.frombytes((start + chosen).tobytes())
         if len(keys) > size + size // 4:
-            bar = _trim(keys, positions, size)
+            cutoff = _trim(keys, positions, size)
     if len(keys) > size:
         _trim(keys, positions, size)
     return np.asarray(positions)
@@ -43,15 +43,15 @@ def lowest(items: Iterable[T], size: int, seed: int, eligible: Callable[[T], boo
 
 def _trim(keys: "array[int]", positions: "array[int]", size: int) -> int:
     """Keep, in place and in order, the entries with the `size` lowest keys. Returns the highest key kept."""
-    bar = np.partition(keys, size - 1)[size - 1]
+    cutoff = np.partition(keys, size - 1)[size - 1]
     end = 0
     for start in range(0, len(keys), BLOCK):
-        kept = start + np.flatnonzero(np.asarray(keys)[start : start + BLOCK] <= bar)
+        kept = start + np.flatnonzero(np.asarray(keys)[start : start + BLOCK] <= cutoff)
         for column in (keys, positions):
             np.asarray(column)[end : end + len(kept)] = np.asarray(column)[kept]
         end += len(kept)
     del keys[size:], positions[size:]
-    return int(bar)
+    return int(cutoff)
 
 
 def at(items: Iterable[T], positions: np.ndarray) -> Iterator[T]:
@@ -73,20 +73,19 @@ def _keyed(items: Iterable[T], seed: int) -> Iterator[tuple[int, list[T], np.nda
 def _lowest_distinct(sentences: Iterable[str], size: int, seed: int) -> tuple[list[str], int]:
     """The different sentences with the lowest keys, lowest first, and the length of the corpus."""
     best: dict[str, int] = {}
-    bar, total = np.iinfo(np.uint64).max, 0
+    cutoff, total = np.iinfo(np.uint64).max, 0
     for start, block, keys in _keyed(sentences, seed):
         total = start + len(block)
-        for i in np.flatnonzero(keys <= bar).tolist():
-            best[block[i]] = min(int(keys[i]), best.get(block[i], bar))
+        for i in np.flatnonzero(keys <= cutoff).tolist():
+            best[block[i]] = min(int(keys[i]), best.get(block[i], cutoff))
         best = dict(sorted(best.items(), key=lambda item: item[1])[:size])
         if len(best) == size:
-            bar = max(best.values())
+            cutoff = max(best.values())
     return list(best), total
 
 
 def write_split(folder: Path, split: str, sentences: Iterable[str]) -> int:
     """Write one sentence a line, and where each begins. Returns their number."""
-
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{split}.txt").open("wb") as stream:
         sizes = (stream.write(f"{sentence}\n".encode()) for sentence in sentences)

@@ -153,6 +153,13 @@ def _from_records(path: Path, layout: str | None) -> Iterator[StructuredDocument
             raise fault(path, place, f"a document needs `sections`, `paragraphs` or `text`, and this has {found}.")
 
 
+def _paragraph(path: Path, place: int | str, given: Any) -> Paragraph:
+    if not isinstance(given, list):
+        return text_of(path, place, given)
+    sentences = [text_of(path, place, sentence) for sentence in given]
+    return tuple(sentence for sentence in sentences if sentence)
+
+
 def _sections(path: Path, place: int | str, record: Any, depth: int) -> Iterator[DocumentSection]:
     """A section and all below it. Its level is its `level`, or else how deeply it is nested."""
     if not isinstance(record, Mapping) or all(record.get(key) is None for key in ("paragraphs", "sections", "title")):
@@ -165,12 +172,7 @@ def _sections(path: Path, place: int | str, record: Any, depth: int) -> Iterator
     paragraphs, inner = (record.get(key) or [] for key in ("paragraphs", "sections"))
     if not (isinstance(paragraphs, list) and isinstance(inner, list)):
         raise fault(path, place, "`paragraphs` and `sections` are lists. Mend this document.")
-    read: list[Paragraph] = [
-        tuple(filter(None, (text_of(path, place, sentence) for sentence in each)))
-        if isinstance(each, list)
-        else text_of(path, place, each)
-        for each in paragraphs
-    ]
+    read = [_paragraph(path, place, each) for each in paragraphs]
     if any(read):
         yield DocumentSection(text_of(path, place, record.get("title")), level, [each for each in read if each])
     for each in inner:

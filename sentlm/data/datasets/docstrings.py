@@ -34,10 +34,10 @@ def source_files() -> list[Path]:
 
 def _docstrings(node: ast.AST) -> Iterator[tuple[int, str]]:
     """Visits statements only, which is several times quicker than `ast.walk`."""
-    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) and (
-        docstring := ast.get_docstring(node)
-    ):
-        yield node.body[0].lineno, docstring
+    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        docstring = ast.get_docstring(node)
+        if docstring:
+            yield node.body[0].lineno, docstring
     for part in ("body", "orelse", "handlers", "finalbody"):
         for child in getattr(node, part, ()):
             yield from _docstrings(child)

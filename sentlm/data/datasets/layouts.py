@@ -59,6 +59,7 @@ def _only_column(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, st
     for delimiter in ",;":
         top = [cells_of(line, delimiter) for _, line in lines[:SAMPLE_LINES]]
         with_text = {tuple(bool(columns.EOS.search(cell)) for cell in cells) for cells in top}
+        # In a table, every row has the same several cells, and `<eos>` in the same one of them.
         is_table = len(with_text) == 1 and len(top[0]) > 1 and sum(with_text.pop()) == 1
         if is_table and not any(cell[:1] == " " for cells in top for cell in cells):
             rows = [(number, list(filter(None, cells))) for number, cells in text.read_rows(path, delimiter)]
@@ -80,7 +81,7 @@ def _eos(path: Path, options: Options) -> Iterator[Document]:
 
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
     rows = list(text.read_rows(path, _cell_delimiter(path)))
-    wide = [row for row in rows[:SAMPLE_LINES] if sum(map(bool, row[1])) > 1]
+    wide = [(number, cells) for number, cells in rows[:SAMPLE_LINES] if sum(map(bool, cells)) > 1]
     is_name = [[bool(_SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
     only_names = [all(row) for row in is_name]
     if len(wide) > 1 and only_names[0] and not any(only_names[1:]):
