@@ -72,13 +72,14 @@ class ArraySubmitter:
         if not any(job.is_worker for job in self._jobs.every()):
             slots = max(slots, 1 + follower_slots)  # with no worker at all, let Slurm say whether there is room
         spread = int(min(jobs, max(slots - follower_slots, 1)))
-        done, max_array = 0, self._site.max_array or 1
+        max_array = self._site.max_array or 1
+        done = 0
         while True:
             largest = 1 if self._arrays_are_refused else max_array
             size = int(min(jobs - done, largest, slots - follower_slots))
             if size <= 0:
                 return
-            array = self._as_many_as_taken(manifest, replace(batch, jobs=size, first=done, spread=spread), exclude)
+            array = self._as_many_as_accepted(manifest, replace(batch, jobs=size, first=done, spread=spread), exclude)
             if array is None:
                 return
             self.submitted.append(array)
@@ -89,7 +90,7 @@ class ArraySubmitter:
             done += array.batch.jobs
             slots -= array.batch.jobs + follower_slots
 
-    def _as_many_as_taken(self, manifest: Manifest, batch: RunBatch, exclude: Collection[str]) -> Array | None:
+    def _as_many_as_accepted(self, manifest: Manifest, batch: RunBatch, exclude: Collection[str]) -> Array | None:
         """A limit that could not be read is found by halving, and a ban on arrays by trying a single job."""
         while batch.jobs:
             as_array = bool(self._site.max_array) and not self._arrays_are_refused
@@ -113,7 +114,8 @@ class ArraySubmitter:
 
     def _ways_to_ask(self, manifest: Manifest, batch: RunBatch) -> Iterator[Resources]:
         """A retry may be the first job to ask for memory, and the profile then does not say how the site wants it."""
-        resources, before = batch.resources, before_retry(manifest, batch)
+        resources = batch.resources
+        before = before_retry(manifest, batch)
         if before is None:
             yield self._site.as_asked(resources)
             return
@@ -137,7 +139,7 @@ class ArraySubmitter:
         request = worker_request(self._store, manifest, batch, folder.number, array=as_array)
         request.has_grace_time = self._site.has_grace_time
         try:
-            request, job = sbatch.submit_first_taken(
+            request, job = sbatch.submit_first_accepted(
                 self._store,
                 folder.path,
                 (replace(request, resources=each, exclude=exclude) for each in self._ways_to_ask(manifest, batch)),

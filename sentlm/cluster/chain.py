@@ -4,6 +4,7 @@ A follower waits behind each array. A poll is a follower that waits for a time, 
 watchdog also waits for a time, in case an array or a follower is held or dies. The last job reports the outcome.
 """
 
+import contextlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -55,17 +56,17 @@ def _watchdog_seconds(manifest: Manifest) -> float:
 class Chain:
     def __init__(self, store: Store, site: Site, jobs: SweepJobs, notes: ChainNotes, exclude: Collection[str]) -> None:
         self._store, self._site, self._jobs, self._notes, self._exclude = store, site, jobs, notes, exclude
-        self._taken: list[Resources] = []
+        self._accepted: list[Resources] = []
         """The forms that the site has taken in this step, which are tried first."""
 
     def _submit(self, request: Request, forms: Sequence[Resources], folder: Path) -> str:
-        usable = sorted(usable_forms(self._site, forms), key=lambda each: each not in self._taken)
+        usable = sorted(usable_forms(self._site, forms), key=lambda each: each not in self._accepted)
         requests = (replace(request, resources=each, exclude=[*self._exclude, *request.exclude]) for each in usable)
         try:
-            request, job = sbatch.submit_first_taken(self._store, folder, requests)
+            request, job = sbatch.submit_first_accepted(self._store, folder, requests)
         except Refused as error:
             raise Refused(error.said, "a follower", "Say under `follower` in the profile where small jobs go") from None
-        self._taken.append(request.resources)
+        self._accepted.append(request.resources)
         self._jobs.add(job, request)
         return job
 
@@ -75,14 +76,13 @@ class Chain:
     def follow(self, manifest: Manifest, folder: BatchFolder, array: str, workers: Resources, spare: int = 0) -> None:
         """If the submit limit refuses the follower, one of the array's `spare` new jobs makes way for it."""
         request = follower_request(self._store, manifest, f"{folder.number}.next", f"--dependency=afterany:{array}")
-        for may_make_way in (spare > 1, False):
-            try:
+        with contextlib.suppress(OverLimit):
+            self._submit_follower(manifest, request, workers, folder.path)
+            return
+        if spare > 1:
+            self._jobs.cancel(self._jobs.waiting(folder.number)[-1:])
+            with contextlib.suppress(OverLimit):
                 self._submit_follower(manifest, request, workers, folder.path)
-                return
-            except OverLimit:
-                if not may_make_way:
-                    return
-                self._jobs.cancel(self._jobs.waiting(folder.number)[-1:])
 
     def poll(self, manifest: Manifest, workers: Resources, polls: int) -> None:
         """Have the step taken again, ever less often."""

@@ -25,7 +25,8 @@ def _note_dead_jobs(store: Store, manifest: Manifest, array: str, written: list[
     accounted_for = set()
     for path in written:
         facts, text = logs.of_start(path)  # from the last mark of a worker on, so a script's mark in it is later
-        starts, ended_by_slurm = _SCRIPT_START.findall(text), queue.explained(text)
+        starts = _SCRIPT_START.findall(text)
+        ended_by_slurm = queue.ending_in(text)
         if node := facts.get("node"):
             started_on.add(node)
         if starts and not ended_by_slurm:

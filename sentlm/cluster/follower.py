@@ -19,7 +19,7 @@ def follow(store: Store, sweep: str, me: Owner, polls: int) -> int:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            outcome = reconcile(store, sweep, me, polls=polls)
+            submission = reconcile(store, sweep, me, polls=polls)
         except OSError as error:
             logs.say(f"sentlm: {error}")
             note_failure(store, sweep, me, error)
@@ -28,10 +28,10 @@ def follow(store: Store, sweep: str, me: Owner, polls: int) -> int:
             if not isinstance(error, slurm_commands.Unanswered):
                 return 1
         else:
-            logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
-            if not outcome.stuck:
+            logs.say(f"sentlm: submitted {submission.submitted or 'nothing'}")
+            if not submission.stuck:
                 return 0
-            deadline = 0
+            deadline = 0  # requeue at once
         if time.monotonic() > deadline and _requeued(me):
             return 1
         time.sleep(_PAUSE_SECONDS)

@@ -30,6 +30,9 @@ from sentlm.sweep.worker.ranks import THREAD_VARIABLES
 from sentlm.sweep.worker.supervisor import Host, Stop
 
 EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
+"""A worker's exit status: no run was left to take, it raised, or it was told to stop."""
+_BEFORE_ANY_WARNING_SECONDS = 400
+"""A job that is stopped with more time left than this was not stopped for its time limit."""
 
 
 def slurm_owner() -> Owner:
@@ -102,7 +105,7 @@ def _write_to(store: Store, name: str) -> None:
     atomic.share(store.log(name))
 
 
-def _me(owner: Owner) -> Job | None:
+def _own_job(owner: Owner) -> Job | None:
     """This start of this job, if the queue has it running."""
     found = queue.jobs(f"--jobs={owner.job}")
     return next(
@@ -120,7 +123,8 @@ def _granted_gb(batch: RunBatch) -> float | None:
 
 def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     """One element of an array."""
-    stop, owner = Stop(), slurm_owner()
+    stop = Stop()
+    owner = slurm_owner()
     if (found := _open(store, sweep, number)) is None:
         return EXHAUSTED
     manifest, folder, batch = found
@@ -156,7 +160,7 @@ def _work_in_job(
 
     def seconds_left() -> float:
         with contextlib.suppress(slurm_commands.SlurmError):
-            job = _me(owner)
+            job = _own_job(owner)
             if job and job.seconds_left is not None:
                 return job.seconds_left
         return latest_end - time.monotonic()
@@ -222,7 +226,7 @@ def _move_array_off_bad_nodes(store: Store, manifest: Manifest, folder: BatchFol
     waiting = [job.id for job in array if not job.started]
     if waiting:
         excluded = sbatch.excluding(batch.resources, elsewhere_works)
-        slurm_commands.attempt("scontrol", "update", f"JobId={','.join(waiting)}", f"ExcNodeList={excluded}")
+        slurm_commands.try_call("scontrol", "update", f"JobId={','.join(waiting)}", f"ExcNodeList={excluded}")
 
 
 def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, *, may_step: bool) -> None:
@@ -237,7 +241,7 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         return
     array, followers = found
     if any(job.state == "PENDING" for job in array):
-        slurm_commands.attempt("scancel", "--state=PENDING", owner.job.partition("_")[0])
+        slurm_commands.try_call("scancel", "--state=PENDING", owner.job.partition("_")[0])
     leaving = {name.removeprefix("left.") for name in atomic.names(folder.path) if name.startswith("left.")}
     is_last = all(job.id in leaving for job in array if job.started)
     if not settings_of(manifest.profile).followers:
@@ -248,8 +252,8 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         if ends_the_array or not (followers or atomic.exists(taken)):
             from sentlm.cluster.reconcile import reconcile
 
-            outcome = reconcile(store, manifest.sweep, owner, leaving=leaving)
-            logs.say(f"sentlm: submitted {outcome.submitted or 'nothing'}")
+            submission = reconcile(store, manifest.sweep, owner, leaving=leaving)
+            logs.say(f"sentlm: submitted {submission.submitted or 'nothing'}")
     except (InputError, OSError) as error:
         logs.say(f"sentlm: could not take the follower's step: {error}")
 
@@ -257,20 +261,21 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
 def _after_stop(owner: Owner, stop: Stop, seconds_left: Callable[[], float], *, progressed: bool) -> None:
     """Requeue at a time limit only after progress. Otherwise the follower decides, and can give more time."""
     try:
-        job = _me(owner)
+        job = _own_job(owner)
     except slurm_commands.SlurmError:
         if stop.signal == signal.SIGTERM:  # to exit now could forfeit a preemption's requeue; to requeue, undo a cancel
             time.sleep(300)
         return
-    if job and (progressed or stop.signal == signal.SIGTERM or seconds_left() > 400):
+    if job and (progressed or stop.signal == signal.SIGTERM or seconds_left() > _BEFORE_ANY_WARNING_SECONDS):
         logs.say("sentlm: requeueing")
-        slurm_commands.attempt("scontrol", "requeue", owner.job)
+        slurm_commands.try_call("scontrol", "requeue", owner.job)
 
 
 def _side_by_side(work: Callable[[int], int], count: int, stop: Stop) -> list[int]:
     """Several workers in one job, spread over its GPUs."""
     devices = [each for each in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if each]
-    parent, running = os.getpid(), set()
+    parent = os.getpid()
+    running = set()
     for slot in range(count):
         if (pid := os.fork()) == 0:
             code = BROKEN
@@ -284,7 +289,8 @@ def _side_by_side(work: Callable[[int], int], count: int, stop: Stop) -> list[in
             finally:
                 os._exit(code)
         running.add(pid)
-    codes, passed_on = [], 0
+    codes = []
+    passed_on = 0
     while running:
         if stop.signal != passed_on:
             passed_on = stop.signal

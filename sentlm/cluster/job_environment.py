@@ -25,7 +25,18 @@ SCRIPT_LINES = [
 _OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE")
 _OF_THE_SITE = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS", "SLURM_ACCOUNT")
 _NEVER_UNDONE = ("PWD", "OLDPWD", "SHLVL", "_", "TMPDIR", _AT_START)
-_ALWAYS_OURS = "ARRAY_INX ERROR EXPORT JOB_NAME NO_REQUEUE OPEN_MODE OUTPUT SIGNAL TIMELIMIT WAIT"
+_ALWAYS_OURS = (
+    "ARRAY_INX",
+    "ERROR",
+    "EXPORT",
+    "JOB_NAME",
+    "NO_REQUEUE",
+    "OPEN_MODE",
+    "OUTPUT",
+    "SIGNAL",
+    "TIMELIMIT",
+    "WAIT",
+)
 _at_start: str | None = None
 
 
@@ -52,9 +63,9 @@ def _changed_since_start() -> dict[str, str | None]:
     }
 
 
-def _beaten(resources: Resources) -> list[str]:
+def _overriding_variables(resources: Resources) -> list[str]:
     """The SBATCH_* variables that are set and say what the request says too. sbatch would prefer them to its script."""
-    names = _ALWAYS_OURS.split()
+    names = list(_ALWAYS_OURS)
     names += [key.upper() for key in ("partition", "account", "qos", "constraint") if getattr(resources, key)]
     if resources.gpus is not None:
         names += ["GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK", "CPUS_PER_GPU"]
@@ -70,7 +81,7 @@ def _beaten(resources: Resources) -> list[str]:
 @contextlib.contextmanager
 def for_sbatch(resources: Resources) -> Iterator[list[str]]:
     """The words to put before `sbatch`, which must be called inside."""
-    dropped = _beaten(resources)
+    dropped = _overriding_variables(resources)
     undone = {name: os.environ[name] for name in dropped} | _changed_since_start()
     if "SLURM_JOB_ID" in os.environ:
         dropped += [name for name in os.environ if name.startswith(_OF_A_JOB) and name not in _OF_THE_SITE]

@@ -74,4 +74,4 @@ def _cancel_idle_watchdog(store: Store, sweep: str) -> None:
     if not any(job.name.startswith(prefix) and not job.started for job in mine):
         for job in mine:
             if job.name == watchdog:
-                slurm_commands.attempt("scancel", "--state=PENDING", job.id)
+                slurm_commands.try_call("scancel", "--state=PENDING", job.id)

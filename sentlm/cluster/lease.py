@@ -21,12 +21,16 @@ _ASK_SECONDS = 20
 def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
     """The highest-numbered link names the holder. Taking the lease, and giving it back, each make the next."""
     folder = store.leases(sweep)
-    watched, since, next_question, pause = -1, 0.0, 0.0, 0.1
+    watched = -1
+    watched_since = next_question = 0.0
+    pause = 0.1
     alive: bool | None = False
     while True:
         last = max(atomic.numbers(folder), default=0)
         if last != watched:
-            watched, since, next_question = last, time.monotonic(), 0
+            watched = last
+            watched_since = time.monotonic()
+            next_question = 0
         holder = Owner.parse(attempts.link_text(f"{folder}/{last}") or "")
         if holder is None or holder == me:
             alive = False
@@ -34,7 +38,7 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
             alive = Queue(store, [holder]).alive(holder)
             next_question = time.monotonic() + _ASK_SECONDS
         patience = _WAIT_FOR_LIVING_SECONDS if alive else _WAIT_FOR_UNKNOWN_SECONDS
-        if alive is False or time.monotonic() - since > patience:
+        if alive is False or time.monotonic() - watched_since > patience:
             if attempts.link_exclusively(str(me), f"{folder}/{last + 1}") and atomic.numbers(folder)[-1] == last + 1:
                 break
         else:

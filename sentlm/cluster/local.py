@@ -68,7 +68,7 @@ def gpus() -> list[str]:
         return [each for each in visible.split(",") if each and each != "-1"]
     if not shutil.which("nvidia-smi"):
         return []
-    return slurm_commands.attempt("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
+    return slurm_commands.try_call("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
 
 
 @dataclass

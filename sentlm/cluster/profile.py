@@ -106,12 +106,20 @@ def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
     if cluster and (key or "," in cluster or cluster == "all"):
         raise places.error((*key, "sbatch"), "a launch runs on one cluster. Name it in the profile's `slurm_cluster`.")
     if isinstance(resources.get("deepspeed"), str):
-        name = resources["deepspeed"]
-        choices = (places.nearest(key)[0].parent / name, shipped.folder("slurm") / "deepspeed" / f"{name}.json")
-        if (path := next((each for each in choices if each.is_file()), None)) is None:
-            valid = sorted(each.stem for each in choices[1].parent.glob("*.json"))
-            raise places.error((*key, "deepspeed"), f"there is no file {choices[0]}: {unknown('name', name, valid)}")
-        resources["deepspeed"] = ambiguous.as_typed_values(document.load(path)[0])
+        resources["deepspeed"] = _read_deepspeed(resources["deepspeed"], key, places)
+
+
+def _read_deepspeed(name: str, key: Key, places: Places) -> dict[str, Any]:
+    """The settings in a file beside the one that names it, or else in the shipped file of that name."""
+    naming_file, _ = places.nearest(key)
+    beside = naming_file.parent / name
+    shipped_file = shipped.folder("slurm") / "deepspeed" / f"{name}.json"
+    for path in (beside, shipped_file):
+        if path.is_file():
+            settings, _ = document.load(path)
+            return ambiguous.as_typed_values(settings)
+    valid = sorted(each.stem for each in shipped_file.parent.glob("*.json"))
+    raise places.error((*key, "deepspeed"), f"there is no file {beside}: {unknown('name', name, valid)}")
 
 
 def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
@@ -137,18 +145,13 @@ def own_resources(given: dict[str, Any], key: Key, places: Places) -> dict[str, 
     return own
 
 
-def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Each key as the last layer that has it gives it."""
-    return {name: value for layer in layers for name, value in layer.items()}
-
-
 def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Mapping[str, Any]) -> Resources:
     """The profile's settings, then the stage's, then the experiment's own."""
     for_stage = profile.get("stages", {}).get(stage, {})
     offered = max(profile.get("gpus") or 0, for_stage.get("gpus") or 0)
     if ("gpus" in profile or "gpus" in for_stage) and (own.get("gpus") or 0) > offered:
         raise InputError(f"it asks for {own['gpus']} GPUs, and the profile has {offered}. Lower it, or raise `gpus`.")
-    given = _layered(profile, for_stage, own)
+    given = {**profile, **for_stage, **own}
     found = Resources.from_json(given)
     if not settings_of(profile).on_slurm:
         found = replace(found, nodes=1)
@@ -216,7 +219,7 @@ def follower_resources(profile: Mapping[str, Any]) -> Resources:
     shared = {key: profile[key] for key in keys if key in profile}
     shared["sbatch"] = [flag for flag in profile.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
     small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.get("memory_gb") else None}
-    return Resources.from_json(_layered(shared, small, own))
+    return Resources.from_json({**shared, **small, **own})
 
 
 def follower_forms(profile: Mapping[str, Any], workers: Resources, *, for_report: bool = False) -> list[Resources]:
@@ -230,9 +233,9 @@ def follower_forms(profile: Mapping[str, Any], workers: Resources, *, for_report
         small = replace(small, time_minutes=60)
     if for_report and "memory_gb" not in own and small.memory_gb:
         small = replace(small, memory_gb=min(max(profile["memory_gb"], small.memory_gb), 16))
-    place = _among(workers, "partition account qos constraint gpu_type gpus_as memory_as")
+    place = _values_of(workers, "partition", "account", "qos", "constraint", "gpu_type", "gpus_as", "memory_as")
     one_gpu: dict[str, Any] = {"gpus": min(workers.gpus or 0, 1)}
-    whole = _among(workers, "cpus gpus memory_gb sbatch")
+    whole = _values_of(workers, "cpus", "gpus", "memory_gb", "sbatch")
     forms = [small]
     for changes in (place, place | one_gpu, place | whole):
         form = replace(small, **{key: value for key, value in changes.items() if key not in own})
@@ -241,5 +244,5 @@ def follower_forms(profile: Mapping[str, Any], workers: Resources, *, for_report
     return forms
 
 
-def _among(resources: Resources, keys: str) -> dict[str, Any]:
-    return {key: getattr(resources, key) for key in keys.split()}
+def _values_of(resources: Resources, *keys: str) -> dict[str, Any]:
+    return {key: getattr(resources, key) for key in keys}

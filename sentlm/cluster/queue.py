@@ -83,11 +83,11 @@ def named(*names: str, ended_too: bool = False) -> list[Job]:
 
 def failed_on(array: str) -> dict[str, str]:
     """The node of each job of an array that has failed. The queue knows at once and for some minutes, sacct later."""
-    text = slurm_commands.attempt(
+    text = slurm_commands.try_call(
         "squeue", "--noheader", "--array", "--all", "--Format=JobArrayID:|,NodeList:|,State:", "-tall", f"-j{array}"
     )
     if not re.search(r"^\d", text, re.MULTILINE) and shutil.which("sacct"):
-        text = slurm_commands.attempt("sacct", "-nPX", "--format=JobID,NodeList,State", f"--jobs={array}")
+        text = slurm_commands.try_call("sacct", "-nPX", "--format=JobID,NodeList,State", f"--jobs={array}")
     return dict(re.findall(r"^([\d_]+)\|([\w.-]+)\|FAILED", text, re.MULTILINE))
 
 
@@ -99,7 +99,7 @@ def hidden_users(users: Iterable[int], visible: Iterable[Job]) -> set[int]:
     return set()
 
 
-def explained(text: str) -> Ending | None:
+def ending_in(text: str) -> Ending | None:
     """What Slurm's words in a log, or a state from sacct, say of how a job ended."""
     return next((ending(cause, summary) for pattern, cause, summary in _EXPLANATIONS if pattern.search(text)), None)
 
@@ -163,7 +163,7 @@ class Queue:
         facts, text = logs.of_start(log, owner.restart)
         if logs.of_start(log, owner.restart + 1)[0] or facts.get("deadline", time.time()) < long_ago:
             return True
-        return explained(text) is not None and log.stat().st_mtime < long_ago
+        return ending_in(text) is not None and log.stat().st_mtime < long_ago
 
     def explain(self, owner: Owner) -> Ending:
         key = (owner.name, owner.restart)
@@ -173,7 +173,7 @@ class Queue:
             record = ending("lost", "its worker was killed")
             if owner.job:
                 with slurm_commands.on_cluster(facts.get("cluster", self._cluster)):
-                    record = explained(text) or explained(_accounted(owner)) or ending("lost", "its job vanished")
+                    record = ending_in(text) or ending_in(_accounted(owner)) or ending("lost", "its job vanished")
             where = str(log.relative_to(self._store.root))
             self._explanations[key] = {**record, **facts, "log": where, "job": owner.name}
         return self._explanations[key]
@@ -182,5 +182,5 @@ class Queue:
 def _accounted(owner: Owner) -> str:
     if not shutil.which("sacct"):
         return ""
-    states = slurm_commands.attempt("sacct", "-nPXD", "--format=State", f"--jobs={owner.job}").splitlines()
+    states = slurm_commands.try_call("sacct", "-nPXD", "--format=State", f"--jobs={owner.job}").splitlines()
     return states[min(owner.restart, len(states) - 1)] if states else ""

@@ -32,8 +32,8 @@ from sentlm.sweep.store.resources import Resources
 
 MAX_BLIND_POLLS = 200
 """How often followers look again at runs whose owner cannot be asked after."""
-_TIGHT = 20
-"""Free places under the submit limit."""
+_TIGHT_ROOM = 20
+"""With fewer free places than this, the submit limit counts as tight."""
 
 
 @dataclass
@@ -65,15 +65,16 @@ def reconcile(
             cluster = cluster_of(on_slurm[0].profile) if on_slurm else slurm_commands.cluster()
             with slurm_commands.on_cluster(cluster):
                 step = _Step(store, sweep, me, surveyor or Surveyor(store), leaving)
-                outcome = step.run([each for each in on_slurm if cluster_of(each.profile) == cluster], polls)
+                submission = step.run([each for each in on_slurm if cluster_of(each.profile) == cluster], polls)
     except InputError as error:
         note_failure(store, sweep, me, error)
         raise
-    if outcome.no_room:
-        atomic.write_json(store.notice(sweep), f"Waiting for room under the site's submit limit: {outcome.no_room}.")
+    if submission.no_room:
+        notice = f"Waiting for room under the site's submit limit: {submission.no_room}."
+        atomic.write_json(store.notice(sweep), notice)
     else:
         atomic.remove(store.notice(sweep))
-    return outcome
+    return submission
 
 
 def note_failure(store: Store, sweep: str, me: Owner, error: Exception) -> None:
@@ -91,7 +92,7 @@ class _Step:
         self._jobs = SweepJobs(store, sweep, self._site, {me.job, *leaving})
         self._live: list[Array] = []
         self._manifests: dict[int, Manifest] = {}
-        self._outcome = Submission()
+        self._submission = Submission()
         self._errors: list[InputError] = []
         self._is_out_of_budget = spending.is_used_up(store, sweep)
 
@@ -104,12 +105,12 @@ class _Step:
         if manifests:
             notes = notes.for_launch(manifests[0].number)
             if self._leaves_it_to_the_follower(manifests[0], notes):
-                return self._outcome
+                return self._submission
         states = [self._survey(each) for each in manifests]
-        self._sort_batches({state.manifest.number: state for state in states}, notes)
+        self._keep_or_end_batches({state.manifest.number: state for state in states}, notes)
         if not manifests:
             self._jobs.cancel([*self._jobs.followers(), *self._jobs.watchdogs()])
-            return self._outcome
+            return self._submission
         self._bad_nodes = {each.number: list(nodes.bad_nodes(store, each)) for each in manifests}
         self._chain = Chain(store, self._site, self._jobs, notes, self._bad_nodes[manifests[0].number])
         self._arrays = ArraySubmitter(store, self._site, self._jobs, self._chain)
@@ -125,10 +126,10 @@ class _Step:
             notes.write(store, sweep)
         if self._errors:
             error = self._errors[0]
-            if arrays := [job for job, _ in self._outcome.submitted]:
+            if arrays := [job for job, _ in self._submission.submitted]:
                 error.args = (f"{error} What was submitted goes on: job {', '.join(arrays)}.",)
             raise error
-        return self._outcome
+        return self._submission
 
     def _leaves_it_to_the_follower(self, newest: Manifest, notes: ChainNotes) -> bool:
         """Under a tight submit limit, a worker's step would find less room than its follower's will."""
@@ -137,7 +138,7 @@ class _Step:
             if (
                 is_my_batch
                 and self._jobs.waiting(f"{folder.number}.next")
-                and self._jobs.room(batch.resources) < _TIGHT
+                and self._jobs.room(batch.resources) < _TIGHT_ROOM
             ):
                 exclude = nodes.bad_nodes(self._store, newest)
                 Chain(self._store, self._site, self._jobs, notes, exclude).keep_watchdog(newest, batch.resources)
@@ -154,7 +155,7 @@ class _Step:
 
         return self._surveyor.survey(manifest, liveness, settle=True)
 
-    def _sort_batches(self, states: dict[int, State], notes: ChainNotes) -> None:
+    def _keep_or_end_batches(self, states: dict[int, State], notes: ChainNotes) -> None:
         """Keep those that have jobs, and end the others. Nothing is known of those of a user whose jobs are hidden."""
         for folder, batch in self._open:
             if jobs := self._jobs.named(folder.number):
@@ -177,7 +178,7 @@ class _Step:
         for state in states:
             manifest, is_newest = state.manifest, state is states[0]
             if is_newest:
-                self._retire(manifest)
+                self._cancel_superseded_jobs(manifest)
             failed_before = len(state.failed)
             self._drop_retries_that_never_start(state)
             if state.bad_nodes.keys() != set(self._bad_nodes[manifest.number]):
@@ -187,7 +188,7 @@ class _Step:
             if len(state.failed) > failed_before:
                 state = self._survey(manifest)  # which may block others
             if is_newest:
-                self._outcome.state = state
+                self._submission.state = state
             if state.running or not taken.issuperset(state.ready):
                 unfinished.append(state)
             if len(states) > 1:
@@ -203,7 +204,7 @@ class _Step:
             meter.close_launch(self._store, self._sweep, state.manifest.number)
         return []
 
-    def _retire(self, newest: Manifest) -> None:
+    def _cancel_superseded_jobs(self, newest: Manifest) -> None:
         """Cancel the waiting jobs whose every run has passed to a launch with other code or resources."""
         taken = wanted(newest)
         for folder, batch, _ in self._live:
@@ -235,7 +236,7 @@ class _Step:
             state.failed[run_id] = record
             del state.ready[run_id]
 
-    def _wants(self, state: State, ready: list[str]) -> list[tuple[RunBatch, int]]:
+    def _jobs_wanted(self, state: State, ready: list[str]) -> list[tuple[RunBatch, int]]:
         """The batches that need more jobs than they have, each with how many, smallest first.
 
         Their shared lists are renewed, so that the workers that are there take up the new runs even if no job is added.
@@ -251,7 +252,7 @@ class _Step:
                     covered |= other.untouched(state)
                     serving += jobs
             fresh = replace(batch, units=[unit for unit in batch.units if not covered.issuperset(unit)])
-            if jobs_for(batch) > 2 * serving > 0:  # a long backlog takes more jobs as room comes free
+            if serving and jobs_for(batch) > 2 * serving:  # a long backlog takes more jobs as room comes free
                 wants.append((batch, jobs_for(batch) - serving))
             elif fresh.units:
                 wants.append((fresh, jobs_for(fresh)))
@@ -261,13 +262,15 @@ class _Step:
         return sorted(wants, key=lambda each: each[1])
 
     def _submit(self, state: State, ready: list[str]) -> None:
-        manifest, wants = state.manifest, self._wants(state, ready)
+        manifest = state.manifest
+        wants = self._jobs_wanted(state, ready)
         for place, (batch, want) in enumerate(wants):
             room = profile.max_jobs(manifest.profile)
             for folder, other, _ in self._live:  # an earlier launch of other runs does not hold this one up
                 if other.launch == manifest.number or not other.runs().isdisjoint(manifest.runs):
                     room -= len(self._jobs.named(folder.number))
-            kinds_left, earlier = len(wants) - place, len(self._arrays.submitted)
+            kinds_left = len(wants) - place
+            earlier = len(self._arrays.submitted)
             share = min(want, math.ceil(room / kinds_left))
             try:
                 self._arrays.submit(manifest, batch, share, kinds_left, self._bad_nodes[manifest.number])
@@ -278,16 +281,16 @@ class _Step:
                     before
                     and nothing_went_in
                     and isinstance(error, Refused)
-                    and self._is_taken(manifest, batch, before)
+                    and self._site_accepts(manifest, batch, before)
                 ):
                     self._fail_retries(state, batch, before, error.said)
                 else:
                     self._errors.append(error)
             for array in self._arrays.submitted[earlier:]:
                 self._live.append(array)
-                self._outcome.submitted.append((array.job, array.batch.jobs))
+                self._submission.submitted.append((array.job, array.batch.jobs))
 
-    def _is_taken(self, manifest: Manifest, batch: RunBatch, resources: Resources) -> bool:
+    def _site_accepts(self, manifest: Manifest, batch: RunBatch, resources: Resources) -> bool:
         """Whether the site would take the batch with these resources. If not, a refusal is no matter of its size."""
         usual = replace(batch, resources=self._site.as_asked(resources))
         return worker_request(self._store, manifest, usual, 0, array=False).refusal(self._store) is None
@@ -297,10 +300,10 @@ class _Step:
         manifest = unfinished[0].manifest if unfinished else newest
         live = [array for array in self._live if self._jobs.named(array.folder.number)]
         workers = [job for array in live for job in self._jobs.named(array.folder.number)]
-        like = live[0].batch.resources if live else manifest.blocks[0].resources
+        worker_resources = live[0].batch.resources if live else manifest.blocks[0].resources
         with_followers = settings_of(manifest.profile).followers
         if unfinished and not workers and self._arrays.over_limit:
-            self._outcome.no_room = self._arrays.over_limit.said
+            self._submission.no_room = self._arrays.over_limit.said
         wanted_followers = {job.id for array in live for job in self._jobs.waiting(f"{array.folder.number}.next")}
         if not self._errors or not self._me.job:  # else they may fare better than this job
             needless = [job for job in self._jobs.followers() if job.id not in wanted_followers]
@@ -313,19 +316,19 @@ class _Step:
                     if not self._jobs.waiting(f"{folder.number}.next"):
                         self._chain.follow(manifest, folder, job, batch.resources)
                 if not self._jobs.followers() and self._is_worth_polling(unfinished[0], polls):
-                    self._chain.poll(manifest, like, polls)
+                    self._chain.poll(manifest, worker_resources, polls)
             if unfinished and not workers:
                 goes_on = bool(self._jobs.followers()) or not (with_followers or self._errors)
             if not goes_on and (outcome := self._outcome_of(newest, bool(unfinished))):
-                goes_on = self._chain.end(newest, like, outcome)
+                goes_on = self._chain.end(newest, worker_resources, outcome)
             if goes_on and with_followers:
-                self._chain.keep_watchdog(manifest, like)
+                self._chain.keep_watchdog(manifest, worker_resources)
             else:
                 self._jobs.cancel(self._jobs.watchdogs())
         except OverLimit as error:
-            self._outcome.stuck = True
+            self._submission.stuck = True
             if not workers:
-                self._outcome.no_room = error.said
+                self._submission.no_room = error.said
         except InputError as error:
             self._errors.append(error)
 
@@ -336,7 +339,7 @@ class _Step:
 
     def _outcome_of(self, newest: Manifest, unfinished: bool) -> Outcome | None:
         """None if the user needs no telling, having cancelled the launch or being there to see its error."""
-        state = self._outcome.state
+        state = self._submission.state
         if launches.cancelled(self._store, newest) or (self._errors and not self._me.job):
             return None
         if unfinished or state is None or state.manifest is not newest:

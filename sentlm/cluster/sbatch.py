@@ -80,8 +80,13 @@ def srun(resources: Resources, tasks: int) -> list[str]:
     """The words that start `tasks` copies of a Python command on the job's nodes."""
     each_node = tasks // resources.nodes
     return [
-        *("srun", "--unbuffered", "--export=ALL", "--kill-on-bad-exit=1", f"--nodes={resources.nodes}"),
-        *(f"--ntasks={tasks}", f"--ntasks-per-node={each_node}"),
+        "srun",
+        "--unbuffered",
+        "--export=ALL",
+        "--kill-on-bad-exit=1",
+        f"--nodes={resources.nodes}",
+        f"--ntasks={tasks}",
+        f"--ntasks-per-node={each_node}",
         f"--cpus-per-task={max(1, resources.cpus // each_node)}",
         *split_flags(resources.srun),
         *resources.run_inside,
@@ -98,7 +103,12 @@ def excluding(resources: Resources, nodes: Collection[str]) -> str:
     return ",".join([own, *sorted(nodes)] if own else sorted(nodes))
 
 
-def _gpu_flags(resources: Resources, tasks_per_node: int) -> dict[str, str]:
+def tasks_per_node(resources: Resources) -> int:
+    """On several nodes srun starts the ranks, a task each. On one node the worker starts them, inside its one task."""
+    return resources.processes // resources.nodes if resources.nodes > 1 else 1
+
+
+def _gpu_flags(resources: Resources) -> dict[str, str]:
     if not resources.gpus:
         return {}
     kind = f"{resources.gpu_type}:" if resources.gpu_type else ""
@@ -107,7 +117,7 @@ def _gpu_flags(resources: Resources, tasks_per_node: int) -> dict[str, str]:
     counts = {
         "gpus": resources.gpus * resources.nodes,
         "gpus-per-node": resources.gpus,
-        "gpus-per-task": resources.gpus // tasks_per_node,
+        "gpus-per-task": resources.gpus // tasks_per_node(resources),
     }
     return {resources.gpus_as: f"{kind}{counts[resources.gpus_as]}"}
 
@@ -145,7 +155,7 @@ class Request:
 
     def _parameters(self) -> dict[str, Any]:
         resources = self.resources
-        tasks = resources.processes // resources.nodes if resources.nodes > 1 else 1
+        tasks = tasks_per_node(resources)
         cpus = max(1, resources.cpus // tasks)
         more: dict[str, Any] = {
             "output": "/dev/null",  # the command line gives the real one
@@ -174,7 +184,7 @@ class Request:
             "wckey": None,
             "use_srun": False,
             "stderr_to_stdout": True,
-            "additional_parameters": more | _gpu_flags(resources, tasks) | _memory_flags(resources, cpus * tasks),
+            "additional_parameters": more | _gpu_flags(resources) | _memory_flags(resources, cpus * tasks),
         }
 
     def sbatch(self, store: Store, script: Path) -> list[str]:
@@ -208,7 +218,7 @@ class Request:
             try:
                 slurm_commands.call(*before, program, "--test-only", *arguments)
             except SlurmError as error:
-                return slurm_commands.words(f"{error.printed}\n{error.said}")
+                return slurm_commands.as_one_line(f"{error.printed}\n{error.said}")
         return None
 
     def _job_id(self, printed: str) -> str:
@@ -221,7 +231,7 @@ class Request:
         if not mentioned:
             found = {job.array for job in queue.named(self.name)}
         if not (mentioned or found):
-            raise Refused(slurm_commands.words(printed) or "it printed nothing, and no job is in the queue")
+            raise Refused(slurm_commands.as_one_line(printed) or "it printed nothing, and no job is in the queue")
         return max(mentioned or found, key=int)
 
     def _submit_once(self, store: Store, folder: Path) -> str:
@@ -233,7 +243,7 @@ class Request:
                     self._parameters(), _COMMAND, folder, lambda path: before + self.sbatch(store, path), self._job_id
                 )
         except submitit_adapter.SbatchFailed as error:
-            said = slurm_commands.words(str(error))
+            said = slurm_commands.as_one_line(str(error))
         if _TOO_MANY.search(said):
             raise OverLimit(f"sbatch refused the job: {said}.", said)
         if slurm_commands.PASSING.search(said):
@@ -244,7 +254,8 @@ class Request:
         """The job's id. When sbatch's reply is lost the job may exist all the same, so it is looked for by name."""
         atomic.make_folder(store.logs)
         atomic.make_folder(folder)
-        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 3.0
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        pause = 3.0
         may_exist = False
         while True:
             try:
@@ -261,14 +272,16 @@ class Request:
             pause = min(pause * 1.5, 60)
 
 
-def submit_first_taken(
+def submit_first_accepted(
     store: Store, folder: Path, requests: Iterable[Request], known: Callable[[], str | None] = lambda: None
 ) -> tuple[Request, str]:
     """The first request that the site takes, and its job. If it takes none, the first refusal is raised."""
     refusals = []
     for request in requests:
-        # Without the excluded nodes there may be none left, and a doubtful node is better than none.
-        for each in [request, replace(request, exclude=())] if request.exclude else [request]:
+        ways = [request]
+        if request.exclude:  # without the excluded nodes there may be none left, and a doubtful one is better than none
+            ways.append(replace(request, exclude=()))
+        for each in ways:
             try:
                 return each, each.submit(store, folder, known)
             except Refused as error:

@@ -15,6 +15,7 @@ from sentlm.cluster import slurm_commands
 from sentlm.cluster.flags import flag_value
 from sentlm.cluster.profile import CAP_FACTOR
 from sentlm.cluster.queue import Job
+from sentlm.cluster.sbatch import tasks_per_node
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.store.resources import Resources
 
@@ -45,6 +46,7 @@ class Placement(NamedTuple):
 
 
 def _number(text: str | None) -> float:
+    """A limit as Slurm prints it. One that is absent or UNLIMITED is infinite."""
     return int(text) if text and text.isdecimal() else math.inf
 
 
@@ -52,7 +54,7 @@ def _table(kind: str, columns: str, *filters: str) -> list[_Row]:
     """Rows from the accounting database; none where there is no accounting."""
     if not shutil.which("sacctmgr"):
         return []
-    text = slurm_commands.attempt("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
+    text = slurm_commands.try_call("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
     rows = (line.split("|") for line in text.splitlines())
     return [dict(zip(columns.split(","), row, strict=True)) for row in rows if len(row) == columns.count(",") + 1]
 
@@ -88,7 +90,7 @@ class Site:
     @cached_property
     def _node_memory_gb(self) -> dict[str, float]:
         found: dict[str, float] = {}
-        text = slurm_commands.attempt("sinfo", "-ahe", "-o", "%R %m")
+        text = slurm_commands.try_call("sinfo", "-ahe", "-o", "%R %m")
         for name, megabytes in re.findall(r"^(\S+) (\d+)", text, re.MULTILINE):
             found[name] = max(found.get(name, 0), math.floor(int(megabytes) / 102.4) / 10)
         return found
@@ -108,10 +110,10 @@ class Site:
     def _default_account(self) -> str:
         accounts = {row["account"] for row in self._associations}
         if len(accounts) <= 1:
-            return "".join(accounts)
+            return next(iter(accounts), "")
         return next((row["defaultaccount"] for row in _table("user", "defaultaccount", getpass.getuser())), "")
 
-    def _chosen(self, resources: Resources) -> list[_Row]:
+    def _partitions_for(self, resources: Resources) -> list[_Row]:
         names = _option(resources, "partition", "-p")
         if not names:
             return [each for each in self.partitions.values() if each.get("Default") == "YES"]
@@ -126,7 +128,7 @@ class Site:
 
     def placement(self, resources: Resources) -> Placement:
         account = (_option(resources, "account", "-A") or self._default_account).lower()
-        partitions = [each["PartitionName"] for each in self._chosen(resources)]
+        partitions = [each["PartitionName"] for each in self._partitions_for(resources)]
         association = self._association(account, partitions[0] if partitions else "")
         allowed = association.get("qos", "")
         default = association.get("defaultqos") or (allowed if allowed and "," not in allowed else "normal")
@@ -143,7 +145,8 @@ class Site:
     def max_array(self) -> int:
         """0 where arrays are switched off."""
         tasks = re.search(r"max_array_tasks=(\d+)", self.config.get("SchedulerParameters", ""))
-        return int(min(_number(self.config.get("MaxArraySize", "1001")), _number(tasks and tasks[1]), 10**6))
+        most_tasks = int(tasks[1]) if tasks else math.inf
+        return int(min(_number(self.config.get("MaxArraySize", "1001")), most_tasks, 10**6))
 
     @property
     def has_grace_time(self) -> bool:
@@ -155,7 +158,7 @@ class Site:
     def next_node(self, resources: Resources) -> list[str]:
         """The node that Slurm would most likely give such a job now, if one is free."""
         partitions = f"--partition={self.placement(resources).partition}"
-        free = slurm_commands.attempt("sinfo", "-hN", partitions, "--states=idle,mixed", "--sort=w,N", "-o%N")
+        free = slurm_commands.try_call("sinfo", "-hN", partitions, "--states=idle,mixed", "--sort=w,N", "-o%N")
         return re.findall(r"^[\w.-]+$", free, re.MULTILINE)[:1]
 
     def _is_bound_by(self, job: Job, rule: _Row) -> bool:
@@ -168,7 +171,7 @@ class Site:
         """How many more such jobs the user may have in the queue. Every element of an array counts."""
         mine = [job for job in queued if job.user == os.getuid()]
         room = _number(self.config.get("MaxJobCount")) * 0.5 - len(mine)
-        for partition in self._chosen(resources):
+        for partition in self._partitions_for(resources):
             for rule in self._rules(resources, partition):
                 limit = min(_number(rule.get(column)) for column in _SUBMIT_LIMITS)
                 room = min(room, limit - sum(self._is_bound_by(job, rule) for job in mine))
@@ -177,7 +180,7 @@ class Site:
     def max_minutes(self, resources: Resources) -> float:
         flags = self._qos.get(self.placement(resources).qos, {}).get("flags", "")
         texts = []
-        for partition in self._chosen(resources):
+        for partition in self._partitions_for(resources):
             walls = [rule["maxwall"] for rule in self._rules(resources, partition) if rule["maxwall"]]
             texts += walls[:1]
             if "PartitionTimeLimit" not in flags:
@@ -196,14 +199,14 @@ class Site:
     def node_memory_gb(self, resources: Resources) -> float:
         limits = [
             min(self._node_memory_gb.get(each["PartitionName"], math.inf), _number(each.get("MaxMemPerNode")) / 1024)
-            for each in self._chosen(resources)
+            for each in self._partitions_for(resources)
         ]
         return max(limits, default=math.inf)
 
     def max_memory_gb(self, resources: Resources) -> float:
         """For each node of a job."""
         limits = [self.node_memory_gb(resources)]
-        for partition in self._chosen(resources):
+        for partition in self._partitions_for(resources):
             for column in _SIZE_LIMITS:
                 if limit := self._size_limits(resources, partition, column).get("mem"):
                     limits.append(limit[0] / 1024 / (1 if column == "maxtrespernode" else resources.nodes))
@@ -211,7 +214,7 @@ class Site:
 
     def _megabytes_a_cpu(self, resources: Resources) -> float:
         """What a job gets that asks for no memory. Infinite if that does not go by CPUs."""
-        own = [_number(each["DefMemPerCPU"]) for each in self._chosen(resources) if "DefMemPerCPU" in each]
+        own = [_number(each["DefMemPerCPU"]) for each in self._partitions_for(resources) if "DefMemPerCPU" in each]
         return min(own, default=_number(self.config.get("DefMemPerCPU")))
 
     def _broken_in(self, resources: Resources, partition: _Row) -> Iterator[str]:
@@ -242,7 +245,7 @@ class Site:
 
         A site's own rules can move a job to where other limits hold, so this alone never keeps a job from being tried.
         """
-        found = [next(self._broken_in(resources, partition), None) for partition in self._chosen(resources)]
+        found = [next(self._broken_in(resources, partition), None) for partition in self._partitions_for(resources)]
         return found[0] if found and all(found) else None
 
     def fit(self, resources: Resources, *, warn: bool = True) -> Resources:
@@ -266,7 +269,7 @@ class Site:
         """What goes to sbatch: where memory comes with the CPUs, enough CPUs for the memory."""
         if resources.memory_as != "cpus" or not resources.memory_gb:
             return resources
-        tasks = resources.processes // resources.nodes if resources.nodes > 1 else 1
+        tasks = tasks_per_node(resources)
         needed = math.ceil(resources.memory_gb * 1024 / self._megabytes_a_cpu(resources) / tasks) * tasks
         return replace(resources, cpus=max(resources.cpus, needed))
 

@@ -59,7 +59,7 @@ def cluster() -> str:
     return _cluster.get()
 
 
-def words(text: str) -> str:
+def as_one_line(text: str) -> str:
     """All that a command said of a failure, as one line, without the prefixes of its lines."""
     lines = (re.sub(r"^s[a-z]+: (error: )?", "", line).strip() for line in text.splitlines())
     return " ".join(line if line[-1] in ".:!?" else f"{line}." for line in lines if line).rstrip(".")[:2000]
@@ -103,12 +103,12 @@ def call(*command: str, timeout: float = 120) -> str:
         done = _run(command, timeout)
     if done.returncode == 0:
         return done.stdout
-    said = words(done.stderr) or f"status {done.returncode}"
+    said = as_one_line(done.stderr) or f"status {done.returncode}"
     kind = Unanswered if PASSING.search(said) else SlurmError
     raise kind(f"{command[0]} failed: {said}. Check that Slurm is up with `sinfo`, then try again.", said, done.stdout)
 
 
-def attempt(*command: str) -> str:
+def try_call(*command: str) -> str:
     """The command's output, or nothing if it failed."""
     try:
         return call(*command)

@@ -25,13 +25,13 @@ class SweepJobs:
         names = (self._prefix, self._watchdog)
         return [job for job in self._all if job.name.startswith(names) and job.id not in self._leaving]
 
-    def named(self, ending: object) -> list[Job]:
+    def named(self, suffix: object) -> list[Job]:
         """By the end of their name: a batch's number for its workers."""
-        name = f"{self._prefix}{ending}"
+        name = f"{self._prefix}{suffix}"
         return [job for job in self._all if job.name == name and job.id not in self._leaving]
 
-    def waiting(self, ending: object) -> list[Job]:
-        return [job for job in self.named(ending) if not job.started]
+    def waiting(self, suffix: object) -> list[Job]:
+        return [job for job in self.named(suffix) if not job.started]
 
     def followers(self) -> list[Job]:
         """Those that have not started."""
@@ -52,5 +52,5 @@ class SweepJobs:
         """Cancel waiting jobs. One that has started in the meantime is left alone."""
         ids = {job.id for job in jobs}
         if ids:
-            slurm_commands.attempt("scancel", "--state=PENDING", *sorted(ids))
+            slurm_commands.try_call("scancel", "--state=PENDING", *sorted(ids))
             self._all = [job for job in self._all if job.id not in ids]
