@@ -25,3 +25,13 @@ ClusterOption = Annotated[
     str | None, typer.Option("--cluster", metavar="PROFILE", help="A profile file, or the name of a shipped one.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
+WorkersOption = Annotated[int | None, typer.Option(min=1, help="The most jobs at once.", show_default=False)]
+ResultsArgument = Annotated[
+    str, typer.Argument(metavar="SWEEP", help="A sweep, or a .zip archive from `sentlm export`.")
+]
+FileOption = Annotated[
+    str | None,
+    typer.Option("--file", help="A report file, or the name of a shipped one.", show_default="the sweep's own"),
+]
+DefaultOption = Annotated[bool, typer.Option("--default", help="Use no report file, even if the sweep names one.")]

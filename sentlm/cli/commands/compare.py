@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli.commands.report import DefaultOption, FileOption, ResultsArgument, replace_unprintable
-from sentlm.cli.options import DataOption, JsonOption, StoreOption
+from sentlm.cli.options import DataOption, DefaultOption, FileOption, JsonOption, ResultsArgument, StoreOption
 
 
 def compare(
@@ -25,16 +24,13 @@ def compare(
     data: DataOption = None,
 ) -> None:
     """Test whether A beats B: A minus B, with its 95% interval and p-value, for each value of the other axes."""
-    from rich.console import Console
-
     from sentlm.api import reporting
-    from sentlm.cli.show.console import print_json
+    from sentlm.cli.show.console import print_json, report_console, warning_console
     from sentlm.report.render import terminal
 
     made = reporting.compare(sweep, store, a, b, metric=metric, pretraining=pretraining, file=file, default=default)
     if as_json:
         print_json(made.items)
     else:
-        replace_unprintable()
-        terminal.show_table(Console(highlight=False), made.table, most_rows=len(made.table.rows))
-    terminal.warn(Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True), made.warnings)
+        terminal.show_table(report_console(), made.table, most_rows=len(made.table.rows))
+    terminal.warn(warning_console(), made.warnings)

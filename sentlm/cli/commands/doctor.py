@@ -28,7 +28,8 @@ def doctor(
     from sentlm.errors import InputError
     from sentlm.sweep.store.paths import Store
 
-    opened, out, all_good = Store(store), console(), True
+    opened = Store(store)
+    out = console()
     try_jobs = None
     if job:
         from sentlm.api.job_check import examine_jobs
@@ -36,6 +37,7 @@ def doctor(
         if sweep is None:
             raise InputError("--job tries what a sweep will do. Name it: sentlm doctor SWEEP --job.")
         try_jobs = partial(examine_jobs, store=opened, say=note)
+    all_good = True
     for check in examine(sweep, overrides or (), opened, data, cluster, try_jobs):
         all_good = all_good and check.good
         row = Table.grid(padding=(0, 1))

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli.commands.report import DefaultOption, FileOption, ResultsArgument
-from sentlm.cli.options import DataOption, StoreOption
+from sentlm.cli.options import DataOption, DefaultOption, FileOption, ResultsArgument, StoreOption
 
 
 def export(

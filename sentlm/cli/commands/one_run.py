@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sentlm.sweep.store.paths import Store
 
 
-def _one(store: "Store", sweep: str, terms: list[str] | None) -> tuple["State", str]:
+def _choose_run(store: "Store", sweep: str, terms: list[str] | None) -> tuple["State", str]:
     from sentlm.api import one_run
     from sentlm.cli.show.console import note
 
@@ -33,7 +33,7 @@ def logs(
     from sentlm.sweep.store.paths import Store
 
     opened = Store(store)
-    state, run_id = _one(opened, sweep, selector)
+    state, run_id = _choose_run(opened, sweep, selector)
     sys.stdout.write(one_run.output(opened, state, run_id))
 
 
@@ -50,7 +50,7 @@ def debug(
     from sentlm.sweep.store.paths import Store
 
     opened = Store(store)
-    state, run_id = _one(opened, sweep, selector)
+    state, run_id = _choose_run(opened, sweep, selector)
     metrics = one_run.debug(sweep, opened, state, run_id, post_mortem=pdb)
     if metrics is None:
         raise typer.Exit(1)

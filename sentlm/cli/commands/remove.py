@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli.commands.run import WaitOption, resume
-from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument
+from sentlm.cli.commands.run import resume
+from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument, WaitOption
 from sentlm.cli.show import units
 from sentlm.wording import counted, pairs, size
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do it without asking.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show it. The default outside a terminal.")]
+_MOST_LISTED = 20
 
 
 def _confirmed(question: str, yes: bool, dry_run: bool) -> bool:
@@ -38,11 +39,14 @@ def redo(
 
     opened = Store(store)
     planned = removal.plan_redo(sweep, selector or (), opened, shared=shared)
-    manifest, chosen, doomed = planned.manifest, planned.chosen, planned.to_forget
-    for run_id in [run_id for run_id in manifest.runs if run_id in doomed][:20]:
-        block, cell = manifest.runs[run_id]
+    in_this_sweep = [run_id for run_id in planned.manifest.runs if run_id in planned.to_forget]
+    for run_id in in_this_sweep[:_MOST_LISTED]:
+        block, cell = planned.manifest.runs[run_id]
         print(units.printable(f"{run_id} {block.label} {pairs(block.varied(cell))}"))
-    print(f"{counted(len(doomed), 'run')} to redo, {len(doomed - chosen):,} of them for depending on a chosen one.")
+    dependents = planned.to_forget - planned.chosen
+    print(
+        f"{counted(len(planned.to_forget), 'run')} to redo, {len(dependents):,} of them for depending on a chosen one."
+    )
     if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes, dry_run):
         planned.forget()
         resume(sweep, wait=wait, store=store, data=data)
@@ -64,7 +68,7 @@ def clean(
     if not found:
         print("Nothing to clean: a sweep or a job needs all that is there.")
         return
-    for each in sorted(found, key=lambda each: -each.size)[:20]:
+    for each in sorted(found, key=lambda each: -each.size)[:_MOST_LISTED]:
         print(f"{size(each.size):>8}  {each.what}  {each.path.relative_to(opened.root)}")
     kinds = ", ".join(f"{number:,} {what}" for what, number in Counter(each.what for each in found).items())
     print(f"{size(sum(each.size for each in found))} in all: {kinds}.")

@@ -1,29 +1,14 @@
 """`sentlm report` and `sentlm trace`."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sentlm.cli.options import DataOption, JsonOption, StoreOption
+from sentlm.cli.options import DataOption, DefaultOption, FileOption, JsonOption, ResultsArgument, StoreOption
 
-ResultsArgument = Annotated[
-    str, typer.Argument(metavar="SWEEP", help="A sweep, or a .zip archive from `sentlm export`.")
-]
-FileOption = Annotated[
-    str | None,
-    typer.Option("--file", help="A report file, or the name of a shipped one.", show_default="the sweep's own"),
-]
-DefaultOption = Annotated[bool, typer.Option("--default", help="Use no report file, even if the sweep names one.")]
 _MOST_LISTED = 200
-
-
-def replace_unprintable() -> None:
-    """Not every login node's locale has ± and rho."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
 
 
 def report(
@@ -43,15 +28,13 @@ def report(
 
     made = build_report(sweep, store, file, default)
 
-    from rich.console import Console
-
+    from sentlm.cli.show.console import report_console, warning_console
     from sentlm.report.render import terminal
     from sentlm.wording import counted
 
     folder = write_report(made, out, tables_only=tables_only)
-    replace_unprintable()
-    terminal.show(Console(highlight=False), made)
-    errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    terminal.show(report_console(), made)
+    errors = warning_console()
     terminal.warn(errors, made.notices)
     figures = "" if tables_only else f" and {counted(len(made.all_charts), 'figure')}"
     errors.print(f"Wrote {counted(len(made.all_tables), 'table')} (CSV, Markdown, LaTeX){figures}.")

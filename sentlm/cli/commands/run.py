@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.cli.options import (
+    ClusterOption,
+    DataOption,
+    OverridesArgument,
+    StoreOption,
+    SweepArgument,
+    WaitOption,
+    WorkersOption,
+)
 from sentlm.wording import command, counted
 
 if TYPE_CHECKING:
     from sentlm.api.launching import Started
 
-WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
-WorkersOption = Annotated[int | None, typer.Option(min=1, help="The most jobs at once.", show_default=False)]
 _BUDGET = "Save and stop once the sweep has spent this many {} hours in all. It holds until changed; inf lifts it."
 GpuHoursOption = Annotated[float | None, typer.Option(metavar="HOURS", help=_BUDGET.format("GPU"), show_default=False)]
 CpuHoursOption = Annotated[float | None, typer.Option(metavar="HOURS", help=_BUDGET.format("CPU"), show_default=False)]
@@ -47,7 +53,7 @@ def run(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    follow(sweep, started)
+    show_launch(sweep, started)
 
 
 def resume(
@@ -76,10 +82,10 @@ def resume(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    follow(sweep, started)
+    show_launch(sweep, started)
 
 
-def follow(name: str, started: "Started") -> None:
+def show_launch(name: str, started: "Started") -> None:
     """Say what was submitted or, if the command stays, show progress to the end and exit with 1 if runs are left."""
     from sentlm.cli.show import progress
     from sentlm.cli.show.console import note

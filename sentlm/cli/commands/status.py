@@ -25,14 +25,15 @@ def status(
     from sentlm.cli.show.console import console, print_json
     from sentlm.sweep.store.paths import Store
 
-    opened, out = Store(store), console()
+    opened = Store(store)
+    out = console()
     axes = [name for each in by or () for name in each.split(",")]
     updates = api.watch(sweep, opened) if watch else [api.latest(sweep, opened)]
     with contextlib.suppress(KeyboardInterrupt):
         if watch and not json and sys.stdout.isatty():
             with Live(console=out, auto_refresh=False) as live:
                 for now in updates:
-                    live.update(progress.whole(sweep, opened, now, axes, bars=True), refresh=True)
+                    live.update(progress.status_display(sweep, opened, now, axes, bars=True), refresh=True)
             return
         shown = None
         for now in updates:
@@ -43,4 +44,4 @@ def status(
             if json:
                 print_json(api.summarise(sweep, opened, now, axes))
             else:
-                out.print(progress.whole(sweep, opened, now, axes, bars=sys.stdout.isatty()))
+                out.print(progress.status_display(sweep, opened, now, axes, bars=sys.stdout.isatty()))

@@ -1,7 +1,15 @@
 """The command time."""
 
-from sentlm.cli.commands.run import WaitOption, WorkersOption, follow
-from sentlm.cli.options import ClusterOption, DataOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.cli.commands.run import show_launch
+from sentlm.cli.options import (
+    ClusterOption,
+    DataOption,
+    OverridesArgument,
+    StoreOption,
+    SweepArgument,
+    WaitOption,
+    WorkersOption,
+)
 from sentlm.wording import command
 
 
@@ -20,7 +28,7 @@ def time(
     from sentlm.sweep.store.paths import Store
 
     started = launching.time(sweep, overrides or (), Store(store), data, cluster=cluster, workers=workers, wait=wait)
-    follow(started.manifest.sweep, started)
+    show_launch(started.manifest.sweep, started)
     where = ["--cluster", cluster] if cluster else []
     plan = command("plan", sweep, *(overrides or ()), *where)
     note(f"{plan} uses these timings." if started.stay else f"{plan} uses these timings as they come.")

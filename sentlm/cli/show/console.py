@@ -1,5 +1,6 @@
 """Writing to a terminal or a pipe."""
 
+import io
 import sys
 from typing import Any
 
@@ -15,6 +16,18 @@ def console(*, stderr: bool = False) -> Console:
     """Plain and unwrapped when piped."""
     piped = not (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False, width=10_000 if piped else None)
+
+
+def report_console() -> Console:
+    """For a report's tables. Not every login node's locale has ± and rho, so what it lacks is replaced."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    return Console(highlight=False)
+
+
+def warning_console() -> Console:
+    """For what is said about a report, on standard error."""
+    return Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def note(text: str) -> None:

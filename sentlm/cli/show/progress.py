@@ -75,7 +75,7 @@ def _heading(store: Store, state: State) -> list[Text]:
     return [Text(units.printable(headline(state)), "bold"), Text(budget.in_words(budget.account(store, state)))]
 
 
-def whole(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
+def status_display(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
     shown = progress_table(store, now.state, by, bars=bars)
     return Group(*_heading(store, now.state), "", shown, *problems(name, store, now))
 
