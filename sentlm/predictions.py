@@ -186,11 +186,14 @@ class Predictions:
             line, _, body = unpacker.decompress(content[len(_MAGIC) :], MAX_UNPACKED_BYTES).partition(b"\n")
             if not unpacker.eof:
                 raise ValueError("it is cut short, or too large.")
-            head, arrays, start = orjson.loads(line), [], 0
+            head = orjson.loads(line)
+            arrays = []
+            start = 0
             for dtype, count in head["arrays"]:
                 arrays.append(np.frombuffer(body, dtype, count, start))
                 start += arrays[-1].nbytes
-            lengths, named = _whole_numbers("lengths", arrays[0]), dict(zip(head["names"], arrays[1:], strict=True))
+            lengths = _whole_numbers("lengths", arrays[0])
+            named = dict(zip(head["names"], arrays[1:], strict=True))
             if head["kind"] == "scores":
                 return cls.of_scores(named, lengths)
             if head["kind"] == "classes":

@@ -29,8 +29,10 @@ def _words(value: Any) -> Iterator[str]:
     """Every text in a sweep's experiments. A task such as `corpus/SP/nips` names a dataset by its end."""
     if isinstance(value, str):
         yield value.rpartition("/")[2] if value.startswith("corpus/") else value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _words(list(value.values()))
+    elif isinstance(value, list):
+        for each in value:
             yield from _words(each)
 
 
@@ -38,13 +40,14 @@ def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tupl
     """The datasets that the arguments mean, and the catalogue that has them."""
     overrides = [each for each in arguments if "=" in each]
     names = [each for each in arguments if "=" not in each]
-    if not overrides and (not names or without_size(names[0]) in KNOWN):
+    only_datasets = not names or without_size(names[0]) in KNOWN
+    if only_datasets and not overrides:
         opened = Store(store)
         return Catalogue(store=opened, base=Path.cwd(), data=data_folder(opened.root, data)), names or list(KNOWN)
     try:
         shipped.find("sweeps", names[0] if names else "")
     except InputError as error:
-        if not names or without_size(names[0]) in KNOWN:
+        if only_datasets:
             raise InputError(f"an override needs a sweep: sentlm data paper {' '.join([*overrides, *names])}") from None
         if Path(names[0]).suffix or "/" in names[0]:
             raise error from None

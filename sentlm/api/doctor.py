@@ -108,7 +108,8 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
     yield answers
     if not answers.good:
         return
-    site, seen = Site(), []
+    site = Site()
+    seen: list[Resources] = []
     for name, resources in kinds.items():
         if resources in seen:
             continue

@@ -66,7 +66,9 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     from sentlm.stages.inputs.held_out import held_out_examples
 
     source = by_name.open_source(sweep, store)
-    frames, lacking, rows = [], [], 0
+    frames = []
+    lacking = []
+    rows = 0
     read: dict[str, Examples | None] = {}
     for entry in _entries(source, where):
         for run_id in entry.runs:

@@ -120,7 +120,8 @@ def make_plan(
     With `download`, the sweep is first checked whole, so that a typo is not found after a long download.
     With `large`, it downloads whatever the size.
     """
-    code, resources = Code(), _resources_from(sweep, profile, fit)
+    code = Code()
+    resources = _resources_from(sweep, profile, fit)
     earlier = shortlists.fixed_entries(store, str(sweep.path))
     with code.in_use():
         catalogue = catalogue_of(sweep, store, data, download=False)

@@ -55,15 +55,20 @@ def _results_by_code(state: State) -> Counter[str]:
     return Counter(each.code for each in state.done.values())
 
 
+def _groups(state: State, by: Sequence[str]) -> list[dict[str, Any]]:
+    rows = []
+    for key, counts in tally(state, by).items():
+        row: dict[str, Any] = dict(zip(by or ["experiment"], key, strict=True))
+        rows.append(row | {each: counts[each] for each in STATES})
+    return rows
+
+
 def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
     state = now.state
     account = budget.account(store, state)
     return Status(
         **state.counts(),
-        groups=[
-            dict(zip(by or ["experiment"], key, strict=True)) | {each: counts[each] for each in STATES}
-            for key, counts in tally(state, by).items()
-        ],
+        groups=_groups(state, by),
         failures=[
             {
                 "runs": len(group.ids),
@@ -156,7 +161,8 @@ def seconds_left(state: State) -> float | None:
 
 
 def about_other_launches(name: str, store: Store, state: State) -> list[str]:
-    manifest, found = state.manifest, []
+    manifest = state.manifest
+    found = []
     if earlier := earlier_at_work(store, manifest):
         found.append(
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "

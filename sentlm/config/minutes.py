@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BeforeValidator
 
 _WITH_DAYS = re.compile(r"(\d+)-(\d+)(?::([0-5]?\d))?(?::([0-5]?\d))?")
-_WITHOUT_DAYS = re.compile(r"()(\d+):([0-5]?\d):([0-5]?\d)")
+_WITHOUT_DAYS = re.compile(r"()(\d+):([0-5]?\d):([0-5]?\d)")  # the empty group stands for the days
 
 
 def _minutes(value: Any) -> Any:
