@@ -149,7 +149,7 @@ def make_plan(
         blocks=runs.blocks,
         links=runs.links,
         inputs=runs.inputs,
-        definition=ambiguous.as_typed_values(sweep.definition),
+        definition=ambiguous.read_as_values(sweep.definition),
         ambiguous=[[list(key), str(text)] for key, text in ambiguous.found_in(sweep.definition)],
         folders=sweep.folders,
         overrides=sweep.overrides,

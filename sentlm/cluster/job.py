@@ -20,7 +20,7 @@ from sentlm.cluster.settings import settings_of
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
-from sentlm.sweep.store import frozen_code, launches, logs
+from sentlm.sweep.store import launches, logs, thawed_code
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -48,7 +48,7 @@ def slurm_owner() -> Owner:
 def enter(store: Store, manifest: Manifest) -> None:
     """Give this process the folder and the code of the launch."""
     os.chdir(manifest.cwd if os.path.isdir(manifest.cwd) else store.root)
-    frozen_code.thaw(store, manifest.code, manifest.modules)
+    thawed_code.thaw(store, manifest.code, manifest.modules)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 

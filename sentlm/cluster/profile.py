@@ -117,7 +117,7 @@ def _read_deepspeed(name: str, key: Key, places: Places) -> dict[str, Any]:
     for path in (beside, shipped_file):
         if path.is_file():
             settings, _ = document.load(path)
-            return ambiguous.as_typed_values(settings)
+            return ambiguous.read_as_values(settings)
     valid = sorted(each.stem for each in shipped_file.parent.glob("*.json"))
     raise places.error((*key, "deepspeed"), f"there is no file {beside}: {unknown('name', name, valid)}")
 

@@ -44,7 +44,7 @@ def replaced(data: Any, reading: Callable[[Ambiguous], Any]) -> Any:
     return reading(data) if isinstance(data, Ambiguous) else data
 
 
-def as_typed_values(data: Any) -> Any:
+def read_as_values(data: Any) -> Any:
     """A copy with the booleans and numbers, and not the texts."""
     return replaced(data, lambda each: each.value)
 
@@ -65,7 +65,7 @@ def settle(data: Any, refused: Refused, where: Callable[[Key], str] | None) -> N
     found = list(found_in(data))
     if not found:
         return
-    refused_as_value = refused(as_typed_values(data))
+    refused_as_value = refused(read_as_values(data))
     refused_as_text = refused(replaced(data, str))
     for key, each in found:
         if key in refused_as_value and key in refused_as_text:  # the error that follows should show what was typed

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from sentlm.config.ambiguous import Ambiguous, as_typed_values
+from sentlm.config.ambiguous import Ambiguous, read_as_values
 from sentlm.config.ambiguous import Key as Key
 from sentlm.errors import InputError
 from sentlm.text import read_text
@@ -162,7 +162,7 @@ def parse_argument(text: str, places: Places, verbatim: Verbatim | None = None) 
 
 def parse(text: str, places: Places) -> Any:
     """A value from the command line, for a place that also tries the text itself."""
-    return as_typed_values(parse_argument(text, places))
+    return read_as_values(parse_argument(text, places))
 
 
 def load(path: Path, verbatim: Verbatim | None = None) -> tuple[dict[str, Any], Places]:

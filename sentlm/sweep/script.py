@@ -19,7 +19,7 @@ from pydantic import ConfigDict
 from sentlm import atomic
 from sentlm.runtime import Interrupted, ProgramFailed
 from sentlm.sweep.stage import Context, Stage
-from sentlm.sweep.store import frozen_code
+from sentlm.sweep.store import thawed_code
 
 OWN_PLACEHOLDERS = ("metrics", "checkpoints", "id")
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")
@@ -150,13 +150,13 @@ class Script(Stage):
         command = context.inputs["command"]
         folder = Path(command["folder"])
         # Programs write the path of a checkpoint into later ones, so every attempt gets the same folder.
-        saves = context.checkpoints.parent / "program" if frozen_code.is_thawed() else context.checkpoints
+        saves = context.checkpoints.parent / "program" if thawed_code.is_thawed() else context.checkpoints
         saves.mkdir(parents=True, exist_ok=True)
         values = {"id": context.id, "checkpoints": str(saves), "metrics": str(saves / "sentlm-metrics.json")}
         values |= self.model_extra or {}
         metrics_file = folder / filled(command["metrics_file"], values)
         atomic.remove(metrics_file)
-        copies = frozen_code.copies_of(command["frozen"], folder)
+        copies = thawed_code.copies_of(command["frozen"], folder)
         arguments = []
         for text in (filled(each, values) for each in command["arguments"]):
             prefix, path = named_file(text, folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
 
-from sentlm.config.ambiguous import as_typed_values
+from sentlm.config.ambiguous import read_as_values
 from sentlm.config.document import Key, Places
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import canonical
@@ -116,7 +116,7 @@ class Grid:
         self.keys[name] = key
         if isinstance(given, dict):
             try:
-                given = values_of(name, as_typed_values(given), self._experiment.samples)
+                given = values_of(name, read_as_values(given), self._experiment.samples)
             except InputError as error:
                 raise self.places.error(key, error) from None
         elif given is not None and not isinstance(given, list):

@@ -17,8 +17,9 @@ from sentlm.sweep.store.manifest import Axis, Block, Manifest
 _REPEATS = 64
 """The rounds of later seeds count from here."""
 _PILOTS = -1
+"""The round before all others."""
 _LAST = 2 * _REPEATS
-"""The round before all others, and the one after them."""
+"""The round after them."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 

@@ -19,15 +19,16 @@ from sentlm.sweep.store.resources import Resources
 Role = Literal["compared", "tuned", "replicated"]
 ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
+# The keys that the first release knows.
 _MANIFEST_KEYS = (
-    *("sweep", "blocks", "links", "inputs", "source", "from_store", "overrides", "definition", "report", "data"),
-    *("profile", "folders", "cwd", "python", "modules", "preload", "code", "trial", "earlier_attempts", "number"),
+    "sweep", "blocks", "links", "inputs", "source", "from_store", "overrides", "definition", "report", "data",
+    "profile", "folders", "cwd", "python", "modules", "preload", "code", "trial", "earlier_attempts", "number",
     "created",
-)
+)  # fmt: skip
 _BLOCK_KEYS = (
-    *("experiment", "stage", "target", "params", "axes", "ids", "links", "version", "select", "protocol"),
-    *("resources", "trains", "accumulates", "costs"),
-)
+    "experiment", "stage", "target", "params", "axes", "ids", "links", "version", "select", "protocol",
+    "resources", "trains", "accumulates", "costs",
+)  # fmt: skip
 
 
 @dataclass(kw_only=True)
