@@ -96,6 +96,10 @@ class Reader(Stage):
         return {"sum": self.i + int((context.upstream["source"].artifact / "value").read_text())}
 
 
+class SeededReader(Reader):
+    seed: int = 0
+
+
 class Surroundings(Stage):
     """Reports its job's variables. From `depth` 1 on it needs the run before, so a later step submits it."""
 

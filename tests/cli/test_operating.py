@@ -101,6 +101,20 @@ def test_clean_deletes_only_what_nothing_needs_and_it_comes_back_when_needed(lab
     assert lab.calls() == {"source0": 1, "source1": 2, "0": 1, "1": 1, "3": 1}
 
 
+@pytest.mark.parametrize("protocol", [{"protocol": "winner"}, {"protocol": "shortlist", "shortlist": {"size": 1}}])
+def test_settings_that_tuning_passed_over_need_no_artifact(lab, protocol):
+    tuned = {"stage": "cells:SeededReader", "tune": {"i": [0, 1, 2]}, "select": {"metric": "sum"}, "repeats": 2}
+    lab.write("sweep.yaml", {"experiments": {"main": tuned | protocol}})
+    lab.sentlm("run", "sweep")
+    once = lab.calls()
+    lab.sentlm("clean", "--finished", "--yes")
+    assert not list(lab.store.glob("artifacts/*"))
+    lab.sentlm("run", "sweep")
+    assert lab.calls() == once
+    lab.sentlm("run", "sweep", "experiments.main.repeats=3")
+    assert lab.calls() - once == {"source1": 1, "1": 1}
+
+
 def test_a_trial_prices_the_rest_and_is_kept(lab):
     lab.sweep("Reader", 10)
     assert lab.plan("sweep").items() >= {"cpu_hours": None, "not_measured": 12, "files": 12}.items()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sentlm import atomic
+from sentlm.sweep.state import tuning
 from sentlm.sweep.state.survey import Liveness, tidy
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Owner
@@ -122,8 +123,8 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
     running, done = held(store, liveness), results.present(store)
     needed, unfinished = set(running), set(running)
     for manifest in current(store):
-        left = manifest.runs.keys() - done
-        unfinished |= left
+        unfinished |= manifest.runs.keys() - done
+        left = tuning.still_to_do(store, manifest, done)
         needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
     if running:

@@ -138,18 +138,29 @@ class Surveyor:
             return
         if settle:  # what is submitted must not rest on an old look at the disk
             self._usable.clear()
-        places = {block.links[cell] for run_id, (block, cell) in manifest.runs.items() if run_id not in state.done}
-        todo = list({needed for place in places for needed in manifest.links[place].needs.values()})
+        not_done = manifest.runs.keys() - state.done.keys()
+        if not any(self._is_lost(run_id, state) for run_id in _needed_by(not_done, manifest)):
+            return  # the usual case, in which the tuning protocols need not be asked
+        todo = list(_needed_by(tuning.still_to_do(self.store, manifest, state.done.keys()), manifest))
         while todo:
             run_id = todo.pop()
-            if run_id not in state.done or run_id in self._usable:
-                continue
-            if artifacts.usable_result(self.store, run_id):
-                self._usable.add(run_id)
-            else:
+            if self._is_lost(run_id, state):
                 del state.done[run_id]
                 state.damaged.append(run_id)
                 todo += manifest.link(run_id).needs.values()
+
+    def _is_lost(self, run_id: str, state: State) -> bool:
+        """Whether a run is done, but its artifact cannot be used."""
+        if run_id not in state.done or run_id in self._usable:
+            return False
+        if artifacts.usable_result(self.store, run_id):
+            self._usable.add(run_id)
+        return run_id not in self._usable
+
+
+def _needed_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
+    places = {block.links[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
+    return {needed for place in places for needed in manifest.links[place].needs.values()}
 
 
 class _Readiness(NamedTuple):
@@ -187,13 +198,7 @@ class _Classifier:
             is_over=lambda run_id: self._sort(run_id) in ("done", "failed", "blocked"),
             may_record=self._settle,
         )
-        wanted = tuning.WantedRuns()
-        for block in self._manifest.blocks:
-            of_block = tuning.of(block).wanted(block, so_far)
-            wanted.ids |= of_block.ids
-            wanted.last |= of_block.last
-            wanted.placeholders |= of_block.placeholders
-        return wanted
+        return tuning.wanted_of_launch(so_far)
 
     def _sort_only(self, wanted: tuning.WantedRuns) -> None:
         state = self._state

@@ -5,7 +5,7 @@ protocol is one more class in `PROTOCOLS`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -342,3 +342,25 @@ def named(name: str) -> TuningProtocol:
 
 def of(block: Block) -> TuningProtocol:
     return named(block.protocol)
+
+
+def wanted_of_launch(so_far: SoFar) -> WantedRuns:
+    """What the protocols of all its blocks want."""
+    wanted = WantedRuns()
+    for block in so_far.manifest.blocks:
+        of_block = of(block).wanted(block, so_far)
+        wanted.ids |= of_block.ids
+        wanted.last |= of_block.last
+        wanted.placeholders |= of_block.placeholders
+    return wanted
+
+
+def still_to_do(store: Store, manifest: Manifest, done: Set[str]) -> set[str]:
+    """The runs that are wanted, or may come to be, and are not done. A setting that tuning passed over is never run."""
+    so_far = SoFar(store=store, manifest=manifest, done=done, is_over=lambda run_id: run_id in done, may_record=False)
+    wanted = wanted_of_launch(so_far)
+    to_do = wanted.ids - done
+    for run_id, placeholder in wanted.placeholders.items():
+        if run_id not in done:
+            to_do.update([run_id, *placeholder.like_one_of])
+    return to_do
