@@ -4,7 +4,7 @@ SLURM_VERSIONS ?= 22.05 24.11 26.05
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: install demo test gpu faults lint wheel benchmarks
+.PHONY: install demo test slow-tests gpu faults lint wheel benchmarks
 
 install: .venv/core
 
@@ -24,7 +24,10 @@ demo: .venv/core
 	$(BIN)/sentlm report demo
 
 test: .venv/dev
-	$(PYTEST) -m "not slow_fault"
+	$(PYTEST) -m "not slow and not slow_fault"
+
+slow-tests: .venv/dev
+	$(PYTEST) -m "slow and not slow_fault"
 
 gpu: .venv/dev
 	$(BIN)/pytest -m gpu tests/gpu tests/encoders/test_gpu.py

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.data.samples import stories, write
 
 
@@ -32,6 +34,7 @@ def test_a_sweep_shows_its_own_datasets_with_overrides(project):
     assert "documents of fewer than two sentences left out (1)" in done.stderr
 
 
+@pytest.mark.slow
 def test_run_gives_a_warning_about_the_data_once(project):
     write(project.folder, {"mine.txt": stories(30) + "Alone.\n", "own.py": "def f(some): return [[1.0] for _ in some]"})
     sweep = {"encoders": {"own": {"function": "own:f"}}, "datasets": {"mine": {"task": "ordering", "path": "mine.txt"}}}

@@ -59,6 +59,7 @@ def test_debug_uses_todays_code_and_records_nothing(lab):
     assert lab.status("sweep")["failed"] == 1
 
 
+@pytest.mark.slow
 def test_redo_takes_dependents_and_spares_other_sweeps(lab):
     lab.sweep("Reader", 4)
     lab.sentlm("run", "sweep")
@@ -74,6 +75,7 @@ def test_redo_takes_dependents_and_spares_other_sweeps(lab):
     lab.assert_as_undisturbed()
 
 
+@pytest.mark.slow
 def test_clean_deletes_only_what_nothing_needs_and_it_comes_back_when_needed(lab):
     def artifacts():
         return sorted(path.read_text() for path in lab.store.glob("artifacts/*/value"))
@@ -102,6 +104,7 @@ def test_clean_deletes_only_what_nothing_needs_and_it_comes_back_when_needed(lab
 
 
 @pytest.mark.parametrize("protocol", [{"protocol": "winner"}, {"protocol": "shortlist", "shortlist": {"size": 1}}])
+@pytest.mark.slow
 def test_settings_that_tuning_passed_over_need_no_artifact(lab, protocol):
     tuned = {"stage": "cells:SeededReader", "tune": {"i": [0, 1, 2]}, "select": {"metric": "sum"}, "repeats": 2}
     lab.write("sweep.yaml", {"experiments": {"main": tuned | protocol}})
@@ -115,6 +118,7 @@ def test_settings_that_tuning_passed_over_need_no_artifact(lab, protocol):
     assert lab.calls() - once == {"source1": 1, "1": 1}
 
 
+@pytest.mark.slow
 def test_a_trial_prices_the_rest_and_is_kept(lab):
     lab.sweep("Reader", 10)
     assert lab.plan("sweep").items() >= {"cpu_hours": None, "not_measured": 12, "files": 12}.items()

@@ -38,6 +38,7 @@ def test_a_grid_runs_once_and_grows_by_its_new_runs(lab):
     assert lab.status("sweep")["done"] == 7
 
 
+@pytest.mark.slow
 def test_a_failure_blocks_its_dependents_and_no_others(lab):
     lab.sweep("Reader", 4)
     lab.write("fault-source1", "raise")

@@ -34,6 +34,7 @@ def test_each_kind_of_resources_gets_one_short_job(project):
     assert blocks[0].params.items() >= {"model_layers": 12, "model_width": 768, "batch_size": 4}.items()
 
 
+@pytest.mark.slow
 def test_here_it_trains_resumes_and_times_the_step_and_leaves_nothing(project):
     project.write("days/train.txt", "".join(f"One {n}.\nTwo {n}.\n\n" for n in range(30)))
     params = {

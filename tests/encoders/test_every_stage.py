@@ -54,6 +54,7 @@ def run(catalogue, name, **more):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.slow
 def test_on_a_gpu_no_stage_needs_the_hub_or_a_compiler(hub, toy, monkeypatch, name):
     """The tensors stay on the CPU, while the code that chooses kernels and compilers is told of an A100."""
     if name in ("embed", "mteb"):

@@ -93,6 +93,7 @@ def test_stored_vectors_that_do_not_fit_are_refused_when_planning(tmp_path, arra
         Opener(encoder="mine").needs(stored(tmp_path, array, ["a", "b"]))
 
 
+@pytest.mark.slow
 def test_export_embed_elsewhere_and_run(project):
     sweep = {
         "encoders": {"elsewhere": {"vectors": "v.npy", "sentences": "list.jsonl"}, "here": {"function": "own:lengths"}},

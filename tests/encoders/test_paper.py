@@ -27,6 +27,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_the_paper_plans_offline_with_no_data_no_model_and_no_torch(project, monkeypatch):
     for name, value in (project.env | {"HF_HUB_CACHE": str(project.folder / "empty")}).items():
         monkeypatch.setenv(name, value)

@@ -28,6 +28,7 @@ def test_e5_with_its_prefix(tmp_path, library):
 
 
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+@pytest.mark.slow
 def test_a_decoder_at_its_last_token(tmp_path, name):
     catalogue, folder = downloaded(tmp_path, model=name)
     model, tokenizer = AutoModel.from_pretrained(folder, dtype=torch.float32), AutoTokenizer.from_pretrained(folder)

@@ -48,6 +48,7 @@ def test_the_self_test_finds_no_fault(catalogue, gpus):
     assert run.metrics["eager_ms"] > 0 and run.metrics["graphed_ms"] > 0
 
 
+@pytest.mark.slow
 def test_two_ranks_pass_the_self_test(tmp_path, gpus):
     if gpus and torch.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")

@@ -27,6 +27,7 @@ def test_the_shipped_lists_name_every_task_once():
         ("mteb_stability", 70 * 56),
     ],
 )
+@pytest.mark.slow
 def test_a_shipped_sweep_plans_without_its_data(project, sweep, runs):
     assert project.plan(sweep)["experiments"] == {sweep: runs}
 
@@ -35,6 +36,7 @@ def test_layers_has_the_probing_tasks_and_the_transfer_tasks(project):
     assert project.plan("layers")["experiments"] == {"layers": 26 * 22, "transfer_layers": 26 * 16}
 
 
+@pytest.mark.slow
 def test_missing_tasks_block_only_themselves_and_the_average_says_so(project, tiny, write_splits, sentence):
     write_splits("discoeval/SSP/abs", lambda n: (n % 2, sentence()))
     for domain in ("wiki", "arxiv"):

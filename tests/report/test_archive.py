@@ -36,6 +36,7 @@ def tables(report, folder):
     return {name: (folder / name).read_bytes() for name in output.write(report, folder, tables_only=True)}
 
 
+@pytest.mark.slow
 def test_the_paper_gives_the_same_bytes_again_from_its_archive_and_after_import(paper, paper_store, tmp_path):
     first = tables(paper, tmp_path / "first")
     assert len(first) > 60 and first == tables(planted.report_of(paper_store, "paper"), tmp_path / "second")

@@ -12,6 +12,8 @@ from sentlm.errors import InputError
 from sentlm.report.exhibits.completeness import count_runs
 from tests.support import Project
 
+pytestmark = pytest.mark.slow
+
 ENCODERS = """
     import zlib
 

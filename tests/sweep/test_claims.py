@@ -30,6 +30,7 @@ def test_a_reused_pid_is_not_taken_for_the_owner():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_random_kills_lose_no_run_and_redo_no_finished_one(tmp_path, seed):
     lab, chance = Lab(tmp_path), random.Random(seed)
     lab.sweep("plain", 150, seconds=0.01)

@@ -191,6 +191,7 @@ def test_the_audit_gives_the_regret_by_encoder_and_changes_no_result(project, mo
     assert status.done == status.total == len(project.records())
 
 
+@pytest.mark.slow
 def test_the_choices_travel_in_an_archive_and_outlast_a_grown_grid(project, monkeypatch):
     write_sweep(project, shortlist={"size": 2, "audit": 1})
     monkeypatch.chdir(project.folder)

@@ -8,6 +8,8 @@ from sentlm.runtime import Execution
 from tests.support import require, run_ranks, run_stage
 from tests.trained import ranks, small
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def alone(workspace, tmp_path_factory):

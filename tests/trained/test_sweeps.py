@@ -20,6 +20,7 @@ def ordering(project):
     return {"stories": {"task": "ordering", "path": "stories"}}
 
 
+@pytest.mark.slow
 def test_one_launch_goes_from_training_encoders_to_a_table(project):
     """`multiberts` in miniature, with a checkpoint of SimCSE and a discourse encoder beside it."""
     small.build(project.folder)

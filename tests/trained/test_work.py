@@ -134,6 +134,7 @@ def test_timing_neither_embeds_a_dataset_nor_trains_an_encoder(workspace, projec
     assert all(needed in timed.runs for run_id in timed.runs for needed in timed.upstream(run_id))
 
 
+@pytest.mark.slow
 def test_the_paper_is_priced_from_its_published_sizes(project):
     code = "import sys, orjson, sentlm; print(orjson.dumps(sentlm.Sweep('paper', store='store').plan()).decode())"
     command = [sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"]

@@ -9,6 +9,8 @@ import pytest
 from tests.support import require, run_ranks
 from tests.training import toy
 
+pytestmark = pytest.mark.slow
+
 HAS_DEEPSPEED = importlib.util.find_spec("deepspeed") is not None
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.tiny import tiny_bert
 
 TASKS = {
@@ -10,6 +12,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 def test_every_dataset_trains_at_both_levels_through_the_command(project, real_data):
     tiny_bert(project.folder / "bert", layers=1, width=16, positions=64)
     datasets = {name: {"limit": 24, "resplit": name not in ("nips", "csabstruct")} for name in TASKS}
