@@ -58,6 +58,15 @@ def test_every_caption_states_the_direction_of_select(study, mode, words):
     assert f"\\caption{{f. {sentence}}}" in latex.document(report, figures=True)
 
 
+def test_experiments_that_choose_differently_are_named_in_the_caption(study):
+    study.plant(peak, fit=TUNED, low=TUNED | {"select": {"metric": "dev", "mode": "min"}})
+    report = study.report("tables: {both: {from: [fit, low], metric: test, rows: model, columns: experiment}}")
+    assert [note for note in report.tables["both"].notes if "are chosen" in note] == [
+        "fit: Settings are chosen on mean dev (higher is better).",
+        "low: Settings are chosen on mean dev (lower is better).",
+    ]
+
+
 def test_choosing_on_a_test_score_fails_strict(study):
     study.plant(peak, fit=TUNED | {"select": {"metric": "test"}})
     done = study.project.sentlm("report", "study", "--strict", "--tables-only", status=1)

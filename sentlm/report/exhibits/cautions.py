@@ -17,6 +17,16 @@ def selection_note(experiment: ExperimentResults) -> str:
     return f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
 
 
+def _selection_notes(experiments: Iterable[ExperimentResults]) -> list[str]:
+    """One sentence for each way of choosing. Where there are several, each names its experiments."""
+    names: dict[str, list[str]] = {}
+    for experiment in experiments:
+        names.setdefault(selection_note(experiment), []).append(experiment.name)
+    if len(names) == 1:
+        return list(names)
+    return sorted(f"{', '.join(sorted(chosen_so))}: {note}" for note, chosen_so in names.items())
+
+
 def _mixture(values: Iterable[str | None], noun: str, of: str) -> list[str]:
     """A sentence that says so, if runs differ in these values."""
     counts = Counter(value for value in values if value)
@@ -40,7 +50,7 @@ def add_cautions(table: Table, points: Sequence[Point]) -> None:
     others = [remark for remark in remarks_of(points) if remark not in credits]
     scored = entries_of(leaf for point in points for leaf in point.leaves() if leaf.n)
     chosen = dict.fromkeys(entry.experiment for entry in scored if entry.settings > 1)
-    notes = [*sorted(set(map(selection_note, chosen))), *credits, *others[:_MOST_REMARKS]]
+    notes = [*_selection_notes(chosen), *credits, *others[:_MOST_REMARKS]]
     if len(others) > _MOST_REMARKS:
         notes.append(f"{counted(len(others) - _MOST_REMARKS, 'more such remark')}: trace a number to see its own.")
     by_experiment: dict[str, list[Entry]] = {}
