@@ -2,7 +2,9 @@
 extends: paper
 
 labels:
-  encoder: {distilbert: DistilBERT, minilm: MiniLM, e5: E5-small, tiny: BERT-tiny}
+  encoder: {distilbert: DistilBERT, minilm: MiniLM, e5: E5-small, tiny: BERT-tiny, tiny_10: BERT-tiny at step 10,
+            tiny_50: BERT-tiny at step 50, tiny_200: BERT-tiny at step 200}
+  reshuffle: {"true": reshuffled}
   dataset: {csabstruct_unseen: CSAbstruct (unseen)}
   metric: {details.best_epoch: Best epoch, result.seconds: Seconds}
 terms:
