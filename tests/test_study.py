@@ -1,6 +1,7 @@
 """The measured study in analysis/study: its tables follow from its exported results alone."""
 
 import csv
+import io
 import json
 import re
 import statistics
@@ -8,6 +9,7 @@ import subprocess
 import zipfile
 
 import pytest
+from scipy.stats import spearmanr
 
 from sentlm.api.reporting import build_report
 from sentlm.report import report_file
@@ -15,22 +17,58 @@ from sentlm.report.results import archive
 from tests.support import ROOT, Project, require
 
 STUDY = ROOT / "analysis" / "study"
+ENCODERS = ["bert", "sbert", "sbert_nli", "distilbert", "minilm", "e5", "tiny"]
 
 
 @pytest.fixture(scope="module")
 def rebuilt(tmp_path_factory):
-    """The report, made with no store, no data and no models."""
+    """The report, made with no store, no data and no models. No warning says that a run is missing."""
     project = Project(tmp_path_factory.mktemp("study"))
     project.env["HF_HUB_CACHE"] = str(project.folder / "no models")
-    project.sentlm("report", STUDY / "results.zip", "--out", "report", "--tables-only", "--strict")
+    done = project.sentlm("report", STUDY / "results.zip", "--out", "report", "--tables-only")
     assert not project.store.exists()
+    warnings = re.findall(r"^warning: .*", done.stderr, re.MULTILINE)
+    assert warnings and all(re.search("from different code|Tuning is unequal", each) for each in warnings), warnings
     return project.folder / "report"
 
 
 @pytest.fixture(scope="module")
 def results():
-    with zipfile.ZipFile(STUDY / "results.zip") as opened:
+    return results_in(STUDY / "results.zip")
+
+
+def results_in(path):
+    with zipfile.ZipFile(path) as opened:
         return [json.loads(line) for line in opened.read("results.jsonl").splitlines()]
+
+
+def rows_of(path):
+    with path.open() as stream:
+        return list(csv.DictReader(stream))
+
+
+def runs_of(results, stage, **params):
+    """BERT-tiny has two layers, so its last layer and its layer 2 are the same runs."""
+
+    def spelt(run):
+        is_last = (run["params"].get("encoder"), run["params"].get("layer")) == ("tiny", 2)
+        return run["params"] | ({"layer": "last"} if is_last else {})
+
+    return [run for run in results if run["stage"] == stage and params.items() <= spelt(run).items()]
+
+
+def accuracies(results, **entry):
+    """The test scores of the shortlisted rate that is best on the first seed's validation split."""
+    with zipfile.ZipFile(STUDY / "results.zip") as opened:
+        shortlisted = json.loads(opened.read("sweep.json"))["shortlists"]["downstream"]
+    pilots = runs_of(results, "sentence_model", dataset=entry["dataset"])
+    rates = [run["params"]["lr"] for run in pilots if run["id"] in shortlisted]
+    firsts = [run for rate in rates for run in runs_of(results, "sentence_model", **entry, lr=rate, seed=0)]
+    assert len(firsts) == 3
+    best = max(firsts, key=lambda run: (run["metrics"]["dev_accuracy"], -run["params"]["lr"]))["params"]["lr"]
+    repeats = [run for seed in range(4) for run in runs_of(results, "sentence_model", **entry, lr=best, seed=seed)]
+    assert len(repeats) == 4
+    return [run["metrics"]["test_accuracy"] for run in repeats]
 
 
 def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
@@ -41,35 +79,47 @@ def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
 
 
 def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_on_validation(rebuilt, results):
-    with (rebuilt / "tables/representations.csv").open() as stream:
-        rows = list(csv.DictReader(stream))
-    assert len(rows) == 8 * 3
+    rows = rows_of(rebuilt / "tables/representations.csv")
+    assert len(rows) == 47
     for row in rows:
-        entry = {axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")}
-        runs = [
-            each for each in results if each["stage"] == "sentence_model" and entry.items() <= each["params"].items()
-        ]
-        firsts = [each for each in runs if each["params"]["seed"] == 0]
-        rate = max(firsts, key=lambda each: (each["metrics"]["dev_accuracy"], -each["params"]["lr"]))["params"]["lr"]
-        scores = [each["metrics"]["test_accuracy"] for each in runs if each["params"]["lr"] == rate]
-        assert (len(firsts), len(scores)) == (4, 4)
+        scores = accuracies(results, **{axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")})
         expected = statistics.mean(scores), statistics.stdev(scores)
         assert (float(row["mean"]), float(row["sd"])) == pytest.approx(expected)
 
 
+def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, results):
+    datasets = {"Ordering, sci.": "nips", "Ordering, gen.": "rocstories", "Labelling, sci.": "csabstruct"}
+    rows = rows_of(rebuilt / "tables/figure8.csv")
+    assert len(rows) == 5 * 3
+    for row in rows:
+        decoded, accuracy = [], []
+        for encoder in ENCODERS:
+            [run] = runs_of(results, "decoder", encoder=encoder)
+            decoded.append(run["metrics"][row["x"]])
+            entry = {"encoder": encoder, "layer": "last", "pooling": "mean", "dataset": datasets[row["y"]]}
+            accuracy.append(statistics.mean(accuracies(results, **entry)))
+        assert float(row["coefficient"]) == pytest.approx(spearmanr(decoded, accuracy).statistic)
+
+
 def test_the_archive_carries_todays_report_file():
     carried = report_file.for_sweep(archive.read(STUDY / "results.zip").manifest)
-    assert carried.file == report_file.load(ROOT / "analysis/paper.yaml").file
+    assert carried.file == report_file.load(STUDY / "findings.yaml").file
 
 
-def test_the_released_archive_has_the_same_results_and_still_gives_its_tables(results, rebuilt, tmp_path):
-    shown = subprocess.run(["git", "show", "2cd1bba:analysis/study/results.zip"], cwd=ROOT, capture_output=True)
-    require(shown.returncode == 0, "needs the git history back to the first release")
-    (tmp_path / "released.zip").write_bytes(shown.stdout)
-    report = build_report(str(tmp_path / "released.zip"), None, None, False)
-    assert [report.source.read(each["id"]) for each in results] == results and not report.gaps
-    with (rebuilt / "tables/representations.csv").open() as stream:
-        means = [float(row["mean"]) for row in csv.DictReader(stream)]
+def test_the_archive_of_the_first_release_still_gives_its_results_and_tables(tmp_path):
+    def released(name):
+        shown = subprocess.run(["git", "show", f"2cd1bba:analysis/study/{name}"], cwd=ROOT, capture_output=True)
+        require(shown.returncode == 0, "needs the git history back to the first release")
+        return shown.stdout
+
+    path = tmp_path / "released.zip"
+    path.write_bytes(released("results.zip"))
+    report = build_report(str(path), None, None, False)
+    results = results_in(path)
+    assert len(results) > 300 and not report.gaps
+    assert [report.source.read(each["id"]) for each in results] == results
+    rows = csv.DictReader(io.StringIO(released("report/tables/representations.csv").decode()))
+    means = [float(row["mean"]) for row in rows]
     assert [row["mean"] for row in report.tables["representations"].records] == pytest.approx(means)
 
 
