@@ -12,7 +12,7 @@ from sentlm.report.analysis import marks
 from sentlm.report.analysis.marks import Notice
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
-from sentlm.report.exhibits.tables import Cell, Table
+from sentlm.report.exhibits.tables import Cell, Column, Table
 from sentlm.report.render.formats import legend_of
 
 MOST_ROWS = 60
@@ -50,6 +50,20 @@ def _narrowed(widths: list[int], room: int) -> list[int]:
     return widths
 
 
+def _fitted(columns: list[Column], widths: list[int], name_columns: int, available: int) -> list[int]:
+    """Names give way, by folding, until any column of numbers fits beside them, or all do if a name is prose.
+
+    Prose that follows the numbers folds into the room that the names leave.
+    """
+    rest = list(zip(columns[name_columns:], widths[name_columns:], strict=True))
+    beside = [_NARROWEST if column.prose else width for column, width in rest]
+    if not any(column.prose for column in columns[:name_columns]):
+        beside = [max(beside)]
+    names = _narrowed(widths[:name_columns], available - sum(beside) - _GAP * (name_columns + len(beside) - 1))
+    room_for_prose = max(_NARROWEST, available - sum(names) - _GAP * name_columns)
+    return names + [min(width, room_for_prose) if column.prose else width for column, width in rest]
+
+
 def _paragraph(console: Console, text: str, style: str = "") -> None:
     for line in textwrap.wrap(one_line(text), console.width, break_on_hyphens=False):
         console.print(Text(line, style=style))
@@ -66,10 +80,7 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
         for head, cells in zip(heads, texts, strict=True)
     ]
     name_columns = next((at for at, column in enumerate(columns) if column.numeric), 0)
-    # Names give way, by folding, until a column of numbers fits beside them. Prose gives way until all of them do.
-    beside = widths[name_columns:] if any(column.prose for column in columns) else [max(widths[name_columns:])]
-    room_for_names = console.width - sum(beside) - _GAP * (name_columns + len(beside) - 1)
-    widths[:name_columns] = _narrowed(widths[:name_columns], room_for_names)
+    widths = _fitted(columns, widths, name_columns, console.width)
     _paragraph(console, table.title, "bold")
     for number, places in enumerate(_parts(widths, name_columns, console.width)):
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
