@@ -11,6 +11,7 @@ pytestmark = [pytest.mark.slurm, pytest.mark.slow_fault]
 
 STAGES = """
 import random, time
+from pathlib import Path
 import cells
 from sentlm import Stage
 
@@ -35,7 +36,7 @@ class Leaf(Stage):
 
     def run(self, context):
         cells._begin("leaf")
-        while cells._held("leaves") and self.model % 10 == 5:
+        while cells._held("leaves") and Path("calls").read_text().count("leaf") > 200:  # in any order of runs
             time.sleep(0.2)
         chance = random.Random(f"{self.model} {self.task} {self.lr} {self.seed}")
         base = context.upstream["middle"].metrics["base"]
