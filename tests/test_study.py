@@ -37,6 +37,13 @@ def results():
     return results_in(STUDY / "results.zip")
 
 
+@pytest.fixture(scope="module")
+def shortlisted():
+    """The ids of the pilot runs whose rates are on a shortlist."""
+    with zipfile.ZipFile(STUDY / "results.zip") as opened:
+        return json.loads(opened.read("sweep.json"))["shortlists"]["downstream"]
+
+
 def results_in(path):
     with zipfile.ZipFile(path) as opened:
         return [json.loads(line) for line in opened.read("results.jsonl").splitlines()]
@@ -57,10 +64,8 @@ def runs_of(results, stage, **params):
     return [run for run in results if run["stage"] == stage and params.items() <= spelt(run).items()]
 
 
-def accuracies(results, **entry):
+def accuracies(results, shortlisted, entry):
     """The test scores of the shortlisted rate that is best on the first seed's validation split."""
-    with zipfile.ZipFile(STUDY / "results.zip") as opened:
-        shortlisted = json.loads(opened.read("sweep.json"))["shortlists"]["downstream"]
     pilots = runs_of(results, "sentence_model", dataset=entry["dataset"])
     rates = [run["params"]["lr"] for run in pilots if run["id"] in shortlisted]
     firsts = [run for rate in rates for run in runs_of(results, "sentence_model", **entry, lr=rate, seed=0)]
@@ -78,16 +83,17 @@ def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
     assert tables(rebuilt) == tables(STUDY / "report") != {}
 
 
-def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_on_validation(rebuilt, results):
+def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_on_validation(rebuilt, results, shortlisted):
     rows = rows_of(rebuilt / "tables/representations.csv")
     assert len(rows) == 47
     for row in rows:
-        scores = accuracies(results, **{axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")})
+        entry = {axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")}
+        scores = accuracies(results, shortlisted, entry)
         expected = statistics.mean(scores), statistics.stdev(scores)
         assert (float(row["mean"]), float(row["sd"])) == pytest.approx(expected)
 
 
-def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, results):
+def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, results, shortlisted):
     datasets = {"Ordering, sci.": "nips", "Ordering, gen.": "rocstories", "Labelling, sci.": "csabstruct"}
     rows = rows_of(rebuilt / "tables/figure8.csv")
     assert len(rows) == 5 * 3
@@ -97,7 +103,7 @@ def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, result
             [run] = runs_of(results, "decoder", encoder=encoder)
             decoded.append(run["metrics"][row["x"]])
             entry = {"encoder": encoder, "layer": "last", "pooling": "mean", "dataset": datasets[row["y"]]}
-            accuracy.append(statistics.mean(accuracies(results, **entry)))
+            accuracy.append(statistics.mean(accuracies(results, shortlisted, entry)))
         assert float(row["coefficient"]) == pytest.approx(spearmanr(decoded, accuracy).statistic)
 
 
