@@ -9,7 +9,7 @@ import sys
 import time
 
 from benchmarks.measure import folder, least, report, timed
-from sentlm import atomic
+from sentlm.utils import atomic
 
 RUNS = 100_000
 

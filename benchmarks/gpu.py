@@ -21,7 +21,7 @@ import torch
 
 from benchmarks.measure import report
 from benchmarks.training_step import Stock
-from sentlm.devices import choose_device, device_name
+from sentlm.hardware.devices import choose_device, device_name
 from sentlm.models import random_runs
 from sentlm.runtime import Execution, Runtime
 from sentlm.training.hardware import choose_precision

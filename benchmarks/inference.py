@@ -20,7 +20,6 @@ import yaml
 from scipy.special import ndtr
 
 from benchmarks.measure import report
-from sentlm import shipped
 from sentlm.api.reporting import built_in_reporting
 from sentlm.predictions import Predictions
 from sentlm.report import direct_comparison, report_file
@@ -31,6 +30,7 @@ from sentlm.report.build import experiments_of
 from sentlm.report.exhibits import correlations, findings, tested_cells
 from sentlm.report.exhibits.pivot import pivot
 from sentlm.report.report_file import Exhibit, ReportFile
+from sentlm.utils import shipped
 from tests.report import planted
 
 SENTENCES = 5

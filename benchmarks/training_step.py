@@ -20,11 +20,11 @@ from transformers import BertConfig
 from transformers.models.bert.modeling_bert import BertEncoder
 
 from benchmarks.measure import HERE, report, unpack_release
+from sentlm.hardware.onednn import advantage
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor
 from sentlm.models.packing import Frame, vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
-from sentlm.onednn import advantage
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.paths import Store

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from types import NoneType
+from typing import Annotated, Any, Literal
+
+from sentlm.config.rules import Count, Minutes, Rule
 
 Strategy = Literal["ddp", "zero2", "zero3"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -35,25 +38,25 @@ class BadDevice(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    """How one run is spread over hardware, from the profile."""
+    """The keys of a profile that a run itself reads: how it is spread over hardware, and how it computes."""
 
-    processes: int = 1
+    processes: Annotated[int, Rule(ge=1, also=NoneType)] = 1
     """Ranks on all nodes together. Above 1, each has RANK, LOCAL_RANK, WORLD_SIZE, LOCAL_WORLD_SIZE and MASTER_*."""
-    nodes: int = 1
-    gpus: int | None = None
+    nodes: Count = 1
+    gpus: Annotated[int, Rule(ge=0)] | None = None
     """GPUs a node. 0 means the CPU; None means a GPU if torch sees one."""
     strategy: Strategy = "ddp"
-    deepspeed: Mapping[str, Any] | None = None
-    """The user's own DeepSpeed settings, which take the place of `strategy`."""
-    accumulation: int = 1
+    deepspeed: Annotated[dict[str, Any], Rule(also=str)] | None = None
+    """The user's own DeepSpeed settings, which take the place of `strategy`. A profile may name a file of them."""
+    accumulation: Count = 1
     """Micro-batches that each process makes of its share of a batch."""
     activation_checkpointing: bool = False
     precision: Precision = "auto"
     embed_precision: EmbedPrecision = "fp32"
     """What a frozen encoder computes in, on a GPU."""
     cuda_graphs: bool = False
-    trackers: Sequence[Tracker] = ()
-    checkpoint_minutes: float = 15.0
+    trackers: list[Tracker] = field(default_factory=list)
+    checkpoint_minutes: Minutes = 15.0
 
 
 @dataclass(kw_only=True)

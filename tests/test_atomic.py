@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sentlm import atomic
+from sentlm.utils import atomic
 
 
 def make(path, kind, text):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sentlm import devices
+from sentlm.hardware import devices
 from sentlm.runtime import BadDevice, Execution
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]

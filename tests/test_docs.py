@@ -69,7 +69,7 @@ def test_examples(page, project, monkeypatch):
                     sweep_file.load(str(path)), Store(project.store), None, load_profile(None)
                 ).manifest.runs
             elif "partition" in keys:
-                assert load_profile(str(path))["partition"]
+                assert load_profile(str(path)).resources["partition"]
             elif keys & {"tables", "correlations"}:
                 assert report_file.load(path)
             else:

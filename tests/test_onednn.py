@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from sentlm import onednn
+from sentlm.hardware import onednn
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch is built without oneDNN")
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 from sentlm.cluster import launch, local
 from sentlm.errors import InputError
@@ -10,8 +9,9 @@ from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import launches, spending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.settings import Profile
 from sentlm.sweep.store.spending import LIMITS, Account, Hours
-from sentlm.wording import command
+from sentlm.utils.wording import command
 
 _GPU_FLAGS = ("--gres=gpu", "--gres gpu", "--gpus", "-G")
 
@@ -30,23 +30,27 @@ def limits(max_cpu_hours: float | None, max_gpu_hours: float | None) -> dict[str
 
 def _uses_gpus(manifest: Manifest) -> bool:
     kinds = [block.resources for block in manifest.blocks]
-    if manifest.on_slurm:
+    if manifest.profile.backend == "slurm":
         return any(each.gpus or any(flag.startswith(_GPU_FLAGS) for flag in each.sbatch) for each in kinds)
     return any(each.gpus != 0 for each in kinds) and bool(local.gpus())
 
 
-def _offers_gpus(profile: Mapping[str, Any]) -> bool:
+def _offers_gpus(profile: Profile) -> bool:
     """To all jobs, or to those of some stage."""
-    return any(settings.get("gpus") for settings in (profile, *profile.get("stages", {}).values()))
+    return any(settings.get("gpus") for settings in (profile.resources, *profile.stages.values()))
 
 
 def _check_gpu_limit(manifest: Manifest, given: Mapping[str, float], in_force: Mapping[str, float]) -> None:
     """A limit on GPU hours that no job would ever reach must not pass for a safeguard."""
     if in_force.get("max_gpu_hours", math.inf) == math.inf or _uses_gpus(manifest):
         return
-    if "max_gpu_hours" not in given and manifest.on_slurm and _offers_gpus(manifest.profile):
+    if "max_gpu_hours" not in given and manifest.profile.backend == "slurm" and _offers_gpus(manifest.profile):
         return  # a profile for GPU work, and a sweep that needs none
-    why = "the profile gives its jobs no `gpus`" if manifest.on_slurm else "its runs get no GPU on this machine"
+    why = (
+        "the profile gives its jobs no `gpus`"
+        if manifest.profile.backend == "slurm"
+        else "its runs get no GPU on this machine"
+    )
     raise InputError(
         f"this sweep has a budget in GPU hours, but {why}, so it would never be spent. "
         "Use a profile with GPUs, or limit CPU hours: --max-cpu-hours HOURS --max-gpu-hours inf."
@@ -91,7 +95,7 @@ def apply(name: str, store: Store, manifest: Manifest, asked: Mapping[str, float
     """
     sweep = manifest.sweep
     given = spending.given(store, sweep) | dict(asked)
-    of_profile = {key: manifest.profile[key] for key in LIMITS if manifest.profile.get(key)}
+    of_profile = {key: hours for key in LIMITS if (hours := getattr(manifest.profile, key))}
     in_force = of_profile | given
     _check_gpu_limit(manifest, given, in_force)
     store.create()

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sentlm import shipped
 from sentlm.api.planning import catalogue_of, data_folder
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.records import SPLITS
@@ -21,6 +20,7 @@ from sentlm.stages.inputs.datasets import (
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import shipped
 
 FIGURES = (*SPLITS, "max_sentences", "mean_sentences")
 

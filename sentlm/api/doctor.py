@@ -5,21 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.planning import Plan, load_profile, make_plan
 from sentlm.cluster import hindrances, site_checks, slurm_commands
 from sentlm.cluster import profile as profiles
 from sentlm.cluster.flags import cluster_of
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.store import artifacts, frozen_code, launches
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
-from sentlm.wording import command, counted, folded, size
+from sentlm.sweep.store.settings import Profile, Resources
+from sentlm.utils.wording import command, counted, folded, size
 
 _LEAST_FREE_BYTES = 1e8
 _SPACE_MARGIN = 1.2
@@ -51,7 +49,7 @@ def examine(
     profile = load_profile(cluster)
     writable = _tried("store", partial(site_checks.store_works, store))
     yield writable
-    kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.get("stages", ()))}
+    kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.stages)}
     plan: Plan | None = None
     found: Estimate | None = None
     if name:
@@ -70,7 +68,7 @@ def examine(
             yield Check("artifacts", _about_purged(name, purged), good=False)
     if writable.good:
         yield _space(store, found)
-    if settings_of(profile).on_slurm:
+    if profile.backend == "slurm":
         with slurm_commands.on_cluster(cluster_of(profile)):
             checks = list(_cluster(store, profile, kinds))
         yield from checks
@@ -103,7 +101,7 @@ def _space(store: Store, needed: Estimate | None) -> Check:
     return Check("space", f"{text}. Free some with `sentlm clean`, or move the store.", good=False)
 
 
-def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources]) -> Iterator[Check]:
+def _cluster(store: Store, profile: Profile, kinds: dict[str, Resources]) -> Iterator[Check]:
     answers = _tried("Slurm", lambda: f"it answers, with partitions {', '.join(Site().partitions)}")
     yield answers
     if not answers.good:
@@ -118,7 +116,7 @@ def _cluster(store: Store, profile: dict[str, Any], kinds: dict[str, Resources])
         yield within_limits
         if within_limits.good:
             yield _tried(name, partial(site_checks.accepted, store, site, resources))
-    if settings_of(profile).followers:
+    if profile.followers:
         found = [_tried("followers", partial(site_checks.followers_run, store, site, profile, each)) for each in seen]
         without_repeats = {check.text: check for check in found}
         yield from without_repeats.values()

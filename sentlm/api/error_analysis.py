@@ -9,7 +9,7 @@ from sentlm.errors import InputError
 from sentlm.report.results import by_name
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.store.manifest import Manifest
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
 
 
 def _locations(manifest: Manifest, run_id: str) -> dict[str, Any]:
-    return {name: manifest.inputs[place]["location"] for name, place in manifest.link(run_id).inputs.items()}
+    return {name: manifest.inputs[place].location for name, place in manifest.requirements_of(run_id).inputs.items()}
 
 
 def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -> "pd.DataFrame":

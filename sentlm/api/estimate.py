@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from sentlm.api import timing
 from sentlm.api.planning import Plan
-from sentlm.cluster import profile
-from sentlm.cluster.queue import Queue
+from sentlm.cluster import launch, profile
+from sentlm.sweep import tuning
 from sentlm.sweep.operate.amounts import Amounts
 from sentlm.sweep.operate.cost import Price, Pricer, runs_by_cell
 from sentlm.sweep.operate.measurements import Assumption
-from sentlm.sweep.state import tuning
-from sentlm.sweep.state.survey import State, Surveyor
+from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 
@@ -167,7 +165,7 @@ def _parts(state: State, left: set[str], prices: dict[Block, Price]) -> list[Blo
 
 def estimate(store: Store, plan: Plan) -> Estimate:
     manifest = plan.manifest
-    state = Surveyor(store).survey(manifest, partial(Queue, store))
+    state = launch.state_of(store, manifest)
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
     jobs = profile.max_jobs(manifest.profile)
     prices: dict[Block, Price] = {}
@@ -189,7 +187,7 @@ def estimate(store: Store, plan: Plan) -> Estimate:
         total=len(left | state.done.keys()),
         to_run=len(left),
         done=len(state.done),
-        blocked=sum(manifest.link(run_id).missing is not None for run_id in state.blocked),
+        blocked=sum(manifest.requirements_of(run_id).missing is not None for run_id in state.blocked),
         experiments={part.experiment: part.runs for part in parts if part.experiment},
         missing=manifest.missing,
         parts=parts,

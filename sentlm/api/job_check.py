@@ -7,25 +7,20 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from sentlm import atomic
-from sentlm.api import status
+from sentlm.api import launching, status
 from sentlm.api.doctor import Check
-from sentlm.api.launching import Started
 from sentlm.api.planning import Plan
-from sentlm.cluster import launch, slurm_commands
-from sentlm.cluster.flags import cluster_of
+from sentlm.cluster import launch
 from sentlm.cluster.launch import LaunchStatus
-from sentlm.cluster.reconcile import reconcile
-from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep import identity
 from sentlm.sweep.store import results
-from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
-from sentlm.wording import counted, some
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
+from sentlm.utils.wording import counted, some
 
 MINUTES = 15
 _PATHS_AN_INPUT = 5
@@ -62,11 +57,11 @@ def _timed_step(blocks: Sequence[Block]) -> dict[str, Any]:
 
 def _check_block(manifest: Manifest, blocks: Sequence[Block]) -> Block:
     """The one run that stands for some blocks with the same resources."""
-    links = {place for block in blocks for place in block.links}
-    inputs = sorted({place for each in links for place in manifest.links[each].inputs.values()})
+    links = {place for block in blocks for place in block.requirement_index}
+    inputs = sorted({place for each in links for place in manifest.requirements[each].inputs.values()})
     paths = [manifest.cwd, *manifest.modules.values()]
     for place in inputs:
-        paths += islice(_paths_in(manifest.inputs[place]), _PATHS_AN_INPUT)
+        paths += islice(_paths_in(vars(manifest.inputs[place])), _PATHS_AN_INPUT)
     trains = any(block.trains for block in blocks)
     params = {
         "training": trains,
@@ -80,7 +75,7 @@ def _check_block(manifest: Manifest, blocks: Sequence[Block]) -> Block:
         params=params | _timed_step(blocks),
         axes=[],
         ids=[identity.digest([block.label for block in blocks])],
-        links=[0],
+        requirement_index=[0],
         resources=_short(blocks[0].resources),
         trains=trains,
         accumulates=False,
@@ -92,16 +87,16 @@ def _check_manifests(manifest: Manifest) -> list[Manifest]:
     kinds: dict[str, list[Block]] = {}
     for block in manifest.blocks:
         kinds.setdefault(identity.canonical(vars(_short(block.resources))), []).append(block)
-    profile = {name: value for name, value in manifest.profile.items() if name not in ("report", "mail")}
     return [
         Manifest(
             sweep=f"{_NAME}-{number}",
             blocks=[_check_block(manifest, blocks)],
-            profile=profile | {"followers": False},
+            profile=replace(manifest.profile, followers=False, report=False, mail=False),
             cwd=manifest.cwd,
             python=manifest.python,
             modules=manifest.modules,
             code=manifest.code,
+            release=manifest.release,
         )
         for number, blocks in enumerate(kinds.values(), 1)
     ]
@@ -128,33 +123,21 @@ def _try_all(store: Store, manifests: Sequence[Manifest], code: Code) -> Iterato
             try:
                 recorded = launch.record(store, manifest, code)
                 cancelling.callback(launch.cancel, store, recorded)
-                if recorded.on_slurm:
-                    reconcile(store, recorded.sweep, Owner.me())
-                submitted.append(recorded)
+                submitted.append(launching.submit(store, recorded))
             except InputError as error:
                 yield Check(manifest.blocks[0].label, str(error), good=False)
-        for manifest in submitted:
+        for started in submitted:
             try:
-                yield from _outcome(store, Started(store, manifest, None, stay=True).finish())
+                yield from _outcome(store, started.finish())
             except InputError as error:
-                yield Check(manifest.blocks[0].label, str(error), good=False)
-
-
-def _fitted_to_site(manifest: Manifest) -> Manifest:
-    """With each block's resources as a launch would ask for them."""
-    if not manifest.on_slurm:
-        return manifest
-    with slurm_commands.on_cluster(cluster_of(manifest.profile)):
-        site = Site()
-        blocks = [replace(block, resources=site.fit(block.resources)) for block in manifest.blocks]
-    return replace(manifest, blocks=blocks)
+                yield Check(started.manifest.blocks[0].label, str(error), good=False)
 
 
 def examine_jobs(plan: Plan, store: Store, say: Callable[[str], None]) -> Iterator[Check]:
     """The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong."""
-    manifests = _check_manifests(_fitted_to_site(plan.manifest))
+    manifests = _check_manifests(launching.fitted(plan.manifest))
     own = Store(store.root / "doctor" / os.urandom(4).hex())
-    where = "Waiting for" if plan.manifest.on_slurm else "Running here"
+    where = "Waiting for" if (plan.manifest.profile.backend == "slurm") else "Running here"
     say(f"{where} {counted(len(manifests), 'job')}, one for each kind of resources. Ctrl-C cancels.")
     all_good = True
     for check in _try_all(own, manifests, plan.code):

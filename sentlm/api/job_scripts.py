@@ -8,7 +8,6 @@ from sentlm.api.planning import load_profile, make_plan
 from sentlm.cluster import arrays, chain, slurm_commands
 from sentlm.cluster import profile as profiles
 from sentlm.cluster.flags import cluster_of
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import DEFAULT_MINUTES, Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
@@ -16,13 +15,13 @@ from sentlm.sweep.state import run_batches
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import as_typed
+from sentlm.utils.wording import as_typed
 
 
 def job_scripts(name: str, overrides: Sequence[str], store: Store, data: Path | None, cluster: str | None) -> list[str]:
     """One script for each kind of resources, as if all the runs were ready, and the follower's."""
     profile = load_profile(cluster)
-    if not settings_of(profile).on_slurm:
+    if not profile.backend == "slurm":
         raise InputError("--scripts shows what goes to Slurm. Name a profile with --cluster.")
     with slurm_commands.on_cluster(cluster_of(profile)):
         site = _answering_site()
@@ -50,6 +49,6 @@ def _scripts(store: Store, manifest: Manifest, site: Site | None) -> Iterator[st
         if site:
             request = replace(request, resources=site.as_asked(batch.resources), has_grace_time=site.has_grace_time)
         yield request.show(store)
-    if settings_of(manifest.profile).followers:
+    if manifest.profile.followers:
         yield "# The follower of each array"
         yield chain.follower_request(store, manifest, "1.next", "--dependency=afterany:ARRAY").show(store)

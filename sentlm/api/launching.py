@@ -1,9 +1,8 @@
 """Starts, resumes, waits for and cancels a launch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from sentlm.api import budget
 from sentlm.api.planning import as_launched, load_profile, make_plan
@@ -13,7 +12,6 @@ from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.local import Pool
 from sentlm.cluster.reconcile import Submission, reconcile
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
@@ -23,7 +21,8 @@ from sentlm.sweep.store import launches
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import command, some
+from sentlm.sweep.store.settings import Profile
+from sentlm.utils.wording import command, some
 
 
 @dataclass
@@ -41,7 +40,7 @@ class Started:
 
     def finish(self, show: Callable[[State], None] = lambda state: None) -> LaunchStatus:
         """Do the runs here, or wait for Slurm's jobs, until nothing more will happen."""
-        if self.manifest.on_slurm:
+        if self.manifest.profile.backend == "slurm":
             return launch.wait(self.store, self.manifest, show)
         return LaunchStatus.of_ended(self.store, Pool(self.store, self.manifest).run(show))
 
@@ -104,7 +103,7 @@ def resume(
     refuse_if_imported(name, last)
     profile = load_profile(cluster) if cluster else last.profile
     if workers:
-        profile = profile | {"max_jobs": workers}
+        profile = replace(profile, max_jobs=workers)
     if data is None and last.data:
         data = Path(last.data)
     sweep = as_launched(last)
@@ -118,7 +117,7 @@ def start(
     sweep: SweepFile,
     store: Store,
     data: Path | None,
-    profile: dict[str, Any],
+    profile: Profile,
     *,
     wait: bool,
     trial: bool = False,
@@ -128,7 +127,7 @@ def start(
     limits: Mapping[str, float] | None = None,
 ) -> Started:
     """Plan, record and, on Slurm, submit. `limits` is the budget that the command gave."""
-    site = Site() if settings_of(profile).on_slurm else None
+    site = Site() if profile.backend == "slurm" else None
     with slurm_commands.on_cluster(cluster_of(profile)):
         fit = site.fit if site else None
         plan = make_plan(sweep, store, data, profile, download=True, fit=fit, trial=trial, resumed=resumed)
@@ -156,6 +155,23 @@ def start(
             f"{' '.join(doubts)} Then {command('resume', name, '--cluster', 'PROFILE')} replaces it."
         )
     return Started(store, manifest, submission, stay=wait or nothing_left, doubts=doubts)
+
+
+def fitted(manifest: Manifest) -> Manifest:
+    """The manifest with each block's resources inside the limits of the place where it will run."""
+    if manifest.profile.backend != "slurm":
+        return manifest
+    with slurm_commands.on_cluster(cluster_of(manifest.profile)):
+        site = Site()
+        blocks = [replace(block, resources=site.fit(block.resources)) for block in manifest.blocks]
+    return replace(manifest, blocks=blocks)
+
+
+def submit(store: Store, manifest: Manifest) -> Started:
+    """Submit the jobs of a launch that `launch.record` has recorded."""
+    if manifest.profile.backend == "slurm":
+        reconcile(store, manifest.sweep, Owner.me())
+    return Started(store, manifest, None, stay=True)
 
 
 def _broken_limits(site: Site, manifest: Manifest) -> list[str]:

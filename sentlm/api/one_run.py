@@ -13,7 +13,7 @@ from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import logs, results
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.foreground import run_here
-from sentlm.wording import command
+from sentlm.utils.wording import command
 
 
 def matching(name: str, terms: Sequence[str], store: Store) -> tuple[State, list[str]]:
@@ -60,7 +60,7 @@ def output(store: Store, state: State, run_id: str) -> str:
 
 def debug(name: str, store: Store, state: State, run_id: str, *, post_mortem: bool) -> dict[str, Any] | None:
     """Do a run in this process with today's code, and record nothing. Gives its metrics, or None if it failed."""
-    manifest, link = state.manifest, state.manifest.link(run_id)
+    manifest, link = state.manifest, state.manifest.requirements_of(run_id)
     if link.missing:
         raise InputError(f"run {run_id} cannot be done here: {link.missing}")
     for needed in link.needs.values():

@@ -5,11 +5,9 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from sentlm import shipped
 from sentlm.cluster import profile as profiles
 from sentlm.config import ambiguous
 from sentlm.config.document import Places
@@ -20,12 +18,14 @@ from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.planner import Planner, ResourcesFor
 from sentlm.sweep.plan.sweep_file import SweepFile
-from sentlm.sweep.state import shortlists
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Profile, Resources
+from sentlm.sweep.tuning import shortlists
+from sentlm.utils import shipped
+from sentlm.version import __version__
 
 _log = logging.getLogger(__name__)
 FitToSite = Callable[[Resources], Resources]
@@ -67,11 +67,9 @@ def as_launched(manifest: Manifest) -> SweepFile:
     return SweepFile(definition, Places(Path(manifest.source)), folders, manifest.overrides)
 
 
-def load_profile(name: str | None, workers: int | None = None) -> dict[str, Any]:
+def load_profile(name: str | None, workers: int | None = None) -> Profile:
     profile = profiles.load(name, BUILT_IN | UPSTREAM_ONLY)
-    if workers:
-        profile["max_jobs"] = workers
-    return profile
+    return replace(profile, max_jobs=workers) if workers else profile
 
 
 def _report(sweep: SweepFile) -> str | None:
@@ -86,7 +84,7 @@ def _report(sweep: SweepFile) -> str | None:
     return path.stem if path.parent == shipped.folder("analysis") else str(path)
 
 
-def _resources_from(sweep: SweepFile, profile: dict[str, Any], fit: FitToSite | None) -> ResourcesFor:
+def _resources_from(sweep: SweepFile, profile: Profile, fit: FitToSite | None) -> ResourcesFor:
     def resources(stage: str, trains: bool, experiment: str | None) -> Resources:
         key = ("experiments", experiment, "resources") if experiment else ()
         own = sweep.experiments[experiment].resources if experiment else {}
@@ -107,7 +105,7 @@ def make_plan(
     sweep: SweepFile,
     store: Store,
     data: Path | None,
-    profile: dict[str, Any],
+    profile: Profile,
     *,
     download: bool = False,
     large: bool = False,
@@ -147,7 +145,7 @@ def make_plan(
         from_store=resumed.from_store if resumed else os.path.relpath(sweep.path, store.root),
         cwd=resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd(),
         blocks=runs.blocks,
-        links=runs.links,
+        requirements=runs.requirements,
         inputs=runs.inputs,
         definition=ambiguous.read_as_values(sweep.definition),
         ambiguous=[[list(key), str(text)] for key, text in ambiguous.found_in(sweep.definition)],
@@ -160,6 +158,7 @@ def make_plan(
         code=code.fingerprint,
         modules=dict(sorted(code.origins.items())),
         preload=code.generators,
+        release=__version__,
         trial=trial,
         warnings=catalogue.warnings,
     )

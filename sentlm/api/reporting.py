@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
-from sentlm.heap import without_collecting
 from sentlm.report import report_file
 from sentlm.report.report_file import ReportSpec
 from sentlm.report.results import archive, by_name, merging
@@ -16,6 +15,7 @@ from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.paths import Store
+from sentlm.utils.heap import without_collecting
 
 if TYPE_CHECKING:
     from sentlm.report.build import Report

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.api.planning import Plan
 from sentlm.encoders.outside import sentence_line
 from sentlm.encoders.writing import first_occurrences
@@ -17,6 +16,7 @@ from sentlm.stages.embed import Embed
 from sentlm.stages.inputs.sizes import sentences_of
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.store.manifest import Manifest
+from sentlm.utils import atomic
 
 
 def _texts(

@@ -17,7 +17,7 @@ from sentlm.sweep.state.survey import STATES, State, Surveyor
 from sentlm.sweep.store import frozen_code, launches
 from sentlm.sweep.store.manifest import ABSENT, Block
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import as_typed, command, counted
+from sentlm.utils.wording import as_typed, command, counted
 
 _OVERHEAD_SECONDS = 0.002
 """What a worker spends on each run besides doing it."""
@@ -109,7 +109,7 @@ def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
         if now.state.settled or now.cannot_start or idle_rounds > 3:
             return
         pause = min(1 + (time.monotonic() - started) / 30, 15)
-        if manifest.on_slurm:
+        if manifest.profile.backend == "slurm":
             pause = launch.pause_between_queries(started)
         time.sleep(max(pause, (time.process_time() - before) * 5))  # a large sweep must not keep a login node busy
         if launches.numbers(store, manifest.sweep)[-1] != manifest.number:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentlm import shipped
 from sentlm.api import error_analysis, launching, reporting
 from sentlm.api import status as statuses
 from sentlm.api.estimate import Estimate, estimate
@@ -19,6 +18,7 @@ from sentlm.errors import InputError, explain
 from sentlm.report.results.by_name import load_results
 from sentlm.sweep.store import frozen_code, launches
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import shipped
 
 if TYPE_CHECKING:
     import pandas as pd

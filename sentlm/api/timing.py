@@ -9,10 +9,10 @@ from sentlm.errors import InputError
 from sentlm.sweep import identity, targets
 from sentlm.sweep.operate.amounts import Amounts
 from sentlm.sweep.operate.measurements import TIMING_STAGE, TIMING_SUFFIX
-from sentlm.sweep.stage import Work
 from sentlm.sweep.state import trial
 from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements
-from sentlm.wording import command, folded
+from sentlm.sweep.work import Work
+from sentlm.utils.wording import command, folded
 
 _TARGET = "sentlm.stages.timing:Timing"
 
@@ -22,17 +22,17 @@ def is_timing(manifest: Manifest) -> bool:
 
 
 def _lacks_an_input(manifest: Manifest, requirements: Requirements) -> bool:
-    return any(manifest.inputs[place]["missing"] for place in requirements.inputs.values())
+    return any(manifest.inputs[place].missing for place in requirements.inputs.values())
 
 
 def _requirements(manifest: Manifest, block: Block, cell: int, work: Work) -> Requirements | None:
     """What it takes to time a cell. None if some of that is missing, or would have to be trained to the end first."""
-    of_whole_run = manifest.links[block.links[cell]]
+    of_whole_run = manifest.requirements_at(block, cell)
     if _lacks_an_input(manifest, of_whole_run):
         return None
     needs = {name: run_id for name, run_id in of_whole_run.needs.items() if name not in work.timed_without}
     for needed in needs.values():
-        if manifest.link(needed).missing:
+        if manifest.requirements_of(needed).missing:
             return None
         for run_id in (needed, *manifest.upstream(needed)):
             upstream_block, _ = manifest.runs[run_id]
@@ -42,7 +42,7 @@ def _requirements(manifest: Manifest, block: Block, cell: int, work: Work) -> Re
 
 
 def _has_what_timing_takes(manifest: Manifest, block: Block, cell: int, amounts: Amounts) -> bool:
-    if _lacks_an_input(manifest, manifest.links[block.links[cell]]):  # known without building the stage
+    if _lacks_an_input(manifest, manifest.requirements_at(block, cell)):  # known without building the stage
         return False
     work = amounts.work(block, cell)
     return work is not None and _requirements(manifest, block, cell, work) is not None
@@ -53,7 +53,7 @@ def within_reach(manifest: Manifest, block: Block, runs: Sequence[float], amount
     by_link: dict[int, bool] = {}
     found = []
     for cell, count in enumerate(runs):
-        link = block.links[cell]
+        link = block.requirement_index[cell]
         if link not in by_link:
             by_link[link] = _has_what_timing_takes(manifest, block, cell, amounts)
         found.append(count if by_link[link] else 0.0)
@@ -85,7 +85,7 @@ def _timing_block(
 ) -> Block:
     """The runs that time a block. What they need is appended to `links`."""
     resources = replace(block.resources, trackers=[])
-    host = "" if manifest.on_slurm else socket.gethostname()
+    host = "" if manifest.profile.backend == "slurm" else socket.gethostname()
     hardware = identity.canonical([vars(resources), host])  # in the id, so that other hardware is timed anew
     params_axis = Axis(name="params", role="compared", values=[], index=[])
     like_axis = Axis(name="like", role="compared", values=[], index=[])
@@ -96,7 +96,7 @@ def _timing_block(
         params={"stage": block.stage, "stage_version": block.version, "target": block.target},
         axes=[params_axis, like_axis],
         ids=[],
-        links=[],
+        requirement_index=[],
         resources=resources,
         trains=block.trains,
         accumulates=block.accumulates,
@@ -109,7 +109,7 @@ def _timing_block(
         like_axis.index.append(new_cell)
         like_axis.values.append(dict(work.like))
         timed.ids.append(identity.digest([TIMING_STAGE, block.ids[cell], hardware]))
-        timed.links.append(len(links))
+        timed.requirement_index.append(len(links))
         links.append(requirements)
     return timed
 
@@ -126,7 +126,7 @@ def _as_upstream(block: Block, ids: set[str]) -> Block:
         nested=block.nested,
         axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
         ids=[block.ids[cell] for cell in cells],
-        links=[block.links[cell] for cell in cells],
+        requirement_index=[block.requirement_index[cell] for cell in cells],
         resources=block.resources,
     )
 
@@ -134,7 +134,7 @@ def _as_upstream(block: Block, ids: set[str]) -> Block:
 def timing_manifest(name: str, plan: Plan) -> Manifest:
     """Stages that cannot be cut short, such as functions, have no part in it."""
     manifest = plan.manifest
-    links = list(manifest.links)
+    links = list(manifest.requirements)
     seen: set[str] = set()
     blocks, preload = [], list(manifest.preload)
     with plan.code.in_use():
@@ -150,7 +150,7 @@ def timing_manifest(name: str, plan: Plan) -> Manifest:
             f"nothing in {name} can be timed for a few steps. Only training and embedding can, with their data and "
             f"models here. {command('run', name, '--trial')} does one whole run of each kind.{missing}"
         )
-    new_links = links[len(manifest.links) :]
+    new_links = links[len(manifest.requirements) :]
     needed = {run_id for link in new_links for run_id in link.needs.values()}
     needed |= {above for run_id in needed for above in manifest.upstream(run_id)}
     blocks += [_as_upstream(block, needed) for block in manifest.blocks if not needed.isdisjoint(block.ids)]
@@ -158,8 +158,8 @@ def timing_manifest(name: str, plan: Plan) -> Manifest:
         manifest,
         sweep=manifest.sweep.removesuffix(TIMING_SUFFIX) + TIMING_SUFFIX,
         blocks=blocks,
-        links=links,
+        requirements=links,
         preload=list(dict.fromkeys(preload)),
         report=None,
-        profile={key: value for key, value in manifest.profile.items() if key != "report"},
+        profile=replace(manifest.profile, report=False),
     )

@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 from sentlm.cluster import sbatch
 from sentlm.cluster.chain import Chain
 from sentlm.cluster.sbatch import OverLimit, Refused, Request
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.slurm_commands import SlurmError
 from sentlm.cluster.sweep_jobs import SweepJobs
@@ -17,7 +16,7 @@ from sentlm.sweep.state import work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import MemoryAs, Resources
+from sentlm.sweep.store.settings import MemoryAs, Resources
 
 _MEMORY_FLAG = re.compile(r"--(mem|mem-per-cpu|mem-per-gpu)[= ]")
 
@@ -64,7 +63,7 @@ class ArraySubmitter:
 
     def submit(self, manifest: Manifest, batch: RunBatch, jobs: int, kinds_left: int, exclude: Collection[str]) -> None:
         """Submit up to `jobs` workers, as arrays that each have a follower. Other kinds get their share of the room."""
-        with_follower = settings_of(manifest.profile).followers
+        with_follower = manifest.profile.followers
         follower_slots = 1 if with_follower else 0
         slots = self._jobs.room(batch.resources)
         if slots < math.inf:

@@ -13,14 +13,13 @@ from pathlib import Path
 from sentlm.cluster import last_job, profile, sbatch
 from sentlm.cluster.chain_notes import ChainNotes
 from sentlm.cluster.sbatch import OverLimit, Refused, Request
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.sweep_jobs import SweepJobs
 from sentlm.sweep.state.run_batches import BatchFolder
 from sentlm.sweep.store import logs
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 _LAST_JOB_TRIES = 3
 _SMALLEST_LIMIT_WITH_WATCHDOG = 5
@@ -46,7 +45,7 @@ def usable_forms(site: Site, forms: Iterable[Resources]) -> list[Resources]:
 
 def _watchdog_seconds(manifest: Manifest) -> float:
     """Half the launch's age, from two minutes to an hour: early faults show soon, and a long sweep costs few jobs."""
-    minutes = settings_of(manifest.profile).watchdog_minutes
+    minutes = manifest.profile.watchdog_minutes
     if minutes is not None:
         return float(minutes * 60)
     age = (datetime.now(UTC) - datetime.fromisoformat(manifest.created)).total_seconds()
@@ -106,11 +105,6 @@ class Chain:
             self._submit_follower(manifest, request, workers, self._store.chain(manifest.sweep))
         except (OverLimit, Refused):
             return
-
-    def drop_older_followers(self, manifest: Manifest) -> None:
-        """A follower of the first release would submit this launch's jobs without the keys that it does not know."""
-        if profile.has_later_job_keys(manifest):
-            self._jobs.cancel(job for job in self._jobs.followers() if job.id not in self._notes.followers)
 
     def end(self, manifest: Manifest, workers: Resources, outcome: last_job.Outcome) -> bool:
         """Submit the last job, if the profile asks for one. True while it is still to come."""

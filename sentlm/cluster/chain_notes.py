@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from sentlm import atomic
-from sentlm.sweep.store.fields import known
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 
 @dataclass
@@ -20,7 +19,7 @@ class ChainNotes:
 
     @classmethod
     def read(cls, store: Store, sweep: str) -> "ChainNotes":
-        return cls(**known(cls, atomic.read_json(store.chain(sweep) / "notes.json") or {}))
+        return cls(**atomic.read_json(store.chain(sweep) / "notes.json") or {})
 
     def for_launch(self, number: int) -> "ChainNotes":
         return self if number == self.launch else ChainNotes(number, self.followers)

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.cluster import queue
 from sentlm.cluster.chain import last_words
 from sentlm.cluster.chain_notes import ChainNotes
@@ -14,6 +13,7 @@ from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import launches, logs
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _SCRIPT_START = re.compile(rf"^{SCRIPT_MARK}(\S+)$", re.MULTILINE)
 

@@ -30,7 +30,7 @@ def _small_job(store: Store, sweep: str, verb: str, arguments: list[str]) -> int
     from sentlm.cluster.follower import follow
     from sentlm.cluster.job import slurm_owner
     from sentlm.cluster.meter import metering_job
-    from sentlm.sweep.store.resources import Resources
+    from sentlm.sweep.store.settings import Resources
 
     me = slurm_owner()
     with metering_job(store, sweep, me.job, Resources()):

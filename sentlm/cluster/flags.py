@@ -1,8 +1,9 @@
 """Reads the raw flags that a profile gives sbatch and srun."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+
+from sentlm.sweep.store.settings import Profile
 
 
 def split_flags(flags: Sequence[str]) -> list[str]:
@@ -22,6 +23,6 @@ def flag_value(flags: Sequence[str], long: str, short: str) -> str | None:
     return next((found[1] for found in given if found), None)
 
 
-def cluster_of(profile: Mapping[str, Any]) -> str:
+def cluster_of(profile: Profile) -> str:
     """The Slurm cluster that the jobs go to. Empty for the usual one."""
-    return profile.get("slurm_cluster") or flag_value(profile.get("sbatch", ()), "--clusters", "-M") or ""
+    return profile.slurm_cluster or flag_value(profile.resources.get("sbatch", ()), "--clusters", "-M") or ""

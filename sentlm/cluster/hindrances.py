@@ -1,6 +1,5 @@
 """Sentences for `status` on why a launch does not go on, each with the site's words and the remedy."""
 
-from sentlm import atomic
 from sentlm.cluster import last_job, wait_reasons
 from sentlm.cluster.chain import last_words
 from sentlm.cluster.chain_notes import ChainNotes
@@ -10,7 +9,8 @@ from sentlm.cluster.queue import Job
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import command, counted
+from sentlm.utils import atomic
+from sentlm.utils.wording import command, counted
 
 
 def of_nodes(state: State) -> list[str]:
@@ -83,12 +83,12 @@ def of_unfinished(name: str, store: Store, now: LaunchStatus, out_of_budget: str
     if now.closure and now.closure["message"]:
         return [*found, f"Stopped: {now.closure['message'].rstrip('.')}. Continue with {command('resume', name)}."]
     found += _of_waiting_jobs(name, now)
-    notice = atomic.read_json(store.notice(manifest.sweep)) if manifest.on_slurm else None
+    notice = atomic.read_json(store.notice(manifest.sweep)) if manifest.profile.backend == "slurm" else None
     if notice:
         found.append(notice)
     if now.jobs or now.state.running or now.error:
         return found
-    if manifest.on_slurm and not notice:
+    if manifest.profile.backend == "slurm" and not notice:
         followers = ChainNotes.read(store, manifest.sweep).followers
         if gone := [job for job in followers if not (now.watchdog and now.watchdog.id == job)]:
             found.append(f"Follower {gone[0]} ended without taking its step. {last_words(store, gone[0])}.")
@@ -99,7 +99,7 @@ def _last_job(store: Store, now: LaunchStatus) -> tuple[str | None, last_job.Not
     """The latest job that was to write this launch's report, if there is one, and what it left, if anything."""
     manifest = now.state.manifest
     has_ended = now.state.settled or (now.closure or {}).get("why") == OUT_OF_BUDGET
-    if not (manifest.on_slurm and has_ended and last_job.report_folder(manifest)):
+    if not ((manifest.profile.backend == "slurm") and has_ended and last_job.report_folder(manifest)):
         return None, None
     notes = ChainNotes.read(store, manifest.sweep).for_launch(manifest.number)
     jobs = [job for outcome, tried in notes.last_jobs.items() if outcome != "stopped" for job in tried]

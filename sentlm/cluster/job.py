@@ -11,12 +11,10 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 
-from sentlm import atomic
-from sentlm.cluster import job_environment, queue, sbatch, slurm_commands
+from sentlm.cluster import queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.meter import Meter, metering_job
 from sentlm.cluster.queue import Job, Queue
-from sentlm.cluster.settings import settings_of
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, work_list
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
@@ -28,6 +26,7 @@ from sentlm.sweep.worker.claim_loop import Worker
 from sentlm.sweep.worker.guard import die_with_parent
 from sentlm.sweep.worker.ranks import THREAD_VARIABLES
 from sentlm.sweep.worker.supervisor import Host, Stop
+from sentlm.utils import atomic
 
 EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
 """A worker's exit status: no run was left to take, it raised, or it was told to stop."""
@@ -132,7 +131,7 @@ def work_on_slurm(store: Store, sweep: str, number: int) -> int:
     def save_and_stop() -> None:
         stop.signal = signal.SIGTERM
 
-    jobs = max(batch.spread, settings_of(manifest.profile).max_jobs or 1)
+    jobs = max(batch.spread, manifest.profile.max_jobs or 1)
     with metering_job(store, sweep, owner.job, batch.resources, jobs, save_and_stop) as meter:
         return _work_in_job(store, manifest, folder, batch, stop, meter)
 
@@ -153,9 +152,6 @@ def _work_in_job(
     if not folder.register(array):
         logs.say(f"sentlm: job {folder.job} has this batch already")
         return EXHAUSTED
-    if not job_environment.take_over() and resources.has_later_job_keys:
-        logs.say("sentlm: an older sentlm submitted this job without some of the profile's keys. Stop its `--wait`.")
-        return BROKEN
     latest_end = time.monotonic() + (seconds or math.inf)
 
     def seconds_left() -> float:
@@ -244,7 +240,7 @@ def _leave(store: Store, manifest: Manifest, folder: BatchFolder, owner: Owner, 
         slurm_commands.try_call("scancel", "--state=PENDING", owner.job.partition("_")[0])
     leaving = {name.removeprefix("left.") for name in atomic.names(folder.path) if name.startswith("left.")}
     is_last = all(job.id in leaving for job in array if job.started)
-    if not settings_of(manifest.profile).followers:
+    if not manifest.profile.followers:
         return
     try:
         taken = folder.path / "step-taken"  # workers that end together all find themselves the last

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 
 from sentlm.cluster import slurm_commands
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 _AT_START, _UNDO, _TMPDIR = "SENTLM_ENVIRONMENT", "SENTLM_UNDO", "SENTLM_TMPDIR"
 SCRIPT_LINES = [

@@ -5,13 +5,12 @@ import subprocess
 import sys
 from typing import Literal, TypedDict
 
-from sentlm import atomic
 from sentlm.cluster import queue, sbatch, slurm_commands
 from sentlm.cluster.flags import cluster_of
-from sentlm.cluster.settings import settings_of
 from sentlm.sweep.store import logs
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 Outcome = Literal["finished", "incomplete", "out-of-budget", "stopped"]
 """Every run is done; all are, but those that failed or are blocked; the budget is spent; the launch cannot go on."""
@@ -26,7 +25,7 @@ class Note(TypedDict):
 
 
 def report_folder(manifest: Manifest) -> str | None:
-    asked = settings_of(manifest.profile).report
+    asked = manifest.profile.report
     if not asked or manifest.trial:
         return None
     folder = os.path.join("sentlm-report", manifest.sweep) if asked is True else os.path.expanduser(asked)
@@ -34,7 +33,7 @@ def report_folder(manifest: Manifest) -> str | None:
 
 
 def mail_flags(manifest: Manifest) -> list[str]:
-    address = settings_of(manifest.profile).mail
+    address = manifest.profile.mail
     if not address:
         return []
     return ["--mail-type=END,FAIL"] if address is True else ["--mail-type=END,FAIL", f"--mail-user={address}"]

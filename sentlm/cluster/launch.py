@@ -4,12 +4,10 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-from sentlm import atomic
 from sentlm.cluster import lease, queue, sbatch, slurm_commands, wait_reasons
 from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.queue import Job, Queue
 from sentlm.cluster.reconcile import reconcile
-from sentlm.cluster.settings import settings_of
 from sentlm.sweep.state import run_batches
 from sentlm.sweep.state.handover import wanted
 from sentlm.sweep.state.survey import State, Surveyor
@@ -18,6 +16,7 @@ from sentlm.sweep.store.attempts import Owner, ending
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _RECONCILE_SECONDS = 60
 _CONFIRM_SECONDS = 20
@@ -53,7 +52,9 @@ class LaunchStatus:
 def _queue(store: Store, manifest: Manifest, owners: Iterable[Owner]) -> tuple[Queue, list[Job]]:
     """The queue of the launch's cluster, and in it the sweep's workers and followers."""
     with slurm_commands.on_cluster(cluster_of(manifest.profile)):
-        found = Queue(store, owners, users=run_batches.users(store, manifest.sweep), always=manifest.on_slurm)
+        found = Queue(
+            store, owners, users=run_batches.users(store, manifest.sweep), always=(manifest.profile.backend == "slurm")
+        )
     prefix = sbatch.prefix(store, manifest.sweep)
     return found, [job for job in found.jobs.values() if job.name.startswith(prefix)]
 
@@ -82,8 +83,14 @@ def status_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None
     found, jobs = answers[0]
     sweep = manifest.sweep
     watchdog = next(iter(_watchdogs(store, sweep, found)), None)
-    hidden = _hidden_at_work(store, sweep, found) if manifest.on_slurm else set()
+    hidden = _hidden_at_work(store, sweep, found) if manifest.profile.backend == "slurm" else set()
     return LaunchStatus(state, jobs, launches.closure(store, sweep, manifest.number), found.error, watchdog, hidden)
+
+
+def state_of(store: Store, manifest: Manifest) -> State:
+    """Where each run of a manifest stands, whether or not it was launched. Slurm is asked only about claimed runs."""
+    with slurm_commands.on_cluster(cluster_of(manifest.profile)):
+        return Surveyor(store).survey(manifest, lambda owners: Queue(store, owners))
 
 
 def confirm_never_starts(store: Store, manifest: Manifest, arrays: Collection[str]) -> Job | None:
@@ -130,7 +137,9 @@ def record(store: Store, manifest: Manifest, code: Code, *, force: bool = False)
             history.pop()  # the attempt goes on, so it counts for this launch
         if history:
             earlier_attempts[run_id] = len(history)
-    unseen = found.error or (manifest.on_slurm and not force and _hidden_at_work(store, manifest.sweep, found))
+    unseen = found.error or (
+        (manifest.profile.backend == "slurm") and not force and _hidden_at_work(store, manifest.sweep, found)
+    )
     if not jobs and not unseen and not any(map(found.alive, owners)):
         earlier = launches.open_numbers(store, manifest.sweep)
     else:
@@ -171,7 +180,7 @@ def wait(store: Store, manifest: Manifest, show: Callable[[State], None]) -> Lau
         before = time.process_time()
         now = status_of(store, manifest, surveyor)
         show(now.state)
-        if now.state.settled and not now.error and not settings_of(manifest.profile).followers:
+        if now.state.settled and not now.error and not manifest.profile.followers:
             step()  # for the last job, which nobody else would submit
             return status_of(store, manifest, surveyor)
         if _is_over(now) or (now.cannot_start and could_not_start):
@@ -202,7 +211,7 @@ def cancel(store: Store, manifest: Manifest) -> int:
         closed.append(launches.load(store, sweep, number))
         launches.close(store, sweep, number, "cancelled", "it was cancelled")
     count = 0
-    by_cluster = {cluster_of(each.profile): each for each in (manifest, *closed) if each.on_slurm}
+    by_cluster = {cluster_of(each.profile): each for each in (manifest, *closed) if each.profile.backend == "slurm"}
     for cluster, there in by_cluster.items():
         with slurm_commands.on_cluster(cluster), lease.held(store, sweep, Owner.me()):  # a step finishes first
             found, jobs = _queue(store, there, ())

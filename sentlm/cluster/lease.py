@@ -4,11 +4,11 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from sentlm import atomic
 from sentlm.cluster.queue import Queue
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _WAIT_FOR_LIVING_SECONDS = 900
 _WAIT_FOR_UNKNOWN_SECONDS = 90

@@ -15,7 +15,6 @@ from types import FrameType
 
 from sentlm.cluster import meter, profile, sbatch, slurm_commands
 from sentlm.cluster.queue import Queue
-from sentlm.cluster.settings import settings_of
 from sentlm.errors import InputError
 from sentlm.sweep.state import nodes, run_batches, shared_list, work_list
 from sentlm.sweep.state.handover import Handover
@@ -25,7 +24,7 @@ from sentlm.sweep.store import launches, logs
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.store.spending import Hours
 
 _FRUITLESS_WORKERS = 3
@@ -214,7 +213,7 @@ class Pool:
     def _devices(self, batch: RunBatch) -> list[str] | None:
         """The GPUs for one more worker of this batch, or None if the machine has no room for it."""
         resources = batch.resources
-        limit = settings_of(self._manifest.profile).max_jobs
+        limit = self._manifest.profile.max_jobs
         share = resources.workers_per_job
         if self._found_no_gpu.count(resources) >= _FRUITLESS_WORKERS:
             return None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sentlm.sweep.store import launches, spending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.store.spending import Account, Hours
 
 OUT_OF_BUDGET = "out-of-budget"

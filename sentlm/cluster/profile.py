@@ -2,24 +2,19 @@
 
 import os
 import re
-import shlex
 from collections.abc import Collection, Mapping
-from dataclasses import replace
-from typing import Annotated, Any, Literal
+from dataclasses import fields, replace
+from typing import Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import create_model
 
-from sentlm import shipped
 from sentlm.cluster.flags import cluster_of, flag_value
-from sentlm.cluster.settings import settings_of
 from sentlm.config import ambiguous, document
 from sentlm.config.document import Key, Places
-from sentlm.config.minutes import AS_MINUTES
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
-from sentlm.runtime import EmbedPrecision, Precision, Strategy, Tracker
-from sentlm.sweep.store.manifest import Manifest
-from sentlm.sweep.store.resources import GpusAs, MemoryAs, Resources
+from sentlm.sweep.store.settings import LOCAL, Profile, Resources
+from sentlm.utils import shipped
 
 _DEFAULT_MAX_JOBS = 100
 CAP_FACTOR = 8
@@ -28,66 +23,17 @@ _SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"'
 _OWN_FLAGS = re.compile(r"-[aJoeD]|--(array|job-name|output|error|chdir|signal|wrap|parsable)\b")
 _OF_A_LARGE_JOB = re.compile("--(gres|gpu|exclusive|mem|.*-per-gpu)|-G")
 
-Line = Annotated[str, Field(pattern=r"^[^\n\r\x00]+$")]
-Flag = Annotated[str, Field(pattern=r"^-[^\x00]+$")]
-Name = Annotated[
-    str, Field(pattern=r"^[\w.+-]+$"), BeforeValidator(lambda given: str(given) if type(given) is int else given)
-]
-Words = Annotated[list[Line], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)]
+
+def _keys_of(settings: type[Any]) -> dict[str, Any]:
+    """The fields of a dataclass, as pydantic's `create_model` takes them. Their defaults are left to the dataclass."""
+    return {key.name: (key.type, None) for key in fields(settings)}
 
 
-class ResourceSettings(Section):
-    """The keys of `Resources` as a person may write them. Only those that are written count."""
-
-    partition: Line | None = None
-    account: Line | None = None
-    qos: Line | None = None
-    constraint: Line | None = None
-    time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
-    cpus: int | None = Field(default=None, ge=1)
-    gpus: int | None = Field(default=None, ge=0)
-    gpu_type: Name | None = None
-    gpus_as: GpusAs = "gres"
-    memory_gb: float | None = Field(default=None, gt=0)
-    memory_as: MemoryAs = "mem"
-    nodes: int = Field(default=1, ge=1)
-    processes: int | None = Field(default=None, ge=1)
-    workers_per_job: int = Field(default=1, ge=1)
-    strategy: Strategy = "ddp"
-    deepspeed: str | dict[str, Any] | None = None
-    accumulation: int = Field(default=1, ge=1)
-    activation_checkpointing: bool = False
-    precision: Precision = "auto"
-    embed_precision: EmbedPrecision = "fp32"
-    cuda_graphs: bool = False
-    trackers: list[Tracker] = Field(default_factory=list)
-    run_minutes: Annotated[float, AS_MINUTES] | None = Field(default=None, gt=0)
-    checkpoint_minutes: Annotated[float, AS_MINUTES] = Field(default=15.0, gt=0)
-    retries: int = Field(default=3, ge=0)
-    max_memory_gb: float | None = Field(default=None, gt=0)
-    max_time_minutes: Annotated[int, AS_MINUTES] | None = Field(default=None, ge=1)
-    max_accumulation: int = Field(default=8, ge=1)
-    setup: list[str] = Field(default_factory=list)
-    run_inside: Words = Field(default_factory=list)
-    python: Line | None = None
-    sbatch: list[Flag] = Field(default_factory=list)
-    srun: list[Flag] = Field(default_factory=list)
-
-
-class Profile(ResourceSettings):
-    backend: Literal["slurm", "local"] = "slurm"
-    max_jobs: int | None = Field(default=None, ge=1)
-    max_gpu_hours: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    max_cpu_hours: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Each sweep's budget, unless a command has given it another."""
-    followers: bool = True
-    """False where compute nodes may not submit."""
-    follower: ResourceSettings | None = None
-    watchdog_minutes: Annotated[float, AS_MINUTES] | None = Field(default=None, ge=0)
-    slurm_cluster: Name | None = None
-    report: bool | Line = False
-    mail: bool | Annotated[str, Field(pattern=r"^[^\s-]\S*$")] = False
-    stages: dict[str, ResourceSettings] = Field(default_factory=dict)
+_ResourceKeys: Any = create_model("ResourceKeys", __base__=Section, **_keys_of(Resources))
+_launch_keys = _keys_of(Profile)
+_launch_keys.update(follower=(_ResourceKeys | None, None), stages=(dict[str, _ResourceKeys], None))
+del _launch_keys["resources"]  # in a file, these stand at the top level
+_ProfileFile = create_model("ProfileFile", __base__=_ResourceKeys, **_launch_keys)
 
 
 def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
@@ -122,38 +68,39 @@ def _read_deepspeed(name: str, key: Key, places: Places) -> dict[str, Any]:
     raise places.error((*key, "deepspeed"), f"there is no file {beside}: {unknown('name', name, valid)}")
 
 
-def load(name: str | None, stages: Collection[str]) -> dict[str, Any]:
-    """The settings that a profile gives, checked. Without a name, those of this machine."""
+def load(name: str | None, stages: Collection[str]) -> Profile:
+    """The profile in a file, checked. Without a name, that of this machine."""
     if name is None:
-        return {"backend": "local"}
+        return LOCAL
     given, places = document.load(shipped.find("slurm", name))
-    settings = validate(Profile, given, places.where).model_dump(exclude_unset=True)
-    settings.setdefault("backend", "slurm")
-    _check(settings, (), places)
-    _check(settings.get("follower") or {}, ("follower",), places)
-    for stage, resources in settings.get("stages", {}).items():
+    keys = validate(_ProfileFile, given, places.where).model_dump(exclude_unset=True)
+    resources = {key.name: keys.pop(key.name) for key in fields(Resources) if key.name in keys}
+    profile = Profile(**{key: value for key, value in keys.items() if value is not None}, resources=resources)
+    _check(profile.resources, (), places)
+    _check(profile.follower, ("follower",), places)
+    for stage, of_stage in profile.stages.items():
         if stage not in stages and ":" not in stage:
             raise places.error(("stages", stage), unknown("stage", stage, stages))
-        _check(resources, ("stages", stage), places)
-    return _with_cluster_of_environment(settings)
+        _check(of_stage, ("stages", stage), places)
+    return _with_cluster_of_environment(profile)
 
 
 def own_resources(given: dict[str, Any], key: Key, places: Places) -> dict[str, Any]:
     """An experiment's `resources`, checked."""
-    own = validate(ResourceSettings, given, lambda wrong: places.where((*key, *wrong))).model_dump(exclude_unset=True)
+    own = validate(_ResourceKeys, given, lambda wrong: places.where((*key, *wrong))).model_dump(exclude_unset=True)
     _check(own, key, places)
     return own
 
 
-def resources_for(profile: Mapping[str, Any], stage: str, trains: bool, own: Mapping[str, Any]) -> Resources:
+def resources_for(profile: Profile, stage: str, trains: bool, own: Mapping[str, Any]) -> Resources:
     """The profile's settings, then the stage's, then the experiment's own."""
-    for_stage = profile.get("stages", {}).get(stage, {})
-    offered = max(profile.get("gpus") or 0, for_stage.get("gpus") or 0)
-    if ("gpus" in profile or "gpus" in for_stage) and (own.get("gpus") or 0) > offered:
+    for_stage = profile.stages.get(stage, {})
+    offered = max(profile.resources.get("gpus") or 0, for_stage.get("gpus") or 0)
+    if ("gpus" in profile.resources or "gpus" in for_stage) and (own.get("gpus") or 0) > offered:
         raise InputError(f"it asks for {own['gpus']} GPUs, and the profile has {offered}. Lower it, or raise `gpus`.")
-    given = {**profile, **for_stage, **own}
-    found = Resources.from_json(given)
-    if not settings_of(profile).on_slurm:
+    given = {**profile.resources, **for_stage, **own}
+    found = Resources.of(given)
+    if profile.backend != "slurm":
         found = replace(found, nodes=1)
     found = replace(found, processes=_processes(found, given.get("processes")))
     if not trains:  # one process, with one process's GPU
@@ -190,49 +137,42 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def max_jobs(profile: Mapping[str, Any]) -> int:
+def max_jobs(profile: Profile) -> int:
     """The most jobs at once, on either backend."""
-    settings = settings_of(profile)
-    default = _DEFAULT_MAX_JOBS if settings.on_slurm else cores()
-    return settings.max_jobs or default
+    return profile.max_jobs or (_DEFAULT_MAX_JOBS if profile.backend == "slurm" else cores())
 
 
-def _with_cluster_of_environment(profile: dict[str, Any]) -> dict[str, Any]:
+def _with_cluster_of_environment(profile: Profile) -> Profile:
     """sbatch alone reads SBATCH_CLUSTERS. Recorded in the profile, it guides the other commands too."""
     name = os.environ.get("SBATCH_CLUSTERS")
-    if name and settings_of(profile).on_slurm and not cluster_of(profile):
-        return profile | {"slurm_cluster": name}
+    if name and profile.backend == "slurm" and not cluster_of(profile):
+        return replace(profile, slurm_cluster=name)
     return profile
 
 
-def has_later_job_keys(manifest: Manifest) -> bool:
-    kinds = [follower_resources(manifest.profile), *(block.resources for block in manifest.blocks)]
-    return bool(manifest.profile.get("slurm_cluster")) or any(each.has_later_job_keys for each in kinds)
-
-
-def follower_resources(profile: Mapping[str, Any]) -> Resources:
+def follower_resources(profile: Profile) -> Resources:
     """A small job without GPUs, where the profile's jobs run unless `follower` says otherwise."""
-    own = profile.get("follower") or {}
+    own = profile.follower
     keys = ["partition", "account", "qos", "setup", "run_inside", "python", "gpu_type", "gpus_as", "memory_as"]
     if "partition" not in own:  # the nodes of another partition have other features
         keys.append("constraint")
-    shared = {key: profile[key] for key in keys if key in profile}
-    shared["sbatch"] = [flag for flag in profile.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
-    small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.get("memory_gb") else None}
-    return Resources.from_json({**shared, **small, **own})
+    shared = {key: profile.resources[key] for key in keys if key in profile.resources}
+    shared["sbatch"] = [flag for flag in profile.resources.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
+    small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.resources.get("memory_gb") else None}
+    return Resources.of({**shared, **small, **own})
 
 
-def follower_forms(profile: Mapping[str, Any], workers: Resources, *, for_report: bool = False) -> list[Resources]:
+def follower_forms(profile: Profile, workers: Resources, *, for_report: bool = False) -> list[Resources]:
     """The ways to ask for a follower, from the smallest to one like the workers, which the site is known to take.
 
     What the profile says under `follower` holds in all of them.
     """
-    own = profile.get("follower") or {}
+    own = profile.follower
     small = follower_resources(profile)
     if for_report and "time_minutes" not in own:
         small = replace(small, time_minutes=60)
     if for_report and "memory_gb" not in own and small.memory_gb:
-        small = replace(small, memory_gb=min(max(profile["memory_gb"], small.memory_gb), 16))
+        small = replace(small, memory_gb=min(max(profile.resources["memory_gb"], small.memory_gb), 16))
     place = _values_of(workers, "partition", "account", "qos", "constraint", "gpu_type", "gpus_as", "memory_as")
     one_gpu: dict[str, Any] = {"gpus": min(workers.gpus or 0, 1)}
     whole = _values_of(workers, "cpus", "gpus", "memory_gb", "sbatch")

@@ -6,7 +6,6 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from sentlm import atomic
 from sentlm.cluster import lease, meter, profile, slurm_commands, wait_reasons
 from sentlm.cluster.arrays import Array, ArraySubmitter, before_retry, jobs_for, worker_request
 from sentlm.cluster.chain import Chain
@@ -16,7 +15,6 @@ from sentlm.cluster.flags import cluster_of
 from sentlm.cluster.last_job import Outcome
 from sentlm.cluster.queue import Queue
 from sentlm.cluster.sbatch import OverLimit, Refused
-from sentlm.cluster.settings import settings_of
 from sentlm.cluster.site import Site
 from sentlm.cluster.sweep_jobs import SweepJobs
 from sentlm.errors import InputError
@@ -28,7 +26,8 @@ from sentlm.sweep.store import attempts, launches, spending
 from sentlm.sweep.store.attempts import Owner, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
 
 MAX_BLIND_POLLS = 200
 """How often followers look again at runs whose owner cannot be asked after."""
@@ -61,7 +60,7 @@ def reconcile(
     try:
         with lease.held(store, sweep, me):
             manifests = [launches.load(store, sweep, each) for each in reversed(launches.open_numbers(store, sweep))]
-            on_slurm = [each for each in manifests if each.on_slurm]
+            on_slurm = [each for each in manifests if each.profile.backend == "slurm"]
             cluster = cluster_of(on_slurm[0].profile) if on_slurm else slurm_commands.cluster()
             with slurm_commands.on_cluster(cluster):
                 step = _Step(store, sweep, me, surveyor or Surveyor(store), leaving)
@@ -301,7 +300,7 @@ class _Step:
         live = [array for array in self._live if self._jobs.named(array.folder.number)]
         workers = [job for array in live for job in self._jobs.named(array.folder.number)]
         worker_resources = live[0].batch.resources if live else manifest.blocks[0].resources
-        with_followers = settings_of(manifest.profile).followers
+        with_followers = manifest.profile.followers
         if unfinished and not workers and self._arrays.over_limit:
             self._submission.no_room = self._arrays.over_limit.said
         wanted_followers = {job.id for array in live for job in self._jobs.waiting(f"{array.folder.number}.next")}
@@ -311,7 +310,6 @@ class _Step:
         try:
             goes_on = bool(unfinished) and not all(map(wait_reasons.never_starts, workers))
             if unfinished and with_followers:
-                self._chain.drop_older_followers(manifest)
                 for folder, batch, job in live:
                     if not self._jobs.waiting(f"{folder.number}.next"):
                         self._chain.follow(manifest, folder, job, batch.resources)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sentlm import atomic
 from sentlm.cluster import job_environment, queue, slurm_commands
 from sentlm.cluster.flags import flag_value, split_flags
 from sentlm.cluster.slurm_commands import SlurmError, Unanswered
@@ -19,7 +18,8 @@ from sentlm.errors import InputError
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
 
 PATIENCE_SECONDS = 600
 SCRIPT_MARK = "=== sentlm script starts on "

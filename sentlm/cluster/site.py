@@ -17,7 +17,7 @@ from sentlm.cluster.profile import CAP_FACTOR
 from sentlm.cluster.queue import Job
 from sentlm.cluster.sbatch import tasks_per_node
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 DEFAULT_MINUTES = 240
 _log = logging.getLogger(__name__)

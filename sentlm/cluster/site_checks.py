@@ -3,11 +3,8 @@
 import math
 import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from sentlm import atomic
 from sentlm.cluster import profile as profiles
 from sentlm.cluster.chain import usable_forms
 from sentlm.cluster.sbatch import Request
@@ -15,7 +12,8 @@ from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Profile, Resources
+from sentlm.utils import atomic
 
 
 def _nearest_existing(store: Store) -> Path:
@@ -98,7 +96,7 @@ def accepted(store: Store, site: Site, resources: Resources) -> str:
     return "sbatch accepts it, as single jobs" + (f". Of an array it says: {of_array}" if of_array else "")
 
 
-def followers_run(store: Store, site: Site, profile: Mapping[str, Any], workers: Resources) -> str:
+def followers_run(store: Store, site: Site, profile: Profile, workers: Resources) -> str:
     """Find the form in which the followers of such workers would be submitted."""
     if site.room(workers) < 2:
         raise InputError("the submit limit leaves no room for one. Set `followers: false`, and launch with --wait.")
@@ -107,7 +105,7 @@ def followers_run(store: Store, site: Site, profile: Mapping[str, Any], workers:
         reason = site.broken_limit(form) or _unusable(site, form) or _refusal(store, form)
         if reason is None:
             partition = site.placement(form).partition
-            if form.gpus and "gpus" not in (profile.get("follower") or {}):
+            if form.gpus and "gpus" not in profile.follower:
                 return f"each will hold a GPU in {partition} for a moment. `follower` can name a place without GPUs"
             return f"sbatch accepts them in {partition}"
         reasons.append(reason)

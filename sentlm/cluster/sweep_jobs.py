@@ -9,7 +9,7 @@ from sentlm.cluster.sbatch import Request
 from sentlm.cluster.site import Site
 from sentlm.sweep.state import run_batches
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 
 class SweepJobs:

@@ -14,9 +14,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from sentlm import atomic
 from sentlm.errors import InputError, MissingInput
 from sentlm.text.lines import refuse_stand_in
+from sentlm.utils import atomic
 
 TIMEOUT_SECONDS = 15
 MAX_UNPACKED_BYTES = 20 << 30

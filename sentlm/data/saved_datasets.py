@@ -5,11 +5,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sentlm import atomic
 from sentlm.data.download import offline
 from sentlm.errors import InputError, MissingInput, install_hint
 from sentlm.text import fault
 from sentlm.text.objects import class_names
+from sentlm.utils import atomic
 
 SHARDS = "data-*.arrow"
 

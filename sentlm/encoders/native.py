@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from sentence_transformers import SentenceTransformer
 
-from sentlm import onednn
 from sentlm.encoders.loading import explained
 from sentlm.encoders.shape import Role
 from sentlm.encoders.transformer import Transformer
+from sentlm.hardware import onednn
 
 _TASKS: dict[Role, str | None] = {"text": None, "query": "query", "passage": "document"}
 _READ_LAST_STATES = {"Pooling", "Dense", "Normalize", "LayerNorm", "Dropout"}

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from sentlm.devices import device_name, steady_attention
 from sentlm.encoders.encoder import EncodedBatch
 from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.precision import computing_in
 from sentlm.encoders.shape import Role, View
 from sentlm.encoders.transformer import POOLER, Transformer
 from sentlm.errors import InputError
+from sentlm.hardware.devices import device_name, steady_attention
 
 if TYPE_CHECKING:
     from sentlm.encoders.native import NativeModules

@@ -13,7 +13,7 @@ from sentlm.encoders.outside import CallableEncoder, stored_vectors
 from sentlm.encoders.shape import Role
 from sentlm.errors import unknown
 from sentlm.runtime import Execution
-from sentlm.stamps import check_unchanged
+from sentlm.utils.stamps import check_unchanged
 
 _warm: dict[Any, Any] = {}
 """The last model, if it is on the CPU. One on a GPU would take memory from whatever the process runs next."""
@@ -52,10 +52,10 @@ def open_location(
         function = functools.partial(_imported(location["function"]), **location["params"])
         return CallableEncoder(location["function"], function, prompts=prompts, takes_role="takes_role" in location)
 
-    from sentlm.devices import choose_device, device_name
     from sentlm.encoders.neural import NeuralEncoder
     from sentlm.encoders.precision import choose_precision
     from sentlm.encoders.transformer import Transformer
+    from sentlm.hardware.devices import choose_device, device_name
 
     folder, device = Path(location["folder"]), choose_device(execution)
     if loader := location.get("loader"):

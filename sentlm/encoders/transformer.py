@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from sentlm import onednn
 from sentlm.encoders.folder import STACKS, read_shape
 from sentlm.encoders.loading import NO_CODE, load_model, load_tokenizer, pooler_fault
 from sentlm.encoders.poolings import pooling_named
 from sentlm.encoders.shape import no_cls_token, no_pooler
 from sentlm.encoders.vocabulary import too_many_tokens
 from sentlm.errors import InputError
+from sentlm.hardware import onednn
 
 POOLER = "pooler"
 

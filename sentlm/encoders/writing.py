@@ -18,14 +18,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sentlm import atomic
 from sentlm.encoders.encoder import CHUNK, EncodedBatch, Encoder, in_batches, standardized, vectors_of
 from sentlm.encoders.shape import Role, View
 from sentlm.encoders.standardizing import Standardizer
 from sentlm.encoders.vectors import KEY, KeyIndex, keys_of
 from sentlm.errors import InputError
-from sentlm.heap import keeping_freed_memory
 from sentlm.runtime import Interrupted, Runtime
+from sentlm.utils import atomic
+from sentlm.utils.heap import keeping_freed_memory
 
 _SAVE_SECONDS = 60
 """Saving is one sync, so it can be much more frequent than a training run's."""

@@ -10,7 +10,7 @@ import torch
 from scipy.stats import spearmanr
 from torch import nn
 
-from sentlm import onednn
+from sentlm.hardware import onednn
 from sentlm.models.masks import mask_for
 from sentlm.training.batches import Batch, Share
 from sentlm.training.checkpoints import write_tensors

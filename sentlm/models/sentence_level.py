@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from sentlm import onednn
 from sentlm.data.task_types import TASK_TYPES
+from sentlm.hardware import onednn
 from sentlm.models.packing import Packing
 
 EPSILON = 1e-12

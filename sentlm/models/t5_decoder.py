@@ -8,7 +8,7 @@ from torch import nn
 from transformers import GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
-from sentlm import onednn
+from sentlm.hardware import onednn
 
 PADDING = -100
 

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentlm import onednn
 from sentlm.data.task_types import TaskType
 from sentlm.encoders.folder import read_settings, transformer_folder
 from sentlm.encoders.loading import load_model
 from sentlm.errors import InputError
+from sentlm.hardware import onednn
 from sentlm.models.documents import Documents
 from sentlm.models.masks import mask_for
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sentlm.errors import InputError
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
 from sentlm.text import fault, read_lines, tidy
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 TaskFiles = Mapping[str, Path]
 """A task's files, by what each one holds."""

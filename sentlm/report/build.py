@@ -34,7 +34,7 @@ from sentlm.report.exhibits.stability import stability_table
 from sentlm.report.exhibits.tables import Cell, Table
 from sentlm.report.report_file import EXHIBITS, Exhibit, Number, ReportSpec
 from sentlm.report.results.stored import SweepResults
-from sentlm.wording import some
+from sentlm.utils.wording import some
 
 
 @dataclass(kw_only=True, repr=False)

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sentlm import shipped
 from sentlm.config import document
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError
 from sentlm.report.score_files import read_table
 from sentlm.sweep.store.manifest import Manifest
+from sentlm.utils import shipped
 
 EXHIBITS = ("tables", "figures", "comparisons", "correlations", "stability")
 SCORECARD = "scorecard"

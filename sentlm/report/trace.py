@@ -12,7 +12,7 @@ from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
 from sentlm.report.results.stored import SweepResults
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 
 def _finite(value: float) -> float | None:
@@ -26,9 +26,9 @@ def _inputs(source: SweepResults, run_id: str) -> list[dict[str, str]]:
     for each in (run_id, *manifest.upstream(run_id)):
         block, cell = manifest.runs[each]
         params = block.params_of(cell)
-        for role, place in manifest.link(each).inputs.items():
+        for role, place in manifest.requirements_of(each).inputs.items():
             name = params[role] if isinstance(params.get(role), str) else ""
-            identity = as_text(manifest.inputs[place]["identity"])
+            identity = as_text(manifest.inputs[place].identity)
             found.setdefault(identity, {"role": role, "name": name, "identity": identity})
     return list(found.values())
 

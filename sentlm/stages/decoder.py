@@ -17,7 +17,8 @@ from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representat
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Work
+from sentlm.sweep.stage import Context
+from sentlm.sweep.work import Work
 from sentlm.training import feasibility
 
 _SCORES = ("bleu", "rouge1", "rouge2", "rougeL", "exact_match", "bertscore")

@@ -15,7 +15,8 @@ from sentlm.stages.inputs.sizes import structured_size
 from sentlm.stages.trained import Trained, loss_curve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Work
+from sentlm.sweep.stage import Context
+from sentlm.sweep.work import Work
 from sentlm.training import feasibility
 
 if TYPE_CHECKING:

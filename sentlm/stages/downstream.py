@@ -12,7 +12,8 @@ from sentlm.runtime import Execution
 from sentlm.stages.inputs.sizes import dataset_size
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Stage, Work
+from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.work import Work
 from sentlm.training import feasibility
 from sentlm.training.recipe import Recipe, Schedule
 

@@ -35,7 +35,8 @@ from sentlm.stages.inputs.sizes import (
 )
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Work
+from sentlm.sweep.stage import Context
+from sentlm.sweep.work import Work
 
 _TEXT_KINDS = ("dataset", "corpus", "task")
 """The kinds of text, each of which is also its key in `needs`."""

@@ -64,8 +64,8 @@ class Mteb(Representation):
 def _one_pass(stage: Mteb, contexts: Sequence[Context]) -> list[float]:
     data = contexts[0].inputs["data"]
     source = mteb_source(data)
-    from sentlm.devices import choose_device
     from sentlm.encoders.writing import Target
+    from sentlm.hardware.devices import choose_device
     from sentlm.probes.mteb.scoring import score
 
     device = choose_device(contexts[0].execution)

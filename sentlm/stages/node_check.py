@@ -9,7 +9,7 @@ from typing import Any
 from sentlm.stages.self_test import SelfTest
 from sentlm.sweep import targets
 from sentlm.sweep.stage import Context
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 
 def _finding(subject: str, text: str, *, good: bool) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from sentlm.encoders.shape import Shape
 from sentlm.errors import InputError
 from sentlm.stages.encoder_choice import Needs, location_of, source_needs
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
-from sentlm.stamps import check_unchanged
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
+from sentlm.utils.stamps import check_unchanged
 
 
 def _transformer(catalogue: Catalogue, name: str) -> EncoderSource:

@@ -13,7 +13,8 @@ from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
-from sentlm.sweep.stage import Context, Stage, Work
+from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.work import Work
 
 
 def _groups(suite: str) -> dict[str, list[str]]:
@@ -98,7 +99,7 @@ class Probe(Representation):
     select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
     added: ClassVar[Mapping[str, Any]] = {**Representation.added, "folds": 10}
     costs = ("task", "limit", "hidden", "folds")
-    preload = ("sentlm.probes.evaluation", "sentlm.devices")
+    preload = ("sentlm.probes.evaluation", "sentlm.hardware.devices")
     reporting: ClassVar[Reporting] = Reporting(
         metrics=_METRICS,
         terms=_TERMS,
@@ -140,8 +141,8 @@ class Probe(Representation):
         return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        from sentlm.devices import choose_device, device_name
         from sentlm.encoders.vectors import Vectors
+        from sentlm.hardware.devices import choose_device, device_name
         from sentlm.probes.evaluation import Evaluator
 
         device = choose_device(context.execution)

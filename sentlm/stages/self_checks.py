@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from accelerate.utils import gather_object
 
-from sentlm.devices import choose_device, device_name, steady_attention
 from sentlm.errors import InputError
+from sentlm.hardware.devices import choose_device, device_name, steady_attention
 from sentlm.models import random_runs
-from sentlm.redaction import redacted
 from sentlm.runtime import BadDevice, Execution, Interrupted, Runtime
 from sentlm.training import graphs, hardware
 from sentlm.training.recipe import Recipe
-from sentlm.wording import counted, some
+from sentlm.utils.redaction import redacted
+from sentlm.utils.wording import counted, some
 
 _TOLERANCE = {"fp32": 0.005, "bf16": 0.05, "fp16": 0.05}
 """How far a result may lie from the CPU's in fp32. The losses and the states that are compared are near 1."""

@@ -14,7 +14,8 @@ from sentlm.stages.downstream import Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.sweep.stage import Context, Stage, Work
+from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.work import Work
 
 if TYPE_CHECKING:
     import numpy as np

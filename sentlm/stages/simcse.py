@@ -22,7 +22,8 @@ from sentlm.stages.pretrained import model_folder, model_needs, model_shape, mod
 from sentlm.stages.trained import Trained, loss_curve, require_type
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.stage import Context, Work
+from sentlm.sweep.stage import Context
+from sentlm.sweep.work import Work
 from sentlm.training import feasibility
 from sentlm.training.recipe import Schedule
 

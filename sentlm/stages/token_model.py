@@ -15,7 +15,8 @@ from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_data
 from sentlm.stages.inputs.sizes import text_size
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.sweep.stage import Context, Stage, Work
+from sentlm.sweep.stage import Context, Stage
+from sentlm.sweep.work import Work
 
 if TYPE_CHECKING:
     from sentlm.models.token_level import Tokens

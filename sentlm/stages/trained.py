@@ -12,7 +12,8 @@ from sentlm.encoders.folder import read_settings
 from sentlm.errors import InputError
 from sentlm.stages.inputs.encoders import resolve
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.stage import Stage, Work
+from sentlm.sweep.stage import Stage
+from sentlm.sweep.work import Work
 from sentlm.training.recipe import Recipe, Schedule
 
 _CURVE_POINTS = 100

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sentlm import atomic
 from sentlm.errors import InputError
-from sentlm.stamps import DigestedFiles, Stamps, sha256_of
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
+from sentlm.utils.stamps import DigestedFiles, Stamps, sha256_of
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
 """What a stage tells the report about its results. The manifest keeps it, so a report imports no stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +11,7 @@ class Caveat:
 
     says: str
     detail: str
-    equals: str | None = None
+    equals: Any = None
     """The detail's value at which it applies. Without it, any value but null, false, 0 and an empty one."""
 
     def applies(self, value: Any) -> bool:
@@ -68,16 +68,3 @@ class Reporting:
     """More of them, which count only where an experiment compares their values."""
     family: str = "encoder"
     """Entries that agree on this parameter are not independent, so correlations are taken within its values."""
-
-    @classmethod
-    def from_json(cls, found: Mapping[str, Any]) -> Self:
-        """Keys that a later release added are ignored."""
-        given = _known(cls, found)
-        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-        given["suites"] = tuple(Suite(**_known(Suite, each)) for each in given.get("suites", ()))
-        given["caveats"] = tuple(Caveat(**_known(Caveat, each)) for each in given.get("caveats", ()))
-        return cls(**given)
-
-
-def _known(kind: type, found: Mapping[str, Any]) -> dict[str, Any]:
-    return {each.name: found[each.name] for each in fields(kind) if each.name in found}

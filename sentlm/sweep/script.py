@@ -16,10 +16,10 @@ from typing import IO, Any
 
 from pydantic import ConfigDict
 
-from sentlm import atomic
 from sentlm.runtime import Interrupted, ProgramFailed
 from sentlm.sweep.stage import Context, Stage
 from sentlm.sweep.store import thawed_code
+from sentlm.utils import atomic
 
 OWN_PLACEHOLDERS = ("metrics", "checkpoints", "id")
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")

@@ -14,7 +14,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
-from sentlm import atomic
+from sentlm.utils import atomic
 
 log = logging.getLogger(__name__)
 INDEX = "checkpoint.json"

@@ -10,8 +10,8 @@ import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
 
-from sentlm.devices import choose_device
 from sentlm.errors import InputError
+from sentlm.hardware.devices import choose_device
 from sentlm.runtime import Execution
 from sentlm.training.accelerate_adapter import forget_settings, gpus_can_talk_directly
 from sentlm.training.feasibility import asked_precision, uses_deepspeed

@@ -22,9 +22,8 @@ import torch.distributed as dist
 from accelerate.utils import set_seed
 from torch import nn
 
-from sentlm.devices import device_name, steady_attention
 from sentlm.errors import InputError
-from sentlm.heap import keeping_freed_memory
+from sentlm.hardware.devices import device_name, steady_attention
 from sentlm.runtime import Interrupted, Runtime, TimedEnough
 from sentlm.training import copying, graphs, hardware, timing
 from sentlm.training.batches import Collate, Sampler, Share
@@ -36,6 +35,7 @@ from sentlm.training.process_group import ProcessGroup
 from sentlm.training.recipe import Recipe
 from sentlm.training.run_state import History, RunState
 from sentlm.training.tracking import Trackers
+from sentlm.utils.heap import keeping_freed_memory
 
 T = TypeVar("T")
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}

@@ -9,9 +9,9 @@ from typing import Any
 
 from accelerate.tracking import TensorBoardTracker, WandBTracker
 
-from sentlm import atomic
-from sentlm.redaction import redacted
 from sentlm.runtime import Runtime
+from sentlm.utils import atomic
+from sentlm.utils.redaction import redacted
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 import sentlm
-from sentlm import atomic
 from sentlm.api import budget, doctor, launching
 from sentlm.api import status as statuses
 from sentlm.api.estimate import estimate
@@ -24,6 +23,7 @@ from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.spending import Hours
+from sentlm.utils import atomic
 from tests.support import ROOT, Project
 
 NEEDY = """

@@ -3,7 +3,6 @@
 import itertools
 import os
 import signal
-import sys
 
 import pytest
 
@@ -239,35 +238,3 @@ def test_the_mail_says_when_runs_have_failed_and_wait_sends_it_without_followers
     lab.launch("--wait", status=1)
     slurm.finish(lab)
     assert ".incomplete Failed" in mail_of(lab, slurm)
-
-
-def test_a_launch_with_newer_keys_replaces_the_followers_of_the_first_release(lab, slurm, released):
-    lab.sweep("Reader", 1)
-    lab.hold("source0")
-    lab.use_code_of(released)
-    lab.launch()
-    del lab.env["PYTHONPATH"]
-    lab.started("source0")
-    [old] = slurm.followers(lab)
-    lab.profile(partition=slurm.partition("typed"), gpus=1, gpu_type="fake")
-    lab.launch()
-    [new] = slurm.followers(lab)
-    assert (new.name, new.id != old.id) == (old.name, True)
-    lab.release()
-    slurm.finish(lab)
-    assert sorted(each["gpus"] for each in lab.records().values()) == [0, 1]
-
-
-@pytest.mark.slow_fault
-def test_a_job_that_the_first_release_submits_without_newer_keys_does_no_run(lab, slurm, released):
-    lab.sweep("Reader", 1)
-    lab.profile(gpus=1, gpu_type="fake", followers=False)
-    lab.launch()
-    slurm.finish(lab)
-    lab.use_code_of(released)
-    step = "from sentlm.cluster.reconcile import *; reconcile(Store(), 'sweep', Owner.me())"  # as its --wait does
-    with lab.as_user(sys.executable, "-c", step) as older:
-        assert older.wait() == 0, older.stderr.read()
-    slurm.finish(lab)
-    assert lab.calls() == {"source0": 1}
-    assert any("an older sentlm submitted this job" in path.read_text() for path in lab.store.glob("logs/*"))

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from sentlm import shipped
 from sentlm.api.planning import load_profile
 from sentlm.cluster import queue, slurm_commands
 from sentlm.cluster.profile import follower_resources, resources_for
 from sentlm.cluster.sbatch import Request
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN
+from sentlm.utils import shipped
 from tests.lab import Lab
 
 

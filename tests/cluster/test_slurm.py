@@ -255,45 +255,6 @@ def test_a_resume_takes_over_from_jobs_that_still_have_the_bug(project, slurm):
     assert [row["metrics"]["code"] for row in project.results("sweep")] == ["old", "new", "new"]
 
 
-WITH_A_LATER_FACT = """
-import cells, sentlm
-
-def plain(i):
-    return cells.plain(i)
-
-plain.reporting = sentlm.Reporting(metrics=("square",))
-"""
-
-
-def test_a_follower_of_the_first_release_carries_on_a_launch_of_today(project, slurm, released):
-    project.sweep("Reader", 2)
-    project.hold("source0", "source1")
-    project.use_code_of(released)
-    project.launch()
-    del project.env["PYTHONPATH"]
-    project.started("source0", "source1")
-    [old_follower] = [job for job in slurm.jobs(project) if job.name.endswith(".next")]
-
-    project.write("mine.py", WITH_A_LATER_FACT)
-    readers = {"stage": "cells:Reader", "grid": {"i": [1, 2, 3]}}
-    project.write("sweep.yaml", {"experiments": {"main": readers, "more": {"stage": "mine:plain", "grid": {"i": [9]}}}})
-    project.hold(9)
-    project.launch("--workers", 3)
-    project.started(9)  # so today's batch is open when the old follower reads it
-    assert '"later"' in (project.store / "sweeps/sweep/launches/2.json").read_text()
-    assert old_follower.id in [job.id for job in slurm.jobs(project)]
-    (project.folder / "hold-source0").unlink()
-    (project.folder / "hold-source1").unlink()
-    project.started(0, 1)
-    project.release()
-    slurm.drain(project)
-    assert "sentlm: submitted [(" in (project.store / f"logs/{old_follower.id}.log").read_text()
-    code = {each["params"]["i"]: each["code"] for each in project.records().values() if "i" in each["params"]}
-    assert code[0] != code[1] == code[2] == code[3] == code[9]
-    assert set(project.calls().values()) == {1}
-    assert project.status("sweep")["done"] == 6
-
-
 def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(project, slurm):
     experiment = {"stage": "cells:tuned", "grid": {"model": [1, 5]}, "repeats": 4, "select": {"metric": "dev"}}
     experiment |= {"tune": {"lr": {"range": [0, 10]}, "width": {"range": [0, 6]}}, "protocol": "winner"}

@@ -7,7 +7,6 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentlm import onednn
 from sentlm.encoders.encoder import SentenceEncoder
 from sentlm.encoders.folder import STACKS
 from sentlm.encoders.neural import NeuralEncoder
@@ -15,6 +14,7 @@ from sentlm.encoders.poolings import POOLINGS, Pooling
 from sentlm.encoders.shape import View
 from sentlm.encoders.transformer import Transformer
 from sentlm.errors import InputError
+from sentlm.hardware import onednn
 from tests.encoders.helpers import SEVEN, Opener, assert_close, catalogue_of, directly, make_sentences, opened
 from tests.tiny import save_model
 

@@ -7,7 +7,6 @@ import random
 
 import orjson
 
-from sentlm import atomic
 from sentlm.api.reporting import built_in_reporting
 from sentlm.report import build, report_file
 from sentlm.report.results import by_name
@@ -17,8 +16,9 @@ from sentlm.sweep import targets
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.store import launches
-from sentlm.sweep.store.manifest import Block, Manifest, Requirements
+from sentlm.sweep.store.manifest import Block, Manifest, Requirements, StoredInput
 from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.utils import atomic
 
 SMALL_PAPER = ["vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}", "vars.repeats=2"]
 QUALITY = {"cmlm": 6, "bert": 5, "scibert": 4, "simcse": 3, "scibert_nli": 2, "sbert_nli": 1, "sbert": 0}
@@ -33,8 +33,8 @@ def manifest_of(sweep, overrides=()):
     """The sweep's real grids, with ids that need no data and no models."""
     loaded = sweep_file.load(str(sweep), overrides)
     manifest = Manifest(sweep=loaded.path.stem, blocks=[], report=loaded.report, code="a" * 16, source=str(sweep))
-    manifest.links.append(Requirements(inputs={"dataset": 0}))
-    manifest.inputs.append({"identity": "sha256:planted", "location": "/private/data", "missing": None})
+    manifest.requirements.append(Requirements(inputs={"dataset": 0}))
+    manifest.inputs.append(StoredInput(identity="sha256:planted", location="/private/data"))
     for name, experiment in loaded.experiments.items():
         size, axes = Grid(name, experiment, loaded.places).expand()
         select = targets.load(BUILT_IN[experiment.stage]).select if experiment.stage in BUILT_IN else None
@@ -46,7 +46,7 @@ def manifest_of(sweep, overrides=()):
             params=dict(experiment.params),
             axes=axes,
             ids=[],
-            links=[1] * size,
+            requirement_index=[1] * size,
             select=select and {"mode": "max", **select},
             protocol=experiment.protocol,
         )

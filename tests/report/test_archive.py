@@ -10,11 +10,11 @@ from sentlm.errors import InputError
 from sentlm.report.render import output
 from sentlm.report.results import archive
 from sentlm.report.results.merging import merge
-from sentlm.sweep.state import winners
-from sentlm.sweep.store import launches, results
+from sentlm.sweep.store import launches
 from sentlm.sweep.store.paths import Store
 from tests.report import planted
 from tests.support import Project
+from tests.tuning_records import record_choices
 
 FIT = {"grid": {"model": ["a", "b"]}, "tune": {"lr": [1, 2]}, "select": {"metric": "dev"}, "repeats": 2}
 
@@ -64,8 +64,7 @@ def test_results_and_the_page_name_the_archive_where_there_is_no_store(study, sm
 
 def test_the_winner_on_record_travels(study, tmp_path):
     study.plant(answer, fit=FIT | {"protocol": "winner"})
-    for contest in winners.contests(study.manifest.blocks[0]):
-        contest.decide(study.store, results.present(study.store), record=True)
+    record_choices(study.store, study.manifest)
     path, elsewhere = exported(study.store, study.path, tmp_path / "study.zip"), Store(tmp_path / "elsewhere")
     merge(archive.read(path), elsewhere)
     for name in (path, "study"):

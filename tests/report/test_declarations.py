@@ -1,5 +1,6 @@
 """What a stage declares for the report travels in the manifest."""
 
+import msgspec
 import orjson
 
 from sentlm.api.reporting import build_report, built_in_reporting, export
@@ -40,5 +41,5 @@ def test_a_users_stage_declares_its_headline_groups_and_caveats(project):
 
 def test_each_declaration_survives_json_with_keys_of_a_later_release():
     for declared in built_in_reporting().values():
-        assert Reporting.from_json(orjson.loads(orjson.dumps(declared)) | {"later": 1}) == declared
+        assert msgspec.convert(orjson.loads(orjson.dumps(declared)) | {"later": 1}, Reporting) == declared
         assert declared.metrics and set(declared.headline) <= set(declared.metrics)

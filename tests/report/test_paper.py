@@ -6,9 +6,9 @@ import statistics
 import pytest
 from scipy import stats
 
-from sentlm import shipped
 from sentlm.report import report_file, trace
 from sentlm.sweep.plan import sweep_file
+from sentlm.utils import shipped
 from tests.report import planted
 from tests.report.planted import record, records, warnings_of
 

@@ -14,9 +14,8 @@ from sentlm import load_results
 from sentlm.report.analysis.selection import choose
 from sentlm.report.build import build
 from sentlm.report.render import formats, latex
-from sentlm.sweep.state import winners
-from sentlm.sweep.store import results
 from tests.report.planted import record, warnings_of
+from tests.tuning_records import record_choices
 
 TUNED = {"grid": {"model": ["a", "b"]}, "tune": {"lr": [1, 2, 3]}, "select": {"metric": "dev"}, "repeats": 3}
 
@@ -162,9 +161,7 @@ class TestWinnerProtocol:
         return {"dev": -lr if seed == 0 else 10 * lr, "test": lr}
 
     def decide(self, study):
-        done = results.present(study.store)
-        for contest in winners.contests(study.manifest.blocks[0]):
-            contest.decide(study.store, done, record=True)
+        record_choices(study.store, study.manifest)
 
     def test_the_record_is_honoured_whatever_else_has_run(self, study):
         study.plant(self.answer, fit=TUNED | {"protocol": "winner"})

@@ -2,7 +2,7 @@
 
 from sentlm import Input, Stage
 from sentlm.runtime import TimedEnough
-from sentlm.sweep.stage import Work
+from sentlm.sweep.work import Work
 
 STEP_SECONDS, SCORE_SECONDS = 0.5, 0.01
 

@@ -14,7 +14,7 @@ from sentlm.cluster.meter import Meter
 from sentlm.errors import InputError
 from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.store.spending import Hours
 from tests.lab import Lab
 from tests.support import ROOT, Project

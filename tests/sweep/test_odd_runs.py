@@ -12,7 +12,7 @@ import pytest
 from sentlm.sweep import script
 from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker import failures
 from sentlm.sweep.worker.messages import AssignedRun, Assignment
 from sentlm.sweep.worker.ranks import Ranks

@@ -13,8 +13,7 @@ from sentlm.api import status
 from sentlm.api.estimate import estimate
 from sentlm.api.planning import plan_named
 from sentlm.cli.show.prices import print_estimate
-from sentlm.cluster.queue import Queue
-from sentlm.sweep.state.survey import Surveyor
+from sentlm.cluster import launch
 from sentlm.sweep.store import results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
@@ -49,10 +48,13 @@ class Study(Project):
         for cell, run_id in enumerate(block.ids):
             if not only(block.params_of(cell)):
                 continue
-            inputs = {name: manifest.inputs[at]["identity"] for name, at in manifest.link(run_id).inputs.items()}
+            inputs = {
+                name: manifest.inputs[at].identity for name, at in manifest.requirements_of(run_id).inputs.items()
+            }
             result = dict.fromkeys(results.Result.__required_keys__, 0) | {"format": 1, "id": run_id, "cpus": 1}
             result |= {"stage": block.stage, "version": 1, "params": block.params_of(cell), "inputs": inputs}
             result |= {"metrics": {}, "details": {}, "needs": {}, "code": ""} | fields
+            result["device"] = fields.get("device", result["details"].get("device"))
             self.write(Store(self.store).result(run_id), json.dumps(result))
 
 
@@ -206,7 +208,7 @@ def test_a_setting_that_is_not_chosen_costs_the_mean_in_plan_and_status(study):
 
     def seconds_left(**profile):
         store = Store(study.store)
-        state = Surveyor(store).survey(study.planned(experiment, profile).manifest, partial(Queue, store))
+        state = launch.state_of(store, study.planned(experiment, profile).manifest)
         state.running[state.ready.popitem()[0]] = Owner.me()
         return status.seconds_left(state)
 

@@ -8,14 +8,17 @@ from sentlm.cluster.profile import resources_for
 from sentlm.sweep.state.retry import next_try
 from sentlm.sweep.store.attempts import Attempt, ending
 from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.store.settings import Profile
 
 CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "run_time", "lost", "disk_full", "interrupted"]
-PROFILE = {"backend": "slurm", "memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2}
+PROFILE = Profile(resources={"memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2})
 
 
 def after(*causes, forgiven=0, accumulates=True):
     resources = resources_for(PROFILE, "s", True, {})
-    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], links=[0], resources=resources)
+    block = Block(
+        experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], requirement_index=[0], resources=resources
+    )
     block.trains, block.accumulates = True, accumulates
     history = [
         Attempt(
@@ -68,7 +71,9 @@ def test_no_pattern_of_failures_is_retried_for_ever(pattern):
 
 def test_a_retry_that_the_site_refused_is_final_until_a_resume_starts_afresh():
     resources = resources_for(PROFILE, "s", True, {})
-    block = Block(experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], links=[0], resources=resources)
+    block = Block(
+        experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], requirement_index=[0], resources=resources
+    )
     history = [Attempt(1, record=ending("memory", "")), Attempt(2, record=ending("memory", "", refused=True))]
     assert next_try(Manifest(sweep="s", blocks=[block]), "a", history) is None
     assert next_try(Manifest(sweep="s", blocks=[block], earlier_attempts={"a": 2}), "a", history) == resources

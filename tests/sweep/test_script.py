@@ -213,4 +213,4 @@ def test_a_library_on_pythonpath_is_not_frozen(project, folder):
     project.env["PYTHONPATH"] = f"{project.folder / folder}:{project.folder / 'target'}"
     project.sentlm("run", "sweep", "--workers", 1)
     assert [each["metrics"] for each in project.records().values()] == [{"sum": 3}]
-    assert sorted(path.name for path in project.store.glob("code/*/user/*")) == ["helper.py", "mine.py"]
+    assert sorted(path.name for path in project.store.glob("code/*/user/**/*.py")) == ["helper.py", "mine.py"]

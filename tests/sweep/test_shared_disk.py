@@ -16,7 +16,6 @@ from functools import partial
 import orjson
 import pytest
 
-from sentlm import atomic
 from sentlm.api import removal
 from sentlm.cluster.queue import Queue
 from sentlm.sweep.state import run_batches, work_list
@@ -24,6 +23,7 @@ from sentlm.sweep.state.survey import Surveyor
 from sentlm.sweep.store import attempts, result_index, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 from tests.lab import Lab
 from tests.sweep.workers import Launch
 

@@ -13,8 +13,9 @@ from scipy.stats import rankdata
 
 from sentlm import InputError, Sweep
 from sentlm.api.planning import plan_named
-from sentlm.sweep.state import shortlists, tuning
+from sentlm.sweep import tuning
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.tuning import shortlists
 from tests.shortlist_cells import BEST_RATE, EXPERIMENT, by_entry, pilot_entries, score, write_sweep
 
 

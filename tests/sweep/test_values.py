@@ -109,7 +109,7 @@ def test_a_dataset_entry_reads_text_and_switches(plan, project):
     project.write("no/train.txt", "".join(f"One {n}.\nTwo {n}.\n\n" for n in range(30)))
     text = "datasets:\n  d: {task: ordering, path: %s, resplit: %s}\nexperiments:\n  e: {stage: embed, params: {%s}}"
     typed, clean = (plan(text % (*each, "encoder: bert, dataset: d")) for each in (("no", "on"), ("'no'", "true")))
-    assert typed.inputs == clean.inputs and any(each["missing"] is None for each in typed.inputs)
+    assert typed.inputs == clean.inputs and any(each.missing is None for each in typed.inputs)
 
 
 @pytest.mark.parametrize(

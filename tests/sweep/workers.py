@@ -42,7 +42,7 @@ class Launch:
         path = lab.write("sweep.yaml", {"experiments": {"e": {"stage": target, "grid": grid, "params": params}}})
         manifest = make_plan(sweep_file.load(str(path)), self.store, None, load_profile(None)).manifest
         blocks = [replace(block, resources=replace(block.resources, **resources or {})) for block in manifest.blocks]
-        profile = manifest.profile | {"backend": "slurm" if on_slurm else "local"}
+        profile = replace(manifest.profile, backend="slurm" if on_slurm else "local")
         self.manifest = launches.save(self.store, replace(manifest, blocks=blocks, profile=profile))
         self.ids = self.manifest.blocks[0].ids
 

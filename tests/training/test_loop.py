@@ -9,8 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sentlm import devices
 from sentlm.errors import InputError
+from sentlm.hardware import devices
 from sentlm.runtime import BadDevice, Execution, Interrupted, Runtime
 from sentlm.training import checkpoints, hardware
 from sentlm.training.batches import Batch, Sampler

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sentlm.cli.options import DataOption, JsonOption, StoreOption
-from sentlm.wording import some
+from sentlm.utils.wording import some
 
 NamesArgument = Annotated[
     list[str] | None,

@@ -20,7 +20,7 @@ def export(
 ) -> None:
     """Write one small archive of a sweep's results and its report file, without vectors or weights."""
     from sentlm.api import reporting
-    from sentlm.wording import counted, some
+    from sentlm.utils.wording import counted, some
 
     made = reporting.export(sweep, store, out, file, default)
     if made.damaged:
@@ -42,7 +42,7 @@ def import_(
     from sentlm.api import reporting
     from sentlm.report.escape import one_line
     from sentlm.sweep.store.paths import Store
-    from sentlm.wording import counted
+    from sentlm.utils.wording import counted
 
     opened = Store(store)
     merged = reporting.import_archive(path, opened)

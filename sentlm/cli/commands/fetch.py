@@ -3,7 +3,7 @@
 import typer
 
 from sentlm.cli.options import DataOption, OverridesArgument, StoreOption, SweepArgument
-from sentlm.wording import counted, folded
+from sentlm.utils.wording import counted, folded
 
 
 def fetch(

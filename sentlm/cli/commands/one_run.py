@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument
-from sentlm.wording import pairs
+from sentlm.utils.wording import pairs
 
 if TYPE_CHECKING:
     from sentlm.sweep.state.survey import State

@@ -9,7 +9,7 @@ import typer
 from sentlm.cli.commands.run import resume
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument, WaitOption
 from sentlm.cli.show import units
-from sentlm.wording import counted, pairs, size
+from sentlm.utils.wording import counted, pairs, size
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do it without asking.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show it. The default outside a terminal.")]

@@ -30,7 +30,7 @@ def report(
 
     from sentlm.cli.show.console import report_console, warning_console
     from sentlm.report.render import terminal
-    from sentlm.wording import counted
+    from sentlm.utils.wording import counted
 
     folder = write_report(made, out, tables_only=tables_only)
     terminal.show(report_console(), made)

@@ -15,7 +15,7 @@ from sentlm.cli.options import (
     WaitOption,
     WorkersOption,
 )
-from sentlm.wording import command, counted
+from sentlm.utils.wording import command, counted
 
 if TYPE_CHECKING:
     from sentlm.api.launching import Started
@@ -102,7 +102,7 @@ def show_launch(name: str, started: "Started") -> None:
             now = started.finish(bars.show)
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # after SIGHUP there may be no terminal
-            if started.manifest.on_slurm:
+            if started.manifest.profile.backend == "slurm":
                 note(f"Stopped. The jobs go on. Continue with {command('resume', name, '--wait')}.")
             else:
                 note(f"Stopped. Finished runs and checkpoints are kept. Continue with {command('resume', name)}.")

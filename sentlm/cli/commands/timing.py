@@ -10,7 +10,7 @@ from sentlm.cli.options import (
     WaitOption,
     WorkersOption,
 )
-from sentlm.wording import command
+from sentlm.utils.wording import command
 
 
 def time(

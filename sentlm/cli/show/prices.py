@@ -9,7 +9,7 @@ from sentlm.api.estimate import Cost, Estimate
 from sentlm.cli.show import units
 from sentlm.cli.show.console import console, indented, table
 from sentlm.sweep.operate.measurements import Assumption
-from sentlm.wording import command, counted, folded, size, some
+from sentlm.utils.wording import command, counted, folded, size, some
 
 _HEADINGS = {"steps": "steps", "cpu_hours": "CPU hours", "gpu_hours": "GPU hours", "disk_bytes": "disk"}
 _ASSUMPTIONS: dict[Assumption, str] = {

@@ -15,7 +15,7 @@ from sentlm.cluster.launch import LaunchStatus
 from sentlm.sweep.operate import diagnosis
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import as_typed, command, counted
+from sentlm.utils.wording import as_typed, command, counted
 
 _SHOWN = 8
 _REMEDIES = {

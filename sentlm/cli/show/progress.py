@@ -12,7 +12,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sentlm import atomic
 from sentlm.api import budget
 from sentlm.api.status import about_other_launches, seconds_left, tally
 from sentlm.cli.show import units
@@ -22,7 +21,8 @@ from sentlm.cluster.launch import LaunchStatus
 from sentlm.cluster.reconcile import Submission
 from sentlm.sweep.state.survey import STATES, State
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import command, counted
+from sentlm.utils import atomic
+from sentlm.utils.wording import command, counted
 
 _STYLES = {"failed": "red", "blocked": "yellow"}
 _MOST_READ = 64

@@ -17,7 +17,7 @@ from sentlm.data.sentences import split_sentences
 from sentlm.data.task_types import TaskType
 from sentlm.errors import InputError
 from sentlm.text import fault, tidy
-from sentlm.wording import some
+from sentlm.utils.wording import some
 
 RULES = {
     "empty_sentences": "empty sentences left out",

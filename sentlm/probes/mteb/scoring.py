@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from mteb.models import ModelMeta
 
-from sentlm import atomic
 from sentlm.encoders.encoder import CHUNK, Encoder, standardized
 from sentlm.encoders.standardizing import Standardizer, evenly_spaced
 from sentlm.encoders.writing import Target
 from sentlm.probes.mteb import local_files, package, search, task_download
 from sentlm.probes.mteb.shared_pass import SharedPass, saved
 from sentlm.runtime import Interrupted
+from sentlm.utils import atomic
 
 _SCORE = "score.json"
 

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from sentlm import atomic
 from sentlm.encoders.encoder import CHUNK, EncodedBatch, in_batches, vectors_of
 from sentlm.encoders.writing import Target
-from sentlm.heap import keeping_freed_memory
 from sentlm.probes.mteb.package import retrieval_texts
 from sentlm.probes.mteb.shared_pass import SharedPass, saved
 from sentlm.runtime import Interrupted
+from sentlm.utils import atomic
+from sentlm.utils.heap import keeping_freed_memory
 
 Scores = dict[str, dict[str, float]]
 """For each query's id, the scores of documents by their ids."""

@@ -10,12 +10,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.encoders.encoder import Encoder, unscaled
 from sentlm.encoders.shape import Role
 from sentlm.encoders.vectors import FILES, Vectors, keys_of
 from sentlm.encoders.writing import Target, write_vectors
 from sentlm.runtime import Interrupted, Runtime
+from sentlm.utils import atomic
 
 
 def saved(runtime: Runtime, name: str) -> Path | None:

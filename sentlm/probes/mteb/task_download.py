@@ -8,11 +8,11 @@ from typing import Any
 
 from datasets import Dataset, DatasetDict, load_from_disk
 
-from sentlm import atomic
 from sentlm.errors import MissingInput
 from sentlm.probes.mteb import by_query
 from sentlm.probes.mteb.names import HUB_RECORD
 from sentlm.probes.mteb.package import attach_data, loaded_data, members, open_task
+from sentlm.utils import atomic
 
 _INDEX = "index.json"
 _BY_QUERY = ("relevant_docs", "top_ranked")

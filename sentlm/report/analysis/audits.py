@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sentlm.report.results.stored import Summary
-from sentlm.sweep.state import best_setting, winners
 from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.tuning import best_setting, winners
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from sentlm.report.analysis.marks import Mark, union
 from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
 from sentlm.report.report_file import Average
 from sentlm.sweep.reporting import Suite
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 _MOST_NAMED = 3
 Detail = Callable[[Point, str], object]

@@ -15,7 +15,7 @@ from sentlm.report.analysis.points import METRIC, Axes, Point
 from sentlm.report.analysis.resampling import Difference, Replicates
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import metrics
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 _RUNS_AT_ONCE = 48
 _ROUNDING = 0.05

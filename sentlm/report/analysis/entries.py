@@ -14,10 +14,9 @@ from sentlm.report.analysis import selection
 from sentlm.report.analysis.audits import Audit, audits_of
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
-from sentlm.sweep import identity
+from sentlm.sweep import identity, tuning
 from sentlm.sweep.metrics import is_test, means_loss
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.state import tuning
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block
 
 _VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")

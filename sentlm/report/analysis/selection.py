@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from sentlm.sweep.state import best_setting
+from sentlm.sweep.tuning import best_setting
 
 
 def choose(runs: pd.DataFrame, mode: str) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from sentlm.report.exhibits.pivot import pivot
 from sentlm.report.exhibits.tables import Cell, Column, Table, span_text
 from sentlm.report.report_file import Exhibit
 from sentlm.report.results.stored import Setup, Spent, SweepResults, total
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 _MOST_VALUES = 30
 _MOST_ENTRIES = 2_000

@@ -7,7 +7,7 @@ from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.points import Point, credit, entries_of, remarks_of, sources_of
 from sentlm.report.exhibits.tables import Table
 from sentlm.report.results.stored import Summary
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 _MOST_REMARKS = 12
 

@@ -29,7 +29,7 @@ from sentlm.report.exhibits.tables import (
     style_for,
 )
 from sentlm.report.report_file import Comparison
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 _SOURCES = {"documents": "documents", "seeds": "seeds", "pretraining": "pretraining seeds"}
 

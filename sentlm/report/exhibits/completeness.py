@@ -9,7 +9,7 @@ from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import metrics
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 
 @dataclass(frozen=True)

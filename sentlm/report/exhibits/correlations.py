@@ -25,7 +25,7 @@ from sentlm.report.exhibits.tables import (
     span_text,
 )
 from sentlm.report.report_file import Correlations
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
 MAX_CORRELATIONS = 2_000

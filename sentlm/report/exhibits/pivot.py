@@ -23,7 +23,7 @@ from sentlm.report.exhibits.tables import (
     style_for,
 )
 from sentlm.report.report_file import Exhibit
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 
 def _size_note(points: Sequence[Point], scores: Scores) -> list[str]:

@@ -10,10 +10,10 @@ from sentlm.report.analysis.audits import Audit
 from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
 from sentlm.report.exhibits.appendix import plain_table
 from sentlm.report.exhibits.tables import Column, Table, rounded
-from sentlm.sweep.state import shortlists
-from sentlm.sweep.state.shortlists import Pilot
 from sentlm.sweep.store.manifest import ABSENT
-from sentlm.wording import counted
+from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.tuning.shortlists import Pilot
+from sentlm.utils.wording import counted
 
 
 def _joined_with_and(words: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from sentlm.report.exhibits.cautions import add_cautions
 from sentlm.report.exhibits.correlations import SYMBOLS, paired_entries, sides_of
 from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, csv_record, key_of, rounded
 from sentlm.report.report_file import Stability
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 
 def _agreement(seeds: dict[Place, dict[Place, Point]]) -> tuple[Point, list[float], str]:

@@ -15,7 +15,7 @@ from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits.comparisons import tested_numbers
 from sentlm.report.exhibits.tables import Cell, Table
 from sentlm.report.report_file import Exhibit
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 Numbers = list[tuple[Cell, Point]]
 

@@ -10,7 +10,7 @@ from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.exhibits.appendix import plain_table
 from sentlm.report.exhibits.tables import Column, Table, rounded
 from sentlm.sweep.store.manifest import Axis
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 _MOST_LEVELS = 8
 """An axis with more numbers than this, as random search draws them, is cut into quarters."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.build import Report
 from sentlm.report.escape import markdown
 from sentlm.report.render import formats, latex
+from sentlm.utils import atomic
 
 _WRITTEN = ".written.json"
 """The files of the last report here. Those that the next one lacks are removed, so that none is left stale."""

@@ -16,16 +16,16 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
-from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.report_file import ReportSpec
 from sentlm.report.results.stored import Spent, SweepResults, summarise
+from sentlm.sweep import tuning
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.state import tuning
 from sentlm.sweep.store import results
-from sentlm.sweep.store.manifest import ABSENT, Manifest
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.manifest import ABSENT, Manifest, StoredInput
 from sentlm.sweep.store.results import details_of
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
 
 FORMAT = 1
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
@@ -42,8 +42,8 @@ def _portable(manifest: Manifest, spec: ReportSpec | None) -> Manifest:
         sweep=manifest.sweep,
         warnings=manifest.warnings,
         blocks=[replace(block, resources=Resources()) for block in manifest.blocks],
-        links=[replace(link, missing=link.missing and "an input was missing") for link in manifest.links],
-        inputs=[{"identity": each["identity"], "location": None, "missing": None} for each in manifest.inputs],
+        requirements=[replace(link, missing=link.missing and "an input was missing") for link in manifest.requirements],
+        inputs=[StoredInput(identity=each.identity) for each in manifest.inputs],
         definition=definition | ({"report": spec.data} if spec else {}),
         source=Path(manifest.source).name,
         overrides=manifest.overrides,
@@ -153,7 +153,10 @@ def _check(manifest: Manifest) -> None:
         for run_id in block.ids:
             if not _ID.fullmatch(run_id):
                 raise ValueError(f"{run_id[:40]!r} is not a run id")
-        columns = [(block.links, 0, manifest.links), *((axis.index, ABSENT, axis.values) for axis in block.axes)]
+        columns = [
+            (block.requirement_index, 0, manifest.requirements),
+            *((axis.index, ABSENT, axis.values) for axis in block.axes),
+        ]
         for index, least, values in columns:
             if len(index) != len(block.ids) or (index and not least <= min(index) <= max(index) < len(values)):
                 raise ValueError(f"the axes of {block.label} do not fit its runs")
@@ -161,11 +164,9 @@ def _check(manifest: Manifest) -> None:
             raise ValueError(f"the `select` of {block.label} is incomplete")
         if (block.pilot_of or tuning.of(block).has_pilot) and not (block.shortlisting and block.select):
             raise ValueError(f"the shortlist of {block.label} is incomplete")
-    for link in manifest.links:
+    for link in manifest.requirements:
         has_runs = all(run_id in manifest.runs for run_id in link.needs.values())
-        has_inputs = all(
-            0 <= place < len(manifest.inputs) and "identity" in manifest.inputs[place] for place in link.inputs.values()
-        )
+        has_inputs = all(0 <= place < len(manifest.inputs) for place in link.inputs.values())
         if not (has_runs and has_inputs):
             raise ValueError("a run needs something that the sweep lacks")
         for needed in link.needs.values():
@@ -191,8 +192,7 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         raise InputError(
             f"{archive.filename} has format {head['format']}, and this sentlm reads {FORMAT}. Upgrade sentlm."
         )
-    plain = orjson.loads(orjson.dumps(vars(Manifest.from_json(head["manifest"]))))
-    given = TypeAdapter(Manifest).validate_python(plain)  # an archive comes from elsewhere, so its types are checked
+    given = Manifest.from_json(head["manifest"])
     manifest = _portable(given, None)
     if isinstance(given.definition.get("report"), dict):
         manifest.definition["report"] = given.definition["report"]

@@ -13,7 +13,7 @@ from sentlm.sweep import metrics
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
-from sentlm.wording import counted, some
+from sentlm.utils.wording import counted, some
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.report.results.stored import SweepResults
-from sentlm.sweep.state import tuning
+from sentlm.sweep import tuning
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
+from sentlm.utils import atomic
 
 _WRITERS = 32
 """Threads that write results. Each write waits for the disk, which serves many waits at once."""

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sentlm import atomic
-from sentlm.sweep import metrics
-from sentlm.sweep.state import tuning
+from sentlm.sweep import metrics, tuning
 from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result, details_of
+from sentlm.utils import atomic
 
 _INDEX_FORMAT = 2
 

@@ -13,8 +13,8 @@ from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.error_subject import about
-from sentlm.stamps import check_unchanged, stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.utils.stamps import check_unchanged, stamps_of
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from sentlm import atomic
 from sentlm.config.schema import validate
 from sentlm.data.corpora.corpus_spec import CorpusTask
 from sentlm.data.datasets import dataset_source, description
@@ -24,7 +23,8 @@ from sentlm.data.datasets.prepare import RULES
 from sentlm.data.records import TASKS, Dataset
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
-from sentlm.wording import some
+from sentlm.utils import atomic
+from sentlm.utils.wording import some
 
 log = logging.getLogger(__name__)
 

@@ -20,10 +20,10 @@ from sentlm.errors import InputError, MissingInput, blaming, unknown
 from sentlm.stages import BUILT_IN as BUILT_IN_STAGES
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.hub_models import code_snapshot, model_snapshot
-from sentlm.stamps import stamps_of
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.sweep.stage import Stage
+from sentlm.utils.stamps import stamps_of
 
 _TRAINERS = ("simcse", "discourse_encoder")
 _NAME_BYTES = 255

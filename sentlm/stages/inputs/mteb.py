@@ -17,7 +17,7 @@ from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.task_files import files_location, try_download, unchanged_files
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
-from sentlm.wording import counted
+from sentlm.utils.wording import counted
 
 _LARGE_BYTES = 10**9
 """`run` leaves a task with more text than this to `fetch`."""

@@ -13,8 +13,8 @@ from sentlm.encoders.shape import Role, layer_number, no_cls_token, no_pooler, t
 from sentlm.errors import InputError, blaming, install_hint
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.encoders import EncoderSource
-from sentlm.stamps import stamps_of
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.utils.stamps import stamps_of
 
 
 class VectorOptions(NamedTuple):

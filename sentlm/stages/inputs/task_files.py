@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.errors import InputError, MissingInput
-from sentlm.stamps import sha256_of
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.utils.stamps import sha256_of
 
 # Each download from a host that is out of reach waits for a time-out, so a plan stops trying after this many.
 _MOST_FAILED_DOWNLOADS = 3

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.stage import Stage, Work
+from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.work import Work
 
 
 class EqualWork(NamedTuple):
@@ -46,10 +47,10 @@ class Amounts:
             return [EqualWork(None, list(kind), 1)]
         by_link: dict[int, list[int]] = defaultdict(list)
         for cell in kind:
-            by_link[block.links[cell]].append(cell)
+            by_link[block.requirement_index[cell]].append(cell)
         passes: dict[int | str, list[EqualWork]] = defaultdict(list)
         for link, cells in by_link.items():
-            family = self._manifest.links[link].siblings
+            family = self._manifest.requirements[link].siblings
             passes[family or link].append(EqualWork(self.work(block, cells[0]), cells, 1))
         found: dict[tuple[str, int], EqualWork] = {}
         for key, members in passes.items():

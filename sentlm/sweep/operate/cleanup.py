@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sentlm import atomic
-from sentlm.sweep.state import tuning
+from sentlm.sweep import tuning
 from sentlm.sweep.state.survey import Liveness, tidy
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _TEMPORARY = re.compile(r".*\.([0-9a-f]{12}|\d+)\.tmp")
 _ABANDONED_SECONDS = 24 * 3600
@@ -46,8 +46,12 @@ def held(store: Store, liveness: Callable[[set[Owner]], Liveness]) -> set[str]:
 def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
     found = set(ids)
     while True:
-        places = {place for place, link in enumerate(manifest.links) if not found.isdisjoint(link.needs.values())}
-        more = {run_id for run_id, (block, cell) in manifest.runs.items() if block.links[cell] in places} - found
+        places = {
+            place for place, link in enumerate(manifest.requirements) if not found.isdisjoint(link.needs.values())
+        }
+        more = {
+            run_id for run_id, (block, cell) in manifest.runs.items() if block.requirement_index[cell] in places
+        } - found
         if not more:
             return found
         found |= more

@@ -19,7 +19,7 @@ from sentlm.sweep.store.result_index import DoneRun
 
 if TYPE_CHECKING:
     from sentlm.sweep.operate.amounts import Amounts
-    from sentlm.sweep.stage import Work
+    from sentlm.sweep.work import Work
 
 _RESULTS_OF_A_KIND = 3
 """How many of the sweep's own results of one kind are opened, at most, to price another kind."""
@@ -173,7 +173,7 @@ class Pricer:
 
     def _quote_of_kind(self, block: Block, cells: list[int]) -> Quote | None:
         """From the finished runs of this kind in the experiment and in its pilot."""
-        key, on_slurm = _kind(block, cells[0]), self._manifest.on_slurm
+        key, on_slurm = _kind(block, cells[0]), (self._manifest.profile.backend == "slurm")
         done = self._done_by_kind.get(key) or [DoneRun.of(each) for each in self._opened_by_kind.get(key, ())]
         by_hardware: dict[tuple[Any, ...], list[DoneRun]] = defaultdict(list)
         for run in done:
@@ -220,7 +220,7 @@ class Pricer:
         blocks = self._manifest.blocks
         own = [result for some in self._opened_by_kind.values() for result in some]
         others = measurements.read_others(self._store, self._present - self._manifest.runs.keys(), blocks)
-        return Measurements([*own, *others], blocks, self._manifest.on_slurm)
+        return Measurements([*own, *others], blocks, (self._manifest.profile.backend == "slurm"))
 
 
 def _whole(some: float, of: float) -> int:
@@ -239,9 +239,9 @@ def _kind(block: Block, cell: int) -> str:
 
 def _shared_inputs(manifest: Manifest, block: Block, cells: Sequence[int]) -> dict[str, Any]:
     """The identity of each input that is the same for all these cells."""
-    links = {block.links[cell] for cell in cells}
-    uses = Counter(each for link in links for each in manifest.links[link].inputs.items())
-    return {name: manifest.inputs[place]["identity"] for (name, place), count in uses.items() if count == len(links)}
+    links = {block.requirement_index[cell] for cell in cells}
+    uses = Counter(each for link in links for each in manifest.requirements[link].inputs.items())
+    return {name: manifest.inputs[place].identity for (name, place), count in uses.items() if count == len(links)}
 
 
 def prices(state: State, left: set[str], *, jobs: int = 1) -> dict[Block, Price]:

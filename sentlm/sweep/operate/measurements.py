@@ -9,7 +9,6 @@ from enum import IntEnum
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from sentlm import atomic
 from sentlm.sweep import metrics
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.store import launches, results
@@ -17,9 +16,10 @@ from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun
 from sentlm.sweep.store.results import Result, Timings
+from sentlm.utils import atomic
 
 if TYPE_CHECKING:
-    from sentlm.sweep.stage import Work
+    from sentlm.sweep.work import Work
 
 T = TypeVar("T")
 Assumption = Literal["unchosen_settings", "estimated_sizes", "scaled", "other_inputs", "other_hardware"]

@@ -14,7 +14,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep.plan.sweep_file import Experiment
 from sentlm.sweep.script import OWN_PLACEHOLDERS, filled, named_file, placeholders
 from sentlm.sweep.store import frozen_code
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 MAX_FILE_BYTES = 50 << 20
 _SCRIPT = re.compile(r"[^-{ ][^{=]*\.(py|sh|R|jl|pl)")

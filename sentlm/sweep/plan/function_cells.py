@@ -47,7 +47,7 @@ def give_ids(block: Block, size: int, signature: _Signature, grid: Grid, key: Ke
             columns.append(repeat(fixed, size))
     columns.append(repeat(need_lines, size))
     block.ids = list(map(identity.digest, zip(*columns, strict=True)))
-    block.links = [0] * size
+    block.requirement_index = [0] * size
 
 
 def arguments_of(block: Block, cell: int, grid: Grid) -> dict[str, Any]:

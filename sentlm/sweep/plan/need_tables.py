@@ -4,19 +4,18 @@ import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.store.manifest import Block, Requirements
+from sentlm.sweep.store.manifest import Block, Requirements, StoredInput
 
 
 class NeedTables:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self.links = [Requirements()]
+        self.requirements = [Requirements()]
         """The manifest's `links`. The first is that of every run that needs nothing."""
-        self.inputs: list[dict[str, Any]] = []
+        self.inputs: list[StoredInput] = []
         """The manifest's `inputs`."""
         self.modules: set[str] = set()
         """The user's modules that the runs import."""
@@ -28,16 +27,19 @@ class NeedTables:
 
     def add_link(self, required: Requirements) -> int:
         """Its place in `links`."""
-        self.links.append(required)
-        return len(self.links) - 1
+        self.requirements.append(required)
+        return len(self.requirements) - 1
 
     def add_input(self, need: Input) -> int:
         """Its place in `inputs`, where it may be already."""
         if need not in self._place_of_input:
-            entry = {"identity": need.identity, "location": need.location, "missing": need.missing}
-            if files := self._catalogue.files_of(need):
-                entry["files"] = files
-            text = canonical(entry)
+            entry = StoredInput(
+                identity=need.identity,
+                location=need.location,
+                missing=need.missing,
+                files=self._catalogue.files_of(need),
+            )
+            text = canonical(vars(entry))
             if text not in self._place_of_entry:
                 self._place_of_entry[text] = len(self.inputs)
                 self.inputs.append(entry)
@@ -58,10 +60,10 @@ class NeedTables:
             stat = os.stat(path)
             stamps[path] = (stat.st_size, str(stat.st_mtime_ns), hashlib.sha256(self.freeze(path)).hexdigest())
         digests = sorted(digest for _, _, digest in stamps.values())
-        self.inputs.append({"identity": digests, "location": None, "missing": None, "files": stamps})
+        self.inputs.append(StoredInput(identity=digests, files=stamps))
         watching = {}
-        for place in dict.fromkeys(block.links):
-            required = self.links[place]
+        for place in dict.fromkeys(block.requirement_index):
+            required = self.requirements[place]
             inputs = required.inputs | {"listed files": len(self.inputs) - 1}
             watching[place] = self.add_link(replace(required, inputs=inputs))
-        block.links = [watching[place] for place in block.links]
+        block.requirement_index = [watching[place] for place in block.requirement_index]

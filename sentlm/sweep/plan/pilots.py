@@ -13,9 +13,9 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep import identity
 from sentlm.sweep.plan.grid import kept_cells, same_value
 from sentlm.sweep.plan.sweep_file import ShortlistOptions
-from sentlm.sweep.state import shortlists
 from sentlm.sweep.store.manifest import Axis, Block, Shortlisting
-from sentlm.wording import pairs
+from sentlm.sweep.tuning import shortlists
+from sentlm.utils.wording import pairs
 
 EarlierEntries = Mapping[str, Sequence[Sequence[str]]]
 """As `shortlists.fixed_entries` gives them."""
@@ -223,5 +223,12 @@ def pilot_block(block: Block, cells: Sequence[int], params: dict[str, Any]) -> B
         axes.append(Axis(name="seed", role="replicated", values=[shortlists.PILOT_SEED], index=[0] * len(wanted)))
         params = {name: value for name, value in params.items() if name != "seed"}
     return replace(
-        block, experiment=None, pilot_of=block.label, protocol="full", params=dict(params), axes=axes, ids=[], links=[]
+        block,
+        experiment=None,
+        pilot_of=block.label,
+        protocol="full",
+        params=dict(params),
+        axes=axes,
+        ids=[],
+        requirement_index=[],
     )

@@ -8,7 +8,7 @@ from typing import Any
 from sentlm.config import schema
 from sentlm.config.document import Key
 from sentlm.errors import InputError
-from sentlm.sweep import identity, targets
+from sentlm.sweep import identity, targets, tuning
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.plan import commands, function_cells, pilots, readings, selecting
 from sentlm.sweep.plan.commands import CommandSignature
@@ -17,9 +17,8 @@ from sentlm.sweep.plan.need_tables import NeedTables
 from sentlm.sweep.plan.stage_cells import StageCells
 from sentlm.sweep.plan.sweep_file import Experiment, ShortlistOptions, SweepFile
 from sentlm.sweep.stage import Stage
-from sentlm.sweep.state import tuning
-from sentlm.sweep.store.manifest import Block, Requirements
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.manifest import Block, Requirements, StoredInput
+from sentlm.sweep.store.settings import Resources
 
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
@@ -31,8 +30,8 @@ class PlannedRuns:
     """The parts of a manifest that follow from the sweep's grids."""
 
     blocks: list[Block]
-    links: list[Requirements]
-    inputs: list[dict[str, Any]]
+    requirements: list[Requirements]
+    inputs: list[StoredInput]
     modules: set[str]
     """The user's modules that the runs import."""
     files: dict[str, bytes]
@@ -98,7 +97,7 @@ class Planner:
         blocks += pilot_blocks
         blocks += self._stage_cells.upstream_blocks()
         needs = self._needs
-        return PlannedRuns(blocks, needs.links, needs.inputs, needs.modules, needs.files)
+        return PlannedRuns(blocks, needs.requirements, needs.inputs, needs.modules, needs.files)
 
     def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> tuple[_Expanded, GiveIds]:
         key: Key = ("experiments", name)
@@ -162,7 +161,7 @@ class Planner:
             params={},
             axes=[],
             ids=[],
-            links=[],
+            requirement_index=[],
         )
         expanded = self._expand(block, experiment, grid, signature.type_of, knows_metrics=False)
         values = [*block.params.values(), *(value for axis in block.axes for value in axis.values)]
@@ -175,7 +174,7 @@ class Planner:
 
         def give_ids(block: Block, size: int) -> None:
             function_cells.give_ids(block, size, signature, grid, key, identity.need("command", what))
-            block.links = [link] * size
+            block.requirement_index = [link] * size
             self._needs.watch(block, [path for path in files if path not in frozen])
 
         return expanded, give_ids
@@ -220,7 +219,7 @@ class Planner:
             params={},
             axes=[],
             ids=[],
-            links=[],
+            requirement_index=[],
             **fields,
         )
 

@@ -87,7 +87,7 @@ class StageCells:
             except InputError as error:
                 raise grid.places.error(grid.keys.get(_blamed(params, error), key), error) from None
             block.ids.append(run_id)
-            block.links.append(link)
+            block.requirement_index.append(link)
             for name in names - params.keys() - varying:
                 if name not in defaults:
                     defaults[name] = getattr(stage, name)
@@ -113,7 +113,7 @@ class StageCells:
                 line = self._lines[memo] = identity.parameter(name, value, cls.added)
             lines.append(line)
         run_id = identity.digest([*lines, need_lines])
-        if self._needs.links[place].missing:
+        if self._needs.requirements[place].missing:
             run_id = identity.MISSING + run_id
         return run_id, place
 
@@ -137,7 +137,7 @@ class StageCells:
                 else:
                     run_id, place = self._derive(need)
                     required.needs[name] = run_id
-                    missing = self._needs.links[place].missing
+                    missing = self._needs.requirements[place].missing
                     lines.append(identity.need(name, run_id))
                 required.missing = required.missing or missing
             self._links[found, family] = (self._needs.add_link(required), "".join(lines))
@@ -154,7 +154,7 @@ class StageCells:
             run_id, link = self._identify(stage, derived.block, derived.execution)
             self._upstream[memo] = (run_id, link)
             derived.block.ids.append(run_id)
-            derived.block.links.append(link)
+            derived.block.requirement_index.append(link)
             derived.rows.append(stage.model_dump(mode="json"))
         return self._upstream[memo]
 

@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import Field
 
-from sentlm import shipped
 from sentlm.config import ambiguous, document
 from sentlm.config.ambiguous import Ambiguous
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
-from sentlm.redaction import redacted
 from sentlm.sweep.catalogue import Declaration
-from sentlm.sweep.state.shortlists import DEFAULT_PILOTS, DEFAULT_SIZE
+from sentlm.sweep.tuning.shortlists import DEFAULT_PILOTS, DEFAULT_SIZE
+from sentlm.utils import shipped
+from sentlm.utils.redaction import redacted
 
 MAX_RUNS = 5_000_000
 AXIS_FORMS = ("range", "uniform", "log_uniform")

@@ -30,5 +30,7 @@ class Handover:
             if number > self._latest:
                 newer = launches.load(self._store, manifest.sweep, number)
                 self._latest = number
-                if newer.on_slurm == manifest.on_slurm and not alike(newer, manifest):
+                if newer.profile.backend == "slurm" == (manifest.profile.backend == "slurm") and not alike(
+                    newer, manifest
+                ):
                     self.runs.update(wanted(newer))

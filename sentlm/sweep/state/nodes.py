@@ -11,13 +11,12 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import Ending
-from sentlm.sweep.store.fields import known
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import counted
+from sentlm.utils import atomic
+from sentlm.utils.wording import counted
 
 FAILURES_IN_A_ROW = 3
 """Different runs. A node with fewer is never blamed."""
@@ -79,7 +78,7 @@ class _Marks:
 
     def device_notes(self, node: str) -> list[BadDeviceNote]:
         stored = (atomic.read_json(self.folder / f"device@{node}@{job}") for job in self.devices.get(node, ()))
-        return [BadDeviceNote(**known(BadDeviceNote, each)) for each in stored if each]
+        return [BadDeviceNote(**each) for each in stored if each]
 
     def keeps_failing(self, node: str) -> bool:
         return len(self.runs.get(node, ())) >= FAILURES_IN_A_ROW
@@ -118,7 +117,7 @@ def _by_its_runs(store: Store, marks: _Marks, node: str) -> BadNode | None:
 
 def bad_nodes(store: Store, manifest: Manifest) -> dict[str, BadNode]:
     """The nodes that this launch's later jobs should stay away from."""
-    if not manifest.on_slurm:
+    if manifest.profile.backend != "slurm":
         return {}
     marks = _Marks(store, manifest)
     found = {}

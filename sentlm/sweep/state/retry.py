@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sentlm.sweep.store.attempts import Attempt, ending
 from sentlm.sweep.store.manifest import Block, Manifest
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 
 FRUITLESS_INTERRUPTIONS = 20
 UNMEASURED_SAVES = 100

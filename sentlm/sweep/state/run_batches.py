@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sentlm import atomic
+import msgspec
+
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.state import nodes, retry, run_order
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.fields import known
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
 
 
 @dataclass(kw_only=True)
@@ -29,9 +30,7 @@ class RunBatch:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "RunBatch":
-        fields = known(cls, stored)
-        fields["resources"] = Resources.from_json(stored["resources"])
-        return cls(**fields)
+        return msgspec.convert(stored, cls)
 
     def runs(self) -> set[str]:
         return {run_id for unit in self.units for run_id in unit}
@@ -137,7 +136,7 @@ def _group(state: State, needed: dict[str, Resources]) -> list[RunBatch]:
         batch = found[kind]
         if run_id in state.histories:
             batch.seen[run_id] = len(state.histories[run_id])
-        key = manifest.link(run_id).siblings
+        key = manifest.requirements_of(run_id).siblings
         if key is not None and (kind, key) in siblings:
             siblings[kind, key].append(run_id)
             continue

@@ -74,7 +74,7 @@ def _is_seed(axis: Axis) -> bool:
 def _upstream(manifest: Manifest, ids: list[str], known: set[str]) -> Iterator[str]:
     """What these runs need, however far up, each after what it needs itself. Those in `known` are left out."""
     for run_id in ids:
-        for needed in manifest.link(run_id).needs.values():
+        for needed in manifest.requirements_of(run_id).needs.values():
             if needed not in known:
                 known.add(needed)
                 yield from _upstream(manifest, [needed], known)
@@ -95,7 +95,7 @@ def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = (
         for number, own in _rounds(block):
             rounds.setdefault(number, []).extend(each for each in own if each not in last)
             rounds[_LAST] += [each for each in own if each in last]
-    has_upstream = any(link.needs for link in manifest.links)
+    has_upstream = any(link.needs for link in manifest.requirements)
     known: set[str] = set()
     ordered: list[str] = []
     for _, own in sorted(rounds.items()):

@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from sentlm import atomic
 from sentlm.sweep import identity
 from sentlm.sweep.state import run_batches, work_list
 from sentlm.sweep.state.run_batches import RunBatch
@@ -24,6 +23,7 @@ from sentlm.sweep.state.survey import State
 from sentlm.sweep.state.work_list import WorkList
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _STRETCH = re.compile(r"(\d+)\.(\d+)\.(\d+)")
 _TRIES = 12

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from sentlm import atomic
-from sentlm.sweep.state import nodes, retry, tuning
+from sentlm.sweep import tuning
+from sentlm.sweep.state import nodes, retry
 from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.store import artifacts, attempts, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.result_index import DoneRun, ResultIndex
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils import atomic
 
 STATES = ("done", "running", "pending", "failed", "blocked")
 
@@ -134,7 +135,7 @@ class Surveyor:
     def _drop_unusable_upstream(self, state: State, settle: bool) -> None:
         """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
-        if len(manifest.links) == 1:  # no run needs anything
+        if len(manifest.requirements) == 1:  # no run needs anything
             return
         if settle:  # what is submitted must not rest on an old look at the disk
             self._usable.clear()
@@ -147,7 +148,7 @@ class Surveyor:
             if self._is_lost(run_id, state):
                 del state.done[run_id]
                 state.damaged.append(run_id)
-                todo += manifest.link(run_id).needs.values()
+                todo += manifest.requirements_of(run_id).needs.values()
 
     def _is_lost(self, run_id: str, state: State) -> bool:
         """Whether a run is done, but its artifact cannot be used."""
@@ -159,8 +160,8 @@ class Surveyor:
 
 
 def _needed_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
-    places = {block.links[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
-    return {needed for place in places for needed in manifest.links[place].needs.values()}
+    places = {block.requirement_index[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
+    return {needed for place in places for needed in manifest.requirements[place].needs.values()}
 
 
 class _Readiness(NamedTuple):
@@ -196,9 +197,11 @@ class _Classifier:
             manifest=self._manifest,
             done=self._state.done,
             is_over=lambda run_id: self._sort(run_id) in ("done", "failed", "blocked"),
-            may_record=self._settle,
         )
-        return tuning.wanted_of_launch(so_far)
+        wanted = tuning.wanted_of_launch(so_far)
+        if self._settle and not all(record() for record in wanted.to_record):
+            return self._ask_protocols()
+        return wanted
 
     def _sort_only(self, wanted: tuning.WantedRuns) -> None:
         state = self._state
@@ -240,7 +243,7 @@ class _Classifier:
                 state.failed[run_id] = history[-1].record
                 return "failed"
             resources = next_try
-        blocked_by, upstream_done = self._readiness_of(block.links[cell])
+        blocked_by, upstream_done = self._readiness_of(block.requirement_index[cell])
         blocked_by = blocked_by or self._halted.get(block)
         if blocked_by:
             state.blocked[run_id] = blocked_by
@@ -253,7 +256,7 @@ class _Classifier:
 
     def _readiness_of(self, place: int) -> _Readiness:
         if place not in self._readiness:
-            requirements = self._manifest.links[place]
+            requirements = self._manifest.requirements[place]
             blocked_by = requirements.missing
             upstream = {needed: self._sort(needed) for needed in requirements.needs.values()}
             for needed, name in upstream.items():

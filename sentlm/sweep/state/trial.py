@@ -23,13 +23,13 @@ def trial_runs(manifest: Manifest) -> list[str]:
         if block.pilot_of is not None:  # its experiment has the same kinds
             continue
         for cells in kinds(block):
-            ids = [block.ids[cell] for cell in cells if not manifest.links[block.links[cell]].missing]
+            ids = [block.ids[cell] for cell in cells if not manifest.requirements_at(block, cell).missing]
             if ids and chosen.isdisjoint(ids):
                 middle = ids[len(ids) // 2]
                 chosen |= {middle, *manifest.upstream(middle)}
-    groups = {manifest.link(run_id).siblings for run_id in chosen} - {None}
+    groups = {manifest.requirements_of(run_id).siblings for run_id in chosen} - {None}
     if groups:
         for run_id in manifest.runs:
-            if manifest.link(run_id).siblings in groups:
+            if manifest.requirements_of(run_id).siblings in groups:
                 chosen |= {run_id, *manifest.upstream(run_id)}
     return [run_id for run_id in manifest.runs if run_id in chosen]

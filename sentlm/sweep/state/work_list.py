@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sentlm import atomic
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import ABSENT, Block, Manifest, Requirements
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 
 class PlannedRun(NamedTuple):
@@ -32,7 +32,7 @@ class PlannedRun(NamedTuple):
     @classmethod
     def of(cls, manifest: Manifest, run_id: str) -> "PlannedRun":
         block, cell = manifest.runs[run_id]
-        return cls(run_id, block, manifest.links[block.links[cell]], block.arguments_of(cell))
+        return cls(run_id, block, manifest.requirements_at(block, cell), block.arguments_of(cell))
 
 
 class WorkList:
@@ -60,7 +60,7 @@ class WorkList:
                 block, cell = manifest.runs[run_id]
                 work._ids.append(int(run_id, 16))
                 work._blocks.append(numbers[block])
-                work._links.append(block.links[cell])
+                work._links.append(block.requirement_index[cell])
                 work._places.extend([axis.index[cell] for axis in block.axes])
                 work._places.extend([ABSENT] * (work._width - len(block.axes)))
         work._starts.append(len(work._ids))
@@ -100,7 +100,7 @@ class WorkList:
             for column, axis in enumerate(block.axes, row * self._width):
                 if self._places[column] != ABSENT:
                     params[axis.name] = axis.values[self._places[column]]
-            requirements = self._manifest.links[self._links[row]]
+            requirements = self._manifest.requirements[self._links[row]]
             runs.append(PlannedRun(f"{self._ids[row]:016x}", block, requirements, block.as_arguments(params)))
         return runs
 
@@ -132,7 +132,7 @@ class WorkList:
 def create(store: Store, manifest: Manifest, batch: RunBatch) -> BatchFolder:
     """Put a batch in the store, with the list that its workers read."""
     blocks = [
-        replace(block, ids=[], links=[], axes=[replace(axis, index=[]) for axis in block.axes])
+        replace(block, ids=[], requirement_index=[], axes=[replace(axis, index=[]) for axis in block.axes])
         for block in manifest.blocks
     ]
     head = {"manifest": replace(manifest, blocks=blocks).to_json(), "batch": replace(batch, units=[], seen={})}

@@ -8,11 +8,11 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from sentlm import atomic
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
+from sentlm.utils import atomic
 
 
 class Size(NamedTuple):

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple, TypedDict, Unpack, cast
 
 import psutil
 
-from sentlm import atomic
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 Cause = Literal[
     "exception",

@@ -18,8 +18,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from sentlm import atomic, shipped
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic, shipped
 
 _ARCHIVE = "sentlm.zip"
 _MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import orjson
 
-from sentlm import atomic, shipped
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import command
+from sentlm.utils import atomic, shipped
+from sentlm.utils.wording import command
 
 
 def numbers(store: Store, sweep: str) -> list[int]:
@@ -25,7 +25,7 @@ def load(store: Store, sweep: str, number: int) -> Manifest:
     path = store.manifest(sweep, number)
     try:
         manifest = Manifest.from_json(atomic.read_json(path))
-    except (TypeError, KeyError):
+    except ValueError:
         raise InputError(
             f"the manifest {path} is damaged. Move it away and `sentlm run` the sweep: finished runs are kept."
         ) from None

@@ -1,43 +1,33 @@
-"""The manifest: all that one launch wants run. It is kept by columns, so that 100,000 runs load in a moment.
-
-A job of the first release reads the manifests of later launches, and dies of a key that it does not know. So a field
-that is added to `Manifest` or `Block` is stored in a last entry of `inputs`, which no run names. `Axis` and
-`Requirements` take no new fields.
-"""
+"""The manifest: the list of all that one launch wants run. It is kept by columns, so that 100,000 runs load quickly."""
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
+import msgspec
+
 from sentlm.errors import InputError
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.store.fields import known, split
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store import upgrade
+from sentlm.sweep.store.settings import LOCAL, Profile, Resources
+from sentlm.utils.stamps import Stamps
 
 Role = Literal["compared", "tuned", "replicated"]
 ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
-# The keys that the first release knows.
-_MANIFEST_KEYS = (
-    "sweep", "blocks", "links", "inputs", "source", "from_store", "overrides", "definition", "report", "data",
-    "profile", "folders", "cwd", "python", "modules", "preload", "code", "trial", "earlier_attempts", "number",
-    "created",
-)  # fmt: skip
-_BLOCK_KEYS = (
-    "experiment", "stage", "target", "params", "axes", "ids", "links", "version", "select", "protocol",
-    "resources", "trains", "accumulates", "costs",
-)  # fmt: skip
 
 
 @dataclass(kw_only=True)
 class Axis:
+    """One dimension of a grid: a parameter, its values, and which of them each cell has."""
+
     name: str
     role: Role
     values: list[Any]
     index: list[int]
-    """For each cell of the block, its place in `values`, or ABSENT."""
+    """For each cell of the block, its index in `values`, or ABSENT."""
 
 
 @dataclass(kw_only=True)
@@ -47,10 +37,22 @@ class Requirements:
     needs: dict[str, str] = field(default_factory=dict)
     """Ids of upstream runs, by name."""
     inputs: dict[str, int] = field(default_factory=dict)
-    """Places in `Manifest.inputs`, by name."""
+    """Indexes in `Manifest.inputs`, by name."""
     missing: str | None = None
     """Why the run cannot be done here. Its id is then a stand-in that starts with `?`."""
     siblings: str | None = None
+    """Runs with the same key may be done together, in one pass."""
+
+
+@dataclass(kw_only=True)
+class StoredInput:
+    """A dataset, a model or a script that runs read, as `sentlm.Input` described it at launch."""
+
+    identity: Any
+    location: Any = None
+    missing: str | None = None
+    files: Stamps = field(default_factory=dict)
+    """The files that it rests on. A run is refused if one of them has changed."""
 
 
 @dataclass(kw_only=True)
@@ -88,8 +90,8 @@ class Block:
     """Fixed parameters, defaults included."""
     axes: list[Axis]
     ids: list[str]
-    links: list[int]
-    """For each cell, its place in `Manifest.links`."""
+    requirement_index: list[int]
+    """For each cell, its index in `Manifest.requirements`."""
     version: Any = 1
     select: dict[str, str] | None = None
     """`metric` and `mode`."""
@@ -148,7 +150,7 @@ class Block:
         return arguments
 
     def keys(self, role: Role) -> list[tuple[int, ...]]:
-        """For each cell, its places on the axes of one role: its entry if `compared`, its setting if `tuned`."""
+        """For each cell, its indexes on the axes of one role: its entry if `compared`, its setting if `tuned`."""
         columns = [axis.index for axis in self.axes if axis.role == role]
         return list(zip(*columns, strict=True)) if columns else [()] * len(self.ids)
 
@@ -159,13 +161,15 @@ Run = tuple[Block, int]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Manifest:
+    """All that one launch wants run, and how. Jobs read nothing else of the sweep."""
+
     sweep: str
     """The sweep's folder in the store: its file's name without the ending."""
     blocks: list[Block]
     """Experiments in the file's order, then their pilots, then derived runs."""
-    links: list[Requirements] = field(default_factory=lambda: [Requirements()])
-    inputs: list[dict[str, Any]] = field(default_factory=list)
-    """`identity`, `location` and `missing` of each dataset and model."""
+    requirements: list[Requirements] = field(default_factory=lambda: [Requirements()])
+    """The first is that of every run that needs nothing."""
+    inputs: list[StoredInput] = field(default_factory=list)
     source: str = ""
     """The sweep file's absolute path, or its name if it is shipped."""
     from_store: str = ""
@@ -177,7 +181,7 @@ class Manifest:
     """The report file that the sweep names: an absolute path, or the name of a shipped one."""
     data: str = ""
     """The data folder, unless it is the store's own."""
-    profile: dict[str, Any] = field(default_factory=dict)
+    profile: Profile = LOCAL
     folders: dict[str, str] = field(default_factory=dict)
     """Where the relative paths of `definition` start: by `section.name`, and under `""` for the file itself."""
     cwd: str = ""
@@ -189,6 +193,8 @@ class Manifest:
     """Libraries with a global random generator that those modules import. They are loaded first, to be seeded."""
     code: str = ""
     """The fingerprint of the frozen code."""
+    release: str = ""
+    """The version of sentlm that launched it. Empty for 0.1 and 0.2, and for a sweep that was imported."""
     trial: bool = False
     """Whether only one run of each kind is wanted."""
     earlier_attempts: dict[str, int] = field(default_factory=dict)
@@ -199,10 +205,6 @@ class Manifest:
     """The key and the text of each value in `definition` that was typed in a form with two readings, such as `no`."""
     number: int = 0
     created: str = ""
-
-    @property
-    def on_slurm(self) -> bool:
-        return self.profile.get("backend") == "slurm"
 
     @property
     def experiments(self) -> list[Block]:
@@ -221,7 +223,7 @@ class Manifest:
     @property
     def missing(self) -> list[str]:
         """What is absent, and how to get it."""
-        return list(dict.fromkeys(each["missing"] for each in self.inputs if each.get("missing")))
+        return list(dict.fromkeys(entry.missing for entry in self.inputs if entry.missing))
 
     def own_ids(self, block: Block) -> list[str]:
         """A block's ids. A derived run that an experiment also names counts with the experiment."""
@@ -229,44 +231,26 @@ class Manifest:
             return block.ids
         return [run_id for run_id in block.ids if self.runs[run_id][0] is block]
 
-    def link(self, run_id: str) -> Requirements:
-        block, cell = self.runs[run_id]
-        return self.links[block.links[cell]]
+    def requirements_of(self, run_id: str) -> Requirements:
+        return self.requirements_at(*self.runs[run_id])
+
+    def requirements_at(self, block: Block, cell: int) -> Requirements:
+        return self.requirements[block.requirement_index[cell]]
 
     def upstream(self, run_id: str) -> Iterator[str]:
         """All that a run needs, however far up."""
-        for needed in self.link(run_id).needs.values():
+        for needed in self.requirements_of(run_id).needs.values():
             yield needed
             yield from self.upstream(needed)
 
     def to_json(self) -> dict[str, Any]:
         """What orjson writes to the store."""
-        stored, later = split(self, _MANIFEST_KEYS)
-        stored["forgiven"] = stored.pop("earlier_attempts")  # its name in the store's format
-        blocks = [split(block, _BLOCK_KEYS) for block in self.blocks]
-        stored["blocks"] = [first for first, _ in blocks]
-        later_of_blocks = [own for _, own in blocks]
-        if later or any(later_of_blocks):
-            entry = {"identity": None, "location": None, "missing": None, "later": later | {"blocks": later_of_blocks}}
-            stored["inputs"] = [*self.inputs, entry]
-        return stored
+        return {key.name: getattr(self, key.name) for key in fields(self)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
-        inputs = [each for each in stored["inputs"] if "later" not in each]
-        later = stored["inputs"][-1]["later"] if len(inputs) < len(stored["inputs"]) else {}
-        later_of_blocks = later.get("blocks") or [{}] * len(stored["blocks"])
-        blocks = [_block(first | own) for first, own in zip(stored["blocks"], later_of_blocks, strict=True)]
-        links = [Requirements(**known(Requirements, each)) for each in stored["links"]]
-        parts = {"blocks": blocks, "links": links, "inputs": inputs, "earlier_attempts": stored["forgiven"]}
-        return cls(**(known(cls, stored | later) | parts))
-
-
-def _block(stored: dict[str, Any]) -> Block:
-    axes = [Axis(**known(Axis, axis)) for axis in stored["axes"]]
-    parts: dict[str, Any] = {"axes": axes, "resources": Resources.from_json(stored["resources"])}
-    if stored.get("reporting") is not None:
-        parts["reporting"] = Reporting.from_json(stored["reporting"])
-    if stored.get("shortlisting") is not None:
-        parts["shortlisting"] = Shortlisting(**known(Shortlisting, stored["shortlisting"]))
-    return Block(**(known(Block, stored) | parts))
+    def from_json(cls, stored: Any) -> "Manifest":
+        """The manifest that any release stored. Keys of a later one are passed over, and damage raises ValueError."""
+        try:
+            return msgspec.convert(upgrade.manifest(stored), cls)
+        except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(str(error)) from None

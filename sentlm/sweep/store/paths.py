@@ -5,8 +5,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.errors import InputError
+from sentlm.utils import atomic
 
 FORMAT = 1
 DEFAULT_FOLDER = "sentlm-store"

@@ -13,10 +13,10 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sentlm import atomic
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _WHOLE = "all.json"
 _SMALL_SWEEP = 200
@@ -47,7 +47,7 @@ class DoneRun(NamedTuple):
             startup_seconds=result.get("startup_seconds", 0.0),
             artifact_bytes=result["artifact_bytes"],
             code=result["code"],
-            device=result.get("device", results.details_of(result).get("device")),  # 0.1 had it among the details
+            device=result["device"],
             cpus=result["cpus"],
             gpus=result["gpus"],
             earlier_seconds=result["earlier"]["seconds"] if "earlier" in result else 0.0,

@@ -5,12 +5,13 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import orjson
 
-from sentlm import atomic
+from sentlm.sweep.store import upgrade
 from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.utils import atomic
 
 RESULT_NAME = re.compile(r"[0-9a-f]{16}\.json")
 _FIRST_READ_BYTES = 16384
@@ -59,9 +60,9 @@ class Result(TypedDict):
     artifact_files: NotRequired[int]
     predictions: NotRequired[str]
     """The SHA-256 of the run's predictions, if it kept any."""
-    device: NotRequired[str | None]
-    precision: NotRequired[str | None]
-    """Null where the stage does not say and it cannot be seen. Results of the first release have neither."""
+    device: str | None
+    precision: str | None
+    """Null where the stage does not say and it cannot be seen."""
     earlier: NotRequired[EarlierAttempts]
     cpus: float
     gpus: float
@@ -76,6 +77,9 @@ class Result(TypedDict):
     """The job's log, from the store's root."""
 
 
+_KEYS_OF_EVERY_RELEASE = Result.__required_keys__ - {"device", "precision"}
+
+
 def details_of(result: Result | None) -> dict[str, Any]:
     return result["details"] if result and isinstance(result["details"], dict) else {}
 
@@ -87,7 +91,9 @@ def parse(content: bytes, run_id: str) -> Result | None:
         valid = found["format"] == FORMAT and found["id"] == run_id and isinstance(found["metrics"], dict)
     except (orjson.JSONDecodeError, KeyError, TypeError):
         return None
-    return found if valid and found.keys() >= Result.__required_keys__ else None
+    if not (valid and found.keys() >= _KEYS_OF_EVERY_RELEASE):
+        return None
+    return cast(Result, upgrade.result(found))
 
 
 @atomic.retried

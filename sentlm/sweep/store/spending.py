@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sentlm import atomic
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 _ENTRY = re.compile(r"(?P<job>.+)\+(?P<cpu>\d+)\+(?P<gpu>\d+)")
 _MILLISECONDS_AN_HOUR = 3_600_000

@@ -8,9 +8,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from sentlm import atomic
 from sentlm.sweep.store.frozen_code import unpack
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 
 
 class _Finder:

@@ -8,7 +8,6 @@ from collections import Counter
 from enum import Enum
 from functools import partial
 
-from sentlm import atomic
 from sentlm.sweep.state import nodes, retry
 from sentlm.sweep.state.handover import Handover
 from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
@@ -18,12 +17,13 @@ from sentlm.sweep.store import artifacts, attempts, launches, logs, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne
 from sentlm.sweep.worker.recorder import Claim, Recorder
 from sentlm.sweep.worker.route import Route
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
+from sentlm.utils import atomic
 
 STOP_AFTER_FAILURES = 50
 """An experiment with no success is stopped once one worker has seen this many of its runs fail."""

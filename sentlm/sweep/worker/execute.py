@@ -17,8 +17,6 @@ from typing import Any
 
 import orjson
 
-from sentlm import atomic, stamps
-from sentlm.heap import without_collecting
 from sentlm.runtime import Interrupted
 from sentlm.sweep import targets
 from sentlm.sweep.store import attempts, logs
@@ -35,6 +33,8 @@ from sentlm.sweep.worker.messages import (
     encode_answer,
 )
 from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
+from sentlm.utils import atomic, stamps
+from sentlm.utils.heap import without_collecting
 from sentlm.version import __version__
 
 LoadedStage = Callable[[Assignment], list[Output] | OneByOne]

@@ -7,10 +7,10 @@ import sys
 import sysconfig
 import traceback
 
-from sentlm import atomic
-from sentlm.redaction import redacted
 from sentlm.runtime import BadDevice, ProgramFailed
 from sentlm.sweep.store.attempts import Cause, Ending, ending
+from sentlm.utils import atomic
+from sentlm.utils.redaction import redacted
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from sentlm import atomic
 from sentlm.errors import InputError
 from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store import artifacts
@@ -11,6 +10,7 @@ from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, decode_answer
+from sentlm.utils import atomic
 
 _ATTEMPT = 0
 """No worker's attempt has this number, so no worker's folders are touched."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from sentlm.stamps import Stamps
 from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store.attempts import Ending
 from sentlm.sweep.store.manifest import Manifest
-from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.results import Result
+from sentlm.sweep.store.settings import Resources
+from sentlm.utils.stamps import Stamps
 
 
 @lru_cache(maxsize=1)
@@ -46,8 +46,8 @@ class AssignedRun:
             id=run.id,
             attempt=attempt,
             params=run.params,
-            inputs={name: each["location"] for name, each in inputs.items()},
-            files={path: stamp for each in inputs.values() for path, stamp in each.get("files", {}).items()},
+            inputs={name: each.location for name, each in inputs.items()},
+            files={path: stamp for each in inputs.values() for path, stamp in each.files.items()},
             upstream={
                 name: UpstreamRun(id=result["id"], metrics=result["metrics"], details=result["details"])
                 for name, result in upstream.items()

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from sentlm import atomic
+from sentlm.utils import atomic
 
 _STREAMS = ("stdin", "stdout", "stderr")
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR2)

@@ -10,13 +10,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer
+from sentlm.utils import atomic
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 

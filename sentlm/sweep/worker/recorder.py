@@ -10,18 +10,18 @@ from typing import NamedTuple, TypeVar
 
 import orjson
 
-from sentlm import atomic
 from sentlm.sweep.state.survey import tidy
 from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store import artifacts, attempts, logs
 from sentlm.sweep.store.attempts import Attempt, Ending, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import FORMAT, Store
-from sentlm.sweep.store.resources import Resources
 from sentlm.sweep.store.result_index import IndexParts
 from sentlm.sweep.store.results import EarlierAttempts, Result
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker.messages import Finished, Output
 from sentlm.sweep.worker.supervisor import Host
+from sentlm.utils import atomic
 
 T = TypeVar("T")
 DISK_WAIT_SECONDS = 600
@@ -101,7 +101,7 @@ class Recorder:
             "version": run.block.version,
             "params": run.params if output.params is None else output.params,
             "needs": run.requirements.needs,
-            "inputs": {name: manifest.inputs[place]["identity"] for name, place in run.requirements.inputs.items()},
+            "inputs": {name: manifest.inputs[place].identity for name, place in run.requirements.inputs.items()},
             "metrics": output.metrics,
             "details": output.details,
             "device": output.details.get("device", answer.device),

@@ -11,7 +11,7 @@ from types import FrameType
 from sentlm.sweep.state.survey import Liveness
 from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.resources import Resources
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker import gpu_trial, guard
 from sentlm.sweep.worker.messages import Answer, AssignedRun, Assignment, Failed, Finished, OneByOne, Stopped
 from sentlm.sweep.worker.ranks import Ranks

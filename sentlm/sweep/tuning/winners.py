@@ -1,15 +1,15 @@
 """The contest between an entry's settings on its first seed, and the record of who won it."""
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from sentlm import atomic
 from sentlm.sweep import metrics
-from sentlm.sweep.state.best_setting import choose
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.tuning.best_setting import choose
+from sentlm.utils import atomic
 
 AxisPlaces = tuple[int, ...]
 
@@ -53,23 +53,23 @@ class Contest:
         record = atomic.read_json(store.winner(self._key(done)))
         return None if record is None else self.firsts.get(record["winner"])
 
-    def record(self, store: Store, done: Container[str], winner: str, scores: dict[str, float]) -> None:
+    def record(self, store: Store, done: Container[str], winner: str, scores: dict[str, float]) -> bool:
         """The record names every finished run, with null for one without a score, so that redoing any removes it."""
         of_every_run = {run_id: scores.get(run_id) for run_id in self._finished(done)}
         content = {"select": self.block.select, "scores": of_every_run, "winner": winner}
         atomic.create_json(store.winner(self._key(done)), content)
+        return self.winner(store, done) == self.firsts[winner]
 
-    def decide(self, store: Store, done: Container[str], *, record: bool) -> AxisPlaces | None:
+    def decide(self, store: Store, done: Container[str], to_record: list[Callable[[], bool]]) -> AxisPlaces | None:
         """The best setting on the first seed's validation score, or None if none has one. A tie goes to the first."""
         assert self.block.select is not None
         scores = selection_scores(self.block, store, self._finished(done))
         choice = choose({run_id: {0: score} for run_id, score in scores.items()}, self.block.select["mode"])
         if choice is None:
             return None
-        if not record:
-            return self.firsts[choice.setting]
-        self.record(store, done, choice.setting, scores)
-        return self.winner(store, done)
+        finished = set(self._finished(done))
+        to_record.append(lambda: self.record(store, finished, choice.setting, scores))
+        return self.firsts[choice.setting]
 
 
 def contests(block: Block) -> Iterator[Contest]:

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sentlm import atomic
 from sentlm.errors import InputError
+from sentlm.utils import atomic
 
 T = TypeVar("T")
 Stamps = dict[str, tuple[int, str, str]]

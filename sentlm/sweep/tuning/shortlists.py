@@ -5,11 +5,11 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sentlm import atomic
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.state.winners import AxisPlaces, selection_scores
 from sentlm.sweep.store.manifest import ABSENT, Block, Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.tuning.winners import AxisPlaces, selection_scores
+from sentlm.utils import atomic
 
 PILOT_SEED = 1000
 DEFAULT_PILOTS = 4
@@ -104,9 +104,10 @@ class Pilot:
         record = atomic.read_json(self._record_path(store))
         return None if record is None else list(record["shortlist"])
 
-    def record(self, store: Store, shortlist: list[str], scores: Mapping[str, float]) -> None:
+    def record(self, store: Store, shortlist: list[str], scores: Mapping[str, float]) -> bool:
         content = {"select": self.block.select, "scores": scores, "shortlist": shortlist}
         atomic.create_json(self._record_path(store), content)
+        return self.recorded(store) == shortlist
 
     def scores(self, store: Store, done: Container[str]) -> dict[str, float]:
         return selection_scores(self.block, store, [run_id for run_id in self.runs if run_id in done])
@@ -146,7 +147,7 @@ def fixed_entries(store: Store, sweep_file: str) -> dict[str, list[list[str]]]:
     return atomic.read_json(_fixed_entries_path(store, sweep_file)) or {}
 
 
-def fix_entries(block: Block, store: Store, sweep_file: str) -> None:
+def fix_entries(block: Block, store: Store, sweep_file: str) -> bool:
     """Put an experiment's pilot and audited entries on record, so that a larger grid keeps them."""
     assert block.shortlisting
     recorded = fixed_entries(store, sweep_file)
@@ -154,3 +155,4 @@ def fix_entries(block: Block, store: Store, sweep_file: str) -> None:
     if new:
         recorded |= {key: [*recorded.get(key, []), ids] for key, ids in new.items()}
         atomic.write_json(_fixed_entries_path(store, sweep_file), recorded)
+    return True

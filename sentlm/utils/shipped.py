@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sentlm.errors import InputError, unknown
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent.parent
 _NOUNS = {"sweeps": "sweep", "slurm": "profile", "analysis": "report file"}
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.state import shortlists, winners
-from sentlm.sweep.state.shortlists import Pilot
-from sentlm.sweep.state.winners import Contest
 from sentlm.sweep.store.manifest import Block, Manifest, Shortlisting
 from sentlm.sweep.store.paths import Store
-from sentlm.wording import counted
+from sentlm.sweep.tuning import shortlists, winners
+from sentlm.sweep.tuning.shortlists import Pilot
+from sentlm.sweep.tuning.winners import Contest
+from sentlm.utils.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +27,6 @@ class SoFar:
     done: Container[str]
     is_over: Callable[[str], bool]
     """Whether a run is done, failed or blocked."""
-    may_record: bool
-    """False for those who only read the store, such as `status`."""
 
 
 class Placeholder(NamedTuple):
@@ -47,6 +45,9 @@ class WantedRuns:
     """Runs that are counted in place of those that a later choice will name, and are not started."""
     last: set[str] = field(default_factory=set)
     """Those of `ids` that no reported score rests on, so that they may go last."""
+    to_record: list[Callable[[], bool]] = field(default_factory=list)
+    """The choices that it rests on and that are not on record yet. Each call records one, and gives False if another
+    process has recorded a different choice first."""
 
 
 @dataclass
@@ -120,7 +121,7 @@ def _want_contest(contest: Contest, so_far: SoFar, wanted: WantedRuns) -> bool:
         return False
     setting = contest.winner(so_far.store, so_far.done)
     if setting is None:
-        setting = contest.decide(so_far.store, so_far.done, record=so_far.may_record)
+        setting = contest.decide(so_far.store, so_far.done, wanted.to_record)
     if setting is None:
         assert contest.block.select
         reason = f"no setting has a {contest.block.select['metric']} to win by"
@@ -137,7 +138,7 @@ def _await_winner(contest: Contest, wanted: WantedRuns, blocked_by: str | None) 
 
 def _missing_input(run_ids: Collection[str], manifest: Manifest) -> str | None:
     for run_id in run_ids:
-        if missing := manifest.link(run_id).missing:
+        if missing := manifest.requirements_of(run_id).missing:
             return missing
     return None
 
@@ -218,14 +219,13 @@ class Shortlist(RepeatTheWinner):
 
     def wanted(self, block: Block, so_far: SoFar) -> WantedRuns:
         assert block.shortlisting
-        if so_far.may_record:
-            shortlists.fix_entries(block, so_far.store, so_far.manifest.source)
+        wanted = WantedRuns()
+        wanted.to_record.append(lambda: shortlists.fix_entries(block, so_far.store, so_far.manifest.source))
         pilots = shortlists.pilots_for(block, so_far.manifest)
-        outcomes = {group: self._outcome(pilot, so_far) for group, pilot in pilots.items()}
+        outcomes = {group: self._outcome(pilot, so_far, wanted) for group, pilot in pilots.items()}
         group_of = dict(zip(block.keys("compared"), self._groups(block), strict=True))
         places = dict(zip(shortlists.settings_by_cell(block), block.keys("tuned"), strict=True))
         audited = set(block.shortlisting.audited)
-        wanted = WantedRuns()
         for whole in winners.contests(block):
             outcome = outcomes.get(group_of[whole.entry])
             firsts = list(whole.firsts)
@@ -249,12 +249,13 @@ class Shortlist(RepeatTheWinner):
                 _want_contest(whole, so_far, audit)
                 wanted.last |= audit.ids - wanted.ids
                 wanted.ids |= audit.ids
+                wanted.to_record += audit.to_record
                 wanted.placeholders |= audit.placeholders
             else:
                 wanted.placeholders |= dict.fromkeys(whole.firsts, later)
         return wanted
 
-    def _outcome(self, pilot: Pilot, so_far: SoFar) -> _PilotOutcome:
+    def _outcome(self, pilot: Pilot, so_far: SoFar, wanted: WantedRuns) -> _PilotOutcome:
         shortlist = pilot.recorded(so_far.store)
         if shortlist is not None:
             return _PilotOutcome(pilot.settings_of(shortlist))
@@ -269,9 +270,8 @@ class Shortlist(RepeatTheWinner):
             )
             return _PilotOutcome(None, _missing_input(pilot.runs, so_far.manifest) or too_few)
         shortlist = pilot.shortlist_from(scores)
-        if so_far.may_record:
-            pilot.record(so_far.store, shortlist, scores)
-        return _PilotOutcome(pilot.settings_of(pilot.recorded(so_far.store) or shortlist))
+        wanted.to_record.append(lambda: pilot.record(so_far.store, shortlist, scores))
+        return _PilotOutcome(pilot.settings_of(shortlist))
 
     def _groups(self, block: Block) -> list[str]:
         per = block.shortlisting.per if block.shortlisting else shortlists.default_grouping(block)
@@ -351,13 +351,14 @@ def wanted_of_launch(so_far: SoFar) -> WantedRuns:
         of_block = of(block).wanted(block, so_far)
         wanted.ids |= of_block.ids
         wanted.last |= of_block.last
+        wanted.to_record += of_block.to_record
         wanted.placeholders |= of_block.placeholders
     return wanted
 
 
 def still_to_do(store: Store, manifest: Manifest, done: Set[str]) -> set[str]:
     """The runs that are wanted, or may come to be, and are not done. A setting that tuning passed over is never run."""
-    so_far = SoFar(store=store, manifest=manifest, done=done, is_over=lambda run_id: run_id in done, may_record=False)
+    so_far = SoFar(store=store, manifest=manifest, done=done, is_over=lambda run_id: run_id in done)
     wanted = wanted_of_launch(so_far)
     to_do = wanted.ids - done
     for run_id, placeholder in wanted.placeholders.items():

@@ -1,0 +1,1 @@
+"""The processor or GPU that a run computes on."""

@@ -1,0 +1,59 @@
+"""Brings a record that an earlier release stored into today's form, as it is read.
+
+Nothing on disk is rewritten, since archives and shared stores cannot be. Every reader of a manifest or a result goes
+through here, so no other code knows the old forms. A key that is merely new needs no step: it has a default.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.store.settings import Resources
+
+Record = dict[str, Any]
+_LISTS_OF_NAMES = [key.name for key in fields(Reporting) if key.type == tuple[str, ...]]
+
+
+def result(stored: Record) -> Record:
+    """A result of any release. In 0.1, the device and the precision were known only among the details."""
+    if "device" not in stored:
+        details = stored["details"] if isinstance(stored["details"], dict) else {}
+        stored |= {"device": details.get("device"), "precision": details.get("precision")}
+    return stored
+
+
+def manifest(stored: Record) -> Record:
+    """A manifest of any release."""
+    if "links" in stored:
+        stored = _with_todays_keys(_with_later_keys_in_place(stored))
+    return stored
+
+
+def _with_later_keys_in_place(stored: Record) -> Record:
+    """0.2 kept the keys that 0.1 did not know in a false last entry of `inputs`."""
+    inputs = stored["inputs"]
+    if not inputs or "later" not in inputs[-1]:
+        return stored
+    later = inputs[-1]["later"]
+    blocks = [block | more for block, more in zip(stored["blocks"], later["blocks"], strict=True)]
+    return stored | later | {"inputs": inputs[:-1], "blocks": blocks}
+
+
+def _with_todays_keys(stored: Record) -> Record:
+    """0.1 and 0.2 had other names for three keys, and kept a profile as its file has it."""
+    profile = stored["profile"]
+    resources = {key.name: profile[key.name] for key in fields(Resources) if key.name in profile}
+    return stored | {
+        "requirements": stored["links"],
+        "earlier_attempts": stored["forgiven"],
+        "blocks": [_block(block) for block in stored["blocks"]],
+        "profile": {"backend": "local"} | profile | {"resources": resources, "follower": profile.get("follower") or {}},
+    }
+
+
+def _block(stored: Record) -> Record:
+    """0.2 also stored a stage's `Reporting` unchecked, with a single name where it wants several."""
+    reporting = stored.get("reporting")
+    if reporting:
+        reporting |= {key: [reporting[key]] for key in _LISTS_OF_NAMES if isinstance(reporting.get(key), str)}
+    return stored | {"requirement_index": stored["links"]}
