@@ -10,13 +10,14 @@ from typing import Any
 from sentlm.api import launching, status
 from sentlm.api.doctor import Check
 from sentlm.api.planning import Plan
+from sentlm.api.side_launch import SideRun, side_launch
 from sentlm.cluster import launch
 from sentlm.cluster.launch import LaunchStatus
 from sentlm.errors import InputError
 from sentlm.sweep import identity
 from sentlm.sweep.store import results
 from sentlm.sweep.store.frozen_code import Code
-from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.store.manifest import Block, Manifest, Requirements
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.utils import atomic
@@ -28,16 +29,18 @@ _NAME = "doctor"
 
 
 def _paths_in(location: Any) -> Iterator[str]:
+    """The existing absolute paths in some JSON, at any depth."""
     if isinstance(location, str) and os.path.isabs(location) and os.path.exists(location):
         yield location
     elif isinstance(location, Mapping):
         yield from _paths_in([*location.values(), *location])
     elif isinstance(location, list | tuple):
-        for each in location:
-            yield from _paths_in(each)
+        for item in location:
+            yield from _paths_in(item)
 
 
-def _short(resources: Resources) -> Resources:
+def _shortened(resources: Resources) -> Resources:
+    """The same resources for one short attempt."""
     minutes = min(resources.time_minutes or MINUTES, MINUTES)
     return replace(resources, time_minutes=minutes, max_time_minutes=minutes, run_minutes=None, retries=0, trackers=[])
 
@@ -55,59 +58,48 @@ def _timed_step(blocks: Sequence[Block]) -> dict[str, Any]:
     return {}
 
 
-def _check_block(manifest: Manifest, blocks: Sequence[Block]) -> Block:
+def _self_test_run(manifest: Manifest, blocks: Sequence[Block]) -> SideRun:
     """The one run that stands for some blocks with the same resources."""
-    links = {place for block in blocks for place in block.requirement_index}
-    inputs = sorted({place for each in links for place in manifest.requirements[each].inputs.values()})
+    requirement_indexes = {index for block in blocks for index in block.requirement_index}
+    input_indexes = {index for used in requirement_indexes for index in manifest.requirements[used].inputs.values()}
     paths = [manifest.cwd, *manifest.modules.values()]
-    for place in inputs:
-        paths += islice(_paths_in(vars(manifest.inputs[place])), _PATHS_AN_INPUT)
+    for index in sorted(input_indexes):
+        paths += islice(_paths_in(vars(manifest.inputs[index])), _PATHS_AN_INPUT)
     trains = any(block.trains for block in blocks)
     params = {
         "training": trains,
         "paths": list(dict.fromkeys(paths)),
         "stage_targets": list(dict.fromkeys(block.target for block in blocks)),
     }
-    return Block(
-        experiment=some([block.experiment or block.stage for block in blocks]),
+    return SideRun(
+        id=identity.digest([block.label for block in blocks]),
+        label=some([block.experiment or block.stage for block in blocks]),
         stage=_NAME,
         target="sentlm.stages.node_check:NodeCheck",
         params=params | _timed_step(blocks),
-        axes=[],
-        ids=[identity.digest([block.label for block in blocks])],
-        requirement_index=[0],
-        resources=_short(blocks[0].resources),
+        resources=_shortened(blocks[0].resources),
         trains=trains,
-        accumulates=False,
     )
 
 
 def _check_manifests(manifest: Manifest) -> list[Manifest]:
     """One launch for each kind of resources, so that a kind whose job cannot start does not stop the others."""
-    kinds: dict[str, list[Block]] = {}
+    by_resources: dict[str, list[Block]] = {}
     for block in manifest.blocks:
-        kinds.setdefault(identity.canonical(vars(_short(block.resources))), []).append(block)
-    return [
-        Manifest(
-            sweep=f"{_NAME}-{number}",
-            blocks=[_check_block(manifest, blocks)],
-            profile=replace(manifest.profile, followers=False, report=False, mail=False),
-            cwd=manifest.cwd,
-            python=manifest.python,
-            modules=manifest.modules,
-            code=manifest.code,
-            release=manifest.release,
-        )
-        for number, blocks in enumerate(kinds.values(), 1)
-    ]
+        by_resources.setdefault(identity.canonical(vars(_shortened(block.resources))), []).append(block)
+    runs = [_self_test_run(manifest, blocks) for blocks in by_resources.values()]
+    profile = replace(manifest.profile, followers=False, mail=False)
+    bare = replace(manifest, profile=profile, blocks=[], requirements=[Requirements()], inputs=[], preload=[])
+    return [side_launch(bare, f"{_NAME}-{number}", [run]) for number, run in enumerate(runs, 1)]
 
 
 def _outcome(store: Store, now: LaunchStatus) -> list[Check]:
+    """The findings of a launch that is over, or why it has none."""
     [block] = now.state.manifest.blocks
     [run_id] = block.ids
     if result := results.read(store, run_id):
         findings = result["details"]["findings"]
-        return [Check(f"{block.label}, {each['subject']}", each["text"], each["good"]) for each in findings]
+        return [Check(f"{block.label}, {finding['subject']}", finding["text"], finding["good"]) for finding in findings]
     if record := now.state.failed.get(run_id):
         message = record.get("message", "").strip().partition("\n")[0]
         return [Check(block.label, f"its job failed: {record['summary']}. {message}", good=False)]
@@ -116,7 +108,7 @@ def _outcome(store: Store, now: LaunchStatus) -> list[Check]:
 
 
 def _try_all(store: Store, manifests: Sequence[Manifest], code: Code) -> Iterator[Check]:
-    """All jobs are submitted before any is waited for, and none outlives this."""
+    """The findings of these launches. All are submitted before any is waited for, and no job outlives this."""
     with ExitStack() as cancelling:
         submitted = []
         for manifest in manifests:
@@ -134,10 +126,13 @@ def _try_all(store: Store, manifests: Sequence[Manifest], code: Code) -> Iterato
 
 
 def examine_jobs(plan: Plan, store: Store, say: Callable[[str], None]) -> Iterator[Check]:
-    """The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong."""
+    """Run the self-test on each kind of resources that the plan uses, and give its findings.
+
+    The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong.
+    """
     manifests = _check_manifests(launching.fitted(plan.manifest))
     own = Store(store.root / "doctor" / os.urandom(4).hex())
-    where = "Waiting for" if (plan.manifest.profile.backend == "slurm") else "Running here"
+    where = "Running here" if plan.manifest.profile.backend == "local" else "Waiting for"
     say(f"{where} {counted(len(manifests), 'job')}, one for each kind of resources. Ctrl-C cancels.")
     all_good = True
     for check in _try_all(own, manifests, plan.code):

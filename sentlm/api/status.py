@@ -12,7 +12,8 @@ from sentlm.api import budget
 from sentlm.cluster import hindrances, launch
 from sentlm.cluster.launch import LaunchStatus, earlier_at_work
 from sentlm.errors import unknown
-from sentlm.sweep.operate import cost, diagnosis
+from sentlm.prices.pricer import Pricer
+from sentlm.sweep.operate import diagnosis
 from sentlm.sweep.state.survey import STATES, State, Surveyor
 from sentlm.sweep.store import frozen_code, launches
 from sentlm.sweep.store.manifest import ABSENT, Block
@@ -150,12 +151,12 @@ def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter
 
 
 def seconds_left(state: State) -> float | None:
-    """At the present number of workers, if every kind of run that is left has been measured."""
+    """The time that is left at the present number of workers, or None if some kind of run has not been measured."""
     workers = len(set(state.running.values()))
     if not workers:
         return None
-    prices = cost.prices(state, {*state.running, *state.ready, *state.waiting}, jobs=0).values()
-    if any(price.unmeasured for price in prices):
+    prices = Pricer(state).prices({*state.running, *state.ready, *state.waiting})
+    if any(price.untimed_groups for price in prices):
         return None
     return sum(price.seconds + price.runs * _OVERHEAD_SECONDS for price in prices) / workers
 

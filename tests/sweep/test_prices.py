@@ -14,6 +14,8 @@ from sentlm.api.estimate import estimate
 from sentlm.api.planning import plan_named
 from sentlm.cli.show.prices import print_estimate
 from sentlm.cluster import launch
+from sentlm.prices.estimate import total_cost
+from sentlm.prices.pricer import Pricer
 from sentlm.sweep.store import results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
@@ -214,6 +216,32 @@ def test_a_setting_that_is_not_chosen_costs_the_mean_in_plan_and_status(study):
 
     assert seconds_left() == pytest.approx(expected, abs=1)
     assert seconds_left(gpus=1) is None
+
+
+def test_any_runs_can_be_priced_whether_done_or_not_planned(study):
+    experiment = {"stage": "priced:Fit", "grid": {"rows": [100, 2500]}, "repeats": 2}
+    study.finish(experiment, lambda params: params["rows"] == 100, **PILOT)
+    plan = study.planned(experiment)
+    state = launch.state_of(Store(study.store), plan.manifest)
+    pricer, block = Pricer(state, plan.catalogue), plan.manifest.blocks[0]
+    eight_larger = [4 * (block.params_of(cell)["rows"] == 2500) for cell in range(len(block.ids))]
+    with plan.code.in_use():
+        again, more = total_cost(pricer.prices(state.done)), total_cost([pricer.price(block, eight_larger)])
+    assert (again.files, again.steps, again.cpu_hours * 3600) == (2, 200, pytest.approx(120))
+    assert (more.files, more.cpu_hours * 3600) == (8, pytest.approx(8 * (2500 * 0.5 + 3 + 7)))
+
+
+def test_the_nearest_pace_on_the_best_hardware_gives_the_rate(study):
+    def timed(seconds_a_step, length):
+        timings = {"parts": {"steps": [100, 100 * seconds_a_step], "scoring": [1, 0.0]}, "other_seconds": 0}
+        return {"timings": timings, "details": {"steps": 100, "length": length}}
+
+    study.finish(fit(rows=100, length=10), **timed(9, 10), cpus=4)
+    study.finish(fit(rows=100, length=12), **timed(5, 12))
+    study.finish(fit(rows=100, length=11), **timed(1, 11))
+    study.finish(fit(rows=100, length=11.1), **timed(3, 11.1))
+    price = study.price(fit(rows=3600, length=10))
+    assert (price.cpu_hours, price.assumptions) == (pytest.approx(2), [])
 
 
 def test_a_trial_prices_a_protocol_that_does_not_want_its_run(study):

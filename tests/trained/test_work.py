@@ -12,11 +12,11 @@ from sentlm.api.planning import plan_named
 from sentlm.api.timing import timing_manifest
 from sentlm.cluster import site_checks
 from sentlm.errors import InputError
+from sentlm.prices.timing import Timing
 from sentlm.runtime import Execution
 from sentlm.stages.embed import Embed
 from sentlm.stages.probe import Probe
 from sentlm.stages.sentence_model import SentenceModel
-from sentlm.stages.timing import Timing
 from sentlm.stages.token_model import TokenModel
 from sentlm.sweep import metrics
 from sentlm.sweep.catalogue import Input
@@ -104,7 +104,7 @@ def test_timing_takes_a_few_steps_and_leaves_nothing(make_catalogue, stories, na
         upstream={key: run_stage(upstream[key], catalogue) for key in upstream.keys() - set(work.timed_without)},
     )
     target = f"{type(stage).__module__}:{type(stage).__name__}"
-    timed = Timing(stage=name, stage_version=1, target=target, params=stage.model_dump(mode="json"), like=work.like)
+    timed = Timing(stage=name, stage_version=1, target=target, params=stage.model_dump(mode="json"), pace=work.like)
     assert timed.run(context) == {}
     assert context.timings.keys() == work.parts.keys() - ({"scoring"} if name == "decoder" else set())
     assert name == "embed" or context.timings["steps"][0] == 5

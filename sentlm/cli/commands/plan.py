@@ -29,8 +29,8 @@ def plan(
 
         print("\n".join(job_scripts(sweep, overrides or (), opened, data, cluster)))
         return
-    found = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster))
+    summary = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster))
     if json:
-        print_json(found)
+        print_json(summary)
     else:
-        print_estimate(sweep, cluster, found, overrides or ())
+        print_estimate(sweep, cluster, summary, overrides or ())

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from sentlm.api.estimate import Cost, Estimate
 from sentlm.cli.show import units
 from sentlm.cli.show.console import console, indented, table
-from sentlm.sweep.operate.measurements import Assumption
+from sentlm.prices.estimate import Cost, Estimate
+from sentlm.prices.rates import Assumption
 from sentlm.utils.wording import command, counted, folded, size, some
 
 _HEADINGS = {"steps": "steps", "cpu_hours": "CPU hours", "gpu_hours": "GPU hours", "disk_bytes": "disk"}
@@ -23,7 +23,7 @@ _OF_TIMES_ONLY: set[Assumption] = {"scaled", "other_inputs", "other_hardware"}
 
 
 def _count(number: float) -> str:
-    """Large numbers to three figures. Each limit is where rounding would give a fourth."""
+    """A count as text, with a large one to three figures. Each limit is where rounding would give a fourth."""
     if number >= 999.5e9:
         return f"{number / 1e9:,.0f} billion"
     if number >= 999.5e6:
@@ -64,33 +64,33 @@ def _columns(whole: Cost) -> list[str]:
 
 def _work_left(summary: Estimate) -> Table:
     columns = [*_columns(summary), "disk_bytes"]
-    made = table("experiment", "runs", "to run", *(_HEADINGS[name] for name in columns))
+    rows = table("experiment", "runs", "to run", *(_HEADINGS[name] for name in columns))
     for row in summary.parts:
         figures = (_figure(row, name) for name in columns)
-        made.add_row(Text(units.printable(row.label)), f"{row.runs:,}", f"{row.to_run:,}", *figures)
+        rows.add_row(Text(units.printable(row.label)), f"{row.runs:,}", f"{row.to_run:,}", *figures)
     if len(summary.parts) > 1:
         figures = (_figure(summary, name) for name in columns)
-        made.add_row("total", f"{summary.total:,}", f"{summary.to_run:,}", *figures, style="bold")
-    return made
+        rows.add_row("total", f"{summary.total:,}", f"{summary.to_run:,}", *figures, style="bold")
+    return rows
 
 
 def _protocols(summary: Estimate) -> Table:
     columns = _columns(summary.protocols[0])
-    made = table("protocol", "runs", *(_HEADINGS[name] for name in columns))
+    rows = table("protocol", "runs", *(_HEADINGS[name] for name in columns))
     for row in summary.protocols:
         name = f"{row.protocol} (in use)" if row.used_by else row.protocol
-        made.add_row(name, f"{row.runs:,}", *(_figure(row, column) for column in columns))
-    return made
+        rows.add_row(name, f"{row.runs:,}", *(_figure(row, column) for column in columns))
+    return rows
 
 
 def _notes(summary: Estimate) -> Iterator[str]:
     """What the figures rest on, and what they leave out."""
     rows: list[Cost] = [*summary.parts, *summary.protocols]
     if devices := sorted({device for row in rows for device in row.devices}):
-        yield f"Times were measured on: {', '.join('a CPU' if each == 'cpu' else each for each in devices)}."
+        yield f"Times were measured on: {', '.join('a CPU' if name == 'cpu' else name for name in devices)}."
     if any(row.lower_bounds for row in rows):
         yield "> is a lower bound: it leaves out what is not measured, or of unknown size."
-    if texts := [text for each, text in _ASSUMPTIONS.items() if any(each in row.assumptions for row in rows)]:
+    if texts := [text for name, text in _ASSUMPTIONS.items() if any(name in row.assumptions for row in rows)]:
         yield f"~ {'; or it '.join(texts)}."
     if summary.timed_on_cpu_only:
         yield f"{counted(summary.timed_on_cpu_only, 'run')} timed only on a CPU, which says nothing of GPU hours."
@@ -109,6 +109,7 @@ def _ways_to_measure(summary: Estimate, arguments: Sequence[str], cluster: str |
 
 
 def print_estimate(name: str, cluster: str | None, summary: Estimate, overrides: Sequence[str] = ()) -> None:
+    """Print the tables and the notes. The sweep's name, profile and overrides go into the commands that it suggests."""
     arguments = [name, *overrides]
     out = console()
     out.print(_work_left(summary))

@@ -6,14 +6,14 @@ from sentlm.sweep.store.manifest import Block, Manifest
 
 
 def kinds(block: Block) -> list[list[int]]:
-    """The cells of a block, grouped by the values of the parameters that set the cost."""
+    """The cells of a block, grouped by the values of the parameters in its stage's `costs`."""
     columns = [axis.index for axis in block.axes if axis.name in block.costs]
     if not columns:
         return [list(range(len(block.ids)))]
-    found = defaultdict(list)
+    cells_by_kind = defaultdict(list)
     for cell, key in enumerate(zip(*columns, strict=True)):
-        found[key].append(cell)
-    return list(found.values())
+        cells_by_kind[key].append(cell)
+    return list(cells_by_kind.values())
 
 
 def trial_runs(manifest: Manifest) -> list[str]:
