@@ -72,7 +72,7 @@ class _GrowingFile:
     def _saved(self, folder: Path) -> dict[str, Any] | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             state = json.loads((folder / "saved.json").read_bytes())
-            alike = (state["total"], state.get("precision", "fp32")) == (self.total, self._precision)
+            alike = (state["total"], state["precision"]) == (self.total, self._precision)
             if alike and (folder / self.path.name).stat().st_size >= state["bytes"]:
                 return dict(state, folder=folder)
         return None

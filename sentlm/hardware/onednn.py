@@ -1,7 +1,8 @@
 """Linear layers through oneDNN on AMD processors, where torch's own product (MKL's) leaves speed unused.
 
 The choice follows from the processor and the shapes alone, never from a timing, so a rerun rounds the same way.
-`SENTLM_ONEDNN=0` turns it off. torch's private names are in `_product` and `PackedLinear`.
+With `SENTLM_ONEDNN=0`, every layer uses torch's own product, as on other processors. torch's private names are in
+`_product` and `PackedLinear`.
 """
 
 import functools
@@ -36,7 +37,7 @@ AVX512 = Advantage(least_weights=2**17, most_rows=math.inf, backward=True)
 
 @functools.cache
 def advantage() -> Advantage | None:
-    """None where torch's own product is left alone."""
+    """Where oneDNN is the faster on this processor, or None if torch's own product is always used."""
     cpuinfo = Path("/proc/cpuinfo")
     if os.environ.get("SENTLM_ONEDNN") == "0" or not cpuinfo.exists():
         return None
@@ -57,6 +58,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 class OneDnnLinear(nn.Linear):
+    """A linear layer that computes through `linear`."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.weight, self.bias)
 
@@ -83,12 +86,13 @@ class PackedLinear(nn.Module):
 
 
 def pack_frozen(model: nn.Module) -> None:
-    """For a model that only infers, stays where it is, and never reads its linear layers' weights itself.
+    """Replace the model's large linear layers with `PackedLinear`, where that is faster.
 
+    The model must only infer, stay where it is, and never read its linear layers' weights itself.
     Arranging a weight once, and not at each call, makes oneDNN the faster for smaller layers too.
     """
-    found = advantage()
-    if found is None or found.most_rows < _USUAL_ROWS:
+    faster = advantage()
+    if faster is None or faster.most_rows < _USUAL_ROWS:
         return
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
@@ -99,14 +103,14 @@ def pack_frozen(model: nn.Module) -> None:
 
 
 def _is_faster(inputs: Tensor, weight: Tensor) -> bool:
-    found = advantage()
-    if found is None or not inputs.is_cpu or torch.is_autocast_enabled("cpu"):
+    faster = advantage()
+    if faster is None or not inputs.is_cpu or torch.is_autocast_enabled("cpu"):
         return False
     if inputs.dtype != torch.float32 or weight.dtype != torch.float32:
         return False
-    if math.prod(inputs.shape[:-1]) > found.most_rows:
+    if math.prod(inputs.shape[:-1]) > faster.most_rows:
         return False
-    return weight.numel() >= found.least_weights and inputs.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
+    return weight.numel() >= faster.least_weights and inputs.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -124,8 +128,8 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (gradient,) = gradients
         rows, weight = ctx.saved_tensors
-        found = advantage()
-        product = _product if found and found.backward else nn.functional.linear
+        faster = advantage()
+        product = _product if faster and faster.backward else nn.functional.linear
         of_rows = product(gradient, weight.T) if ctx.needs_input_grad[0] else None
         of_weight = product(gradient.T, rows.T) if ctx.needs_input_grad[1] else None
         of_bias = gradient.sum(dim=0) if ctx.needs_input_grad[2] else None
