@@ -32,6 +32,7 @@ from sentlm.stages.inputs.sizes import (
     sentences_of,
     shape_in_words,
     text_size,
+    vector_bytes,
 )
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Reporting
@@ -94,15 +95,13 @@ class Embed(EncoderChoice):
         return text_size(catalogue, kind, text)
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
-        from sentlm.encoders.vectors import INDEX_BYTES
-
         width = self.vector_width(catalogue)
         if not width:
             return None
         size = self._size(catalogue)
         if size is None:
             return None
-        return size.sentences * (4 * width + INDEX_BYTES)
+        return vector_bytes(size.sentences, width)
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
         """Sentences times the layers that are computed. Models of one shape are taken to be equally fast."""

@@ -180,7 +180,12 @@ def shape_in_words(shape: Shape) -> str:
 
 
 def weight_bytes(shape: Shape) -> int:
-    """Of a BERT of this shape, in float32: its matrices and its embeddings."""
+    """The size of a BERT of this shape, in float32: its matrices and its embeddings."""
     matrices = 12 * shape.layers + 1  # of width x width: 4 in attention and 8 after it in each layer, and the pooler
     embeddings = _BERT_VOCABULARY + shape.max_length
     return 4 * (matrices * shape.width**2 + embeddings * shape.width)
+
+
+def vector_bytes(sentences: int, width: int) -> int:
+    """The size of an `embed` artifact: for each sentence a vector in float32, a key of 16 bytes and a row number."""
+    return sentences * (4 * width + 16 + 8)
