@@ -1,8 +1,9 @@
 """Wall time of the 12-layer sentence-level model's step on one GPU: eager, graphed, and with several workers.
 
-Documents are random, of five sentences, and the precision is the profile's `auto`. sentlm's steps go through its whole
-training loop. The stock model is transformers' BertEncoder with default AdamW and clipping at the same precision; it
-is given batches that are already on the GPU, and its loss is never read.
+Documents are random, of five sentences, and the precision is the profile's `auto`. sentlm's steps are timed as
+`sentlm time` does it, with the making and copying of each batch. The stock model is transformers' BertEncoder with
+default AdamW and clipping at the same precision; it is given batches that are already on the GPU, and its loss is never
+read.
 
 The memory floor is the time that this GPU takes to move 50 bytes a parameter, at the speed of a large copy: AdamW moves
 28, and the norm, the casts and the matrix products about 22. Workers are processes, timed together.

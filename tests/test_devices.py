@@ -44,6 +44,19 @@ def test_a_gpu_that_is_listed_and_cannot_compute(monkeypatch, capability, messag
         devices.choose_device(Execution(gpus=2, processes=2))
 
 
+def test_a_worker_tries_every_gpu_and_gets_the_error_as_it_is(monkeypatch):
+    def multiply(device):
+        if device.index == 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(devices, "_multiply", multiply)
+    reported(monkeypatch, 2)
+    assert devices.try_gpus() == {}
+    reported(monkeypatch, 3)
+    with pytest.raises(torch.OutOfMemoryError):
+        devices.try_gpus()
+
+
 def test_which_gpus_a_build_covers():
     covered = [
         each for each in [(6, 1), (7, 0), (7, 5), (8, 9), (11, 0), (13, 0)] if devices.has_kernels_for(each, CUDA_13)

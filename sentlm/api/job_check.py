@@ -75,7 +75,7 @@ def _self_test_run(manifest: Manifest, blocks: Sequence[Block]) -> SideRun:
         id=identity.digest([block.label for block in blocks]),
         label=some([block.experiment or block.stage for block in blocks]),
         stage=_NAME,
-        target="sentlm.stages.node_check:NodeCheck",
+        target="sentlm.stages.self_test:SelfTest",
         params=params | _timed_step(blocks),
         resources=_shortened(blocks[0].resources),
         trains=trains,

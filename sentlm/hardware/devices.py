@@ -6,6 +6,7 @@ import math
 import os
 import re
 import socket
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -31,19 +32,29 @@ def choose_device(execution: Execution) -> torch.device:
     return device
 
 
+def try_gpus() -> dict[str, Any]:
+    """Do the same operation on each GPU, and let the error through if one cannot. It returns no metrics.
+
+    A worker runs this in a new process after an error from CUDA, to tell a broken GPU from a broken run.
+    """
+    for index in range(max(1, torch.cuda.device_count())):
+        _multiply(torch.device("cuda", index))
+    return {}
+
+
 def wants_gpu(execution: Execution) -> bool:
-    """Raises `BadDevice` if the profile asks for GPUs that torch does not see."""
+    """Whether the run is to use a GPU. Raises `BadDevice` if the profile asks for GPUs that torch does not see."""
     if execution.gpus == 0:
         return False
-    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if not found and execution.gpus is None:
+    visible = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if not visible and execution.gpus is None:
         return False
     needed = math.ceil(execution.processes / execution.nodes)
-    if found >= needed:
+    if visible >= needed:
         return True
     if torch.version.cuda is None and torch.version.hip is None:
         remedy = f"This torch is built for CPUs alone: install a CUDA build (`{_INSTALL}cu126`)"
-    elif not found and (torch.version.cuda or "").startswith("13."):
+    elif not visible and (torch.version.cuda or "").startswith("13."):
         remedy = (
             "Check that the job was given its GPUs, and that `nvidia-smi` shows a driver of 580 or later, which "
             f"CUDA 13 needs. For an older driver install the CUDA 12 build (`{_INSTALL}cu126`)"
@@ -51,25 +62,28 @@ def wants_gpu(execution: Execution) -> bool:
     else:
         remedy = "Check that the job was given its GPUs"
     raise BadDevice(
-        f"this run needs {needed} of the GPUs on {socket.gethostname()}, and torch {torch.__version__} sees {found}. "
+        f"this run needs {needed} of the GPUs on {socket.gethostname()}, and torch {torch.__version__} sees {visible}. "
         f"{remedy}, or set `gpus: 0` in the profile."
     )
 
 
 def device_name(device: torch.device) -> str:
-    """As a result records it."""
+    """The GPU's model, or `cpu`, as a result records it."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 def steady_attention(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Leaves out cuDNN's attention, the default on an H100, which builds a plan anew for each shape of batch."""
+    """A context without cuDNN's attention, the default on an H100, which plans anew for each shape of batch."""
     if device.type != "cuda":
         return contextlib.nullcontext()
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def has_kernels_for(capability: tuple[int, int], architectures: list[str]) -> bool:
-    """Machine code (`sm_80`) serves the later GPUs of its own generation, and PTX (`compute_80`) all later ones."""
+    """Whether a torch that is built for these architectures can use a GPU of this capability.
+
+    Machine code (`sm_80`) serves the later GPUs of its own generation, and PTX (`compute_80`) all later ones.
+    """
     for name in architectures:
         parts = re.fullmatch(r"(sm|compute)_(\d+)(\d)[a-z]?", name)
         if parts is None:  # not NVIDIA's, so nothing is known against it
@@ -82,7 +96,7 @@ def has_kernels_for(capability: tuple[int, int], architectures: list[str]) -> bo
 
 @functools.cache
 def _multiply(device: torch.device) -> None:
-    """One kernel of torch's own and one of cuBLAS, once a process."""
+    """Try a device, once a process, with one kernel of torch's own and one of cuBLAS."""
     ones = torch.ones(16, 16, device=device)
     total = (ones @ ones).sum().item()
     if total != 16**3:
@@ -90,6 +104,7 @@ def _multiply(device: torch.device) -> None:
 
 
 def _remedy(device: torch.device) -> str:
+    """What to do about a GPU that cannot compute."""
     with contextlib.suppress(Exception):  # a broken GPU may not even say what it is
         major, minor = torch.cuda.get_device_capability(device)
         architectures = torch.cuda.get_arch_list()

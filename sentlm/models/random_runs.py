@@ -1,12 +1,11 @@
 """Trains the sentence-level model on random documents, to check a machine or to time it."""
 
-import dataclasses
+import contextlib
 import functools
-import time
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
 from sentlm.data.records import Example
 from sentlm.data.task_types import TASK_TYPES
@@ -14,9 +13,11 @@ from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor, Problem
 from sentlm.models.packing import vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
-from sentlm.runtime import Runtime
+from sentlm.runtime import Runtime, TimedEnough
 from sentlm.training.loop import Trainer
 from sentlm.training.recipe import Recipe
+from sentlm.training.run_state import History
+from sentlm.training.timing import StepLimits, TimingTrainer
 
 CLASSES = 3
 TIMED_SENTENCES = 5
@@ -36,6 +37,7 @@ def random_problem(task: str, lengths: Sequence[int] | np.ndarray, vector_width:
 
 
 def model_for(problem: Problem, *, layers: int, width: int, dropout: float) -> Predictor:
+    """A new sentence-level model with the head that the problem needs."""
     train = problem.splits["train"]
     vector_width = problem.inputs(train.take(np.arange(1)))["vectors"].shape[1]
     longest = int(train.lengths.max())
@@ -48,11 +50,9 @@ def model_for(problem: Problem, *, layers: int, width: int, dropout: float) -> P
 def losses_of(
     runtime: Runtime, recipe: Recipe, problem: Problem, *, layers: int, width: int, dropout: float
 ) -> list[float]:
-    """Train a new model, the way that the runtime's execution says."""
+    """The loss of each step of a new model, trained the way that the runtime's execution says."""
     with Trainer(runtime, recipe, seed=0) as trainer:
-        model = model_for(problem, layers=layers, width=width, dropout=dropout)
-        examples, collate, padded_collate = problem.collates(0, recipe.batch_size)
-        return trainer.fit(model, examples, collate, padded_collate=padded_collate).losses
+        return _fit(trainer, problem, model_for(problem, layers=layers, width=width, dropout=dropout)).losses
 
 
 def milliseconds_a_step(
@@ -65,20 +65,16 @@ def milliseconds_a_step(
     timed: int,
     on_start: Callable[[], object] = lambda: None,
 ) -> float:
-    """Wall time of the whole loop, on ordering. The untimed steps allocate and record; `on_start` follows them."""
-    marks = []
-
-    def progress(done: int, total: int) -> None:
-        if done in (untimed, total):
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            if done == untimed:
-                on_start()
-            marks.append(time.perf_counter())
-
-    recipe = Recipe(
-        epochs=untimed + timed, max_steps=untimed + timed, batch_size=batch_size, lr=3e-5, weight_decay=0.01
-    )
+    """The wall time of a step on ordering. The untimed steps allocate and record, and `on_start` follows them."""
+    recipe = Recipe(epochs=1, batch_size=batch_size, lr=3e-5, weight_decay=0.01)
     problem = random_problem("ordering", [TIMED_SENTENCES] * 16 * batch_size, width)
-    losses_of(dataclasses.replace(runtime, progress=progress), recipe, problem, layers=layers, width=width, dropout=0.1)
-    return 1000 * (marks[1] - marks[0]) / timed
+    limits = StepLimits(untimed=untimed, steps=timed, seconds=math.inf, on_start=on_start)
+    with contextlib.suppress(TimedEnough), TimingTrainer(runtime, recipe, seed=0, limits=limits) as trainer:
+        _fit(trainer, problem, model_for(problem, layers=layers, width=width, dropout=0.1))
+    steps, seconds = runtime.timings.pop("steps")
+    return 1000 * seconds / steps
+
+
+def _fit(trainer: Trainer, problem: Problem, model: Predictor) -> History:
+    examples, collate, padded_collate = problem.collates(0, trainer.recipe.batch_size)
+    return trainer.fit(model, examples, collate, padded_collate=padded_collate)

@@ -126,7 +126,7 @@ class Decoder(Trained, Representation):
         from sentlm.predictions import Predictions
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
-        from sentlm.training.loop import Trainer
+        from sentlm.training.timing import trainer_for
 
         self.check(context.execution)
         sample = context.upstream["sample"]
@@ -144,7 +144,7 @@ class Decoder(Trained, Representation):
             scoring_model = load_model(model_folder(context, "bertscore"), num_hidden_layers=self.bertscore_layer)
             scorer = BertScorer(scoring_model, model_tokenizer(context, "bertscore"))
 
-        with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
+        with trainer_for(context, self.recipe(keep="last"), seed=self.seed) as trainer:
             model = VectorDecoder(t5, width)
             task = Reconstruction(trainer, model, encoder.encode, targets)
             history = trainer.fit(model, len(train), lambda share: task.batch(train.take(share.indices)))

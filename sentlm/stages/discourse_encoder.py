@@ -114,14 +114,14 @@ class DiscourseEncoder(Trained):
 
         from sentlm.data.corpora.structured_index import StructureIndex
         from sentlm.models.discourse import DiscourseModel, Examples, GruEncoder, held_out_losses
-        from sentlm.training.loop import Trainer
+        from sentlm.training.timing import trainer_for
 
         index = StructureIndex(context.upstream["index"].artifact)
         criteria = self.criteria.split("+")
         for criterion in criteria:
             _require_structure(index, criterion)
         examples = Examples(index, [head for criterion in criteria for head in HEADS[criterion]], self.max_length)
-        with Trainer(context, self.recipe(keep="last"), seed=self.seed) as trainer:
+        with trainer_for(context, self.recipe(keep="last"), seed=self.seed) as trainer:
             # The encoder is drawn first, so that under one seed every set of criteria starts from the same one.
             encoder = GruEncoder(len(index.vocabulary), self.embedding_width, self.hidden_width)
             model = DiscourseModel(encoder, examples.heads, self.head_width)

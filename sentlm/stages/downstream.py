@@ -143,12 +143,12 @@ class Downstream(Stage):
         from sentlm.models.downstream_training import Predictor, Problem
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
-        from sentlm.training.loop import Trainer
+        from sentlm.training.timing import trainer_for
 
         eval_seed = self.seed if self.eval_seed is None else self.eval_seed
         problem = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **options)
         context.details.update(data.details())
-        with Trainer(context, self._recipe(), seed=self.seed) as trainer:
+        with trainer_for(context, self._recipe(), seed=self.seed) as trainer:
             model = Predictor(*body(), len(data.classes))
             metrics = problem.solve(trainer, model)
             if self.keep_weights and trainer.is_main:

@@ -116,7 +116,7 @@ class SimCSE(Trained):
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model
         from sentlm.models.contrastive import ContrastiveEncoder, collate, sts_score
-        from sentlm.training.loop import Trainer
+        from sentlm.training.timing import trainer_for
 
         self.check(context.execution)
         triples, left_out = read_triples(corpus_paths(context.inputs["dataset"]))
@@ -128,7 +128,7 @@ class SimCSE(Trained):
         bert = load_model(model_folder(context), **rates)
         shape = read_shape(model_folder(context))
         context.details["encoder_shape"] = shape_in_words(shape)
-        with Trainer(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
+        with trainer_for(context, self.recipe(validate_every=self.validate_every), seed=self.seed) as trainer:
             model = ContrastiveEncoder(bert, self.temperature)
             score = partial(sts_score, trainer, pairs, tokenizer)
             untrained = score(model)

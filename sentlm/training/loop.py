@@ -12,9 +12,9 @@ import contextlib
 import hashlib
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -24,9 +24,10 @@ from torch import nn
 
 from sentlm.errors import InputError
 from sentlm.hardware.devices import device_name, steady_attention
-from sentlm.runtime import Interrupted, Runtime, TimedEnough
-from sentlm.training import copying, graphs, hardware, timing
+from sentlm.runtime import Interrupted, Runtime
+from sentlm.training import copying, graphs, hardware
 from sentlm.training.batches import Collate, Sampler, Share
+from sentlm.training.clock import StepClock
 from sentlm.training.eager import EagerStep
 from sentlm.training.engine import Engine, weights_of
 from sentlm.training.feasibility import check, uses_deepspeed
@@ -38,6 +39,8 @@ from sentlm.training.tracking import Trackers
 from sentlm.utils.heap import keeping_freed_memory
 
 T = TypeVar("T")
+Stepper = Callable[[Sequence[Share], float, int], torch.Tensor]
+"""Takes one step on this process's shares, at a learning rate and with a seed for dropout, and returns the loss."""
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _TRACK_EVERY = 100  # steps
 _READ_EVERY_WITH_RANKS = 10  # micro-batches
@@ -54,7 +57,6 @@ class Trainer:
         self._fitted: nn.Module | None = None
         self._trackers = Trackers(runtime)
         self._tracked_at = 0
-        self._steps_are_timed = False
 
     def __enter__(self) -> Self:
         execution = self.runtime.execution
@@ -124,19 +126,11 @@ class Trainer:
                 engine.restore(moments)
             del moments
             stepper = self._stepper(engine, collate, padded_collate)
-
-            def take_step(step: int) -> torch.Tensor:
-                done = step - 1
-                seed = self._derived_seed(f"step {done} rank {self.rank}")
-                return stepper(sampler.shares(done), recipe.lr_at(done, steps), seed)
-
             self._tracked_at = history.step
             if self.is_main:
                 self._trackers.start(history.step)
             with keeping_freed_memory() if self.device.type == "cpu" else contextlib.nullcontext():
-                if runtime.timing_only:
-                    self._time_only(engine, stepper, sampler, validate)
-                self._train(engine, take_step, examples, validate, keep_steps)
+                self._train(engine, stepper, sampler, validate, keep_steps)
             self._trackers.close()
             engine.current()  # under ZeRO, this copies the last weights into `model`
             engine.close()
@@ -161,22 +155,15 @@ class Trainer:
         The processes take whole batches in turn, so each example counts once, in the same company however many they
         are. It runs in evaluation mode, without gradients, at the run's precision. Return values on the CPU.
         """
-        was_training = model.training
-        model.to(self.device).eval()
         starts = range(0, examples, batch_size)
         mine: dict[int, list[T]] = {}
-        half = _HALF.get(self.precision)
-        started = time.perf_counter()
-        with torch.no_grad(), torch.autocast(self.device.type, dtype=half, enabled=half is not None):
-            if self._steps_are_timed:
-                timing.time_scoring(self.runtime, examples, predict, batch_size)
-                raise TimedEnough
+        with self._evaluating(model):
+            started = time.perf_counter()
             for start in starts[self.rank :: self.processes]:
                 # During training it is the loop that stops, after a whole validation.
                 if mine and self._fitted is not None and self.runtime.should_stop():
                     break
                 mine[start] = list(predict(np.arange(start, min(start + batch_size, examples))))
-        model.train(was_training)
         batches: dict[int, list[T]] = {}
         for of_one_process in self._group.from_all(mine):
             batches.update(of_one_process)
@@ -184,7 +171,7 @@ class Trainer:
             self._state.save(self._fitted, {})
             raise Interrupted
         self.runtime.add_timing("scoring", examples, time.perf_counter() - started)
-        return [each for start in starts for each in batches[start]]
+        return [row for start in starts for row in batches[start]]
 
     def to_device(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """The inputs with their tensors on the device, in one copy."""
@@ -193,6 +180,16 @@ class Trainer:
     def load_kept(self, model: nn.Module, step: int) -> None:
         """Give the model the weights of one of `keep_steps`. For the first process only, after the last `predict`."""
         self._state.load_kept(model, step)
+
+    @contextlib.contextmanager
+    def _evaluating(self, model: nn.Module) -> Iterator[None]:
+        """The model on the device and in evaluation mode, without gradients and at the run's precision."""
+        was_training = model.training
+        model.to(self.device).eval()
+        half = _HALF.get(self.precision)
+        with torch.no_grad(), torch.autocast(self.device.type, dtype=half, enabled=half is not None):
+            yield
+        model.train(was_training)
 
     def _fingerprint(self, model: nn.Module, examples: int, keep_steps: Collection[int]) -> str:
         """What a checkpoint must share with this run to be continued."""
@@ -214,7 +211,7 @@ class Trainer:
         self.runtime.details["activation_checkpointing"] = engine.recomputes
         return engine
 
-    def _stepper(self, engine: Engine, collate: Collate, padded_collate: Collate | None) -> EagerStep | GraphedStep:
+    def _stepper(self, engine: Engine, collate: Collate, padded_collate: Collate | None) -> Stepper:
         eager = EagerStep(engine, collate)
         execution, details = self.runtime.execution, self.runtime.details
         if not execution.cuda_graphs:
@@ -229,41 +226,26 @@ class Trainer:
         details.update(cuda_graphs=0, cuda_graphs_fallback=reason)
         return eager
 
-    def _time_only(
-        self,
-        engine: Engine,
-        stepper: EagerStep | GraphedStep,
-        sampler: Sampler,
-        validate: Callable[[nn.Module], float] | None,
-    ) -> NoReturn:
-        """Time a few steps, and the start of one validation, which `predict` ends."""
-
-        def take_step(shares: Sequence[Share]) -> torch.Tensor:
-            return stepper(shares, self.recipe.lr * timing.LR_SHARE, self.seed)
-
-        timing.time_steps(self.runtime, take_step, sampler, self._group)
-        self._steps_are_timed = True
-        if validate:
-            validate(engine.current().eval())
-        raise TimedEnough
-
     def _train(
         self,
         engine: Engine,
-        take_step: Callable[[int], torch.Tensor],
-        examples: int,
+        stepper: Stepper,
+        sampler: Sampler,
         validate: Callable[[nn.Module], float] | None,
         keep_steps: Collection[int],
     ) -> None:
         """Take the steps that remain. The host runs ahead of the device, and waits only to read the losses."""
-        runtime, steps = self.runtime, self.recipe.steps(examples)
+        runtime, examples = self.runtime, sampler.examples
+        steps = self.recipe.steps(examples)
         validate_every = self.recipe.validate_every or self.recipe.steps_per_epoch(examples)
         read_every = self._read_every()
         unread: list[torch.Tensor] = []
         saved_at = time.monotonic()
-        clock = timing.StepClock(self._state.history.step)
+        clock = StepClock(self._state.history.step)
         for step in range(self._state.history.step + 1, steps + 1):
-            unread.append(take_step(step))
+            done = step - 1
+            dropout_seed = self._derived_seed(f"step {done} rank {self.rank}")
+            unread.append(stepper(sampler.shares(done), self.recipe.lr_at(done, steps), dropout_seed))
             validates = validate is not None and (step % validate_every == 0 or step == steps)
             tracks = validates or step % _TRACK_EVERY == 0 or step == steps
             reads = tracks or step % read_every == 0 or step in keep_steps
@@ -292,9 +274,10 @@ class Trainer:
                 clock.start(step)
             if stop:
                 raise Interrupted
-        clock.note(runtime, steps, self.recipe, examples)
+        clock.note_whole_run(runtime, self.recipe, examples)
 
     def _read_every(self) -> int:
+        """After how many steps the host waits for the device, to read their losses."""
         if self.device.type == "cpu" or uses_deepspeed(self.runtime.execution):  # DeepSpeed waits at each step anyway
             return 1
         if self.processes > 1:  # they hear a request to stop only then, and a job's end leaves little time

@@ -1,60 +1,113 @@
-"""How long a step takes: as seen in a real run, and in one that is only there to be timed."""
+"""Training that is only there to be timed, for `sentlm time` and the self-test."""
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NoReturn, TypeVar
 
 import numpy as np
-import torch
+from torch import nn
 
-from sentlm.runtime import Runtime
+from sentlm.runtime import Runtime, TimedEnough
 from sentlm.training.batches import Sampler, Share
-from sentlm.training.process_group import ProcessGroup
+from sentlm.training.clock import FIRST_STEPS, StepClock
+from sentlm.training.engine import Engine
+from sentlm.training.loop import Stepper, Trainer
 from sentlm.training.recipe import Recipe
 
-LR_SHARE = 0.01
-"""Of the run's learning rate, for steps that are only timed. They have no warm-up, and must not diverge."""
-_FIRST_STEPS = 3
-"""These also build the optimiser's state and choose kernels, and are not timed."""
+T = TypeVar("T")
+_LR_SHARE = 0.01
+"""Of the run's learning rate. The steps have no warm-up, and must not diverge."""
 _FIRST_STEPS_WITH_GRAPHS = 60  # each shape of batch is recorded at its third step
-_STEPS_AT_ONCE = 5
+_FEWEST_STEPS_A_LAP = 5
 _MOST_STEPS = 200
 _ENOUGH_SECONDS = 2.0
 _SCORED_BATCHES = 4
 
 
-class StepClock:
-    """Times the steps of a real run. It is started and stopped only where the host has just waited for the device."""
+@dataclass(frozen=True, kw_only=True)
+class StepLimits:
+    """How long steps are timed: after the untimed ones, until the first of the two limits."""
 
-    def __init__(self, steps_done: int) -> None:
-        self._done_before = steps_done
-        self._start_step: int | None = None
-        self._start_time = 0.0
-        self._timed_steps, self._timed_seconds = 0, 0.0
+    untimed: int
+    steps: int
+    seconds: float
+    on_start: Callable[[], object] = lambda: None
+    """Called after the untimed steps, so that several processes can be timed together."""
 
-    def start(self, step: int) -> None:
-        if step >= self._done_before + _FIRST_STEPS:
-            self._start_step, self._start_time = step, time.perf_counter()
 
-    def stop(self, step: int) -> None:
-        if self._start_step is not None:
-            self._timed_steps += step - self._start_step
-            self._timed_seconds += time.perf_counter() - self._start_time
+def trainer_for(runtime: Runtime, recipe: Recipe, *, seed: int) -> Trainer:
+    """The trainer of a stage that `sentlm time` can cut short."""
+    trainer_class = TimingTrainer if runtime.timing_only else Trainer
+    return trainer_class(runtime, recipe, seed=seed)
 
-    def note(self, runtime: Runtime, steps_done: int, recipe: Recipe, examples: int) -> None:
-        """Give the runtime all of this attempt's steps, at the pace of those that were timed.
 
-        On a small sample, an epoch's short last batch is a large share of the steps. Part of a step's time is fixed
-        and part grows with the batch, so such a step counts as halfway between its share of a batch and a whole one.
-        """
-        if not self._timed_steps:
-            return
-        steps = steps_done - self._done_before
-        full_batch = min(recipe.batch_size, examples)
-        mean_fullness = examples / (recipe.steps_per_epoch(examples) * full_batch)
-        full_steps = steps * (1 + mean_fullness) / 2
-        runtime.add_timing("steps", full_steps, steps * self._timed_seconds / self._timed_steps)
+class TimingTrainer(Trainer):
+    """A trainer whose `fit` times a few steps and the start of one validation, and then raises `TimedEnough`."""
+
+    def __init__(self, runtime: Runtime, recipe: Recipe, *, seed: int, limits: StepLimits | None = None) -> None:
+        super().__init__(runtime, recipe, seed=seed)
+        self._limits = limits
+        self._steps_are_timed = False
+
+    def _train(
+        self,
+        engine: Engine,
+        stepper: Stepper,
+        sampler: Sampler,
+        validate: Callable[[nn.Module], float] | None,
+        keep_steps: Collection[int],
+    ) -> NoReturn:
+        self._time_steps(stepper, _full_batches(sampler), self._limits or self._usual_limits())
+        self._steps_are_timed = True
+        if validate:
+            validate(engine.current().eval())  # `predict` ends it
+        raise TimedEnough
+
+    def _usual_limits(self) -> StepLimits:
+        graphed = self.runtime.execution.cuda_graphs and "cuda_graphs_fallback" not in self.runtime.details
+        untimed = _FIRST_STEPS_WITH_GRAPHS if graphed else FIRST_STEPS
+        return StepLimits(untimed=untimed, steps=_MOST_STEPS, seconds=_ENOUGH_SECONDS)
+
+    def _time_steps(self, stepper: Stepper, batches: Iterator[list[Share]], limits: StepLimits) -> None:
+        def take_steps(count: int) -> None:
+            lr = self.recipe.lr * _LR_SHARE
+            losses = [stepper(shares, lr, self.seed) for shares in itertools.islice(batches, count)]
+            losses[-1].item()  # waits for the device
+
+        take_steps(limits.untimed)
+        limits.on_start()
+        clock = StepClock(untimed=0)
+        while True:
+            [enough] = self._group.true_on_any([clock.steps >= limits.steps or clock.seconds >= limits.seconds])
+            if enough:
+                break
+            # Each lap doubles the steps so far: with few waits, the host can run ahead of the device.
+            count = min(max(clock.steps, _FEWEST_STEPS_A_LAP), limits.steps - clock.steps)
+            clock.start(clock.steps)
+            take_steps(count)
+            clock.stop(clock.steps + count)
+        self.runtime.add_timing("steps", clock.steps, clock.seconds)
+
+    def predict(
+        self, model: nn.Module, examples: int, predict: Callable[[np.ndarray], Iterable[T]], batch_size: int = 64
+    ) -> list[T]:
+        """Once the steps are timed, time a few evenly spaced batches after an untimed one, and raise `TimedEnough`."""
+        if not self._steps_are_timed:
+            return super().predict(model, examples, predict, batch_size)
+        starts = range(0, examples, batch_size)
+        stride = max(1, len(starts) // _SCORED_BATCHES)
+        batches = [np.arange(start, min(start + batch_size, examples)) for start in starts[::stride][:_SCORED_BATCHES]]
+        with self._evaluating(model):
+            list(predict(batches[0]))
+            started = time.perf_counter()
+            for batch in batches:
+                list(predict(batch))
+            seconds = time.perf_counter() - started
+        scored = sum(len(batch) for batch in batches) * self.processes  # in a real run they share the batches
+        self.runtime.add_timing("scoring", scored, seconds)
+        raise TimedEnough
 
 
 def _full_batches(sampler: Sampler) -> Iterator[list[Share]]:
@@ -64,46 +117,3 @@ def _full_batches(sampler: Sampler) -> Iterator[list[Share]]:
         shares = sampler.shares(step)
         if shares[0].total == full_batch:
             yield shares
-
-
-def time_steps(
-    runtime: Runtime, take_step: Callable[[Sequence[Share]], torch.Tensor], sampler: Sampler, group: ProcessGroup
-) -> None:
-    """Take steps on full batches for a moment."""
-    batches = _full_batches(sampler)
-
-    def seconds_for(count: int) -> float:
-        started = time.perf_counter()
-        losses = [take_step(shares) for shares in itertools.islice(batches, count)]
-        losses[-1].item()  # waits for the device
-        return time.perf_counter() - started
-
-    graphed = runtime.execution.cuda_graphs and "cuda_graphs_fallback" not in runtime.details
-    seconds_for(_FIRST_STEPS_WITH_GRAPHS if graphed else _FIRST_STEPS)
-    steps, seconds = 0, 0.0
-    while True:
-        [enough] = group.true_on_any([steps >= _MOST_STEPS or seconds >= _ENOUGH_SECONDS])
-        if enough:
-            break
-        # Each round doubles the steps so far: with few waits, the host can run ahead of the device.
-        count = max(_STEPS_AT_ONCE, min(steps, _MOST_STEPS - steps))
-        seconds += seconds_for(count)
-        steps += count
-    runtime.add_timing("steps", steps, seconds)
-
-
-def time_scoring(
-    runtime: Runtime, examples: int, predict: Callable[[np.ndarray], Iterable[Any]], batch_size: int
-) -> None:
-    """Score a few evenly spaced batches, after one that is not timed. In a real run the processes share them."""
-    starts = range(0, examples, batch_size)
-    stride = max(1, len(starts) // _SCORED_BATCHES)
-    chosen = starts[::stride][:_SCORED_BATCHES]
-    batches = [np.arange(start, min(start + batch_size, examples)) for start in chosen]
-    list(predict(batches[0]))
-    started = time.perf_counter()
-    for batch in batches:
-        list(predict(batch))
-    seconds = time.perf_counter() - started
-    scored = sum(len(batch) for batch in batches)
-    runtime.add_timing("scoring", scored * runtime.execution.processes, seconds)

@@ -4,13 +4,14 @@ import pytest
 import torch
 
 from sentlm.runtime import Execution, Runtime
-from sentlm.stages import self_checks
+from sentlm.stages import self_test
 from sentlm.stages.self_test import SelfTest
 from sentlm.training import checkpoints
 from sentlm.training.engine import Engine
 from tests.support import run_stage
 from tests.training.replay import Graph, simulate_graphs
 
+ALWAYS = ["store", "data and models", "code", "device"]
 TIMED = SelfTest(model_layers=1, model_width=16)
 
 
@@ -25,18 +26,26 @@ def findings_of(catalogue, stage=None, **execution):
 @pytest.mark.parametrize("way", [{}, {"precision": "bf16", "accumulation": 2}], ids=str)
 def test_a_sound_machine_has_no_fault(catalogue, way):
     run, texts, faults = findings_of(catalogue, TIMED, **way)
-    assert (list(texts), faults) == (["device", "training", "checkpoint", "speed"], {})
+    assert (list(texts), faults) == ([*ALWAYS, "training", "checkpoint", "speed"], {})
     assert run.metrics["eager_ms"] > 0 and run.details["precision"] == way.get("precision", "fp32")
 
 
 def test_resources_that_do_not_train_have_only_their_device_tried(catalogue):
-    assert list(findings_of(catalogue, SelfTest(training=False))[1]) == ["device"]
+    assert list(findings_of(catalogue, SelfTest(training=False))[1]) == ALWAYS
+
+
+def test_a_file_or_a_module_that_the_node_lacks_is_found(catalogue, tmp_path):
+    stage = SelfTest(training=False, paths=[str(tmp_path), str(tmp_path / "gone")], stage_targets=["absent:Stage"])
+    faults = findings_of(catalogue, stage)[2]
+    assert list(faults) == ["data and models", "code"]
+    assert f"cannot read {tmp_path / 'gone'}." in faults["data and models"]
+    assert "absent:Stage raises" in faults["code"]
 
 
 def test_an_absent_gpu_is_a_finding_with_its_remedy(catalogue, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     _, texts, faults = findings_of(catalogue, gpus=1)
-    assert list(texts) == ["device"] and "`gpus: 0`" in faults["device"]
+    assert list(texts) == ALWAYS and "`gpus: 0`" in faults["device"]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -47,8 +56,8 @@ def test_an_encoder_on_the_device_is_compared_with_the_cpus(tmp_path, monkeypatc
             monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda q, k, v, **_: v)
         return torch.no_grad()
 
-    monkeypatch.setattr(self_checks, "steady_attention", on_the_device)
-    checks = self_checks.Checks(Runtime(checkpoints=tmp_path))
+    monkeypatch.setattr(self_test, "steady_attention", on_the_device)
+    checks = self_test.Checks(Runtime(checkpoints=tmp_path))
     checks._try_encoder(precision, "Leave it.")
     assert [each["good"] for each in checks.findings] == [not wrong]
 
@@ -80,7 +89,7 @@ def test_a_store_that_takes_no_checkpoint_is_found(catalogue, monkeypatch):
 def test_graphs_are_advised_only_where_they_are_faster(catalogue, monkeypatch, graphed_ms, advice):
     simulate_graphs(monkeypatch)
     timing = lambda runtime, **size: graphed_ms if runtime.execution.cuda_graphs else 10.0  # noqa: E731
-    monkeypatch.setattr(self_checks.random_runs, "milliseconds_a_step", timing)
+    monkeypatch.setattr(self_test.random_runs, "milliseconds_a_step", timing)
     run, texts, faults = findings_of(catalogue, TIMED)
     assert not faults and "graphs" in texts and advice in texts["speed"]
     assert (run.metrics["eager_ms"], run.metrics["graphed_ms"]) == (10, graphed_ms)
