@@ -23,7 +23,6 @@ from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Profile, Resources
-from sentlm.sweep.tuning import shortlists
 from sentlm.utils import shipped
 from sentlm.version import __version__
 
@@ -120,10 +119,9 @@ def make_plan(
     """
     code = Code()
     resources = _resources_from(sweep, profile, fit)
-    earlier = shortlists.fixed_entries(store, str(sweep.path))
     with code.in_use():
         catalogue = catalogue_of(sweep, store, data, download=False)
-        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan(earlier)
+        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         report = _report(sweep)
         if download and runs.inputs:
             store.create()
@@ -132,7 +130,7 @@ def make_plan(
 
                 mteb.announce_downloads(catalogue, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
-            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan(earlier)
+            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         for module in runs.modules:
             code.add(module)
     for path, content in runs.files.items():

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class Places:
     lines: dict[Key, tuple[Path, int]] = field(default_factory=dict)
 
     def nearest(self, key: Key) -> tuple[Path, int | None]:
+        """The file and line of a key, or else of the nearest key above it that was written down."""
         for length in range(len(key), 0, -1):
             if key[:length] in self.lines:
                 return self.lines[key[:length]]
@@ -61,16 +63,27 @@ class Places:
     def where(self, key: Key) -> str:
         """File, line and key, to start an error message with."""
         file, line = self.nearest(key)
-        place = f"{file}:{line}" if line else str(file)
+        start = f"{file}:{line}" if line else str(file)
         if not key:
-            return place
-        return f"{place}: {'.'.join(map(str, key))}"
+            return start
+        return f"{start}: {'.'.join(map(str, key))}"
 
     def error(self, key: Key, message: object) -> InputError:
+        """An error that starts with a key's file and line."""
         return InputError(f"{self.where(key)}: {message}")
+
+    @contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """Starts any `InputError` that is raised inside with a key's file and line."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(key, error) from None
 
 
 class _ValueBuilder:
+    """Turns YAML nodes into values, within limits of size and depth, and notes the line of each key."""
+
     def __init__(self, loader: _Loader, places: Places, verbatim: Verbatim | None) -> None:
         self.loader, self.places, self.verbatim = loader, places, verbatim
         self.count = 0
@@ -84,7 +97,7 @@ class _ValueBuilder:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, (*key, place)) for place, item in enumerate(node.value)]
+            return [self.build(item, (*key, index)) for index, item in enumerate(node.value)]
         if self.verbatim and self.verbatim(key):
             return node.value
         value = self.loader.construct_object(node)
@@ -100,10 +113,10 @@ class _ValueBuilder:
             if name_node.tag == _MERGE:
                 sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
                 for source in sources:
-                    found = self.build(source, (*key, "<<"))
-                    if not isinstance(found, dict):
+                    mapping = self.build(source, (*key, "<<"))
+                    if not isinstance(mapping, dict):
                         raise self.places.error(key, "`<<` takes a mapping, or a list of mappings.")
-                    merged = found | merged
+                    merged = mapping | merged
                 continue
             if not isinstance(name_node, yaml.ScalarNode):
                 raise self.places.error(key, "a key must be plain text. Quote a value that holds `{` or `[`.")
@@ -152,9 +165,9 @@ def parse_argument(text: str, places: Places, verbatim: Verbatim | None = None) 
 
     def restored(value: Any) -> Any:
         if isinstance(value, dict):
-            return {restored(name): restored(each) for name, each in value.items()}
+            return {restored(name): restored(inner) for name, inner in value.items()}
         if isinstance(value, list):
-            return [restored(each) for each in value]
+            return [restored(inner) for inner in value]
         return value.replace(stand_in, "#") if type(value) is str else value
 
     return restored(_parse(text.replace("#", stand_in), places, verbatim))
@@ -171,9 +184,9 @@ def load(path: Path, verbatim: Verbatim | None = None) -> tuple[dict[str, Any], 
     try:
         if path.stat().st_size > MAX_BYTES:
             raise places.error((), f"larger than {MAX_BYTES >> 20} MB. Write a long axis as a `range`.")
-        found = _parse(read_text(path), places, verbatim)
+        content = _parse(read_text(path), places, verbatim)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
-    if not isinstance(found, dict | None):
+    if not isinstance(content, dict | None):
         raise places.error((), "expected `key: value` lines at the top of the file.")
-    return found or {}, places
+    return content or {}, places

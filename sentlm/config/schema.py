@@ -8,8 +8,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sentlm.config import ambiguous
-from sentlm.config.ambiguous import Refused
-from sentlm.config.document import Key
+from sentlm.config.ambiguous import Key, Refused
 from sentlm.errors import InputError, unknown
 
 M = TypeVar("M", bound=BaseModel)
@@ -22,6 +21,7 @@ class Section(BaseModel):
 
 
 def leaves(annotation: Any) -> Iterator[Any]:
+    """An annotation and all that are nested in it."""
     yield annotation
     if typing.get_origin(annotation) is not typing.Literal:
         for argument in typing.get_args(annotation):
@@ -52,7 +52,7 @@ def _given(data: Any, location: Key) -> Key:
 def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: str = "key") -> tuple[Key, str]:
     """The key that is wrong, and what to say of it."""
     problems = error.errors()
-    first = next((each for each in problems if each["type"] == "extra_forbidden"), problems[0])
+    first = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
     location, value = first["loc"], first["input"]
     key = _given(data, location)
     if first["type"] == "extra_forbidden":
@@ -62,10 +62,11 @@ def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: st
         return key, f"the {noun} {location[-1]!r} is required. Add it."
     if first["type"] in ("value_error", "assertion_error"):
         return key, first["msg"].split(", ", 1)[-1]
-    same = [each for each in problems if _given(data, each["loc"]) == key]
-    wanted = " or ".join(dict.fromkeys(each["msg"].removeprefix("Input should be ") for each in same))
+    same = [problem for problem in problems if _given(data, problem["loc"]) == key]
+    wanted = " or ".join(dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in same))
     members = leaves(_descend(model, location)[1])
-    choices = [each for leaf in members if typing.get_origin(leaf) is typing.Literal for each in typing.get_args(leaf)]
+    literals = [leaf for leaf in members if typing.get_origin(leaf) is typing.Literal]
+    choices = [choice for literal in literals for choice in typing.get_args(literal)]
     if choices and isinstance(value, str):
         also = f" It may be {wanted}." if len(same) > 1 else ""
         return key, f"{unknown(str(key[-1]) if key else 'value', value, choices)}{also}"
@@ -77,7 +78,7 @@ def describe(model: type[BaseModel], data: Any, error: ValidationError, noun: st
 
 
 def refused_by(check: Callable[[Any], object]) -> Refused:
-    """For `ambiguous.settle`, from one of pydantic's ways to validate."""
+    """A function from data to the keys that a pydantic validator refuses, for `ambiguous.settle`."""
 
     def refused(data: Any) -> set[Key]:
         try:
@@ -95,13 +96,13 @@ def validate(model: type[M], data: Any, where: str | Callable[[Key], str], *, fi
     Ambiguous values in `data` are settled in place. Unless this is `final`, those that fit either way stay open.
     """
 
-    def place(key: Key) -> str:
+    def located(key: Key) -> str:
         return where(key) if callable(where) else ".".join([where, *map(str, key)])
 
-    strictly = refused_by(lambda each: model.model_validate_json(orjson.dumps(each), strict=True))
-    ambiguous.settle(data, strictly, place if final else None)
+    strictly = refused_by(lambda reading: model.model_validate_json(orjson.dumps(reading), strict=True))
+    ambiguous.settle(data, strictly, located if final else None)
     try:
         return model.model_validate(data)
     except ValidationError as error:
         key, message = describe(model, data, error)
-        raise InputError(f"{place(key)}: {message}") from None
+        raise InputError(f"{located(key)}: {message}") from None

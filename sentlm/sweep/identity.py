@@ -15,9 +15,16 @@ MISSING = "?"
 """Starts the stand-in id of a run whose input is missing."""
 
 canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+"""From a value to its one JSON text."""
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Whether a value that a user names is this one of an axis: 1 is 1.0, but not `true`."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def heading(stage: str, version: Any) -> str:
+    """The first two lines."""
     return f"{stage}\n{canonical(version)}\n"
 
 
@@ -29,10 +36,32 @@ def parameter(name: str, value: Any, added: Mapping[str, Any]) -> str:
     return f"{canonical(name)}={text}\n"
 
 
+class ParameterLines:
+    """Writes the parameter lines of many runs of one stage, and encodes each distinct value once."""
+
+    def __init__(self, added: Mapping[str, Any]) -> None:
+        self._added = added
+        self._lines: dict[tuple[str, type, Any], str] = {}
+
+    def of(self, params: Mapping[str, Any]) -> str:
+        """The lines of one run's parameters, which are plain JSON values."""
+        lines = []
+        for name in sorted(params):
+            value = params[name]
+            kind = type(value)
+            key = (name, kind, canonical(value) if kind is list or kind is dict else value)
+            line = self._lines.get(key)
+            if line is None:
+                line = self._lines[key] = parameter(name, value, self._added)
+            lines.append(line)
+        return "".join(lines)
+
+
 def need(name: str, identity: Any) -> str:
     """The line of an upstream run's id, or of an input's identity."""
     return f"{canonical(name)}<{canonical(identity)}\n"
 
 
 def digest(lines: Iterable[str]) -> str:
+    """The id of a run with these lines."""
     return hashlib.sha256("".join(lines).encode()).hexdigest()[:LENGTH]

@@ -1,8 +1,13 @@
 """What a stage tells the report about its results. The manifest keeps it, so a report imports no stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+
+import msgspec
+import orjson
+
+from sentlm.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,3 +73,20 @@ class Reporting:
     """More of them, which count only where an experiment compares their values."""
     family: str = "encoder"
     """Entries that agree on this parameter are not independent, so correlations are taken within its values."""
+
+
+def check_reporting(reporting: Any, owner: str) -> None:
+    """Raise `InputError` unless the `reporting` of the stage `owner` can be read back from a manifest."""
+    if not isinstance(reporting, Reporting):
+        raise InputError(f"{owner}.reporting is a {type(reporting).__name__}. Make it a sentlm.Reporting(...).")
+    for key in fields(Reporting):
+        value = getattr(reporting, key.name)
+        try:
+            msgspec.json.decode(orjson.dumps(value), type=key.type)
+        except (TypeError, msgspec.ValidationError) as error:
+            if isinstance(key.default, tuple) and isinstance(value, str | Suite | Caveat):
+                item = repr(value) if isinstance(value, str) else f"{type(value).__name__}(...)"
+                problem = f"takes a tuple. Write {key.name}=({item},), with the comma"
+            else:
+                problem = f"has a wrong value ({error}). Give it the type that sentlm.Reporting declares"
+            raise InputError(f"{owner}.reporting: `{key.name}` {problem}.") from None

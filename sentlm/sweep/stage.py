@@ -1,40 +1,17 @@
 """What a stage is: typed, frozen parameters that name what they need and have a method that does the work."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from sentlm.runtime import Execution, Runtime
+from sentlm.runtime import Execution
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.work import Work
 
-
-@dataclass(frozen=True)
-class Upstream:
-    """A finished run that another one needs."""
-
-    id: str
-    artifact: Path
-    metrics: Mapping[str, Any]
-    details: Mapping[str, Any]
-
-
-@dataclass(kw_only=True)
-class Context(Runtime):
-    """What `Stage.run` is given. The keys of `inputs` and `upstream` are those of `Stage.needs`."""
-
-    id: str
-    artifact: Path
-    """Where to write files for later runs. Create it first. It is published, whole, when the run succeeds."""
-    inputs: Mapping[str, Any] = field(default_factory=dict)
-    """The `location` of each `Input`."""
-    upstream: Mapping[str, Upstream] = field(default_factory=dict)
-    reseed: Callable[[], None] = lambda: None
-    """Seeds `random`, numpy and torch from this run's id. In `run_together`, call it before each run's part."""
+__all__ = ["Context", "Stage", "Upstream"]
 
 
 class Stage(BaseModel):
@@ -47,7 +24,7 @@ class Stage(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
     version: ClassVar[int] = 1
-    """Raise it when a change of the code changes results."""
+    """Part of every run's id. Raise it when a change of the code changes results."""
     outside_id: ClassVar[frozenset[str]] = frozenset()
     """Parameters that stay out of the id: names and paths, whose content enters through `needs`."""
     added: ClassVar[Mapping[str, Any]] = {}
@@ -76,7 +53,7 @@ class Stage(BaseModel):
         """Raise `InputError` if this run cannot be done that way."""
 
     def siblings(self) -> Hashable | None:
-        """Runs of this stage that give the same key, other than None, go to `run_together` in one call."""
+        """A key, or None. Runs of this stage that give the same key go to `run_together` in one call."""
         return None
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
@@ -84,7 +61,10 @@ class Stage(BaseModel):
         return None
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
-        """None where it is not known. It must follow from `costs` and `needs` alone. Only `plan` and `time` ask."""
+        """How much the run has to do, or None where that is not known.
+
+        It must follow from `costs` and `needs` alone. Only `plan` and `time` ask.
+        """
         return None
 
     def run(self, context: Context) -> Mapping[str, Any]:

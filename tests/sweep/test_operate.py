@@ -28,12 +28,12 @@ def tuned_block():
 @pytest.mark.parametrize("scores", [{"a1": 0.5}, {}], ids=["its score was NaN", "the choice was imported"])
 def test_redoing_a_run_that_lost_without_a_score_reopens_the_choice(tmp_path, scores):
     store, done = Store(tmp_path), {"a1", "a2"}
-    [contest] = winners.contests(tuned_block())
-    contest.record(store, done, "a1", scores)
+    [search] = winners.searches(tuned_block())
+    search.record(store, done, "a1", scores)
     cleanup.forget_winners(store, {"another"})
-    assert contest.winner(store, done) == (0,)
+    assert search.winner(store, done) == (0,)
     cleanup.forget_winners(store, {"a2"})
-    assert contest.winner(store, done) is None
+    assert search.winner(store, done) is None
 
 
 def test_the_id_of_a_derived_run_may_be_narrowed():

@@ -15,7 +15,7 @@ from sentlm import InputError, Sweep
 from sentlm.api.planning import plan_named
 from sentlm.sweep import tuning
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.tuning.shortlists.pilots import pick
 from tests.shortlist_cells import BEST_RATE, EXPERIMENT, by_entry, pilot_entries, score, write_sweep
 
 
@@ -24,7 +24,7 @@ def test_each_pick_lowers_the_best_ranks_most(seed, entries, count, mode):
     table = np.random.default_rng(seed).integers(0, 8, (entries, count)).astype(float)
     names = [f"s{at}" for at in range(count)]
     scores = [dict(zip(names, row, strict=True)) for row in table]
-    picked = [names.index(name) for name in shortlists.pick(scores, names, count, mode)]
+    picked = [names.index(name) for name in pick(scores, names, count, mode)]
     assert sorted(picked) == list(range(count))
     ranks = rankdata(table if mode == "min" else -table, axis=1)
     for number, setting in enumerate(picked):
@@ -33,7 +33,7 @@ def test_each_pick_lowers_the_best_ranks_most(seed, entries, count, mode):
             assert setting == min(set(range(count)) - set(picked[:number]), key=_among(table, picked[:number], mode))
             break
         assert totals[setting] == min(totals)
-    assert shortlists.pick(scores, names, 2, mode) == [names[at] for at in picked[:2]]
+    assert pick(scores, names, 2, mode) == [names[at] for at in picked[:2]]
 
 
 def _among(table, picked, mode):
@@ -45,8 +45,8 @@ def _among(table, picked, mode):
 
 def test_later_picks_serve_the_entry_that_the_first_served_badly():
     common, odd = {"a": 9, "b": 8, "c": 1}, {"a": 2, "b": 1, "c": 9}
-    assert shortlists.pick([common, common, odd], "abcd", 2, "max") == ["a", "c"]
-    assert shortlists.pick([common, {"b": 1}], "abcd", 4, "max") == ["b", "a", "c"]  # d has no score at all
+    assert pick([common, common, odd], "abcd", 2, "max") == ["a", "c"]
+    assert pick([common, {"b": 1}], "abcd", 4, "max") == ["b", "a", "c"]  # d has no score at all
 
 
 def planned(project, **changes):

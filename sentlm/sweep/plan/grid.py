@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 from sentlm.config.ambiguous import read_as_values
 from sentlm.config.document import Key, Places
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.identity import canonical
+from sentlm.sweep.identity import canonical, same_value
 from sentlm.sweep.plan.axis_forms import ComputedValues, values_of
 from sentlm.sweep.plan.sweep_file import Experiment
 from sentlm.sweep.store.manifest import ABSENT, Axis, Role
@@ -22,6 +22,8 @@ AxisColumns = dict[str, list[int]]
 
 @dataclass
 class _Table:
+    """Some cells, as a column of indexes for each axis."""
+
     size: int
     columns: AxisColumns
 
@@ -31,7 +33,7 @@ def _length(values: Values) -> int:
 
 
 def _rows(factor: Factor) -> int:
-    """All its axes have the same length."""
+    """The length that all a factor's axes have."""
     return _length(next(iter(factor.values())))
 
 
@@ -73,7 +75,12 @@ class Grid:
             self._roles["seed"], self.keys["seed"] = "replicated", (*self._key, "repeats")
             self._unions.append([[{"seed": range(experiment.repeats)}]])
 
+    def error_in(self, parameter: str | None, problem: object) -> InputError:
+        """An error that points at the line that gives a parameter, or else at the experiment."""
+        return self.places.error(self.keys.get(parameter or "", self._key), problem)
+
     def _union(self, section: str, role: Role) -> list[list[Factor]]:
+        """The factors of each sub-grid under `grid` or `tune`."""
         given = getattr(self._experiment, section)
         key = (*self._key, section)
         if given == []:
@@ -97,9 +104,9 @@ class Grid:
             for zipped in zips:
                 if not isinstance(zipped, dict) or not zipped:
                     raise self.places.error((*key, name), "expected axes of equal length: {a: [1, 2], b: [3, 4]}.")
-                factor = {each: self._values(each, values, (*key, name, each), role) for each, values in zipped.items()}
+                factor = {axis: self._values(axis, values, (*key, name, axis), role) for axis, values in zipped.items()}
                 if len({_length(values) for values in factor.values()}) > 1:
-                    lengths = ", ".join(f"{each} has {_length(values)}" for each, values in factor.items())
+                    lengths = ", ".join(f"{axis} has {_length(values)}" for axis, values in factor.items())
                     raise self.places.error((*key, name), f"zipped axes must be of equal length, but {lengths}.")
                 factors.append(factor)
         names = [name for factor in factors for name in factor]
@@ -137,8 +144,8 @@ class Grid:
         axes = {name: Axis(name=name, role=role, values=[], index=[]) for name, role in self._roles.items()}
         seen: dict[str, dict[Any, int]] = {name: {} for name in axes}
 
-        def place(name: str, value: Any) -> int:
-            """A value's place on its axis, to which it is added if it is new."""
+        def index_of(name: str, value: Any) -> int:
+            """A value's index on its axis, to which it is added if it is new."""
             known = seen[name]
             key = value if type(value) is int else canonical(value)
             if key not in known:
@@ -147,7 +154,7 @@ class Grid:
             return known[key]
 
         def factor_table(factor: Factor) -> _Table:
-            return _distinct({name: [place(name, value) for value in values] for name, values in factor.items()})
+            return _distinct({name: [index_of(name, value) for value in values] for name, values in factor.items()})
 
         def union_table(union: list[list[Factor]]) -> _Table:
             return _stack([_product([factor_table(factor) for factor in sub_grid]) for sub_grid in union])
@@ -163,9 +170,10 @@ class Grid:
                 keep[cell] = False
         if not any(keep):
             raise self.places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
-        return sum(keep), [kept_cells(axis, keep) for axis in axes.values()]
+        return sum(keep), [axis.of_cells(keep) for axis in axes.values()]
 
     def _matches(self, rule: dict[str, Any], key: Key, axes: dict[str, Axis], size: int) -> Sequence[int]:
+        """The cells that one rule of `exclude` names."""
         cells: Sequence[int] = range(size)
         for name, given in rule.items():
             if name not in axes:
@@ -176,19 +184,14 @@ class Grid:
                 values[ABSENT] = self._experiment.params[name]
             lists_several = isinstance(given, list) and given not in axis.values
             for value in given if lists_several else [given]:
-                found = {at for at, each in values.items() if same_value(each, value)}
-                if not found:
+                indexes = {index for index, on_axis in values.items() if same_value(on_axis, value)}
+                if not indexes:
                     raise self.places.error((*key, name), f"it matches nothing: {unknown(name, value, axis.values)}")
-                wanted |= found
+                wanted |= indexes
             cells = [cell for cell in cells if axis.index[cell] in wanted]
         if not cells or not rule:
             raise self.places.error(key, f"{rule} matches nothing: no cell has these values. Correct or remove it.")
         return cells
-
-
-def same_value(one: Any, other: Any) -> bool:
-    """Equality under which 1 is 1.0, but not `true`."""
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def _distinct(columns: AxisColumns) -> _Table:
@@ -199,18 +202,10 @@ def _distinct(columns: AxisColumns) -> _Table:
 
 
 def _stack(tables: list[_Table]) -> _Table:
+    """The distinct rows of all the tables. A row has ABSENT on the axes that its table lacks."""
     if len(tables) == 1:
         return tables[0]
     names = dict.fromkeys(name for table in tables for name in table.columns)
     return _distinct(
         {name: [at for table in tables for at in table.columns.get(name, [ABSENT] * table.size)] for name in names}
-    )
-
-
-def kept_cells(axis: Axis, keep: list[bool]) -> Axis:
-    index = list(compress(axis.index, keep))
-    used = sorted(set(index) - {ABSENT})
-    moved = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}
-    return Axis(
-        name=axis.name, role=axis.role, values=[axis.values[at] for at in used], index=[moved[i] for i in index]
     )

@@ -10,7 +10,7 @@ _log = logging.getLogger(__name__)
 
 
 def checked_select(metric: str, mode: str | None, gives: Sequence[str]) -> dict[str, str]:
-    """`gives` lists all the stage's metrics if they are known."""
+    """A block's `select`. `gives` lists all the stage's metrics if they are known."""
     if gives and metric not in gives:
         raise InputError(f"the stage never gives this metric: {unknown('metric', metric, gives)}")
     if mode is None and metrics.means_loss(metric):
@@ -22,6 +22,7 @@ def checked_select(metric: str, mode: str | None, gives: Sequence[str]) -> dict[
 
 
 def warn_of_test_metric(metric: str, where: str) -> None:
+    """Warn if settings would be chosen on the test set."""
     if metrics.is_test(metric):
         _log.warning(
             f"{where}: settings are chosen by {metric}, a test metric, so the reported scores will be too high. "

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import Field
+from pydantic import AfterValidator, BaseModel, Field, create_model
 
 from sentlm.config import ambiguous, document
 from sentlm.config.ambiguous import Ambiguous
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
+from sentlm.sweep import tuning
 from sentlm.sweep.catalogue import Declaration
-from sentlm.sweep.tuning.shortlists import DEFAULT_PILOTS, DEFAULT_SIZE
 from sentlm.utils import shipped
 from sentlm.utils.redaction import redacted
 
@@ -26,23 +27,18 @@ _NAMED = ("encoders", "datasets", "experiments")
 
 
 class Select(Section):
+    """The validation metric by which an entry's setting is chosen."""
+
     metric: str
     mode: Literal["max", "min"] | None = None
 
 
-class ShortlistOptions(Section):
-    size: int = Field(default=DEFAULT_SIZE, ge=1)
-    pilots: Annotated[int, Field(ge=1)] | list[dict[str, Any]] = DEFAULT_PILOTS
-    """How many for each group, or the axis values of those that are meant."""
-    per: str | list[str] | None = None
-    audit: Annotated[int, Field(ge=0)] | list[dict[str, Any]] = 0
-    source: str | None = Field(default=None, alias="from")
-
-
 class Experiment(Section):
+    """The keys of an experiment, but for those that tuning protocols declare. docs/sweeps.md explains them."""
+
     stage: str | None = None
     command: Any = None
-    """In place of `stage`. `commands.py` checks it, since its usual mistakes need remedies of their own."""
+    """In place of `stage`. Its adapter checks it, since its usual mistakes need remedies of their own."""
     files: list[str] = Field(default_factory=list)
     metrics_file: str | None = None
     version: int | None = None
@@ -53,10 +49,16 @@ class Experiment(Section):
     samples: int | None = Field(default=None, ge=1)
     repeats: int | None = Field(default=None, ge=1)
     protocol: str = "full"
-    shortlist: ShortlistOptions = Field(default_factory=ShortlistOptions)
-    """Other protocols pass it over, so that one override changes the protocol."""
     params: dict[str, Any] = Field(default_factory=dict)
     resources: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def protocol_options(self) -> dict[str, Any]:
+        """What is given under the name of its protocol.
+
+        The options of other protocols are checked and passed over, so that one override changes the protocol.
+        """
+        return getattr(self, self.protocol, {}) if self.protocol in tuning.PROTOCOLS else {}
 
 
 class _File(Section):
@@ -69,8 +71,27 @@ class _File(Section):
     max_runs: int = Field(default=MAX_RUNS, ge=1)
 
 
+def _given_keys(section: BaseModel) -> dict[str, Any]:
+    return {name: value for name, value in section if name in section.model_fields_set}
+
+
+@cache
+def _file_schema(protocols: tuple[tuning.TuningProtocol, ...]) -> type[_File]:
+    """The schema of a sweep file, in which an experiment has a key for each protocol that has options."""
+    sections: dict[str, Any] = {}
+    for protocol in protocols:
+        if protocol.options:
+            keys: dict[str, Any] = {name: (annotation, None) for name, annotation in protocol.options.items()}
+            options = create_model("Options", __base__=Section, **keys)
+            sections[protocol.name] = (Annotated[options, AfterValidator(_given_keys)], {})
+    experiment: Any = create_model("Experiment", __base__=Experiment, **sections)
+    return create_model("File", __base__=_File, experiments=(dict[str, experiment | None], ...))
+
+
 @dataclass
 class SweepFile:
+    """A sweep's checked definition, and where each part of it was written."""
+
     definition: dict[str, Any]
     places: Places
     folders: dict[str, str]
@@ -78,8 +99,8 @@ class SweepFile:
     overrides: list[str]
 
     def __post_init__(self) -> None:
-        file = validate(_File, self.definition, self.places.where, final=False)
-        self.experiments = {name: each for name, each in file.experiments.items() if each is not None}
+        file = validate(_file_schema(tuple(tuning.PROTOCOLS.values())), self.definition, self.places.where, final=False)
+        self.experiments = {name: given for name, given in file.experiments.items() if given is not None}
         for name, experiment in self.experiments.items():
             if experiment.stage is None and experiment.command is None:
                 raise self.places.error(("experiments", name), "the key 'stage' is required. Add it, or a `command`.")
@@ -101,6 +122,7 @@ class SweepFile:
         return Path(self.folders.get(f"{section}.{name}", self.folders[""]))
 
     def entries(self, section: str) -> dict[str, Declaration]:
+        """What is declared under `encoders` or `datasets`, by name."""
         return {
             name: Declaration(spec, self.folder(section, name), self.places.where((section, name)))
             for name, spec in self.definition.get(section, {}).items()
@@ -108,7 +130,7 @@ class SweepFile:
 
 
 def _merge(into: dict[str, Any], new: dict[str, Any], key: Key = ()) -> None:
-    """Mappings merge. A list, an axis, an encoder, a dataset or a variable is replaced whole."""
+    """Merge `new` into `into`. A list, an axis, an encoder, a dataset or a variable is replaced whole."""
     whole = key in (("encoders",), ("datasets",), ("vars",)) or len(key) >= 3
     for name, value in new.items():
         if not whole and isinstance(value, dict) and isinstance(into.get(name), dict):
@@ -122,6 +144,7 @@ def _in_command(key: Key) -> bool:
 
 
 def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], above: tuple[Path, ...]) -> None:
+    """Merge a file into `into`, after those that it includes. `above` are the files that include it."""
     own, own_places = document.load(path, _in_command)
     seen.add(path)
     included = own.pop("include", [])
@@ -129,30 +152,31 @@ def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], a
         raise own_places.error(("include",), "expected a list of sweep files, such as [common.yaml].")
     for name in included:
         try:
-            found = shipped.find("sweeps", name, path.parent)
-            if found == path and name in shipped.names("sweeps"):
-                found = shipped.folder("sweeps") / f"{name}.yaml"  # a user's paper.yaml may extend the shipped one
+            other = shipped.find("sweeps", name, path.parent)
+            if other == path and name in shipped.names("sweeps"):
+                other = shipped.folder("sweeps") / f"{name}.yaml"  # a user's paper.yaml may extend the shipped one
         except InputError as error:
-            found = shipped.folder("sweeps") / name
-            if not found.is_file():
+            other = shipped.folder("sweeps") / name
+            if not other.is_file():
                 raise own_places.error(("include",), error) from None
-        if found in (*above, path):
+        if other in (*above, path):
             raise own_places.error(("include",), f"{name!r} includes this file in turn. Remove one of the two.")
-        if found not in seen:
-            _gather(found, into, places, seen, (*above, path))
+        if other not in seen:
+            _gather(other, into, places, seen, (*above, path))
     into.pop("report", None)  # an included file's report knows only that file's experiments
     _merge(into, own)
     places.lines |= own_places.lines
 
 
-def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[str, Any]:
+def _parse_override(override: str, definition: dict[str, Any], places: Places) -> tuple[str, Any]:
+    """The dotted key and the value of an override."""
     name, equals, text = override.partition("=")
     if not equals or not name:
         raise InputError(f"{override!r} is not an override. Write key=value, such as experiments.NAME.repeats=2.")
     parts = name.split(".")
     here = Places(Path(f"override {override!r}"))
     if parts[0] not in _File.model_fields or parts[0] == "include":
-        valid = [each for each in _File.model_fields if each != "include"]
+        valid = [key for key in _File.model_fields if key != "include"]
         raise here.error((), f"{unknown('key', parts[0], valid)} Give the whole key: experiments.NAME.params.{name}.")
     known = definition.get(parts[0])
     names_one = parts[0] in ("vars", "experiments") and len(parts) > 1
@@ -166,7 +190,7 @@ def _change(override: str, definition: dict[str, Any], places: Places) -> tuple[
 
 
 def _marked(data: Any) -> Any:
-    """OmegaConf knows only plain text, so an ambiguous value goes through it between two marks."""
+    """A copy with each ambiguous value between two marks, since OmegaConf knows only plain text."""
     return ambiguous.replaced(data, lambda each: f"{_MARK}{each}{_MARK}")
 
 
@@ -192,12 +216,13 @@ def _dotted_axis(name: str) -> tuple[str, str] | None:
 
 
 def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Places) -> dict[str, Any]:
+    """The definition with the overrides applied and every `${...}` filled in."""
     if not overrides and b"${" not in orjson.dumps(definition):
         return definition
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    changes = [_change(override, definition, places) for override in overrides]
+    changes = [_parse_override(override, definition, places) for override in overrides]
     try:
         config = OmegaConf.create(_marked(definition))
         for name, value in changes:
@@ -232,8 +257,8 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     for section in _NAMED:
         if not isinstance(definition.get(section), dict):
             continue
-        for each in definition[section]:
-            named_by = "command" if (section, each, "command") in places.lines else "stage"
-            file, _ = places.nearest((section, each, named_by))
-            folders[f"{section}.{each}"] = str(file.parent)
+        for entry in definition[section]:
+            named_by = "command" if (section, entry, "command") in places.lines else "stage"
+            file, _ = places.nearest((section, entry, named_by))
+            folders[f"{section}.{entry}"] = str(file.parent)
     return SweepFile(definition, places, folders, list(overrides))

@@ -1,9 +1,11 @@
 """The manifest: the list of all that one launch wants run. It is kept by columns, so that 100,000 runs load quickly."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import compress
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import msgspec
@@ -17,6 +19,8 @@ from sentlm.utils.stamps import Stamps
 Role = Literal["compared", "tuned", "replicated"]
 ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
+AxisIndexes = tuple[int, ...]
+"""A cell's index on each of some axes."""
 
 
 @dataclass(kw_only=True)
@@ -28,6 +32,14 @@ class Axis:
     values: list[Any]
     index: list[int]
     """For each cell of the block, its index in `values`, or ABSENT."""
+
+    def of_cells(self, keep: Sequence[bool]) -> "Axis":
+        """The axis of those cells for which `keep` is true, without the values that none of them has."""
+        index = list(compress(self.index, keep))
+        used = sorted(set(index) - {ABSENT})
+        moved = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}
+        values = [self.values[old] for old in used]
+        return Axis(name=self.name, role=self.role, values=values, index=[moved[old] for old in index])
 
 
 @dataclass(kw_only=True)
@@ -53,25 +65,6 @@ class StoredInput:
     missing: str | None = None
     files: Stamps = field(default_factory=dict)
     """The files that it rests on. A run is refused if one of them has changed."""
-
-
-@dataclass(kw_only=True)
-class Shortlisting:
-    """How an experiment follows the protocol `shortlist`. A group is the entries that share one shortlist."""
-
-    source: str
-    """The experiment whose pilot gives the shortlists: this one, or another."""
-    size: int
-    per: list[str] = field(default_factory=list)
-    """The parameters whose values make a group."""
-    pilots: dict[str, int] = field(default_factory=dict)
-    """How many of its own entries are pilots, by group."""
-    balanced: bool = False
-    """Whether the planner chose them. If not, the sweep names them."""
-    audited: list[str] = field(default_factory=list)
-    """A run of each entry that also tries every setting."""
-    fixed: dict[str, list[str]] = field(default_factory=dict)
-    """A run of each pilot or audited entry that the planner chose, by what it was asked for."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -107,27 +100,37 @@ class Block:
     """What the stage declared for the report. None for a function, and in a manifest older than declarations."""
     nested: list[str] = field(default_factory=list)
     """The dotted names, such as `optimizer.lr`, that set one key of a parameter that is a mapping."""
-    shortlisting: Shortlisting | None = None
+    protocol_facts: dict[str, Any] = field(default_factory=dict)
+    """What the experiment's tuning protocol settled when planning, as JSON. Only that protocol reads it."""
     pilot_of: str | None = None
-    """The experiment whose pilot runs these are."""
+    """For the extra runs that a tuning protocol adds: the experiment whose settings they help to choose."""
+
+    @property
+    def shortlisting(self) -> Any:
+        return SimpleNamespace(**self.protocol_facts) if self.protocol_facts else None
 
     @property
     def label(self) -> str:
+        """What tables and messages call it."""
         if self.pilot_of is not None:
             return f"{self.pilot_of} (pilot)"
         return self.experiment or f"({self.stage})"
 
     @property
     def is_derived(self) -> bool:
+        """Whether its runs are there only because others need them."""
         return self.experiment is None and self.pilot_of is None
 
     def varied(self, cell: int) -> dict[str, Any]:
-        return {axis.name: axis.values[at] for axis in self.axes if (at := axis.index[cell]) != ABSENT}
+        """A cell's value on each axis that it has."""
+        return {axis.name: axis.values[index] for axis in self.axes if (index := axis.index[cell]) != ABSENT}
 
     def params_of(self, cell: int) -> dict[str, Any]:
+        """A cell's parameters as the sweep names them, fixed and varied."""
         return self.params | self.varied(cell)
 
     def arguments_of(self, cell: int) -> dict[str, Any]:
+        """A cell's parameters as the stage takes them."""
         return self.as_arguments(self.params_of(cell))
 
     def as_arguments(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -149,10 +152,14 @@ class Block:
             holder[last] = copy.deepcopy(params[name])
         return arguments
 
-    def keys(self, role: Role) -> list[tuple[int, ...]]:
+    def keys(self, role: Role) -> list[AxisIndexes]:
         """For each cell, its indexes on the axes of one role: its entry if `compared`, its setting if `tuned`."""
         columns = [axis.index for axis in self.axes if axis.role == role]
         return list(zip(*columns, strict=True)) if columns else [()] * len(self.ids)
+
+    def is_first_seed(self) -> list[bool]:
+        """For each cell, whether it is the first of its repeats."""
+        return [not any(indexes) for indexes in self.keys("replicated")]
 
 
 Run = tuple[Block, int]
@@ -213,12 +220,12 @@ class Manifest:
     @cached_property
     def runs(self) -> dict[str, Run]:
         """Each distinct run, by id, at the first cell that names it."""
-        found: dict[str, Run] = {}
+        runs: dict[str, Run] = {}
         for block in self.blocks:
             for cell, run_id in enumerate(block.ids):
-                if run_id not in found:
-                    found[run_id] = (block, cell)
-        return found
+                if run_id not in runs:
+                    runs[run_id] = (block, cell)
+        return runs
 
     @property
     def missing(self) -> list[str]:
@@ -232,9 +239,11 @@ class Manifest:
         return [run_id for run_id in block.ids if self.runs[run_id][0] is block]
 
     def requirements_of(self, run_id: str) -> Requirements:
+        """What a run needs."""
         return self.requirements_at(*self.runs[run_id])
 
     def requirements_at(self, block: Block, cell: int) -> Requirements:
+        """What a cell needs."""
         return self.requirements[block.requirement_index[cell]]
 
     def upstream(self, run_id: str) -> Iterator[str]:

@@ -52,8 +52,11 @@ def _with_todays_keys(stored: Record) -> Record:
 
 
 def _block(stored: Record) -> Record:
-    """0.2 also stored a stage's `Reporting` unchecked, with a single name where it wants several."""
+    """A block of 0.1 or 0.2 with today's keys.
+
+    0.2 also stored a stage's `Reporting` unchecked, so it may have a single name where it wants several.
+    """
     reporting = stored.get("reporting")
     if reporting:
         reporting |= {key: [reporting[key]] for key in _LISTS_OF_NAMES if isinstance(reporting.get(key), str)}
-    return stored | {"requirement_index": stored["links"]}
+    return stored | {"requirement_index": stored["links"], "protocol_facts": stored.get("shortlisting") or {}}

@@ -4,21 +4,19 @@ import base64
 import contextlib
 import faulthandler
 import importlib
-import inspect
 import os
 import platform
 import resource
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import FrameType
-from typing import Any
-
-import orjson
 
 from sentlm.runtime import Interrupted
-from sentlm.sweep import targets
+from sentlm.sweep import adapters, targets
+from sentlm.sweep.adapters.interface import Adapter, Call, Returned
+from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.store import attempts, logs
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
@@ -37,16 +35,13 @@ from sentlm.utils import atomic, stamps
 from sentlm.utils.heap import without_collecting
 from sentlm.version import __version__
 
-LoadedStage = Callable[[Assignment], list[Output] | OneByOne]
-"""A function or a `Stage` class, ready to be given assignments."""
-
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
 _PROGRESS_SECONDS = 2.0
 _MAXRSS_UNITS_IN_A_MB = 1024 * 1024 if sys.platform == "darwin" else 1024
 
 
 class Executor:
-    """Lives as long as the child, so imports and caches serve many runs."""
+    """Does assignments, one after another. It lives as long as its process, so imports and caches serve many runs."""
 
     def __init__(self, store: Store, *, rank: int | None = None, post_mortem: bool = False) -> None:
         """`rank` is None unless this is one of a run's fresh processes."""
@@ -58,7 +53,7 @@ class Executor:
         self._reseeded = False
         self._steps: int | None = None
         self._next_report = 0.0
-        self._loaded: dict[str, LoadedStage] = {}
+        self._loaded: dict[str, Adapter] = {}
         self._state: ProcessState | None = None
         self._versions = {"sentlm": __version__, "python": platform.python_version()}
         try:
@@ -87,7 +82,7 @@ class Executor:
         return self._stop
 
     def perform(self, assignment: Assignment) -> bytes:
-        """An encoded answer."""
+        """Do an assignment, and return the encoded answer."""
         self._listening, self._steps = False, None
         has_gpu = _has_gpu(assignment)
         restored = False
@@ -124,7 +119,7 @@ class Executor:
         before = time.perf_counter()
         if assignment.target not in self._loaded:
             with without_collecting():
-                self._loaded[assignment.target] = self._load(assignment)
+                self._loaded[assignment.target] = _load(assignment)
             if self._state:
                 self._state.close()
             self._state = ProcessState(assignment.own_modules)
@@ -135,7 +130,7 @@ class Executor:
         largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         started, cpu = time.perf_counter(), _cpu_seconds()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
-        outputs = self._loaded[assignment.target](assignment)
+        outputs = self._run(self._loaded[assignment.target], assignment)
         if isinstance(outputs, OneByOne):
             return outputs
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -153,93 +148,59 @@ class Executor:
             device=_device(has_gpu),
         )
 
-    def _load(self, first: Assignment) -> LoadedStage:
-        found = targets.load(first.target)
-        for module in first.preload:
-            with contextlib.suppress(ImportError):
-                importlib.import_module(module)
-        if not (isinstance(found, type) and hasattr(found, "run_together")):
-            return self._function(found)
-        for module in found.preload:  # type: ignore[attr-defined]
-            importlib.import_module(module)
-        return lambda assignment: self._stages(found, assignment)
-
-    def _function(self, function: Callable[..., Any]) -> LoadedStage:
-        # A default such as a tuple has been through JSON. The function gets its own object back.
-        defaults = targets.Signature(function).defaults
-        as_stored = {
-            name: orjson.loads(orjson.dumps(default, default=float, option=orjson.OPT_NON_STR_KEYS))
-            for name, default in defaults.items()
-            if type(default) not in (type(None), bool, int, float, str, list)
-        }
-
-        def work(assignment: Assignment) -> list[Output]:
-            params, files = assignment.runs[0].params, assignment.runs[0].files
-            for name, stored in as_stored.items():
-                if params.get(name) == stored:
-                    params[name] = defaults[name]
-            stamps.check_files(files)
-            metrics = _metrics(function(**params), function)
-            stamps.check_files(files)
-            return [Output(metrics=metrics)]
-
-        return work
-
-    def _stages(self, cls: Any, assignment: Assignment) -> list[Output] | OneByOne:
-        if len(assignment.runs) > 1 and cls.run_together.__module__ == "sentlm.sweep.stage":
+    def _run(self, stage: Adapter, assignment: Assignment) -> list[Output] | OneByOne:
+        runs = assignment.runs
+        together = len(runs) > 1
+        if together and stage.shared_pass_module is None:
             return OneByOne()
-        if self._rank is None:  # for ranks, their worker has done it
-            for run in assignment.runs:
-                attempts.clear_folders(self._store, run.id, run.attempt)
-        files = {path: stamp for run in assignment.runs for path, stamp in run.files.items()}
+        files = {path: stamp for run in runs for path, stamp in run.files.items()}
         stamps.check_files(files)
-        runs = [(cls(**run.params), self._context(run, assignment)) for run in assignment.runs]
-        if len(runs) > 1:
-            self._reseeded = False
-            every = cls.run_together(runs)
-            if self._drew_for_all(cls, assignment):
-                return OneByOne()
-        else:
-            stage, context = runs[0]
-            every = [stage.run(context)]
+        calls = [Call(run.params, self._context(run, assignment) if stage.takes_context else None) for run in runs]
+        self._reseeded = False
+        returned = stage.run(calls)
+        if together and self._drew_for_all(stage, assignment):
+            return OneByOne()
         stamps.check_files(files)  # one may have changed while it was read
-        return [self._output(stage, context, metrics) for (stage, context), metrics in zip(runs, every, strict=True)]
+        return [self._output(stage, call.context, of_call) for call, of_call in zip(calls, returned, strict=True)]
 
-    def _drew_for_all(self, cls: Any, assignment: Assignment) -> bool:
+    def _drew_for_all(self, stage: Adapter, assignment: Assignment) -> bool:
         """Whether siblings drew from one global generator, so that each got other numbers than it would alone.
 
         sentlm's own stages draw only to build a model whose weights they then load.
         """
-        if self._reseeded or cls.run_together.__module__.startswith("sentlm."):
+        if self._reseeded or str(stage.shared_pass_module).startswith("sentlm."):
             return False
         after = generator_states()
         seed_generators(assignment.runs[0].id)
         if after == generator_states():
             return False
         logs.say(
-            f"sentlm: {cls.__name__}.run_together drew from a global random generator, so its runs are done one by "
+            f"sentlm: {stage.title}.run_together drew from a global random generator, so its runs are done one by "
             "one. To keep them together, call context.reseed() before each run's part."
         )
         return True
 
-    def _output(self, stage: Any, context: Any, metrics: Any) -> Output:
+    def _output(self, stage: Adapter, context: Context | None, returned: Returned) -> Output:
         if self._rank:  # rank 0's answer counts
             return Output(metrics={})
-        return Output(
-            metrics=_metrics(metrics, type(stage)),
-            details=context.details,
-            params=stage.model_dump(mode="json"),
-            predictions=None if context.predictions is None else base64.b64encode(context.predictions).decode(),
-            timings=context.timings,
-        )
+        if not isinstance(returned.metrics, Mapping):
+            kind = type(returned.metrics).__name__
+            raise TypeError(f"{stage.title} returned {kind}. Return a dict of metrics, or {{}} for none.")
+        output = Output(metrics=dict(returned.metrics), params=returned.params)
+        if context is not None:
+            output.details, output.timings = context.details, context.timings
+            if context.predictions is not None:
+                output.predictions = base64.b64encode(context.predictions).decode()
+        return output
 
-    def _context(self, run: AssignedRun, assignment: Assignment) -> Any:
-        from sentlm.sweep.stage import Context, Upstream  # pydantic, which a function stage does without
-
+    def _context(self, run: AssignedRun, assignment: Assignment) -> Context:
+        """A run's context. Its folders are emptied of any earlier try under the same attempt's number."""
         store = self._store
+        if self._rank is None:  # for ranks, their worker has done it
+            attempts.clear_folders(store, run.id, run.attempt)
         upstream = {
-            name: Upstream(each.id, store.artifact(each.id), each.metrics, each.details)
-            for name, each in run.upstream.items()
+            name: Upstream(needed.id, store.artifact(needed.id), needed.metrics, needed.details)
+            for name, needed in run.upstream.items()
         }
 
         def reseed() -> None:
@@ -250,8 +211,8 @@ class Executor:
             self._steps = done
             if not self._rank and time.monotonic() >= self._next_report:
                 self._next_report = time.monotonic() + _PROGRESS_SECONDS
-                for each in assignment.runs:
-                    atomic.write_hint(store.progress(each.id), [done, total])
+                for sibling in assignment.runs:
+                    atomic.write_hint(store.progress(sibling.id), [done, total])
 
         earlier = [number for number in range(run.attempt - 1, 0, -1) if attempts.has_saved(store, run.id, number)]
         return Context(
@@ -270,13 +231,25 @@ class Executor:
         )
 
 
+def _load(assignment: Assignment) -> Adapter:
+    """An assignment's stage, with the modules that are to be loaded before any run is seeded and timed."""
+    stage = adapters.adapt(targets.load(assignment.target), assignment.target)
+    for module in assignment.preload:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
+    for module in stage.preload:
+        importlib.import_module(module)
+    return stage
+
+
 def _cpu_seconds() -> float:
+    """The CPU time of this process and of the children that it has waited for."""
     times = os.times()
     return time.process_time() + times.children_user + times.children_system
 
 
 def _has_gpu(assignment: Assignment) -> bool:
-    """Slurm and the local pool both name a worker's GPUs in this variable."""
+    """Whether the job has a GPU. Slurm and the local pool both name a worker's GPUs in this variable."""
     return bool(assignment.resources.gpus) or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
 
 
@@ -286,14 +259,7 @@ def _torch_has_cuda() -> bool:
 
 
 def _device(has_gpu: bool) -> str | None:
-    """None for a job with a GPU that torch did not use, since another library or a child process may have."""
+    """What the run computed on. None if torch left the job's GPU unused, since another library may have used it."""
     if uses_cuda():
         return str(sys.modules["torch"].cuda.get_device_name())
     return None if has_gpu else "cpu"
-
-
-def _metrics(value: Any, source: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        name = getattr(inspect.unwrap(source), "__name__", "the stage")
-        raise TypeError(f"{name} returned {type(value).__name__}. Return a dict of metrics, or {{}} for none.")
-    return dict(value)

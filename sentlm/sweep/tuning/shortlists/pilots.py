@@ -1,44 +1,65 @@
-"""The pilots of the `shortlist` protocol, the rule that picks a shortlist from them, and the records of both."""
+"""The pilot runs of a group of entries, the rule that picks a shortlist from them, and the records of both."""
 
 import math
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.store.manifest import ABSENT, Block, Manifest
+from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning.winners import AxisPlaces, selection_scores
+from sentlm.sweep.tuning.winners import selection_scores
 from sentlm.utils import atomic
 
-PILOT_SEED = 1000
-DEFAULT_PILOTS = 4
-DEFAULT_SIZE = 4
-DEFAULT_GROUPING = "dataset"
 
+@dataclass(kw_only=True)
+class Shortlisting:
+    """The `protocol_facts` of an experiment and of its pilot. A group is the entries that share one shortlist."""
 
-def default_grouping(block: Block) -> list[str]:
-    return [axis.name for axis in block.axes if axis.role == "compared" and axis.name == DEFAULT_GROUPING]
+    source: str
+    """The experiment whose pilot gives the shortlists: this one, or another."""
+    size: int
+    per: list[str] = field(default_factory=list)
+    """The parameters whose values make a group."""
+    pilots: dict[str, int] = field(default_factory=dict)
+    """How many of its own entries are pilots, by group."""
+    balanced: bool = False
+    """Whether the planner chose them. If not, the sweep names them."""
+    audited: list[str] = field(default_factory=list)
+    """A run of each entry that also tries every setting."""
+    fixed: dict[str, list[str]] = field(default_factory=dict)
+    """A run of each pilot or audited entry that the planner chose, by what it was asked for."""
+
+    @classmethod
+    def of(cls, block: Block) -> "Shortlisting":
+        """A block's facts. Raises `ValueError` if they are damaged."""
+        try:
+            return msgspec.convert(block.protocol_facts, cls)
+        except msgspec.ValidationError:
+            raise ValueError(f"the shortlist of {block.label} is incomplete") from None
 
 
 def values_by_cell(block: Block, names: Sequence[str]) -> list[str]:
     """For each cell, the values of some parameters as a JSON object, which is the same in any block that has them."""
     axes = [axis for axis in block.axes if axis.name in names]
-    places = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * len(block.ids)
+    cells = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * len(block.ids)
     fixed = {name: block.params[name] for name in names if name in block.params}
     texts = {}
-    for each in set(places):
-        varied = {axis.name: axis.values[at] for axis, at in zip(axes, each, strict=True) if at != ABSENT}
-        texts[each] = canonical(fixed | varied)
-    return [texts[each] for each in places]
+    for indexes in set(cells):
+        varied = {axis.name: axis.values[index] for axis, index in zip(axes, indexes, strict=True) if index != ABSENT}
+        texts[indexes] = canonical(fixed | varied)
+    return [texts[indexes] for indexes in cells]
 
 
 def settings_by_cell(block: Block) -> list[str]:
+    """For each cell, its setting as a JSON object."""
     return values_by_cell(block, [axis.name for axis in block.axes if axis.role == "tuned"])
 
 
 def _ranks(scores: Mapping[str, float], settings: Sequence[str], mode: str) -> dict[str, float]:
-    """From 0 for the best. Equal scores share their mean rank, and a setting with no score comes last."""
+    """Each setting's rank, from 0 for the best. Equal scores share their mean rank, and no score comes last."""
     sign = 1 if mode == "min" else -1
     tied: dict[float, list[str]] = {}
     for setting in settings:
@@ -84,15 +105,16 @@ class Pilot:
     """The pilot runs of one group of entries."""
 
     block: Block
-    runs: dict[str, tuple[AxisPlaces, str]] = field(default_factory=dict)
+    runs: dict[str, tuple[AxisIndexes, str]] = field(default_factory=dict)
     """The entry and the setting of each."""
 
     @property
     def size(self) -> int:
-        assert self.block.shortlisting
-        return self.block.shortlisting.size
+        """How many settings it picks."""
+        return Shortlisting.of(self.block).size
 
     def settings_of(self, run_ids: Collection[str]) -> list[str]:
+        """The settings of those runs that are this pilot's."""
         return [self.runs[run_id][1] for run_id in run_ids if run_id in self.runs]
 
     def _record_path(self, store: Store) -> str:
@@ -105,16 +127,19 @@ class Pilot:
         return None if record is None else list(record["shortlist"])
 
     def record(self, store: Store, shortlist: list[str], scores: Mapping[str, float]) -> bool:
+        """Put a shortlist on record. False if another is on record already."""
         content = {"select": self.block.select, "scores": scores, "shortlist": shortlist}
         atomic.create_json(self._record_path(store), content)
         return self.recorded(store) == shortlist
 
     def scores(self, store: Store, done: Container[str]) -> dict[str, float]:
+        """The validation score of each finished run that has one."""
         return selection_scores(self.block, store, [run_id for run_id in self.runs if run_id in done])
 
     def shortlist_from(self, scores: Mapping[str, float]) -> list[str]:
+        """The shortlist that these scores give, as a pilot run of each of its settings."""
         assert self.block.select
-        by_entry: dict[AxisPlaces, dict[str, float]] = {}
+        by_entry: dict[AxisIndexes, dict[str, float]] = {}
         run_of: dict[str, str] = {}
         for run_id, (entry, setting) in self.runs.items():
             run_of.setdefault(setting, run_id)
@@ -126,15 +151,15 @@ class Pilot:
 
 def pilots_for(block: Block, manifest: Manifest) -> dict[str, Pilot]:
     """The pilots that give an experiment its shortlists, by group. A group with few enough settings has none."""
-    assert block.shortlisting
-    found: dict[str, Pilot] = {}
+    facts = Shortlisting.of(block)
+    by_group: dict[str, Pilot] = {}
     for pilot in manifest.blocks:
-        if pilot.pilot_of == block.shortlisting.source:
-            groups = values_by_cell(pilot, block.shortlisting.per)
+        if pilot.pilot_of == facts.source:
+            groups = values_by_cell(pilot, facts.per)
             cells = zip(pilot.ids, groups, pilot.keys("compared"), settings_by_cell(pilot), strict=True)
             for run_id, group, entry, setting in cells:
-                found.setdefault(group, Pilot(pilot)).runs.setdefault(run_id, (entry, setting))
-    return found
+                by_group.setdefault(group, Pilot(pilot)).runs.setdefault(run_id, (entry, setting))
+    return by_group
 
 
 def _fixed_entries_path(store: Store, sweep_file: str) -> Path:
@@ -149,9 +174,9 @@ def fixed_entries(store: Store, sweep_file: str) -> dict[str, list[list[str]]]:
 
 def fix_entries(block: Block, store: Store, sweep_file: str) -> bool:
     """Put an experiment's pilot and audited entries on record, so that a larger grid keeps them."""
-    assert block.shortlisting
+    fixed = Shortlisting.of(block).fixed
     recorded = fixed_entries(store, sweep_file)
-    new = {key: ids for key, ids in block.shortlisting.fixed.items() if ids not in recorded.get(key, [])}
+    new = {key: ids for key, ids in fixed.items() if ids not in recorded.get(key, [])}
     if new:
         recorded |= {key: [*recorded.get(key, []), ids] for key, ids in new.items()}
         atomic.write_json(_fixed_entries_path(store, sweep_file), recorded)

@@ -1,31 +1,69 @@
-"""Plans the `shortlist` protocol: groups an experiment's entries, and fixes its pilot and audited ones."""
+"""Plans the protocol `shortlist`: groups an experiment's entries, and chooses its pilot and audited ones."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
 
 import orjson
 
-from sentlm.config.document import Key, Places
+from sentlm.config.rules import Count, Rule
 from sentlm.errors import InputError, unknown
 from sentlm.sweep import identity
-from sentlm.sweep.plan.grid import kept_cells, same_value
-from sentlm.sweep.plan.sweep_file import ShortlistOptions
-from sentlm.sweep.store.manifest import Axis, Block, Shortlisting
-from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.tuning.interface import PlannedExperiment
+from sentlm.sweep.tuning.shortlists.pilots import Shortlisting, settings_by_cell, values_by_cell
 from sentlm.utils.wording import pairs
 
+PILOT_SEED = 1000
+DEFAULT_PILOTS = 4
+DEFAULT_SIZE = 4
+DEFAULT_GROUPING = "dataset"
+
+EntryRules = list[dict[str, Any]]
+"""Entries, named by some of their axis values."""
+OPTIONS = {
+    "size": Count,
+    "pilots": Count | EntryRules,
+    "per": str | list[str] | None,
+    "audit": Annotated[int, Rule(ge=0)] | EntryRules,
+    "from": str | None,
+}
+"""The keys under `shortlist` in an experiment. docs/tuning.md explains them."""
 EarlierEntries = Mapping[str, Sequence[Sequence[str]]]
-"""As `shortlists.fixed_entries` gives them."""
+"""The entries that earlier launches chose, as `pilots.fixed_entries` gives them."""
+
+
+def plan(experiments: Sequence[PlannedExperiment], earlier: EarlierEntries) -> list[Block]:
+    """Give each experiment's block its `Shortlisting`. Returns the blocks of pilot runs."""
+    borrowers = [experiment for experiment in experiments if experiment.options.get("from") is not None]
+    lenders = [experiment for experiment in experiments if experiment not in borrowers]
+    pilots = []
+    for experiment in lenders:
+        facts, pilot_cells = _ShortlistPlanner(experiment, earlier).with_own_pilot()
+        experiment.block.protocol_facts = asdict(facts)
+        if pilot_cells:
+            pilots.append(experiment.pilot_block(pilot_cells, PILOT_SEED))
+    for experiment in borrowers:
+        facts = _ShortlistPlanner(experiment, earlier).borrowing(
+            {lender.block.label: lender.block for lender in lenders}
+        )
+        experiment.block.protocol_facts = asdict(facts)
+    return pilots
+
+
+def default_grouping(block: Block) -> list[str]:
+    """The axes that make a group where the sweep gives no `per`."""
+    return [axis.name for axis in block.axes if axis.role == "compared" and axis.name == DEFAULT_GROUPING]
 
 
 @dataclass(eq=False)
 class _Entry:
+    """One combination of the compared axes, with its runs on the first seed."""
+
     values: dict[str, Any]
     cells: list[int] = field(default_factory=list)
-    """Those of its first seed."""
     ids: list[str] = field(default_factory=list)
     settings: set[str] = field(default_factory=set)
 
@@ -35,21 +73,22 @@ class _Entry:
 
 
 def _groups(block: Block, per: Sequence[str]) -> dict[str, list[_Entry]]:
+    """A block's entries, by the JSON of their values of `per`."""
     compared = [axis.name for axis in block.axes if axis.role == "compared"]
-    groups, entries = shortlists.values_by_cell(block, per), shortlists.values_by_cell(block, compared)
-    settings = shortlists.settings_by_cell(block)
-    found: dict[str, dict[str, _Entry]] = {}
-    for cell, seed in enumerate(block.keys("replicated")):
-        if any(seed):
+    groups, entries = values_by_cell(block, per), values_by_cell(block, compared)
+    settings = settings_by_cell(block)
+    by_group: dict[str, dict[str, _Entry]] = {}
+    for cell, is_first_seed in enumerate(block.is_first_seed()):
+        if not is_first_seed:
             continue
-        group = found.setdefault(groups[cell], {})
+        group = by_group.setdefault(groups[cell], {})
         if entries[cell] not in group:
             group[entries[cell]] = _Entry(orjson.loads(entries[cell]))
         entry = group[entries[cell]]
         entry.cells.append(cell)
         entry.ids.append(block.ids[cell])
         entry.settings.add(settings[cell])
-    return {name: list(group.values()) for name, group in found.items()}
+    return {name: list(group.values()) for name, group in by_group.items()}
 
 
 def _balanced(entries: Sequence[_Entry], count: int, taken: Sequence[_Entry]) -> list[_Entry]:
@@ -93,60 +132,62 @@ def _group_in_words(group: str) -> str:
     return f"the entries with {pairs(values)}" if values else "the entries"
 
 
-class ShortlistPlanner:
-    """For one experiment, whose block has its ids."""
+class _ShortlistPlanner:
+    """Makes the `Shortlisting` of one experiment."""
 
-    def __init__(self, block: Block, options: ShortlistOptions, places: Places, earlier: EarlierEntries) -> None:
-        self._block, self._options, self._places, self._earlier = block, options, places, earlier
-        self._key: Key = ("experiments", block.label, "shortlist")
-        self._compared = [axis.name for axis in block.axes if axis.role == "compared"]
+    def __init__(self, experiment: PlannedExperiment, earlier: EarlierEntries) -> None:
+        self._experiment, self._earlier = experiment, earlier
+        self._block, self._options = experiment.block, experiment.options
+        self._compared = [axis.name for axis in self._block.axes if axis.role == "compared"]
         self._fixed: dict[str, list[str]] = {}
-        self.pilot_cells: list[int] = []
-        if any(axis.role == "replicated" and len(axis.values) > shortlists.PILOT_SEED for axis in block.axes):
-            raise places.error(
-                ("experiments", block.label, "repeats"),
-                f"seed {shortlists.PILOT_SEED} is the pilot's, so `shortlist` takes at most that many repeats.",
+        if any(axis.role == "replicated" and len(axis.values) > PILOT_SEED for axis in self._block.axes):
+            raise experiment.error(
+                ("repeats",), f"seed {PILOT_SEED} is the pilot's, so `shortlist` takes at most that many repeats."
             )
 
     def _error(self, key: str, problem: str | InputError) -> InputError:
-        return self._places.error((*self._key, key), problem)
+        return self._experiment.error(("shortlist", key), problem)
 
-    def with_own_pilot(self) -> Shortlisting:
-        options = self._options
-        per = shortlists.default_grouping(self._block) if options.per is None else options.per
-        per = [per] if isinstance(per, str) else per
+    def with_own_pilot(self) -> tuple[Shortlisting, list[int]]:
+        """The facts of an experiment that makes its own shortlists, and the cells that its pilot runs."""
+        size = self._options.get("size", DEFAULT_SIZE)
+        asked_pilots = self._options.get("pilots", DEFAULT_PILOTS)
+        per = self._options.get("per")
+        if per is None:
+            per = default_grouping(self._block)
+        elif isinstance(per, str):
+            per = [per]
         for name in per:
             if name not in self._compared and name not in self._block.params:
                 raise self._error("per", unknown("compared axis", name, self._compared))
         groups = self._checked_groups(per)
-        piloted = {name: entries for name, entries in groups.items() if len(entries[0].settings) > options.size}
-        pilots = self._choose("pilots", options.pilots, piloted, {})
+        piloted = {name: entries for name, entries in groups.items() if len(entries[0].settings) > size}
+        pilots = self._choose("pilots", asked_pilots, piloted, {})
         for group, entries in pilots.items():
             if not entries:
                 raise self._error("pilots", f"none of {_group_in_words(group)} is a pilot. Name one of them too.")
-        self.pilot_cells = [cell for entries in pilots.values() for entry in entries for cell in entry.cells]
-        return Shortlisting(
+        facts = Shortlisting(
             source=self._block.label,
-            size=options.size,
+            size=size,
             per=per,
             pilots={group: len(entries) for group, entries in pilots.items()},
-            balanced=isinstance(options.pilots, int),
+            balanced=isinstance(asked_pilots, int),
             audited=self._audited(piloted, pilots),
             fixed=self._fixed,
         )
+        return facts, [cell for entries in pilots.values() for entry in entries for cell in entry.cells]
 
     def borrowing(self, lenders: Mapping[str, Block]) -> Shortlisting:
-        """`lenders` are the sweep's experiments that have a pilot of their own."""
-        name = str(self._options.source)
+        """The facts of an experiment that takes its shortlists `from` one of `lenders`, which make their own."""
+        name = self._options["from"]
         for key in ("size", "pilots", "per"):
-            if key in self._options.model_fields_set:
+            if key in self._options:
                 raise self._error(key, f"the shortlists are those of {name}, so set it there. Remove it here.")
         if not lenders:
             raise self._error("from", "no other experiment of this sweep makes a shortlist. Include one that does.")
         if name not in lenders:
             raise self._error("from", unknown("experiment with a pilot", name, lenders))
-        theirs = lenders[name].shortlisting
-        assert theirs
+        theirs = Shortlisting.of(lenders[name])
         groups, their_groups = self._checked_groups(theirs.per), _groups(lenders[name], theirs.per)
         for group, entries in groups.items():
             who = _group_in_words(group)
@@ -171,13 +212,13 @@ class ShortlistPlanner:
         return groups
 
     def _audited(self, groups: Mapping[str, list[_Entry]], pilots: Mapping[str, list[_Entry]]) -> list[str]:
-        chosen = self._choose("audit", self._options.audit, groups, pilots)
+        chosen = self._choose("audit", self._options.get("audit", 0), groups, pilots)
         return [entry.ids[0] for entries in chosen.values() for entry in entries]
 
     def _choose(
         self,
         key: str,
-        asked: int | list[dict[str, Any]],
+        asked: int | EntryRules,
         groups: Mapping[str, list[_Entry]],
         taken: Mapping[str, list[_Entry]],
     ) -> dict[str, list[_Entry]]:
@@ -198,37 +239,12 @@ class ShortlistPlanner:
         for name in rule:
             if name not in self._compared:
                 raise self._error(key, unknown("compared axis", name, self._compared))
-        found = [
+        matching = [
             entry
             for entries in groups.values()
             for entry in entries
-            if all(same_value(entry.values.get(name), value) for name, value in rule.items())
+            if all(identity.same_value(entry.values.get(name), value) for name, value in rule.items())
         ]
-        if groups and not found:
+        if groups and not matching:
             raise self._error(key, f"no entry has {pairs(rule)}. Correct or remove it.")
-        return found
-
-
-def pilot_block(block: Block, cells: Sequence[int], params: dict[str, Any]) -> Block:
-    """Some cells of an experiment, on the pilot's seed if the stage takes a seed. It has no ids yet.
-
-    `params` are the fixed parameters as the sweep gives them.
-    """
-    wanted = set(cells)
-    keep = [cell in wanted for cell in range(len(block.ids))]
-    axes = [kept_cells(axis, keep) for axis in block.axes if axis.name != "seed" or axis.role == "tuned"]
-    takes_seed = len(axes) < len(block.axes) or "seed" in block.params
-    axes = [axis for axis in axes if axis.values]
-    if takes_seed and all(axis.name != "seed" for axis in axes):
-        axes.append(Axis(name="seed", role="replicated", values=[shortlists.PILOT_SEED], index=[0] * len(wanted)))
-        params = {name: value for name, value in params.items() if name != "seed"}
-    return replace(
-        block,
-        experiment=None,
-        pilot_of=block.label,
-        protocol="full",
-        params=dict(params),
-        axes=axes,
-        ids=[],
-        requirement_index=[],
-    )
+        return matching

@@ -1,0 +1,98 @@
+"""The adapter of a plain function, whose signature declares its parameters."""
+
+import inspect
+import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from sentlm.errors import InputError, unknown
+from sentlm.sweep.adapters.interface import Adapter, Call, Returned
+from sentlm.sweep.identity import canonical
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        canonical(value)
+        orjson.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+class FunctionAdapter(Adapter):
+    """The function's optional attributes `version`, `added` and `reporting` mean what those of a `Stage` do."""
+
+    def __init__(self, function: Callable[..., Any], target: str) -> None:
+        try:
+            signature = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            raise InputError("its parameters cannot be read. Wrap it in a Python function.") from None
+        named = [one for one in signature if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+        self._function = function
+        self._takes_any_name = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature)
+        self._defaults = {parameter.name: parameter.default for parameter in named if _is_json(parameter.default)}
+        self.target = self.name = target
+        self.title = getattr(inspect.unwrap(function), "__name__", "the stage")
+        self.version = getattr(function, "version", 1)
+        self.added = getattr(function, "added", {})
+        self.reporting = getattr(function, "reporting", None)
+        self.parameters = [parameter.name for parameter in named]
+        self.required = [parameter.name for parameter in named if parameter.default is parameter.empty]
+
+    @cached_property
+    def _annotations(self) -> dict[str, Any]:
+        try:
+            return typing.get_type_hints(self._function)
+        except Exception:  # an annotation may be any text
+            return {}
+
+    def check_name(self, name: str) -> None:
+        if not self._takes_any_name:
+            super().check_name(name)
+
+    def type_of(self, name: str) -> Any:
+        """A parameter's annotation. Without one, a default that is text or a boolean shows what is wanted."""
+        default = self._defaults.get(name)
+        return self._annotations.get(name, type(default) if isinstance(default, bool | str) else Any)
+
+    def checked(self, name: str, values: list[Any]) -> list[Any]:
+        """The values, if they fit a parameter annotated with a plain type or a `Literal`. 1 is 1.0 for a float."""
+        annotation = self._annotations.get(name)
+        nullable = name in self._defaults and self._defaults[name] is None
+        members = typing.get_args(annotation)
+        if len(members) == 2 and type(None) in members:
+            annotation = next(member for member in members if member is not type(None))
+            nullable = True
+        if typing.get_origin(annotation) is typing.Literal:
+            for value in values:
+                if value not in typing.get_args(annotation) and not (nullable and value is None):
+                    raise unknown(name, value, typing.get_args(annotation))
+        elif annotation in (int, float, str, bool):
+            values = [float(value) if annotation is float and type(value) is int else value for value in values]
+            for value in values:
+                if type(value) is not annotation and not (nullable and value is None):
+                    raise InputError(f"got {value!r}; the function takes {name}: {annotation.__name__}.")
+        return values
+
+    def defaults(self, reached_into: Collection[str]) -> Mapping[str, Any]:
+        return self._defaults
+
+    @cached_property
+    def _defaults_as_stored(self) -> dict[str, Any]:
+        """The defaults that JSON changes, such as a tuple, as they come back from a manifest."""
+        return {
+            name: orjson.loads(orjson.dumps(default, default=float, option=orjson.OPT_NON_STR_KEYS))
+            for name, default in self._defaults.items()
+            if type(default) not in (type(None), bool, int, float, str, list)
+        }
+
+    def run(self, calls: Sequence[Call]) -> list[Returned]:
+        [call] = calls
+        params = call.params
+        for name, stored in self._defaults_as_stored.items():
+            if params.get(name) == stored:  # the function gets its own object back
+                params[name] = self._defaults[name]
+        return [Returned(self._function(**params))]

@@ -1,0 +1,113 @@
+"""What the planner and the worker may ask of a stage, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sentlm.errors import unknown
+from sentlm.sweep.context import Context
+from sentlm.sweep.reporting import Reporting, check_reporting
+
+if TYPE_CHECKING:
+    from sentlm.sweep.catalogue import Input
+    from sentlm.sweep.stage import Stage
+
+
+@dataclass(frozen=True)
+class SharedNeeds:
+    """What all the runs of an experiment need, whatever their parameters."""
+
+    inputs: Mapping[str, "Input"] = field(default_factory=dict)
+    frozen: Sequence[str] = ()
+    """The absolute paths of files that runs read from the copy made at launch."""
+
+
+@dataclass(slots=True)
+class Call:
+    """One run, as a worker hands it to its stage."""
+
+    params: dict[str, Any]
+    context: Context | None
+    """None unless the stage `takes_context`."""
+
+
+@dataclass(slots=True)
+class Returned:
+    """What a stage gave for one `Call`."""
+
+    metrics: Any
+    """Not yet checked."""
+    params: dict[str, Any] | None = None
+    """The parameters after validation, from a stage that validates them as it runs."""
+
+
+class Adapter(ABC):
+    """A stage of any kind. An attribute without a docstring means what that of `Stage` does."""
+
+    target: str
+    """`module:name`, from which a worker imports it."""
+    name: str
+    """What the ids of its runs and a profile call it, unless it has a built-in name."""
+    title: str
+    """What messages about its code call it."""
+    version: Any = 1
+    added: Mapping[str, Any] = {}
+    select: Mapping[str, str] | None = None
+    trains = False
+    accumulates = True
+    costs: Sequence[str] = ()
+    preload: Sequence[str] = ()
+    reporting: Reporting | None = None
+    inherits_reporting = False
+    """Whether `reporting` is that of a base class, so that the stage may give metrics that it does not list."""
+
+    parameters: Collection[str] = ()
+    """The names that it declares. A dotted axis may reach into any of them."""
+    required: Collection[str] = ()
+    """Those that every cell must give. A `model` refuses a cell by itself, and so lists none."""
+    model: "type[Stage] | None" = None
+    """The class that is built for each cell, to validate its parameters together and to say what it needs.
+    Without one, the planner checks each distinct value once and never visits a cell."""
+
+    takes_context = False
+    """Whether a run is given folders, inputs and upstream runs. That costs more than all else in an empty run."""
+    shared_pass_module: str | None = None
+    """The module that defines its `run_together`. None if it does siblings no faster together than apart."""
+
+    # What the planner asks.
+
+    def check_definition(self) -> None:
+        """Raise `InputError` if the stage's own code declares something that cannot work."""
+        if self.reporting is not None:
+            check_reporting(self.reporting, self.title)
+
+    def check_name(self, name: str) -> None:
+        """Raise `InputError` unless the stage takes this parameter."""
+        if name not in self.parameters:
+            raise unknown("parameter", name, self.parameters)
+
+    @abstractmethod
+    def type_of(self, name: str) -> Any:
+        """A parameter's annotation, or `Any`."""
+
+    def checked(self, name: str, values: list[Any]) -> list[Any]:
+        """Some values of one parameter, as the manifest is to have them. Raise `InputError` for a wrong one."""
+        return values
+
+    def defaults(self, reached_into: Collection[str]) -> Mapping[str, Any]:
+        """The defaults, as JSON, that are filled in before any cell is checked.
+
+        They must include those of `reached_into`, the parameters of which a dotted axis changes one key.
+        """
+        return {}
+
+    def shared_needs(self, values: Iterable[Any], listed_files: Collection[str]) -> SharedNeeds:
+        """What every run needs, in an experiment with these values of its parameters and these `files`."""
+        return SharedNeeds()
+
+    # What the worker asks.
+
+    @abstractmethod
+    def run(self, calls: Sequence[Call]) -> list[Returned]:
+        """Do one run, or some siblings in one pass."""

@@ -1,0 +1,186 @@
+"""Checks the cells of a block against its stage, and gives them their ids and requirements.
+
+The text that is hashed is put together from columns, each with one piece of text for every cell. So a cell costs one
+join and one hash, and a value is encoded once however many cells have it.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+from pydantic import ValidationError
+
+from sentlm.config import schema
+from sentlm.errors import InputError
+from sentlm.sweep import identity
+from sentlm.sweep.adapters.interface import Adapter, SharedNeeds
+from sentlm.sweep.plan.grid import Grid
+from sentlm.sweep.plan.requirements import RequirementTables, Resolved
+from sentlm.sweep.stage import Stage
+from sentlm.sweep.store.manifest import ABSENT, Block
+
+Column = Iterable[str]
+
+
+class Cells:
+    """The cells of one block, which has its axes and no ids yet. `grid` knows where each parameter is given."""
+
+    def __init__(self, block: Block, size: int, stage: Adapter, grid: Grid) -> None:
+        self._block, self._size, self._stage, self._grid = block, size, stage, grid
+        self._axes = {axis.name: axis for axis in block.axes}
+        self._reached_into = sorted({name.partition(".")[0] for name in block.nested})
+        """The parameters of which a dotted name changes one key."""
+
+    def give_ids(self, shared: SharedNeeds, tables: RequirementTables) -> None:
+        """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong."""
+        block = self._block
+        self._check_names()
+        self._fill_defaults()
+        self._check_values()
+        if self._stage.model is None:
+            parameters = self._parameter_columns()
+            resolved = [tables.resolve(shared.inputs)] * self._size
+        else:
+            lines, resolved = self._build_each(self._stage.model, tables)
+            parameters = [lines]
+        headings = repeat(identity.heading(block.stage, block.version), self._size)
+        needs = [of_cell.lines for of_cell in resolved]
+        digests = map(identity.digest, zip(headings, *parameters, needs, strict=True))
+        block.ids = [of_cell.id_prefix + digest for of_cell, digest in zip(resolved, digests, strict=True)]
+        block.requirement_index = [of_cell.requirement_index for of_cell in resolved]
+
+    def _check_names(self) -> None:
+        for name, key in self._grid.keys.items():
+            if name in self._block.nested:
+                continue
+            try:
+                self._stage.check_name(name)
+            except InputError as error:
+                hint = " This stage takes no seed: remove `repeats`." if key[-1] == "repeats" else ""
+                raise self._grid.places.error(key, f"{error}{hint}") from None
+
+    def _fill_defaults(self) -> None:
+        """Add the stage's defaults to the block's fixed parameters, and refuse a required one that a cell lacks."""
+        block = self._block
+        in_every_cell = {*block.params, *(axis.name for axis in block.axes if ABSENT not in axis.index)}
+        for name, default in self._stage.defaults(self._reached_into).items():
+            if name not in in_every_cell:
+                block.params[name] = default
+        for name in self._stage.required:
+            if name not in in_every_cell and name not in self._reached_into:
+                hint = "Set `repeats`" if name == "seed" else "Add it to `grid`, `tune` or `params`"
+                raise self._grid.error_in(None, f"{block.stage} needs the parameter {name!r}. {hint}.")
+
+    def _check_values(self) -> None:
+        """Have the stage check each distinct value, and put it in the form that the stage takes."""
+        params = self._block.params
+        for name in self._plain_names():
+            if name in params and (name in self._grid.keys or type(params[name]) is int):  # a default 1 may mean 1.0
+                [params[name]] = self._checked(name, [params[name]])
+            if axis := self._axes.get(name):
+                axis.values = self._checked(name, axis.values)
+
+    def _checked(self, name: str, values: list[Any]) -> list[Any]:
+        try:
+            return self._stage.checked(name, values)
+        except InputError as error:
+            if name not in self._grid.keys:  # the stage's own default, which need not fit its annotation
+                return values
+            raise self._grid.error_in(name, error) from None
+
+    def _plain_names(self) -> list[str]:
+        """The block's parameters, less the dotted names and those that they reach into."""
+        return sorted({*self._block.params, *self._axes}.difference(self._block.nested, self._reached_into))
+
+    def _arguments(self) -> Iterator[dict[str, Any]]:
+        """Each cell's arguments."""
+        for cell in range(self._size):
+            try:
+                yield self._block.arguments_of(cell)
+            except InputError as error:
+                raise self._grid.error_in(error.parameter, error) from None
+
+    def _parameter_columns(self) -> list[Column]:
+        """For each parameter in order of name, the line that it adds to each cell's id."""
+        block, added = self._block, self._stage.added
+        columns: dict[str, Column] = {}
+        for name in self._plain_names():
+            fixed = identity.parameter(name, block.params[name], added) if name in block.params else ""
+            if axis := self._axes.get(name):
+                lines = {index: identity.parameter(name, value, added) for index, value in enumerate(axis.values)}
+                lines[ABSENT] = fixed
+                columns[name] = [lines[index] for index in axis.index]
+            else:
+                columns[name] = repeat(fixed, self._size)
+        for name in self._reached_into:
+            columns[name] = [identity.parameter(name, given.get(name, {}), added) for given in self._arguments()]
+        return [columns[name] for name in sorted(columns)]
+
+    def _build_each(self, model: type[Stage], tables: RequirementTables) -> tuple[Column, list[Resolved]]:
+        """For each cell, the lines of all its parameters, and what it needs.
+
+        A class's validators, `check` and `needs` may read any of its fields, so every cell has to be built.
+        """
+        execution = self._block.resources.execution
+        given_booleans = self._names_given_booleans()
+        defaults = _CommonDefaults(model)
+        lines, resolved = [], []
+        for arguments in self._arguments():
+            try:
+                stage = model(**arguments)
+                for name in given_booleans:
+                    if isinstance(arguments.get(name), bool) and not isinstance(getattr(stage, name), bool):
+                        raise InputError(f"{name} is {str(arguments[name]).lower()}, but it is not a switch.")
+                resolved.append(tables.resolve_stage(stage, execution))
+            except ValidationError as error:
+                wrong, message = schema.describe(model, arguments, error, "parameter")
+                raise self._grid.error_in(str(wrong[0]) if wrong else None, message) from None
+            except InputError as error:
+                raise self._grid.error_in(_blamed(arguments, error), error) from None
+            lines.append(tables.parameter_lines(stage))
+            defaults.note(stage, arguments)
+        self._block.params |= defaults.as_json()
+        return lines, resolved
+
+    def _names_given_booleans(self) -> list[str]:
+        """The parameters that some cell sets to true or false, which pydantic would take for 1 or 0."""
+        names = []
+        for name in self._grid.keys.keys() - self._block.nested:
+            values = self._axes[name].values if name in self._axes else []
+            if any(isinstance(value, bool) for value in [self._block.params.get(name), *values]):
+                names.append(name)
+        return names
+
+
+class _CommonDefaults:
+    """The defaults of a class that are the same in every cell. A validator may derive others from the parameters."""
+
+    def __init__(self, model: type[Stage]) -> None:
+        self._field_order = list(model.model_fields)
+        self._candidates = set(model.model_fields)
+        """The fields whose default has not been seen to vary."""
+        self._values: dict[str, Any] = {}
+        self._json: dict[str, Any] = {}
+
+    def note(self, stage: Stage, arguments: dict[str, Any]) -> None:
+        values = vars(stage)
+        for name in self._candidates.difference(arguments):
+            if name not in self._values:
+                self._values[name] = values[name]
+                self._json[name] = stage.model_dump(mode="json")[name]
+            elif self._values[name] != values[name]:
+                self._candidates.remove(name)
+                del self._json[name]
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: self._json[name] for name in self._field_order if name in self._json}
+
+
+def _blamed(arguments: dict[str, Any], error: InputError) -> str | None:
+    """The parameter that an error is about, if that is known."""
+    if error.parameter in arguments:
+        return error.parameter
+    for name, value in arguments.items():
+        if error.value is not None and value == error.value:
+            return name
+    return None

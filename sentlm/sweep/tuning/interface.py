@@ -1,0 +1,189 @@
+"""What a tuning protocol is asked, and the forms of its answers.
+
+An entry is one combination of an experiment's compared axes, and a setting is one of its tuned axes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
+
+from sentlm.errors import InputError
+from sentlm.sweep.store.manifest import Axis, Block, Manifest
+from sentlm.sweep.store.paths import Store
+from sentlm.utils.wording import counted
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PlannedExperiment:
+    """An experiment whose cells have their ids, as the planner hands it to its protocol."""
+
+    block: Block
+    options: Mapping[str, Any]
+    """Those of the protocol's `options` that the sweep file gives, checked."""
+    given_params: Mapping[str, Any]
+    """The fixed parameters as the sweep file gives them, without the stage's defaults."""
+    give_ids: Callable[[Block, int], None]
+    """Checks another block of this stage, which has so many cells, and gives it its ids and requirements."""
+    error: Callable[[tuple[str, ...], object], InputError]
+    """From a key inside the experiment and a problem, to an error that points at the key's line."""
+
+    def pilot_block(self, cells: Sequence[int], seed: int) -> Block:
+        """A block of extra runs: these cells, on a seed of their own if the stage takes a seed.
+
+        All its runs are wanted, and none is reported as the experiment's. It has the `protocol_facts` that the
+        experiment's block has now.
+        """
+        block, chosen = self.block, set(cells)
+        keep = [cell in chosen for cell in range(len(block.ids))]
+        axes = [axis.of_cells(keep) for axis in block.axes if axis.name != "seed" or axis.role == "tuned"]
+        takes_seed = len(axes) < len(block.axes) or "seed" in block.params
+        axes = [axis for axis in axes if axis.values]
+        params = dict(self.given_params)
+        if takes_seed and all(axis.name != "seed" for axis in axes):
+            axes.append(Axis(name="seed", role="replicated", values=[seed], index=[0] * len(chosen)))
+            params.pop("seed", None)
+        pilot = replace(
+            block,
+            experiment=None,
+            pilot_of=block.label,
+            protocol=Block.protocol,  # the default, which wants every cell
+            params=params,
+            axes=axes,
+            ids=[],
+            requirement_index=[],
+        )
+        self.give_ids(pilot, len(chosen))
+        return pilot
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoFar:
+    """How far a launch has come, for a protocol that decides as results arrive."""
+
+    store: Store
+    manifest: Manifest
+    done: Container[str]
+    is_over: Callable[[str], bool]
+    """Whether a run is done, failed or blocked."""
+
+
+class Placeholder(NamedTuple):
+    """What is known of a run that a later choice will name."""
+
+    like_one_of: Sequence[str]
+    """A run of each setting that it may have."""
+    blocked_by: str | None = None
+    """Why the choice cannot be made, or None while it may still come."""
+
+
+@dataclass
+class WantedRuns:
+    """The runs that a protocol wants, given the results so far."""
+
+    ids: set[str] = field(default_factory=set)
+    placeholders: dict[str, Placeholder] = field(default_factory=dict)
+    """Runs that are counted in place of those that a later choice will name, and are not started."""
+    last: set[str] = field(default_factory=set)
+    """Those of `ids` that no reported score rests on, so that they may go last."""
+    to_record: list[Callable[[], bool]] = field(default_factory=list)
+    """The choices that it rests on and that are not on record yet. Each call records one, and gives False if another
+    process has recorded a different choice first."""
+
+    def add(self, other: "WantedRuns") -> None:
+        self.ids |= other.ids
+        self.placeholders |= other.placeholders
+        self.last |= other.last
+        self.to_record += other.to_record
+
+
+@dataclass
+class Choices:
+    """What a protocol has put on record for one experiment, in a form that an archive carries."""
+
+    winners: list[str] = field(default_factory=list)
+    """For each entry whose choice is on record, a run of the chosen setting."""
+    shortlisted: list[str] = field(default_factory=list)
+    """A pilot run of each setting that the pilot kept, in the order of picking."""
+
+
+class ExpectedRuns(NamedTuple):
+    """For each cell of a block, how many runs like it a protocol will do, if all settings are as likely to win."""
+
+    own: list[float]
+    pilot: list[float]
+    """Those on the pilot's seed, which are not the block's."""
+
+
+class TuningProtocol(ABC):
+    """A rule for which runs are done to choose each entry's setting. Only `restore` writes to the store.
+
+    The answers that need no overriding are those of a protocol that compares all settings on all seeds.
+    """
+
+    name: ClassVar[str]
+    """What a sweep file writes after `protocol:`."""
+    options: ClassVar[Mapping[str, Any]] = {}
+    """The annotation of each key that an experiment may give under `name`. Limits are written with `config.rules`.
+    A list of mappings is read as values of the stage's parameters, as `exclude` is."""
+    runs_every_cell: ClassVar[bool]
+    records_choices: ClassVar[bool] = False
+    """Whether the engine puts each choice on record. A record overrules what the report would choose."""
+    has_pilot: ClassVar[bool] = False
+    """Whether `plan` may add pilot runs."""
+    choice_in_words: ClassVar[str] = "on mean"
+    """The words before the metric's name in "Settings are chosen ..."."""
+
+    # What the planner asks.
+
+    def check(self, *, tunes: bool, selects: bool) -> None:
+        """Raise `InputError` if an experiment with or without `tune` and `select` cannot follow this protocol."""
+        if not (self.runs_every_cell or (tunes and selects)):
+            raise InputError(f"`{self.name}` needs `tune` and `select`. Add them.")
+
+    def plan(self, experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
+        """The blocks of pilot runs for a sweep's experiments that follow this protocol.
+
+        What jobs and the report will need to know goes into each block's `protocol_facts`.
+        """
+        return []
+
+    @abstractmethod
+    def expected_runs(self, block: Block) -> ExpectedRuns:
+        """The runs that it would do of any tuned block, whatever the block's own protocol."""
+
+    # What the engine asks.
+
+    @abstractmethod
+    def wanted(self, block: Block, so_far: SoFar) -> WantedRuns:
+        """The runs of a block that are wanted now."""
+
+    # What the report asks.
+
+    def check_stored(self, block: Block) -> None:  # noqa: B027
+        """Raise `ValueError` if a block that was read from an archive lacks what this protocol relies on."""
+
+    def contenders(self, block: Block, manifest: Manifest, choices: Choices) -> list[bool]:
+        """For each cell, whether its setting is one of those that its entry chooses from."""
+        return [True] * len(block.ids)
+
+    def settings_compared(self, block: Block, settings: int) -> int:
+        """How many of an entry's settings it chooses from."""
+        return settings
+
+    def seeds_compared(self, repeats: int) -> int:
+        """On how many of an entry's seeds, from the first, its settings are compared."""
+        return repeats
+
+    def seeds_in_words(self, seeds: int) -> str:
+        """The end of "best of 12 settings on ..."."""
+        return counted(seeds, "seed")
+
+    def recorded(self, block: Block, manifest: Manifest, store: Store, done: Container[str]) -> Choices:
+        """The choices that are on record for a block."""
+        return Choices()
+
+    def restore(  # noqa: B027
+        self, block: Block, manifest: Manifest, store: Store, done: Container[str], choices: Choices
+    ) -> None:
+        """Put on record the choices that `recorded` gave in another store."""
