@@ -15,6 +15,7 @@ from sentlm.runtime import Execution
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.sweep.stage import Context, Stage, Upstream
 from sentlm.sweep.store.paths import Store
+from sentlm.utils.stamps import check_files
 
 ROOT = Path(__file__).resolve().parent.parent
 SENTLM = [sys.executable, "-m", "sentlm"]
@@ -121,6 +122,8 @@ def run_stage(stage, catalogue, *, execution=None, **runtime):
     needs = stage.needs(catalogue)
     for need in needs.values():
         assert not (isinstance(need, Input) and need.missing), need.missing
+        if isinstance(need, Input):
+            check_files(need.files)
     upstream = {
         name: catalogue.once(("test run", type(need), need.model_dump_json()), lambda n=need: run_stage(n, catalogue))
         for name, need in needs.items()

@@ -132,7 +132,7 @@ def unpack(archive: Path, folder: Path) -> None:
         raise MissingInput(f"could not unpack {archive.name}: {cause}.") from None
 
 
-def download_folder(urls: Sequence[str], folder: Path, *, sha256: Mapping[str, str] | None = None) -> None:
+def download_folder(urls: Sequence[str], folder: Path, *, sha256: Mapping[str, str | None] | None = None) -> None:
     """Make `folder` from these files, with archives unpacked. It appears only when all of them have arrived."""
     try:
         with atomic.writing(folder, replace=False) as temporary:

@@ -69,7 +69,7 @@ def read_settings(path: Path, kind: type = dict) -> Any:
     if not path.is_file():
         return kind()
     try:
-        found = json.loads(read_text(path))
+        found = json.loads(read_text(path, "utf-8"))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}). Get the model again.") from None
     if not isinstance(found, kind):

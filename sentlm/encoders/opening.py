@@ -13,7 +13,6 @@ from sentlm.encoders.outside import CallableEncoder, stored_vectors
 from sentlm.encoders.shape import Role
 from sentlm.errors import unknown
 from sentlm.runtime import Execution
-from sentlm.utils.stamps import check_unchanged
 
 _warm: dict[Any, Any] = {}
 """The last model, if it is on the CPU. One on a GPU would take memory from whatever the process runs next."""
@@ -39,14 +38,13 @@ def open_location(
     dtype: str = "float32",
     pipeline: Mapping[str, Any] | None = None,
 ) -> Encoder:
-    """`location` has `vectors`, `function`, or a `folder` with or without a `loader`.
+    """The encoder at a location of the type `vectors`, `function`, `model` or `trained`.
 
     `prompts` has every role. `pipeline` is where the modules of pooling `native` are.
     """
-    check_unchanged(location)
-    if "vectors" in location:
+    if location["type"] == "vectors":
         return stored_vectors(Path(location["vectors"]), Path(location["sentences"]))
-    if "function" in location:
+    if location["type"] == "function":
         if location["base"] not in sys.path:
             sys.path.append(location["base"])  # last, so that the copy frozen at launch comes first
         function = functools.partial(_imported(location["function"]), **location["params"])
@@ -80,7 +78,6 @@ def open_location(
     if pipeline is not None:
         from sentlm.encoders.native import NativeModules
 
-        check_unchanged(pipeline)
         if native_key not in kept:
             kept[native_key] = NativeModules(Path(pipeline.get("folder", folder)), network, max_length, prompts)
     precision = choose_precision(execution.embed_precision, device, network.model.dtype)

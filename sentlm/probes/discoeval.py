@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sentlm.data.records import SPLITS
+from sentlm.data.tables import wrong_count
 from sentlm.errors import InputError
-from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields, wrong_count
+from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind, ProbeRow, ProbeTask, both_orders
 from sentlm.text import fault, tidy
 

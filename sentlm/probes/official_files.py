@@ -6,8 +6,7 @@ from pathlib import Path
 
 from sentlm.errors import InputError
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
-from sentlm.text import fault, read_lines, tidy
-from sentlm.utils.wording import counted
+from sentlm.text import read_lines, tidy
 
 TaskFiles = Mapping[str, Path]
 """A task's files, by what each one holds."""
@@ -15,6 +14,8 @@ TaskFiles = Mapping[str, Path]
 
 @dataclass(frozen=True, kw_only=True)
 class OfficialTask:
+    """A task of SentEval or DiscoEval: its protocol, its files and their reader."""
+
     kind: ProbeKind
     folder: str
     """Below the `data` folder of its suite's repository."""
@@ -26,15 +27,10 @@ class OfficialTask:
 
 
 def read_fields(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The official code cuts sentences into words and joins them again, which evens out the spaces."""
+    """The tab-separated fields of each line, with spaces evened out as the official code does."""
     for number, line in read_lines(path):
         if line.strip():
             yield number, [tidy(field) for field in line.rstrip().split("\t")]
-
-
-def wrong_count(path: Path, number: int, found: int, expected: str) -> InputError:
-    cause = f"found {counted(found, 'tab-separated field')}, expected {expected}."
-    return fault(path, number, f"{cause} Mend the line or get the file again.")
 
 
 def checked_task(kind: ProbeKind, files: TaskFiles, splits: Mapping[str, Sequence[ProbeRow]]) -> ProbeTask:

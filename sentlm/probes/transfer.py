@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from sentlm.data.tables import read_sts_benchmark, wrong_count
 from sentlm.errors import InputError
-from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields, wrong_count
+from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields
 from sentlm.probes.tasks import Evaluation, ProbeKind, ProbeRow, ProbeTask
 from sentlm.text import fault, is_absent, number, read_lines, tidy
 
@@ -55,6 +56,11 @@ def _columns(path: Path, *, label: int, sentences: tuple[int, ...], header: str 
         if len(fields) < needed:
             raise wrong_count(path, line, len(fields), f"{needed} or more")
         yield line, ProbeRow.of(fields[label], *(fields[index] for index in sentences))
+
+
+def _sts_benchmark(path: Path) -> NumberedRows:
+    for line, row in read_sts_benchmark(path):
+        yield line, ProbeRow.of(tidy(row["score"]), tidy(row["sentence1"]), tidy(row["sentence2"]))
 
 
 def _label_then_words(path: Path) -> NumberedRows:
@@ -149,7 +155,7 @@ _BY_NAME = {
         _pairs("SSS", "relatedness"),
         "STS/STSBenchmark",
         {"train": "sts-train.csv", "dev": "sts-dev.csv", "test": "sts-test.csv"},
-        _in_columns(4, 5, 6),
+        partial(_read_splits, _sts_benchmark),
     ),
     "SICKRelatedness": _task(_pairs("SSS", "relatedness"), "SICK", _SICK, _in_columns(3, 1, 2, header="pair_ID")),
     "SICKEntailment": _task(

@@ -26,18 +26,18 @@ class CorpusSample(Stage):
 
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
-        found = corpus_input(catalogue, self.dataset, "sentences")
-        if found.missing:
-            return {"dataset": found}
+        corpus = corpus_input(catalogue, self.dataset, "sentences")
+        if corpus.missing:
+            return {"dataset": corpus}
         dev_and_test = 2 * self.held_out
-        size = corpus_size(catalogue, found, enough=dev_and_test + 1)
+        size = corpus_size(catalogue, corpus, enough=dev_and_test + 1)
         if size <= dev_and_test:
             raise InputError(
                 f"dataset {self.dataset!r} has {size:,} different sentences, which leaves none to train on once "
                 f"{self.held_out:,} are held out for validation and as many for the test. "
                 "Lower `held_out`, or give a larger corpus."
             )
-        return {"dataset": found}
+        return {"dataset": corpus}
 
     def draw(self, location: Any) -> tuple[Mapping[str, Iterable[str]], int]:
         """The sample's splits, and the size of the corpus."""
@@ -50,15 +50,15 @@ class CorpusSample(Stage):
         from sentlm.data.corpora.corpus_sample import write_split
 
         splits, total = self.draw(context.inputs["dataset"])
-        return {"corpus": total} | {name: write_split(context.artifact, name, each) for name, each in splits.items()}
+        return {"corpus": total} | {name: write_split(context.artifact, name, lines) for name, lines in splits.items()}
 
 
 def sampled_sentences(catalogue: Catalogue, stage: CorpusSample) -> Iterator[str]:
     """The sentences that this run draws, for an encoder whose vectors are computed elsewhere."""
-    found = stage.needs(catalogue)["dataset"]
-    if found.missing:
-        raise MissingInput(found.missing)
-    splits, _ = stage.draw(found.location)
+    corpus = stage.needs(catalogue)["dataset"]
+    if corpus.missing:
+        raise MissingInput(corpus.missing)
+    splits, _ = stage.draw(corpus.location)
     return chain.from_iterable(splits.values())
 
 
@@ -81,17 +81,17 @@ class CorpusIndex(Stage):
 
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
-        found = corpus_input(catalogue, self.dataset, "structured")
-        if found.missing:
-            return {"dataset": found}
-        size = corpus_size(catalogue, found, enough=self._held_out_documents + 1)
+        corpus = corpus_input(catalogue, self.dataset, "structured")
+        if corpus.missing:
+            return {"dataset": corpus}
+        size = corpus_size(catalogue, corpus, enough=self._held_out_documents + 1)
         if size <= self._held_out_documents:
             raise InputError(
                 f"dataset {self.dataset!r} has {size:,} documents, which leaves none to train on once "
                 f"{self.held_out:,} are held out. Lower `held_out`, or give a larger corpus. "
                 "In text, a line `# Title` or `= Title =` opens a document."
             )
-        return {"dataset": found}
+        return {"dataset": corpus}
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.data.corpora.corpus_sample import at, lowest

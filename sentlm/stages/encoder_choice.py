@@ -13,6 +13,7 @@ from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
 from sentlm.stages.inputs.error_subject import about
+from sentlm.stages.inputs.locations import type_of
 from sentlm.stages.inputs.representations import Resolved, VectorOptions, resolve_choice
 from sentlm.stages.inputs.sizes import encoder_shape
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -26,8 +27,8 @@ Needs = dict[str, Stage | Input]
 S = TypeVar("S", bound=Stage)
 T = TypeVar("T")
 
-_OVERRIDABLE_FIELDS = frozenset({"dim", "standardize", "revision"})
-"""A user's stage may have fields of its own by these names, which release 0.1 left free."""
+_RESERVED_FIELDS = frozenset({"dim", "standardize", "revision"})
+"""Names that a user's stage might give to fields of its own, which would then silently leave its id."""
 
 
 def _layer(value: Any) -> Any:
@@ -75,21 +76,22 @@ class EncoderChoice(Stage):
     """A branch, tag or commit of a hub model, or a kept step of a trained encoder, in place of its entry's."""
 
     outside_id: ClassVar[frozenset[str]] = frozenset(VectorOptions._fields)
-    _own_fields: ClassVar[frozenset[str]] = frozenset()
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        """A stage's own `dim`, say, stays in its id and does not reach the encoder."""
+        """Refuse a field that would be mistaken for the encoder's, and keep the encoder's out of the id."""
         super().__pydantic_init_subclass__(**options)
         others = (base for base in cls.__mro__ if base is not EncoderChoice)
         declared_by_others = {name for base in others for name in inspect.get_annotations(base)}
-        cls._own_fields = _OVERRIDABLE_FIELDS & declared_by_others
-        cls.outside_id = (cls.outside_id | _OVERRIDABLE_FIELDS) - cls._own_fields
+        if taken := sorted(_RESERVED_FIELDS & declared_by_others):
+            raise InputError(
+                f"{cls.__name__} declares `{taken[0]}`, which is a parameter of the encoder. If it means that, remove "
+                "the field and set it in the sweep file. Otherwise rename it"
+            )
+        cls.outside_id |= _RESERVED_FIELDS
 
     def _choice(self) -> VectorOptions:
-        return VectorOptions(
-            **{name: getattr(self, name) for name in VectorOptions._fields if name not in self._own_fields}
-        )
+        return VectorOptions(**{name: getattr(self, name) for name in VectorOptions._fields})
 
     def _resolved(self, catalogue: Catalogue, roles: tuple[Role, ...] = ("text",)) -> Resolved:
         choice = self._choice()
@@ -103,7 +105,7 @@ class EncoderChoice(Stage):
         return catalogue.once(("representation", choice, roles), resolved)
 
     def vector_width(self, catalogue: Catalogue) -> int | None:
-        """Where it is known before the encoder runs. For a built-in encoder that is absent, the published one."""
+        """The vectors' width, where it is known before the encoder runs. An absent built-in has its published one."""
         if width := self._resolved(catalogue).width:
             return width
         choice = self._choice()
@@ -146,17 +148,18 @@ def in_shared_passes(
     `one_pass` is given the first stage of such a group and the contexts of all, and answers for each.
     """
     groups: dict[Hashable, list[int]] = {}
-    for place, (stage, context) in enumerate(runs):
-        groups.setdefault((stage.siblings(), repr(_prompts(context))), []).append(place)
+    for index, (stage, context) in enumerate(runs):
+        groups.setdefault((stage.siblings(), repr(_prompts(context))), []).append(index)
     answers: dict[int, T] = {}
-    for places in groups.values():
-        first_stage = runs[places[0]][0]
-        contexts = [runs[place][1] for place in places]
-        answers.update(zip(places, one_pass(first_stage, contexts), strict=True))
-    return [answers[place] for place in range(len(runs))]
+    for indexes in groups.values():
+        first_stage = runs[indexes[0]][0]
+        contexts = [runs[index][1] for index in indexes]
+        answers.update(zip(indexes, one_pass(first_stage, contexts), strict=True))
+    return [answers[index] for index in range(len(runs))]
 
 
 def view_of(context: Context) -> View:
+    """The layer, pooling and the like that a run asks of its encoder."""
     resolved = context.inputs["representation"]
     return View(
         layer=resolved["layer"],
@@ -195,6 +198,7 @@ def encoder_details(context: Context, encoder: "Encoder") -> dict[str, Any]:
 
 
 def source_needs(source: EncoderSource, key: str) -> Needs:
+    """An encoder's input under `key`, and the run that trains it, if any, under `key` and `_run`."""
     needs: Needs = {key: source.input}
     if source.run:
         needs[f"{key}_run"] = source.run
@@ -202,7 +206,8 @@ def source_needs(source: EncoderSource, key: str) -> Needs:
 
 
 def location_of(context: Context, key: str) -> dict[str, Any]:
-    location = dict(context.inputs[key])
-    if "part" in location:
+    """An encoder's location in a run. That of a trained one gets the `folder` in which its run left it."""
+    location = dict(context.inputs[key], type=type_of(context.inputs[key]))
+    if location["type"] == "trained":
         location["folder"] = str(context.upstream[f"{key}_run"].artifact / location["part"])
     return location

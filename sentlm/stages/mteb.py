@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from sentlm.errors import InputError, blaming
 from sentlm.stages.encoder_choice import encoder_details, encoder_of, in_shared_passes, view_of
+from sentlm.stages.inputs.locations import type_of
 from sentlm.stages.inputs.mteb import has_training_split, mteb_input, mteb_source, task_roles
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -71,10 +72,11 @@ def _one_pass(stage: Mteb, contexts: Sequence[Context]) -> list[float]:
     device = choose_device(contexts[0].execution)
     encoder = encoder_of(contexts)
     targets = [Target(view_of(context), context.artifact, context) for context in contexts]
-    found = score(stage.task, source, encoder, targets, device)
-    for context, (_, facts) in zip(contexts, found, strict=True):
+    origin = "hub" if type_of(data) == "mteb copy" else "local"
+    scores = score(stage.task, source, encoder, targets, device)
+    for context, (_, facts) in zip(contexts, scores, strict=True):
         context.details.update(encoder_details(context, encoder) | facts)
-        context.details.update(suite="mteb", group=facts["task_type"], source="hub" if "hub" in data else "local")
+        context.details.update(suite="mteb", group=facts["task_type"], source=origin)
         if "unscored" in data:
             context.details["unscored"] = data["unscored"]
-    return [value for value, _ in found]
+    return [value for value, _ in scores]

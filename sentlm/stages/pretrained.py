@@ -9,7 +9,6 @@ from sentlm.stages.encoder_choice import Needs, location_of, source_needs
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Context
-from sentlm.utils.stamps import check_unchanged
 
 
 def _transformer(catalogue: Catalogue, name: str) -> EncoderSource:
@@ -39,9 +38,7 @@ def model_shape(catalogue: Catalogue, name: str) -> Shape | None:
 
 def model_folder(context: Context, key: str = "model") -> Path:
     """The local folder of a model from `model_needs`, for `sentlm.encoders.loading.load_model`."""
-    location = location_of(context, key)
-    check_unchanged(location)
-    return Path(location["folder"])
+    return Path(location_of(context, key)["folder"])
 
 
 def model_tokenizer(context: Context, key: str = "model") -> Any:

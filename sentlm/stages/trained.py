@@ -66,7 +66,7 @@ class Trained(Stage):
 
 
 def loss_curve(losses: Sequence[float]) -> list[float]:
-    """The loss of each step or, past a hundred steps, the means of a hundred stretches."""
+    """The loss of each step or, past a hundred steps, the means of a hundred equal ranges of steps."""
     points = min(len(losses), _CURVE_POINTS)
     edges = [len(losses) * point // points for point in range(points + 1)]
     return [fmean(losses[start:stop]) for start, stop in pairwise(edges)]
@@ -84,6 +84,6 @@ def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: s
             return None
         return read_settings(Path(folder) / "config.json")["model_type"]
 
-    found = catalogue.once(("model type", name), model_type)
-    if found and found not in types:
-        raise InputError(f"{name!r} is a {found} model, and {why}. Give one whose model_type is {', '.join(types)}.")
+    its_type = catalogue.once(("model type", name), model_type)
+    if its_type and its_type not in types:
+        raise InputError(f"{name!r} is a {its_type} model, and {why}. Give one whose model_type is {', '.join(types)}.")

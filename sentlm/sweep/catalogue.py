@@ -1,14 +1,14 @@
 """How stages turn the names in a sweep into data and models while the sweep is planned."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sentlm.errors import InputError
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
-from sentlm.utils.stamps import DigestedFiles, Stamps, sha256_of
+from sentlm.utils.stamps import Stamps, digest_in, sha256_of
 
 T = TypeVar("T")
 
@@ -26,6 +26,9 @@ class Input:
     """If it is not on this machine: what is absent, and how to get it."""
     code: tuple[str, ...] = ()
     """The user's modules that opening it imports. They are frozen at launch."""
+    files: Stamps = field(default_factory=dict)
+    """The files that the identity stands for, from `Catalogue.stamps`. A run fails if one has changed since the launch.
+    By default they are those that were given to `Catalogue.digest` while the input was built."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,10 @@ class Catalogue:
     download_large: bool = False
     """Whether to download also what is very large. Only `fetch` does."""
     warnings: list[str] = field(default_factory=list, init=False)
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-    _digested: DigestedFiles = field(default_factory=DigestedFiles, init=False, repr=False)
-    _files: dict[Input, Stamps] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[Hashable, tuple[Any, Stamps]] = field(default_factory=dict, init=False, repr=False)
+    """Each value of `once`, and the files that were digested for it."""
+    _digested: Stamps = field(default_factory=dict, init=False, repr=False)
+    """The files given to `digest` inside the innermost call of `once` or `noting_files`."""
 
     def warn(self, text: str) -> None:
         """Say what could mislead a reader of the results. `plan`, `run` and the report show it."""
@@ -67,50 +71,70 @@ class Catalogue:
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, called once a plan for each key."""
         if key not in self._memo:
-            value, files = self._digested.during(compute)
-            self._memo[key] = value
-            if isinstance(value, Input):
-                self._files.setdefault(value, files)
-        return self._memo[key]
+            value, files = self._with_digested(compute)
+            self._memo[key] = (_with_default_files(value, files), files)
+        value, files = self._memo[key]
+        self._digested |= files  # what is built from the value rests on its files too
+        return value
 
     def cached(self, key: str, compute: Callable[[], T]) -> T:
         """`compute()`, which gives JSON, remembered in the store's cache. The key must hold all it depends on."""
         path = self.store.cache(key)
-        if (found := atomic.read_json(path)) is not None:
-            return found["value"]
+        if (entry := atomic.read_json(path)) is not None:
+            return entry["value"]
         value = compute()
         atomic.write_cache(path, {"value": value})
         return value
 
-    def digest(self, path: Path) -> str:
-        """The SHA-256 of a file's content, cached by its size and modification time."""
+    def stamps(self, paths: Iterable[Path]) -> Stamps:
+        """The stamps of some files, for `Input.files`. Their digests are cached by size and modification time."""
+        return {str(path.absolute()): self._stamp(path) for path in paths}
+
+    def _stamp(self, path: Path) -> tuple[int, str, str]:
         try:
             stat = path.stat()
             digest = self.cached(f"digest {path.resolve()} {stat.st_size} {stat.st_mtime_ns}", lambda: sha256_of(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
-        self._digested.add(path, stat, digest)
-        return digest
+        return stat.st_size, str(stat.st_mtime_ns), digest
+
+    def digest(self, path: Path) -> str:
+        """The SHA-256 of a file's content. The file joins the `files` of the input that is being built."""
+        files = self.stamps([path])
+        self._digested |= files
+        return digest_in(files, path)
 
     def noting_files(self, find_needs: Callable[["Catalogue"], Mapping[str, T]]) -> Mapping[str, T]:
-        """Call a stage's `needs`, and note the files that it digests for its inputs."""
-        needs, files = self._digested.during(lambda: find_needs(self))
-        if files:
-            for need in needs.values():
-                if isinstance(need, Input):
-                    self._files.setdefault(need, files)
-        return needs
+        """A stage's needs. Each input that lists no files is given those that the stage digested."""
+        needs, files = self._with_digested(lambda: find_needs(self))
+        if not files:
+            return needs
+        return {name: _with_default_files(need, files) for name, need in needs.items()}
+
+    def _with_digested(self, compute: Callable[[], T]) -> tuple[T, Stamps]:
+        outer = self._digested
+        self._digested = {}
+        try:
+            return compute(), self._digested
+        finally:
+            self._digested = outer
 
     def files_of(self, need: Input) -> Stamps:
-        """The files that an input's identity rests on, less those that its location already lists."""
-        return self._digested.behind(need.identity, need.location, self._files.get(need, {}))
+        """The files that a worker checks for an input."""
+        return need.files
 
     def pinned(self, key: str) -> Any:
         """What `pin` recorded under this key, or None."""
-        found = atomic.read_json(self.store.pin(key))
-        return None if found is None else found["value"]
+        entry = atomic.read_json(self.store.pin(key))
+        return None if entry is None else entry["value"]
 
     def pin(self, key: str, value: Any) -> Any:
         """Record JSON, such as a model's revision, for good. The first value wins, and is returned."""
         atomic.create_json(self.store.pin(key), {"key": key, "value": value})
         return self.pinned(key)
+
+
+def _with_default_files(value: T, files: Stamps) -> T:
+    if files and isinstance(value, Input) and not value.files:
+        return replace(value, files=files)
+    return value

@@ -33,10 +33,10 @@ def number(value: Any) -> float | None:
     if isinstance(value, str):
         value = value.replace(",", ".").replace("\N{MINUS SIGN}", "-")
     try:
-        found = float(value)
+        parsed = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return found if math.isfinite(found) else None
+    return parsed if math.isfinite(parsed) else None
 
 
 def list_in(cell: str) -> list[Any] | None:

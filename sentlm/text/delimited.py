@@ -23,12 +23,12 @@ def column_key(name: str) -> str:
     return "".join(character for character in name.casefold() if character.isalnum())
 
 
-def distinct_keys(path: Path, place: int | str, names: list[str]) -> list[str]:
+def distinct_keys(path: Path, where: int | str, names: list[str]) -> list[str]:
     """The `column_key`s of a header's names. Two alike are an error."""
     keys = [column_key(name) for name in names]
     for key in keys:
         if key and keys.count(key) > 1:
-            raise fault(path, place, f"two columns are named {key!r}. Rename or remove one.")
+            raise fault(path, where, f"two columns are named {key!r}. Rename or remove one.")
     return keys
 
 
@@ -81,12 +81,14 @@ def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[NumberedRow]:
     )
 
 
-def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first: int = 1) -> Iterator[NumberedRow]:
+def read_rows(
+    path: Path, delimiter: str = "\t", *, quoting: bool = True, first: int = 1, encoding: str | None = None
+) -> Iterator[NumberedRow]:
     """The stripped cells of each row that is not empty, from line `first` on, with the line where the row starts.
 
     With `quoting` off, every `"` is text: that is right for formats that never quote, such as SentEval's.
     """
-    lines = itertools.islice(read_lines(path), first - 1, None)
+    lines = itertools.islice(read_lines(path, encoding), first - 1, None)
     rows: Iterable[NumberedRow]
     if not quoting:
         rows = ((number, line.split(delimiter)) for number, line in lines)
@@ -102,26 +104,29 @@ def read_rows(path: Path, delimiter: str = "\t", *, quoting: bool = True, first:
 
 @dataclass(frozen=True)
 class Header:
+    """The row of a delimited file that names its columns, and how to read the rows below it."""
+
     line: int
     delimiter: str
     names: list[str]
     above: list[tuple[int, str]]
     """The lines that are taken for a title."""
+    encoding: str | None
 
 
-def find_header(path: Path, fits: Callable[[list[str]], bool]) -> Header | None:
+def find_header(path: Path, fits: Callable[[list[str]], bool], encoding: str | None = None) -> Header | None:
     """The first row near the top whose cells, as `column_key`s, satisfy `fits`. What is above it is a title."""
-    filled = ((number, line) for number, line in read_lines(path) if line.strip(f" {_DELIMITERS}"))
+    filled = ((number, line) for number, line in read_lines(path, encoding) if line.strip(f" {_DELIMITERS}"))
     top = list(itertools.islice(filled, HEADER_WITHIN))
     for index, (number, line) in enumerate(top):
         if len(line) > 1 << 16:
             continue
         # A header of one column shows no delimiter: the file's ending decides.
         usual = "," if ".csv" in path.name.lower() else "\t"
-        for delimiter in sorted(_DELIMITERS, key=lambda each: (-line.count(each), each != usual)):
+        for delimiter in sorted(_DELIMITERS, key=lambda mark: (-line.count(mark), mark != usual)):
             cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
             if fits([column_key(cell) for cell in cells]):
-                return Header(number, delimiter, [cell.strip() for cell in cells], top[:index])
+                return Header(number, delimiter, [cell.strip() for cell in cells], top[:index], encoding)
     return None
 
 
@@ -134,7 +139,7 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
         fills_every_column = width > 1 and sum(map(bool, cells)) == width
         if fills_every_column and any(_SENTENCE.search(cell) for cell in cells):
             raise fault(path, number, f"this looks like data, but the header is on line {header.line}. Move it up.")
-    for number, cells in read_rows(path, header.delimiter, first=header.line):
+    for number, cells in read_rows(path, header.delimiter, first=header.line, encoding=header.encoding):
         if number == header.line or (len(cells[0]) < 64 and _repeats(cells, keys)):
             continue
         if any(cells[width:]):

@@ -1,4 +1,4 @@
-"""A file's lines: compression, line ends, and files that are not the text they stand for."""
+"""A file's lines: compression, encoding, line ends, and files that are not the text they stand for."""
 
 import codecs
 import gzip
@@ -13,7 +13,11 @@ from pathlib import Path
 from typing import IO
 
 from sentlm.errors import InputError
-from sentlm.text.decoding import NotText, decode
+from sentlm.text.decoding import DecodingError, decode, detect, is_code_page
+
+LARGE_BYTES = 16 << 20
+"""Detection holds a file in memory, so a larger one that is streamed is taken to be UTF-8."""
+_NAME_THE_ENCODING = "Save it as UTF-8 or, for an entry under `datasets:`, name its encoding with `encoding:`."
 
 _STAND_INS = (
     (b"version https://git-lfs", "this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."),
@@ -28,11 +32,11 @@ _STAND_INS = (
 
 
 def fault(path: Path, line: int | str | None, cause: str) -> InputError:
-    """The error for a place in a file. `line` is a number, a phrase such as "row 3", or None for the whole file."""
+    """The error for a position in a file. `line` is a number, a phrase such as "row 3", or None for the whole file."""
     if line is None:
         return InputError(f"{path}: {cause}")
-    place = f"line {line}" if isinstance(line, int) else line
-    return InputError(f"{path}, {place}: {cause}")
+    where = f"line {line}" if isinstance(line, int) else line
+    return InputError(f"{path}, {where}: {cause}")
 
 
 def tidy(text: str) -> str:
@@ -82,28 +86,60 @@ def _split(pieces: Iterator[str], newline: str) -> Iterator[str]:
         yield last
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line, empty ones too, with its number from 1 and without its ending. Memory does not grow with the file.
+def detect_encoding(path: Path) -> str:
+    """The encoding of a file, from its whole content."""
+    with open_bytes(path) as stream:
+        content = stream.read()
+    refuse_stand_in(path, content)
+    if (encoding := detect(content)) is None:
+        cause = "the file is damaged, is not text, or is in an encoding that cannot be detected."
+        raise fault(path, None, f"{cause} {_NAME_THE_ENCODING}")
+    return encoding
+
+
+def default_encoding(path: Path) -> str:
+    """The encoding in which a file is streamed if none is named."""
+    is_large = os.path.isfile(path) and os.path.getsize(path) > LARGE_BYTES
+    return "utf-8" if is_large else detect_encoding(path)
+
+
+def check_encoding(path: Path, named: str) -> None:
+    """Refuse a code page that was named for a Unicode file, which it would turn into nonsense without any error."""
+    if not is_code_page(named):
+        return
+    with open_bytes(path) as stream:
+        content = stream.read(LARGE_BYTES)
+    detected = detect(content)
+    if not content.isascii() and detected and detected.startswith("utf"):
+        remedy = "Remove `encoding`, or save all the files in the one that it names."
+        raise fault(path, None, f"this file is {detected.removesuffix('-sig')}, but `encoding` is {named}. {remedy}")
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """Each line, empty ones too, with its number from 1 and without its ending. Memory is bounded.
 
     Only LF and CRLF end a line (or CR, in a file that has no LF): U+2028, form feeds and the like never do.
     """
+    encoding = encoding or default_encoding(path)
     with open_bytes(path) as stream:
         refuse_stand_in(path, stream.read(200))
         stream.seek(0)
         try:
-            pieces = decode(stream)
+            pieces = decode(stream, encoding)
             start = next(pieces, "")
-            refuse_stand_in(path, start[:200].encode())
+            refuse_stand_in(path, start[:200].encode(errors="replace"))
             newline = "\r" if "\n" not in start and "\r" in start else "\n"
             for number, line in enumerate(_split(itertools.chain([start], pieces), newline), 1):
                 if "\0" in line:
-                    raise fault(path, number, "there are zero bytes here: the file is damaged or is not text.")
+                    cause = "there are zero bytes here: the file is damaged, is not text, or has another `encoding`."
+                    raise fault(path, number, cause)
                 # Files joined with `cat` have a byte-order mark at the start of each part.
                 yield number, line.lstrip("\ufeff").rstrip("\r\n\x1a")
-        except NotText as error:
-            raise fault(path, error.line, str(error)) from None
+        except DecodingError as error:
+            cause = f"this is not valid {encoding}: the file is damaged here, or has another encoding."
+            raise fault(path, error.line, f"{cause} {_NAME_THE_ENCODING}") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """A whole file, with every line ended by LF."""
-    return "".join(f"{line}\n" for _, line in read_lines(path))
+    return "".join(f"{line}\n" for _, line in read_lines(path, encoding))

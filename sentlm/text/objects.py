@@ -10,11 +10,11 @@ from sentlm.text.lines import fault, open_bytes, read_lines, read_text, refuse_s
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    by_key = dict(pairs)
+    if len(by_key) < len(pairs):
         keys = [key for key, _ in pairs]
         raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
-    return found
+    return by_key
 
 
 _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_unique)
@@ -30,14 +30,14 @@ def _parse(path: Path, line: int | None, text: str) -> Any:
         raise fault(path, line, f"this JSON cannot be read: {error}. Mend or remove it.") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, encoding: str | None = None) -> Any:
     """The one JSON value in a file."""
-    return _parse(path, None, read_text(path))
+    return _parse(path, None, read_text(path, encoding))
 
 
-def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_jsonl(path: Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """The object on each line that is not empty, with the line's number."""
-    for number, line in read_lines(path):
+    for number, line in read_lines(path, encoding):
         if line.strip():
             value = _parse(path, number, line)
             if not isinstance(value, dict):
@@ -59,10 +59,11 @@ def _parquet(path: Path) -> Iterator[Any]:
         raise fault(path, None, f"this Parquet file is damaged ({error}). Copy or download it again.") from None
 
 
-def read_parquet(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row, with its number from 1."""
+def read_parquet(path: Path) -> Iterator[dict[str, Any]]:
+    """Each row, read a batch at a time."""
     with _parquet(path) as table:
-        yield from enumerate((row for batch in table.iter_batches(4096) for row in batch.to_pylist()), 1)
+        for batch in table.iter_batches(4096):
+            yield from batch.to_pylist()
 
 
 def class_names(feature: Any) -> list[str] | None:

@@ -28,29 +28,32 @@ class _NotText:
 
 @dataclass(frozen=True)
 class Sheet:
+    """One sheet of a workbook, held in memory."""
+
     path: Path
     name: str
     rows: list[tuple[int, list[Any]]]
-    """Those that are not empty, with their numbers."""
+    """The rows that are not empty, with their numbers."""
 
     def header(self, fits: Callable[[list[str]], bool]) -> int | None:
-        """Which of `rows` is the first, near the top, whose `column_key`s satisfy `fits`. Above it is a title."""
+        """The index in `rows` of the first row near the top whose `column_key`s satisfy `fits`."""
         for index, (_, cells) in enumerate(self.rows[:HEADER_WITHIN]):
             if fits([column_key(str(cell)) for cell in cells]):
                 return index
         return None
 
     def rows_under(self, header: int) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each row below the header, by the names of its columns, with its place for `fault`."""
+        """Each row below the header, by the names of its columns, with its position for `fault`."""
         line, cells = self.rows[header]
         names = [str(cell) for cell in cells]
-        keys = distinct_keys(self.path, self.place(line), names)
+        keys = distinct_keys(self.path, self.where(line), names)
         for line, cells in self.rows[header + 1 :]:
             if [column_key(str(cell)) for cell in cells] != keys:  # the header again
                 named = zip_longest(names, cells, fillvalue="")
-                yield self.place(line), {name: cell for name, cell in named if name}
+                yield self.where(line), {name: cell for name, cell in named if name}
 
-    def place(self, line: int) -> str:
+    def where(self, line: int) -> str:
+        """A row's position, as an error shows it."""
         return f"sheet {self.name}, row {line}"
 
 
@@ -88,10 +91,10 @@ def read_sheets(path: Path) -> list[Sheet]:
         if not head.startswith(b"PK"):
             refuse_stand_in(path, head)
         try:
-            if sum(each.file_size for each in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+            if sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
                 raise fault(path, None, f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save the sheet as CSV.")
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheets = [_sheet(path, each) for each in book.worksheets if each.sheet_state == "visible"]
+            sheets = [_sheet(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
         except InputError:
             raise
         except Exception as error:  # a damaged workbook raises nearly anything

@@ -12,6 +12,7 @@ from sentlm.encoders import weights
 from sentlm.encoders.loading import load_model, load_tokenizer, pooler_fault
 from sentlm.errors import InputError
 from sentlm.stages.pretrained import model_needs
+from sentlm.utils.stamps import check_files
 from tests.encoders.helpers import (
     Opener,
     assert_close,
@@ -212,9 +213,11 @@ def test_weights_that_were_saved_as_transposed_views_are_loaded_contiguous(bert_
 def test_a_model_replaced_after_the_launch_is_refused(catalogue, bert_copy, tmp_path):
     stage = Opener(encoder=str(bert_copy))
     context = context_of(stage, catalogue, "run")
+    files = stage.needs(catalogue)["encoder"].files
     os.utime(bert_copy / "model.safetensors", (1, 1))
+    check_files(files)
     assert stage.open_encoder(context).width == 32
     other = tiny_bert(tmp_path / "other", layers=3, positions=48, seed=1)
     shutil.move(other / "model.safetensors", bert_copy / "model.safetensors")
     with pytest.raises(InputError, match="has changed since the sweep was launched"):
-        stage.open_encoder(context)
+        check_files(files)

@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import pydantic
 import pytest
 import torch
 from hypothesis import given
@@ -139,12 +140,10 @@ def test_a_standardizer_fitted_in_pieces_equals_scikit_learns(seed, cuts):
     assert_close(found, StandardScaler().fit_transform(array.astype(np.float64)))
 
 
-def test_a_stages_own_dim_stays_its_own(mine):
-    class Older(Opener):
-        dim: int = 4
-
-    assert identity(Older(encoder="tiny"), mine) == ({"dim": 4}, identity(Opener(encoder="tiny"), mine)[1])
-    assert Older(encoder="tiny").vectors(dataset="text") == Embed(encoder="tiny", dataset="text")
+@pytest.mark.parametrize("name", ["dim", "standardize", "revision"])
+def test_a_stage_may_not_declare_a_parameter_of_the_encoder(name):
+    with pytest.raises(InputError, match=rf"Mine declares `{name}`.*rename it"):
+        pydantic.create_model("Mine", __base__=Opener, **{name: (int, 4)})
 
 
 def test_half_precision_weights_are_in_the_id_and_the_result(mine, bert, reference):

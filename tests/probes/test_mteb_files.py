@@ -63,7 +63,7 @@ PAIR = {"sentence1": "a", "sentence2": "b"}
         ("STS12", {"sts-test.csv": "g\tf\t2012\t1\t2.5\ta\tb\ng\tf\t2012\t2\t1\tc\n"}, "line 2: found 6 tab-separated"),
         ("STS12", {"test.jsonl": [PAIR | {"score": 1}, PAIR]}, "line 2: `score` is missing"),
         ("STS12", {"test.csv": "sentence1,sentence2,score\na,b,inf\n"}, "line 2: `score` must be a number"),
-        ("STS12", {"test.csv": "a,b,1\n"}, "no header with the columns sentence1, sentence2, score"),
+        ("STS12", {"test.csv": "a,b,1\n"}, "no usable header.*with the columns sentence1, sentence2, score"),
         ("STS12", {"test.jsonl": [PAIR | {"score": 1}] * 2}, "two different values of `score`"),
         ("STS12", {"test.jsonl": ""}, "no rows"),
         ("TwitterURLCorpus", {"test.jsonl": [PAIR | {"label": 2}]}, "line 1: `label` must be 0 or 1"),

@@ -14,6 +14,7 @@ from sentlm.stages.embed import Embed
 from sentlm.stages.inputs.probe_tasks import load_task, task_input
 from sentlm.stages.probe import Probe
 from sentlm.sweep.catalogue import Declaration
+from sentlm.utils.stamps import check_files
 from tests.probes.test_tasks import write_rst
 from tests.support import run_stage
 
@@ -87,10 +88,11 @@ def test_parameters_out_of_range_are_refused(wrong):
 
 
 def test_a_file_that_changed_after_the_plan_gives_no_score(catalogue, write, ssp):
-    location = task_input(catalogue, ssp).location
+    whole, sample = task_input(catalogue, ssp), task_input(catalogue, f"{ssp}@5")
     write("discoeval/SSP/abs/test.txt", [(0, "other"), (1, "rows")])
-    with pytest.raises(InputError, match=r"test\.txt has changed since the sweep was launched"):
-        load_task(location)
+    for task in (whole, sample):
+        with pytest.raises(InputError, match=r"test\.txt has changed since the sweep was launched"):
+            check_files(task.files)
 
 
 @pytest.fixture

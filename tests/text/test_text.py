@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.errors import InputError
-from sentlm.text import decoding, find_header, read_jsonl, read_lines, read_rows, read_text, rows_under
+from sentlm.text import decoding, find_header, lines, read_jsonl, read_lines, read_rows, read_text, rows_under
 
 CELLS = st.text('ab ,;"é\u2028', min_size=1, max_size=6).map(str.strip).filter(bool)
 
@@ -42,22 +42,45 @@ def test_only_line_ends_end_a_line(file):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("é\n".encode() + "é\n".encode("cp1252"), "line 2: the file mixes encodings: line 1 is UTF-8"),
-        ("ok\né".encode() + b"\xc3\n", "line 2: this line is UTF-8 with damaged bytes"),
-        (b"ok\n" + "Жизнь".encode("cp1251"), "line 2: the text is not UTF-8, UTF-16 or Windows-1252"),
-        ("ok\nこんにちは\n".encode("shift-jis"), "line 2: the text is not UTF-8"),
-        ("cut short\n".encode("utf-16")[:-1], "UTF-16 text is damaged"),
-        (b"a good first line\nthen \0\0", "line 2: there are zero bytes"),
+        ("cut short\n".encode("utf-16")[:-1], "line 1: this is not valid utf-16: the file is damaged"),
+        (b"a good first line\n" * 20 + b"then \0\0", "line 21: there are zero bytes"),
+        (b"a good first line\nthen \0\0", "the file is damaged, is not text"),
         (gzip.compress(b"text\n" * 100, mtime=0)[:-9], "compressed file is damaged"),
         ("version https://git-lfs.github.com/spec/v1\n".encode("utf-16"), "git lfs pull"),
         (b"PK\x03\x04\x14\0\x06\0", "Excel workbook"),
         (b"\n<!DOCTYPE html>\n<html>", "web page"),
     ],
-    ids=range(10),
+    ids=range(7),
 )
 def test_what_is_not_text_is_refused(file, content, message):
     with pytest.raises(InputError, match=rf"file\.txt.*{message}"):
         read_text(file(content))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("ok\nЖизнь прекрасна", "cp1251"), ("ok\nこんにちは", "shift-jis"), ("ok\n我们在河边的咖啡馆见面。", "gbk")],
+)
+def test_other_alphabets_are_detected(file, text, encoding):
+    assert read_text(file(text.encode(encoding))) == f"{text}\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "é\n".encode() + "é\n".encode("cp1252"),
+        "ok\né".encode() + b"\xc3\n",
+        b"ok\n" + "Жизнь".encode("cp1251"),
+        "ok\nこんにちは\n".encode("shift-jis"),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("named", [True, False], ids=["named", "large"])
+def test_what_must_be_utf8_and_is_not_is_refused_with_its_line(file, monkeypatch, content, named):
+    if not named:
+        monkeypatch.setattr(lines, "LARGE_BYTES", 2)
+    with pytest.raises(InputError, match=r"file\.txt, line 2: this is not valid utf-8.*`encoding:`"):
+        read_text(file(content), "utf-8" if named else None)
 
 
 def test_what_is_not_a_file_is_refused(tmp_path):
@@ -110,17 +133,23 @@ def test_a_character_may_lie_across_two_blocks(file, monkeypatch, encoding, shif
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\x1a\ufeff"), max_size=12))
 def test_valid_utf8_is_never_taken_for_anything_else(file, line):
+    text = "plain words " * 100 + f"{line}\n"  # a file that is over 1% control characters counts as binary
+    assert read_text(file(text)) == text
+    assert read_text(file(f"x{line}\n"), "utf-8") == f"x{line}\n"
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc"], exclude_characters="\ufeff"), max_size=12))
+def test_the_shortest_utf8_is_detected(file, line):
     assert read_text(file(f"x{line}\n")) == f"x{line}\n"
 
 
-@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_encodings_that_mix_far_apart_are_refused(file, encodings):
-    first, last = ("café\n".encode(encoding) for encoding in encodings)
-    with pytest.raises(InputError, match="line 20002: the file mixes encodings"):
-        read_text(file(first + b"plain\n" * 20_000 + last))
+def test_an_error_far_into_a_file_has_its_line(file):
+    with pytest.raises(InputError, match="line 20002: this is not valid utf-8"):
+        read_text(file("café\n".encode() + b"plain\n" * 20_000 + b"caf\xe9\n"), "utf-8")
 
 
-def test_memory_does_not_grow_with_the_file(file):
+def test_memory_does_not_grow_with_a_large_file(file, monkeypatch):
+    monkeypatch.setattr(lines, "LARGE_BYTES", 1 << 20)
     path = file("It was a café by the river, and it was open.\n" * 100_000)
     next(read_lines(path))  # imports
     tracemalloc.start()

@@ -6,11 +6,12 @@ import shutil
 
 import pytest
 
-from sentlm.data.corpora.corpus_hub import choose_files
+from sentlm.data.corpora.corpus_files import choose_files
 from sentlm.data.corpora.corpus_spec import CorpusSpec
 from sentlm.errors import InputError, MissingInput
 from sentlm.stages.corpus_stages import sampled_sentences
 from sentlm.stages.inputs.corpora import check_corpora, corpus_input, corpus_sentences, corpus_size
+from sentlm.utils.stamps import check_files
 from tests.servers import HubHandler, serving
 from tests.support import run_stage
 from tests.trained import small
@@ -65,7 +66,7 @@ def test_a_corpus_is_known_by_its_content(own, tmp_path):
     (tmp_path / "x/2.txt").write_text("changed")
     assert found(path="x").identity != before.identity
     with pytest.raises(InputError, match="has changed since the sweep was launched"):
-        corpus_sentences(before.location)
+        check_files(before.files)
 
 
 @pytest.mark.parametrize(

@@ -1,34 +1,16 @@
 """Finds and reads the files of a corpus for the decoder and the encoders that sentlm trains."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sentlm.data import saved_datasets
-from sentlm.text import (
-    column_key,
-    fault,
-    find_header,
-    read_jsonl,
-    read_lines,
-    read_parquet,
-    rows_under,
-    tidy,
-    workbooks,
-)
+from sentlm.data import saved_datasets, tables
+from sentlm.data.corpora.corpus_spec import CorpusSpec
+from sentlm.data.tables import format_of
+from sentlm.errors import MissingInput
+from sentlm.text import column_key, fault, read_lines, tidy
 
-_FORMATS = {
-    **dict.fromkeys((".txt", ".text", ".tokens", ".raw"), "text"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".csv", ".tsv"), "table"),
-    **dict.fromkeys((".md", ".markdown"), "markdown"),
-    **dict.fromkeys(workbooks.ENDINGS, "workbook"),
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-}
-RECORDS = ("jsonl", "parquet", "arrow")
-"""The formats that `read_records` reads."""
 _READABLE = {
     "sentences": ("text", "jsonl", "table", "parquet"),
     "triples": ("jsonl", "table", "parquet"),
@@ -36,11 +18,6 @@ _READABLE = {
     "structured": ("text", "jsonl", "markdown", "parquet"),
 }
 _NOT_DATA = ("readme", "license", "licence", "dataset_info", "__macosx")
-
-
-def format_of(name: str | Path) -> str | None:
-    """A value of `_FORMATS`, by a file's ending, with or without `.gz`."""
-    return _FORMATS.get(PurePosixPath(str(name).lower().removesuffix(".gz")).suffix)
 
 
 def data_files(names: Iterable[str], task: str, pattern: str | None) -> list[str]:
@@ -64,31 +41,33 @@ def files_at(path: Path, task: str, pattern: str | None) -> list[Path]:
         path /= "train"
     if saved_datasets.is_saved(path) and not pattern:
         return sorted(path.glob(saved_datasets.SHARDS))
-    names = (each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file())
+    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
     return [path / name for name in data_files(names, task, pattern)]
 
 
-def read_records(path: Path) -> Iterator[tuple[int | str, dict[str, Any]]]:
-    """The objects of a JSON Lines, Parquet or Arrow file, each with its place for `fault`."""
-    if format_of(path) == "parquet":
-        return ((f"row {number}", row) for number, row in read_parquet(path))
-    if format_of(path) == "arrow":
-        return saved_datasets.read(path)[0]
-    return read_jsonl(path)
+def choose_files(spec: CorpusSpec, names: list[str]) -> list[str]:
+    """A hub dataset's files that `files` matches, or else its training split. Parquet, where it has two formats."""
+    files = data_files(names, spec.task, spec.files)
+    if not spec.files:
+        files = [name for name in files if "train" in name] or files
+    files = [name for name in files if format_of(name) == "parquet"] or files
+    if files and (spec.files or len({PurePosixPath(name).parent for name in files}) == 1):
+        return files
+    if files:
+        cause = "several sets of files"
+    else:
+        cause = f"no file that matches {spec.files}" if spec.files else "no data files"
+    shown = ", ".join((files or names)[:8]) + (", ..." if len(files or names) > 8 else "")
+    raise MissingInput(
+        f"cannot download {spec.hub}, since it has {cause} ({shown}). Choose with `files`. "
+        "A dataset that is built by a script may have its files at `revision: refs/convert/parquet`."
+    )
 
 
-def _workbook_rows(
-    path: Path, fits: Callable[[list[str]], bool], expected: str
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    found = [(sheet, header) for sheet in workbooks.read_sheets(path) if (header := sheet.header(fits)) is not None]
-    if len(found) != 1:
-        raise fault(path, None, f"one sheet must have the columns {expected}, and {len(found)} do.")
-    sheet, header = found[0]
-    return sheet.rows_under(header)
-
-
-def read_columns(path: Path, choices: Sequence[Sequence[str]]) -> Iterator[tuple[int | str, list[Any]]]:
-    """From each row of a table, JSON Lines or Parquet, the first set of columns among `choices` that it has."""
+def read_columns(
+    path: Path, choices: Sequence[Sequence[str]], encoding: str | None
+) -> Iterator[tuple[int | str, list[Any]]]:
+    """From each row of a table, the cells of the first set of columns among `choices` that it has."""
 
     def among(keys: Iterable[str]) -> list[str] | None:
         named = {column_key(key): key for key in keys}
@@ -98,44 +77,38 @@ def read_columns(path: Path, choices: Sequence[Sequence[str]]) -> Iterator[tuple
         return None
 
     expected = " or ".join(",".join(choice) for choice in choices)
-    rows: Iterable[tuple[int | str, dict[str, Any]]]
-    if format_of(path) in RECORDS:
-        rows = read_records(path)
-    elif format_of(path) == "workbook":
-        rows = _workbook_rows(path, lambda keys: among(keys) is not None, expected)
-    elif header := find_header(path, lambda keys: among(keys) is not None):
-        rows = rows_under(path, header)
-    elif any(line.strip() for _, line in read_lines(path)):
-        raise fault(path, 1, f"found no header with the columns {expected}. Add one as the first row.")
-    else:
-        return
+    options = tables.TableOptions(
+        is_header=lambda keys: among(keys) is not None,
+        remedy=f"Add a header with the columns {expected}.",
+        encoding=encoding,
+    )
     columns: list[str] | None = None
-    for place, row in rows:
+    for where, row in tables.read_table(path, options).rows:
         if columns is None or any(name not in row for name in columns):
             columns = among(row)
         if columns is None:
-            raise fault(path, place, f"expected {expected}, and found {', '.join(row) or 'nothing'}. Rename the keys.")
-        yield place, [row[name] for name in columns]
+            raise fault(path, where, f"expected {expected}, and found {', '.join(row) or 'nothing'}. Rename the keys.")
+        yield where, [row[name] for name in columns]
 
 
-def text_of(path: Path, place: int | str, value: Any) -> str:
+def text_of(path: Path, where: int | str, value: Any) -> str:
     """A cell as tidy text. Null is empty."""
     if value is not None and not isinstance(value, str):
-        raise fault(path, place, f"expected text, and found {repr(value)[:60]}. Mend or remove it.")
+        raise fault(path, where, f"expected text, and found {repr(value)[:60]}. Mend or remove it.")
     text = tidy(value or "")
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise fault(path, place, "the text has half of a \\u surrogate pair. Mend or remove it.") from None
+            raise fault(path, where, "the text has half of a \\u surrogate pair. Mend or remove it.") from None
     return text
 
 
-def read_sentences(paths: Iterable[Path], column: str | None = None) -> Iterator[str]:
+def read_sentences(paths: Iterable[Path], column: str | None = None, encoding: str | None = None) -> Iterator[str]:
     """Each line or row that is not empty. Only a tab-separated table or a workbook is held in memory."""
     for path in paths:
-        if format_of(path) in (*RECORDS, "table", "workbook"):
-            rows = read_columns(path, [[column]] if column else [["text"], ["sentence"]])
-            yield from filter(None, (text_of(path, place, value) for place, (value,) in rows))
+        if tables.is_table(path):
+            rows = read_columns(path, [[column]] if column else [["text"], ["sentence"]], encoding)
+            yield from filter(None, (text_of(path, where, value) for where, (value,) in rows))
         else:
-            yield from filter(None, (tidy(line) for _, line in read_lines(path)))
+            yield from filter(None, (tidy(line) for _, line in read_lines(path, encoding)))

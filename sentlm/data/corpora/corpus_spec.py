@@ -1,10 +1,12 @@
 """What a sweep file may say about a corpus, and the built-in ones."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from sentlm.data.hub import is_dataset_name
+from sentlm.data.spec_types import Encoding
 
 CorpusTask = Literal["sentences", "triples", "sts", "structured"]
 
@@ -26,12 +28,14 @@ class CorpusSpec(BaseModel):
     """Where the sentences are in a table, JSON Lines or Parquet. By default `text`, or else `sentence`."""
     layout: Literal["markdown", "wikitext"] | None = None
     """How headings are written. By default the file's ending or its first heading decides."""
+    encoding: Encoding | None = None
+    """The encoding of its text files. By default a large file is UTF-8, and that of any other is detected."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.path and self.hub:
             raise ValueError("a corpus has one source, and this one has `path` and `hub`. Keep one.")
-        if self.hub is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.hub, re.ASCII):
+        if self.hub is not None and not is_dataset_name(self.hub):
             raise ValueError(f"`hub` is a dataset's owner/name, not {self.hub!r}. A local corpus goes under `path`.")
         if self.revision and not self.hub:
             raise ValueError("only a `hub` dataset has a revision. Remove `revision`.")
@@ -46,7 +50,7 @@ class KnownCorpus:
     """A built-in corpus: where it is in the data folder, and where else to get it."""
 
     task: CorpusTask
-    places: tuple[str, ...]
+    paths: tuple[str, ...]
     """Files or folders in the data folder. The first that holds data is taken."""
     what: str
     hub: str | None = None

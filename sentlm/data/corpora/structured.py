@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.corpora.corpus_files import RECORDS, format_of, read_records, text_of
+from sentlm.data.corpora.corpus_files import text_of
+from sentlm.data.tables import TableOptions, format_of, read_table
 from sentlm.text import fault, read_lines, tidy
 
 Paragraph = str | tuple[str, ...]
@@ -22,6 +23,8 @@ _LONGEST_HEADING = 500
 
 @dataclass
 class DocumentSection:
+    """A heading and the paragraphs directly under it."""
+
     title: str
     level: int
     """0 for the text before the first heading, 1 for a section, 2 for a section of that, and so on."""
@@ -30,19 +33,23 @@ class DocumentSection:
 
 @dataclass
 class StructuredDocument:
+    """A titled document, with its sections flattened into one list."""
+
     title: str
     sections: list[DocumentSection] = field(default_factory=list)
     """In reading order. Only those with text of their own."""
 
 
-def read_documents(paths: Iterable[Path], layout: str | None = None) -> Iterator[StructuredDocument]:
+def read_documents(
+    paths: Iterable[Path], layout: str | None = None, encoding: str | None = None
+) -> Iterator[StructuredDocument]:
     """Every document that has text. Only one is held in memory, or for Markdown one file."""
     for path in paths:
-        if format_of(path) in RECORDS:
-            documents = _from_records(path, layout)
+        if format_of(path) in ("jsonl", "parquet", "arrow"):
+            documents = _from_records(path, layout, encoding)
         else:
-            style = layout or ("markdown" if format_of(path) == "markdown" else _detect(path))
-            documents = _outline(_blocks((line for _, line in read_lines(path)), style))
+            style = layout or ("markdown" if format_of(path) == "markdown" else _detect(path, encoding))
+            documents = _outline(_blocks((line for _, line in read_lines(path, encoding)), style))
         yield from (document for document in documents if document.sections)
 
 
@@ -55,8 +62,8 @@ def _style_of(lines: Iterable[str]) -> str | None:
     return None
 
 
-def _detect(path: Path) -> str:
-    start = [line for _, line in itertools.islice(read_lines(path), 2000)]
+def _detect(path: Path, encoding: str | None) -> str:
+    start = [line for _, line in itertools.islice(read_lines(path, encoding), 2000)]
     if (style := _style_of(start)) is None and any(map(str.strip, start)):
         cause = "found no heading such as `# Title` or `= Title =`. Add headings, or say `layout` in its entry."
         raise fault(path, None, cause)
@@ -127,53 +134,53 @@ def _outline(blocks: Iterable[tuple[int, str]], title: str | None = None) -> Ite
             yield document
             document, section, open_ranks = StructuredDocument(text), DocumentSection("", 0), []
         else:
-            open_ranks = [*(each for each in open_ranks if each < rank), rank]
+            open_ranks = [*(outer for outer in open_ranks if outer < rank), rank]
             section = DocumentSection(text, len(open_ranks))
     yield document
 
 
-def _from_records(path: Path, layout: str | None) -> Iterator[StructuredDocument]:
-    rows = read_records(path)
+def _from_records(path: Path, layout: str | None, encoding: str | None) -> Iterator[StructuredDocument]:
+    rows = read_table(path, TableOptions(encoding=encoding)).rows
     if (first := next(rows, None)) is None:
         return
     rows = itertools.chain([first], rows)
     if format_of(path) != "jsonl" and set(first[1]) == {"text"}:  # the hub's WikiText: one row a line
-        yield from _outline(_blocks((text_of(path, place, row["text"]) for place, row in rows), layout or "wikitext"))
+        yield from _outline(_blocks((text_of(path, where, row["text"]) for where, row in rows), layout or "wikitext"))
         return
-    for place, record in rows:
-        title = text_of(path, place, record.get("title"))
+    for where, record in rows:
+        title = text_of(path, where, record.get("title"))
         if record.get("sections") is not None or record.get("paragraphs") is not None:
-            yield StructuredDocument(title, list(_sections(path, place, {**record, "title": "", "level": 0}, 0)))
+            yield StructuredDocument(title, list(_sections(path, where, {**record, "title": "", "level": 0}, 0)))
         elif isinstance(text := record.get("text"), str):
-            text_of(path, place, text)  # only to check it, since tidying would join its lines
+            text_of(path, where, text)  # only to check it, since tidying would join its lines
             lines = text.split("\n")
             yield from _outline(_blocks(lines, layout or _style_of(lines) or "wikitext"), title or None)
         else:
-            found = ", ".join(record) or "nothing"
-            raise fault(path, place, f"a document needs `sections`, `paragraphs` or `text`, and this has {found}.")
+            keys = ", ".join(record) or "nothing"
+            raise fault(path, where, f"a document needs `sections`, `paragraphs` or `text`, and this has {keys}.")
 
 
-def _paragraph(path: Path, place: int | str, given: Any) -> Paragraph:
+def _paragraph(path: Path, where: int | str, given: Any) -> Paragraph:
     if not isinstance(given, list):
-        return text_of(path, place, given)
-    sentences = [text_of(path, place, sentence) for sentence in given]
+        return text_of(path, where, given)
+    sentences = [text_of(path, where, sentence) for sentence in given]
     return tuple(sentence for sentence in sentences if sentence)
 
 
-def _sections(path: Path, place: int | str, record: Any, depth: int) -> Iterator[DocumentSection]:
+def _sections(path: Path, where: int | str, record: Any, depth: int) -> Iterator[DocumentSection]:
     """A section and all below it. Its level is its `level`, or else how deeply it is nested."""
     if not isinstance(record, Mapping) or all(record.get(key) is None for key in ("paragraphs", "sections", "title")):
-        raise fault(path, place, 'a section is an object such as {"title": "...", "paragraphs": ["..."]}. Mend it.')
+        raise fault(path, where, 'a section is an object such as {"title": "...", "paragraphs": ["..."]}. Mend it.')
     level = depth if record.get("level") is None else record["level"]
     if type(level) is not int or not 0 <= level < 100:
-        raise fault(path, place, f"a section's level is a number from 0 to 99, not {repr(level)[:40]}. Mend it.")
+        raise fault(path, where, f"a section's level is a number from 0 to 99, not {repr(level)[:40]}. Mend it.")
     if record.get("text") is not None and record.get("paragraphs") is None and depth:
-        raise fault(path, place, "a section holds its text as a list under `paragraphs`, not as `text`. Mend it.")
+        raise fault(path, where, "a section holds its text as a list under `paragraphs`, not as `text`. Mend it.")
     paragraphs, inner = (record.get(key) or [] for key in ("paragraphs", "sections"))
     if not (isinstance(paragraphs, list) and isinstance(inner, list)):
-        raise fault(path, place, "`paragraphs` and `sections` are lists. Mend this document.")
-    read = [_paragraph(path, place, each) for each in paragraphs]
+        raise fault(path, where, "`paragraphs` and `sections` are lists. Mend this document.")
+    read = [_paragraph(path, where, paragraph) for paragraph in paragraphs]
     if any(read):
-        yield DocumentSection(text_of(path, place, record.get("title")), level, [each for each in read if each])
-    for each in inner:
-        yield from _sections(path, place, each, level + 1)
+        yield DocumentSection(text_of(path, where, record.get("title")), level, list(filter(None, read)))
+    for section in inner:
+        yield from _sections(path, where, section, level + 1)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.corpora.corpus_files import RECORDS, format_of, read_columns, text_of
-from sentlm.text import fault, is_absent, number, read_rows
+from sentlm.data import tables
+from sentlm.data.corpora.corpus_files import read_columns, text_of
+from sentlm.text import fault, is_absent, number
 
 _TRIPLE_COLUMNS = (
     ("sent0", "sent1", "hard_neg"),
@@ -15,56 +16,45 @@ _TRIPLE_COLUMNS = (
 _PAIR_COLUMNS = (("sentence1", "sentence2", "score"), ("sentence1", "sentence2", "label"))
 
 
-def read_triples(paths: Iterable[Path]) -> tuple[list[tuple[str, ...]], int]:
+def read_triples(paths: Iterable[Path], encoding: str | None = None) -> tuple[list[tuple[str, ...]], int]:
     """A premise, a sentence that it entails and one that contradicts it; and how many rows lacked one of them."""
     rows = [
-        tuple(text_of(path, place, cell) for cell in cells)
+        tuple(text_of(path, where, cell) for cell in cells)
         for path in paths
-        for place, cells in read_columns(path, _TRIPLE_COLUMNS)
+        for where, cells in read_columns(path, _TRIPLE_COLUMNS, encoding)
     ]
     whole = [row for row in rows if all(row)]
     return whole, len(rows) - len(whole)
 
 
-def read_scored_pairs(paths: Iterable[Path]) -> list[tuple[str, str, float]]:
+def read_scored_pairs(paths: Iterable[Path], encoding: str | None = None) -> list[tuple[str, str, float]]:
     """Two sentences and how alike people found them, from the STS benchmark's own files or a table with a header."""
-    return [pair for pair in _pairs(paths) if pair is not None]
+    return [pair for pair in _pairs(paths, encoding) if pair is not None]
 
 
-def count_unscored(paths: Iterable[Path]) -> int:
+def count_unscored(paths: Iterable[Path], encoding: str | None = None) -> int:
     """The rows that `read_scored_pairs` leaves out, since they have no score."""
-    return sum(pair is None for pair in _pairs(paths))
+    return sum(pair is None for pair in _pairs(paths, encoding))
 
 
-def _pairs(paths: Iterable[Path]) -> Iterator[tuple[str, str, float] | None]:
+def _pair_cells(path: Path, encoding: str | None) -> Iterator[tuple[int | str, list[Any]]]:
+    """The two sentences and the score of each row."""
+    if not tables.is_sts_benchmark(path, encoding):
+        return read_columns(path, _PAIR_COLUMNS, encoding)
+    rows = tables.read_sts_benchmark(path, encoding)
+    return ((line, [row["sentence1"], row["sentence2"], row["score"]]) for line, row in rows)
+
+
+def _pairs(paths: Iterable[Path], encoding: str | None) -> Iterator[tuple[str, str, float] | None]:
     for path in paths:
-        rows = _official(path) if _is_official(path) else read_columns(path, _PAIR_COLUMNS)
-        for place, (*cells, cell) in rows:
-            first, second = (text_of(path, place, each) for each in cells)
+        for where, (*sentences, cell) in _pair_cells(path, encoding):
+            first, second = (text_of(path, where, sentence) for sentence in sentences)
             score = number(cell)
             if is_absent(cell):
                 yield None
             elif not (first and second):
-                raise fault(path, place, "this pair lacks a sentence. Mend or remove it.")
+                raise fault(path, where, "this pair lacks a sentence. Mend or remove it.")
             elif score is None:
-                raise fault(path, place, f"the score {repr(cell)[:40]} is not a number. Mend or remove the pair.")
+                raise fault(path, where, f"the score {repr(cell)[:40]} is not a number. Mend or remove the pair.")
             else:
                 yield first, second, score
-
-
-def _is_official(path: Path) -> bool:
-    """Despite their ending, the benchmark's .csv files have tabs, no header and no quoting."""
-    if format_of(path) in (*RECORDS, "workbook"):
-        return False
-    _, cells = next(read_rows(path, quoting=False), (0, []))
-    return len(cells) >= 7 and (number(cells[4]) is not None or is_absent(cells[4]))
-
-
-def _official(path: Path) -> Iterator[tuple[int | str, list[Any]]]:
-    for line, cells in read_rows(path, quoting=False):
-        if len(cells) < 7:
-            cause = (
-                f"expected genre, file, year, id, score and two sentences between tabs, and found {len(cells)} fields."
-            )
-            raise fault(path, line, f"{cause} Mend or remove the line.")
-        yield line, [cells[5], cells[6], cells[4]]

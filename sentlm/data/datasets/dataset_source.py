@@ -18,21 +18,30 @@ from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
 from sentlm.data.datasets.prepare import Splits, prepare
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import SPLITS, Dataset, Example
+from sentlm.text.decoding import is_code_page
 
 DatasetSource = Mapping[str, Any]
 """`options`, and `files` by split, which is None for the docstrings."""
 
 
 def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
-    """The dataset, and how it was read: its `layouts`, and the splits `drawn` by the seed."""
+    """The dataset, and how it was read: its `layouts`, the splits `drawn` by the seed, and `guessed_encodings`."""
     options = Options(**source["options"])
     paths = {split: list(map(Path, names)) for split, names in (source["files"] or {}).items()}
-    seen, documents = layouts.read(itertools.chain(*paths.values()), options)
-    found: Splits = {split: [each for path in paths[split] for each in documents[path]] for split in paths}
+    contents = layouts.read(itertools.chain(*paths.values()), options)
+    documents: Splits = {
+        split: [document for path in paths[split] for document in contents[path].documents] for split in paths
+    }
     if source["files"] is None:
-        found[UNSPLIT] = docstrings.documents(docstrings.source_files())
-    dataset, drawn = prepare(found, options)
-    return dataset, {"layouts": sorted(seen), "drawn": drawn}
+        documents[UNSPLIT] = docstrings.documents(docstrings.source_files())
+    dataset, drawn = prepare(documents, options)
+    guessed = {
+        str(path): content.encoding
+        for path, content in contents.items()
+        if content.encoding and not options.encoding and is_code_page(content.encoding)
+    }
+    used_layouts = sorted({content.layout for content in contents.values()})
+    return dataset, {"layouts": used_layouts, "drawn": drawn, "guessed_encodings": guessed}
 
 
 def _paths(source: DatasetSource) -> Iterator[Path]:
@@ -47,24 +56,24 @@ def _paths(source: DatasetSource) -> Iterator[Path]:
 
 
 def _code_in(package: Traversable) -> Iterator[bytes]:
-    for each in package.iterdir():
-        if each.is_dir():
-            yield from _code_in(each)
-        elif each.name.endswith(".py"):
-            yield each.read_bytes()
+    for entry in package.iterdir():
+        if entry.is_dir():
+            yield from _code_in(entry)
+        elif entry.name.endswith(".py"):
+            yield entry.read_bytes()
 
 
 @cache
-def _readers() -> str:
+def _readers_version() -> str:
     from importlib.metadata import version
 
     code = sorted([*_code_in(files("sentlm.data")), *_code_in(files("sentlm.text"))])
-    return hashlib.sha256(b"".join(code)).hexdigest() + version("pysbd")
+    return hashlib.sha256(b"".join(code)).hexdigest() + version("pysbd") + version("chardet")
 
 
 def signature(source: DatasetSource) -> str:
-    """Changes whenever `read` might give something else: with the options, a file's size or time, or the readers."""
-    digest = hashlib.sha256(json.dumps([_readers(), source], sort_keys=True).encode())
+    """The cache key of `read`: a hash of the options, each file's size and time, and the readers' code."""
+    digest = hashlib.sha256(json.dumps([_readers_version(), source], sort_keys=True).encode())
     for path in _paths(source):
         try:
             stat = path.stat()
@@ -79,13 +88,14 @@ def encode(dataset: Dataset) -> bytes:
     sentences = dataset.sentences()
     number = {sentence: index for index, sentence in enumerate(sentences)}
     splits = [
-        [[[number[each] for each in example.sentences], example.labels] for example in dataset.splits[split]]
+        [[[number[sentence] for sentence in example.sentences], example.labels] for example in dataset.splits[split]]
         for split in SPLITS
     ]
     return json.dumps([dataset.task, dataset.classes, sentences, splits], separators=(",", ":")).encode()
 
 
 def decode(content: bytes, counts: Mapping[str, int]) -> Dataset:
+    """The dataset that `encode` gave these bytes for."""
     task, classes, sentences, splits = orjson.loads(content)
     examples = {
         split: [Example(tuple(sentences[number] for number in numbers), tuple(labels)) for numbers, labels in rows]

@@ -1,6 +1,5 @@
 """What a sweep file may say about a dataset."""
 
-import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sentlm.data.datasets.layouts import READERS
 from sentlm.data.datasets.reading_options import ONE_OR_MANY, Name, Names, Options
+from sentlm.data.hub import is_dataset_name
 from sentlm.errors import unknown
 
 
@@ -52,6 +52,6 @@ class DatasetSpec(Options):
                 raise ValueError("`config` and `revision` are for a dataset that is named by `hub`. Remove them.")
         elif self.path or self.url:
             raise ValueError("a dataset has one source, and this one has `hub` beside `path` or `url`. Keep one.")
-        elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self.hub, re.ASCII):
+        elif not is_dataset_name(self.hub):
             raise ValueError(f"`hub` is a dataset's owner/name, not {self.hub!r}. Local data goes under `path`.")
         return self

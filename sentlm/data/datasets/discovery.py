@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sentlm.data.saved_datasets import is_saved
+from sentlm.data.tables import ending
 from sentlm.errors import InputError
 from sentlm.text import workbooks
 
@@ -30,11 +31,6 @@ _NOT_DATA = re.compile(
 _ROUND = re.compile(r"r\d+", re.IGNORECASE)
 _SHARD = re.compile(r"r?\d+|of|part\d*")
 _DEPTH = 3
-
-
-def ending(path: Path) -> str:
-    """A file's ending, in lower case and without `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _words(path: Path) -> list[str]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class KnownDataset:
+    """A built-in dataset: its task, where it lies in the data folder, and how to get it."""
+
     task: str
-    places: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
     """Folders or patterns under the data folder. The first that holds data is read."""
     downloads: Mapping[str, str | None] = field(default_factory=dict)
     """Public addresses, each with its SHA-256 where that is known."""
@@ -28,7 +30,7 @@ _ASK = "ask the authors of Logeswaran, Lee and Radev (arXiv 1611.02654) for thei
 KNOWN = {
     "nips": KnownDataset(
         task="ordering",
-        places=("nips",),
+        patterns=("nips",),
         downloads={
             f"{_NIPS}/train.lower": "d42582368635d0fb423738530c86e7d11e633b191dae5aa380b15e65427124e1",
             f"{_NIPS}/val.lower": "ce8f232bb4a5becfefab728de6b1f8f20a8d1bc19142335c9e55da7344155401",
@@ -40,7 +42,7 @@ KNOWN = {
     ),
     "aan": KnownDataset(
         task="ordering",
-        places=("aan", "aan_titles_abstracts"),
+        patterns=("aan", "aan_titles_abstracts"),
         how=f"The paper's AAN has no public download: {_ASK}, and put its split/ and txt_tokenized/ in {{folder}}. "
         "For other abstracts from the same source, put the text file of "
         "https://github.com/EagleW/ACL_titles_abstracts_dataset there instead.",
@@ -48,21 +50,21 @@ KNOWN = {
     ),
     "sind": KnownDataset(
         task="ordering",
-        places=("sind",),
+        patterns=("sind",),
         downloads={_SIND: None},
         how=f"Unpack {_SIND} in {{folder}}.",
         paper=(40155, 4990, 5055, 5, 5),
     ),
     "rocstories": KnownDataset(
         task="ordering",
-        places=("rocstories/ROCStories*.csv", "rocstories/stack", "rocstories"),
+        patterns=("rocstories/ROCStories*.csv", "rocstories/stack", "rocstories"),
         how="Fill in the request form at https://www.cs.rochester.edu/nlp/rocstories/, and put the two ROCStories CSV "
         "files that it gives (spring 2016 and winter 2017) in {folder}.",
         paper=(78529, 9816, 9817, 5, 5),
     ),
     "csabstruct": KnownDataset(
         task="labelling",
-        places=("csabstruct",),
+        patterns=("csabstruct",),
         downloads={
             f"{_CSABSTRUCT}/train.jsonl": "0d184597fc87640e0a51d439ed3e3ccff68a28125da6151a3e86005b202829b1",
             f"{_CSABSTRUCT}/dev.jsonl": "37d8fc9a932516b290afacd4d294111141ce31c503260de8be145bd4b28d62f5",
@@ -74,7 +76,7 @@ KNOWN = {
     ),
     "anli": KnownDataset(
         task="nli",
-        places=("anli/anli_v1.0", "anli"),
+        patterns=("anli/anli_v1.0", "anli"),
         downloads={_ANLI: None},
         how=f"Unpack {_ANLI} in {{folder}}.",
         paper=(162865, 3200, 3200, 18, 4),

@@ -34,9 +34,14 @@ def has_two_cells(lines: Sequence[str]) -> bool:
     return _delimiter(lines) is not None
 
 
+def _rows(path: Path, options: Options) -> Iterator[tuple[int, list[str]]]:
+    delimiter = _delimiter(first_lines(path, options.encoding)) or "\t"
+    return read_rows(path, delimiter, encoding=options.encoding)
+
+
 def read(path: Path, options: Options) -> Iterator[Document]:
     """Documents that have the first cells as their labels. `find_labels` turns them round if that is wrong."""
-    rows = list(read_rows(path, _delimiter(first_lines(path)) or "\t"))
+    rows = list(_rows(path, options))
     # Where `###` opens documents, empty lines say nothing. Where it does not, they end documents.
     marked = any(cells[0].startswith("###") for _, cells in rows)
     documents: list[list[tuple[int, str, str]]] = [] if marked else [[]]
@@ -63,7 +68,7 @@ def read_each(path: Path, options: Options) -> Iterator[Document]:
     """A document a line, with one label. `find_labels` turns the two round if the label is not the first."""
     if options.task_type.pair:
         raise fault(path, None, f"the lines layout cannot hold the {options.task} task. Add a header.")
-    for number, cells in read_rows(path, _delimiter(first_lines(path)) or "\t"):
+    for number, cells in _rows(path, options):
         filled = [cell for cell in cells if cell]
         if len(filled) != 2:
             raise fault(path, number, "expected a label and a text with a tab between them. Mend the line.")

@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentlm import text
-from sentlm.data import saved_datasets
+from sentlm.data import saved_datasets, tables
 from sentlm.data.datasets import columns, labelled_lines
-from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, SPLIT_WORDS, ending
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, SPLIT_WORDS
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
     blocks_of,
@@ -23,10 +24,10 @@ from sentlm.data.datasets.plain_text import (
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.data.sentences import split_sentences
-from sentlm.errors import unknown
+from sentlm.data.tables import ending
 from sentlm.text import fault, workbooks
 from sentlm.text.delimited import Header, unquoted
-from sentlm.text.lines import open_bytes
+from sentlm.text.lines import check_encoding, detect_encoding, open_bytes
 
 _SHORT_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
 _OBJECT = re.compile(r'\{\s*["\'].*\}')
@@ -37,9 +38,9 @@ _BESIDE_THE_TEXT = "a column of names or numbers stands beside the text. Remove 
 _IF_LABELS = "If they are labels, `layout: pubmed` reads the sentences without them."
 
 
-def _cell_delimiter(path: Path) -> str:
+def _cell_delimiter(path: Path, options: Options) -> str:
     """What stands between a line's sentences: a tab, or what a spreadsheet put in its place."""
-    lines = first_lines(path)
+    lines = first_lines(path, options.encoding)
     if not most(lines, lambda line: "\t" in line):
         for delimiter, pattern in ((";", r'[.?!]"*; ?"*\w'), (",", r'[.?!]"*,"*\w')):
             if most(lines, re.compile(pattern).search):
@@ -54,7 +55,7 @@ def _refuse_second_column(path: Path, lines: list[tuple[int, str]]) -> None:
         raise fault(path, number, f"the lines have a second column, after a tab. Remove it. {_IF_LABELS}")
 
 
-def _only_column(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+def _only_column(path: Path, lines: list[tuple[int, str]], options: Options) -> list[tuple[int, str]]:
     """The documents of an `<eos>` file that a spreadsheet saved with more columns, which must be empty."""
     for delimiter in ",;":
         top = [cells_of(line, delimiter) for _, line in lines[:SAMPLE_LINES]]
@@ -62,7 +63,8 @@ def _only_column(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, st
         # In a table, every row has the same several cells, and `<eos>` in the same one of them.
         is_table = len(with_text) == 1 and len(top[0]) > 1 and sum(with_text.pop()) == 1
         if is_table and not any(cell[:1] == " " for cells in top for cell in cells):
-            rows = [(number, list(filter(None, cells))) for number, cells in text.read_rows(path, delimiter)]
+            table = text.read_rows(path, delimiter, encoding=options.encoding)
+            rows = [(number, list(filter(None, cells))) for number, cells in table]
             for number, cells in rows:
                 if len(cells) > 1:
                     raise fault(path, number, _BESIDE_THE_TEXT)
@@ -72,7 +74,10 @@ def _only_column(path: Path, lines: list[tuple[int, str]]) -> list[tuple[int, st
 
 def _eos(path: Path, options: Options) -> Iterator[Document]:
     # Whatever stuck to each first or last sentence would give its position away.
-    lines = _only_column(path, [(number, line) for number, line in filled_lines(path) if any(map(str.isalnum, line))])
+    with_words = [
+        (number, line) for number, line in filled_lines(path, options.encoding) if any(map(str.isalnum, line))
+    ]
+    lines = _only_column(path, with_words, options)
     for beside in (_ID_COLUMN.search, _TWO_CELLS.search):
         if most((line for _, line in lines), beside):
             raise fault(path, next(number for number, line in lines if beside(line)), _BESIDE_THE_TEXT)
@@ -80,7 +85,7 @@ def _eos(path: Path, options: Options) -> Iterator[Document]:
 
 
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
-    rows = list(text.read_rows(path, _cell_delimiter(path)))
+    rows = list(text.read_rows(path, _cell_delimiter(path, options), encoding=options.encoding))
     wide = [(number, cells) for number, cells in rows[:SAMPLE_LINES] if sum(map(bool, cells)) > 1]
     is_name = [[bool(_SHORT_NAME.fullmatch(cell)) for cell in cells if cell] for _, cells in wide]
     only_names = [all(row) for row in is_name]
@@ -115,21 +120,21 @@ def _share_with_full_stop(cells: list[str]) -> float:
 
 
 def _paragraphs(path: Path, options: Options) -> Iterator[Document]:
-    lines = list(filled_lines(path))
+    lines = list(filled_lines(path, options.encoding))
     _refuse_second_column(path, lines)
     for number, line in lines:
         yield Document(path, number, columns.document_sentences(path, number, unquoted(line.strip())))
 
 
 def _sentence_blocks(path: Path, options: Options) -> Iterator[Document]:
-    blocks = list(blocks_of(text.read_lines(path)))
+    blocks = list(blocks_of(text.read_lines(path, options.encoding)))
     _refuse_second_column(path, [line for block in blocks for line in block])
     for block in blocks:
         yield Document(path, block[0][0], tuple(line for _, line in block))
 
 
 def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
-    for block in blocks_of(text.read_lines(path)):
+    for block in blocks_of(text.read_lines(path, options.encoding)):
         if len(block) > 2:
             raise fault(path, block[2][0], "a title and its abstract must be followed by an empty line. Add one.")
         yield Document(path, block[-1][0], columns.document_sentences(path, *block[-1]))
@@ -139,13 +144,13 @@ def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
     root = path.parent.parent
     preferred, other = (root / name for name in DOCUMENT_FOLDERS)
     folder = preferred if preferred.is_dir() else other
-    for number, line in filled_lines(path):
+    for number, line in filled_lines(path, options.encoding):
         name = line.strip()
         names = [] if "/" in name or len(name) > 200 else [name, f"a{name}.txt", f"{name}.txt"]
-        found = next((folder / each for each in names if (folder / each).is_file()), None)
-        if found is None:
+        file = next((folder / name for name in names if (folder / name).is_file()), None)
+        if file is None:
             raise fault(path, number, f"{folder} has no file for {name!r:.60}. Unpack the whole archive.")
-        yield Document(found, 1, tuple(sentence for _, sentence in filled_lines(found)))
+        yield Document(file, 1, tuple(sentence for _, sentence in filled_lines(file, options.encoding)))
 
 
 def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
@@ -153,7 +158,7 @@ def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
     if not isinstance(annotations, list):
         raise fault(path, None, "a VIST story-in-sequence file must have a list of `annotations`.")
     names = {"text": ["original_text"], "document": ["story_id"], "position": ["worker_arranged_photo_order"]}
-    rows = (each[0] if isinstance(each, list) and len(each) == 1 else each for each in annotations)
+    rows = (row[0] if isinstance(row, list) and len(row) == 1 else row for row in annotations)
     options = options.model_copy(update={"columns": names | options.columns})
     return columns.documents(path, _objects(path, rows, "annotation"), options)
 
@@ -166,57 +171,46 @@ def _objects(path: Path, values: Any, noun: str) -> Iterator[tuple[str, dict[str
 
 
 def _json(path: Path, options: Options) -> Iterator[Document]:
-    content = text.read_json(path)
+    content = text.read_json(path, options.encoding)
     if options.layout == "vist" or (isinstance(content, dict) and "annotations" in content):
         return _vist(path, content, options)
     return columns.documents(path, _objects(path, content if isinstance(content, list) else [content], "item"), options)
 
 
-def _jsonl(path: Path, options: Options) -> Iterator[Document]:
-    return columns.documents(path, text.read_jsonl(path), options)
+def _table_options(options: Options) -> tables.TableOptions:
+    return tables.TableOptions(
+        is_header=lambda keys: columns.match(keys, options) is not None,
+        remedy=columns.expected(options),
+        encoding=options.encoding,
+        sheet=options.sheet,
+    )
 
 
-def _parquet(path: Path, options: Options) -> Iterator[Document]:
-    rows = ((f"row {number}", row) for number, row in text.read_parquet(path))
-    return columns.documents(path, rows, options, text.parquet_label_names(path))
-
-
-def _saved_dataset(path: Path, options: Options) -> Iterator[Document]:
-    rows, class_names = saved_datasets.read(path)
-    return columns.documents(path, rows, options, class_names)
+def _table(file_format: str, path: Path, options: Options) -> Iterator[Document]:
+    table = tables.read_table(path, _table_options(options), file_format)
+    return columns.documents(path, table.rows, options, table.class_names)
 
 
 def _workbook(path: Path, options: Options) -> Iterator[Document]:
-    """The one sheet that has the task's columns, or else the sheets that are named after splits."""
+    """The sheets that are named after splits, or else the one sheet that has the task's columns."""
 
-    def fits(keys: list[str]) -> bool:
-        return columns.match(keys, options) is not None
+    def documents_in(candidates: list[workbooks.Sheet]) -> Iterator[Document]:
+        table = tables.read_one_sheet(path, candidates, _table_options(options))
+        return columns.documents(path, table.rows, options)
 
     sheets = workbooks.read_sheets(path)
     by_split = [sheet for sheet in sheets if sheet.name.strip().lower() in SPLIT_WORDS]
-    if options.sheet is not None:
-        chosen = [sheet for sheet in sheets if sheet.name == options.sheet]
-        if not chosen:
-            raise fault(path, None, str(unknown("sheet", options.sheet, [sheet.name for sheet in sheets])))
-    elif len(by_split) > 1:
-        chosen = by_split
-    else:
-        chosen = [sheet for sheet in sheets if sheet.header(fits) is not None] or sheets[:1]
-        if len(chosen) > 1:
-            names = ", ".join(sheet.name for sheet in chosen)
-            raise fault(path, None, f"several sheets could hold the data ({names}). Name one with `sheet:`.")
-    for sheet in chosen:
-        if (header := sheet.header(fits)) is None:
-            line, cells = sheet.rows[0]
-            cause = f"found no usable header; the sheet starts {cells!r:.80}. {columns.expected(options)}"
-            raise fault(path, sheet.place(line), cause)
-        for document in columns.documents(path, sheet.rows_under(header), options):
-            yield document._replace(split=sheet.name.strip().lower()) if len(chosen) > 1 else document
+    if options.sheet is not None or len(by_split) < 2:
+        yield from documents_in(sheets)
+        return
+    for sheet in by_split:
+        for document in documents_in([sheet]):
+            yield document._replace(split=sheet.name.strip().lower())
 
 
 def _header(path: Path, options: Options) -> Header | None:
-    header = text.find_header(path, lambda keys: columns.match(keys, options) is not None)
-    if header is None or options.task_type.target != "order" or options.columns or options.layout != "auto":
+    header = text.find_header(path, _table_options(options).is_header, options.encoding)
+    if header is None or options.task_type.target != "order" or options.columns:
         return header
     # One word makes a header for ordering, and prose has such words too: "speech, text, and images".
     prose = any(len(name) > 60 or _PROSE_IN_HEADER.search(name) for name in header.names)
@@ -224,14 +218,9 @@ def _header(path: Path, options: Options) -> Header | None:
     return None if prose or below_prose else header
 
 
-def _table(path: Path, options: Options) -> Iterator[Document]:
-    if (header := _header(path, options)) is None:
-        number, line = next(filled_lines(path), (1, ""))
-        raise fault(path, number, f"found no usable header; the file starts {line!r:.80}. {columns.expected(options)}")
-    return columns.documents(path, text.rows_under(path, header), options)
-
-
 class Reader(NamedTuple):
+    """How the files of one layout become documents."""
+
     read: Callable[[Path, Options], Iterator[Document]]
     targets: tuple[str, ...] = ("order",)
     """The `TaskType.target`s that the layout can hold."""
@@ -239,6 +228,7 @@ class Reader(NamedTuple):
     """A last step for what one file cannot show. It gets all the documents of this layout, and returns each."""
 
 
+_CONTAINERS = ("datasets", "xlsx", "parquet", "logeswaran")
 _ANY = ("order", "sentence", "document")
 
 READERS = {
@@ -249,17 +239,17 @@ READERS = {
     "title_abstract": Reader(_title_abstract),
     "logeswaran": Reader(_logeswaran),
     "vist": Reader(_json),
-    "rebart": Reader(_jsonl),
-    "rocstories": Reader(_table),
+    "rebart": Reader(partial(_table, "jsonl")),
+    "rocstories": Reader(partial(_table, "table")),
     "pubmed": Reader(labelled_lines.read, ("order", "sentence"), labelled_lines.find_labels),
     "lines": Reader(labelled_lines.read_each, ("document",), labelled_lines.find_labels),
-    "jsonl": Reader(_jsonl, _ANY),
+    "jsonl": Reader(partial(_table, "jsonl"), _ANY),
     "json": Reader(_json, _ANY),
-    "csv": Reader(_table, _ANY),
-    "tsv": Reader(_table, _ANY),
-    "parquet": Reader(_parquet, _ANY),
+    "csv": Reader(partial(_table, "table"), _ANY),
+    "tsv": Reader(partial(_table, "table"), _ANY),
+    "parquet": Reader(partial(_table, "parquet"), _ANY),
     "xlsx": Reader(_workbook, _ANY),
-    "datasets": Reader(_saved_dataset, _ANY),
+    "datasets": Reader(partial(_table, "arrow"), _ANY),
 }
 
 
@@ -292,8 +282,8 @@ def _prose_layout(path: Path, sample: list[tuple[int, str]]) -> str:
     )
 
 
-def detect(path: Path, options: Options) -> str:
-    """A file's layout, from its content: `.tsv` files often hold no tabs, and `.json` ones JSON Lines."""
+def _layout_of_container(path: Path) -> str | None:
+    """The layout of a path that is not itself a text of documents: a binary table, or a list of other files."""
     if saved_datasets.is_saved(path) or ending(path) == ".arrow":
         return "datasets"
     if ending(path) in workbooks.ENDINGS:
@@ -301,9 +291,14 @@ def detect(path: Path, options: Options) -> str:
     with open_bytes(path) as stream:
         if stream.read(4) == b"PAR1" or ending(path) == ".parquet":
             return "parquet"
-    if is_document_list(path):
-        return "logeswaran"
-    sample = list(itertools.islice(itertools.dropwhile(is_empty, text.read_lines(path)), SAMPLE_LINES))
+    return "logeswaran" if is_document_list(path) else None
+
+
+def _layout_of_text(path: Path, options: Options) -> str:
+    """A text file's layout, from its content: `.tsv` files often hold no tabs, and `.json` ones JSON Lines."""
+    sample = list(
+        itertools.islice(itertools.dropwhile(is_empty, text.read_lines(path, options.encoding)), SAMPLE_LINES)
+    )
     lines = [line.strip() for _, line in sample if line.strip()]
     if not lines:
         raise fault(path, None, "the file is empty. Copy it again, or remove it.")
@@ -316,21 +311,38 @@ def detect(path: Path, options: Options) -> str:
     if _header(path, options) or options.columns:
         return "csv"
     if options.task_type.target != "order":
-        has_header = text.find_header(path, columns.all_usual) is not None
+        has_header = text.find_header(path, columns.all_usual, options.encoding) is not None
         if has_header or options.task_type.pair or not labelled_lines.has_two_cells(lines):
             return "csv"
         return "pubmed" if options.task_type.target == "sentence" else "lines"
     if most(lines, columns.EOS.search):
         return "eos"
-    if most(lines, lambda line: "\t" in line) or _cell_delimiter(path) != "\t":
+    if most(lines, lambda line: "\t" in line) or _cell_delimiter(path, options) != "\t":
         return "tabs"
     if any(map(columns.EOS.search, lines)):
         return "eos"
-    return "csv" if ending(path) == ".csv" else _prose_layout(path, sample)
+    if ending(path) == ".csv":
+        raise tables.no_header(path, *sample[0], _table_options(options))
+    return _prose_layout(path, sample)
 
 
-def _read_file(path: Path, options: Options) -> tuple[str, list[Document]]:
-    layout = detect(path, options) if options.layout == "auto" else options.layout
+class FileContent(NamedTuple):
+    """The documents of one file, and how it was read."""
+
+    documents: list[Document]
+    layout: str
+    encoding: str | None
+    """None for a container, unless the dataset names one."""
+
+
+def _read_file(path: Path, options: Options) -> FileContent:
+    layout = _layout_of_container(path) if options.layout == "auto" else options.layout
+    if layout not in _CONTAINERS:
+        if options.encoding:
+            check_encoding(path, options.encoding)
+        else:
+            options = options.model_copy(update={"encoding": detect_encoding(path)})
+    layout = layout or _layout_of_text(path, options)
     target = options.task_type.target
     if target not in READERS[layout].targets:
         fitting = ", ".join(name for name, reader in READERS.items() if target in reader.targets)
@@ -338,20 +350,18 @@ def _read_file(path: Path, options: Options) -> tuple[str, list[Document]]:
     documents = list(READERS[layout].read(path, options))
     if not documents:
         raise fault(path, None, "the file holds no documents. Copy it again, or remove it.")
-    return ("tsv" if layout == "csv" and ending(path) == ".tsv" else layout), documents
+    return FileContent(documents, "tsv" if layout == "csv" and ending(path) == ".tsv" else layout, options.encoding)
 
 
-def read(paths: Iterable[Path], options: Options) -> tuple[set[str], dict[Path, list[Document]]]:
-    """The layouts of a dataset's files, and the documents of each file."""
-    by_layout: dict[str, dict[Path, list[Document]]] = {}
-    for path in dict.fromkeys(paths):
-        layout, documents = _read_file(path, options)
-        by_layout.setdefault(layout, {})[path] = documents
-    found = {}
-    for layout, files in by_layout.items():
-        together = READERS[layout].together
-        every = [document for documents in files.values() for document in documents]
-        finished = iter(together(every, options) if together else every)
-        for path, documents in files.items():
-            found[path] = list(itertools.islice(finished, len(documents)))
-    return set(by_layout), found
+def read(paths: Iterable[Path], options: Options) -> dict[Path, FileContent]:
+    """The content of each of a dataset's files."""
+    contents = {path: _read_file(path, options) for path in dict.fromkeys(paths)}
+    for layout, reader in READERS.items():
+        alike = {path: content for path, content in contents.items() if content.layout == layout}
+        if not (alike and reader.together):
+            continue
+        documents = [document for content in alike.values() for document in content.documents]
+        finished = iter(reader.together(documents, options))
+        for path, content in alike.items():
+            contents[path] = content._replace(documents=list(itertools.islice(finished, len(content.documents))))
+    return contents

@@ -1,18 +1,21 @@
 """From a dataset's name and entry to its files, or to the exact steps that would bring them here."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from sentlm.data import saved_datasets
+from sentlm.data import hub
 from sentlm.data.datasets import discovery
 from sentlm.data.datasets.dataset_source import DatasetSource
 from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.discovery import UNSPLIT, Files
 from sentlm.data.datasets.known import KnownDataset
 from sentlm.data.datasets.reading_options import Options
+from sentlm.data.download import download_folder
 from sentlm.data.records import SPLITS
 from sentlm.errors import InputError, MissingInput
 
@@ -29,6 +32,7 @@ class Declared:
 
     @property
     def options(self) -> dict[str, Any]:
+        """The entry's reading options, as JSON."""
         return self.spec.model_dump(include=set(Options.model_fields), exclude_none=True)
 
     @property
@@ -55,10 +59,10 @@ class Declared:
         if self.spec.hub:
             folder = self._folder(data)
             return discovery.find(folder.name, folder.parent, given)
-        places = self.known.places if self.known and not self.spec.url else [self.name]
-        for place in places:
-            if found := discovery.find(place, data, given):
-                return found
+        patterns = self.known.patterns if self.known and not self.spec.url else [self.name]
+        for pattern in patterns:
+            if files := discovery.find(pattern, data, given):
+                return files
         return {}
 
     def _files(self, data: Path) -> Files:
@@ -92,38 +96,25 @@ class Declared:
             return self.known.how.format(folder=folder)
         return "Put its files there, or mend `path:` (it starts from the sweep file's folder)."
 
-    def _download(self, folder: Path) -> None:
-        """Fetch the dataset into its folder, unless something is there already."""
-        from sentlm.data.download import download_folder
+    def pending_download(self, data: Path) -> Callable[[], None] | None:
+        """The function that downloads the dataset, or None if it is not public or its folder has something."""
+        spec, folder = self.spec, self._folder(data)
+        if folder.is_file() or any(folder.glob("*")):
+            return None
+        if spec.hub:
+            return partial(hub.save_splits, spec.hub, spec.config, spec.revision, folder)
+        published = self.known.downloads if self.known and not spec.path else {}
+        if spec.url or (published and len(self._given) < len(SPLITS)):
+            return partial(download_folder, spec.url or list(published), folder, sha256=published)
+        return None
 
-        downloads = self.known.downloads if self.known and not self.spec.path else {}
-        urls = self.spec.url or list(downloads)
-        if not urls or folder.is_file() or any(folder.glob("*")):
-            return
-        try:
-            download_folder(urls, folder, sha256={url: digest for url, digest in downloads.items() if digest})
-        except MissingInput as error:
-            raise MissingInput(f"{error} {self._how(folder)}") from None
-
-    def _fetch_from_hub(self, name: str, folder: Path, download: bool) -> None:
-        if any(folder.glob("*")):
-            return
-        if not download:
-            raise MissingInput(f"{name} is not downloaded yet; `sentlm fetch` and `sentlm run` get it.")
-        try:
-            saved_datasets.download(name, self.spec.config, self.spec.revision, folder)
-        except MissingInput as error:
-            raise MissingInput(f"{error} Or: {self._how(folder)}") from None
-
-    def source(self, data: Path, *, download: bool) -> DatasetSource:
+    def source(self, data: Path) -> DatasetSource:
         """What `dataset_source.read` needs. Raises `MissingInput`, with the remedy, if files are absent."""
-        if self.known and not self.known.places and not (self._has_own_source or self._given):
+        if self.known and not self.known.patterns and not (self._has_own_source or self._given):
             return {"options": self.options, "files": None}
         folder = self._folder(data)
-        if self.spec.hub:
-            self._fetch_from_hub(self.spec.hub, folder, download)
-        elif download and (self.spec.url or len(self._given) < len(SPLITS)):
-            self._download(folder)
+        if self.spec.hub and not any(folder.glob("*")):
+            raise MissingInput(f"{hub.not_downloaded(self.spec.hub)} Or: {self._how(folder)}")
         files = self._files(data)
         if not files:
             public = self.spec.url or (self.known and self.known.downloads and not self.spec.path)

@@ -1,4 +1,4 @@
-"""What the layouts without a header ask of a file's lines."""
+"""Helpers on a file's lines, for the layouts that have no header."""
 
 import csv
 import itertools
@@ -20,15 +20,18 @@ def has_full_stop(line: str) -> bool:
     return line.rstrip().rstrip(" \"')]”").endswith((".", "?", "!"))
 
 
-def filled_lines(path: Path) -> Iterator[NumberedLine]:
-    return itertools.filterfalse(is_empty, read_lines(path))
+def filled_lines(path: Path, encoding: str | None) -> Iterator[NumberedLine]:
+    """The lines that are not empty, with their numbers."""
+    return itertools.filterfalse(is_empty, read_lines(path, encoding))
 
 
-def first_lines(path: Path) -> list[str]:
-    return [line for _, line in itertools.islice(filled_lines(path), SAMPLE_LINES)]
+def first_lines(path: Path, encoding: str | None) -> list[str]:
+    """The sample of lines from which a layout is detected."""
+    return [line for _, line in itertools.islice(filled_lines(path, encoding), SAMPLE_LINES)]
 
 
 def blocks_of(lines: Iterator[NumberedLine]) -> Iterator[list[NumberedLine]]:
+    """The runs of lines between empty lines."""
     return (list(block) for empty, block in itertools.groupby(lines, is_empty) if not empty)
 
 

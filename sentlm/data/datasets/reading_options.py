@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from sentlm.data.records import SPLITS
+from sentlm.data.spec_types import NUMBER_AS_NAME, Encoding
 from sentlm.data.task_types import TASK_TYPES, TaskType
 from sentlm.errors import unknown
 
@@ -28,10 +29,6 @@ def _task(name: str) -> str:
     return name
 
 
-def _number_as_name(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
 ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[Name], Field(min_length=1), ONE_OR_MANY]
@@ -51,8 +48,10 @@ class Options(BaseModel):
     layout: str = "auto"
     columns: Annotated[dict[str, Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
-    sheet: Annotated[Name | None, BeforeValidator(_number_as_name)] = None
+    sheet: Annotated[Name | None, NUMBER_AS_NAME] = None
     """The sheet of a workbook, where several could hold the data."""
+    encoding: Encoding | None = None
+    """The encoding of its text files. By default each file's is detected."""
     resplit: bool = False
     """Whether to pool the splits that the files have and draw new ones."""
     shares: Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)] = [0.8, 0.1, 0.1]

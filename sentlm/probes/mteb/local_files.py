@@ -5,23 +5,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from sentlm.data import tables
 from sentlm.errors import InputError
 from sentlm.probes.mteb.names import scored_split
-from sentlm.text import (
-    column_key,
-    fault,
-    find_header,
-    is_absent,
-    list_in,
-    read_jsonl,
-    read_parquet,
-    read_rows,
-    rows_under,
-)
-from sentlm.text import number as number_in
+from sentlm.text import column_key, fault, is_absent, list_in, number
 
 Record = dict[str, Any]
-NumberedRecords = Iterator[tuple[int, Record]]
+NumberedRecords = Iterator[tuple[int | str, Record]]
 
 UPSTREAM_FOLDERS = {
     "STSBenchmark": "stsbenchmark",
@@ -32,7 +22,7 @@ UPSTREAM_FOLDERS = {
 }
 """What the folder of a task's original release is called."""
 
-_ENDINGS = (".jsonl", ".jsonl.gz", ".parquet", ".tsv", ".csv")
+_ENDINGS = (".jsonl", ".jsonl.gz", ".parquet", ".tsv", ".csv", ".xlsx")
 _UPSTREAM_FILES = {"STS": "sts-test.csv", "PairClassification": "test.data", "Clustering": "subjects.tsv"}
 _PAIR = {"sentence1": ("sent1",), "sentence2": ("sent2",)}
 # For each type of task: its columns, each with the other names that it goes by.
@@ -64,7 +54,7 @@ def locate(name: str, task_type: str, folder: Path) -> dict[str, Path]:
         names = [f"{stem}{ending}" for ending in ((".tsv", *_ENDINGS) if role == "qrels" else _ENDINGS)]
         if task_type in _UPSTREAM_FILES:
             names.append(_UPSTREAM_FILES[task_type])
-        paths = [place / each for place in (folder, folder / "derived") for each in names]
+        paths = [parent / file for parent in (folder, folder / "derived") for file in names]
         files[role] = next((path for path in paths if path.is_file()), paths[0])
     return files
 
@@ -84,17 +74,14 @@ def read(task_type: str, files: Mapping[str, Path]) -> dict[str, Any]:
 def _records(
     path: Path, columns: Mapping[str, tuple[str, ...]], optional: tuple[str, ...] = (), may_be_empty: str = ""
 ) -> NumberedRecords:
-    keys = {name: [column_key(each) for each in (name, *others)] for name, others in columns.items()}
-    rows: Iterator[tuple[int, Mapping[str, Any]]]
-    if path.suffix in (".tsv", ".csv"):
-        header = find_header(path, lambda found: all(set(names) & set(found) for names in keys.values()))
-        if header is None:
-            raise fault(path, 1, f"found no header with the columns {', '.join(columns)}. Add one as the first row.")
-        rows = rows_under(path, header)
-    else:
-        rows = read_parquet(path) if path.suffix == ".parquet" else read_jsonl(path)
-    number = 0
-    for number, row in rows:
+    """Each row under the first names of `columns`, whichever of their names the file uses."""
+    keys = {name: [column_key(alias) for alias in (name, *others)] for name, others in columns.items()}
+    options = tables.TableOptions(
+        is_header=lambda header: all(set(names) & set(header) for names in keys.values()),
+        remedy=f"Add a header with the columns {', '.join(columns)}.",
+    )
+    line: int | str | None = None
+    for line, row in tables.read_table(path, options).rows:
         cells = {column_key(key): value for key, value in row.items() if value is not None}
         if may_be_empty and may_be_empty in map(column_key, row):
             cells.setdefault(may_be_empty, "")
@@ -102,84 +89,76 @@ def _records(
         for name, names in keys.items():
             present = [key for key in names if key in cells]
             if not present:
-                raise fault(path, number, f"`{name}` is missing. Each row needs {', '.join(columns)}.")
+                raise fault(path, line, f"`{name}` is missing. Each row needs {', '.join(columns)}.")
             record[name] = cells[present[0]]
-        yield number, record
-    if not number:
+        yield line, record
+    if line is None:
         raise fault(path, None, "it has no rows. Get the whole file again.")
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError("must be text")
     return value
 
 
-def _label(value: Any) -> str:
+def _as_label(value: Any) -> str:
     if not isinstance(value, str | int) or value == "":
         raise ValueError("must be a name or a whole number")
     return str(value)
 
 
-def _number(value: Any) -> float:
-    found = number_in(value)
-    if found is None:
+def _as_number(value: Any) -> float:
+    parsed = number(value)
+    if parsed is None:
         raise ValueError("must be a number")
-    return found
+    return parsed
 
 
-def _binary(value: Any) -> int:
+def _as_binary(value: Any) -> int:
     if value not in (0, 1, "0", "1"):
         raise ValueError("must be 0 or 1")
     return int(value)
 
 
-def _list(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     """A list, or a table's cell that spells one."""
     try:
-        found = list_in(value) if isinstance(value, str) else value
+        items = list_in(value) if isinstance(value, str) else value
     except ValueError as error:
         raise ValueError(f"must be a list ({error})") from None
-    if not isinstance(found, list):
+    if not isinstance(items, list):
         raise ValueError("must be a list")
-    return found
+    return items
 
 
 def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
     def convert(value: Any) -> list[Any]:
-        return [kind(each) for each in _list(value)]
+        return [kind(item) for item in _as_list(value)]
 
     return convert
 
 
-def _typed(path: Path, number: int, record: Record, **kinds: Callable[[Any], Any]) -> Record:
+def _typed(path: Path, line: int | str, record: Record, **kinds: Callable[[Any], Any]) -> Record:
     typed = {}
     for name, kind in kinds.items():
         try:
             typed[name] = kind(record[name])
         except ValueError as error:
-            raise fault(path, number, f"`{name}` {error}, and it is {str(record[name])[:40]!r}.") from None
+            raise fault(path, line, f"`{name}` {error}, and it is {str(record[name])[:40]!r}.") from None
     return typed
 
 
-def _unzipped(path: Path, number: int, record: Record) -> list[Record]:
+def _unzipped(path: Path, line: int | str, record: Record) -> list[Record]:
     """The hub keeps a whole set of pairs, or of texts to cluster, as one row of parallel lists."""
     if all(isinstance(cell, str) and cell.startswith("[") for cell in record.values()):  # lists in a table's cells
-        record |= _typed(path, number, record, **dict.fromkeys(record, _list))
+        record |= _typed(path, line, record, **dict.fromkeys(record, _as_list))
     if not any(isinstance(value, list) for value in record.values()):
         return [record]
     lengths = {len(value) if isinstance(value, list) else 0 for value in record.values()}
     if len(lengths) > 1 or 0 in lengths:
-        raise fault(path, number, f"{', '.join(record)} must be lists of one length and not empty, or not lists.")
+        raise fault(path, line, f"{', '.join(record)} must be lists of one length and not empty, or not lists.")
     return [dict(zip(record, values, strict=True)) for values in zip(*record.values(), strict=True)]
-
-
-def _fields(path: Path, places: Mapping[str, int], least: int) -> NumberedRecords:
-    """A release's own table: tabs, no header and no quoting."""
-    for number, cells in read_rows(path, "\t", quoting=False):
-        if len(cells) < least:
-            raise fault(path, number, f"found {len(cells)} tab-separated fields, expected {least}. Get the file again.")
-        yield number, {name: cells[place] for name, place in places.items()}
 
 
 def _varied(path: Path, records: list[Record], column: str) -> list[Record]:
@@ -190,7 +169,7 @@ def _varied(path: Path, records: list[Record], column: str) -> list[Record]:
 
 def _sts_rows(path: Path) -> NumberedRecords:
     if path.name == _UPSTREAM_FILES["STS"]:
-        return _fields(path, {"score": 4, "sentence1": 5, "sentence2": 6}, 7)
+        return tables.read_sts_benchmark(path)
     return _records(path, _COLUMNS["STS"], may_be_empty="score")
 
 
@@ -201,8 +180,8 @@ def count_unscored(path: Path) -> int:
 
 def _sts(path: Path) -> list[Record]:
     pairs = [
-        _typed(path, number, record, sentence1=_text, sentence2=_text, score=_number)
-        for number, record in _sts_rows(path)
+        _typed(path, line, record, sentence1=_as_text, sentence2=_as_text, score=_as_number)
+        for line, record in _sts_rows(path)
         if not is_absent(record["score"])
     ]
     return _varied(path, pairs, "score")
@@ -210,33 +189,33 @@ def _sts(path: Path) -> list[Record]:
 
 def _classification(path: Path) -> list[Record]:
     rows = _records(path, _COLUMNS["Classification"])
-    return _varied(path, [_typed(path, *row, text=_text, label=_label) for row in rows], "label")
+    return _varied(path, [_typed(path, *row, text=_as_text, label=_as_label) for row in rows], "label")
 
 
 def _twitter(path: Path) -> NumberedRecords:
     """Pairs on which the judges were divided are dropped, as in the shared task."""
-    for number, record in _fields(path, {"sentence1": 2, "sentence2": 3, "label": 4}, 7):
+    for line, record in tables.read_by_position(path, {"sentence1": 2, "sentence2": 3, "label": 4}, fields=7):
         if record["label"] not in _TWITTER_LABELS:
-            raise fault(path, number, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")
+            raise fault(path, line, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")
         label = _TWITTER_LABELS[record["label"]]
         if label is not None:
-            yield number, record | {"label": label}
+            yield line, record | {"label": label}
 
 
 def _pairs(path: Path) -> list[Record]:
     rows = _twitter(path) if path.suffix == ".data" else _records(path, _COLUMNS["PairClassification"])
     pairs = [
-        _typed(path, number, pair, sentence1=_text, sentence2=_text, label=_binary)
-        for number, record in rows
-        for pair in _unzipped(path, number, record)
+        _typed(path, line, pair, sentence1=_as_text, sentence2=_as_text, label=_as_binary)
+        for line, record in rows
+        for pair in _unzipped(path, line, record)
     ]
     return _varied(path, pairs, "label")
 
 
 def _clustering(path: Path) -> list[list[Record]]:
     sets, loose = [], []
-    for number, record in _records(path, _COLUMNS["Clustering"]):
-        texts = [_typed(path, number, each, text=_text, label=_label) for each in _unzipped(path, number, record)]
+    for line, record in _records(path, _COLUMNS["Clustering"]):
+        texts = [_typed(path, line, row, text=_as_text, label=_as_label) for row in _unzipped(path, line, record)]
         if isinstance(record["text"], list):
             sets.append(texts)
         else:
@@ -246,21 +225,27 @@ def _clustering(path: Path) -> list[list[Record]]:
 
 def _summaries(path: Path) -> list[Record]:
     records = []
-    texts = _list_of(_text)
-    for number, row in _records(path, _COLUMNS["Summarization"]):
+    texts = _list_of(_as_text)
+    for line, row in _records(path, _COLUMNS["Summarization"]):
         record = _typed(
-            path, number, row, text=_text, human_summaries=texts, machine_summaries=texts, relevance=_list_of(_number)
+            path,
+            line,
+            row,
+            text=_as_text,
+            human_summaries=texts,
+            machine_summaries=texts,
+            relevance=_list_of(_as_number),
         )
         machine_count = len(record["machine_summaries"])
         if not record["human_summaries"] or machine_count < 2 or len(record["relevance"]) != machine_count:
-            raise fault(path, number, "a row needs a human summary, and 2 or more machine ones with a relevance each.")
+            raise fault(path, line, "a row needs a human summary, and 2 or more machine ones with a relevance each.")
         records.append(record)
     return records
 
 
 def _with_ids(path: Path, *optional: str) -> NumberedRecords:
-    for number, row in _records(path, _COLUMNS["Retrieval"], optional):
-        yield number, _typed(path, number, row, id=_label, text=_text, **dict.fromkeys(optional, _text))
+    for line, row in _records(path, _COLUMNS["Retrieval"], optional):
+        yield line, _typed(path, line, row, id=_as_label, text=_as_text, **dict.fromkeys(optional, _as_text))
 
 
 class _Documents:
@@ -273,8 +258,8 @@ class _Documents:
         first = first_occurrences(record["id"] for record in self)
         self._count = len(first)
         if not first.all():
-            number, record = next(islice(_with_ids(path, *optional), int(first.argmin()), None))
-            raise fault(path, number, f"the id {record['id']!r} is used twice. Give each row its own.")
+            line, record = next(islice(_with_ids(path, *optional), int(first.argmin()), None))
+            raise fault(path, line, f"the id {record['id']!r} is used twice. Give each row its own.")
 
     def __len__(self) -> int:
         return self._count
@@ -287,11 +272,11 @@ def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
     corpus, path = _Documents(files["corpus"], "title"), files["qrels"]
     queries = {query["id"]: query for query in _Documents(files["queries"])}
     relevant: dict[str, dict[str, int]] = {}
-    for number, row in _records(path, {"query-id": (), "corpus-id": (), "score": ()}):
-        judgement = _typed(path, number, row, **{"query-id": _label, "corpus-id": _label, "score": _number})
+    for line, row in _records(path, {"query-id": (), "corpus-id": (), "score": ()}):
+        judgement = _typed(path, line, row, **{"query-id": _as_label, "corpus-id": _as_label, "score": _as_number})
         query, document, score = judgement["query-id"], judgement["corpus-id"], judgement["score"]
         if query not in queries:
-            raise fault(path, number, f"{files['queries'].name} has no query {query!r}. Add it, or drop the line.")
+            raise fault(path, line, f"{files['queries'].name} has no query {query!r}. Add it, or drop the line.")
         relevant.setdefault(query, {})[document] = int(score)
     # BEIR's own files name a few documents that they lack, so only a complete mismatch is refused.
     judged = {document for documents in relevant.values() for document in documents}
@@ -303,13 +288,13 @@ def _retrieval(files: Mapping[str, Path]) -> dict[str, Any]:
 
 def _reranking(path: Path) -> dict[str, Any]:
     corpus, queries, relevant = [], [], {}
-    for number, row in _records(path, _COLUMNS["Reranking"]):
-        record = _typed(path, number, row, query=_text, positive=_list_of(_text), negative=_list_of(_text))
+    for index, (line, row) in enumerate(_records(path, _COLUMNS["Reranking"]), 1):
+        record = _typed(path, line, row, query=_as_text, positive=_list_of(_as_text), negative=_list_of(_as_text))
         if record["positive"] and record["negative"]:  # MTEB skips a query that leaves nothing to rank
-            queries.append({"id": f"q{number}", "text": record["query"]})
+            queries.append({"id": f"q{index}", "text": record["query"]})
             candidates = [(text, 1) for text in record["positive"]] + [(text, 0) for text in record["negative"]]
-            corpus += [{"id": f"d{number}-{at}", "title": "", "text": text} for at, (text, _) in enumerate(candidates)]
-            relevant[f"q{number}"] = {f"d{number}-{at}": score for at, (_, score) in enumerate(candidates)}
+            corpus += [{"id": f"d{index}-{at}", "title": "", "text": text} for at, (text, _) in enumerate(candidates)]
+            relevant[f"q{index}"] = {f"d{index}-{at}": score for at, (_, score) in enumerate(candidates)}
     if not queries:
         raise fault(path, None, "no query has both a positive and a negative candidate. Add some.")
     ranked = {query: list(documents) for query, documents in relevant.items()}

@@ -21,7 +21,9 @@ from sentlm.data.datasets.known import KNOWN
 from sentlm.data.datasets.locate import Declared
 from sentlm.data.datasets.prepare import RULES
 from sentlm.data.records import TASKS, Dataset
-from sentlm.errors import InputError, MissingInput, unknown
+from sentlm.errors import InputError, unknown
+from sentlm.stages.inputs.error_subject import about
+from sentlm.stages.inputs.resolver import NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.utils import atomic
 from sentlm.utils.wording import some
@@ -32,26 +34,13 @@ CORPUS_TASKS = get_args(CorpusTask)
 """Entries for these tasks feed the decoder and the encoders that sentlm trains: see `corpora.py`."""
 
 
-@contextlib.contextmanager
-def _about_dataset(catalogue: Catalogue, name: str) -> Iterator[None]:
-    """Starts an error's message with the entry that it is about."""
-    try:
-        yield
-    except MissingInput as error:
-        raise MissingInput(f"dataset {name}: {error}") from None
-    except InputError as error:
-        entry = catalogue.datasets.get(name)
-        where = entry.where if entry else f"dataset {name}"
-        raise InputError(f"{where}: {error}") from None
-
-
 def _is_corpus(catalogue: Catalogue, name: str) -> bool:
     entry = catalogue.datasets.get(name)
     return entry is not None and entry.spec.get("task") in CORPUS_TASKS
 
 
 def without_size(name: str) -> str:
-    """`nips@100` is `nips` with 100 training documents."""
+    """A dataset's name without its `@N`. `nips@100` is `nips` with 100 training documents."""
     return re.sub(r"(?<=.)@\d{1,12}$", "", name)
 
 
@@ -101,7 +90,7 @@ def dataset_base(catalogue: Catalogue, name: str) -> str:
 
 
 def dataset_task(catalogue: Catalogue, name: str) -> str:
-    """A key of `TASK_TYPES`. Known while the data is missing, too."""
+    """The dataset's task, a key of `TASK_TYPES`. It is known while the data is missing, too."""
     return _declared(catalogue, name).spec.task
 
 
@@ -110,8 +99,8 @@ def _keep(path: Path, content: bytes) -> None:
         atomic.write(path, content)
 
 
-def _summarise(catalogue: Catalogue, found: dataset_source.DatasetSource) -> dict[str, Any]:
-    dataset, how = dataset_source.read(found)
+def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> dict[str, Any]:
+    dataset, how = dataset_source.read(source)
     content = dataset_source.encode(dataset)
     digest = hashlib.sha256(content).hexdigest()
     _keep(catalogue.store.cache(f"records {digest}"), content)
@@ -135,13 +124,14 @@ def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         yield "; ".join(f"{RULES[rule]} ({count:,})" for rule, count in counts.items())
     if rare := summary["rare_classes"]:
         yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
+    yield from encoding_warnings(summary["guessed_encodings"], NAME_THE_ENCODING)
     drawn = summary["drawn"]
     if drawn and "train" not in drawn:
         yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
 
 
 def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
-    """Classes that were probably not meant as such. Every score on the dataset would then mislead."""
+    """A warning for classes that were probably not meant as such. Every score on the dataset would then mislead."""
     if scores := summary["score_classes"]:
         yield (
             f"its labels look like scores ({some(scores, 6)}), and each of the {len(scores):,} values is taken for a "
@@ -154,40 +144,52 @@ def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _resolved(catalogue: Catalogue, name: str) -> tuple[Input, dict[str, Any] | None]:
-    def resolve() -> tuple[Input, dict[str, Any] | None]:
+def _summary(catalogue: Catalogue, name: str, source: dataset_source.DatasetSource) -> dict[str, Any]:
+    def read() -> dict[str, Any]:
+        return catalogue.cached(f"dataset {dataset_source.signature(source)}", lambda: _summarise(catalogue, source))
+
+    return catalogue.once(("dataset summary", name), read)
+
+
+def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
+    source = declared.source(catalogue.data)
+    summary = _summary(catalogue, name, source)
+    for warning in _warnings(summary):
+        log.warning("dataset %s: %s.", name, warning)
+    size = declared.spec.limit.get("train", 0)
+    if name != declared.name and summary["train"] < size:
+        catalogue.warn(f"dataset {name}: it has only {summary['train']:,} training examples, not {size:,}.")
+    for warning in class_warnings(summary):
+        catalogue.warn(f"dataset {name}: {warning}.")
+    identity = {"records": summary["records"]}
+    copy = catalogue.store.cache(f"records {summary['records']}")
+    location = {"type": "dataset", "name": name, "copy": str(copy), "counts": summary["counts"], "source": source}
+    return Input(identity, location | identity)
+
+
+def dataset_input(catalogue: Catalogue, name: str) -> Input:
+    """The dataset, to put in a stage's `needs`. It lists no files, since runs read the store's copy of its records."""
+
+    def resolve() -> Input:
         declared = _declared(catalogue, name)
-        try:
-            with _about_dataset(catalogue, name):
-                found = declared.source(catalogue.data, download=catalogue.download)
-                summary = catalogue.cached(
-                    f"dataset {dataset_source.signature(found)}", lambda: _summarise(catalogue, found)
-                )
-        except MissingInput as error:
-            return Input(identity={"missing": name}, missing=str(error)), None
-        for warning in _warnings(summary):
-            log.warning("dataset %s: %s.", name, warning)
-        size = declared.spec.limit.get("train", 0)
-        if name != declared.name and summary["train"] < size:
-            catalogue.warn(f"dataset {name}: it has only {summary['train']:,} training examples, not {size:,}.")
-        for warning in class_warnings(summary):
-            catalogue.warn(f"dataset {name}: {warning}.")
-        digest = summary["records"]
-        copy = str(catalogue.store.cache(f"records {digest}"))
-        location = {"name": name, "records": digest, "copy": copy, "counts": summary["counts"], "source": found}
-        return Input(identity={"records": digest}, location=location), summary
+        entry = catalogue.datasets.get(name)
+        with about(entry.where if entry else f"dataset {name}"):
+            fetch = declared.pending_download(catalogue.data)
+            return resolve_data(
+                catalogue,
+                lambda: _build(catalogue, name, declared),
+                download=Download(fetch) if fetch else None,
+                stand_in={"missing": name},
+                prefix=f"dataset {name}: ",
+            )
 
     return catalogue.once(("dataset", name), resolve)
 
 
-def dataset_input(catalogue: Catalogue, name: str) -> Input:
-    """The dataset, to put in a stage's `needs`."""
-    return _resolved(catalogue, name)[0]
-
-
 def dataset_summary(catalogue: Catalogue, name: str) -> dict[str, Any] | None:
     """Sizes, classes, counts and overlap, as `sentlm data` shows them. None while the data is missing."""
-    return _resolved(catalogue, name)[1]
+    dataset = dataset_input(catalogue, name)
+    return None if dataset.missing else _summary(catalogue, name, dataset.location["source"])
 
 
 def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
@@ -202,12 +204,13 @@ def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
 
 
 def load_dataset(location: Mapping[str, Any]) -> Dataset:
-    """The very records that the run's id stands for: from the store's copy, or else from the files."""
+    """The records that the run's id stands for, from the store's copy.
+
+    A copy is named by its content and written whole. If it is lost, it is made again, unless the files have changed.
+    """
     copy = Path(location["copy"])
-    with contextlib.suppress(OSError):
-        content = copy.read_bytes()
-        if hashlib.sha256(content).hexdigest() == location["records"]:
-            return dataset_source.decode(content, location["counts"])
+    with contextlib.suppress(OSError, ValueError):
+        return dataset_source.decode(copy.read_bytes(), location["counts"])
     dataset, _ = dataset_source.read(location["source"])
     content = dataset_source.encode(dataset)
     if hashlib.sha256(content).hexdigest() != location["records"]:

@@ -23,7 +23,7 @@ from sentlm.stages.inputs.hub_models import code_snapshot, model_snapshot
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.sweep.stage import Stage
-from sentlm.utils.stamps import stamps_of
+from sentlm.utils.stamps import digest_in
 
 _TRAINERS = ("simcse", "discourse_encoder")
 _NAME_BYTES = 255
@@ -45,7 +45,7 @@ class EncoderSource:
     pipeline: Pipeline = field(default_factory=Pipeline)
     ignore_pipeline: bool = False
     prompts: Mapping[Role, str] = field(default_factory=dict)
-    """Those that its entry gives."""
+    """The prompts that its entry gives."""
     dtype: str = "float32"
 
 
@@ -64,9 +64,9 @@ def _spec(entry: Declaration) -> specs.EncoderSpec:
 
 
 def resolve(catalogue: Catalogue, name: str, revision: int | str | None = None) -> EncoderSource:
-    """`name` is an entry of the sweep, a built-in encoder, a hub name with its owner, or a folder.
+    """The source of an entry of the sweep, a built-in encoder, a hub name with its owner, or a folder.
 
-    It may end in `@REVISION`. Either that or `revision` takes the place of the entry's own revision or step.
+    The name may end in `@REVISION`. Either that or `revision` takes the place of the entry's own revision or step.
     """
     return catalogue.once(("encoder", name, revision), lambda: _resolve(catalogue, name, revision))
 
@@ -128,7 +128,7 @@ def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -
     try:
         root, origin = _model_root(spec, base, catalogue)
         folder = transformer_folder(root)
-        paths = [folder / each for each in model_files(folder)]
+        paths = [folder / file for file in model_files(folder)]
         elsewhere = own_code.code_elsewhere(folder) if spec.trust_remote_code else None
         code_folder = code_snapshot(catalogue, *elsewhere) if elsewhere else None
     except MissingInput as error:
@@ -139,19 +139,21 @@ def _model(spec: specs.ModelSpec, base: Path, catalogue: Catalogue, name: str) -
             "this model needs code of its own, which sentlm does not run unasked. "
             "If you trust that code, add `trust_remote_code: true` to its entry under `encoders:`."
         )
-    files = stamps_of(paths, catalogue.digest)
-    identity: dict[str, Any] = {Path(path).name: digest for path, (_, _, digest) in files.items()}
+    files = catalogue.stamps(paths)
+    identity: dict[str, Any] = {path.name: digest_in(files, path) for path in paths}
     catalogue.cached(f"vocabulary fits {identity}", lambda: check_vocabulary(folder))
     if spec.lowercase is not None:
         identity["lowercase"] = spec.lowercase
-    location: dict[str, Any] = {"folder": str(folder), "files": files, "lowercase": spec.lowercase, "origin": origin}
+    location: dict[str, Any] = {"type": "model", "folder": str(folder), "lowercase": spec.lowercase, "origin": origin}
     if spec.trust_remote_code:
-        code = stamps_of(own_code.code_files(root, folder, code_folder or folder), catalogue.digest)
+        code = catalogue.stamps(own_code.code_files(root, folder, code_folder or folder))
         identity["code"] = sorted([Path(path).name, digest] for path, (_, _, digest) in code.items())
         options = {"trust_remote_code": True} | ({"code_revision": code_folder.name} if code_folder else {})
-        location |= {"files": files | code, "code": options, "origin": origin | options}
-    shape = read_shape(folder)
-    return EncoderSource(input=Input(identity, location), shape=shape, root=root, pipeline=read_pipeline(root))
+        location |= {"code": options, "origin": origin | options}
+        files |= code
+    location["content"] = identity  # so that a process never reuses a loaded model whose files were replaced
+    model = Input(identity, location, files=files)
+    return EncoderSource(input=model, shape=read_shape(folder), root=root, pipeline=read_pipeline(root))
 
 
 def _model_root(spec: specs.ModelSpec, base: Path, catalogue: Catalogue) -> tuple[Path, dict[str, Any]]:
@@ -183,7 +185,7 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
 
 
 def _refuse_circle(catalogue: Catalogue, name: str) -> None:
-    """Only SimCSE starts from another encoder, by default `bert`."""
+    """Refuse an encoder that is trained from itself. Only SimCSE starts from another one, by default `bert`."""
     chain = [name]
     while True:
         without_revision, _ = _split_revision(catalogue, chain[-1])
@@ -203,9 +205,8 @@ def _trained(run: Any, step: int | None, catalogue: Catalogue) -> EncoderSource:
     shape = run.encoder_shape(catalogue)
     part = "final" if step is None else f"step-{step}"
     loader = shape.loader if shape else None
-    return EncoderSource(
-        input=Input(part, {"part": part, "loader": loader}), run=run, shape=shape, transformer=not loader
-    )
+    location = {"type": "trained", "part": part, "loader": loader}
+    return EncoderSource(input=Input(part, location), run=run, shape=shape, transformer=not loader)
 
 
 def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
@@ -219,7 +220,7 @@ def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
         raise InputError(f"{unknown('module', top, beside)} Put it beside the sweep file, or install it.")
     role = {"takes_role": True} if spec.takes_role else {}
     identity = spec.model_dump(include={"function", "params", "version"}) | role
-    location = {"function": spec.function, "params": spec.params, "base": str(base)} | role
+    location = {"type": "function", "function": spec.function, "params": spec.params, "base": str(base)} | role
     return EncoderSource(input=Input(identity, location, code=(module,)), transformer=False)
 
 
@@ -235,9 +236,8 @@ def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str
             f"--out {sentences}`, embed it in that order, and save the array with numpy.save."
         )
         return EncoderSource(input=Input(spec.model_dump(), missing=missing), transformer=False)
-    files = stamps_of(paths, catalogue.digest)
-    digests = {path: digest for path, (_, _, digest) in files.items()}
-    identity = {"vectors": digests[str(vectors)], "sentences": digests[str(sentences)]}
+    files = catalogue.stamps(paths)
+    identity = {"vectors": digest_in(files, vectors), "sentences": digest_in(files, sentences)}
     width = catalogue.cached(f"stored vectors {identity}", lambda: checked_width(vectors, sentences))
-    location = {"vectors": str(vectors), "sentences": str(sentences), "files": files}
-    return EncoderSource(input=Input(identity, location), shape=Shape(width=width), transformer=False)
+    location = {"type": "vectors", "vectors": str(vectors), "sentences": str(sentences)}
+    return EncoderSource(input=Input(identity, location, files=files), shape=Shape(width=width), transformer=False)

@@ -1,6 +1,7 @@
 """Turns an MTEB task's name into its data: a copy from the hub, or the user's own files."""
 
 import functools
+import logging
 import os
 import sys
 from collections.abc import Mapping
@@ -14,10 +15,14 @@ from sentlm.errors import InputError, MissingInput, blaming, install_hint, unkno
 from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.caching import remembered
-from sentlm.stages.inputs.task_files import files_location, try_download, unchanged_files
+from sentlm.stages.inputs.locations import type_of
+from sentlm.stages.inputs.resolver import Download, NotAttempted, encoding_warnings, guessed_encodings, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
+from sentlm.utils.stamps import digest_in
 from sentlm.utils.wording import counted
+
+log = logging.getLogger(__name__)
 
 _LARGE_BYTES = 10**9
 """`run` leaves a task with more text than this to `fetch`."""
@@ -30,10 +35,12 @@ def mteb_input(catalogue: Catalogue, name: str, path: str | None) -> Input:
 
 
 def mteb_source(location: Mapping[str, Any]) -> Path | Mapping[str, Path]:
-    """In a run, what `mteb_input` located: the folder of a copy from the hub, or files by their role."""
+    """A task's data in a run: the folder of a copy from the hub, or files by their role."""
     if _installed_version() is None:
         raise MissingInput(_no_extra())
-    return Path(location["hub"]) if "hub" in location else unchanged_files(location)
+    if type_of(location) == "mteb copy":
+        return Path(location["hub"])
+    return {role: Path(name) for role, name in location["files"].items()}
 
 
 def task_roles(catalogue: Catalogue, name: str) -> tuple[Role, ...]:
@@ -43,6 +50,7 @@ def task_roles(catalogue: Catalogue, name: str) -> tuple[Role, ...]:
 
 
 def has_training_split(catalogue: Catalogue, name: str) -> bool:
+    """Whether the task has a split on which `standardize` can be fitted."""
     if name in TYPES:
         return TYPES[name] == "Classification"
     return bool(_ask_package(catalogue, "has_training_split", name))
@@ -92,19 +100,20 @@ def _task_data(catalogue: Catalogue, name: str, path: str | None) -> Input:
         upstream = root / local_files.UPSTREAM_FOLDERS.get(name, name)
         if not folder.exists() and upstream.exists():
             folder = upstream
-    failure = ""
+
+    def build() -> Input:
+        if (folder / HUB_RECORD).is_file():
+            return _hub_copy(name, folder)
+        if folder.exists():
+            return _own_files(catalogue, name, task_type, folder)
+        how = "Check `path`." if path else "`sentlm fetch` copies it there from the hub, or put your own files there."
+        raise MissingInput(f"the MTEB task {name} needs {folder}. {how}")
+
+    download = None
     if path is None and not folder.exists():
         _absent_tasks(catalogue).append(name)
-        if catalogue.download:
-            failure = _download(catalogue, name, folder)
-    if (folder / HUB_RECORD).is_file():
-        return _hub_copy(name, folder)
-    if not folder.exists():
-        how = "Check `path`." if path else "`sentlm fetch` copies it there from the hub, or put your own files there."
-        return Input(
-            {"task": name, "path": path}, missing=f"the MTEB task {name} needs {folder}. {how} {failure}".strip()
-        )
-    return _own_files(catalogue, name, task_type, folder)
+        download = _download(catalogue, name, folder)
+    return resolve_data(catalogue, build, download=download, stand_in={"task": name, "path": path})
 
 
 def _absent_tasks(catalogue: Catalogue) -> list[str]:
@@ -138,29 +147,28 @@ def _amount(size: int | None) -> str:
     return "size not stated" if size is None else f"about {max(size / 1e6, 1):,.0f} MB of text"
 
 
-def _download(catalogue: Catalogue, name: str, folder: Path) -> str:
-    """Copy a task from the hub. The answer is empty, or a sentence on why it is still not there."""
-    if variable := offline():
-        return f"sentlm could not download it: {variable} is set."
-    size = _ask_package(catalogue, "bytes", name)
-    amount = _amount(size)
-    if _is_large(size) and not catalogue.download_large:
-        return f"It is too large ({amount}) for `sentlm run` to download."
+def _download(catalogue: Catalogue, name: str, folder: Path) -> Download:
+    """The download that copies a task from the hub."""
 
     def fetch() -> None:
-        print(f"Downloading the MTEB task {name} ({amount}) to {folder}", file=sys.stderr)
+        if variable := offline():
+            raise NotAttempted(f"sentlm could not download it: {variable} is set.")
+        size = _ask_package(catalogue, "bytes", name)
+        if _is_large(size) and not catalogue.download_large:
+            raise NotAttempted(f"It is too large ({_amount(size)}) for `sentlm run` to download.")
+        print(f"Downloading the MTEB task {name} ({_amount(size)}) to {folder}", file=sys.stderr)
         from sentlm.probes.mteb import task_download
 
         task_download.fetch(name, folder)
 
-    return try_download(catalogue, fetch, "hub")
+    return Download(fetch, host="hub")
 
 
 def _hub_copy(name: str, folder: Path) -> Input:
-    record = read_json(folder / HUB_RECORD)
+    record = read_json(folder / HUB_RECORD, "utf-8")
     if not isinstance(record, dict) or record.get("task") != name:
         raise InputError(f"{folder} is not a copy of the MTEB task {name}. Use that task's folder, or delete this one.")
-    return Input({"hub": record["datasets"]}, {"hub": str(folder)})
+    return Input({"hub": record["datasets"]}, {"type": "mteb copy", "hub": str(folder)})
 
 
 def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) -> Input:
@@ -168,22 +176,25 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
         raise InputError(
             f"the MTEB task {name} cannot be read from local files. Move {folder} away, and fetch the task."
         )
-    found = local_files.locate(name, task_type, folder)
-    if absent := [str(path) for path in found.values() if not path.is_file()]:
+    paths = local_files.locate(name, task_type, folder)
+    if absent := [str(path) for path in paths.values() if not path.is_file()]:
         missing = (
             f"the MTEB task {name} needs {' and '.join(absent)}, or the same as Parquet, TSV or CSV. "
             f"Add what is absent, or move {folder} away so that `sentlm fetch` can copy the task from the hub."
         )
         return Input({"task": name, "folder": str(folder)}, missing=missing)
-    location = files_location(catalogue, found)
-    digests = location["digests"]
-    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, found)))
+    files = catalogue.stamps(paths.values())
+    digests = {role: digest_in(files, path) for role, path in paths.items()}
+    location: dict[str, Any] = {"type": "mteb files", "files": {role: str(path) for role, path in paths.items()}}
+    catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, paths)))
+    for warning in encoding_warnings(guessed_encodings(catalogue, files), "If it is wrong, save the text as UTF-8."):
+        log.warning("MTEB task %s: %s", name, warning)
     if task_type == "STS":
-        unscored = catalogue.cached(f"unscored pairs {digests}", lambda: local_files.count_unscored(found["test"]))
+        unscored = catalogue.cached(f"unscored pairs {digests}", lambda: local_files.count_unscored(paths["test"]))
         if unscored:
-            catalogue.warn(f"{found['test']}: {unscored:,} of its pairs have no score, and are left out.")
-            location = location | {"unscored": unscored}
-    return Input({"files": digests}, location)
+            catalogue.warn(f"{paths['test']}: {unscored:,} of its pairs have no score, and are left out.")
+            location["unscored"] = unscored
+    return Input({"files": digests}, location, files=files)
 
 
 @functools.cache

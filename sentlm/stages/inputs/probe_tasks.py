@@ -6,12 +6,14 @@ A name may end in `@N`, which means a sample of at most N rows of each split.
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 from sentlm.data.corpora.structured import StructuredDocument
 from sentlm.data.sentences import split_sentences
 from sentlm.data.task_types import TASK_TYPES
-from sentlm.errors import InputError, unknown
+from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.probes import from_documents, from_labels, sources
 from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
@@ -19,8 +21,10 @@ from sentlm.probes.tasks import ProbeTask
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
-from sentlm.stages.inputs.task_files import files_location, try_download, unchanged_files
+from sentlm.stages.inputs.locations import type_of
+from sentlm.stages.inputs.resolver import Download, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Input
+from sentlm.utils.stamps import digest_in
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +38,13 @@ def task_input(catalogue: Catalogue, name: str) -> Input:
 
 
 def load_task(location: Mapping[str, Any]) -> ProbeTask:
-    if location.get("kind") == from_labels.NAME:
+    """The task's rows, read from its files or built from its dataset."""
+    if type_of(location) == "official task":
+        task = sources.read(location["name"], {role: Path(name) for role, name in location["files"].items()})
+    elif location["kind"] == from_labels.NAME:
         task = from_labels.build(load_dataset(location["dataset"]))
-    elif "kind" in location:
-        task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
     else:
-        task = sources.read(location["name"], unchanged_files(location))
+        task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
     return task.sample(location["limit"]) if "limit" in location else task
 
 
@@ -55,7 +60,7 @@ def _documents(form: str | None, location: Mapping[str, Any]) -> Mapping[str, fr
 
 def _paragraphs(article: StructuredDocument) -> from_documents.SentenceLists:
     paragraphs = (paragraph for section in article.sections for paragraph in section.paragraphs)
-    return [split_sentences(each) if isinstance(each, str) else each for each in paragraphs]
+    return [split_sentences(text) if isinstance(text, str) else text for text in paragraphs]
 
 
 def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
@@ -64,8 +69,8 @@ def task_sentences(location: Mapping[str, Any]) -> Iterable[str]:
 
 
 def has_training_split(location: Mapping[str, Any]) -> bool:
-    """False where every row is tested: in unsupervised similarity, and under nested cross-validation."""
-    return "kind" in location or OFFICIAL[location["name"]].has_training_split
+    """Whether the task has one. Unsupervised similarity and nested cross-validation test every row."""
+    return type_of(location) == "derived task" or OFFICIAL[location["name"]].has_training_split
 
 
 def task_training_sentences(location: Mapping[str, Any]) -> Iterable[str]:
@@ -74,22 +79,22 @@ def task_training_sentences(location: Mapping[str, Any]) -> Iterable[str]:
     return dict.fromkeys(sentence for row in rows for part in row.parts for sentence in part).keys()
 
 
-def task_rows(catalogue: Catalogue, found: Input) -> dict[str, int]:
-    """The rows of each split."""
+def task_rows(catalogue: Catalogue, data: Input) -> dict[str, int]:
+    """The number of rows in each split."""
 
     def count() -> dict[str, int]:
-        return {split: len(rows) for split, rows in load_task(found.location).splits.items()}
+        return {split: len(rows) for split, rows in load_task(data.location).splits.items()}
 
-    key = f"task rows {found.identity}"
+    key = f"task rows {data.identity}"
     return remembered(catalogue, key, count)
 
 
-def check_folds(catalogue: Catalogue, found: Input, folds: int) -> None:
+def check_folds(catalogue: Catalogue, data: Input, folds: int) -> None:
     """Refuse to cross-validate a task, or a sample of one, that has too few rows."""
-    kind = OFFICIAL.get(found.location.get("name")) if found.location else None
-    if kind and kind.evaluation in ("folds", "nested_folds") and _facts(catalogue, found)["commonest"] < 2 * folds:
+    kind = OFFICIAL.get(data.location.get("name")) if data.location else None
+    if kind and kind.evaluation in ("folds", "nested_folds") and _facts(catalogue, data)["commonest"] < 2 * folds:
         raise InputError(
-            f"{found.location['name']} has too few rows for {folds} folds: no class has {2 * folds}. "
+            f"{data.location['name']} has too few rows for {folds} folds: no class has {2 * folds}. "
             "Lower `folds`, or raise `limit`."
         )
 
@@ -128,11 +133,11 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
         full = task_input(catalogue, whole)
         sample = {"limit": int(limit)}
         location = full.location | sample if full.location else None
-        return Input(full.identity | sample, location, full.missing)
+        return replace(full, identity=full.identity | sample, location=location)
     if parts := _corpus_of(name):
         return _from_corpus(catalogue, name, *parts)
     if name not in OFFICIAL:
-        if domains := [each for each in OFFICIAL if each.lower().startswith(f"{name.lower()}/")]:
+        if domains := [task for task in OFFICIAL if task.lower().startswith(f"{name.lower()}/")]:
             raise InputError(f"{name!r} is several tasks. Name them one by one: {', '.join(domains)}.")
         raise unknown("probing task", name, [*OFFICIAL, "corpus/<kind>/<dataset>"])
     return _official(catalogue, name)
@@ -148,41 +153,46 @@ def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> In
     identity = {"version": _VERSION, "kind": kind, "dataset": data.identity}
     if data.missing:
         return Input(identity, missing=data.missing)
+    location = {"type": "derived task", "kind": kind, "form": form, "dataset": data.location}
     try:
-        return _checked(catalogue, Input(identity, {"kind": kind, "form": form, "dataset": data.location}))
+        return _checked(catalogue, Input(identity, location, files=data.files))
     except InputError as error:
         raise InputError(f"cannot build {name}: {error}") from None
 
 
 def _official(catalogue: Catalogue, name: str) -> Input:
-    files = sources.locate(name, catalogue.data.absolute())
-    failure = ""
+    paths = sources.locate(name, catalogue.data.absolute())
+
+    def build() -> Input:
+        if absent := [path for path in paths.values() if not path.is_file()]:
+            wanted = ", ".join([str(absent[0]), *(path.name for path in absent[1:])])
+            raise MissingInput(f"the task {name} needs {wanted}. {sources.how_to_get(name)}")
+        kind, files = OFFICIAL[name], catalogue.stamps(paths.values())
+        protocol = [kind.suite, kind.group, kind.always_linear]
+        if kind.evaluation != "split":
+            protocol.append(kind.evaluation)
+        digests = {role: digest_in(files, path) for role, path in paths.items()}
+        identity = {"version": _VERSION, "protocol": protocol, "files": digests}
+        location = {"type": "official task", "name": name, "files": {role: str(path) for role, path in paths.items()}}
+        return _checked(catalogue, Input(identity, location, files=files))
+
     # A folder that has some of the files is the user's own: official files are never mixed in with them.
-    if catalogue.download and sources.is_public(name) and not any(path.exists() for path in files.values()):
-        failure = try_download(catalogue, lambda: sources.fetch(name, files), "github")
-    if absent := [path for path in files.values() if not path.is_file()]:
-        wanted = ", ".join([str(absent[0]), *(path.name for path in absent[1:])])
-        missing = f"the task {name} needs {wanted}. {sources.how_to_get(name)} {failure}"
-        return Input({"task": name}, missing=missing.rstrip())
-    kind, location = OFFICIAL[name], files_location(catalogue, files)
-    protocol = [kind.suite, kind.group, kind.always_linear]
-    if kind.evaluation != "split":
-        protocol.append(kind.evaluation)
-    identity = {"version": _VERSION, "protocol": protocol, "files": location["digests"]}
-    return _checked(catalogue, Input(identity, location | {"name": name}))
+    can_download = sources.is_public(name) and not any(path.exists() for path in paths.values())
+    download = Download(lambda: sources.fetch(name, paths), host="github") if can_download else None
+    return resolve_data(catalogue, build, download=download, stand_in={"task": name})
 
 
-def _facts(catalogue: Catalogue, found: Input) -> dict[str, int]:
+def _facts(catalogue: Catalogue, data: Input) -> dict[str, int]:
     def read() -> dict[str, int]:
-        task = load_task(found.location)
+        task = load_task(data.location)
         labels = Counter(row.label for row in task.splits.get("train", task.splits["test"]))
         return {"unscored": task.unscored, "commonest": max(labels.values())}
 
-    key = f"task facts {found.identity}"
+    key = f"task facts {data.identity}"
     return remembered(catalogue, key, read)
 
 
-def _checked(catalogue: Catalogue, found: Input) -> Input:
-    if unscored := _facts(catalogue, found)["unscored"]:
-        log.warning("task %s: pairs without a score left out (%d).", found.location["name"], unscored)
-    return found
+def _checked(catalogue: Catalogue, data: Input) -> Input:
+    if unscored := _facts(catalogue, data)["unscored"]:
+        log.warning("task %s: pairs without a score left out (%d).", data.location["name"], unscored)
+    return data

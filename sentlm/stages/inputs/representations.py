@@ -14,7 +14,7 @@ from sentlm.errors import InputError, blaming, install_hint
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.encoders import EncoderSource
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.utils.stamps import stamps_of
+from sentlm.utils.stamps import digest_in
 
 
 class VectorOptions(NamedTuple):
@@ -32,19 +32,22 @@ class VectorOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class Resolved:
+    """A choice of vectors that was checked against its encoder, as the inputs that a run needs."""
+
     source: EncoderSource
     representation: Input
     pipeline: Input | None
     """The model's own modules, for pooling `native`."""
     width: int | None
-    """Of the vectors, where it is known before the encoder runs."""
+    """The width of the vectors, where it is known before the encoder runs."""
 
 
 def resolve_choice(
     catalogue: Catalogue, choice: VectorOptions, source: EncoderSource, roles: Sequence[Role]
 ) -> Resolved:
+    """Check a choice against its encoder, and put it in the one form that enters ids."""
     native = source.transformer and pooling_named(choice.pooling).is_native
-    found = _layer_and_pooling(catalogue, choice, source) | {"normalize": choice.normalize}
+    options = _layer_and_pooling(catalogue, choice, source) | {"normalize": choice.normalize}
     width = source.shape.width if source.shape else None
     if native and width:
         width = source.pipeline.width(width)
@@ -53,19 +56,19 @@ def resolve_choice(
         with blaming("dim"):
             raise too_narrow(choice.dim, width)
     if choice.dim and choice.dim != width:
-        found["dim"] = choice.dim
+        options["dim"] = choice.dim
     if choice.standardize:
-        found["standardize"] = True
+        options["standardize"] = True
     if source.dtype != "float32":
-        found["dtype"] = source.dtype
+        options["dtype"] = source.dtype
     own_prompts = source.pipeline.prompts if native else {}
     prompts = {role: source.prompts.get(role, own_prompts.get(role, "")) for role in roles}
     if any(prompts.values()):
-        found["prompts"] = prompts
+        options["prompts"] = prompts
     if not (native or source.ignore_pipeline):
         _warn_of_what_is_left_out(catalogue, choice, source, roles)
     pipeline = _pipeline_input(catalogue, choice.encoder, source) if native else None
-    return Resolved(source, Input(found, found), pipeline, choice.dim or width)
+    return Resolved(source, Input(options, options), pipeline, choice.dim or width)
 
 
 @blaming("pooling")
@@ -112,7 +115,7 @@ def _warn_of_what_is_left_out(
 
 
 def _pools_otherwise(pipeline: Pipeline, pooling: str) -> bool:
-    """The mean is the default, so any other pooling of a mean-pooled model was plainly chosen."""
+    """Whether a model was published with another pooling. The mean is the default, so leaving it is on purpose."""
     return pipeline.poolings not in ([], ["mean"], [POOLINGS[pooling].published_as])
 
 
@@ -131,6 +134,6 @@ def _pipeline_input(catalogue: Catalogue, name: str, source: EncoderSource) -> I
         return Input({}, missing=f"encoder {name!r}: pooling 'native' needs {pipeline.absent[0]}. {remedy}")
     if source.root is None:
         return Input({}, {})
-    files = stamps_of(pipeline.files, catalogue.digest)
-    identity = {str(Path(path).relative_to(source.root)): digest for path, (_, _, digest) in files.items()}
-    return Input(identity, {"folder": str(source.root), "files": files})
+    files = catalogue.stamps(pipeline.files)
+    identity = {str(path.relative_to(source.root)): digest_in(files, path) for path in pipeline.files}
+    return Input(identity, {"folder": str(source.root), "content": identity}, files=files)

@@ -1,0 +1,170 @@
+"""The row reader: rows with named columns, from a file in any table format.
+
+Datasets, corpora and local MTEB tasks all read through it. A new format is a function and a row of `_READERS`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sentlm import text
+from sentlm.data import saved_datasets
+from sentlm.errors import InputError, unknown
+from sentlm.text import fault, workbooks
+from sentlm.utils.wording import counted
+
+Rows = Iterator[tuple[int | str, dict[str, Any]]]
+"""Each row by the names of its columns, after its line or another position that `fault` can show."""
+
+_FORMATS = {
+    **dict.fromkeys((".txt", ".text", ".tokens", ".raw"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "table"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+    **dict.fromkeys(workbooks.ENDINGS, "workbook"),
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+}
+"""The format of each file ending. These names are part of a corpus's identity."""
+BINARY_FORMATS = ("parquet", "arrow", "workbook")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """How to read a table. Only delimited files and workbooks have a header to look for."""
+
+    is_header: Callable[[list[str]], bool] = any
+    """Whether a row, given as `column_key`s, has the columns that the caller needs."""
+    remedy: str = "Add one as the first row."
+    """What to tell the user if no row has them."""
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows, which can be iterated once."""
+
+    rows: Rows
+    class_names: Mapping[str, list[str]] = field(default_factory=dict)
+    """For each column of class numbers, the names that the `datasets` library recorded."""
+
+
+def ending(path: Path) -> str:
+    """A file's ending, in lower case and without `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def format_of(name: str | Path) -> str | None:
+    """The format that a file's ending stands for, or None for an unknown ending."""
+    return _FORMATS.get(ending(Path(name)))
+
+
+def read_table(path: Path, options: TableOptions, file_format: str | None = None) -> Table:
+    """The rows of a file in this format, or else in that of its ending. Any other text is read as delimited."""
+    return _READERS.get(file_format or format_of(path), _delimited)(path, options)
+
+
+def _numbered(rows: Iterable[dict[str, Any]]) -> Rows:
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _jsonl(path: Path, options: TableOptions) -> Table:
+    return Table(text.read_jsonl(path, options.encoding))
+
+
+def _parquet(path: Path, options: TableOptions) -> Table:
+    return Table(_numbered(text.read_parquet(path)), text.parquet_label_names(path))
+
+
+def _arrow(path: Path, options: TableOptions) -> Table:
+    rows, class_names = saved_datasets.read(path)
+    return Table(_numbered(rows), class_names)
+
+
+def _delimited(path: Path, options: TableOptions) -> Table:
+    if header := text.find_header(path, options.is_header, options.encoding):
+        return Table(text.rows_under(path, header))
+    for number, line in text.read_lines(path, options.encoding):
+        if line.strip():
+            raise no_header(path, number, line, options)
+    return Table(iter(()))
+
+
+def no_header(path: Path, where: int | str, first_row: object, options: TableOptions) -> InputError:
+    """The error for a table in which no row has the columns that are needed."""
+    return fault(path, where, f"found no usable header; the table starts {first_row!r:.80}. {options.remedy}")
+
+
+def _workbook(path: Path, options: TableOptions) -> Table:
+    return read_one_sheet(path, workbooks.read_sheets(path), options)
+
+
+def read_one_sheet(path: Path, sheets: list[workbooks.Sheet], options: TableOptions) -> Table:
+    """The rows of the sheet that the options name, or else of the only one that has the columns."""
+    if options.sheet is not None:
+        chosen = [sheet for sheet in sheets if sheet.name == options.sheet]
+        if not chosen:
+            raise fault(path, None, str(unknown("sheet", options.sheet, [sheet.name for sheet in sheets])))
+    else:
+        chosen = [sheet for sheet in sheets if sheet.header(options.is_header) is not None] or sheets[:1]
+    if not chosen:
+        return Table(iter(()))
+    if len(chosen) > 1:
+        names = ", ".join(sheet.name for sheet in chosen)
+        remedy = "Name one with `sheet:` if this is a dataset, and otherwise hide the others."
+        raise fault(path, None, f"several sheets could hold the data ({names}). {remedy}")
+    [sheet] = chosen
+    header = sheet.header(options.is_header)
+    if header is None:
+        line, cells = sheet.rows[0]
+        raise no_header(path, sheet.where(line), cells, options)
+    return Table(sheet.rows_under(header))
+
+
+_READERS: dict[str | None, Callable[[Path, TableOptions], Table]] = {
+    "jsonl": _jsonl,
+    "table": _delimited,
+    "parquet": _parquet,
+    "arrow": _arrow,
+    "workbook": _workbook,
+}
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file's ending is that of a table format."""
+    return format_of(path) in _READERS
+
+
+def read_by_position(
+    path: Path, positions: Mapping[str, int], *, fields: int = 0, encoding: str | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows of a benchmark's own file, which has tabs, no header and no quoting.
+
+    `positions` gives each column's index from 0. A line needs all of those, and at least `fields` fields.
+    """
+    needed = max(fields, max(positions.values()) + 1)
+    for line, cells in text.read_rows(path, quoting=False, encoding=encoding):
+        if len(cells) < needed:
+            raise wrong_count(path, line, len(cells), f"{needed} or more")
+        yield line, {name: cells[index] for name, index in positions.items()}
+
+
+def wrong_count(path: Path, line: int, count: int, expected: str) -> InputError:
+    """The error for a line with another number of tab-separated fields than its format has."""
+    cause = f"found {counted(count, 'tab-separated field')}, expected {expected}."
+    return fault(path, line, f"{cause} Mend the line or get the file again.")
+
+
+def read_sts_benchmark(path: Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The pairs in one of the STS benchmark's own files. A line starts with a genre, a file, a year and an id."""
+    return read_by_position(path, {"sentence1": 5, "sentence2": 6, "score": 4}, encoding=encoding)
+
+
+def is_sts_benchmark(path: Path, encoding: str | None = None) -> bool:
+    """Whether a file's first line is that of the STS benchmark's files, which end in .csv but have tabs."""
+    if format_of(path) in ("jsonl", *BINARY_FORMATS):
+        return False
+    _, cells = next(text.read_rows(path, quoting=False, encoding=encoding), (0, []))
+    return len(cells) >= 7 and (text.number(cells[4]) is not None or text.is_absent(cells[4]))

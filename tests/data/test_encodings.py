@@ -1,0 +1,76 @@
+"""The key `encoding`, and the warning for an encoding that is only a guess."""
+
+import pytest
+
+from sentlm.errors import InputError
+from sentlm.stages.inputs.corpora import corpus_input, corpus_pairs, corpus_sentences
+from tests.data.samples import EXPECTED, FILES, catalogue_of, load_file, records, resolve, write
+
+POLISH = "".join(f"Zażółć gęślą jaźń {number}. <eos> Łukasz śpi.\n" for number in range(10))
+
+
+def corpus(folder, content, task="sentences", name="a.txt", **spec):
+    write(folder, {name: content})
+    return corpus_input(catalogue_of(folder, mine={"task": task, "path": name, **spec}), "mine", task)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_layout_is_read_in_the_named_encoding(tmp_path, name):
+    _, task, ending, content = FILES[name]
+    dataset = load_file(tmp_path, task, ending, content.encode("mac-roman"), encoding="mac-roman")
+    assert records(dataset) == sorted(EXPECTED[task])
+
+
+def test_a_dataset_that_reads_the_same_keeps_its_id(tmp_path, caplog):
+    write(tmp_path, {"old.txt": POLISH.encode("cp1250"), "new.txt": POLISH})
+    expected = resolve(tmp_path, task="ordering", path="new.txt").identity
+    for path, encoding in [("new.txt", "utf-8"), ("old.txt", "cp1250"), ("old.txt", 1250)]:
+        assert resolve(tmp_path, task="ordering", path=path, encoding=encoding).identity == expected
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("content", [POLISH.encode("cp1250"), "Zoë. <eos> Café.\n".encode() + POLISH.encode("cp1250")])
+def test_a_guess_is_warned_of_at_every_plan(tmp_path, caplog, content):
+    for _ in range(2):
+        corpus(tmp_path, content)
+        resolve(tmp_path, task="ordering", path="a.txt")
+    assert caplog.text.count(f"which is a guess ({tmp_path}/a.txt). Confirm or correct it with `encoding:`") == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        (POLISH, "cp-polish", r"datasets\.mine.*unknown encoding 'cp-polish'"),
+        (POLISH, "base64", "unknown encoding 'base64'"),
+        (POLISH, "cp1250", r"a\.txt: this file is utf-8, but `encoding` is cp1250"),
+        (POLISH.encode("utf-16"), "latin-1", "this file is utf-16, but"),
+        (POLISH.encode("cp1250"), "utf-8", r"a\.txt, line 1: this is not valid utf-8"),
+        (POLISH, "utf-16", "line 1: this is not valid utf-16"),
+    ],
+    ids=range(6),
+)
+def test_an_unknown_or_wrong_encoding_is_refused(tmp_path, content, encoding, message):
+    with pytest.raises(InputError, match=message):
+        corpus(tmp_path, content, encoding=encoding)
+    with pytest.raises(InputError, match=message):
+        resolve(tmp_path, task="ordering", path="a.txt", encoding=encoding)
+
+
+def test_the_id_of_a_corpus_changes_only_with_its_text(tmp_path):
+    def identities(content, *encodings):
+        return [corpus(tmp_path, content, encoding=encoding).identity for encoding in encodings]
+
+    for content, encoding in [(b"plain\n", "cp1250"), ("Жизнь прекрасна\n".encode("cp1251"), "windows-1251")]:
+        detected, named = identities(content, None, encoding)
+        assert detected == named
+    western, central = identities("Łukasz\n".encode("cp1250"), "cp1252", "cp1250")
+    assert western != central
+    assert set(western) == {"task", "column", "layout", "files"}
+
+
+def test_a_corpus_is_read_in_the_named_encoding(tmp_path):
+    sentences = corpus(tmp_path, POLISH.encode("cp1250"), encoding="cp1250")
+    assert list(corpus_sentences(sentences.location)) == POLISH.splitlines()
+    table = "sentence1,sentence2,score\nŁoś,śpi,1\nżółw,je,2\n".encode("cp1250")
+    pairs = corpus(tmp_path, table, "sts", "a.csv", encoding="cp1250")
+    assert corpus_pairs(pairs.location) == ([("Łoś", "śpi", 1), ("żółw", "je", 2)], 0)
