@@ -86,5 +86,6 @@ class Runtime:
     """Whether to do only enough of the work to time it, and then raise `TimedEnough`."""
 
     def add_timing(self, part: str, units: float, seconds: float) -> None:
+        """Note that so many more units of one part of the work took so many seconds."""
         earlier_units, earlier_seconds = self.timings.get(part, (0, 0.0))
         self.timings[part] = (earlier_units + units, earlier_seconds + seconds)

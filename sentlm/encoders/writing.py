@@ -35,6 +35,8 @@ _PIECE = 4096
 
 @dataclass(frozen=True)
 class Target:
+    """One set of vectors to write: which view of the encoder, into which artifact, and for which run."""
+
     view: View
     artifact: Path
     runtime: Runtime
@@ -70,6 +72,7 @@ class _GrowingFile:
             self.rows, self.width, self._inherited = best["rows"], best["width"], best["order"]
 
     def _saved(self, folder: Path) -> dict[str, Any] | None:
+        """The state that an earlier attempt saved in this folder, if this one can continue from it."""
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             state = json.loads((folder / "saved.json").read_bytes())
             alike = (state["total"], state["precision"]) == (self.total, self._precision)
@@ -78,7 +81,7 @@ class _GrowingFile:
         return None
 
     def check_order(self, keys: np.ndarray) -> None:
-        """Once `keys`, those of the rows reached so far, cover what an earlier attempt wrote, compare them."""
+        """Raise `_OtherOrder` if `keys`, those of the rows so far, differ from what an earlier attempt wrote."""
         if self._inherited and len(keys) >= self.rows:
             if _fingerprint(keys[: self.rows]) != self._inherited:
                 raise _OtherOrder
@@ -94,6 +97,7 @@ class _GrowingFile:
         self.rows += len(array)
 
     def save(self, keys: np.ndarray) -> None:
+        """Make the rows so far safe on disk, and record how far they go."""
         self._stream.flush()
         os.fsync(self._stream.fileno())
         state = {"rows": self.rows, "width": self.width, "total": self.total, "bytes": self._stream.tell()}
@@ -104,7 +108,7 @@ class _GrowingFile:
         self._stream.close()
 
     def copy_to(self, folder: Path) -> None:
-        """A link where the file system has them: the checkpoint stays whole until the run is recorded as done."""
+        """Link or copy the file into a folder. The checkpoint stays whole until the run is recorded as done."""
         try:
             os.link(self.path, folder / self.path.name)
         except OSError:
@@ -113,7 +117,7 @@ class _GrowingFile:
     def standardize_to(self, folder: Path, view: View, train: np.ndarray) -> None:
         """Write a copy that is standardised by the rows `train`."""
         array = np.load(self.path, mmap_mode="r")
-        standardizer = Standardizer.fit(array[train[at : at + _PIECE]] for at in range(0, len(train), _PIECE))
+        standardizer = Standardizer.fit(array[train[start : start + _PIECE]] for start in range(0, len(train), _PIECE))
         with (folder / self.path.name).open("wb") as stream:
             _write_header(stream, *array.shape)
             for start in range(0, len(array), _PIECE):
@@ -212,10 +216,10 @@ def _fill(
             keys[start:done] = chunk_keys[batch.places]
             for file in files:
                 file.check_order(keys[:done])
-            if behind := [at for at, file in enumerate(files) if file.rows < done]:
-                arrays = vectors_of(encoder, batch, [targets[at].view for at in behind])
-                for at, array in zip(behind, arrays, strict=True):
-                    files[at].append(array[files[at].rows - start :])
+            if behind := [index for index, file in enumerate(files) if file.rows < done]:
+                arrays = vectors_of(encoder, batch, [targets[index].view for index in behind])
+                for index, array in zip(behind, arrays, strict=True):
+                    files[index].append(array[files[index].rows - start :])
             for target, file in zip(targets, files, strict=True):
                 target.runtime.progress(file.rows, len(keys))
             stop = done < len(keys) and any(target.runtime.should_stop() for target in targets)

@@ -9,7 +9,6 @@ import socket
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sentlm.runtime import BadDevice, Execution
 
@@ -76,7 +75,8 @@ def steady_attention(device: torch.device) -> contextlib.AbstractContextManager[
     """A context without cuDNN's attention, the default on an H100, which plans anew for each shape of batch."""
     if device.type != "cuda":
         return contextlib.nullcontext()
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    backends = torch.nn.attention.SDPBackend
+    return torch.nn.attention.sdpa_kernel([backends.FLASH_ATTENTION, backends.EFFICIENT_ATTENTION, backends.MATH])
 
 
 def has_kernels_for(capability: tuple[int, int], architectures: list[str]) -> bool:

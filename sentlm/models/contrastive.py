@@ -64,6 +64,7 @@ def _tokens(tokenizer: Any, sentences: list[str], max_length: int | None) -> dic
 
 
 def collate(triples: Sequence[Sequence[str]], tokenizer: Any, max_length: int, share: Share) -> Batch:
+    """The batch of a share's triples, with three sentences for each."""
     sentences = [sentence for index in share.indices for sentence in triples[index]]
     return Batch(_tokens(tokenizer, sentences, max_length) | {"share": share}, count=len(share.indices))
 

@@ -19,11 +19,11 @@ if TYPE_CHECKING:  # stages that only embed need not import Accelerate
     from sentlm.training.loop import Trainer
 
 CLASSES = {"level": 8, "sentence_position": 32, "paragraph_position": 64}
-"""Heads that predict a place. The last class stands for all later ones. Every other head predicts a bag of words."""
+"""Heads that predict a position. The last class stands for all later ones. Every other head predicts a bag of words."""
 
 
 def _padded(texts: Sequence[Sequence[int] | np.ndarray]) -> dict[str, torch.Tensor]:
-    """A text without words reads as one unknown word."""
+    """The `words` and `lengths` of a batch of texts. A text without words reads as one unknown word."""
     lengths = [max(len(text), 1) for text in texts]
     words = np.full((len(texts), max(lengths)), UNKNOWN, np.int64)
     for row, text in zip(words, texts, strict=True):
@@ -32,6 +32,8 @@ def _padded(texts: Sequence[Sequence[int] | np.ndarray]) -> dict[str, torch.Tens
 
 
 class GruEncoder(nn.Module):
+    """Word embeddings and a bidirectional GRU, whose mean state is a sentence's vector."""
+
     def __init__(self, vocabulary: int, embedding_width: int, hidden_width: int) -> None:
         super().__init__()
         self.embed = nn.Embedding(vocabulary, embedding_width)
@@ -46,6 +48,7 @@ class GruEncoder(nn.Module):
         return states.sum(dim=1) / lengths[:, None]
 
     def export(self, folder: Path, vocabulary: Sequence[str], max_length: int) -> None:
+        """Write the folder that `TrainedEncoder` reads."""
         write_tensors(folder / "model.safetensors", self.state_dict())
         (folder / "encoder.json").write_text(json.dumps({"max_length": max_length, "vocabulary": vocabulary}))
 
@@ -84,6 +87,7 @@ class DiscourseModel(nn.Module):
 
 
 def _counted(head: str, targets: torch.Tensor) -> torch.Tensor:
+    """Which of a head's targets count in its loss: every class, and the known words."""
     return torch.ones_like(targets, dtype=torch.bool) if head in CLASSES else targets != UNKNOWN
 
 
@@ -114,8 +118,8 @@ class Examples:
 
 
 def has_target(targets: Mapping[str, torch.Tensor]) -> torch.Tensor:
-    """[batch, heads]. A document's first sentence has no previous one, and a section may have no title."""
-    return torch.stack([_counted(name, each).any(dim=1) for name, each in targets.items()], dim=1)
+    """Whether each example has a target, as [batch, heads]. A first sentence has no previous one, for example."""
+    return torch.stack([_counted(name, target).any(dim=1) for name, target in targets.items()], dim=1)
 
 
 def held_out_losses(
@@ -124,9 +128,9 @@ def held_out_losses(
     """Each head's mean loss on the held-out targets, when the encoder reads the sentences of the rows `read`."""
     dev = examples.index.dev
 
-    def by_sentence(places: np.ndarray) -> np.ndarray:
-        targets = examples.targets(dev[places])
-        losses = model.losses(**trainer.to_device(examples.inputs(read[places]) | targets))
+    def by_sentence(indices: np.ndarray) -> np.ndarray:
+        targets = examples.targets(dev[indices])
+        losses = model.losses(**trainer.to_device(examples.inputs(read[indices]) | targets))
         return torch.stack([losses.cpu(), has_target(targets).float()], dim=1).double().numpy()
 
     sums, counts = np.sum(trainer.predict(model, len(dev), by_sentence), axis=0).tolist()
@@ -150,8 +154,9 @@ class TrainedEncoder:
 
     @torch.no_grad()
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
-        texts = [[self._numbers.get(word, UNKNOWN) for word in words_of(each)[: self.max_length]] for each in sentences]
-        return self._model(**{name: each.to(self.device) for name, each in _padded(texts).items()}).cpu().numpy()
+        texts = [words_of(sentence)[: self.max_length] for sentence in sentences]
+        inputs = _padded([[self._numbers.get(word, UNKNOWN) for word in text] for text in texts])
+        return self._model(**{name: tensor.to(self.device) for name, tensor in inputs.items()}).cpu().numpy()
 
     def count_truncated(self, sentences: Sequence[str]) -> int:
-        return sum(len(words_of(each)) > self.max_length for each in sentences)
+        return sum(len(words_of(sentence)) > self.max_length for sentence in sentences)

@@ -13,8 +13,8 @@ from sentlm.data.task_types import TASK_TYPES, TaskType
 Averaging = Literal["sentences", "documents"]
 
 
-def places(lengths: np.ndarray) -> np.ndarray:
-    """Each sentence's place in its document: 0, 1, 2, 0, 1 for lengths 3 and 2."""
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Each sentence's position in its document: 0, 1, 2, 0, 1 for lengths 3 and 2."""
     return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
 
 
@@ -29,13 +29,14 @@ class Documents:
     sentences: np.ndarray
     """A number for each sentence, by which a model finds its vector or its tokens."""
     labels: np.ndarray
-    """By the task's target: each sentence's true place from 0, each sentence's class, or each document's class."""
+    """By the task's target: each sentence's true position from 0, each sentence's class, or each document's class."""
 
     @classmethod
     def of(cls, task: str, examples: Sequence[Example], sentences: np.ndarray) -> Self:
+        """The documents of these examples, given a number for each of their sentences."""
         lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
         if TASK_TYPES[task].target == "order":
-            labels = places(lengths)
+            labels = positions(lengths)
         else:
             labels = np.array([label for example in examples for label in example.labels], dtype=np.int64)
         return cls(task, lengths, sentences, labels)
@@ -61,8 +62,9 @@ class Documents:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def take(self, indices: np.ndarray) -> "Documents":
+        """The documents with these indices, in that order."""
         lengths = self.lengths[indices]
-        rows = np.repeat(self._starts[indices], lengths) + places(lengths)
+        rows = np.repeat(self._starts[indices], lengths) + positions(lengths)
         labelled = indices if self.task_type.target == "document" else rows
         return Documents(self.task, lengths, self.sentences[rows], self.labels[labelled])
 
@@ -88,7 +90,7 @@ class Documents:
         if not self.to_order:
             return outputs.argmax(axis=1)
         ranks = np.empty_like(self.labels)
-        ranks[self._sorted_by(outputs[:, 0])] = places(self.lengths)
+        ranks[self._sorted_by(outputs[:, 0])] = positions(self.lengths)
         return ranks
 
     def accuracy(self, predicted: np.ndarray, averaging: Averaging = "sentences") -> float:

@@ -63,9 +63,12 @@ class Problem:
     eval_batch_size: int = 64
 
     def held_out(self, split: str) -> Documents:
+        """The validation or test split, shuffled by `eval_seed` if the task is ordering."""
         return self.splits[split].shuffled([self.eval_seed, split == "test", _EVALUATION_SHUFFLES])
 
     def predict(self, trainer: Trainer, model: Predictor, documents: Documents) -> np.ndarray:
+        """The model's labels for these documents."""
+
         def outputs(indices: np.ndarray) -> list[np.ndarray]:
             return [model(**trainer.to_device(self.inputs(documents.take(indices)))).cpu().numpy()]
 

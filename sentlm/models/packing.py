@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sentlm.data.task_types import TaskType
-from sentlm.models.documents import Documents, places
+from sentlm.models.documents import Documents, positions
 
 NO_TARGET = -100
 """The target of a row or a document that is padding."""
@@ -31,6 +31,7 @@ class Frame:
 
     @classmethod
     def around(cls, lengths: np.ndarray, documents: int) -> Self:
+        """The frame for batches of so many documents, from a split with these lengths."""
         return cls(documents, int(lengths.max()), bool(lengths.min() < lengths.max()))
 
 
@@ -81,21 +82,21 @@ def packed(task_type: TaskType, vectors: Tensor, lengths: np.ndarray, frame: Fra
         lengths = lengths + 1
         if frame is not None:
             frame = Frame(frame.documents, frame.longest + 1, frame.ragged)
-    place = places(lengths)
+    position = positions(lengths)
     indices = {}
     if task_type.target != "order":
-        indices["positions"] = place
+        indices["positions"] = position
     if task_type.pair:
-        indices["segments"] = place == np.repeat(lengths - 1, lengths)
+        indices["segments"] = position == np.repeat(lengths - 1, lengths)
     if has_cls:
-        indices["sources"] = np.where(place > 0, (place > 0).cumsum(), 0)
-        indices["read"] = np.flatnonzero(place == 0)
-    inputs = {name: torch.as_tensor(each, dtype=torch.long) for name, each in indices.items()}
+        indices["sources"] = np.where(position > 0, (position > 0).cumsum(), 0)
+        indices["read"] = np.flatnonzero(position == 0)
+    inputs = {name: torch.as_tensor(values, dtype=torch.long) for name, values in indices.items()}
     inputs |= {"vectors": vectors, **slot_indices(lengths, frame)}
     if frame is None:
         return inputs
 
-    rows = size_class(len(place)) if frame.ragged else frame.documents * frame.longest
+    rows = size_class(len(position)) if frame.ragged else frame.documents * frame.longest
     sizes = dict.fromkeys(("vectors", "positions", "segments", "sources", "slot_of_row"), rows)
     sizes["read"] = frame.documents
     for name, size in sizes.items():
@@ -112,7 +113,7 @@ def vector_inputs(vectors: np.ndarray, documents: Documents, frame: Frame | None
 
 
 def padded_targets(targets: np.ndarray, inputs: dict[str, Any]) -> Tensor:
-    """One for each output that the model gives for these padded inputs."""
+    """The targets, with one for each output that the model gives for these padded inputs."""
     outputs = len(inputs["read"]) if "read" in inputs else len(inputs["vectors"])
     return torch.from_numpy(_padded(targets, outputs, NO_TARGET))
 

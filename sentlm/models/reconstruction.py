@@ -16,6 +16,8 @@ _SENTENCES_AT_ONCE = 16  # with four beams each, T5-large's cache for 128 tokens
 
 
 class Reconstruction:
+    """Makes batches for a decoder from the vectors that `encode` gives, and scores what it writes."""
+
     def __init__(
         self, trainer: Trainer, model: VectorDecoder, encode: Callable[[list[str]], np.ndarray], targets: Targets
     ) -> None:

@@ -21,7 +21,7 @@ INITIAL_STD = 0.02
 
 
 class Linear(onednn.OneDnnLinear):
-    """With BERT's initialisation."""
+    """A linear layer with BERT's initialisation."""
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=INITIAL_STD)
@@ -29,6 +29,8 @@ class Linear(onednn.OneDnnLinear):
 
 
 class Embedding(nn.Embedding):
+    """An embedding with BERT's initialisation."""
+
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=INITIAL_STD)
 
@@ -55,7 +57,7 @@ class Layer(nn.Module):
     def forward(self, rows: Tensor, packing: Packing) -> Tensor:
         dropout = self.dropout if self.training else 0.0
         slots = packing.spread(self.query_key_value(rows)).view(packing.documents, packing.longest, 3, self.heads, -1)
-        query, key, value = (each.transpose(1, 2) for each in slots.unbind(2))  # [documents, heads, longest, size]
+        query, key, value = (part.transpose(1, 2) for part in slots.unbind(2))  # [documents, heads, longest, size]
         attended = F.scaled_dot_product_attention(query, key, value, attn_mask=packing.mask, dropout_p=dropout)
         attended = packing.pack(attended.transpose(1, 2).reshape(-1, rows.shape[1]))
         rows = self.attention_norm(rows + F.dropout(self.attention_output(attended), dropout))
@@ -85,7 +87,7 @@ class PackedEncoder(nn.Module):
 
 
 class SentenceLevel(nn.Module):
-    """Vectors in; out comes a state for each sentence or, where a document has one label, for its [CLS]."""
+    """The model over sentence vectors. It gives a state for each sentence or, with one label a document, for [CLS]."""
 
     def __init__(
         self,
@@ -122,7 +124,7 @@ class SentenceLevel(nn.Module):
         read: Tensor | None = None,
         **slots: Any,
     ) -> Tensor:
-        """The arguments come from `packing.packed`.
+        """The states, for the arguments that `packing.packed` gives.
 
         `sources` says what each row holds: 0 for [CLS], or a vector's number from 1. `read` names the rows of [CLS].
         """

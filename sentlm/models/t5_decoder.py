@@ -14,7 +14,7 @@ PADDING = -100
 
 
 class VectorDecoder(nn.Module):
-    """The vector passes a linear layer and a layer norm, and is then all that cross-attention can see."""
+    """T5's decoder, whose cross-attention sees only the vector, after a linear layer and a layer norm."""
 
     def __init__(self, t5: Any, width: int) -> None:
         super().__init__()
@@ -68,20 +68,23 @@ class Targets:
         return self.tokenizer(list(sentences), truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def batch(self, sentences: Sequence[str]) -> torch.Tensor:
-        rows = [torch.tensor(each) for each in self.ids(sentences)]
+        """The tokens as [sentences, tokens], filled up with `PADDING`."""
+        rows = [torch.tensor(ids) for ids in self.ids(sentences)]
         return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
 
     def text(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        """The sentences that these tokens spell."""
         # T5 has more output rows than its tokenizer has tokens, and a weak model may choose one of them.
         size = len(self.tokenizer)
         known = [[token for token in row if token < size] for row in ids]
         written = self.tokenizer.batch_decode(known, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return [" ".join(each.split()) for each in written]
+        return [" ".join(text.split()) for text in written]
 
     def round_trip(self, sentences: Sequence[str]) -> list[str]:
         """What a decoder that made no mistake would write."""
         return self.text(self.ids(sentences))
 
     def count_cut(self, sentences: Sequence[str]) -> int:
+        """How many of the sentences have more tokens than the limit."""
         longer = self.tokenizer(list(sentences), truncation=True, max_length=self.max_tokens + 1)["input_ids"]
-        return sum(len(each) > self.max_tokens for each in longer)
+        return sum(len(ids) > self.max_tokens for ids in longer)

@@ -12,7 +12,7 @@ ROUGES = ("rouge1", "rouge2", "rougeL")
 
 
 def bleu(candidates: Sequence[str], references: Sequence[str]) -> float:
-    """Of the corpus as a whole."""
+    """The BLEU of the corpus as a whole."""
     # `force`: BookCorpus comes tokenised, which sacrebleu would warn of.
     return BLEU(force=True).corpus_score(list(candidates), [list(references)]).score
 
@@ -22,7 +22,7 @@ def overlap_by_sentence(candidates: Sequence[str], references: Sequence[str]) ->
     pairs = list(zip(candidates, references, strict=True))
     rouge = RougeScorer(ROUGES, tokenizer=DefaultTokenizer(use_stemmer=False))
     by_pair = [rouge.score(reference, candidate) for candidate, reference in pairs]
-    scores = {name: [100.0 * each[name].fmeasure for each in by_pair] for name in ROUGES}
+    scores = {name: [100.0 * pair_scores[name].fmeasure for pair_scores in by_pair] for name in ROUGES}
     scores["exact_match"] = [100.0 * (candidate.split() == reference.split()) for candidate, reference in pairs]
     return scores
 
@@ -60,7 +60,7 @@ class BertScorer:
 
     def _states(self, sentences: Sequence[str]) -> _TokenStates:
         tokens = self.tokenizer(
-            [self.prefix + each.strip() if each.strip() else "" for each in sentences],
+            [self.prefix + sentence.strip() if sentence.strip() else "" for sentence in sentences],
             padding=True,
             truncation=True,
             return_special_tokens_mask=True,
@@ -73,7 +73,7 @@ class BertScorer:
 
     @staticmethod
     def _match(candidate: _TokenStates, reference: _TokenStates) -> torch.Tensor:
-        """Each word takes its nearest token of the other sentence. [CLS] and [SEP] may be taken, but take none."""
+        """The F1 of matching each word to the other sentence's nearest token, which may be [CLS] or [SEP]."""
 
         def mean_best(source: _TokenStates, target: _TokenStates) -> torch.Tensor:
             best = (source.vectors @ target.vectors.mT).masked_fill(~target.present[:, None], -1).amax(dim=2)

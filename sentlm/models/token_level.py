@@ -55,7 +55,7 @@ class Tokens:
         sizes: list[int] = []
         for start in range(0, len(sentences), 4096):
             # A sentence that holds the text "[SEP]" must not be read as two.
-            some = tokenizer(
+            token_ids = tokenizer(
                 list(sentences[start : start + 4096]),
                 add_special_tokens=False,
                 split_special_tokens=True,
@@ -64,8 +64,8 @@ class Tokens:
                 return_attention_mask=False,
                 return_token_type_ids=False,
             )["input_ids"]
-            pieces.append(np.fromiter(chain.from_iterable(some), np.int32))
-            sizes += map(len, some)
+            pieces.append(np.fromiter(chain.from_iterable(token_ids), np.int32))
+            sizes += map(len, token_ids)
         self._pieces, self._sizes = np.concatenate(pieces), np.array(sizes, dtype=np.int64)
         self._starts = self._sizes.cumsum() - self._sizes
 
@@ -91,7 +91,8 @@ class Tokens:
         for number, sentences in enumerate(np.split(documents.sentences, documents.lengths.cumsum()[:-1])):
             budget = self.max_length - int(_special_tokens(task_type, len(sentences)))
             sizes = shortened(self._sizes[sentences], budget)
-            texts = [self._pieces[at : at + size] for at, size in zip(self._starts[sentences], sizes, strict=True)]
+            starts = self._starts[sentences]
+            texts = [self._pieces[start : start + size] for start, size in zip(starts, sizes, strict=True)]
             if task_type.pair:
                 row = np.concatenate([[self.cls], *texts[:-1], [self.sep], texts[-1], [self.sep]])
             elif task_type.target == "document":
@@ -103,17 +104,17 @@ class Tokens:
             if task_type.target == "document":
                 read.append((number, 0))
             else:
-                read += [(number, place) for place in (sizes + 1).cumsum() - sizes]
+                read += [(number, position) for position in (sizes + 1).cumsum() - sizes]
         lengths = np.array([len(row) for row in rows])
-        places = np.arange(lengths.max())
-        real = places < lengths[:, None]
+        positions = np.arange(lengths.max())
+        real = positions < lengths[:, None]
         ids = np.full(real.shape, self.pad, dtype=np.int64)
         ids[real] = np.concatenate(rows)
         return {
             "input_ids": torch.from_numpy(ids),
             "attention_mask": torch.from_numpy(real).long(),
-            "segments": torch.from_numpy(real & (places >= np.array(hypotheses)[:, None])).long(),
-            "read": torch.tensor([number * len(places) + place for number, place in read]),
+            "segments": torch.from_numpy(real & (positions >= np.array(hypotheses)[:, None])).long(),
+            "read": torch.tensor([number * len(positions) + position for number, position in read]),
         }
 
 
@@ -127,7 +128,7 @@ def _special_tokens(task_type: TaskType, sentences: Any) -> Any:
 
 
 class TokenLevel(nn.Module):
-    """Tokens in; out come the last layer's states at the places that carry predictions."""
+    """A pretrained encoder that gives its last layer's states at the positions that carry predictions."""
 
     def __init__(self, folder: Path, *, layers: int | None = None, dropout: float = 0.1, segments: bool = True) -> None:
         super().__init__()
@@ -143,7 +144,7 @@ class TokenLevel(nn.Module):
         self.segments = segments and getattr(self.encoder.config, "type_vocab_size", 0) > 1
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, segments: Tensor, read: Tensor) -> Tensor:
-        """The first three are [documents, tokens]; `read` numbers places in them, row by row."""
+        """The states at `read`, which counts through the other three, each [documents, tokens], row by row."""
         marked = {"token_type_ids": segments} if self.segments else {}
         mask = mask_for(self.encoder, attention_mask)
         states = self.encoder(input_ids=input_ids, attention_mask=mask, **marked).last_hidden_state

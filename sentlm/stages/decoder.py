@@ -25,7 +25,10 @@ _SCORES = ("bleu", "rouge1", "rouge2", "rougeL", "exact_match", "bertscore")
 
 
 class Decoder(Trained, Representation):
-    """The defaults are the paper's. The encoder is frozen, and encodes each batch as it comes."""
+    """Trains T5's decoder to write sentences back from their vectors. The defaults are the paper's.
+
+    The encoder is frozen, and encodes each batch as it comes.
+    """
 
     model: str = "google-t5/t5-large"
     """The T5 checkpoint whose decoder is trained."""
@@ -74,6 +77,7 @@ class Decoder(Trained, Representation):
     preload = ("sentlm.models.reconstruction", "sentlm.encoders.transformer")
 
     def sample(self) -> CorpusSample:
+        """The upstream run that draws the training, validation and test sentences."""
         return CorpusSample(
             dataset=self.dataset, sentences=self.sentences, held_out=self.held_out, sample_seed=self.sample_seed
         )
@@ -101,7 +105,7 @@ class Decoder(Trained, Representation):
         feasibility.check(execution, self.batch_size, fp16=False)
 
     def amount_of_work(self, catalogue: Catalogue) -> Work:
-        """A corpus that is absent is taken to have the `sentences` that are asked for."""
+        """The steps and the scoring. A corpus that is absent is taken to have the `sentences` that are asked for."""
         corpus = corpus_input(catalogue, self.dataset, "sentences")
         examples = self.sentences
         if not corpus.missing:

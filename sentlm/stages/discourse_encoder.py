@@ -36,7 +36,7 @@ def _criteria(value: Any) -> str:
     given = value.split("+") if isinstance(value, str) else value
     if not isinstance(given, list | tuple) or not given:
         raise ValueError(f"give one or more of {', '.join(HEADS)}, as a list or as nsp+spp.")
-    names = [str(each).strip().lower() for each in given]
+    names = [str(name).strip().lower() for name in given]
     for name in names:
         if name not in HEADS:
             raise ValueError(str(unknown("criterion", name, HEADS)))
@@ -44,7 +44,7 @@ def _criteria(value: Any) -> str:
 
 
 class DiscourseEncoder(Trained):
-    """The loss is the sum of the criteria's. `final/` is the encoder after the last step."""
+    """Trains a GRU encoder on the sum of the criteria's losses. `final/` is the encoder after the last step."""
 
     criteria: Annotated[str, BeforeValidator(_criteria)] = "nsp"
     """Any of `nsp`, `nl`, `spp` and `sdt`, as a list or joined by `+`."""
@@ -97,7 +97,7 @@ class DiscourseEncoder(Trained):
         return 4 * (embeddings + 6 * one_gate)  # float32, and three gates in each direction
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
-        """An estimate, since only the upstream run splits the corpus into sentences."""
+        """An estimate of the steps, since only the upstream run splits the corpus into sentences."""
         corpus = corpus_input(catalogue, self.dataset, "structured")
         if corpus.missing:
             return None

@@ -38,6 +38,7 @@ class Numbered:
 
     @classmethod
     def of(cls, dataset: Dataset, number: Callable[[Iterable[str]], "np.ndarray"]) -> "Numbered":
+        """The dataset, with the numbers that `number` gives for its sentences."""
         from sentlm.models.documents import Documents
 
         splits = {}
@@ -59,6 +60,8 @@ class Numbered:
 
 
 class Downstream(Stage):
+    """A stage that trains a model on a downstream dataset, and scores it on the test split."""
+
     select = {"metric": "dev_accuracy", "mode": "max"}
     reporting = Reporting(
         metrics=("dev_accuracy", *_TEST_SCORES, *_BASELINES),

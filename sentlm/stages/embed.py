@@ -44,7 +44,10 @@ _TEXT_KINDS = ("dataset", "corpus", "task")
 
 
 class Embed(EncoderChoice):
-    """Its metrics are counts: distinct `sentences`, `repeated` and `truncated` ones, and the vectors' `width`."""
+    """Stores the vectors of a text's sentences.
+
+    Its metrics are counts: distinct `sentences`, `repeated` and `truncated` ones, and the vectors' `width`.
+    """
 
     dataset: str | None = None
     """Of ordering, labelling or NLI, or a corpus whose task is `sentences`, which is streamed."""
@@ -65,7 +68,7 @@ class Embed(EncoderChoice):
         return self
 
     def text(self, catalogue: Catalogue) -> tuple[str, Input]:
-        """Its kind (`dataset`, `corpus` or `task`), and the text."""
+        """The kind of text (`dataset`, `corpus` or `task`), and its input."""
         if self.dataset is None:
             with blaming("task"):
                 return "task", task_input(catalogue, str(self.task))
@@ -108,15 +111,15 @@ class Embed(EncoderChoice):
         size = self._size(catalogue)
         if size is None:
             return None
-        like: dict[str, Any] = {}
+        pace: dict[str, Any] = {}
         set_by: tuple[str, ...] = ()
         if size.mean_characters is not None:
-            like["mean_characters"] = size.mean_characters
+            pace["mean_characters"] = size.mean_characters
             set_by += ("dataset", "task")
         layers = 1
         shape = encoder_shape(catalogue, self.encoder, self.revision)
         if shape and shape.layers:
-            like["encoder_shape"] = shape_in_words(shape)
+            pace["encoder_shape"] = shape_in_words(shape)
             set_by += ("encoder",)
             with about(f"encoder {self.encoder!r}"):  # the layer of an absent model has not been checked yet
                 layer = layer_number(self.layer, self.pooling, shape)
@@ -125,7 +128,7 @@ class Embed(EncoderChoice):
             unit="sentences",
             amount=size.sentences,
             set_by=set_by,
-            like=like,
+            like=pace,
             parts={"encoding": size.sentences * layers},
             estimated=size.mean_characters is None,
             can_be_timed=True,
@@ -140,7 +143,7 @@ class Embed(EncoderChoice):
 
 
 def _layers_computed(layer: int | str, shape: Shape) -> int:
-    """The embedding layer alone counts as one."""
+    """How many layers the encoder computes to give this one. The embedding layer alone counts as one."""
     if isinstance(layer, int) and not shape.runs_whole:
         return max(layer, 1)
     return shape.layers
@@ -157,6 +160,7 @@ def _training_sentences(kind: str, location: Any) -> Iterable[str]:
 
 
 def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
+    """Embed a text for all these siblings at once, and return the counts of each."""
     from sentlm.encoders.writing import Target, write_vectors
     from sentlm.stages.timed_encoder import TimedEncoder
 
@@ -191,5 +195,5 @@ def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
 
 @functools.lru_cache(maxsize=4096)
 def embed_run(choice: VectorOptions, dataset: str | None, task: str | None) -> Embed:
-    """Thousands of runs share each one, and building it costs more than finding it."""
+    """The `embed` run for these options. It is cached, since thousands of runs share each one."""
     return Embed(**choice._asdict(), dataset=dataset, task=task)

@@ -137,6 +137,7 @@ class Probe(Representation):
         return Work(unit=f"rows.{split}", amount=rows[split], set_by=("limit",), leaves_artifact=False)
 
     def protocol(self, kind: ProbeKind) -> ClassifierSettings:
+        """The task's official classifier, with this run's `hidden` and `dropout`."""
         hidden = kind.protocol.hidden if self.hidden is None or kind.always_linear else self.hidden
         return replace(kind.protocol, hidden=hidden, dropout=self.dropout)
 

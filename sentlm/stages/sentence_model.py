@@ -24,6 +24,8 @@ _STAND_IN_ROWS = 4096
 
 
 class SentenceModel(Downstream, Representation):
+    """Trains a transformer from scratch on the stored vectors of a dataset's sentences."""
+
     outside_id = Representation.outside_id | {"dataset"}
     reporting = replace(
         Downstream.reporting,
@@ -56,8 +58,8 @@ class SentenceModel(Downstream, Representation):
         width = self.model_width or self.vector_width(catalogue)
         if width is None:  # the model is as wide as vectors that nobody has seen yet
             return replace(work, set_by=(), can_be_timed=False)
-        like = {**work.like, "model_width": width}
-        return replace(work, like=like, timed_without=("vectors",))
+        pace = {**work.like, "model_width": width}
+        return replace(work, like=pace, timed_without=("vectors",))
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.models.packing import vector_inputs
@@ -101,7 +103,7 @@ def _stand_in_vectors(context: Context) -> tuple[Numbered, "np.ndarray"]:
     def rows(sentences: Iterable[str]) -> np.ndarray:
         return np.arange(sum(1 for _ in sentences)) % _STAND_IN_ROWS
 
-    width = context.details["model_width"]  # `sentlm time` starts the details with the work's `like`
+    width = context.details["model_width"]  # `sentlm time` starts the details with those of the pace key
     array = np.random.default_rng(0).standard_normal((_STAND_IN_ROWS, width), np.float32)
     return Numbered.of(load_dataset(context.inputs["dataset"]), rows), array
 

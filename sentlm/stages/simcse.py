@@ -31,7 +31,10 @@ _WITH_POOLER = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet", "albert"
 
 
 class SimCSE(Trained):
-    """The defaults are those of the official script on its four GPUs. `final/` is the checkpoint best on `sts`."""
+    """Fine-tunes an encoder by supervised SimCSE. `final/` is the checkpoint that is best on `sts`.
+
+    The defaults are those of the official script on its four GPUs.
+    """
 
     encoder: str = "bert"
     """The checkpoint to start from."""

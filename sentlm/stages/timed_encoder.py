@@ -14,12 +14,14 @@ _SAMPLED_BATCHES = 10
 
 
 class EncodingTime(NamedTuple):
+    """How many sentences were encoded, and in how many seconds."""
+
     sentences: float
     seconds: float
 
 
 class TimedEncoder:
-    """The first batch also loads and chooses kernels, so it is taken to last as long as the others do."""
+    """An encoder with a clock. The first batch also chooses kernels, so it counts as lasting as long as the others."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self.details = encoder, encoder.details
@@ -53,7 +55,7 @@ class TimedEncoder:
         return round(self._given_characters / self._given_sentences, 1)
 
     def so_far(self) -> EncodingTime | None:
-        """None after too few batches to tell."""
+        """The time of what has been computed, or None after too few batches to tell."""
         if self._computed_batches < _FEWEST_BATCHES:
             return None
         seconds_a_batch = (self._last_ended - self._first_ended) / (self._computed_batches - 1)

@@ -26,6 +26,8 @@ _LATEST: dict[str, tuple[Numbered, "Tokens", float]] = {}
 
 
 class TokenModel(Downstream):
+    """Fine-tunes a pretrained encoder on the tokens of whole documents."""
+
     outside_id = frozenset({"dataset", "encoder"})
     reporting = replace(Downstream.reporting, model_size=("encoder", "model_layers"))
     costs = (*Downstream.costs, "encoder", "model_layers", "shuffles", "max_length")
@@ -77,8 +79,8 @@ class TokenModel(Downstream):
         if work.estimated:  # the length of its sentences is not published, so no other dataset can stand for it
             return replace(work, set_by=())
         size = text_size(catalogue, "dataset", dataset_input(catalogue, self.dataset))
-        like = {**work.like, "mean_characters": size.mean_characters}
-        return replace(work, like=like, set_by=(*work.set_by, "shuffles"))
+        pace = {**work.like, "mean_characters": size.mean_characters}
+        return replace(work, like=pace, set_by=(*work.set_by, "shuffles"))
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.folder import read_shape

@@ -1,4 +1,4 @@
-"""The amount of work in a run, from which its price follows."""
+"""What a stage says of a run's work, from which its price follows: its units, and its pace key."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,18 +7,22 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
-    """How much a run has to do. With it, a run on a sample prices one on the whole data."""
+    """How many units of work a run has, and which other runs take as long for a unit.
+
+    Those are the runs with the same pace key: the stage's `costs` less `set_by`, and the details in `like`. So a run
+    on a sample prices one on the whole data.
+    """
 
     unit: str
     """What is counted, such as `steps`. A finished run gives its own count as a detail or a metric of this name."""
     amount: int
-    set_by: tuple[str, ...] = ()
-    """Those of the stage's `costs` that act only through the amount and `like`, such as the dataset's name."""
-    like: Mapping[str, Any] = field(default_factory=dict)
-    """Details that a finished run must share to price this one, by dotted name. Numbers may differ by a quarter."""
     parts: Mapping[str, float] = field(default_factory=dict)
     """The units of each part that the run times with `Context.add_timing`, the largest part first.
     Without parts, all of a run's time is taken to grow with the amount."""
+    set_by: tuple[str, ...] = ()
+    """Those of `costs` that only set how many units there are, or act through the details, such as `epochs`."""
+    like: Mapping[str, Any] = field(default_factory=dict)
+    """The details of a result that set the time of a unit, by dotted name. Numbers may differ by a quarter."""
     estimated: bool = False
     """Whether the amount is not a count of the data itself, but a published size, say."""
     leaves_artifact: bool = True

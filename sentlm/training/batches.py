@@ -1,4 +1,4 @@
-"""Each global batch follows from the seed and the step. Processes and micro-batches only divide it."""
+"""Batches and their order. A global batch follows from the seed and the step, and processes only divide it."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -29,9 +29,9 @@ class Share:
     """Example numbers. Never empty: where a short batch leaves nothing, one example stands in at no weight."""
     epoch: int
     start: int
-    """Its first place in the global batch."""
+    """Its first position in the global batch."""
     size: int
-    """How many places it has there. 0 for a stand-in."""
+    """How many positions it has there. 0 for a stand-in."""
     total: int
     """The size of the global batch."""
 
@@ -75,6 +75,7 @@ class Sampler:
         self._epoch, self._order = -1, np.empty(0, dtype=np.int64)
 
     def shares(self, step: int) -> list[Share]:
+        """The micro-batches of the step that follows `step` finished ones."""
         epoch, number = divmod(step, math.ceil(self.examples / self.batch_size))
         if epoch != self._epoch:
             self._epoch = epoch

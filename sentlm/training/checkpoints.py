@@ -35,10 +35,10 @@ def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
         try:
             save_file(plain, temporary)
         except SafetensorError as error:  # a full disk must be known for what it is
-            found = _OS_ERROR.search(str(error))
-            if found is None:
+            match = _OS_ERROR.search(str(error))
+            if match is None:
                 raise
-            number = int(found[1])
+            number = int(match[1])
             raise OSError(number, os.strerror(number), str(path)) from error
         temporary.chmod(mode)  # safetensors makes its files private
 
@@ -55,6 +55,8 @@ def link(source: Path, target: Path) -> None:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A whole checkpoint on disk: the training history as `state`, and files of tensors."""
+
     folder: Path
     state: dict[str, Any]
     files: dict[str, int]
@@ -76,9 +78,9 @@ def save(
     """Write `root/step-N`, keep the one before it, and delete the rest. `run` says what may continue from it."""
     with atomic.writing(root / f"step-{step}") as folder:
         folder.mkdir()
-        for name, each in tensors.items():
-            if each:
-                write_tensors(folder / f"{name}.safetensors", each)
+        for name, named_tensors in tensors.items():
+            if named_tensors:
+                write_tensors(folder / f"{name}.safetensors", named_tensors)
         for path in linked:
             link(path, folder / path.name)
         files = {path.name: path.stat().st_size for path in folder.iterdir()}
@@ -96,9 +98,9 @@ def latest(roots: Iterable[Path], run: str) -> Checkpoint | None:
             if index["run"] != run:
                 raise ValueError("it was made with another model or other settings")
             for name, size in index["files"].items():
-                found = (folder / name).stat().st_size
-                if found != size:
-                    raise ValueError(f"{name} has {found} bytes of {size}")
+                actual = (folder / name).stat().st_size
+                if actual != size:
+                    raise ValueError(f"{name} has {actual} bytes of {size}")
                 with safe_open(folder / name, "pt"):
                     pass
             return Checkpoint(folder, index["state"], index["files"])
@@ -108,11 +110,11 @@ def latest(roots: Iterable[Path], run: str) -> Checkpoint | None:
 
 
 def _listed(roots: Iterable[Path]) -> list[tuple[int, Path]]:
-    """Steps and folders, furthest first."""
-    found = []
+    """The step and the folder of each checkpoint under these roots, furthest first."""
+    steps = []
     for root in roots:
         for path in root.glob("step-*"):
             number = path.name.removeprefix("step-")
             if number.isdecimal():
-                found.append((int(number), path))
-    return sorted(found, key=lambda pair: -pair[0])
+                steps.append((int(number), path))
+    return sorted(steps, key=lambda pair: -pair[0])

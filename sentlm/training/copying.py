@@ -14,9 +14,9 @@ def to_device(inputs: Mapping[str, Any], device: torch.device) -> Mapping[str, A
     """The inputs, with every tensor among them on the device."""
     if device.type == "cpu":
         return inputs
-    tensors = {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
-    plain = {name: each for name, each in tensors.items() if _is_plain(each)}
-    moved = {name: each.to(device) for name, each in tensors.items() if name not in plain}
+    tensors = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
+    plain = {name: tensor for name, tensor in tensors.items() if _is_plain(tensor)}
+    moved = {name: tensor.to(device) for name, tensor in tensors.items() if name not in plain}
     if plain:
         buffer = DeviceBuffer(plain, device)
         buffer.fill(plain)
@@ -37,6 +37,7 @@ class DeviceBuffer:
         self.tensors = {name: self._view(self._bytes, name, tensor).data for name, tensor in like.items()}
 
     def fill(self, tensors: Mapping[str, Tensor]) -> None:
+        """Copy these host tensors into `self.tensors`, without waiting for the device."""
         # torch does not hand out this pinned block again until the copy from it is over.
         staged = torch.empty(len(self._bytes), dtype=torch.uint8, pin_memory=self._bytes.is_cuda)
         for name, tensor in tensors.items():

@@ -7,12 +7,12 @@ from deepspeed.utils import lazy_init_hp_params_optimizer_state
 
 
 def skip_shared_memory_extension() -> None:
-    """On a CPU, gloo does the same work as this extension, which takes minutes to compile."""
+    """Keep DeepSpeed from compiling this extension, which takes minutes. On a CPU, gloo does the same work."""
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 
 def link_optimizer_state(engine: Any) -> None:
-    """ZeRO-1 and -2 tie parameters to their state after stepping the first group only, and so miss the others."""
+    """Tie every parameter to its optimiser state. ZeRO-1 and -2 do so only for the first group."""
     if engine.zero_optimization_stage() == 3:
         return
     zero = engine.optimizer

@@ -15,7 +15,7 @@ _COUNTS = "the loop's counts"  # no argument of a model can have this name
 
 
 def seed_dropout(device: torch.device, seed: int) -> None:
-    """Dropout is seeded anew at each step, so a checkpoint needs no generator's state."""
+    """Seed the device's generator. That is done at each step, so a checkpoint needs no generator's state."""
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
     else:
@@ -23,15 +23,18 @@ def seed_dropout(device: torch.device, seed: int) -> None:
 
 
 def counts_of(batch: Batch) -> Tensor:
+    """The batch's `count` as a vector, with one number for each of its losses."""
     return torch.from_numpy(np.array(batch.count, dtype=np.float64, ndmin=1))
 
 
 def loss_weights(counts: Tensor) -> Tensor:
-    """What turns summed losses into means. A loss over nothing has no weight."""
+    """The factors that turn summed losses into means. A loss over nothing has no weight."""
     return torch.where(counts > 0, counts.reciprocal(), 0).float()
 
 
 class EagerStep:
+    """An ordinary step: forward and backward on each micro-batch, then one update."""
+
     def __init__(self, engine: Engine, collate: Collate) -> None:
         self._engine, self._collate = engine, collate
 

@@ -20,18 +20,19 @@ def weights_of(model: nn.Module) -> Tensors:
 
 
 def load_weights(model: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
+    """Copy what `weights_of` gave into the model, in place."""
     for name, tensor in weights_of(model).items():
         tensor.copy_(weights[name])
 
 
 def adamw(model: nn.Module, recipe: Recipe) -> torch.optim.AdamW:
+    """The recipe's optimiser, with weight decay on matrices only."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups = [{"params": trained, "weight_decay": 0.0}]
     if recipe.weight_decay:
-        groups = [
-            {"params": [each for each in trained if each.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0.0},
-        ]
+        matrices = [parameter for parameter in trained if parameter.ndim > 1]
+        others = [parameter for parameter in trained if parameter.ndim <= 1]
+        groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": others, "weight_decay": 0.0}]
     return torch.optim.AdamW([group for group in groups if group["params"]], lr=recipe.lr, fused=True)
 
 
@@ -46,7 +47,7 @@ def checkpoint_activations(module: Any) -> bool:
 
 
 class _Holder(nn.Module):
-    """Accelerate alters the module that it prepares. It is given this one, so the caller's model stays as it was."""
+    """A wrapper for Accelerate to prepare. It alters what it is given, and the caller's model must stay as it is."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -57,19 +58,19 @@ class _Holder(nn.Module):
 
 
 class Engine:
-    """Every method is collective: all processes call it, in the same order."""
+    """A model with its optimiser. Every method is collective: all processes call it, in the same order."""
 
     def __init__(self, accelerator: Any, model: nn.Module, recipe: Recipe, activation_checkpointing: bool) -> None:
         self.accelerator, self.model, self.clip = accelerator, model, recipe.clip
         self.recomputes = activation_checkpointing and checkpoint_activations(model)
         model.to(accelerator.device)
         self._adamw = adamw(model, recipe)
-        self._trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
+        self._trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         self._holder = _Holder(model)
         self.module, self.optimizer = accelerator.prepare(self._holder, self._adamw)
 
     def set_lr(self, lr: float | torch.Tensor) -> None:
-        """A tensor on the device is read by the update's kernel, so a graph sees its later values."""
+        """Set the learning rate. A tensor on the device is read by the update's kernel, so a graph sees it change."""
         for group in self._adamw.param_groups:
             group["lr"] = lr
 
@@ -86,17 +87,18 @@ class Engine:
 
     @torch.no_grad()
     def _fused_update(self) -> None:
-        """The fused kernel divides each gradient by `grad_scale` as it reads it, which spares clipping a pass."""
+        """Clip and step in one kernel, which divides each gradient by `grad_scale` as it reads it."""
         grad_scale = None
         if self.clip is not None:
-            norm = nn.utils.get_total_norm([each.grad for each in self._trained.values() if each.grad is not None])
+            gradients = [parameter.grad for parameter in self._trained.values() if parameter.grad is not None]
+            norm = nn.utils.get_total_norm(gradients)
             grad_scale = ((norm + 1e-6) / self.clip).clamp(min=1)
         for group in self._adamw.param_groups:
-            parameters = [each for each in group["params"] if each.grad is not None]
-            states = [self._state(each) for each in parameters]
+            parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
+            states = [self._state(parameter) for parameter in parameters]
             adamw_update(
                 parameters,
-                grads=[each.grad for each in parameters],
+                grads=[parameter.grad for parameter in parameters],
                 exp_avgs=[state["exp_avg"] for state in states],
                 exp_avg_sqs=[state["exp_avg_sq"] for state in states],
                 max_exp_avg_sqs=[],
@@ -150,6 +152,7 @@ class Engine:
         return moments
 
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
+        """Load the optimiser's state that `moments` gave."""
         for name, parameter in self._trained.items():
             if f"step/{name}" in moments:
                 # Copied into place: the fused kernel needs moments that lie in memory as their parameter does.

@@ -68,7 +68,7 @@ def check(execution: Execution, batch_size: int, *, accumulates: bool = True, fp
 
 
 def _check_settings(settings: Mapping[str, Any], precision: Precision) -> None:
-    """Settings may say how the work is spread. They may not change a result, since they are not in its id."""
+    """Refuse DeepSpeed settings that would change a result, since they are not in its id."""
     zero = settings.get("zero_optimization")
     if not isinstance(zero, Mapping) or zero.get("stage") not in (1, 2, 3):
         raise InputError(
@@ -91,8 +91,9 @@ def _check_settings(settings: Mapping[str, Any], precision: Precision) -> None:
 
 
 def _enabled(settings: Mapping[str, Any], *keys: str) -> bool:
+    """Whether the DeepSpeed settings enable any of these sections."""
     sections = (settings.get(key) for key in keys)
-    return any(isinstance(each, Mapping) and str(each.get("enabled")).lower() == "true" for each in sections)
+    return any(isinstance(section, Mapping) and str(section.get("enabled")).lower() == "true" for section in sections)
 
 
 @functools.cache

@@ -65,26 +65,26 @@ class _OneShape:
 
     @staticmethod
     def _tensors(batch: Batch, lr: float) -> dict[str, Tensor]:
-        tensors = {name: each for name, each in batch.inputs.items() if isinstance(each, Tensor)}
+        tensors = {name: value for name, value in batch.inputs.items() if isinstance(value, Tensor)}
         return tensors | {_WEIGHTS: loss_weights(counts_of(batch)), _LR: torch.tensor(lr, dtype=torch.float32)}
 
 
 def _shape_of(batch: Batch) -> Hashable:
     """All that a graph takes to be fixed: the shapes of tensors, and every other input."""
     return tuple(
-        (name, each.shape, each.dtype) if isinstance(each, Tensor) else (name, each)
-        for name, each in batch.inputs.items()
+        (name, value.shape, value.dtype) if isinstance(value, Tensor) else (name, value)
+        for name, value in batch.inputs.items()
     )
 
 
 @functools.cache
 def _recording_stream(device: torch.device) -> torch.cuda.Stream:
-    """One a process, since cuBLAS keeps a workspace for every stream that it has seen."""
+    """The stream on which graphs are recorded. There is one a process, since cuBLAS keeps a workspace for each."""
     return torch.cuda.Stream(device)
 
 
 class GraphedStep:
-    """Called as an `EagerStep` is. `collate` gives padded batches, and `fallback` takes over if a graph fails."""
+    """A step by graph, called as an `EagerStep` is. `collate` pads, and `fallback` takes over if a graph fails."""
 
     def __init__(
         self, engine: Engine, collate: Collate, fallback: EagerStep, precision: str, details: dict[str, Any]
@@ -132,7 +132,7 @@ class GraphedStep:
         self._shapes.clear()
 
     def _step(self, shape: _OneShape) -> None:
-        """What a graph holds. It finds no gradients and leaves none, so each graph has its own."""
+        """The step that a graph holds. It finds no gradients and leaves none, so each graph has its own."""
         # Autocast's cache would keep tensors from the recording for use outside it.
         with torch.autocast(self._device.type, dtype=torch.bfloat16, enabled=self._bf16, cache_enabled=False):
             summed = self._engine.model(**shape.inputs)
@@ -143,7 +143,7 @@ class GraphedStep:
         self._loss.copy_(loss.detach())
 
     def _warm_up(self, shape: _OneShape) -> None:
-        """A real step, which also makes the moments and the libraries' workspaces. A recording cannot."""
+        """Take a real step, which makes the moments and the libraries' workspaces. A recording cannot make them."""
         main = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
@@ -152,7 +152,7 @@ class GraphedStep:
         shape.warmed += 1
 
     def _record(self, shape: _OneShape) -> torch.cuda.CUDAGraph:
-        """Nothing is computed until the graph is replayed."""
+        """Record the shape's step. Nothing is computed until the graph is replayed."""
         generator = torch.cuda.default_generators[self._device.index or 0]
         unrecorded = generator.clone_state()
         graph = torch.cuda.CUDAGraph()
@@ -177,11 +177,11 @@ class GraphedStep:
             self._loss.zero_()
             try:
                 step()
-                found = {"loss": self._loss.clone()}
+                changed = {"loss": self._loss.clone()}
                 for kind in state:
                     pairs = zip(state[kind], before[kind], strict=True)
-                    found[kind] = torch.cat([new.flatten()[::stride] - old.flatten()[::stride] for new, old in pairs])
-                return found
+                    changed[kind] = torch.cat([new.flatten()[::stride] - old.flatten()[::stride] for new, old in pairs])
+                return changed
             finally:
                 for kind in state:
                     for tensor, old in zip(state[kind], before[kind], strict=True):

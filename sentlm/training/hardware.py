@@ -22,7 +22,7 @@ _PATIENCE = timedelta(hours=1)  # the other ranks wait while the first writes a 
 
 
 def choose_precision(execution: Execution, gpu: bool) -> str:
-    """bf16 where the GPU computes in it, and otherwise fp32, unless the profile says what it wants."""
+    """The profile's precision or, for `auto`, bf16 where the GPU computes in it and otherwise fp32."""
     asked = asked_precision(execution)
     has_bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     if asked == "auto":

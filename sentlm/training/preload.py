@@ -1,4 +1,4 @@
-"""Named in a stage's `preload`: torch loads seconds of modules for its first optimiser, which no run should pay for."""
+"""Loads what torch imports for its first optimiser. Stages preload it, so that no run's time includes those seconds."""
 
 import torch
 

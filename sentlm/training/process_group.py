@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class ProcessGroup:
-    """All processes must call the same methods in the same order, and each waits for the others there."""
+    """A run's processes. All must call the same methods in the same order, and each waits for the others there."""
 
     def __init__(self, rank: int, size: int, device: torch.device) -> None:
         self.size, self._device = size, device

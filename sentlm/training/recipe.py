@@ -34,6 +34,7 @@ class Recipe:
         return math.ceil(examples / self.batch_size)
 
     def steps(self, examples: int) -> int:
+        """The steps of the whole training on so many examples."""
         steps = self.epochs * self.steps_per_epoch(examples)
         return min(steps, self.max_steps) if self.max_steps else steps
 

@@ -31,7 +31,7 @@ class History:
         return max(self.scores, key=lambda step: self.scores[step], default=None)
 
     def validation_line(self, steps: int) -> str:
-        """For the log, just after a validation. Its loss is the mean since the validation before."""
+        """The log's line for the validation just done. Its loss is the mean since the validation before."""
         previous = max((step for step in self.scores if step < self.step), default=0)
         return (
             f"step {self.step:,} of {steps:,}: training loss {fmean(self.losses[previous:]):.4g}, "
@@ -53,24 +53,25 @@ class RunState:
         """Load the furthest checkpoint with this fingerprint, if there is one, and return its optimiser state."""
         runtime = self._runtime
         self._fingerprint = fingerprint
-        found = None
+        checkpoint = None
         if self._group.is_main:
-            found = checkpoints.latest([runtime.checkpoints, *runtime.earlier_checkpoints], fingerprint)
-        found = self._group.from_main(found)
-        if found is None:
+            checkpoint = checkpoints.latest([runtime.checkpoints, *runtime.earlier_checkpoints], fingerprint)
+        checkpoint = self._group.from_main(checkpoint)
+        if checkpoint is None:
             return {}
-        scores = {int(step): score for step, score in found.state["scores"].items()}
-        self.history = History(found.state["losses"], scores)
-        load_weights(model, found.tensors("weights"))
-        self._best = {name: tensor.clone() for name, tensor in found.tensors("best").items()}
+        scores = {int(step): score for step, score in checkpoint.state["scores"].items()}
+        self.history = History(checkpoint.state["losses"], scores)
+        load_weights(model, checkpoint.tensors("weights"))
+        self._best = {name: tensor.clone() for name, tensor in checkpoint.tensors("best").items()}
         if self._group.is_main:
-            self._kept = [runtime.checkpoints / name for name in found.files if name.startswith("kept-")]
+            self._kept = [runtime.checkpoints / name for name in checkpoint.files if name.startswith("kept-")]
             for path in self._kept:
-                checkpoints.link(found.folder / path.name, path)
+                checkpoints.link(checkpoint.folder / path.name, path)
         runtime.details["resumed_at"] = self.history.step
-        return found.tensors("moments")
+        return checkpoint.tensors("moments")
 
     def save(self, model: nn.Module, moments: Tensors) -> None:
+        """Write a checkpoint of the present step. Every process must call it."""
         if self._group.is_main:
             tensors = {"weights": weights_of(model), "moments": moments, "best": self._best}
             folder, history = self._runtime.checkpoints, self.history
@@ -78,6 +79,7 @@ class RunState:
         self._group.wait_for_all()  # no process may end the run while the first is writing
 
     def note_best(self, model: nn.Module) -> None:
+        """Keep a copy of the model's weights on the host, as the best so far."""
         self._best.clear()  # first, so that the host never holds two copies
         for name, tensor in weights_of(model).items():
             self._best[name] = tensor.to("cpu", copy=True)
@@ -96,6 +98,7 @@ class RunState:
             checkpoints.write_tensors(path, weights_of(model))
 
     def load_kept(self, model: nn.Module, step: int) -> None:
+        """Give the model the weights that `keep` wrote after this step."""
         load_weights(model, load_file(self._kept_file(step)))
 
     def _kept_file(self, step: int) -> Path:

@@ -17,14 +17,14 @@ log = logging.getLogger(__name__)
 
 
 class Trackers:
-    """Those that the profile names. Only the first process opens them."""
+    """The trackers that the profile names. Only the first process opens them."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._open: dict[str, Any] = {}
 
     def start(self, step: int) -> None:
-        """`step` is where this attempt begins."""
+        """Open the trackers for an attempt that begins after `step`."""
         folder = self._runtime.tracking
         if folder is None:
             return
@@ -52,6 +52,7 @@ class Trackers:
 
     @contextlib.contextmanager
     def _surviving(self, name: str) -> Iterator[None]:
+        """Drop this tracker if it raises, and note the reason in the details."""
         try:
             yield
         except Exception as error:

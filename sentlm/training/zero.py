@@ -48,19 +48,19 @@ def plugin(
 
 
 def hide_from_transformers() -> None:
-    """Accelerate tells transformers of ZeRO-3, which would then load every model as empty shards."""
+    """Make transformers forget ZeRO-3. Told of it by Accelerate, it would load every model as empty shards."""
     unset_hf_deepspeed_config()
 
 
 def _without_auto(value: Any) -> Any:
     """A copy in which each "auto" is left to DeepSpeed's default."""
     if isinstance(value, Mapping):
-        return {key: _without_auto(each) for key, each in value.items() if each != "auto"}
+        return {key: _without_auto(inner) for key, inner in value.items() if inner != "auto"}
     return copy.deepcopy(value)
 
 
 class ZeroEngine(Engine):
-    """ZeRO flattens and shards the model that it is given, so it is given a copy.
+    """An engine under ZeRO. That flattens and shards the model that it is given, so it is given a copy.
 
     The caller's model waits in host memory and receives the weights when they are wanted. Evaluation, generation and
     saving then work as they do without ZeRO, and no process has to keep step with the others through them.
@@ -70,12 +70,14 @@ class ZeroEngine(Engine):
         self.accelerator, self.model = accelerator, model.cpu()
         self._sharded = copy.deepcopy(model)
         self.recomputes = activation_checkpointing and checkpoint_activations(self._sharded)
-        self._trained = {name: each for name, each in self._sharded.named_parameters() if each.requires_grad}
+        self._trained = {
+            name: parameter for name, parameter in self._sharded.named_parameters() if parameter.requires_grad
+        }
         self.module, self.optimizer = accelerator.prepare(self._sharded, adamw(self._sharded, recipe))
         self._adamw = self.module.optimizer.optimizer
 
     def update(self) -> None:
-        """DeepSpeed has clipped and stepped within the last backward pass."""
+        """Do nothing: DeepSpeed has clipped and stepped within the last backward pass."""
 
     @torch.no_grad()
     def current(self) -> nn.Module:
@@ -101,7 +103,7 @@ class ZeroEngine(Engine):
         return moments
 
     def restore(self, moments: Mapping[str, torch.Tensor]) -> None:
-        """The optimiser must have taken a step already: DeepSpeed lays out its state only then."""
+        """Load the optimiser's state. It must have taken a step already, since DeepSpeed lays it out only then."""
         link_optimizer_state(self.module)
         for name, parameter in self._trained.items():
             for key in MOMENTS:

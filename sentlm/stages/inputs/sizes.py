@@ -39,6 +39,8 @@ _PARAGRAPHS_TO_SPLIT = 300
 
 
 class DatasetSize(NamedTuple):
+    """The examples in each split of a dataset, and the mean of their sentences."""
+
     task: str
     train: int
     dev: int
@@ -48,27 +50,32 @@ class DatasetSize(NamedTuple):
 
 
 class TextSize(NamedTuple):
+    """How many distinct sentences a text has, and how long they are."""
+
     sentences: int
     mean_characters: float | None
     """None for a published size, in which a sentence that is repeated also counts each time."""
 
 
 class CorpusRows(NamedTuple):
+    """How many triples or pairs a corpus has."""
+
     rows: int
     published: bool
 
 
 def dataset_size(catalogue: Catalogue, name: str) -> DatasetSize | None:
+    """A dataset's counted size or, if it is absent, its published one. None if neither is known."""
     counted = dataset_summary(catalogue, name)
-    found = counted or published_sizes(catalogue, name)
-    if found is None:
+    sizes = counted or published_sizes(catalogue, name)
+    if sizes is None:
         return None
     return DatasetSize(
         task=dataset_task(catalogue, name),
-        train=found["train"],
-        dev=found["dev"],
-        test=found["test"],
-        mean_sentences=round(found["mean_sentences"], 3),
+        train=sizes["train"],
+        dev=sizes["dev"],
+        test=sizes["test"],
+        mean_sentences=round(sizes["mean_sentences"], 3),
         published=counted is None,
     )
 
@@ -84,7 +91,7 @@ def sentences_of(kind: str, location: Any) -> Iterable[str]:
 
 
 def text_size(catalogue: Catalogue, kind: str, text: Input) -> TextSize:
-    """The distinct sentences of what `sentences_of` reads."""
+    """The size of what `sentences_of` reads, counted once and then cached in the store."""
 
     def count() -> list[float]:
         from sentlm.encoders.writing import first_occurrences
@@ -100,7 +107,7 @@ def text_size(catalogue: Catalogue, kind: str, text: Input) -> TextSize:
 
 
 def published_text_size(catalogue: Catalogue, kind: str, name: str) -> TextSize | None:
-    """For the paper's datasets and SentEval's probing tasks."""
+    """The published size of one of the paper's datasets or of SentEval's probing tasks, or None."""
     if kind == "dataset":
         size = dataset_size(catalogue, name)
         if size is None:
@@ -125,7 +132,7 @@ def corpus_rows(catalogue: Catalogue, name: str, task: CorpusTask) -> CorpusRows
 
 
 def corpus_lines(catalogue: Catalogue, corpus: Input, enough: int) -> int:
-    """Its sentences, repeats included, read no further than to find `enough`."""
+    """The number of a corpus's sentences, repeats included, or `enough` if it has more."""
     key = f"corpus lines {enough} {corpus.identity}"
 
     def count() -> int:
@@ -135,12 +142,12 @@ def corpus_lines(catalogue: Catalogue, corpus: Input, enough: int) -> int:
 
 
 def structured_size(catalogue: Catalogue, corpus: Input) -> dict[str, int]:
-    """Its `documents`, `paragraphs` and `sentences`."""
+    """The numbers of `documents`, `paragraphs` and `sentences` in a structured corpus."""
     return remembered(catalogue, f"structured size {corpus.identity}", lambda: _count_structure(corpus.location))
 
 
 def _count_structure(location: Any) -> dict[str, int]:
-    """Splitting text into sentences is slow, so the first paragraphs tell how many characters make a sentence."""
+    """Count a corpus. Splitting is slow, so its first paragraphs tell how many characters make a sentence."""
     documents = paragraphs = sentences = 0
     unsplit_characters = 0
     sample: list[str] = []
@@ -163,7 +170,7 @@ def _count_structure(location: Any) -> dict[str, int]:
 
 
 def encoder_shape(catalogue: Catalogue, name: str, revision: int | str | None = None) -> Shape | None:
-    """That of the model's files or, for a built-in encoder that is absent, the published one."""
+    """The shape in an encoder's files or, for a built-in encoder that is absent, the published one."""
     source = resolve(catalogue, name, revision)
     if source.shape:
         return source.shape
@@ -176,6 +183,7 @@ def encoder_shape(catalogue: Catalogue, name: str, revision: int | str | None = 
 
 
 def shape_in_words(shape: Shape) -> str:
+    """A shape as a result's details record it, and as a pace key names it."""
     return f"{shape.layers} layers of width {shape.width}"
 
 
