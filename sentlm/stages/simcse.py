@@ -95,9 +95,8 @@ class SimCSE(Trained):
 
     def artifact_bytes(self, catalogue: Catalogue) -> int | None:
         copies = 1 + len(self.save_steps)
-        location = resolve(catalogue, self.encoder).input.location or {}
-        if location.get("files"):
-            return copies * sum(size for size, *_ in location["files"].values())
+        if files := resolve(catalogue, self.encoder).input.files:
+            return copies * sum(size for size, *_ in files.values())
         shape = encoder_shape(catalogue, self.encoder)
         return copies * weight_bytes(shape) if shape else None
 
