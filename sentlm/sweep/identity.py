@@ -36,27 +36,6 @@ def parameter(name: str, value: Any, added: Mapping[str, Any]) -> str:
     return f"{canonical(name)}={text}\n"
 
 
-class ParameterLines:
-    """Writes the parameter lines of many runs of one stage, and encodes each distinct value once."""
-
-    def __init__(self, added: Mapping[str, Any]) -> None:
-        self._added = added
-        self._lines: dict[tuple[str, type, Any], str] = {}
-
-    def of(self, params: Mapping[str, Any]) -> str:
-        """The lines of one run's parameters, which are plain JSON values."""
-        lines = []
-        for name in sorted(params):
-            value = params[name]
-            kind = type(value)
-            key = (name, kind, canonical(value) if kind is list or kind is dict else value)
-            line = self._lines.get(key)
-            if line is None:
-                line = self._lines[key] = parameter(name, value, self._added)
-            lines.append(line)
-        return "".join(lines)
-
-
 def need(name: str, identity: Any) -> str:
     """The line of an upstream run's id, or of an input's identity."""
     return f"{canonical(name)}<{canonical(identity)}\n"

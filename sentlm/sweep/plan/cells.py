@@ -157,20 +157,22 @@ class _CommonDefaults:
 
     def __init__(self, model: type[Stage]) -> None:
         self._field_order = list(model.model_fields)
-        self._candidates = set(model.model_fields)
-        """The fields whose default has not been seen to vary."""
+        self._always_given = set(model.model_fields)
         self._values: dict[str, Any] = {}
         self._json: dict[str, Any] = {}
 
     def note(self, stage: Stage, arguments: dict[str, Any]) -> None:
+        """Take in the defaults of one cell, which was built from `arguments`."""
         values = vars(stage)
-        for name in self._candidates.difference(arguments):
-            if name not in self._values:
-                self._values[name] = values[name]
-                self._json[name] = stage.model_dump(mode="json")[name]
-            elif self._values[name] != values[name]:
-                self._candidates.remove(name)
-                del self._json[name]
+        if self._always_given <= arguments.keys() and self._values.items() <= values.items():
+            return  # the usual case: it has no default but those of the cells before it
+        for name in self._always_given.difference(arguments):
+            self._always_given.remove(name)
+            self._values[name] = values[name]
+            self._json[name] = stage.model_dump(mode="json")[name]
+        for name in self._values.keys() - arguments.keys():
+            if self._values[name] != values[name]:
+                del self._values[name], self._json[name]
 
     def as_json(self) -> dict[str, Any]:
         return {name: self._json[name] for name in self._field_order if name in self._json}

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from sentlm.runtime import Execution
 from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -54,6 +56,32 @@ class _UpstreamBlock:
         return self.block
 
 
+class _ParameterLines:
+    """Writes the parameter lines of the ids of one class's runs.
+
+    Runs that differ only in what they need share all their lines, and others share most, so both are remembered.
+    """
+
+    def __init__(self, cls: type[Stage]) -> None:
+        self._added = cls.added
+        self._outside_id = set(cls.outside_id)
+        self._of_run: dict[bytes, str] = {}
+        self._of_value: dict[tuple[str, type, Any], str] = {}
+
+    def of(self, stage: Stage) -> str:
+        params = stage.model_dump(mode="json", exclude=self._outside_id)
+        key = to_json(params)
+        if key not in self._of_run:
+            self._of_run[key] = "".join([self._line(name, params[name]) for name in sorted(params)])
+        return self._of_run[key]
+
+    def _line(self, name: str, value: Any) -> str:
+        key = (name, type(value), canonical(value) if isinstance(value, list | dict) else value)
+        if key not in self._of_value:
+            self._of_value[key] = identity.parameter(name, value, self._added)
+        return self._of_value[key]
+
+
 class RequirementTables:
     """The `requirements` and `inputs` of a manifest, its blocks of upstream runs, and the code to freeze."""
 
@@ -76,14 +104,14 @@ class RequirementTables:
         """By class, and by parameters as JSON."""
         self._upstream_runs_by_object: dict[int, tuple[Stage, _UpstreamRun]] = {}
         """By `id()` of the first object for each run, which is kept alive. Many cells need the very same object."""
-        self._line_writers: dict[type[Stage], identity.ParameterLines] = {}
+        self._line_writers: dict[type[Stage], _ParameterLines] = {}
 
     def parameter_lines(self, stage: Stage) -> str:
         """The lines that a run's parameters add to its id."""
         cls = type(stage)
         if cls not in self._line_writers:
-            self._line_writers[cls] = identity.ParameterLines(cls.added)
-        return self._line_writers[cls].of(stage.model_dump(mode="json", exclude=cls.outside_id))  # type: ignore[arg-type]
+            self._line_writers[cls] = _ParameterLines(cls)
+        return self._line_writers[cls].of(stage)
 
     def resolve_stage(self, stage: Stage, execution: Execution) -> Resolved:
         """Check that a run can be done this way, and enter what it needs in the tables."""
