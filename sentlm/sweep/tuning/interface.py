@@ -160,7 +160,7 @@ class TuningProtocol(ABC):
 
     # What the report asks.
 
-    def check_stored(self, block: Block) -> None:  # noqa: B027
+    def check_stored(self, block: Block, manifest: Manifest) -> None:  # noqa: B027
         """Raise `ValueError` if a block that was read from an archive lacks what this protocol relies on."""
 
     def contenders(self, block: Block, manifest: Manifest, choices: Choices) -> list[bool]:

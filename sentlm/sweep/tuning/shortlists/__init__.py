@@ -108,10 +108,11 @@ class Shortlist(RepeatTheWinner):
                 wanted.placeholders |= dict.fromkeys(first_seed_runs, later)
         return wanted
 
-    def check_stored(self, block: Block) -> None:
-        Shortlisting.of(block)
-        if not block.select:
-            raise ValueError(f"the shortlist of {block.label} is incomplete")
+    def check_stored(self, block: Block, manifest: Manifest) -> None:
+        for part in [block, *(pilot.block for pilot in pilots_for(block, manifest).values())]:
+            Shortlisting.of(part)
+            if not part.select:
+                raise ValueError(f"the shortlist of {part.label} is incomplete")
 
     def contenders(self, block: Block, manifest: Manifest, choices: Choices) -> list[bool]:
         pilots = pilots_for(block, manifest)
