@@ -36,6 +36,7 @@ from sentlm.utils.heap import without_collecting
 from sentlm.version import __version__
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
+_OWN_VERSIONS = {"sentlm": __version__, "python": platform.python_version()}
 _PROGRESS_SECONDS = 2.0
 _MAXRSS_UNITS_IN_A_MB = 1024 * 1024 if sys.platform == "darwin" else 1024
 
@@ -55,7 +56,6 @@ class Executor:
         self._next_report = 0.0
         self._loaded: dict[str, Adapter] = {}
         self._state: ProcessState | None = None
-        self._versions = {"sentlm": __version__, "python": platform.python_version()}
         try:
             self._peak_reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
         except OSError:
@@ -137,14 +137,13 @@ class Executor:
         largest_child_now = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         if largest_child_now > largest_child:  # else it is that of an earlier run
             peak = max(peak, largest_child_now)
-        loaded = [name for name in _LIBRARIES if name in sys.modules]
         return Finished(
             outputs=outputs,
             seconds=time.perf_counter() - started,
             cpu_seconds=_cpu_seconds() - cpu,
             startup_seconds=started - before,
             peak_memory_mb=peak / _MAXRSS_UNITS_IN_A_MB,
-            versions=self._versions | {name: str(getattr(sys.modules[name], "__version__", "")) for name in loaded},
+            versions=_versions(),
             device=_device(has_gpu),
         )
 
@@ -240,6 +239,15 @@ def _load(assignment: Assignment) -> Adapter:
     for module in stage.preload:
         importlib.import_module(module)
     return stage
+
+
+def _versions() -> dict[str, str]:
+    """The versions of sentlm, of Python, and of the numerical libraries that are loaded."""
+    versions = _OWN_VERSIONS.copy()
+    for name in _LIBRARIES:
+        if name in sys.modules:
+            versions[name] = str(getattr(sys.modules[name], "__version__", ""))
+    return versions
 
 
 def _cpu_seconds() -> float:

@@ -1,5 +1,6 @@
 """Keeps what one run does to its process from reaching the next run in it."""
 
+import _signal
 import contextlib
 import logging
 import os
@@ -21,9 +22,12 @@ _SIGNALS = (signal.SIGTERM, signal.SIGUSR2)
 """Those by which a run is asked to stop."""
 _HELPER_PROCESSES = ("resource_tracker", "forkserver")
 """multiprocessing starts these once, and they hold nothing of a run."""
+_handler_of = _signal.getsignal
+"""`signal.getsignal` without its try at making an enum of the handler, which takes twenty times as long."""
 
 
 def seed_generators(run_id: str) -> None:
+    """Seed `random` from a run's id, and numpy and torch if they are loaded."""
     seed = int(run_id[-8:], 16)
     random.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
@@ -33,16 +37,17 @@ def seed_generators(run_id: str) -> None:
 
 
 def uses_cuda() -> bool:
+    """Whether torch has started CUDA in this process."""
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     return bool(cuda and cuda.is_initialized())
 
 
 def generator_states() -> list[Any]:
-    """Two of these are equal if nothing was drawn between them."""
+    """The states of the global generators. Two of these are equal if nothing was drawn between them."""
     states: list[Any] = [random.getstate()]
     if numpy_random := sys.modules.get("numpy.random"):
-        _, keys, *place = numpy_random.get_state()
-        states.append((keys.tobytes(), place))
+        _, keys, *position = numpy_random.get_state()
+        states.append((keys.tobytes(), position))
     if torch := sys.modules.get("torch"):
         states.append(torch.get_rng_state().tolist())
         if uses_cuda():
@@ -64,6 +69,7 @@ def _torch_settings(torch: ModuleType) -> dict[str, Any]:
 
 
 def _restore_torch(torch: ModuleType, settings: dict[str, Any]) -> bool:
+    """Put torch's switches back. False if that cannot be done."""
     try:
         now = _torch_settings(torch)
     except RuntimeError:  # torch refuses to say, once both of its ways to allow TF32 have been used
@@ -80,7 +86,7 @@ def _restore_torch(torch: ModuleType, settings: dict[str, Any]) -> bool:
 
 
 def _open_at(descriptor: int) -> str | None:
-    """It asks nothing of the file's server, as `fstat` and a needless `dup2` both would. None if unknown."""
+    """The path of a descriptor's file, or None if unknown. Unlike `fstat` and `dup2`, it asks no file server."""
     try:
         return os.readlink(f"/proc/self/fd/{descriptor}")
     except OSError:
@@ -93,24 +99,25 @@ def _environment() -> dict[bytes, bytes]:
 
 
 def _is_temporary(folder: str) -> bool:
-    """torch puts a folder of generated modules on the path."""
+    """Whether `tempfile` made this folder. torch puts such a folder of generated modules on the path."""
     above, name = os.path.split(folder)
     return above == tempfile.gettempdir() and name.startswith(tempfile.gettempprefix())
 
 
 def _children() -> set[int]:
+    """The ids of this process's children, less the helpers of multiprocessing."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:  # the usual case, which spares reading all of /proc
         return set()
-    found = set()
+    pids = set()
     for child in psutil.Process().children():
         command = ""
         with contextlib.suppress(psutil.Error):
             command = " ".join(child.cmdline())
         if not any(helper in command for helper in _HELPER_PROCESSES):
-            found.add(child.pid)
-    return found
+            pids.add(child.pid)
+    return pids
 
 
 class ProcessState:
@@ -124,7 +131,7 @@ class ProcessState:
         self._descriptors = {number: (os.dup(number), _open_at(number)) for number in (1, 2)}
         self._cwd, self._umask = os.getcwd(), atomic.umask()
         self._path, self._argv = list(sys.path), list(sys.argv)
-        self._handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+        self._handlers = {number: _handler_of(number) for number in _SIGNALS}
         self._filters = list(warnings.filters)
         self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
         self._children = _children()
@@ -134,11 +141,12 @@ class ProcessState:
                 self._torch = _torch_settings(torch)
 
     def close(self) -> None:
+        """Release the descriptors that it holds."""
         for copy, _ in self._descriptors.values():
             os.close(copy)
 
     def restore(self) -> bool:
-        """False if something cannot be undone. The next run then needs a new process."""
+        """Undo what a run has changed. False if that cannot be done, so that the next run needs a new process."""
         restored = [self._restore_streams(), self._restore_path(), _children() <= self._children]
         if self._torch:
             restored.append(_restore_torch(sys.modules["torch"], self._torch))
@@ -149,7 +157,7 @@ class ProcessState:
         sys.argv = list(self._argv)
         signal.alarm(0)
         for number, handler in self._handlers.items():
-            if handler is not None and signal.getsignal(number) != handler:
+            if handler is not None and _handler_of(number) != handler:
                 signal.signal(number, handler)
         return all(restored)
 
@@ -171,7 +179,10 @@ class ProcessState:
         return usable
 
     def _restore_path(self) -> bool:
-        """Libraries add folders of their own as they load. Modules from any other folder would stay imported."""
+        """Put `sys.path` back. False if the run added a folder, since modules from there would stay imported.
+
+        The folders that libraries add as they load are kept.
+        """
         if sys.path == self._path:
             return True
         added = [str(folder) for folder in sys.path if folder not in self._path]
