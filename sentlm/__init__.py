@@ -9,40 +9,23 @@ from typing import TYPE_CHECKING, Any
 from sentlm.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from sentlm.api.study import Sweep
-    from sentlm.encoders.vectors import Vectors
-    from sentlm.errors import InputError
-    from sentlm.predictions import Predictions
-    from sentlm.report.results.by_name import load_results
-    from sentlm.runtime import Interrupted
-    from sentlm.stages.representation import Representation
-    from sentlm.sweep.catalogue import Catalogue, Input
-    from sentlm.sweep.reporting import Caveat, Reporting, Suite
-    from sentlm.sweep.stage import Context, Stage
-    from sentlm.training.batches import Batch
-    from sentlm.training.loop import Trainer
-    from sentlm.training.recipe import Recipe
-
-
-__all__ = [
-    "Batch",
-    "Catalogue",
-    "Caveat",
-    "Context",
-    "Input",
-    "InputError",
-    "Interrupted",
-    "Predictions",
-    "Recipe",
-    "Reporting",
-    "Representation",
-    "Stage",
-    "Suite",
-    "Sweep",
-    "Trainer",
-    "Vectors",
-    "load_results",
-]
+    from sentlm.api.study import Sweep as Sweep
+    from sentlm.encoders.vectors import Vectors as Vectors
+    from sentlm.errors import InputError as InputError
+    from sentlm.predictions import Predictions as Predictions
+    from sentlm.report.results.by_name import load_results as load_results
+    from sentlm.runtime import Interrupted as Interrupted
+    from sentlm.stages.representation import Representation as Representation
+    from sentlm.sweep.catalogue import Catalogue as Catalogue
+    from sentlm.sweep.catalogue import Input as Input
+    from sentlm.sweep.reporting import Caveat as Caveat
+    from sentlm.sweep.reporting import Reporting as Reporting
+    from sentlm.sweep.reporting import Suite as Suite
+    from sentlm.sweep.stage import Context as Context
+    from sentlm.sweep.stage import Stage as Stage
+    from sentlm.training.batches import Batch as Batch
+    from sentlm.training.loop import Trainer as Trainer
+    from sentlm.training.recipe import Recipe as Recipe
 
 _HOMES = {
     "Batch": "training.batches",
@@ -63,10 +46,12 @@ _HOMES = {
     "Vectors": "encoders.vectors",
     "load_results": "report.results.by_name",
 }
+"""The module of each public name."""
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    """Each name is imported on first use, so that a worker or `sentlm --help` loads none of them."""
+    """A public name. It is imported on first use, so that a worker or `sentlm --help` loads none of them."""
     if name not in _HOMES:
         raise AttributeError(f"module 'sentlm' has no attribute {name!r}")
     return getattr(importlib.import_module(f"sentlm.{_HOMES[name]}"), name)

@@ -32,16 +32,20 @@ FitToSite = Callable[[Resources], Resources]
 
 @dataclass
 class Plan:
+    """A launch that is not recorded yet, with the code and the catalogue that it was planned with."""
+
     manifest: Manifest
     code: Code
     catalogue: Catalogue
 
 
 def data_folder(store_root: Path, data: Path | None) -> Path:
+    """The data folder: the one that was given, or else the store's own."""
     return Path(os.path.abspath(os.path.expanduser(data))) if data else store_root / "data"
 
 
 def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bool, large: bool = False) -> Catalogue:
+    """The catalogue of a sweep, with its entries checked."""
     catalogue = Catalogue(
         store=store,
         base=Path(sweep.folders[""]),
@@ -67,11 +71,13 @@ def as_launched(manifest: Manifest) -> SweepFile:
 
 
 def load_profile(name: str | None, workers: int | None = None) -> Profile:
+    """The profile of this name, or the local one. `workers` takes the place of its `max_jobs`."""
     profile = profiles.load(name, BUILT_IN | UPSTREAM_ONLY)
     return replace(profile, max_jobs=workers) if workers else profile
 
 
 def _report(sweep: SweepFile) -> str | None:
+    """The report file that a sweep names, as `Manifest.report` has it."""
     if sweep.report is None:
         return None
     try:
@@ -90,12 +96,12 @@ def _resources_from(sweep: SweepFile, profile: Profile, fit: FitToSite | None) -
         if own:
             own = profiles.own_resources(copy.deepcopy(own), key, sweep.places)
         try:
-            found = profiles.resources_for(profile, stage, trains, own)
+            merged = profiles.resources_for(profile, stage, trains, own)
         except InputError as error:
             if own:
                 raise sweep.places.error(key, error) from None
             raise InputError(f"in the profile, for {stage}: {error}") from None
-        return fit(found) if fit else found
+        return fit(merged) if fit else merged
 
     return resources
 

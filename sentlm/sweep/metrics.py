@@ -1,4 +1,4 @@
-"""What a metric's name says, and how a dotted name is found in nested metrics."""
+"""What a metric's name says, and how a dotted name is leaves in nested metrics."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ def _words(name: str) -> set[str]:
 
 
 def is_test(name: str) -> bool:
+    """Whether the name says that it was measured on the test set."""
     return "test" in _words(name)
 
 
@@ -31,11 +32,11 @@ def flat(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
     """`{"dev": {"f1": 1}}` as `{"dev.f1": 1}`. A name that is given with its dots stands before a nested one."""
     if dict not in map(type, metrics.values()):
         return metrics
-    found: dict[str, Any] = {}
+    leaves: dict[str, Any] = {}
     for name, value in metrics.items():
         if isinstance(value, dict) and value:
             for inner, leaf in flat(value).items():
-                found.setdefault(f"{name}.{inner}", leaf)
+                leaves.setdefault(f"{name}.{inner}", leaf)
         else:
-            found[name] = value
-    return found
+            leaves[name] = value
+    return leaves

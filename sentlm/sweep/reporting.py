@@ -20,6 +20,7 @@ class Caveat:
     """The detail's value at which it applies. Without it, any value but null, false, 0 and an empty one."""
 
     def applies(self, value: Any) -> bool:
+        """Whether it applies to a run whose detail has this value."""
         return bool(value) if self.equals is None else bool(value == self.equals)
 
 

@@ -29,16 +29,17 @@ _SAVE_CHECK_SECONDS = 10
 
 
 def placeholders(texts: Iterable[str]) -> list[str]:
+    """The names in braces in these texts, each once."""
     return list(dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text) if name))
 
 
 def filled(template: str, values: Mapping[str, Any]) -> str:
-    """Text stays as it is, and any other value is written as JSON. Doubled braces are single ones."""
+    """The template with its placeholders filled in: text as it is, and any other value as JSON."""
 
-    def text_for(found: re.Match[str]) -> str:
-        name = found[1]
+    def text_for(match: re.Match[str]) -> str:
+        name = match[1]
         if not name:
-            return "{" if found[0] == "{{" else "}"
+            return "{" if match[0] == "{{" else "}"
         value = values[name]
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
@@ -53,14 +54,15 @@ def named_file(argument: str, folder: Path) -> tuple[str, str]:
 
 
 def _contents(folder: Path) -> set[tuple[str, int]]:
-    found = set()
+    """The path and the modification time of every file below a folder."""
+    stamps = set()
     for below, _, names in os.walk(folder):
         for path in (Path(below, name) for name in names):
             try:
-                found.add((str(path), path.stat().st_mtime_ns))
+                stamps.add((str(path), path.stat().st_mtime_ns))
             except FileNotFoundError:  # the program is replacing a checkpoint
                 continue
-    return found
+    return stamps
 
 
 class _Program:
@@ -121,28 +123,30 @@ class _Program:
             self._reader.join(5)
 
     def failure(self, what: str, remedy: str = "") -> ProgramFailed:
+        """The error that says what the program did, with the end of its output."""
         lines = [line.rstrip() for line in self._last_lines if line.strip()]
         first = remedy or (lines[-1] if lines else "")
         output = "\n".join(["The end of its output:", *lines]) if lines else "It printed nothing."
         return ProgramFailed(f"{self._name} {what}", f"{first}\n{output}".strip(), self._process.returncode)
 
     def metrics(self, path: Path) -> dict[str, Any]:
+        """The metrics that the program wrote to `path`."""
         remedy = 'It must write one JSON object, such as {"dev_f1": 0.8}, to {metrics} or to `metrics_file`.'
         if not path.is_file():
             raise self.failure("wrote no metrics", remedy)
         if path.stat().st_size > MAX_METRICS_BYTES:
             raise self.failure(f"wrote more than {MAX_METRICS_BYTES >> 20} MB of metrics", remedy)
         try:
-            found = json.loads(path.read_bytes())
+            metrics = json.loads(path.read_bytes())
         except ValueError as error:
             raise self.failure("wrote metrics that are not JSON", f"{error}. {remedy}") from None
-        if not isinstance(found, dict) or not found:
+        if not isinstance(metrics, dict) or not metrics:
             raise self.failure("wrote no named metrics", remedy)
-        return found
+        return metrics
 
 
 class Script(Stage):
-    """Its parameters are whatever the command's placeholders name."""
+    """Runs the command that is its input `command`. Its parameters are whatever the placeholders name."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -158,7 +162,7 @@ class Script(Stage):
         atomic.remove(metrics_file)
         copies = thawed_code.copies_of(command["frozen"], folder)
         arguments = []
-        for text in (filled(each, values) for each in command["arguments"]):
+        for text in (filled(argument, values) for argument in command["arguments"]):
             prefix, path = named_file(text, folder)
             arguments.append(prefix + copies[path] if path in copies else text)
         if arguments[0] in ("python", "python3"):
@@ -166,7 +170,7 @@ class Script(Stage):
         before = _contents(saves)
 
         def note_saving() -> None:
-            """An attempt whose own folder holds something counts as one that got further."""
+            """Mark the attempt's own folder if the program has saved, so that the attempt counts as progress."""
             if not atomic.names(context.checkpoints) and _contents(saves) - before:
                 atomic.write(context.checkpoints / "saved", b"")
 

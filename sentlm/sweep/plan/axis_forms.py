@@ -13,6 +13,8 @@ from sentlm.sweep.plan.sweep_file import AXIS_FORMS
 
 @dataclass(frozen=True)
 class ComputedValues:
+    """The values of an axis, by their number and a function from an index to a value."""
+
     size: int
     value_at: Callable[[int], Any]
     sampled: bool = False
@@ -22,24 +24,24 @@ class ComputedValues:
 
 
 def _are_numbers(given: Any, *lengths: int) -> bool:
-    return isinstance(given, list) and len(given) in lengths and all(type(each) in (int, float) for each in given)
+    return isinstance(given, list) and len(given) in lengths and all(type(bound) in (int, float) for bound in given)
 
 
 def _range(bounds: Any) -> ComputedValues:
     if not _are_numbers(bounds, 2, 3) or bounds[2:] == [0]:
         raise InputError("a range is [start, stop] or [start, stop, step], in numbers.")
-    if all(type(each) is int for each in bounds):
+    if all(type(bound) is int for bound in bounds):
         whole = range(*bounds)
         size = -((whole.start - whole.stop) // whole.step)  # rounded up; `len` overflows on a huge range
         return ComputedValues(max(0, size), whole.__getitem__)
     if len(bounds) == 2:
         raise InputError("a range of fractions needs its step: [start, stop, step].")
-    start, stop, step = (Decimal(repr(each)) for each in bounds)  # so that the third tenth is 0.3
+    start, stop, step = (Decimal(repr(bound)) for bound in bounds)  # so that the third tenth is 0.3
     return ComputedValues(max(0, math.ceil((stop - start) / step)), lambda at: float(start + at * step))
 
 
 def _draws(axis: str, form: str, bounds: Any, samples: int | None) -> ComputedValues:
-    """Draw number N depends on the axis's name, its bounds and N alone. Run ids rest on that: never change it."""
+    """Random values. Draw N depends on the axis's name, its bounds and N alone. Ids rest on that: never change it."""
     if not _are_numbers(bounds, 2) or bounds[0] >= bounds[1] or not math.isfinite(bounds[1] - bounds[0]):
         raise InputError(f"`{form}` takes [low, high], two numbers with the lower one first.")
     low, high = map(float, bounds)
@@ -62,6 +64,7 @@ def _draws(axis: str, form: str, bounds: Any, samples: int | None) -> ComputedVa
 
 
 def values_of(axis: str, given: dict[str, Any], samples: int | None) -> ComputedValues:
+    """The values of an axis that is written as a mapping, such as `{range: [0, 5]}`."""
     for form in given:
         if form not in AXIS_FORMS:
             raise InputError(f"an axis is a list, a range or a distribution: {unknown('key', form, AXIS_FORMS)}")

@@ -156,7 +156,7 @@ class RequirementTables:
                 identity=need.identity,
                 location=need.location,
                 missing=need.missing,
-                files=self._catalogue.files_of(need),
+                files=need.files,
             )
             text = canonical(vars(stored))
             if text not in self._input_indexes_by_json:

@@ -9,7 +9,6 @@ import site
 import sys
 import sysconfig
 import zipfile
-import zlib
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,42 +56,43 @@ def _sources(top: str) -> tuple[Path, list[Path]] | None:
         return None
     if spec is None:
         return None
-    place = next(iter(spec.submodule_search_locations or ()), spec.origin)
-    if not place:
+    location = next(iter(spec.submodule_search_locations or ()), spec.origin)
+    if not location:
         return None
-    path = Path(os.path.abspath(place))
+    path = Path(os.path.abspath(location))
     if _installed(path.resolve()):
         return None
     if not path.is_dir():
         return (path.parent, [path]) if path.suffix == ".py" else None
-    found = _modules_in(path)
-    return (path.parent, found) if found else None
+    modules = _modules_in(path)
+    return (path.parent, modules) if modules else None
 
 
 def _modules_in(package: Path) -> list[Path]:
     """A folder's Python files. There are none to freeze if it has compiled modules too."""
-    found = []
+    modules = []
     for folder, below, names in os.walk(package):
         below[:] = [name for name in below if name.isidentifier() and name != "__pycache__"]
         if any(name.endswith(".so") for name in names):
             return []
-        found += [Path(folder, name) for name in names if name.endswith(".py")]
-    return sorted(found)
+        modules += [Path(folder, name) for name in names if name.endswith(".py")]
+    return sorted(modules)
 
 
 @cache
 def _imports(source: bytes) -> list[str]:
+    """The modules that a source file imports by their absolute names, anywhere in it."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return []
-    found = []
+    modules = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            found += [alias.name for alias in node.names]
+            modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            found.append(node.module)
-    return found
+            modules.append(node.module)
+    return modules
 
 
 def _own_files() -> list[Path]:
@@ -100,7 +100,7 @@ def _own_files() -> list[Path]:
 
 
 def own_stamps() -> list[tuple[Path, int]]:
-    """Changes when sentlm itself is edited or upgraded."""
+    """The modification time of each of sentlm's own files, which shows when it is edited or upgraded."""
     return [(path, path.stat().st_mtime_ns) for path in _own_files()]
 
 
@@ -142,8 +142,8 @@ class Code:
             if top in self._imported:
                 continue
             self._imported.add(top)
-            if found := _sources(top):
-                folder, paths = found
+            if sources := _sources(top):
+                folder, paths = sources
                 self.origins[top] = str(folder)
                 self._hidden |= _take_loaded({top})
                 for path in paths:
@@ -153,7 +153,7 @@ class Code:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Inside, the user's modules are imported from this code. Afterwards the process has its own again."""
+        """A context in which the user's modules are imported from this code. Afterwards the process has its own."""
         path = list(sys.path)
         token = _IN_USE.set(self)
         self._hidden = _take_loaded(self.origins)
@@ -172,7 +172,7 @@ class Code:
             _IN_USE.reset(token)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """Python's import system asks this."""
+        """The spec of one of the user's modules, which loads the bytes that were read. For `sys.meta_path`."""
         folder = self.origins.get(name.partition(".")[0])
         if folder is None:
             return None
@@ -198,13 +198,14 @@ class Code:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of all the code, which names its folder in the store."""
         digest = hashlib.sha256()
         for name, source in sorted((self._own | self._user | self._files).items()):
             digest.update(os.fsencode(f"{name} {len(source)}\n") + source)
         return digest.hexdigest()[:12]
 
     def freeze(self, store: Store) -> None:
-        """The archive holds the user's files too, so that what a purge takes can be put back."""
+        """Write the code to the store. The archive holds the user's files too, so that a purge can be undone."""
         fingerprint = self.fingerprint
         if not archive(store, fingerprint).exists():
             members = self._own | {"__main__.py": _MAIN}
@@ -219,7 +220,7 @@ class Code:
 
 
 def _users_members(zipped: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [each for each in zipped.infolist() if each.filename.startswith(("user/", "files/"))]
+    return [member for member in zipped.infolist() if member.filename.startswith(("user/", "files/"))]
 
 
 def unpack(frozen: Path) -> None:
@@ -257,25 +258,24 @@ def _take_loaded(tops: Container[str]) -> dict[str, ModuleType]:
 
 def imported_beside(script: Path) -> set[str]:
     """The Python files in a script's folder that it imports, however indirectly."""
-    found: set[str] = set()
+    files: set[str] = set()
     todo = [script]
     while todo:
         for module in _imports(todo.pop().read_bytes()):
             top = script.parent / module.partition(".")[0]
             for path in [top.with_suffix(".py"), *_modules_in(top)]:
-                if str(path) not in found and path.is_file():
-                    found.add(str(path))
+                if str(path) not in files and path.is_file():
+                    files.add(str(path))
                     todo.append(path)
-    return found
+    return files
 
 
 def _users_files(frozen: Path) -> dict[str, int]:
-    """The checksum of each of the user's frozen files. The first release kept its modules outside the archive."""
-    found = {str(path.relative_to(frozen)): zlib.crc32(path.read_bytes()) for path in (frozen / "user").rglob("*.py")}
-    if (frozen / _ARCHIVE).exists():
-        with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
-            found |= {member.filename: member.CRC for member in _users_members(zipped)}
-    return found
+    """The checksum of each of the user's files in a frozen folder's archive. There are none if it was purged."""
+    if not (frozen / _ARCHIVE).exists():
+        return {}
+    with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
+        return {member.filename: member.CRC for member in _users_members(zipped)}
 
 
 def changed_files(store: Store, code: str, other: str) -> list[str]:

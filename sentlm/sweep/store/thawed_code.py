@@ -50,6 +50,7 @@ def thaw(store: Store, code: str, origins: Mapping[str, str]) -> None:
 
 
 def is_thawed() -> bool:
+    """Whether this process runs from frozen code, as a job does."""
     return bool(_THAWED)
 
 
@@ -71,6 +72,7 @@ def copies_of(paths: Collection[str], base: Path) -> dict[str, str]:
 
 
 def _link_the_rest(folder: Path, frozen: Path) -> None:
+    """Beside the frozen copies of a folder's files, link to all else that the folder holds."""
     mirror = Path(f"{frozen}/files{folder}")
     for name in set(atomic.names(folder)) - set(atomic.names(mirror)) - {"__pycache__"}:
         if not frozen.is_relative_to(folder / name):  # a link to the store would be a loop

@@ -11,6 +11,8 @@ Setting = TypeVar("Setting", bound=Hashable)
 
 @dataclass(frozen=True)
 class Choice(Generic[Setting]):
+    """The setting that was chosen, and on what evidence."""
+
     setting: Setting
     score: float
     """Its mean over the seeds that were compared."""
@@ -44,7 +46,7 @@ def choose(scores: Mapping[Setting, Mapping[int, float | None]], mode: str) -> C
     }
 
     def rounded(setting: Setting) -> float:
-        """Means that are equal on paper can differ in their last bits, which must not decide a tie."""
+        """A setting's mean without its last bits, in which means that are equal on paper can differ."""
         return float(f"{means[setting]:.13e}")
 
     best = min(means, key=rounded) if mode == "min" else max(means, key=rounded)
