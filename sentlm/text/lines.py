@@ -103,6 +103,14 @@ def default_encoding(path: Path) -> str:
     return "utf-8" if is_large else detect_encoding(path)
 
 
+def is_guess(path: Path, detected: str) -> bool:
+    """Whether a file's detected encoding may misread it. ASCII with control characters is detected as a code page."""
+    if not is_code_page(detected):
+        return False
+    with open_bytes(path) as stream:
+        return not stream.read().isascii()
+
+
 def check_encoding(path: Path, named: str) -> None:
     """Refuse a code page that was named for a Unicode file, which it would turn into nonsense without any error."""
     if not is_code_page(named):

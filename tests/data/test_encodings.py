@@ -4,7 +4,7 @@ import pytest
 
 from sentlm.errors import InputError
 from sentlm.stages.inputs.corpora import corpus_input, corpus_pairs, corpus_sentences
-from tests.data.samples import EXPECTED, FILES, catalogue_of, load_file, records, resolve, write
+from tests.data.samples import EXPECTED, FILES, catalogue_of, load_file, records, resolve, stories, write
 
 POLISH = "".join(f"Zażółć gęślą jaźń {number}. <eos> Łukasz śpi.\n" for number in range(10))
 
@@ -26,6 +26,12 @@ def test_a_dataset_that_reads_the_same_keeps_its_id(tmp_path, caplog):
     expected = resolve(tmp_path, task="ordering", path="new.txt").identity
     for path, encoding in [("new.txt", "utf-8"), ("old.txt", "cp1250"), ("old.txt", 1250)]:
         assert resolve(tmp_path, task="ordering", path=path, encoding=encoding).identity == expected
+    assert not caplog.text
+
+
+def test_ascii_with_a_control_character_is_no_guess(tmp_path, caplog):
+    corpus(tmp_path, stories(50) + "One \x0f mark. <eos> It stays.\n")
+    assert not resolve(tmp_path, task="ordering", path="a.txt").missing
     assert not caplog.text
 
 

@@ -18,7 +18,7 @@ from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
 from sentlm.data.datasets.prepare import Splits, prepare
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import SPLITS, Dataset, Example
-from sentlm.text.decoding import is_code_page
+from sentlm.text.lines import is_guess
 
 DatasetSource = Mapping[str, Any]
 """`options`, and `files` by split, which is None for the docstrings."""
@@ -38,7 +38,7 @@ def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     guessed = {
         str(path): content.encoding
         for path, content in contents.items()
-        if content.encoding and not options.encoding and is_code_page(content.encoding)
+        if content.encoding and not options.encoding and is_guess(path, content.encoding)
     }
     used_layouts = sorted({content.layout for content in contents.values()})
     return dataset, {"layouts": used_layouts, "drawn": drawn, "guessed_encodings": guessed}

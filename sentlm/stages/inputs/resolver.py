@@ -8,8 +8,7 @@ from typing import Any
 from sentlm.data.tables import BINARY_FORMATS, format_of
 from sentlm.errors import MissingInput
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.text.decoding import is_code_page
-from sentlm.text.lines import default_encoding
+from sentlm.text.lines import default_encoding, is_guess
 from sentlm.utils.stamps import Stamps
 from sentlm.utils.wording import some
 
@@ -65,11 +64,11 @@ def _try_download(catalogue: Catalogue, download: Download) -> str:
 
 
 def guessed_encodings(catalogue: Catalogue, files: Stamps) -> dict[str, str]:
-    """The encoding of each text file that is detected to be in a code page, by its path."""
+    """The detected encoding of each text file for which that is a guess, by the file's path."""
 
     def detect() -> dict[str, str]:
         encodings = {name: default_encoding(Path(name)) for name in files if format_of(name) not in BINARY_FORMATS}
-        return {name: encoding for name, encoding in encodings.items() if is_code_page(encoding)}
+        return {name: encoding for name, encoding in encodings.items() if is_guess(Path(name), encoding)}
 
     return catalogue.cached(f"guessed encodings {files}", detect)
 
