@@ -32,14 +32,14 @@ def _words(value: Any) -> Iterator[str]:
     elif isinstance(value, dict):
         yield from _words(list(value.values()))
     elif isinstance(value, list):
-        for each in value:
-            yield from _words(each)
+        for item in value:
+            yield from _words(item)
 
 
 def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tuple[Catalogue, list[str]]:
     """The datasets that the arguments mean, and the catalogue that has them."""
-    overrides = [each for each in arguments if "=" in each]
-    names = [each for each in arguments if "=" not in each]
+    overrides = [argument for argument in arguments if "=" in argument]
+    names = [argument for argument in arguments if "=" not in argument]
     only_datasets = not names or without_size(names[0]) in KNOWN
     if only_datasets and not overrides:
         opened = Store(store)
@@ -55,7 +55,7 @@ def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tupl
     sweep = sweep_file.load(names[0], overrides)
     catalogue = catalogue_of(sweep, Store(store), data, download=False)
     used = dict.fromkeys([*catalogue.datasets, *_words(sweep.definition["experiments"])])
-    chosen = [each for name in dataset_names(catalogue) for each in used if name in (each, without_size(each))]
+    chosen = [word for name in dataset_names(catalogue) for word in used if name in (word, without_size(word))]
     return catalogue, names[1:] or chosen
 
 

@@ -71,6 +71,7 @@ def lines_of(plan: Plan, encoder: str | None, warn: Callable[[str], None]) -> tu
 
 
 def write(lines: Iterable[str], out: Path) -> None:
+    """Write the list. A file that holds another list is never replaced."""
     if not out.parent.is_dir():
         raise InputError(f"cannot write {out}: there is no folder {out.parent}. Choose another place with --out.")
     try:

@@ -14,6 +14,8 @@ MAX_CHARACTERS = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One document of a dataset, with its labels as class numbers."""
+
     sentences: tuple[str, ...]
     """Ordering: in the true order. NLI: the premise's sentences, then the hypothesis."""
     labels: tuple[int, ...] = ()
@@ -22,6 +24,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A dataset as the stages read it: its examples by split, and the names of its classes."""
+
     task: str
     """A key of `TASK_TYPES`."""
     splits: dict[str, list[Example]]

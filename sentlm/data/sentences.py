@@ -51,9 +51,9 @@ def _cuts(text: str) -> list[int]:
     cuts: list[int] = []
     start = 0
     while start < len(text):  # pysbd's time is quadratic in the length, so it sees a window at a time
-        found = [start + end for end in _ends(text[start : start + _WINDOW])]
-        cuts += found
-        start = found[-1] + 1 if found and start + _WINDOW < len(text) else start + _WINDOW
+        ends = [start + end for end in _ends(text[start : start + _WINDOW])]
+        cuts += ends
+        start = ends[-1] + 1 if ends and start + _WINDOW < len(text) else start + _WINDOW
     return cuts
 
 

@@ -45,27 +45,30 @@ def vector_bytes(path: Path, wanted: Callable[[str], bool]) -> bytes | None:
         return _from_legacy_file(path, wanted)
     with zipfile.ZipFile(path) as archive:
         root = archive.namelist()[0].partition("/")[0]
-        found = _Contents(archive.open(f"{root}/data.pkl")).find(wanted)
-        if found is None:
+        span = _Contents(archive.open(f"{root}/data.pkl")).find(wanted)
+        if span is None:
             return None
-        storage, start, length = found
+        storage, start, length = span
         return archive.read(f"{root}/data/{storage}")[start : start + length]
 
 
 def _from_legacy_file(path: Path, wanted: Callable[[str], bool]) -> bytes | None:
-    """Before torch 1.6: three pickles of preamble, the tensors, the order of the storages, then each with its size."""
+    """`vector_bytes` for a file from before torch 1.6.
+
+    It holds three pickles of preamble, the tensors, the order of the storages, and then each storage with its size.
+    """
     with path.open("rb") as stream:
         for _ in range(3):
             _Contents(stream).load()
         contents = _Contents(stream)
-        found = contents.find(wanted)
-        if found is None:
+        span = contents.find(wanted)
+        if span is None:
             return None
-        storage, start, length = found
-        for each in _Contents(stream).load():
+        storage, start, length = span
+        for key in _Contents(stream).load():
             (items,) = struct.unpack("<q", stream.read(8))
-            if each == storage:
+            if key == storage:
                 break
-            stream.seek(items * contents.item_bytes[each], os.SEEK_CUR)
+            stream.seek(items * contents.item_bytes[key], os.SEEK_CUR)
         stream.seek(start, os.SEEK_CUR)
         return stream.read(length)

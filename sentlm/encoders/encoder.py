@@ -20,8 +20,10 @@ Chunk = TypeVar("Chunk", bound=Collection[str])
 
 @dataclass(frozen=True, kw_only=True)
 class EncodedBatch:
+    """Sentences that are ready for one call of `Encoder.compute`."""
+
     places: list[int]
-    """Where its sentences are in the chunk."""
+    """The index of each of its sentences in the chunk."""
     sentences: list[str]
     role: Role
     tokens: Any = None
@@ -30,6 +32,8 @@ class EncodedBatch:
 
 
 class Encoder(Protocol):
+    """The interface of every kind of encoder: it forms batches, and computes their vectors."""
+
     details: Mapping[str, Any]
     """Its `device` and `precision`, where they are known."""
 
@@ -76,6 +80,7 @@ def vectors_of(encoder: Encoder, batch: EncodedBatch, views: Sequence[View]) -> 
 
 
 def standardized(array: np.ndarray, view: View, standardizer: Standardizer) -> np.ndarray:
+    """Vectors after standardising, and after scaling to length 1 if the view asks for that."""
     array = standardizer.apply(array)
     return _unit_length(array) if view.normalize else array
 
@@ -105,13 +110,17 @@ class SentenceEncoder:
 
     @cached_property
     def width(self) -> int:
+        """The number of components of a vector."""
         truncated = self.truncated
         width = int(self.encode(["A sentence."]).shape[1])
         self.truncated = truncated
         return width
 
     def encode(self, sentences: Sequence[str], role: Role = "text") -> np.ndarray:
-        """float32 [sentences, width]. A sentence that is there twice is encoded once. `role` chooses the prompt."""
+        """The sentences' vectors, as float32 [sentences, width]. `role` chooses the prompt.
+
+        A sentence that is there twice is encoded once.
+        """
         if not len(sentences):
             return np.empty((0, self.width), np.float32)
         array = self._vectors(sentences, role)
@@ -127,6 +136,6 @@ class SentenceEncoder:
                 for batch in batches:
                     arrays += vectors_of(self._encoder, batch, [self._view])
                     self.truncated += batch.truncated
-                    for place in batch.places:
-                        rows[chunk[place]] = len(rows)
+                    for index in batch.places:
+                        rows[chunk[index]] = len(rows)
         return np.concatenate(arrays)[[rows[sentence] for sentence in sentences]]

@@ -40,13 +40,15 @@ class _Prompted(_Spec):
     """In retrieval and reranking, these take the place of `prompt`."""
 
     def prompts(self) -> dict[Role, str]:
-        """For each role that has one, be it empty."""
+        """The prompt of each role that has one, even an empty one."""
         own: dict[Role, str | None] = {"text": None, "query": self.query_prompt, "passage": self.passage_prompt}
         given = {role: self.prompt if prompt is None else prompt for role, prompt in own.items()}
         return {role: prompt for role, prompt in given.items() if prompt is not None}
 
 
 class ModelSpec(_Prompted):
+    """An entry for a Hugging Face model."""
+
     model: _Path
     """A name on the Hugging Face hub, or a folder."""
     revision: str | None = Field(None, pattern=f"^{REVISION}$")
@@ -62,6 +64,8 @@ class ModelSpec(_Prompted):
 
 
 class StageSpec(_Prompted):
+    """An entry for an encoder that a run of the sweep trains."""
+
     stage: str
     """A stage that trains an encoder."""
     params: dict[str, Any] = {}
@@ -70,6 +74,8 @@ class StageSpec(_Prompted):
 
 
 class FunctionSpec(_Prompted):
+    """An entry for a Python function that encodes sentences."""
+
     function: str
     """`module:name` of a callable from a list of sentences to an array with one row for each."""
     params: dict[str, Any] = {}
@@ -89,6 +95,8 @@ class FunctionSpec(_Prompted):
 
 
 class VectorsSpec(_Spec):
+    """An entry for vectors that were computed elsewhere."""
+
     vectors: _Path
     """A .npy file with one row for each sentence of the list."""
     sentences: _Path
@@ -105,6 +113,7 @@ _FORMS: dict[str, type[EncoderSpec]] = {
 
 
 def form_of(entry: Mapping[str, Any]) -> type[EncoderSpec]:
+    """The class that validates an entry under `encoders:`, by the key that names its source."""
     kinds = [kind for kind in _FORMS if kind in entry]
     if len(kinds) > 1:
         raise InputError(f"an encoder has one source, and this one has {' and '.join(kinds)}. Keep one.")

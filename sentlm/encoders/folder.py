@@ -54,13 +54,13 @@ _USUAL_LENGTH = 512
 def weight_files(names: Collection[str]) -> list[str]:
     """The weights among a folder's files: safetensors where there are any, or else .bin."""
     for pattern in _WEIGHTS:
-        if found := sorted(filter(pattern.fullmatch, names)):
-            return found
+        if matching := sorted(filter(pattern.fullmatch, names)):
+            return matching
     return []
 
 
 def needed_files(names: Collection[str]) -> list[str]:
-    """Of a folder's files, those that decide what the model computes."""
+    """The files of a folder that decide what the model computes."""
     return [*(name for name in (*_SETTINGS, *VOCABULARIES) if name in names), *weight_files(names)]
 
 
@@ -69,16 +69,16 @@ def read_settings(path: Path, kind: type = dict) -> Any:
     if not path.is_file():
         return kind()
     try:
-        found = json.loads(read_text(path, "utf-8"))
+        settings = json.loads(read_text(path, "utf-8"))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}). Get the model again.") from None
-    if not isinstance(found, kind):
+    if not isinstance(settings, kind):
         raise InputError(f"{path} is not a model's {path.name}. Get the model again.")
-    return found
+    return settings
 
 
 def transformer_folder(folder: Path) -> Path:
-    """Where the transformer is. Older sentence-transformers models keep it in a sub-folder."""
+    """The folder that holds a model's transformer. Older sentence-transformers models use a sub-folder."""
     modules = read_settings(folder / "modules.json", list)
     if modules and isinstance(modules[0], dict):
         return folder / str(modules[0].get("path", ""))
@@ -124,6 +124,7 @@ def _first_number(settings: dict[str, Any], *keys: str) -> int | None:
 
 
 def read_shape(folder: Path) -> Shape:
+    """A transformer's shape, from its settings alone."""
     config = read_settings(folder / "config.json")
     width = _first_number(config, "hidden_size", "d_model", "dim", "n_embd", "emb_dim")
     layers = _first_number(config, "encoder_layers", "num_hidden_layers", "num_layers", "n_layers", "n_layer")

@@ -13,6 +13,7 @@ _ANSWER_SECONDS = 10
 
 
 def is_hub_name(name: str) -> bool:
+    """Whether a name has the form of a model's name on the hub."""
     from huggingface_hub.utils import validate_repo_id
 
     try:
@@ -26,8 +27,8 @@ def cached_with(name: str, revision: str, file: str) -> Path | None:
     """A revision's folder in the cache, if it has this file. Its name is the commit. Uses no network."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(name, file, revision=revision)
-    return Path(found).parent.absolute() if isinstance(found, str) else None
+    path = try_to_load_from_cache(name, file, revision=revision)
+    return Path(path).parent.absolute() if isinstance(path, str) else None
 
 
 def cached_model(name: str, revision: str) -> Path | None:
@@ -50,13 +51,14 @@ def download_model(name: str, revision: str, *, with_code: bool = False) -> Path
             return names
         if folder != "." and not folder.startswith("0_"):
             return []
-        settings = [each for each in names if each in pipeline.SETTINGS or re.fullmatch(r"sentence_.*\.json", each)]
+        settings = [file for file in names if file in pipeline.SETTINGS or re.fullmatch(r"sentence_.*\.json", file)]
         return [*needed_files(names), *settings, *(_code(names) if with_code else ())]
 
     return _download(name, revision, choose)
 
 
 def download_code(name: str, revision: str) -> Path:
+    """Fetch the Python files of a repository, and return their folder in the cache."""
     return _download(name, revision, lambda folder, names: _code(names) if folder == "." else [])
 
 
@@ -65,7 +67,7 @@ def _code(names: list[str]) -> list[str]:
 
 
 def _download(name: str, revision: str, choose: Callable[[str, list[str]], list[str]]) -> Path:
-    """`choose` is given each folder of the repository and the names of its files, and gives those to fetch."""
+    """Fetch some files of a repository. `choose` is given each folder and its files' names, and picks them."""
     from huggingface_hub import HfApi, snapshot_download
 
     try:
@@ -74,7 +76,7 @@ def _download(name: str, revision: str, choose: Callable[[str, list[str]], list[
         for file in listing.siblings or ():
             path = PurePosixPath(file.rfilename)
             by_folder[path.parent].append(path.name)
-        wanted = [str(folder / each) for folder, names in by_folder.items() for each in choose(str(folder), names)]
+        wanted = [str(folder / pick) for folder, names in by_folder.items() for pick in choose(str(folder), names)]
         return Path(snapshot_download(name, revision=revision, allow_patterns=wanted)).absolute()
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         raise MissingInput(_reason(error)) from error

@@ -44,7 +44,10 @@ def explained(what: str, folder: Path) -> Iterator[None]:
 
 
 def _implied_lowercase(folder: Path) -> bool | None:
-    """For a WordPiece tokenizer whose settings do not say. transformers would lower-case, whatever the vocabulary."""
+    """Whether to lower-case for a WordPiece tokenizer whose settings do not say.
+
+    transformers would lower-case, whatever the vocabulary.
+    """
     if "do_lower_case" in read_settings(folder / "tokenizer_config.json"):
         return None
     if (folder / "tokenizer.json").is_file():

@@ -18,8 +18,11 @@ _SAMPLE = " The Café's 2 owners\ndisagree. "
 
 
 class NativeModules:
-    """Where sentence-transformers would feed the transformer as sentlm does, its later modules are given the states of
-    the pass that the other poolings share. Any other model, such as one with a chat template, is run whole."""
+    """A model's own sentence-transformers modules, which compute the pooling `native`.
+
+    Where sentence-transformers would feed the transformer as sentlm does, its later modules are given the states of
+    the pass that the other poolings share. Any other model, such as one with a chat template, is run whole.
+    """
 
     def __init__(self, folder: Path, network: Transformer, max_length: int, prompts: Mapping[Role, str]) -> None:
         """`prompts` has every role."""
@@ -51,12 +54,14 @@ class NativeModules:
             onednn.use_in(self._model.to(network.device))
 
     def from_states(self, states: torch.Tensor, mask: torch.Tensor, role: Role) -> torch.Tensor:
+        """The vectors that the later modules make of the last layer's states."""
         features: dict[str, Any] = {"token_embeddings": states.to(self._dtype), "attention_mask": mask.long()}
         if self._prompt_lengths[role] is not None:
             features["prompt_length"] = self._prompt_lengths[role]
         return self._later(features)["sentence_embedding"]
 
     def from_sentences(self, sentences: list[str], role: Role) -> torch.Tensor:
+        """The vectors that the whole model gives, in a pass of its own."""
         return self._model.encode(
             [self._cased(sentence) for sentence in sentences],
             prompt=self._cased(self._prompts[role]),

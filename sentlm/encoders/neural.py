@@ -22,6 +22,8 @@ _PADDING = -1
 
 
 class NeuralEncoder:
+    """The `Encoder` of a transformer. One forward pass serves all the views."""
+
     def __init__(
         self,
         network: Transformer,
@@ -46,22 +48,24 @@ class NeuralEncoder:
         texts = [self._prompts.get(role, "") + sentence for sentence in sentences]
         # One token more than the limit shows which sentences pass it. Those are cut again, to keep their last [SEP].
         tokens = self._network.tokenize(texts, self._max_length + 1)
-        long = {place for place, ids in enumerate(tokens) if len(ids) > self._max_length}
-        for place in long:
-            tokens[place] = self._network.tokenize([texts[place]], self._max_length)[0]
-        order = sorted(range(len(tokens)), key=lambda place: -len(tokens[place]))
+        long = {index for index, ids in enumerate(tokens) if len(ids) > self._max_length}
+        for index in long:
+            tokens[index] = self._network.tokenize([texts[index]], self._max_length)[0]
+        order = sorted(range(len(tokens)), key=lambda index: -len(tokens[index]))
         batches = []
         start = 0
         while start < len(order):
             longest = len(tokens[order[start]])
-            places = order[start : start + max(1, _BATCH_TOKENS[self._network.device.type] // longest)]
-            padded = np.full((len(places), longest), _PADDING, np.int32)
-            for row, place in enumerate(places):
-                padded[row, : len(tokens[place])] = tokens[place]
-            some = [sentences[place] for place in places]
-            truncated = len(long.intersection(places))
-            batches.append(EncodedBatch(places=places, sentences=some, role=role, tokens=padded, truncated=truncated))
-            start += len(places)
+            indexes = order[start : start + max(1, _BATCH_TOKENS[self._network.device.type] // longest)]
+            padded = np.full((len(indexes), longest), _PADDING, np.int32)
+            for row, index in enumerate(indexes):
+                padded[row, : len(tokens[index])] = tokens[index]
+            chosen = [sentences[index] for index in indexes]
+            truncated = len(long.intersection(indexes))
+            batches.append(
+                EncodedBatch(places=indexes, sentences=chosen, role=role, tokens=padded, truncated=truncated)
+            )
+            start += len(indexes)
         return batches
 
     def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
@@ -77,7 +81,7 @@ class NeuralEncoder:
                 states["mean"] = sum(every[1:], every[0]) / len(every)
             pooled = [self._pool(view, states, mask, batch).float() for view in views]
             together = torch.cat(pooled, dim=1).cpu().numpy()  # one wait for the GPU, however many views there are
-        ends = np.cumsum([each.shape[1] for each in pooled])
+        ends = np.cumsum([vectors.shape[1] for vectors in pooled])
         return [np.ascontiguousarray(part) for part in np.split(together, ends[:-1], axis=1)]
 
     def _layers_read(self, view: View) -> Sequence[int]:

@@ -17,6 +17,8 @@ _BATCH = 64
 
 
 class CallableEncoder:
+    """The `Encoder` of a callable from sentences to vectors, which has no layers or poolings."""
+
     def __init__(
         self,
         name: str,
@@ -32,13 +34,13 @@ class CallableEncoder:
         self.details = details or {}
 
     def batches(self, sentences: list[str], role: Role) -> Iterator[EncodedBatch]:
-        """A generator, so that none of the callable's own code runs in another thread."""
-        order = sorted(range(len(sentences)), key=lambda place: -len(sentences[place]))
+        """The sentences in batches, longest first. It is a generator, so that no user's code runs in another thread."""
+        order = sorted(range(len(sentences)), key=lambda index: -len(sentences[index]))
         for start in range(0, len(order), _BATCH):
-            places = order[start : start + _BATCH]
-            some = [self._prompts.get(role, "") + sentences[place] for place in places]
-            truncated = self._count_truncated(some) if self._count_truncated else 0
-            yield EncodedBatch(places=places, sentences=some, role=role, truncated=truncated)
+            indexes = order[start : start + _BATCH]
+            texts = [self._prompts.get(role, "") + sentences[index] for index in indexes]
+            truncated = self._count_truncated(texts) if self._count_truncated else 0
+            yield EncodedBatch(places=indexes, sentences=texts, role=role, truncated=truncated)
 
     def compute(self, batch: EncodedBatch, views: Sequence[View]) -> list[np.ndarray]:
         items = batch.sentences
@@ -47,11 +49,11 @@ class CallableEncoder:
             given = given.detach().float().cpu().numpy()
         try:
             array = np.array(given, np.float32)
-            found = f"shape {array.shape}"
+            returned = f"shape {array.shape}"
         except (TypeError, ValueError):
-            array, found = np.empty(0, np.float32), f"a {type(given).__name__} that is not a table of numbers"
+            array, returned = np.empty(0, np.float32), f"a {type(given).__name__} that is not a table of numbers"
         if array.ndim != 2 or len(array) != len(items) or not array.size:
-            raise InputError(f"{self._name} returned {found} for {len(items)} sentences. Return one row a sentence.")
+            raise InputError(f"{self._name} returned {returned} for {len(items)} sentences. Return one row a sentence.")
         bad = np.flatnonzero(~np.isfinite(array).all(axis=1))
         if len(bad):
             raise InputError(f"{self._name} gives NaN or infinity for {items[bad[0]][:200]!r}. Give finite numbers.")
@@ -64,7 +66,7 @@ def sentence_line(sentence: str) -> str:
 
 
 def read_sentence_list(path: Path) -> Iterator[str]:
-    """What `sentlm sentences` wrote, or a .txt file of one sentence a line."""
+    """The sentences of a list that `sentlm sentences` wrote, or of a .txt file with one a line."""
     if path.suffix.lower() == ".txt":
         yield from (text.strip() for _, text in read_lines(path) if text.strip())
         return
@@ -86,6 +88,7 @@ def _open_array(path: Path) -> np.ndarray:
 
 
 def checked_width(vectors: Path, sentences: Path) -> int:
+    """The width of stored vectors, after a check that there is one for each sentence of the list."""
     array = _open_array(vectors)
     count = sum(1 for _ in read_sentence_list(sentences))
     if count != len(array):
@@ -97,6 +100,7 @@ def checked_width(vectors: Path, sentences: Path) -> int:
 
 
 def stored_vectors(vectors: Path, sentences: Path) -> CallableEncoder:
+    """An encoder that looks sentences up among vectors that were computed elsewhere."""
     array = _open_array(vectors)
     keys, rows = np.unique(keys_of(read_sentence_list(sentences)), return_index=True)
     remedy = f"It is not in {sentences}. Export this sweep's list with `sentlm sentences`, and embed that."

@@ -18,7 +18,7 @@ def needs_own_code(folder: Path) -> bool:
 
 
 def code_elsewhere(folder: Path) -> tuple[str, str] | None:
-    """For a model that names its classes `owner/name--module.Class`: that repository, and one of those files."""
+    """The repository and one code file of a model that names its classes `owner/name--module.Class`."""
     classes = read_settings(folder / "config.json").get("auto_map") or {}
     named = dict(name.split("--", 1) for name in classes.values() if isinstance(name, str) and "--" in name)
     if len(named) > 1:
@@ -38,4 +38,5 @@ def lacks_code(folder: Path) -> bool:
 
 
 def code_files(*folders: Path) -> list[Path]:
+    """The Python files in these folders."""
     return sorted({path for folder in folders for path in folder.glob("*.py")})

@@ -27,10 +27,10 @@ _PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
 
 @dataclass(kw_only=True)
 class Pipeline:
-    """For a plain Hugging Face model, everything is empty."""
+    """What a sentence-transformers model adds to its transformer. It is empty for a plain Hugging Face model."""
 
     poolings: list[str] = field(default_factory=list)
-    """By the names of sentence-transformers. The vectors of several are put side by side."""
+    """Its poolings, by the names of sentence-transformers. The vectors of several are put side by side."""
     pools_prompt: bool = True
     modules: list[str] = field(default_factory=list)
     """The classes of its other modules that turn a vector, such as Dense. Normalize only scales it."""
@@ -38,23 +38,26 @@ class Pipeline:
     prompts: dict[Role, str] = field(default_factory=dict)
     needs_own_code: bool = False
     files: list[Path] = field(default_factory=list)
-    """Those that decide what it computes, but for the transformer's."""
+    """The files that decide what it computes, but for the transformer's."""
     absent: list[Path] = field(default_factory=list)
     """Settings of its modules that are not there."""
 
     def width(self, transformer_width: int) -> int | None:
-        """Of its vectors, where its settings tell."""
+        """The width of its vectors, where its settings tell."""
         if self.absent or set(self.modules) - {"Dense"}:
             return None
         return self.dense_width or transformer_width * max(1, len(self.poolings))
 
 
 def read_pipeline(folder: Path) -> Pipeline:
+    """The pipeline that a model's folder describes."""
     pipeline = Pipeline(
         prompts=_prompts(folder), files=[folder / name for name in SETTINGS if (folder / name).is_file()]
     )
     modules = [module for module in read_settings(folder / "modules.json", list) if isinstance(module, dict)]
-    pipeline.needs_own_code = not all(str(each.get("type")).startswith("sentence_transformers.") for each in modules)
+    pipeline.needs_own_code = not all(
+        str(module.get("type")).startswith("sentence_transformers.") for module in modules
+    )
     for module in modules[1:]:
         kind = str(module.get("type")).rpartition(".")[2]
         if kind not in ("Normalize", "Dropout"):

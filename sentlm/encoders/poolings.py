@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Pooling:
+    """One way to make a vector of a sentence's token states, and what it needs of the model."""
+
     pool: Callable[["Tensor", "Tensor"], "Tensor"] | None
     """From states [batch, tokens, width] and the mask of real tokens [batch, tokens] to vectors [batch, width].
     Special tokens are real. Padding is on the right, and its states are not zero.
@@ -59,6 +61,7 @@ POOLINGS = {
 
 
 def pooling_named(name: object) -> Pooling:
+    """The row of `POOLINGS` with this name. Raises `InputError` if there is none."""
     if not isinstance(name, str) or name not in POOLINGS:
         raise unknown("pooling", name, POOLINGS)
     return POOLINGS[name]

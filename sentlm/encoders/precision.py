@@ -11,7 +11,10 @@ _AMPERE = 8
 
 
 def choose_precision(allowed: str, device: torch.device, weights: torch.dtype) -> str:
-    """`allowed` is the profile's `embed_precision`. Weights in half precision compute in their own."""
+    """The precision to compute in. `allowed` is the profile's `embed_precision`.
+
+    Weights in half precision compute in their own.
+    """
     if weights in _OF_WEIGHTS:
         return _OF_WEIGHTS[weights]
     if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= _AMPERE:
@@ -21,7 +24,7 @@ def choose_precision(allowed: str, device: torch.device, weights: torch.dtype) -
 
 @contextlib.contextmanager
 def computing_in(precision: str, device: torch.device, weights: torch.dtype) -> Iterator[None]:
-    """It holds inside the block whatever a training loop in the same process has chosen, and not after it."""
+    """Compute in this precision inside the block, whatever a training loop in the same process has chosen."""
     before = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
     mixed = precision == "bf16" and weights == torch.float32

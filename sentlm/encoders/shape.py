@@ -17,6 +17,8 @@ Role = Literal["text", "query", "passage"]
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
+    """An encoder's width, depth and token limit."""
+
     width: int
     layers: int = 0
     """Hidden states are numbered 0, the embeddings, to `layers`."""
@@ -46,7 +48,7 @@ class View:
 
 
 def share_of_depth(layer: object) -> Fraction | None:
-    """Of a layer written as a percentage, such as `50%`."""
+    """The fraction that a layer such as `50%` stands for, or None if it is not such a percentage."""
     if not (isinstance(layer, str) and re.fullmatch(r"\d{1,3}(\.\d{1,9})?%", layer, re.ASCII)):
         return None
     share = Fraction(layer[:-1]) / 100
@@ -88,7 +90,7 @@ def _counted(layer: int | str, layers: int) -> int | str:
 
 @blaming("max_length")
 def token_limit(max_length: int | None, shape: Shape | None) -> int | None:
-    """The tokens of a sentence that are read."""
+    """The number of tokens of a sentence that are read."""
     if shape is None:
         return max_length
     if max_length and shape.positions and max_length > shape.positions:
@@ -99,10 +101,12 @@ def token_limit(max_length: int | None, shape: Shape | None) -> int | None:
 
 
 def too_narrow(dim: int, width: int) -> InputError:
+    """The error for a `dim` that is larger than the vectors."""
     return InputError(f"dim is {dim}, and the vectors have {width} components. Lower dim.")
 
 
 def no_cls_token(pooling: str) -> InputError:
+    """The error for a pooling that needs a [CLS] token, on a model without one."""
     return InputError(
         f"pooling {pooling!r} needs a [CLS] token that sees the whole sentence, and this model has none. "
         "Use 'mean' or, for a decoder, 'last_token'."
@@ -110,6 +114,7 @@ def no_cls_token(pooling: str) -> InputError:
 
 
 def no_pooler(reason: str) -> InputError:
+    """The error for the pooling `cls` on a model whose pooler is absent or untrained."""
     return InputError(
         f"pooling 'cls' is the output of the pooler, and this model's pooler is {reason}. "
         "Use 'cls_before_pooler' or 'mean', or exclude 'cls' for this encoder."

@@ -13,12 +13,14 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True)
 class Standardizer:
+    """The mean and the scale of each component of some vectors."""
+
     mean: np.ndarray
     scale: np.ndarray
 
     @classmethod
     def fit(cls, arrays: Iterable[np.ndarray]) -> Self:
-        """From the training vectors, which come in pieces so that they need not fit in memory together."""
+        """The standardiser of the training vectors, which come in pieces so that they need not fit in memory."""
         count, mean, squares = 0, np.zeros(1), np.zeros(1)
         for array in arrays:
             piece = array.astype(np.float64)

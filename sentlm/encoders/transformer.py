@@ -23,6 +23,8 @@ class _DeepEnough(Exception):
 
 
 class Transformer:
+    """A frozen Hugging Face model with its tokenizer, which gives hidden states."""
+
     def __init__(
         self,
         folder: Path,
@@ -58,6 +60,7 @@ class Transformer:
             raise no_cls_token(name)
 
     def tokenize(self, sentences: list[str], max_length: int) -> list[list[int]]:
+        """The token ids of each sentence, cut to `max_length`."""
         tokens = self.tokenizer(
             sentences, truncation=True, max_length=max_length, return_attention_mask=False, return_token_type_ids=False
         )

@@ -17,6 +17,7 @@ INDEX_BYTES = KEY.itemsize + 8
 
 
 def keys_of(sentences: Iterable[str]) -> np.ndarray:
+    """The 16-byte hash of each sentence, by which its vector is found."""
     keys = bytearray()
     for sentence in sentences:
         keys += hashlib.blake2b(sentence.encode(errors="surrogatepass"), digest_size=KEY.itemsize).digest()
@@ -24,26 +25,30 @@ def keys_of(sentences: Iterable[str]) -> np.ndarray:
 
 
 class KeyIndex:
-    """Sorted keys, and the row of each."""
+    """An index from sentences to rows: their sorted keys, and the row of each."""
 
     def __init__(self, keys: np.ndarray, rows: np.ndarray, *, remedy: str) -> None:
         self.keys, self.rows, self._remedy = keys, rows, remedy
 
     def find(self, sentences: Iterable[str]) -> np.ndarray:
-        found = [np.empty(0, np.int64)]
+        """The row of each sentence. Raises `InputError` for one that has none."""
+        rows = [np.empty(0, np.int64)]
         stream = iter(sentences)
-        while some := list(islice(stream, 65536)):
-            keys = keys_of(some)
-            places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            absent = np.flatnonzero(self.keys[places] != keys)
+        while chunk := list(islice(stream, 65536)):
+            keys = keys_of(chunk)
+            indexes = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            absent = np.flatnonzero(self.keys[indexes] != keys)
             if len(absent):
-                raise InputError(f"there is no vector for the sentence {some[absent[0]][:200]!r}. {self._remedy}")
-            found.append(self.rows[places])
-        return np.concatenate(found)
+                raise InputError(f"there is no vector for the sentence {chunk[absent[0]][:200]!r}. {self._remedy}")
+            rows.append(self.rows[indexes])
+        return np.concatenate(rows)
 
 
 class Vectors:
-    """`vectors.array[vectors.rows(sentences)]` is float32 [sentences, width]. The array is memory-mapped."""
+    """The vectors that an `embed` run stored, memory-mapped.
+
+    `vectors.array[vectors.rows(sentences)]` is float32 [sentences, width].
+    """
 
     def __init__(self, folder: str | Path) -> None:
         folder = Path(folder)
@@ -58,4 +63,5 @@ class Vectors:
         )
 
     def rows(self, sentences: Iterable[str]) -> np.ndarray:
+        """The row of `array` that holds each sentence's vector."""
         return self._index.find(sentences)

@@ -11,6 +11,7 @@ _WITHOUT_CLS = ("t5", "gpt", "llama", "mistral", "mixtral", "qwen", "gemma", "ph
 
 
 def too_many_tokens(folder: Path, tokens: int, known: int) -> InputError:
+    """The error for a tokenizer that has more tokens than its model has vectors."""
     return InputError(
         f"the tokenizer in {folder} has more tokens than the model: it has {tokens}, and the model knows {known}. "
         "Use the vocabulary that the model was trained with or, if you added tokens, call "

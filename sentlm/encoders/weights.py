@@ -12,6 +12,7 @@ UNTRAINED = "untrained (its bias is still exactly zero)"
 
 
 def is_pooler_bias(name: str) -> bool:
+    """Whether a tensor's name is that of the pooler's bias."""
     return f".{name}".endswith((".pooler.dense.bias", ".pooler.bias"))
 
 

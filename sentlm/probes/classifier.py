@@ -25,7 +25,7 @@ Progress = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Fit:
-    """Accuracies are in percent, to two decimals, as the official code compares and reports them."""
+    """The result of training a probe. Accuracies are in percent, to two decimals, as in the official code."""
 
     l2: float
     dev_accuracy: float
@@ -60,19 +60,20 @@ class Stack:
             self.noise = torch.Generator().set_state(torch.get_rng_state())
         models = len(protocol.strengths)
         # For each layer, weights [models, outputs, inputs] and then biases [models, outputs, 1].
-        start = [each.detach().to(device) for layer in layers for each in (layer.weight, layer.bias[:, None])]
-        self.weights = [each.repeat(models, 1, 1) for each in start]
-        self.grads = [torch.zeros_like(each) for each in self.weights]
-        self.means = [torch.zeros_like(each) for each in self.weights]
-        self.squares = [torch.zeros_like(each) for each in self.weights]
+        start = [tensor.detach().to(device) for layer in layers for tensor in (layer.weight, layer.bias[:, None])]
+        self.weights = [tensor.repeat(models, 1, 1) for tensor in start]
+        self.grads = [torch.zeros_like(tensor) for tensor in self.weights]
+        self.means = [torch.zeros_like(tensor) for tensor in self.weights]
+        self.squares = [torch.zeros_like(tensor) for tensor in self.weights]
         self.steps = [torch.zeros((), device=device) for _ in self.weights]
         self.l2 = torch.tensor(protocol.strengths, device=device)[:, None, None]
         self.dropout = protocol.dropout
 
     def keep(self, models: list[int]) -> None:
+        """Drop all the classifiers but those at these indexes."""
         self.l2 = self.l2[models]
         for tensors in (self.weights, self.grads, self.means, self.squares):
-            tensors[:] = [each[models] for each in tensors]
+            tensors[:] = [tensor[models] for tensor in tensors]
 
     def step(self, x: Tensor, y: Tensor) -> None:
         """One Adam step on the mean cross-entropy of x [batch, features] and y [batch]."""
@@ -124,20 +125,22 @@ def _forward(weights: list[Tensor], x: Tensor, mask: Tensor | None = None) -> tu
 
 def _classes(weights: list[Tensor], x: Tensor) -> Tensor:
     """The class that each model gives each row, [models, rows]."""
-    found = []
+    predicted = []
     for rows in x.split(_SCORED_AT_ONCE):
         logits = _forward(weights, rows)[1]
         if not logits.isfinite().all():
             raise FloatingPointError("the probe's outputs are not finite: the vectors hold NaN or huge values")
-        found.append(logits.max(dim=1).indices)
-    return torch.cat(found, dim=1)
+        predicted.append(logits.max(dim=1).indices)
+    return torch.cat(predicted, dim=1)
 
 
 def percent(correct: int, total: int) -> float:
+    """An accuracy in percent, rounded as the official code rounds it."""
     return round(100 * (correct / total), 2)
 
 
 def on_device(rows: tuple[np.ndarray, np.ndarray], device: str | torch.device) -> Rows:
+    """A split's features and labels as tensors on a device."""
     return torch.from_numpy(rows[0]).to(device), torch.from_numpy(rows[1]).to(device)
 
 
@@ -170,7 +173,7 @@ def train_strengths(
         counts = (_classes(stack.weights, dev[0]) == dev[1]).sum(dim=1).tolist()
         for model, (l2, correct) in enumerate(zip(training, counts, strict=True)):
             if correct > best[l2].correct:
-                best[l2] = BestEpoch(correct, [each[model, None].clone() for each in stack.weights])
+                best[l2] = BestEpoch(correct, [tensor[model, None].clone() for tensor in stack.weights])
             else:
                 misses[l2] += 1
             best[l2].passes = passes
@@ -196,9 +199,9 @@ def fit(
     """
     train, dev, (x, y) = (on_device(splits[split], device) for split in ("train", "dev", "test"))
     trained = train_strengths(train, dev, classes, protocol, seed=seed, progress=progress)
-    dev_by_l2 = {l2: percent(each.correct, len(dev[1])) for l2, each in trained.items()}
+    dev_by_l2 = {l2: percent(epoch.correct, len(dev[1])) for l2, epoch in trained.items()}
     l2 = max(dev_by_l2, key=dev_by_l2.__getitem__)  # the first of equals, so the smallest
     predicted = trained[l2].predict(x)
-    passes_by_l2 = {strength: each.passes for strength, each in trained.items()}
+    passes_by_l2 = {strength: epoch.passes for strength, epoch in trained.items()}
     test_accuracy = percent(int((predicted == y).sum()), len(y))
     return Fit(l2, dev_by_l2[l2], test_accuracy, dev_by_l2, passes_by_l2, predicted.cpu().numpy())

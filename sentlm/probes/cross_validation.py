@@ -22,6 +22,8 @@ def _take(rows: Rows, positions: np.ndarray) -> Rows:
 
 @dataclass(frozen=True)
 class CrossValidation:
+    """SentEval's k-fold protocols, for the tasks that have no validation split."""
+
     classes: int
     protocol: ClassifierSettings
     folds: int
@@ -60,7 +62,10 @@ class CrossValidation:
         return self._fit(train, test, self.seed)
 
     def fit_nested(self, rows: Rows) -> Fit:
-        """Each fold in turn is the test set of `fit`. Scores are means over folds, and `l2` is the usual choice."""
+        """Nested cross-validation, in which each fold in turn is the test set of `fit`.
+
+        Scores are means over folds, and `l2` is the commonest choice.
+        """
         fits, predicted = [], np.empty(len(rows[1]), np.int64)
         for kept, held_out in self._folds(rows, _NESTED_SEED):
             fits.append(self._fit(_take(rows, kept), _take(rows, held_out), _NESTED_SEED))
@@ -70,10 +75,10 @@ class CrossValidation:
             return float(round(np.mean(scores), 2))
 
         return Fit(
-            l2=statistics.mode(each.l2 for each in fits),
-            dev_accuracy=mean([each.dev_accuracy for each in fits]),
-            test_accuracy=mean([each.test_accuracy for each in fits]),
-            dev_by_l2={l2: mean([each.dev_by_l2[l2] for each in fits]) for l2 in self.protocol.strengths},
+            l2=statistics.mode(fit.l2 for fit in fits),
+            dev_accuracy=mean([fit.dev_accuracy for fit in fits]),
+            test_accuracy=mean([fit.test_accuracy for fit in fits]),
+            dev_by_l2={l2: mean([fit.dev_by_l2[l2] for fit in fits]) for l2 in self.protocol.strengths},
             passes_by_l2={},
             predicted=predicted,
         )

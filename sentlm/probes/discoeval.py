@@ -64,7 +64,7 @@ def _pair_rows(path: Path) -> list[ProbeRow]:
 
 
 class _PlainData(pickle.Unpickler):
-    """A pickle can run code only through a global, so this loads nothing but built-in containers and scalars."""
+    """An unpickler of built-in containers and scalars only. A pickle can run code only through a global."""
 
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"it refers to {module}.{name}, and sentlm runs no code from a data file")

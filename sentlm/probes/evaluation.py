@@ -15,6 +15,8 @@ from sentlm.probes.tasks import ClassifierSettings, ProbeTask
 
 
 class ProbeScores(NamedTuple):
+    """What a probe run reports."""
+
     metrics: dict[str, float]
     details: dict[str, Any]
     predictions: Predictions | None = None
@@ -22,6 +24,8 @@ class ProbeScores(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluator:
+    """Scores one representation on one task. `lookup` gives the vectors of sentences."""
+
     task: ProbeTask
     lookup: Lookup
     protocol: ClassifierSettings
@@ -31,6 +35,7 @@ class Evaluator:
     progress: classifier.Progress = lambda done, total: None
 
     def scores(self) -> ProbeScores:
+        """The result of the task's own protocol."""
         if self.task.kind.classifies:
             return self._classification()
         return self._cosine() if self.task.kind.evaluation == "cosine" else self._relatedness()
@@ -50,36 +55,36 @@ class Evaluator:
         validation = CrossValidation(
             classes, self.protocol, self.folds, self.seed, lambda: self.progress(next(done), total)
         )
-        rows = {split: classifier.on_device(each, self.device) for split, each in splits.items()}
+        rows = {split: classifier.on_device(arrays, self.device) for split, arrays in splits.items()}
         return validation.fit_nested(rows["test"]) if nested else validation.fit(rows["train"], rows["test"])
 
     def _classification(self) -> ProbeScores:
-        task, found = self.task, self._fit()
+        task, fit = self.task, self._fit()
         ids = {label: number for number, label in enumerate(task.classes)}
         labels = np.array([ids[row.label] for row in task.splits["test"]])
         predicted = np.empty_like(labels)
-        predicted[official_order(task, "test", self.seed)] = found.predicted
+        predicted[official_order(task, "test", self.seed)] = fit.predicted
         predictions = Predictions.of_classes(predicted, labels, _document_lengths(task))
         trained_on = Counter(ids[row.label] for row in task.splits.get("train", task.splits["test"]))
         commonest = max(sorted(trained_on), key=trained_on.__getitem__)
         metrics = {
-            "dev_accuracy": found.dev_accuracy,
-            "test_accuracy": found.test_accuracy,
+            "dev_accuracy": fit.dev_accuracy,
+            "test_accuracy": fit.test_accuracy,
             "random_accuracy": 100 / len(task.classes),
             "majority_accuracy": 100 * float(np.mean(labels == commonest)),
             "test_macro_f1": predictions.score("test_macro_f1"),
         }
         if task.kind.suite == "transfer":  # its groups mix accuracies and correlations, so they need one name
-            metrics |= {"dev_score": found.dev_accuracy, "test_score": found.test_accuracy}
+            metrics |= {"dev_score": fit.dev_accuracy, "test_score": fit.test_accuracy}
         if task.kind.positive is not None:
             true, given = labels == ids[task.kind.positive], predicted == ids[task.kind.positive]
             both, total = int((true & given).sum()), int(true.sum() + given.sum())
             metrics["test_f1"] = classifier.percent(2 * both, max(1, total))
         strengths = [
-            {"l2": l2, "dev_accuracy": accuracy, "passes": found.passes_by_l2.get(l2)}
-            for l2, accuracy in found.dev_by_l2.items()
+            {"l2": l2, "dev_accuracy": accuracy, "passes": fit.passes_by_l2.get(l2)}
+            for l2, accuracy in fit.dev_by_l2.items()
         ]
-        details = {"classes": len(task.classes), "hidden": self.protocol.hidden, "l2": found.l2, "strengths": strengths}
+        details = {"classes": len(task.classes), "hidden": self.protocol.hidden, "l2": fit.l2, "strengths": strengths}
         return ProbeScores(metrics, details, predictions)
 
     def _gold(self, split: str) -> np.ndarray:
@@ -99,10 +104,10 @@ class Evaluator:
         subsets = {name: correlations(given[origins == name], gold[origins == name]) for name in sizes}
         metrics = {}
         for kind in ("spearman", "pearson"):
-            values = [each[kind] for each in subsets.values()]
+            values = [scores[kind] for scores in subsets.values()]
             metrics[f"test_{kind}"] = float(np.mean(values))
             metrics[f"test_weighted_{kind}"] = float(np.average(values, weights=list(sizes.values())))
-        details = {"subsets": {name: {"rows": sizes[name], **each} for name, each in subsets.items()}}
+        details = {"subsets": {name: {"rows": sizes[name], **scores} for name, scores in subsets.items()}}
         return ProbeScores(metrics | {"test_score": metrics["test_spearman"]}, details)
 
     def _relatedness(self) -> ProbeScores:
@@ -118,14 +123,14 @@ class Evaluator:
         given = {split: score(splits[split][0]) for split in ("dev", "test")}
         metrics = {"test_mse": float(np.mean((given["test"] - splits["test"][1]) ** 2))}
         for split, scores in given.items():
-            found = correlations(scores, splits[split][1])
-            metrics |= {f"{split}_{kind}": value for kind, value in found.items()}
-            metrics[f"{split}_score"] = found["spearman"]
+            by_kind = correlations(scores, splits[split][1])
+            metrics |= {f"{split}_{kind}": value for kind, value in by_kind.items()}
+            metrics[f"{split}_score"] = by_kind["spearman"]
         return ProbeScores(metrics, {})
 
 
 def _document_lengths(task: ProbeTask) -> list[int]:
-    """How many test rows in a row come from one text. They are not independent, so they are resampled together."""
+    """The lengths of the runs of test rows from one text. They are not independent, so they are resampled together."""
     rows = task.splits["test"]
     texts = [row.origin or index // task.kind.block for index, row in enumerate(rows)]
     return [len(list(run)) for _, run in itertools.groupby(texts)]

@@ -24,6 +24,7 @@ def part_vectors(rows: Sequence[ProbeRow], lookup: Lookup) -> list[np.ndarray]:
 
 
 def combine(features: Features, parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The classifier's input, made of the vectors of each part of a row."""
     first, *rest = parts
     match features:
         case "side_by_side":

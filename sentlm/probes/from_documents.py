@@ -22,6 +22,8 @@ _MOST_READ = 120_000
 
 @dataclass(frozen=True)
 class CorpusProbe:
+    """A probing task that can be built from any documents."""
+
     kind: ProbeKind
     rows: Callable[[Corpus, Mapping[str, int]], dict[str, list[ProbeRow]]]
     """Each split's rows, from a corpus and the most texts that each split takes."""
@@ -65,9 +67,9 @@ def _each_split(
 
 def _sentence_position(documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]:
     return [
-        ProbeRow.of(place, passage[place], *passage[:place], *passage[place + 1 :])
+        ProbeRow.of(position, passage[position], *passage[:position], *passage[position + 1 :])
         for _, passage in sample(list(_passages(documents, 5)), most, seed)
-        for place in range(5)
+        for position in range(5)
     ]
 
 
@@ -81,13 +83,13 @@ def _coherence(documents: SentenceLists, most: int, seed: str) -> list[ProbeRow]
     for number, passage in sample(list(_passages(documents, 6)), most, seed):
         intruder = _intruder(documents, number, draw)
         if intruder is not None:
-            place = 1 + int(draw() * 4)  # never the first or the last, as in DiscoEval
-            rows += [ProbeRow.of(0, *passage[:place], intruder, *passage[place + 1 :]), ProbeRow.of(1, *passage)]
+            position = 1 + int(draw() * 4)  # never the first or the last, as in DiscoEval
+            rows += [ProbeRow.of(0, *passage[:position], intruder, *passage[position + 1 :]), ProbeRow.of(1, *passage)]
     return rows
 
 
 def _passages(documents: SentenceLists, size: int) -> Iterator[tuple[int, Sequence[str]]]:
-    """Every `size` sentences in a row, with their document's number. A repeated sentence has no one true place."""
+    """Every `size` sentences in a row, with their document's number. A repeated sentence has no one true position."""
     for number, document in enumerate(documents):
         for start in range(len(document) - size + 1):
             passage = document[start : start + size]
@@ -142,9 +144,9 @@ def _half_shifted(sentences: Sequence[str], most: int, seed: str) -> list[ProbeR
     rows = []
     for number, words in enumerate(usable):
         if number in inverted:
-            places = _swappable(words)
-            place = places[int(draw() * len(places))]
-            words[place], words[place + 1] = words[place + 1], words[place]
+            positions = _swappable(words)
+            position = positions[int(draw() * len(positions))]
+            words[position], words[position + 1] = words[position + 1], words[position]
         rows.append(ProbeRow.of("I" if number in inverted else "O", " ".join(words)))
     return rows
 
@@ -152,9 +154,11 @@ def _half_shifted(sentences: Sequence[str], most: int, seed: str) -> list[ProbeR
 def _swappable(words: Sequence[str]) -> list[int]:
     """The first word and words with punctuation stay: a moved capital or full stop would give the answer away."""
     return [
-        place
-        for place in range(1, len(words) - 1)
-        if words[place].isalnum() and words[place + 1].isalnum() and words[place].lower() != words[place + 1].lower()
+        position
+        for position in range(1, len(words) - 1)
+        if words[position].isalnum()
+        and words[position + 1].isalnum()
+        and words[position].lower() != words[position + 1].lower()
     ]
 
 

@@ -10,7 +10,7 @@ NAME = "labels"
 
 
 def build(dataset: Dataset) -> ProbeTask:
-    """A row is a labelled sentence, a labelled document as one text, or a premise and its hypothesis."""
+    """A dataset's labels as a task. A row is a sentence, a document as one text, or a premise and its hypothesis."""
     pair = TASK_TYPES[dataset.task].pair
     kind = ProbeKind(
         suite="corpus",

@@ -15,7 +15,7 @@ _MISSES_ALLOWED = 3
 
 
 def correlations(given: np.ndarray, gold: np.ndarray) -> dict[str, float]:
-    """Pearson's and Spearman's, times 100. They are 0 where one side is constant, as [CLS] is at layer 0."""
+    """Pearson's and Spearman's correlation, times 100. They are 0 where one side is constant, as [CLS] at layer 0."""
     if not np.isfinite(given).all():
         raise FloatingPointError("the probe's outputs are not finite: the vectors hold NaN or huge values")
     if np.ptp(given) == 0 or np.ptp(gold) == 0:
@@ -27,7 +27,7 @@ def correlations(given: np.ndarray, gold: np.ndarray) -> dict[str, float]:
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of each pair of rows, and 0 where one is all zeros."""
+    """The cosine of each pair of rows, or 0 where one is all zeros."""
     first, second = first.astype(np.float64), second.astype(np.float64)
     norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
     # Rounding, so that pairs of equal vectors tie and are not ranked by their rounding errors.

@@ -23,6 +23,7 @@ def _toolkit(name: str) -> str:
 
 
 def read(name: str, files: TaskFiles) -> ProbeTask:
+    """An official task's rows, from the files that `locate` gives."""
     return _TASKS[name].read(OFFICIAL[name], files)
 
 
@@ -35,11 +36,12 @@ def locate(name: str, data: Path) -> dict[str, Path]:
     folders = [root / task.folder for root in roots]
     if name in senteval.TASKS:
         folders.insert(1, own)
-    found = [{role: folder / file for role, file in task.files.items()} for folder in folders]
-    return max(found, key=lambda files: sum(path.is_file() for path in files.values()))
+    candidates = [{role: folder / file for role, file in task.files.items()} for folder in folders]
+    return max(candidates, key=lambda files: sum(path.is_file() for path in files.values()))
 
 
 def is_public(name: str) -> bool:
+    """Whether sentlm can download the task."""
     return _TASKS[name].by_hand is None
 
 
@@ -54,5 +56,6 @@ def fetch(name: str, files: dict[str, Path]) -> None:
 
 
 def how_to_get(name: str) -> str:
+    """The sentence that tells a user how to get the task's files."""
     repository = f"https://github.com/{REPOSITORIES[_toolkit(name)]}"
     return (_TASKS[name].by_hand or "`sentlm fetch` gets it from {repository}.").format(repository=repository)

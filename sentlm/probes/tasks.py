@@ -31,7 +31,7 @@ class ClassifierSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeKind:
-    """What tasks that differ only in their text have in common."""
+    """A probing protocol, which tasks that differ only in their text have in common."""
 
     suite: str
     group: str
@@ -64,6 +64,8 @@ class ProbeKind:
 
 
 class ProbeRow(NamedTuple):
+    """One example of a probing task."""
+
     label: str
     """A class, or a pair's score."""
     parts: tuple[tuple[str, ...], ...]
@@ -73,11 +75,14 @@ class ProbeRow(NamedTuple):
 
     @classmethod
     def of(cls, label: object, *sentences: str) -> "ProbeRow":
+        """A row whose parts are one sentence each."""
         return cls(str(label), tuple((sentence,) for sentence in sentences))
 
 
 @dataclass(frozen=True)
 class ProbeTask:
+    """A probing task's protocol, classes and rows by split."""
+
     kind: ProbeKind
     splits: Mapping[str, Sequence[ProbeRow]]
     classes: tuple[str, ...]
@@ -86,10 +91,11 @@ class ProbeTask:
 
     @classmethod
     def of(cls, kind: ProbeKind, splits: Mapping[str, Sequence[ProbeRow]]) -> "ProbeTask":
-        """With the kind's classes, or else the rows' labels in order."""
+        """The task with the kind's classes, or else with the rows' labels in order."""
         return cls(kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows})))
 
     def sentences(self) -> Iterator[str]:
+        """Every sentence of every row, with repeats."""
         return (sentence for rows in self.splits.values() for row in rows for part in row.parts for sentence in part)
 
     def sample(self, limit: int) -> "ProbeTask":

@@ -48,7 +48,7 @@ def _checked(kind: ProbeKind, path: Path, line: int, row: ProbeRow) -> ProbeRow 
 
 
 def _columns(path: Path, *, label: int, sentences: tuple[int, ...], header: str | None = None) -> NumberedRows:
-    """`header` is the first field of the line of names that the file starts with."""
+    """The rows of a tab-separated file. `header` is the first field of its line of names, if it has one."""
     needed = max(label, *sentences) + 1
     for line, fields in read_fields(path):
         if header and fields[0].casefold() == header.casefold():
@@ -64,14 +64,14 @@ def _sts_benchmark(path: Path) -> NumberedRows:
 
 
 def _label_then_words(path: Path) -> NumberedRows:
-    """`3 a fine film`, or TREC's `LOC:city Where is it ?`, of whose label only the first half counts."""
+    """Rows such as `3 a fine film`, or TREC's `LOC:city Where is it ?`, whose label is only `LOC`."""
     for line, fields in read_fields(path):
         label, _, sentence = " ".join(fields).partition(" ")
         yield line, ProbeRow.of(label.partition(":")[0], sentence)
 
 
 def _read_splits(rows_of: Callable[[Path], NumberedRows], kind: ProbeKind, files: TaskFiles) -> ProbeTask:
-    """A file for each split."""
+    """A task that has a file for each split."""
     splits, unscored = {}, 0
     for split, path in files.items():
         rows = [_checked(kind, path, line, row) for line, row in rows_of(path)]
@@ -82,7 +82,7 @@ def _read_splits(rows_of: Callable[[Path], NumberedRows], kind: ProbeKind, files
 
 
 def _read_classes(kind: ProbeKind, files: TaskFiles) -> ProbeTask:
-    """A file for each class. An empty line is a row too, which the official examples encode as a full stop."""
+    """A task that has a file for each class. An empty line is a row too, which the official code encodes as `.`."""
     rows = []
     for label, path in files.items():
         sentences = [tidy(line) for _, line in read_lines(path)]
@@ -94,7 +94,7 @@ def _read_classes(kind: ProbeKind, files: TaskFiles) -> ProbeTask:
 
 
 def _read_sts(kind: ProbeKind, files: TaskFiles) -> ProbeTask:
-    """For each subset, a file of pairs and a file of their scores. An empty line there marks an unscored pair."""
+    """A year of STS: for each subset, a file of pairs and one of scores, in which an unscored pair's line is empty."""
     kept: list[ProbeRow] = []
     unscored = 0
     for subset in sorted({role.partition(" ")[2] for role in files}):

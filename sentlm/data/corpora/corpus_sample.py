@@ -105,6 +105,7 @@ class Sample:
         return len(self._offsets) - 1
 
     def take(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        """The sentences at these rows."""
         spans = (self._offsets[row : row + 2].tolist() for row in rows)
         with self._path.open("rb", buffering=0) as stream:
             return [os.pread(stream.fileno(), end - 1 - start, start).decode() for start, end in spans]

@@ -81,7 +81,7 @@ def write_index(
         writer = _IndexWriter(word_file, row_file)
         for document in documents:
             writer.add(document)
-    spans = {name: np.array(each).reshape(-1, 4) for name, each in writer.spans.items()}
+    spans = {name: np.array(bounds).reshape(-1, 4) for name, bounds in writer.spans.items()}
     if len(spans[unit]) <= held_out:
         raise InputError(
             f"there are {len(spans[unit]):,} {unit}, and {held_out:,} are to be held out. Lower `held_out`."

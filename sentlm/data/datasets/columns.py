@@ -39,20 +39,20 @@ def match(keys: Collection[str], options: Options) -> ColumnNames | None:
     given: ColumnNames = {role: [column_key(name) for name in names] for role, names in options.columns.items()}
     if any(key not in keys for names in given.values() for key in names):
         return None
-    found: ColumnNames = {}
+    by_role: ColumnNames = {}
     for role, usual in _USUAL.items():
         if present := [name for name in usual if name in keys]:
-            found[role] = present[:1]
+            by_role[role] = present[:1]
     for role, pattern in _NUMBERED.items():
         hits = sorted(filter(None, map(pattern.fullmatch, keys)), key=lambda hit: (int(hit[1]), hit[0]))
-        if len(hits) > 1 and role not in found:
-            found[role] = [hit[0] for hit in hits]
-    found |= given
+        if len(hits) > 1 and role not in by_role:
+            by_role[role] = [hit[0] for hit in hits]
+    by_role |= given
     for shape in options.task_type.columns:
         optional = ("split", "position") if "document" in shape else ("split",)
         roles = (*shape, *optional)
-        if all(role in found for role in shape) and all(role in roles for role in given):
-            return {role: found[role] for role in roles if role in found}
+        if all(role in by_role for role in shape) and all(role in roles for role in given):
+            return {role: by_role[role] for role in roles if role in by_role}
     return None
 
 
@@ -136,9 +136,9 @@ class _Row:
         if (listed := self._list(keys[0])) is None:
             return list(self.whole("sentences"))
         shuffled = self._list("shufsents") if keys == ["origsents"] else None
-        if shuffled is None or not all(re.fullmatch(r"\s*-?\d{1,9}\s*", str(each)) for each in listed):
+        if shuffled is None or not all(re.fullmatch(r"\s*-?\d{1,9}\s*", str(position)) for position in listed):
             return self._texts(keys[0], listed)
-        order = [int(each) for each in listed]
+        order = [int(position) for position in listed]
         if sorted(order) != list(range(len(shuffled))):
             raise self._wrong("orig_sents", listed, f"each of the {len(shuffled)} positions in `shuf_sents` once")
         return self._texts("shuf_sents", [shuffled[index] for index in order])
@@ -167,7 +167,7 @@ class _Row:
                 listed = re.split(r"[,;|]", cell)
             else:
                 listed = [cell] if sentences == 1 else cell.split()
-        return [self._label(keys[0], each) for each in listed]
+        return [self._label(keys[0], label) for label in listed]
 
     def document(self) -> str:
         key = self.columns["document"][0]

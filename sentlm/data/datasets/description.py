@@ -48,10 +48,10 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
 
 def score_classes(dataset: Dataset) -> list[str]:
     """All the classes, if they look like scores: numbers that have fractions, or that do not run without gaps."""
-    numbers = [found for name in dataset.classes if (found := number(name)) is not None]
+    numbers = [parsed for name in dataset.classes if (parsed := number(name)) is not None]
     if len(numbers) * 2 <= len(dataset.classes):
         return []
-    fractions = not all(each.is_integer() for each in numbers)
+    fractions = not all(score.is_integer() for score in numbers)
     gaps = len(numbers) > 3 and max(numbers) - min(numbers) >= 1.1 * len(numbers)
     return list(dataset.classes) if fractions or gaps else []
 

@@ -74,17 +74,17 @@ def _is_ambiguous(split: str, paths: list[Path]) -> bool:
 def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> Files:
     if is_saved(folder):
         return {UNSPLIT: [folder]}
-    found: Files = {}
+    by_split: Files = {}
     for path in _data_files(folder, endings):
-        found.setdefault(_split_of(path), []).append(path)
-    if len(found) > 1:
-        found.pop(UNSPLIT, None)
-    for split, paths in found.items():
+        by_split.setdefault(_split_of(path), []).append(path)
+    if len(by_split) > 1:
+        by_split.pop(UNSPLIT, None)
+    for split, paths in by_split.items():
         if split not in given and _is_ambiguous(split, paths):
             what, key = ("the data", "path") if split == UNSPLIT else (f"the {split} split", split)
             names = ", ".join(path.name for path in paths[:8])
             raise InputError(f"{folder}: several files could be {what} ({names}). Name the right ones with `{key}:`.")
-    return found
+    return by_split
 
 
 def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], depth: int = _DEPTH) -> Files:
@@ -102,9 +102,9 @@ def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], d
         elif _ROUND.fullmatch(path.name):
             for split, paths in _by_name(path, given, endings).items():
                 parts.setdefault(split, []).extend(paths)
-    found = {split: paths for split, paths in parts.items() if paths} or own
-    if found or depth == 0:
-        return found
+    by_split = {split: paths for split, paths in parts.items() if paths} or own
+    if by_split or depth == 0:
+        return by_split
     searched = {path.name: _in_folder(path, given, endings, depth - 1) for path in inner}
     below = {name: files for name, files in searched.items() if files}
     if len(below) > 1:
@@ -129,11 +129,11 @@ def find(pattern: str, base: Path, given: Collection[str]) -> Files:
     if len(paths) == 1 and paths[0].is_dir():
         # A workbook beside other files is usually what they were saved from.
         return _in_folder(paths[0], given, _ENDINGS) or _in_folder(paths[0], given, workbooks.ENDINGS)
-    found: Files = {}
+    by_split: Files = {}
     for path in paths:
         if not path.is_dir() or is_saved(path):
-            found.setdefault(_split_of(path) if len(paths) > 1 else UNSPLIT, []).append(path)
-    return found
+            by_split.setdefault(_split_of(path) if len(paths) > 1 else UNSPLIT, []).append(path)
+    return by_split
 
 
 def named(pattern: str, base: Path) -> list[Path]:

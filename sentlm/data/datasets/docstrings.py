@@ -24,12 +24,13 @@ _END = re.compile(r"[.?!][\"')]*\s")
 
 
 def source_files() -> list[Path]:
-    found = []
+    """The modules of the standard library whose docstrings are read."""
+    paths = []
     for folder, inner, names in os.walk(sysconfig.get_path("stdlib")):
         inner[:] = sorted(name for name in inner if not _LEFT_OUT.fullmatch(name))
         modules = [name for name in sorted(names) if name.endswith(".py") and not _LEFT_OUT.fullmatch(name[:-3])]
-        found += [Path(folder, name) for name in modules]
-    return found
+        paths += [Path(folder, name) for name in modules]
+    return paths
 
 
 def _docstrings(node: ast.AST) -> Iterator[tuple[int, str]]:
@@ -57,7 +58,7 @@ def documents(files: list[Path]) -> list[Document]:
     Docstrings are often copied and changed a little. A paragraph of which half or more was seen before is left out,
     so that no split holds a near copy of another's.
     """
-    found: list[Document] = []
+    paragraphs: list[Document] = []
     seen: set[str] = set()
     for path in files:
         try:
@@ -70,6 +71,6 @@ def documents(files: list[Path]) -> list[Document]:
             for sentences in _paragraphs(docstring):
                 keys = {re.sub(r"\W", "", sentence.lower()) for sentence in sentences}
                 if len(keys & seen) * 2 < len(keys):
-                    found.append(Document(path, line, sentences))
+                    paragraphs.append(Document(path, line, sentences))
                     seen |= keys
-    return found
+    return paragraphs

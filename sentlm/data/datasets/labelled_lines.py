@@ -31,6 +31,7 @@ def has_marks(lines: Sequence[str]) -> bool:
 
 
 def has_two_cells(lines: Sequence[str]) -> bool:
+    """Whether one delimiter cuts most of the lines in two."""
     return _delimiter(lines) is not None
 
 
@@ -85,11 +86,11 @@ def find_labels(documents: list[Document], options: Options) -> list[Document]:
     first = [cell for document in documents for cell in document.labels]
     second = [cell for document in documents for cell in document.texts]
     if _sentence_likeness(first) > _sentence_likeness(second):
-        documents = [each._replace(texts=each.labels, labels=each.texts) for each in documents]
+        documents = [document._replace(texts=document.labels, labels=document.texts) for document in documents]
     _refuse_header(documents)
     _refuse_stray_lines(documents)
     if options.task_type.target == "order":
-        return [each._replace(labels=()) for each in documents]
+        return [document._replace(labels=()) for document in documents]
     return documents
 
 
@@ -100,15 +101,15 @@ def _refuse_header(documents: list[Document]) -> None:
         tops.setdefault(document.path, document)
     top = documents[0]
     names = (top.texts[0], top.labels[0])
-    everywhere = all((each.texts[0], each.labels[0]) == names for each in tops.values())
-    nowhere_else = sum(each.labels.count(names[1]) for each in documents) == len(tops)
+    everywhere = all((other.texts[0], other.labels[0]) == names for other in tops.values())
+    nowhere_else = sum(other.labels.count(names[1]) for other in documents) == len(tops)
     short = all(len(name) <= 40 and not has_full_stop(name) for name in names)
     if everywhere and nowhere_else and short and (top.line == 1 or top.whole):
         raise fault(top.path, top.line, "this looks like a header. Remove it, or name its columns with `columns:`.")
 
 
 def _refuse_stray_lines(documents: list[Document]) -> None:
-    lines = {line for each in documents for line in zip(each.texts, each.labels, strict=True)}
+    lines = {line for document in documents for line in zip(document.texts, document.labels, strict=True)}
     sentences_with = Counter(label for _, label in lines)
     for document in documents:
         for sentence, label in zip(document.texts, document.labels, strict=True):

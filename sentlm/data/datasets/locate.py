@@ -67,7 +67,7 @@ class Declared:
 
     def _files(self, data: Path) -> Files:
         """Files given split by split take the place of those found. A built-in dataset keeps its other splits."""
-        given, found = self._given, {}
+        given, discovered = self._given, {}
         start = self._folder(data) if self._has_own_source else self.base
         if given and start.is_file():
             raise InputError(f"`path` is the file {start}. Beside `{next(iter(given))}`, it must be a folder.")
@@ -81,11 +81,13 @@ class Declared:
                 named.setdefault(split, []).extend(paths)
         if len(given) < len(SPLITS) and (not given or self._has_own_source or self.known):
             taken = {path.resolve() for paths in named.values() for path in paths}
-            found = self._discovered(data)
-            found = {split: [path for path in paths if path.resolve() not in taken] for split, paths in found.items()}
+            discovered = self._discovered(data)
+            discovered = {
+                split: [path for path in paths if path.resolve() not in taken] for split, paths in discovered.items()
+            }
             if "train" in given:
-                found.pop(UNSPLIT, None)
-        return {split: paths for split, paths in (found | named).items() if paths}
+                discovered.pop(UNSPLIT, None)
+        return {split: paths for split, paths in (discovered | named).items() if paths}
 
     def _how(self, folder: Path) -> str:
         if self.spec.hub:

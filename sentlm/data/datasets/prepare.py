@@ -47,18 +47,18 @@ def _label(raw: str) -> str:
 def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Document | None:
     """The document in its plain form, or None if a rule leaves it out."""
     path, line = document.path, document.line
-    texts, labels = [tidy(each) for each in document.texts], [_label(each) for each in document.labels]
+    texts, labels = [tidy(text) for text in document.texts], [_label(text) for text in document.labels]
     while labels and not labels[-1]:  # the unused columns of a table
         labels.pop()
     while not task.pair and len(texts) > len(labels) and not texts[-1]:
         texts.pop()
-    if any(len(each) > MAX_CHARACTERS for each in texts):
+    if any(len(text) > MAX_CHARACTERS for text in texts):
         raise fault(path, line, f"a sentence has over {MAX_CHARACTERS:,} characters. Check the layout.")
-    if any(not each.isascii() and _SURROGATE.search(each) for each in (*texts, *labels)):
+    if any(not text.isascii() and _SURROGATE.search(text) for text in (*texts, *labels)):
         raise fault(path, line, "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it.")
     if task.target == "order":
         counts["empty_sentences"] += texts.count("")
-        texts = [each for each in texts if each]
+        texts = [text for text in texts if text]
         if len(texts) < 2:
             counts["one_sentence"] += 1
             return None
@@ -95,7 +95,9 @@ def _named_nli_labels(splits: Splits) -> Splits:
     if numbers <= {"0", "1", "2"} and ("2" in numbers or numbers != seen):
         names |= {str(number): name for number, name in enumerate(_NLI)}
     return {
-        split: [each._replace(labels=(names.get(each.labels[0], each.labels[0]),)) for each in documents]
+        split: [
+            document._replace(labels=(names.get(document.labels[0], document.labels[0]),)) for document in documents
+        ]
         for split, documents in splits.items()
     }
 
@@ -127,7 +129,7 @@ def _classes(splits: Splits) -> tuple[str, ...]:
 
 
 def _rank(purpose: str, seed: int, texts: Iterable[str]) -> bytes:
-    """A place in a seeded order that depends on content alone: not on the file's order, nor on Python's version."""
+    """A sort key for a seeded order that depends on content alone, not on the file's order or Python's version."""
     return hashlib.sha256("\n".join([purpose, str(seed), *texts]).encode()).digest()
 
 
@@ -148,7 +150,7 @@ def _draw(pool: list[Document], shares: dict[str, float], options: Options) -> S
     if len(groups) < len(shares):
         noun = "premises" if options.task_type.pair else "documents"
         raise InputError(f"{len(groups)} different {noun} are too few to make {len(shares)} splits. Add more.")
-    waiting = [sorted(groups[rank], key=lambda each: (each.texts, each.labels)) for rank in sorted(groups)]
+    waiting = [sorted(groups[rank], key=lambda copy: (copy.texts, copy.labels)) for rank in sorted(groups)]
     drawn: Splits = {split: [] for split in shares}
     held_out = [split for split in reversed(shares) if split != "train"]
     for index, split in enumerate(held_out):
@@ -188,8 +190,8 @@ def _examples(
             yield Example((*premise[: most - 1], texts[1]), labels)
         elif options.task_type.target != "sentence":
             if document.whole:
-                found = map(tidy, document_sentences(document.path, document.line, texts[0]))
-                texts = tuple(filter(None, found)) or texts
+                sentences = map(tidy, document_sentences(document.path, document.line, texts[0]))
+                texts = tuple(filter(None, sentences)) or texts
             counts["shortened"] += len(texts) > most
             yield Example(texts[:most], labels)
         else:
@@ -218,11 +220,11 @@ def _nothing_left(split: str, task: TaskType) -> str:
     return f"{cause} If the test labels are secret, name another file with `test:`." if split == "test" else cause
 
 
-def prepare(found: Splits, options: Options) -> tuple[Dataset, list[str]]:
+def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]]:
     """The dataset that these documents make, and the names of the splits that were drawn by the seed."""
     counts: Counter[str] = Counter()
     splits: Splits = {}
-    for file_split, documents in found.items():
+    for file_split, documents in by_file_split.items():
         checked = (_checked(document, options.task_type, counts) for document in documents)
         kept = [document for document in checked if document is not None]
         if not kept:

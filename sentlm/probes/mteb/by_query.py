@@ -14,17 +14,17 @@ _QUERIES_AT_ONCE = 10_000
 
 
 def save(by_query: Mapping[str, Any], path: Path) -> None:
-    """Each query has a list of documents, or a mapping from documents to their scores."""
+    """Write a Parquet file in which each query has a list of documents, or a mapping from documents to scores."""
     remaining = iter(by_query.items())
     with pq.ParquetWriter(path, _SCHEMA) as writer:
-        while some := dict(islice(remaining, _QUERIES_AT_ONCE)):
-            documents = [list(each) for each in some.values()]
-            scores = [list(each.values()) if isinstance(each, Mapping) else None for each in some.values()]
-            writer.write_table(pa.table([list(some), documents, scores], schema=_SCHEMA))
+        while batch := dict(islice(remaining, _QUERIES_AT_ONCE)):
+            documents = [list(entry) for entry in batch.values()]
+            scores = [list(entry.values()) if isinstance(entry, Mapping) else None for entry in batch.values()]
+            writer.write_table(pa.table([list(batch), documents, scores], schema=_SCHEMA))
 
 
 def load(path: Path) -> dict[str, Any]:
-    """What `save` was given. Each id is one string in memory, however many queries name it."""
+    """The mapping that `save` wrote. Each id is one string in memory, however many queries name it."""
     by_query: dict[str, Any] = {}
     with pq.ParquetFile(path) as file:
         for batch in file.iter_batches(_QUERIES_AT_ONCE):

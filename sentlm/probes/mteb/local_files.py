@@ -60,7 +60,7 @@ def locate(name: str, task_type: str, folder: Path) -> dict[str, Path]:
 
 
 def read(task_type: str, files: Mapping[str, Path]) -> dict[str, Any]:
-    """By the roles of `locate`: lists of records under the first names of the type's columns.
+    """A task's data, by the roles of `locate`: lists of records under the first names of the type's columns.
 
     Clustering gives a list of sets. Retrieval and reranking give corpus, queries, relevant_docs and top_ranked.
     """
@@ -150,7 +150,7 @@ def _typed(path: Path, line: int | str, record: Record, **kinds: Callable[[Any],
 
 
 def _unzipped(path: Path, line: int | str, record: Record) -> list[Record]:
-    """The hub keeps a whole set of pairs, or of texts to cluster, as one row of parallel lists."""
+    """The records in one row. The hub keeps a whole set of pairs, or of texts to cluster, as parallel lists."""
     if all(isinstance(cell, str) and cell.startswith("[") for cell in record.values()):  # lists in a table's cells
         record |= _typed(path, line, record, **dict.fromkeys(record, _as_list))
     if not any(isinstance(value, list) for value in record.values()):
@@ -174,7 +174,7 @@ def _sts_rows(path: Path) -> NumberedRecords:
 
 
 def count_unscored(path: Path) -> int:
-    """The pairs of an STS file that have no score, and are left out. STS 2015 and 2016 were released with many."""
+    """The number of pairs in an STS file that have no score. STS 2015 and 2016 were released with many."""
     return sum(is_absent(record["score"]) for _, record in _sts_rows(path))
 
 
@@ -193,7 +193,7 @@ def _classification(path: Path) -> list[Record]:
 
 
 def _twitter(path: Path) -> NumberedRecords:
-    """Pairs on which the judges were divided are dropped, as in the shared task."""
+    """The pairs of the original release. Those on which the judges were divided are dropped, as in the shared task."""
     for line, record in tables.read_by_position(path, {"sentence1": 2, "sentence2": 3, "label": 4}, fields=7):
         if record["label"] not in _TWITTER_LABELS:
             raise fault(path, line, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")

@@ -27,5 +27,5 @@ TYPES = {name: task_type for task_type, names in _BY_TYPE.items() for name in na
 
 
 def scored_split(name: str) -> str:
-    """MSMARCO's test labels are not public."""
+    """The split on which a task is scored. MSMARCO's test labels are not public."""
     return "dev" if name == "MSMARCO" else "test"

@@ -31,7 +31,7 @@ _CANDIDATE_BYTES = 40
 
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
-    """`mteb` seeds Python, numpy and torch with 42 whenever it builds a task or an evaluator."""
+    """Restore the global generators afterwards. `mteb` seeds them whenever it builds a task or an evaluator."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
@@ -42,7 +42,10 @@ def keeping_random_state() -> Iterator[None]:
 
 
 def open_task(name: str) -> Any:
-    """One of the 56 has the benchmark's split and English subset. Any other has all that the package gives it."""
+    """The package's task of this name.
+
+    One of the 56 has the benchmark's split and English subset. Any other has all that the package gives it.
+    """
     with keeping_random_state(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if name in TYPES:
@@ -53,7 +56,7 @@ def open_task(name: str) -> Any:
         try:
             task = mteb.get_task(name)
         except KeyError:
-            others = (each.metadata.name for each in mteb.get_tasks(exclude_superseded=False))
+            others = (other.metadata.name for other in mteb.get_tasks(exclude_superseded=False))
             raise unknown("MTEB task", name, dict.fromkeys([*TYPES, *others])) from None
     if set(task.metadata.modalities) != {"text"}:
         raise InputError(
@@ -66,7 +69,7 @@ def members(task: Any) -> list[Any]:
     """The tasks that hold the data: an aggregate such as CQADupstackRetrieval is the mean of several."""
     if not task.is_aggregate:
         return [task]
-    return [each for member in task.metadata.tasks for each in members(member)]
+    return [leaf for member in task.metadata.tasks for leaf in members(member)]
 
 
 def facts(name: str) -> dict[str, Any]:
@@ -99,12 +102,13 @@ def _has_training_split(task: Any) -> bool:
 
 
 def training_texts(task: Any, subset: str) -> Sequence[str]:
+    """The texts of a task's training split."""
     splits = task.dataset.get(subset, task.dataset)
     return splits[task.train_split][task.input_column_name]
 
 
 def retrieval_texts(rows: Dataset, metadata: Any, role: Role) -> list[str]:
-    """As the package gives them to an encoder: a document with its title, and a query with any instruction."""
+    """Texts as the package gives them to an encoder: a document with its title, a query with any instruction."""
     prompt_type = PromptType.query if role == "query" else PromptType.document
     prepared = create_dataloader(rows, task_metadata=metadata, prompt_type=prompt_type).dataset
     return prepared.select_columns(["text"])[:]["text"]
@@ -173,10 +177,10 @@ def _scored_table(task: Any, rows: list[Any]) -> Dataset:
             names = (task.input1_column_name, task.input2_column_name, task.label_column_name)
             return _table(rows, dict(zip(("sentence1", "sentence2", "label"), names, strict=True)))
         case "Clustering" if isinstance(task, AbsTaskClusteringLegacy):
-            sets = [{column: [row[column] for row in each] for column in ("text", "label")} for each in rows]
+            sets = [{column: [row[column] for row in subset] for column in ("text", "label")} for subset in rows]
             return _table(sets, _text_and_label(task))
         case "Clustering":
-            return _table([row for each in rows for row in each], _text_and_label(task))
+            return _table([row for subset in rows for row in subset], _text_and_label(task))
     return _table(rows, {})
 
 

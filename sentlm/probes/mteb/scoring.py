@@ -78,18 +78,18 @@ def score(
     with package.keeping_random_state(), _no_side_files(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="The task .* is superseded")
         with _data(name, source, targets[0].runtime.checkpoints) as data:
-            for place, target in enumerate(waiting):
-                shared = SharedPass(encoder, waiting[place:])
+            for index, target in enumerate(waiting):
+                shared = SharedPass(encoder, waiting[index:])
                 if shared.should_stop():
                     raise Interrupted
                 atomic.write_json(target.runtime.checkpoints / _SCORE, _evaluate(name, data, shared, device))
                 for folder in target.runtime.checkpoints.glob("vectors-*"):
                     atomic.remove_tree(folder)
-    found = [atomic.read_json(saved(target.runtime, _SCORE) or "") for target in targets]
-    for value, facts in found:
+    scores = [atomic.read_json(saved(target.runtime, _SCORE) or "") for target in targets]
+    for value, facts in scores:
         if value is None:
             raise FloatingPointError(f"{name} has no {facts['main_score']}: are all the vectors the same?")
-    return [(value, facts) for value, facts in found]
+    return [(value, facts) for value, facts in scores]
 
 
 @contextmanager
@@ -145,7 +145,7 @@ def _evaluate(
 
 @contextmanager
 def _no_side_files() -> Iterator[None]:
-    """`datasets` would cache each step beside the tables, in a data folder that is shared and may be read-only."""
+    """Turn off the cache of `datasets`, which would write into a data folder that may be shared or read-only."""
     caching, bars = datasets.is_caching_enabled(), datasets.is_progress_bar_enabled()
     datasets.disable_caching()
     datasets.disable_progress_bars()

@@ -26,6 +26,7 @@ _BATCHES_A_MERGE = 16
 
 
 def unit_rows(vectors: Any, device: torch.device | None = None) -> torch.Tensor:
+    """Vectors as a float32 matrix whose rows have length 1."""
     rows = torch.atleast_2d(torch.as_tensor(vectors, dtype=torch.float32, device=device))
     return torch.nn.functional.normalize(rows, dim=1)
 
@@ -48,19 +49,19 @@ class _Ranking:
                 self.documents = torch.from_numpy(state["documents"]).to(device)
                 self.chunk, self.truncated, self.added = int(state["chunk"]), int(state["truncated"]), state["added"]
 
-    def add(self, vectors: np.ndarray, places: np.ndarray, documents_by_place: Sequence[list[int]]) -> None:
-        """Take in the distinct texts at `places` of the chunk. Documents with one text get exactly one score."""
-        new = ~self.added[places]
-        vectors, places = vectors[new], places[new]
-        columns = [column for column, place in enumerate(places) for _ in documents_by_place[place]]
-        numbers = [number for place in places for number in documents_by_place[place]]
+    def add(self, vectors: np.ndarray, indexes: np.ndarray, documents_by_text: Sequence[list[int]]) -> None:
+        """Take in the distinct texts at these indexes of the chunk. Documents with one text get exactly one score."""
+        new = ~self.added[indexes]
+        vectors, indexes = vectors[new], indexes[new]
+        columns = [column for column, index in enumerate(indexes) for _ in documents_by_text[index]]
+        numbers = [number for index in indexes for number in documents_by_text[index]]
         device = self._queries.device
         scores = (self._queries @ unit_rows(vectors, device).T)[:, columns]
         documents = torch.tensor(numbers, dtype=torch.int32, device=device).expand_as(scores)
         scores, documents = torch.cat([self.scores, scores], dim=1), torch.cat([self.documents, documents], dim=1)
         self.scores, best = scores.topk(min(self._top_k, scores.shape[1]), sorted=False)
         self.documents = documents.gather(1, best)
-        self.added[places] = True
+        self.added[indexes] = True
 
     def end_chunk(self, truncated: int) -> None:
         self.chunk, self.truncated, self.added = self.chunk + 1, self.truncated + truncated, np.zeros(CHUNK, bool)
@@ -87,7 +88,7 @@ def retrieve(
     scored = ranking(*first)
     if scored.chunk * CHUNK < len(corpus):
         rankings = [scored, *(ranking(*other) for other in others)]
-        _rank(shared, corpus, metadata, [each for each in rankings if each.chunk * CHUNK < len(corpus)])
+        _rank(shared, corpus, metadata, [other for other in rankings if other.chunk * CHUNK < len(corpus)])
     shared.texts += len(corpus)
     shared.truncated += scored.truncated
     numbers = scored.documents.unique().tolist()
@@ -125,10 +126,10 @@ def _rank(shared: SharedPass, corpus: Dataset, metadata: Any, rankings: Sequence
 
 
 def _add_group(
-    shared: SharedPass, group: list[EncodedBatch], rankings: list[_Ranking], documents_by_place: list[list[int]]
+    shared: SharedPass, group: list[EncodedBatch], rankings: list[_Ranking], documents_by_text: list[list[int]]
 ) -> None:
-    places = np.concatenate([batch.places for batch in group])
-    behind = [ranking for ranking in rankings if not ranking.added[places].all()]
+    indexes = np.concatenate([batch.places for batch in group])
+    behind = [ranking for ranking in rankings if not ranking.added[indexes].all()]
     if not behind:
         return
     by_batch = []
@@ -137,7 +138,7 @@ def _add_group(
             raise Interrupted
         by_batch.append(vectors_of(shared.encoder, batch, [ranking.target.view for ranking in behind]))
     for ranking, arrays in zip(behind, zip(*by_batch, strict=True), strict=True):
-        ranking.add(np.concatenate(arrays), places, documents_by_place)
+        ranking.add(np.concatenate(arrays), indexes, documents_by_text)
 
 
 def _save(rankings: Sequence[_Ranking]) -> None:
@@ -175,11 +176,11 @@ def rerank(
     of_queries = shared.vectors(query_texts, "query")[0]
     of_documents = shared.vectors(document_texts, "passage")[0]
     row_of = dict(zip(corpus["id"], of_documents.rows(document_texts).tolist(), strict=True))
-    found: Scores = {}
+    reranked: Scores = {}
     for query, row in zip(queries["id"], of_queries.rows(query_texts), strict=True):
         ids = candidates.get(query) or []
-        documents = of_documents.array[[row_of[each] for each in ids]]
+        documents = of_documents.array[[row_of[document] for document in ids]]
         cosines = unit_rows(of_queries.array[[row]]) @ unit_rows(documents).T
         scores, best = cosines[0].topk(min(top_k, len(ids)))
-        found[query] = {ids[place]: score for place, score in zip(best.tolist(), scores.tolist(), strict=True)}
-    return found
+        reranked[query] = {ids[index]: score for index, score in zip(best.tolist(), scores.tolist(), strict=True)}
+    return reranked

@@ -19,7 +19,7 @@ from sentlm.utils import atomic
 
 
 def saved(runtime: Runtime, name: str) -> Path | None:
-    """What this attempt, or else the latest earlier one, has saved under `name`."""
+    """The path of what this attempt, or else the latest earlier one, has saved under `name`."""
     for folder in (runtime.checkpoints, *runtime.earlier_checkpoints):
         if (folder / name).exists():
             return folder / name
@@ -27,7 +27,7 @@ def saved(runtime: Runtime, name: str) -> Path | None:
 
 
 def _saved_vectors(runtime: Runtime, name: str) -> Path | None:
-    """A purge of scratch space deletes files and keeps their folders, so each file is looked for."""
+    """The folder of saved vectors, if it is whole. A purge of scratch space deletes files and keeps folders."""
     for folder in (runtime.checkpoints, *runtime.earlier_checkpoints):
         if all((folder / name / file).is_file() for file in FILES):
             return folder / name
@@ -36,6 +36,8 @@ def _saved_vectors(runtime: Runtime, name: str) -> Path | None:
 
 @dataclass
 class SharedPass:
+    """Encodes texts for several representations at once, and counts them."""
+
     encoder: Encoder
     targets: Sequence[Target]
     """The first is the one that is being scored."""
@@ -43,14 +45,14 @@ class SharedPass:
     truncated: int = 0
 
     def name(self, *parts: object) -> str:
-        """For saved work. What was computed in another precision is not continued."""
+        """A name for saved work. It holds the precision, so that work in another one is not continued."""
         return hashlib.sha256(repr((self.encoder.details.get("precision"), *parts)).encode()).hexdigest()[:24]
 
     def should_stop(self) -> bool:
         return any(target.runtime.should_stop() for target in self.targets)
 
     def progress(self, done: int, total: int) -> None:
-        """Of the texts that were asked for last."""
+        """Report the progress through the texts that were asked for last."""
         for target in self.targets:
             target.runtime.progress(self.texts + done, self.texts + total)
 
@@ -62,10 +64,10 @@ class SharedPass:
             if self.should_stop():
                 raise Interrupted
             self._write(texts, role, name, lacking)
-        found = [Vectors(_saved_vectors(target.runtime, name) or "") for target in self.targets]
+        vectors = [Vectors(_saved_vectors(target.runtime, name) or "") for target in self.targets]
         self.texts += len(texts)
-        self.truncated += found[0].truncated
-        return found
+        self.truncated += vectors[0].truncated
+        return vectors
 
     def _write(self, texts: list[str], role: Role, name: str, targets: Sequence[Target]) -> None:
         with ExitStack() as stack:
