@@ -144,6 +144,7 @@ def encode(sentences, role):
 
 
 def test_a_function_is_told_the_role_and_a_corpus_is_never_held(mine, monkeypatch):
+    monkeypatch.setattr("sentlm.text.lines.LARGE_BYTES", 1 << 20)
     monkeypatch.setattr("sentlm.probes.mteb.search.CHUNK", 300)
     (mine.base / "told_the_role.py").write_text(TOLD)
     run_stage(Mteb(encoder="told", task="STS12"), mine)
