@@ -52,12 +52,13 @@ def by_kind(block: Block) -> list[Group]:
 
 def by_work(block: Block, manifest: Manifest, catalogue: "Catalogue") -> list[Group]:
     """The groups, with the work and the sizes that their stage declares. The plan's code must be in use."""
-    from sentlm.sweep import targets
+    from sentlm.sweep import adapters, targets
     from sentlm.sweep.stage import Stage  # pydantic, which `status` does without
 
-    stage = targets.load(block.target)
+    adapter = adapters.adapt(targets.load(block.target), block.target)
+    stage = adapter.model or Stage
     groups = by_kind(block)
-    if not (isinstance(stage, type) and issubclass(stage, Stage)):  # a function declares nothing and has no artifact
+    if not adapter.takes_context:  # it is given no folder for an artifact
         return groups
     if stage.amount_of_work is not Stage.amount_of_work:
         groups = [group for kind in groups for group in _split_by_work(kind, stage, manifest, catalogue)]
