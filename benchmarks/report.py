@@ -47,7 +47,8 @@ def measure(store: Path, *options: str, code: Path = HERE.parent) -> tuple[float
 
 def measure_first(store: Path, *options: str, code: Path = HERE.parent) -> tuple[float, float]:
     """The same, with no index."""
-    shutil.rmtree(store / "cache", ignore_errors=True)
+    for folder in ("index", "cache"):  # release 0.1 kept its index in the cache
+        shutil.rmtree(store / folder, ignore_errors=True)
     return measure(store, *options, code=code)
 
 

@@ -123,7 +123,8 @@ def test_the_archive_of_the_first_release_still_gives_its_results_and_tables(tmp
     report = build_report(str(path), None, None, False)
     results = results_in(path)
     assert len(results) > 300 and not report.gaps
-    assert [report.source.read(each["id"]) for each in results] == results
+    upgraded = [result | {key: result["details"].get(key) for key in ("device", "precision")} for result in results]
+    assert [report.source.read(result["id"]) for result in results] == upgraded
     rows = csv.DictReader(io.StringIO(released("report/tables/representations.csv").decode()))
     means = [float(row["mean"]) for row in rows]
     assert [row["mean"] for row in report.tables["representations"].records] == pytest.approx(means)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sentlm.api.reporting import built_in_reporting
+from sentlm.api.reporting import open_results
 from sentlm.errors import InputError
-from sentlm.report.results import by_name
 from sentlm.report.results.stored import SweepResults
+from sentlm.stages import BUILT_IN
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.utils.wording import counted, some
 
@@ -24,22 +24,19 @@ Examples = tuple[list[str], tuple[str, ...]]
 
 def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
     from sentlm.report.analysis import systems
-    from sentlm.report.analysis.entries import as_text
+    from sentlm.report.analysis.entries import as_text, experiments_of
+    from sentlm.report.analysis.queries import Definitions
     from sentlm.report.analysis.scores import Scores
-    from sentlm.report.analysis.stage_reporting import StageReporting
-    from sentlm.report.build import experiments_of
-    from sentlm.report.report_file import ReportFile
 
-    stages = StageReporting(source.manifest, built_in_reporting)
-    experiments = experiments_of(source, stages)
-    scores = Scores(source, experiments, ReportFile(), stages)
+    experiments = experiments_of(source)
+    scores = Scores(source, experiments, Definitions())
     terms = {axis: as_text(value) for axis, value in where.items()}
     points = systems.matching(systems.all_points(experiments, None, scores), terms, scores.axes)
     return [point.entry for point in points if point.entry and point.entry.runs]
 
 
 def _locations(manifest: Manifest, run_id: str) -> dict[str, Any]:
-    return {name: manifest.inputs[place].location for name, place in manifest.requirements_of(run_id).inputs.items()}
+    return {name: manifest.inputs[index].location for name, index in manifest.requirements_of(run_id).inputs.items()}
 
 
 def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -> "pd.DataFrame":
@@ -65,7 +62,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     from sentlm.predictions import Predictions
     from sentlm.stages.inputs.held_out import held_out_examples
 
-    source = by_name.open_source(sweep, store)
+    source = open_results(sweep, store)
     frames = []
     lacking = []
     rows = 0
@@ -84,7 +81,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
             locations = _locations(source.manifest, run_id)
             key = repr(locations)
             if key not in read:
-                is_here = block.stage in built_in_reporting() and None not in locations.values()
+                is_here = block.stage in BUILT_IN and None not in locations.values()
                 read[key] = held_out_examples(locations) if is_here else None
             frame = _frame(predictions, read[key], run_id)
             params = entry.axes | {"seed": block.params_of(cell).get("seed")}

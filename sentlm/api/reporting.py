@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
-from sentlm.report import report_file
-from sentlm.report.report_file import ReportSpec
-from sentlm.report.results import archive, by_name, merging
+from sentlm.report.results import archive, by_name, merging, upgrade
 from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
@@ -20,34 +18,40 @@ from sentlm.utils.heap import without_collecting
 if TYPE_CHECKING:
     from sentlm.report.build import Report
     from sentlm.report.direct_comparison import DirectComparison
+    from sentlm.report.report_file import ReportSpec
 
 
 @functools.cache
 def built_in_reporting() -> dict[str, Reporting]:
-    """What today's built-in stages declare. It stands in where a manifest is older than declarations."""
+    """What today's built-in stages declare for the report, by their names."""
     return {name: targets.load(target).reporting for name, target in BUILT_IN.items()}
 
 
-def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tuple[SweepResults, ReportSpec | None]:
+def open_results(sweep: str, store: Path | None) -> SweepResults:
+    """The results of a sweep or an archive of any release, ready for a report."""
+    return upgrade.sweep_results(by_name.open_source(sweep, store), built_in_reporting)
+
+
+def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tuple[SweepResults, "ReportSpec | None"]:
     if file and default:
         raise InputError("--file and --default contradict each other. Give one of them.")
-    source = by_name.open_source(sweep, store)
+    source = open_results(sweep, store)
+    from sentlm.report import report_file  # pandas and scipy load only once the sweep is known to be there
+
     return source, None if default else report_file.for_sweep(source.manifest, file)
 
 
-def _build(source: SweepResults, spec: ReportSpec | None) -> "Report":
-    from sentlm.report.build import build  # pandas and scipy load only once the input is known to be good
-
-    return build(source, spec, built_in_reporting)
-
-
 def build_report(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
+    """The report of a sweep or an archive, by `file`, by its own report file, or the default one."""
     with without_collecting():
-        return _build(*_open(sweep, store, file, default))
+        source, spec = _open(sweep, store, file, default)
+        from sentlm.report.build import build
+
+        return build(source, spec)
 
 
 def write_report(made: "Report", out: Path | None, *, tables_only: bool) -> Path:
-    """Gives the folder."""
+    """Write a report's files, and give their folder."""
     from sentlm.report.render import output
 
     folder = Path(os.path.expanduser(out or Path("sentlm-report", made.source.manifest.sweep)))
@@ -66,29 +70,34 @@ def compare(
     file: str | None = None,
     default: bool = False,
 ) -> "DirectComparison":
+    """System A minus system B, each named by `AXIS=VALUE` terms."""
     source, spec = _open(sweep, store, file, default)
     from sentlm.report import direct_comparison
 
-    return direct_comparison.compare(source, spec, built_in_reporting, a, b, metric=metric, pretraining=pretraining)
+    return direct_comparison.compare(source, spec, a, b, metric=metric, pretraining=pretraining)
 
 
 def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:
-    """The archive's own report is built before the file appears, so that `report` cannot refuse it."""
+    """Write a sweep's archive. Its own report is built before the file appears, so that `report` cannot refuse it."""
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
     source, spec = _open(sweep, store, file, default)
+    from sentlm.report import report_file
+    from sentlm.report.build import build
+
     path = Path(os.path.expanduser(out or f"{source.manifest.sweep}.zip"))
 
     def check(written: SweepResults) -> None:
-        _build(written, report_file.for_sweep(written.manifest))
+        build(upgrade.sweep_results(written, built_in_reporting), report_file.for_sweep(written.manifest))
 
     try:
-        experiments = _build(source, spec).experiments
+        experiments = build(source, spec).experiments
     except InputError as error:
         raise InputError(f"{error} Mend that, or export with --default.") from None
     chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.runs}
-    return archive.export(source, spec, path, chosen, check)
+    return archive.export(source, spec.data if spec else None, path, chosen, check)
 
 
 def import_archive(path: Path, store: Store) -> merging.Merged:
+    """Add an archive's results to a store."""
     return merging.merge(archive.read(Path(os.path.expanduser(path))), store)

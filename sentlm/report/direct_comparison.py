@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sentlm.report.analysis import systems
+from sentlm.report.analysis.entries import experiments_of
 from sentlm.report.analysis.marks import Notice
 from sentlm.report.analysis.points import entries_of
+from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.scores import Scores
-from sentlm.report.analysis.stage_reporting import BuiltIn, StageReporting
-from sentlm.report.build import experiments_of
 from sentlm.report.exhibits import comparisons, completeness
-from sentlm.report.exhibits.tables import Table
-from sentlm.report.report_file import ReportFile, ReportSpec
+from sentlm.report.exhibits.tables import Table, TableBuilder
+from sentlm.report.report_file import ReportSpec
 from sentlm.report.results.stored import SweepResults
 
 _LISTS = ("resampled", "without_predictions")
@@ -24,6 +24,8 @@ def _is_nan(value: Any) -> bool:
 
 @dataclass
 class DirectComparison:
+    """What `sentlm compare` prints."""
+
     table: Table
     warnings: list[Notice]
     """About the experiments that were compared."""
@@ -31,36 +33,33 @@ class DirectComparison:
     @property
     def items(self) -> list[dict[str, Any]]:
         """The table's records as JSON has them."""
-        found = []
+        items = []
         for record in self.table.records:
             item = {name: None if _is_nan(value) else value for name, value in record.items() if name != "trace"}
-            found.append(item | {name: record[name].split() for name in _LISTS})
-        return found
+            items.append(item | {name: record[name].split() for name in _LISTS})
+        return items
 
 
 def compare(
     source: SweepResults,
     spec: ReportSpec | None,
-    built_in: BuiltIn,
     a: str,
     b: str,
     *,
     metric: str | None,
     pretraining: str | None,
 ) -> DirectComparison:
-    """The report file gives its derived axes, its labels and its axis of pretraining seeds."""
+    """System A minus system B. The report file gives its derived axes, its labels and its axis of pretraining seeds."""
     terms = systems.parse(a), systems.parse(b)
-    file = spec.file if spec else ReportFile()
+    file = spec.file if spec else Definitions()
     file = file.model_copy(update={"pretraining": pretraining or file.pretraining})
-    stages = StageReporting(source.manifest, built_in)
-    experiments = experiments_of(source, stages)
-    scores = Scores(source, experiments, file, stages)
+    experiments = experiments_of(source)
+    scores = Scores(source, experiments, file)
     pairing = systems.pair_up(*terms, experiments, scores, metric=metric, pooled=pretraining is not None)
-    places = scores.axes.ordered(pairing.by, pairing.pairs)
-    contrasts = {place: scores.contrasts.between(*pairing.pairs[place]) for place in places}
+    contrasts = comparisons.contrasts_by_place(pairing.pairs, pairing.by, scores)
     title = f"A: {a}   B: {b}"
     compared = comparisons.Compared(name="compare", title=title, by=pairing.by, contrasts=contrasts, sides=("A", "B"))
-    [(table, _)] = comparisons.exhibits_of([compared], scores.axes)
+    [exhibit] = comparisons.corrected_together([compared], scores.axes, TableBuilder())
     involved = {entry.experiment for entry in entries_of(point for pair in pairing.pairs.values() for point in pair)}
-    notices = completeness.of_sweep(source, [each for each in experiments if each in involved])
-    return DirectComparison(table, [notice for notice in notices if notice.gap])
+    notices = completeness.of_sweep(source, [experiment for experiment in experiments if experiment in involved])
+    return DirectComparison(exhibit.table, [notice for notice in notices if notice.gap])

@@ -61,10 +61,11 @@ def csv_cell(value: Any) -> Any:
 
 def one_line(text: str) -> str:
     """Control characters spelt out, so that a name cannot break a row or drive a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def markdown(text: str) -> str:
+    """Text that Markdown shows as it is."""
     if _PLAIN.fullmatch(text):
         return text
     escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))

@@ -18,6 +18,8 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 @dataclass
 class ScoreTable:
+    """The rows of a file of scores, with their numbers read."""
+
     rows: list[dict[str, Any]] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     """Columns that seem to hold numbers and cannot be read, each with the cause."""
@@ -68,7 +70,7 @@ def _column(cells: dict[int, str]) -> dict[int, float | None]:
 
 
 def read_table(path: Path, axes: list[str]) -> ScoreTable:
-    """A column of words, such as a link or a licence, is dropped."""
+    """The scores in a file. A column of words, such as a link or a licence, is dropped."""
     header = text.find_header(path, lambda keys: all(text.column_key(axis) in keys for axis in axes))
     if header is None:
         raise text.fault(path, 1, f"found no header with the columns {', '.join(axes)}. Add one, or change `axes`.")

@@ -22,18 +22,19 @@ def _finite(value: float) -> float | None:
 def _inputs(source: SweepResults, run_id: str) -> list[dict[str, str]]:
     """The data and models that a run read, itself or through the runs before it."""
     manifest = source.manifest
-    found: dict[str, dict[str, str]] = {}
-    for each in (run_id, *manifest.upstream(run_id)):
-        block, cell = manifest.runs[each]
+    by_identity: dict[str, dict[str, str]] = {}
+    for reader in (run_id, *manifest.upstream(run_id)):
+        block, cell = manifest.runs[reader]
         params = block.params_of(cell)
-        for role, place in manifest.requirements_of(each).inputs.items():
+        for role, index in manifest.requirements_of(reader).inputs.items():
             name = params[role] if isinstance(params.get(role), str) else ""
-            identity = as_text(manifest.inputs[place].identity)
-            found.setdefault(identity, {"role": role, "name": name, "identity": identity})
-    return list(found.values())
+            identity = as_text(manifest.inputs[index].identity)
+            by_identity.setdefault(identity, {"role": role, "name": name, "identity": identity})
+    return list(by_identity.values())
 
 
 def of_entry(entry: Entry) -> dict[str, Any]:
+    """An entry's setting, runs and inputs, as JSON has them."""
     source = entry.experiment.source
     chosen = None
     if entry.settings > 1 and entry.runs:
@@ -86,6 +87,7 @@ def leaves(point: Point) -> list[Point]:
 
 
 def whole(cell: Cell) -> dict[str, Any]:
+    """A number with every entry that it rests on, as `trace --json` prints it."""
     assert cell.point is not None
     parts = []
     for leaf in leaves(cell.point):
@@ -101,10 +103,12 @@ def whole(cell: Cell) -> dict[str, Any]:
 def _entry_cells(report: Report, name: str) -> list[Cell]:
     for experiment in report.experiments:
         if experiment.name == name:
-            points = [each for metric in experiment.headline[:1] for each in report.scores.measured(experiment, metric)]
+            points = [
+                point for metric in experiment.headline[:1] for point in report.scores.measured(experiment, metric)
+            ]
             style = style_for(points, None)
             return [
-                Cell(rounded(point.value, style), point.value, point, key_of(name, *point.entry.axes.values()))
+                Cell(rounded(point.value, style), point.value, point, key=key_of(name, *point.entry.axes.values()))
                 for point in points
                 if point.finished and point.entry
             ]
@@ -120,7 +124,11 @@ def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
         cells = [cell for key, cell in numbers.items() if key.startswith(f"{name}/")]
     cells = cells or _entry_cells(report, name)
     if not cells:
-        names = [*report.all_tables, *report.macros, *(each.name for each in report.experiments if each.done)]
+        names = [
+            *report.all_tables,
+            *report.macros,
+            *(experiment.name for experiment in report.experiments if experiment.done),
+        ]
         within = [key for key in numbers if key.startswith(f"{name.partition('/')[0]}/")]
         raise unknown("number", name, within or dict.fromkeys(names))
     axes = report.scores.axes
@@ -162,11 +170,12 @@ def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
             yield f"            log {run['log']}"
     for upstream in part["upstream"]:
         yield f"  needs     {upstream['id']}  {upstream['stage']}"
-    for each in part["inputs"]:
-        yield f"  input     {' '.join(filter(None, [each['role'], each['name']]))}: {each['identity']}"
+    for read in part["inputs"]:
+        yield f"  input     {' '.join(filter(None, [read['role'], read['name']]))}: {read['identity']}"
 
 
 def as_lines(traced: dict[str, Any]) -> Iterator[str]:
+    """The text form of what `whole` gives."""
     count = f"  (n = {counted(traced['n'], traced['across'])})" if traced["n"] else ""
     yield f"{traced['key']} = {traced['shown']}{count}"
     yield from map(one_line, traced["remarks"])

@@ -7,10 +7,9 @@ import random
 
 import orjson
 
-from sentlm.api.reporting import built_in_reporting
+from sentlm.api.reporting import open_results
 from sentlm.report import build, report_file
-from sentlm.report.results import by_name
-from sentlm.report.results.stored import Setup, Summary, SweepResults
+from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.plan import sweep_file
@@ -18,6 +17,7 @@ from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.manifest import Block, Manifest, Requirements, StoredInput
 from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.sweep.store.result_index import Setup, Summary
 from sentlm.utils import atomic
 
 SMALL_PAPER = ["vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}", "vars.repeats=2"]
@@ -94,8 +94,8 @@ def in_memory(manifest, answer):
 
 
 def report_of(store, sweep, file=None):
-    source = by_name.open_source(str(sweep), store.root)
-    return build.build(source, report_file.for_sweep(source.manifest, file and str(file)), built_in_reporting)
+    source = open_results(str(sweep), store.root)
+    return build.build(source, report_file.for_sweep(source.manifest, file and str(file)))
 
 
 def noise(*key):

@@ -101,7 +101,7 @@ DAMAGE = {
     "is not a result of its sweep": lambda head, members: members.update({"results.jsonl": b'{"id": "../escaped"}'}),
     "another form": lambda head, members: head.pop("winners"),
     "is larger than 16 MB": lambda head, members: members.update({"results.jsonl": b" " * (17 << 20)}),
-    "Upgrade sentlm": lambda head, members: head.update(format=2),
+    "Upgrade sentlm": lambda head, members: head.update(format=archive.FORMAT + 1),
 }
 
 
@@ -163,6 +163,12 @@ def test_a_run_with_two_names_has_a_row_under_each_wherever_rows_are_read(study)
     assert (
         printed == list(zip(frame["id"], frame["layer"], strict=True)) == [(ids[0], 1), (ids[1], 2), (ids[1], "last")]
     )
+
+
+def test_a_new_archive_has_the_format_and_the_members_at_which_earlier_releases_say_to_upgrade(small):
+    with zipfile.ZipFile(small) as opened:
+        assert opened.namelist() == ["sweep.json", "results.jsonl"]
+        assert orjson.loads(opened.read("sweep.json"))["format"] == 2
 
 
 def test_a_cut_archive_is_refused(small):

@@ -202,7 +202,8 @@ def test_a_report_file_compares_as_the_command_does_and_corrects_over_its_family
     assert [(row["low"], row["p"]) for row in records(report, "ab")] == [(item["low"], item["p"]) for item in direct]
     least = min(records(report, "ab"), key=lambda row: row["p"])
     assert least["p_holm"] == pytest.approx(4 * least["p"], rel=1e-4)
-    assert [point.significant for name in ("ab", "ac") for point in report.charts[name].points.values()] == [1, 1, 0, 0]
+    charts = [report.charts[name] for name in ("ab", "ac")]
+    assert [spot in chart.significant for chart in charts for spot in chart.points] == [1, 1, 0, 0]
     assert "ab/x/interval" in report.numbers
 
 

@@ -345,3 +345,20 @@ def test_a_rows_trace_is_its_own_number_where_two_names_give_one_key(study):
     """)
     assert [report.numbers[row["trace"]].number for row in records(report, "c")] == [-1, 2]
     assert [report.numbers[row["trace"]].number for row in records(report, "s")] == [1, -1]
+
+
+def test_a_correlation_is_a_source_for_any_query_and_one_made_from_itself_is_left_out(study):
+    study.plant(
+        lambda _, model, task: {"test": model * task % 7}, fit={"grid": {"model": [1, 2, 3, 4], "task": [1, 2, 3]}}
+    )
+    report = study.report("""
+        optional: true
+        correlations:
+          of_later: {x: {from: later}, y: {from: later}, over: task}
+          later: {x: {from: fit}, y: {from: fit, where: {task: 1}}, over: model, rows: task}
+          probe: {x: {from: probe}, y: {from: fit, where: {task: 1}}, over: model}
+        numbers: {Same: {from: later, where: {task: 1}}}
+    """)
+    assert record(report, "of_later")["n"] == 3
+    assert report.macros["Same"].number == pytest.approx(1)
+    assert "Left out probe: the sweep has no probe." in [notice.text for notice in report.notices]

@@ -4,6 +4,7 @@ import csv
 import math
 import os
 import statistics
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -11,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm import load_results
+from sentlm.api.reporting import open_results
 from sentlm.report.analysis.selection import choose
-from sentlm.report.build import build
 from sentlm.report.render import formats, latex
+from sentlm.sweep.store import launches, results
 from tests.report.planted import record, warnings_of
 from tests.tuning_records import record_choices
 
@@ -74,10 +76,9 @@ def test_choosing_on_a_test_score_fails_strict(study):
 
 def test_a_launch_that_maximised_a_loss_by_default_is_warned_of(study):
     study.plant(lambda _, lr, **rest: {"eval_loss": lr}, fit=TUNED | {"select": {"metric": "eval_loss", "mode": "max"}})
-    source = study.report().source
     for written, warned in (({"metric": "eval_loss"}, True), ({"metric": "eval_loss", "mode": "max"}, False)):
-        source.manifest.definition["experiments"] = {"fit": {"select": written}}
-        assert ("the highest eval_loss wins" in warnings_of(build(source))) == warned
+        launches.save(study.store, replace(study.manifest, definition={"experiments": {"fit": {"select": written}}}))
+        assert ("the highest eval_loss wins" in warnings_of(study.report())) == warned
 
 
 def test_nested_metrics_are_found_by_dotted_names(study):
@@ -88,7 +89,7 @@ def test_nested_metrics_are_found_by_dotted_names(study):
     row = record(study.report(), "fit", model="a", metric="test.f1")
     assert (row["setting"], row["mean"]) == ("lr=2", 20)
     frame = load_results(study.path, study.store.root)
-    assert (frame["test.f1"] == 10 * frame["lr"]).all() and frame["test"][0] == {"f1": 10, "recall": 1}
+    assert (frame["test.f1"] == 10 * frame["lr"]).all() and (frame["test.recall"] == 1).all() and "test" not in frame
     assert next(csv.DictReader(study.project.sentlm("results", "study").stdout.splitlines()))["dev.f1"] == "-1"
 
 
@@ -199,12 +200,21 @@ class TestDamage:
         assert "1 foreign JSON file" in said and "results/notes.json" in said
         assert chosen(study, "b")["mean"] == pytest.approx(65 / 3)
 
+    def test_a_second_report_takes_the_same_summaries_from_the_index_and_opens_no_result(self, study, monkeypatch):
+        earlier = {"attempts": 1, "seconds": 2.5, "cpu_seconds": 10.0, "gpu_seconds": 2.5}
+        study.plant(lambda _, **p: {"metrics": peak(_, **p)} | ({"earlier": earlier} if p["seed"] else {}), fit=TUNED)
+        first = open_results("study", study.store.root).summaries
+        monkeypatch.delattr(results, "parse")
+        again = open_results("study", study.store.root).summaries
+        assert len(again) == 18 and again == first
+        assert {summary.earlier and summary.earlier.seconds for summary in again.values()} == {None, 2.5}
+
     def test_a_redone_run_or_a_broken_index_changes_nothing_but_the_run(self, study):
         study.plant(peak, fit=TUNED).report()
         study.plant(lambda _, **p: peak(_, **p) | {"test": 7.25}, fit=TUNED)
         assert chosen(study)["mean"] == 7.25
-        for path in (study.store.root / "cache").iterdir():
-            path.write_text("[1, 2")
+        [index] = study.store.index("study").iterdir()
+        index.write_text("[1, 2")
         assert chosen(study)["mean"] == 7.25
 
 

@@ -7,7 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sentlm.report.analysis.statistics import Correlation, correlate, holm
+from sentlm.report.analysis.families import Family
+from sentlm.report.analysis.statistics import Correlation, correlate
 
 SCIPY = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
 X = [3.1, 1.0, 4.0, 1.0, 5.9, 2.6]
@@ -117,9 +118,17 @@ def test_undefined_says_why(x, y, reason):
 
 
 def test_holm_on_a_worked_example_leaves_out_what_is_undefined():
-    family = [Correlation(n=9, p=p) for p in (0.04, 0.01, math.nan, 0.03, 0.005)]
-    assert holm(family) == 4
-    assert [each.p_holm for each in family] == pytest.approx([0.06, 0.03, math.nan, 0.06, 0.02], nan_ok=True)
+    tests = [Correlation(n=9, p=p) for p in (0.04, 0.01, math.nan, 0.03, 0.005)]
+    family = Family(tests)
+    assert family.size == 4
+    assert list(map(family.p_holm, tests)) == pytest.approx([0.06, 0.03, math.nan, 0.06, 0.02], nan_ok=True)
+
+
+def test_a_family_that_is_larger_than_its_tests_corrects_for_its_size():
+    low, high = Correlation(n=9, p=0.005), Correlation(n=9, p=0.02)
+    family = Family([high, low], size=6)
+    assert (family.p_holm(low), family.p_holm(high)) == pytest.approx((0.03, 0.1))
+    assert (family.is_significant(low), family.is_significant(high)) == (True, False)
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=3, max_size=6))

@@ -1,18 +1,21 @@
 """Tables in a terminal that is too narrow for them."""
 
 import io
+from dataclasses import replace
+from operator import itemgetter
 
 import pytest
 from rich.console import Console
 
-from sentlm.report.exhibits.tables import Cell, Column, Table
+from sentlm.report.exhibits.tables import Column, TableBuilder
 from sentlm.report.render.terminal import show_table
 
 REASON = "one run without test predictions shows no spread"
 
 
 def printed(columns, row, width):
-    table = Table(name="t", title="T", columns=columns, rows=[[Cell(text) for text in row]], records=[])
+    filled = [replace(column, value=itemgetter(index)) for index, column in enumerate(columns)]
+    table = TableBuilder().build("t", "T", [row], filled)
     console = Console(file=io.StringIO(), width=width)
     show_table(console, table)
     lines = console.file.getvalue().splitlines()

@@ -26,8 +26,8 @@ def _print_csv(rows: "list[ResultRow]") -> None:
 
     params = [row.params for row in rows]
     metrics = [row.metric_columns for row in rows]
-    param_names = list(dict.fromkeys(name for each in params for name in each))
-    metric_names = list(dict.fromkeys(name for each in metrics for name in each))
+    param_names = list(dict.fromkeys(name for of_row in params for name in of_row))
+    metric_names = list(dict.fromkeys(name for of_row in metrics for name in of_row))
     uses = Counter(["id", "experiment", *param_names, *metric_names])
     headings = [f"params.{name}" if uses[name] > 1 else name for name in param_names]
     headings += [f"metrics.{name}" if uses[name] > 1 else name for name in metric_names]
@@ -35,7 +35,7 @@ def _print_csv(rows: "list[ResultRow]") -> None:
     writer.writerow(["id", "experiment", *map(csv_cell, headings)])
     for row, own_params, own_metrics in zip(rows, params, metrics, strict=True):
         values = [row.experiment, *map(own_params.get, param_names), *map(own_metrics.get, metric_names)]
-        cells = (json.dumps(each) if isinstance(each, list | dict | bool) else csv_cell(each) for each in values)
+        cells = (json.dumps(value) if isinstance(value, list | dict | bool) else csv_cell(value) for value in values)
         writer.writerow([row.id, *cells])
 
 
@@ -49,15 +49,15 @@ def results(
     from sentlm.cli.show.console import note, print_json
     from sentlm.report.results.by_name import result_rows
 
-    found = result_rows(sweep, store)
-    for path in found.damaged:
+    listing = result_rows(sweep, store)
+    for path in listing.damaged:
         note(f"warning: {path} is damaged and left out. `sentlm resume` redoes it.")
     if format is Format.csv:
-        _print_csv(found.rows)
+        _print_csv(listing.rows)
         return
     print_json(
         [
             {"id": row.id, "experiment": row.experiment, "params": row.params, "metrics": row.metrics}
-            for row in found.rows
+            for row in listing.rows
         ]
     )

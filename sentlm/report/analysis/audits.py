@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sentlm.report.results.stored import Summary
 from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.store.result_index import Summary
 from sentlm.sweep.tuning import best_setting, winners
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The runs of an entry that tried every setting."""
+
     entry: int
-    """Its place among the experiment's entries."""
+    """Its index among the experiment's entries."""
     tried: list[str]
     """The first seed's run of each setting."""
     best: list[str]
@@ -19,14 +21,15 @@ class Audit:
 
 
 def audits_of(block: Block, summaries: Mapping[str, Summary]) -> list[Audit]:
+    """The audit of each entry of a block that was to try every setting."""
     if not (block.shortlisting and block.shortlisting.audited and block.select):
         return []
-    audited, metric, found = set(block.shortlisting.audited), block.select["metric"], []
+    audited, metric, audits = set(block.shortlisting.audited), block.select["metric"], []
     for number, contest in enumerate(winners.contests(block)):
         if audited.isdisjoint(contest.firsts):
             continue
         scores = {run: {0: summaries[run].metrics.get(metric)} for run in contest.firsts if run in summaries}
         choice = best_setting.choose(scores, block.select["mode"])
         best = [choice.setting, *contest.repeats[contest.firsts[choice.setting]]] if choice else []
-        found.append(Audit(number, list(contest.firsts), best))
-    return found
+        audits.append(Audit(number, list(contest.firsts), best))
+    return audits

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
 from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
-from sentlm.report.report_file import Average
+from sentlm.report.analysis.queries import Average
 from sentlm.sweep.reporting import Suite
 from sentlm.utils.wording import counted, some
 
@@ -17,7 +17,7 @@ _OtherAxes = tuple[tuple[str, str], ...]
 
 
 def of_suite(suite: Suite) -> Average:
-    """A suite's tasks are on different scales, so their deviation means nothing."""
+    """How a suite is averaged. Its tasks are on different scales, so their deviation means nothing."""
     groups = suite.groups if isinstance(suite.groups, str) else dict(suite.groups)
     return Average(
         over=suite.over, groups=groups, into=suite.into, overall=suite.title, overall_of=suite.overall_of, spread=False
@@ -25,7 +25,7 @@ def of_suite(suite: Suite) -> Average:
 
 
 def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool) -> Point:
-    """`members` has all that belong in the mean: None for those that the sweep lacks."""
+    """The mean of some points. `members` has all that belong in it: None for those that the sweep lacks."""
     there = [point for point in members.values() if point]
     parts = [point for point in there if point.finished]
     values = [point.value for point in parts]
@@ -46,11 +46,11 @@ def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point
 
 
 def _by_other_axes(points: list[Point], left_out: Collection[str]) -> dict[_OtherAxes, list[Point]]:
-    found: dict[_OtherAxes, list[Point]] = {}
+    groups: dict[_OtherAxes, list[Point]] = {}
     for point in points:
         others = tuple((axis, value) for axis, value in point.axes.items() if axis not in left_out)
-        found.setdefault(others, []).append(point)
-    return found
+        groups.setdefault(others, []).append(point)
+    return groups
 
 
 class _Groups(NamedTuple):
@@ -68,10 +68,10 @@ def _listed_groups(groups: dict[str, list[Any]], values: list[str]) -> _Groups:
     """A member that matches no value stays in its group, so that the mean is marked as partial."""
     members = {}
     for name, patterns in groups.items():
-        found: list[str] = []
+        matched: list[str] = []
         for pattern in patterns:
-            found += [value for value in values if matches(value, pattern)] or [as_text(pattern)]
-        members[name] = list(dict.fromkeys(found))
+            matched += [value for value in values if matches(value, pattern)] or [as_text(pattern)]
+        members[name] = list(dict.fromkeys(matched))
     return _Groups(members, [value for group in members.values() for value in group], [])
 
 
@@ -101,7 +101,7 @@ class _Mean(NamedTuple):
 
 def _mark_uneven(means: list[_Mean]) -> None:
     """Among the means of one group, those that lack a member which another one has."""
-    whole = {member for each in means for member in each.covered}
+    whole = {member for one_mean in means for member in one_mean.covered}
     for point, covered in means:
         if point.finished and covered != whole:
             point.marks |= {Mark.UNEVEN}
@@ -151,13 +151,13 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, 
             means[name].append(_Mean(point, covered))
     for of_group in means.values():
         _mark_uneven(of_group)
-    return [each.point for of_group in means.values() for each in of_group]
+    return [one_mean.point for of_group in means.values() for one_mean in of_group]
 
 
 def best_of(points: list[Point], axis: str, axes: Axes) -> list[Point]:
     """The value of a numeric axis at which the score is best, for each combination of the other axes."""
     minimised = {point.axes[METRIC] for point in points if point.lower_is_better}
-    found = []
+    peaks = []
     for others, alike in _by_other_axes(points, (axis, axes.base(axis))).items():
         axes.index(alike, [axis], "`where`")
         result = Point(axes=dict(others), fixed=alike[0].fixed)
@@ -171,5 +171,5 @@ def best_of(points: list[Point], axis: str, axes: Axes) -> list[Point]:
             result.marks = union(point.marks for point in finished)
             if len(finished) < len(alike):
                 result.marks |= {Mark.UNFINISHED}
-        found.append(result)
-    return found
+        peaks.append(result)
+    return peaks

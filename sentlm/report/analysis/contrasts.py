@@ -26,8 +26,10 @@ RunShifts = dict[tuple[str, str], np.ndarray]
 """By metric and run."""
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Contrast:
+    """The test of one point against another, or against 0, and what it rests on."""
+
     left: Point
     right: Point | None
     difference: Difference
@@ -39,6 +41,10 @@ class Contrast:
     """`paired` or `unpaired`, where pretraining seeds are resampled."""
     quoted: bool = False
     """Whether a published number is taken as exact."""
+
+    @property
+    def p(self) -> float:
+        return self.difference.p
 
 
 @dataclass
@@ -93,14 +99,17 @@ def _kept_as(runs: Sequence[Predictions], point: Point) -> tuple[str, float] | N
 
 
 class Contrasts:
+    """Tests differences between points. Each run's predictions are resampled once, however often it is compared."""
+
     def __init__(self, source: SweepResults, axes: Axes, pretraining: str | None) -> None:
         self._source, self._axes, self._pretraining = source, axes, pretraining
         self._draws = resampling.DocumentDraws()
         self._known: dict[tuple[str, ...], _Shifts | None] = {}
 
-    def _shifts(self, point: Point) -> _Shifts | None:
-        self.prepare([point])
-        return self._known[_key(point)]
+    def of_pairs(self, pairs: Sequence[tuple[Point, Point | None]]) -> list[Contrast]:
+        """For each pair, the test of its first point minus its second, or of the first alone."""
+        self._prepare(point for pair in pairs for point in pair if point)
+        return [self._between(left, right) for left, right in pairs]
 
     def _predictions(self, point: Point) -> list[Predictions] | None:
         try:
@@ -109,10 +118,10 @@ class Contrasts:
             return None
         return runs if min(len(run.lengths) for run in runs) > 1 else None
 
-    def prepare(self, points: Iterable[Point]) -> None:
+    def _prepare(self, points: Iterable[Point]) -> None:
         """Resample the runs behind points that will be compared. Many at once cost little more than one."""
         waiting: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
-        leaves = [leaf for each in points for _, leaf in _leaves(each, 1.0)]
+        leaves = [leaf for point in points for _, leaf in _leaves(point, 1.0)]
         for point in leaves:
             if not (point.entry and point.n) or _key(point) in self._known:
                 continue
@@ -148,31 +157,30 @@ class Contrasts:
                 seeds[seed].append((weight, point))
         return (seeds, others) if len(seeds) > 1 else ({}, list(side))
 
-    def between(self, left: Point, right: Point | None) -> Contrast:
-        """`left` minus `right`, or `left` itself."""
+    def _between(self, left: Point, right: Point | None) -> Contrast:
         value = left.value - (right.value if right else 0.0)
-        found = Contrast(left=left, right=right, difference=Difference(value=value))
+        contrast = Contrast(left=left, right=right, difference=Difference(value=value))
         sides = [list(_leaves(left, 1.0)), list(_leaves(right, -1.0)) if right else []]
         leaves = [point for side in sides for _, point in side]
         if math.isnan(value):
-            found.difference.untested = "there is no result"
+            contrast.difference.untested = "there is no result"
         elif not all(point.entry or point.source for point in leaves):
-            found.difference.untested = "it is not a mean of scores"
+            contrast.difference.untested = "it is not a mean of scores"
         elif any(map(_averages_metrics, sides)):
-            found.difference.untested = "it averages several metrics of the same runs"
+            contrast.difference.untested = "it averages several metrics of the same runs"
         else:
-            found.quoted = any(point.source for point in leaves)
+            contrast.quoted = any(point.source for point in leaves)
             measured = [[(weight, point) for weight, point in side if point.entry and point.n] for side in sides]
-            self._test(found, measured)
-        return found
+            self._test(contrast, measured)
+        return contrast
 
-    def _test(self, found: Contrast, sides: Sequence[Sequence[Weighted]]) -> None:
+    def _test(self, contrast: Contrast, sides: Sequence[Sequence[Weighted]]) -> None:
         points = [point for side in sides for _, point in side]
         if not points:
             return  # facts and published numbers are exact
-        shifts = [self._shifts(point) for point in points]
+        shifts = [self._known[_key(point)] for point in points]
         lacking = [point for point, own in zip(points, shifts, strict=True) if own is None]
-        found.without_predictions = [point.entry for point in lacking if point.entry and _is_of_test_split(point)]
+        contrast.without_predictions = [point.entry for point in lacking if point.entry and _is_of_test_split(point)]
         by_run, documents = None, None
         if not lacking:
             by_run = {
@@ -186,21 +194,21 @@ class Contrasts:
         pretrained = [seeds for seeds in (left_seeds, right_seeds) if seeds]
         if left_seeds and left_seeds.keys() == right_seeds.keys():
             pretrained = [{seed: left_seeds[seed] + right_seeds[seed] for seed in left_seeds}]
-            found.pretraining = "paired"
+            contrast.pretraining = "paired"
         elif pretrained:
-            found.pretraining = "unpaired"
+            contrast.pretraining = "unpaired"
         terms = [_over_pretraining(seeds, by_run) for seeds in pretrained]
         terms += _over_seeds([*left_others, *right_others], by_run)
 
-        found.one_seed = any(len(term.values) == 1 for term in terms)
+        contrast.one_seed = any(len(term.values) == 1 for term in terms)
         if not terms:
-            found.difference.untested = "both sides are the same runs"
-        elif lacking and found.one_seed:
-            found.difference.untested = "one run without test predictions shows no spread"
+            contrast.difference.untested = "both sides are the same runs"
+        elif lacking and contrast.one_seed:
+            contrast.difference.untested = "one run without test predictions shows no spread"
         elif lacking and not any(term.variance for term in terms):
-            found.difference.untested = "the seeds all give the same difference"
+            contrast.difference.untested = "the seeds all give the same difference"
         else:
-            found.difference = resampling.estimate(found.difference.value, terms, documents)
+            contrast.difference = resampling.estimate(contrast.difference.value, terms, documents)
 
 
 def _is_of_test_split(point: Point) -> bool:
@@ -254,25 +262,25 @@ def _over_seeds(scores: Sequence[Weighted], by_run: RunShifts | None) -> list[Re
 
 def method_notes(contrasts: Sequence[Contrast]) -> list[str]:
     """What a caption must say of how these were tested."""
-    tested = [each for each in contrasts if each.difference.variances]
-    with_documents = [each for each in tested if "documents" in each.difference.variances]
+    tested = [contrast for contrast in contrasts if contrast.difference.variances]
+    with_documents = [contrast for contrast in tested if "documents" in contrast.difference.variances]
     notes = []
-    if any(len(each.difference.variances) > 1 for each in with_documents):
+    if any(len(contrast.difference.variances) > 1 for contrast in with_documents):
         notes.append(f"Test documents and seeds are resampled together, {resampling.DRAWS:,} times.")
     elif with_documents:
         notes.append(f"Test documents are resampled {resampling.DRAWS:,} times.")
-    if any(each.one_seed for each in tested):
+    if any(contrast.one_seed for contrast in tested):
         notes.append("Where an entry has one run, the interval leaves out what another seed would change.")
-    pairings = sorted({each.pretraining for each in tested if each.pretraining})
+    pairings = sorted({contrast.pretraining for contrast in tested if contrast.pretraining})
     if pairings:
         notes.append(f"Pretraining seeds are resampled by the Multi-Bootstrap, {' or '.join(pairings)}.")
-    lacking = list(dict.fromkeys(entry for each in contrasts for entry in each.without_predictions))
+    lacking = list(dict.fromkeys(entry for contrast in contrasts for entry in contrast.without_predictions))
     if len(with_documents) < len(tested):
         which = "The others are" if with_documents else "Scores are"
         notes.append(f"{which} compared over seeds alone, by t, so the luck of the test set is not in their intervals.")
     if lacking:
         names = some([f"{entry.experiment.name} {entry}" if entry.axes else str(entry) for entry in lacking], 2, "; ")
         notes.append(f"There are no test predictions for {counted(len(lacking), 'entry')}: {names}.")
-    if any(each.quoted for each in tested):
+    if any(contrast.quoted for contrast in tested):
         notes.append("Published numbers are taken as exact.")
     return notes

@@ -33,9 +33,11 @@ def as_text(value: Any) -> str:
 
 @dataclass(kw_only=True, eq=False, slots=True, repr=False)
 class Entry:
+    """One combination of an experiment's compared axes, with its best setting and that setting's runs."""
+
     experiment: "ExperimentResults"
     number: int
-    """Its place among the experiment's entries."""
+    """Its index among the experiment's entries."""
     axes: dict[str, str]
     settings: int
     """How many settings its grid has."""
@@ -66,6 +68,8 @@ class Entry:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExperimentResults:
+    """An experiment's entries, and how many of the runs that it needs are done."""
+
     source: SweepResults
     block: Block
     reporting: Reporting
@@ -98,14 +102,14 @@ class ExperimentResults:
     @cached_property
     def tried(self) -> dict[int, dict[str, list[str]]]:
         """By the number of an entry, the values of each tuned axis that have a finished run."""
-        found: dict[int, dict[str, list[str]]] = {}
+        tried: dict[int, dict[str, list[str]]] = {}
         for axis in self.block.axes:
             if axis.name in self.tuned:
-                texts, places = _texts(axis), np.array(axis.index)[self.compared_runs.index]
-                for entry, at in sorted(set(zip(self.compared_runs["entry"].tolist(), places.tolist(), strict=True))):
+                texts, indexes = _texts(axis), np.array(axis.index)[self.compared_runs.index]
+                for entry, at in sorted(set(zip(self.compared_runs["entry"].tolist(), indexes.tolist(), strict=True))):
                     if at != ABSENT:
-                        found.setdefault(entry, {}).setdefault(axis.name, []).append(texts[at])
-        return found
+                        tried.setdefault(entry, {}).setdefault(axis.name, []).append(texts[at])
+        return tried
 
     @property
     def minimises(self) -> bool:
@@ -145,6 +149,7 @@ class ExperimentResults:
 
 
 def spelt(axes: dict[str, str]) -> str:
+    """Axes and their values as text, such as `encoder=bert layer=12`."""
     return " ".join(f"{axis}={value}" for axis, value in axes.items())
 
 
@@ -163,14 +168,14 @@ def _codes(axes: list[Axis], cells: int) -> np.ndarray:
 
 def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
     """For each numeric tuned axis, the cells at the lowest or highest of an entry's three or more values."""
-    found = {}
+    at_edge = {}
     for axis in tuned:
         numbers = [value if type(value) in (int, float) else math.nan for value in axis.values]
         values = pd.Series(np.array([*numbers, math.nan], dtype=float)[axis.index])
         within = values.groupby(cells["entry"])
         extreme = (values == within.transform("min")) | (values == within.transform("max"))
-        found[axis.name] = (extreme & (within.transform("nunique") > 2)).to_numpy()
-    return found
+        at_edge[axis.name] = (extreme & (within.transform("nunique") > 2)).to_numpy()
+    return at_edge
 
 
 def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame) -> pd.DataFrame:
@@ -189,15 +194,15 @@ def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFra
 def _cells(experiment: ExperimentResults) -> pd.DataFrame:
     """A row for each cell of the grid, with the numbers of its `entry`, `setting` and `seed`."""
     block, summaries = experiment.block, experiment.source.summaries
-    found = [summaries.get(run_id) for run_id in block.ids]
+    of_cells = [summaries.get(run_id) for run_id in block.ids]
     axes = {"entry": experiment.compared, "setting": experiment.tuned}
     axes["seed"] = [axis.name for axis in block.axes if axis.role == "replicated"]
     cells = pd.DataFrame(
-        {key: _codes([axis for axis in block.axes if axis.name in names], len(found)) for key, names in axes.items()}
+        {key: _codes([axis for axis in block.axes if axis.name in names], len(of_cells)) for key, names in axes.items()}
     )
-    cells["done"] = np.array([summary is not None for summary in found], dtype=bool)
+    cells["done"] = np.array([summary is not None for summary in of_cells], dtype=bool)
     metric = experiment.selects_on or ""
-    cells["score"] = np.array([summary.metrics.get(metric) if summary else None for summary in found], dtype=float)
+    cells["score"] = np.array([summary.metrics.get(metric) if summary else None for summary in of_cells], dtype=float)
     cells["contends"] = experiment.protocol.contenders(block, experiment.source.manifest, experiment.choices)
     # With one setting there is nothing to choose, and so no need of a validation score.
     cells["settings"] = cells.groupby("entry")["setting"].transform("nunique")
@@ -212,12 +217,12 @@ class _AxisTexts:
         self._axes = {axis.name: (_texts(axis), axis.index) for axis in block.axes}
 
     def at(self, cell: int, names: list[str]) -> dict[str, str]:
-        found = {}
+        values = {}
         for name in names:
             texts, index = self._axes[name]
             if index[cell] != ABSENT:
-                found[name] = texts[index[cell]]
-        return found
+                values[name] = texts[index[cell]]
+        return values
 
 
 def _add_entries(experiment: ExperimentResults, cells: pd.DataFrame, texts: _AxisTexts) -> None:
@@ -299,8 +304,8 @@ def _fill(experiment: ExperimentResults) -> None:
     _count_runs(experiment, contending, winning_runs)
 
 
-def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
-    """Without a rule for selecting, tuned axes are shown like compared ones."""
+def _experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
+    """One block's results. Without a rule for selecting, tuned axes are shown like compared ones."""
     tuned = [axis.name for axis in block.axes if axis.role == "tuned" and block.select]
     given: dict[str, Any] = {}
     for run_id in block.ids:
@@ -319,5 +324,10 @@ def experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> E
         _fill(experiment)
     for other in source.manifest.blocks:
         if other.pilot_of == block.label:
-            experiment.pilot = experiment_of(source, other, reporting)
+            experiment.pilot = _experiment_of(source, other, reporting)
     return experiment
+
+
+def experiments_of(source: SweepResults) -> list[ExperimentResults]:
+    """A sweep's experiments, each with its entries and their chosen settings."""
+    return [_experiment_of(source, block, block.reporting or Reporting()) for block in source.manifest.experiments]

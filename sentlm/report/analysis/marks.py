@@ -7,7 +7,7 @@ from functools import cache
 
 
 class Mark(Enum):
-    """Its letter, that letter raised, and its meaning."""
+    """A sign beside a number: its letter, that letter raised, and its meaning."""
 
     REPEATS = ("r", "ʳ", "repeats are missing")
     TUNING = ("t", "ᵗ", "tuned on fewer settings or seeds than the experiment has")
@@ -35,12 +35,15 @@ UNSETTLED: Marks = frozenset({Mark.REPEATS, Mark.TUNING, Mark.UNEVEN, Mark.UNFIN
 
 @dataclass(frozen=True)
 class Notice:
+    """A warning or a note about a whole report."""
+
     text: str
     gap: bool = True
     """Whether the strict option fails on it."""
 
 
 def in_order(marks: Marks) -> list[Mark]:
+    """The marks in the order of a legend."""
     return [mark for mark in Mark if mark in marks] if marks else []
 
 
@@ -54,5 +57,5 @@ def raised(marks: Marks) -> str:
     return "".join(mark.raised for mark in in_order(marks))
 
 
-def union(each: Iterable[Marks]) -> Marks:
-    return NONE.union(*each)
+def union(sets: Iterable[Marks]) -> Marks:
+    return NONE.union(*sets)

@@ -10,18 +10,25 @@ from typing import Any
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis.entries import Entry, as_text, spelt
 from sentlm.report.analysis.marks import NONE, Mark, Marks
+from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.statistics import Correlation
-from sentlm.report.report_file import ReportFile
 
 METRIC, EXPERIMENT = "@metric", "@experiment"
 """Axes that every point has. `metric` and `experiment` mean them too, unless a stage has such a parameter."""
 SECONDS = "result.seconds"
 """The metric that every run has: its wall time, over all its attempts."""
 Place = tuple[str, ...]
+"""A point's values on some axes."""
+
+
+class Absent(InputError):
+    """The sweep has nothing of what a query asks for."""
 
 
 @dataclass(kw_only=True, slots=True, eq=False, repr=False)
 class Point:
+    """One number: an entry's score, a published one, or one that was computed from other points."""
+
     axes: dict[str, str]
     fixed: Mapping[str, str] = field(default_factory=dict)
     value: float = math.nan
@@ -49,8 +56,6 @@ class Point:
     correlation: Correlation | None = None
     interval: tuple[float, float] | None = None
     """Of a correlation or a difference, at 95%."""
-    significant: bool = False
-    """Whether a correlation or a difference is, after Holm's correction."""
 
     @property
     def is_published(self) -> bool:
@@ -68,6 +73,7 @@ class Point:
         return not math.isnan(self.value)
 
     def leaves(self) -> Iterator["Point"]:
+        """The points at the bottom of its computation: entries' scores and published numbers."""
         if not self.parts:
             yield self
         for part in self.parts:
@@ -91,6 +97,7 @@ def deviation(values: Sequence[float]) -> float:
 
 
 def remarks_of(points: Iterable[Point]) -> tuple[str, ...]:
+    """The points' remarks, each once."""
     return tuple(dict.fromkeys(remark for point in points for remark in point.remarks))
 
 
@@ -100,10 +107,12 @@ def sources_of(points: Iterable[Point]) -> list[str]:
 
 
 def entries_of(points: Iterable[Point]) -> list[Entry]:
+    """The entries that these points rest on, each once."""
     return list(dict.fromkeys(leaf.entry for point in points for leaf in point.leaves() if leaf.entry))
 
 
 def credit(source: str) -> str:
+    """The remark that names the source of a published number."""
     return f"Published: {source}"
 
 
@@ -129,7 +138,7 @@ def matches_typed(value: str | None, wanted: str) -> bool:
 class Axes:
     """Reads points by axis name: the sweep's axes, its fixed parameters, and the axes that the report file derives."""
 
-    def __init__(self, file: ReportFile) -> None:
+    def __init__(self, file: Definitions) -> None:
         self._derived = file.axes
         self._labels = {**file.labels, METRIC: file.labels.get("metric", {})}
 
@@ -149,6 +158,7 @@ class Axes:
         return None
 
     def value(self, point: Point, axis: str) -> str | None:
+        """A point's value on an axis, or None if it has no such axis."""
         if axis in self._derived:
             name = self.listed_value(point, axis)
             if name:
@@ -156,26 +166,30 @@ class Axes:
             if axis not in point.axes and axis not in point.fixed:
                 base = self.base(axis)
                 return point.axes.get(base, point.fixed.get(base))  # a value that is not listed stands for itself
-        found = point.axes.get(axis, point.fixed.get(axis))
-        return point.axes.get(f"@{axis}") if found is None else found
+        own = point.axes.get(axis, point.fixed.get(axis))
+        return point.axes.get(f"@{axis}") if own is None else own
 
     def place(self, point: Point, axes: Sequence[str]) -> Place:
+        """A point's values on these axes. One that it lacks is empty."""
         return tuple(self.value(point, axis) or "" for axis in axes)
 
     def require(self, points: Sequence[Point], axes: Iterable[str]) -> None:
+        """Raise InputError for an axis that none of the points has."""
         for axis in axes:
             if points and axis not in self._derived and all(self.value(point, axis) is None for point in points):
                 names = {name.removeprefix("@"): None for point in points for name in (*point.axes, *point.fixed)}
                 entry = next((leaf.entry for leaf in points[0].leaves() if leaf.entry), None)
-                roles = {each.name: each.role for each in entry.experiment.block.axes} if entry else {}
+                roles = {known.name: known.role for known in entry.experiment.block.axes} if entry else {}
                 if roles.get(axis, "compared") != "compared":
                     raise InputError(f"{axis} is {roles[axis]}, so entries do not differ by it. Use a compared axis.")
                 raise unknown("axis", axis, [*names, *self._derived])
 
     def label(self, axis: str, value: str) -> str:
+        """How the report file wants a value shown."""
         return self._labels.get(axis, {}).get(value, value)
 
     def shown(self, axes: Sequence[str], place: Place) -> str:
+        """The labels of a place's values, as one text."""
         return ", ".join(self.label(axis, value) for axis, value in zip(axes, place, strict=True) if value)
 
     def named(self, axes: Sequence[str], place: Place, points: Iterable[Point]) -> str:
@@ -201,12 +215,12 @@ class Axes:
     def index(self, points: Sequence[Point], axes: Sequence[str], remedy: str) -> dict[Place, Point]:
         """The one point at each place. Two at one place are an error: nothing is averaged unless the file says so."""
         self.require(points, axes)
-        found: dict[Place, Point] = {}
+        at: dict[Place, Point] = {}
         for point in points:
-            first = found.setdefault(self.place(point, axes), point)
+            first = at.setdefault(self.place(point, axes), point)
             if first is not point:
                 differ = [axis for axis in first.axes | point.axes if first.axes.get(axis) != point.axes.get(axis)]
                 named = ", ".join(axis.removeprefix("@") for axis in differ)
                 how = f"differ in {named}. Name that in {remedy}" if differ else "are alike. Remove one"
                 raise InputError(f"two scores would stand in one place, such as {first}. They {how}.")
-        return found
+        return at

@@ -62,7 +62,7 @@ class DocumentDraws:
             together = np.hstack(tallies).astype(np.float32)
             drawn = scores(np.hsplit(np.vstack([counts @ together for counts in batches]), len(runs)))
         else:  # sparse, with columns for every class: the totals of all draws at once could be large
-            drawn = np.hstack([scores([counts @ each for each in tallies]) for counts in batches])
+            drawn = np.hstack([scores([counts @ tally for tally in tallies]) for counts in batches])
         return drawn - drawn.mean(axis=1, keepdims=True)
 
 
@@ -122,6 +122,7 @@ class Difference:
     """By source: `documents`, `seeds` and `pretraining`, of those that were resampled."""
 
     def margin(self, alpha: float = ALPHA) -> float:
+        """Half the width of the interval at a level."""
         if self.untested:
             return math.nan
         return math.sqrt(sum(variance * _quantile(degrees, alpha) ** 2 for variance, degrees in self.parts))
@@ -153,8 +154,8 @@ class Difference:
 
 
 def estimate(value: float, terms: Sequence[Replicates], documents: int | None = None) -> Difference:
-    """`documents` is the size of the smallest test set, where the terms have shifts."""
-    found = Difference(value=value)
+    """A difference with its uncertainty. `documents` is the size of the smallest test set, where terms have shifts."""
+    difference = Difference(value=value)
     of_seeds = sum(term.variance for term in terms)
     if of_seeds:
         squares = sum(term.variance**2 / (len(term.values) - 1) for term in terms if term.variance)
@@ -162,19 +163,19 @@ def estimate(value: float, terms: Sequence[Replicates], documents: int | None = 
         if documents:
             # Those run high where one system's few runs vary far more than the other's, so one side's share counts.
             degrees = max(degrees / 2, min(len(term.values) - 1 for term in terms if term.variance))
-        found.parts.append((of_seeds, degrees))
+        difference.parts.append((of_seeds, degrees))
     of_pretraining = sum(max(0.0, term.variance - term.variance_from_runs) for term in terms if term.pretraining)
     of_runs = of_seeds - of_pretraining
     if documents:
         unbiased = documents / (documents - 1)
         _, of_documents = multi_bootstrap(terms)
         moved = unbiased * float(of_documents.var())
-        found.parts.append((moved, documents - 1))
+        difference.parts.append((moved, documents - 1))
         alone = sum(term.shifts.mean(axis=0) for term in terms if term.shifts is not None)
-        found.variances["documents"] = min(moved, unbiased * float(np.var(alone)))
-        of_runs += moved - found.variances["documents"]  # each run errs on documents of its own
+        difference.variances["documents"] = min(moved, unbiased * float(np.var(alone)))
+        of_runs += moved - difference.variances["documents"]  # each run errs on documents of its own
     if any(len(term.values) > 1 for term in terms):
-        found.variances["seeds"] = max(0.0, of_runs)
+        difference.variances["seeds"] = max(0.0, of_runs)
     if any(term.pretraining for term in terms):
-        found.variances["pretraining"] = of_pretraining
-    return found
+        difference.variances["pretraining"] = of_pretraining
+    return difference

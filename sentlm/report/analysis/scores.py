@@ -6,11 +6,22 @@ from typing import Any
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import averages, joining
 from sentlm.report.analysis.contrasts import Contrasts
+from sentlm.report.analysis.correlating import Correlated, correlate
 from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text
 from sentlm.report.analysis.marks import NONE, Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, SECONDS, Axes, Point, credit, deviation, matches, mean
-from sentlm.report.analysis.stage_reporting import StageReporting
-from sentlm.report.report_file import Query, ReportFile
+from sentlm.report.analysis.points import (
+    EXPERIMENT,
+    METRIC,
+    SECONDS,
+    Absent,
+    Axes,
+    Point,
+    credit,
+    deviation,
+    matches,
+    mean,
+)
+from sentlm.report.analysis.queries import Definitions, Query
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.metrics import is_test
 from sentlm.sweep.store.results import details_of
@@ -18,37 +29,34 @@ from sentlm.sweep.store.results import details_of
 DETAILS = "details."
 
 
-class Absent(InputError):
-    """The sweep has nothing of what a query asks for."""
-
-
 class Scores:
-    def __init__(
-        self, source: SweepResults, experiments: list[ExperimentResults], file: ReportFile, stages: StageReporting
-    ) -> None:
+    """A sweep's scores as a report file defines them. Named scores and correlations are made once, on first use."""
+
+    def __init__(self, source: SweepResults, experiments: list[ExperimentResults], file: Definitions) -> None:
         self.axes = Axes(file)
         self.pretraining = file.pretraining
         self.contrasts = Contrasts(source, self.axes, file.pretraining)
-        self.computed: dict[str, list[Point]] = {}
-        """The points of each correlation exhibit, which later queries may read."""
-        self.lenient = file.optional or not all(entry.runs for each in experiments for entry in each.entries)
+        self.lenient = file.optional or not all(
+            entry.runs for experiment in experiments for entry in experiment.entries
+        )
         """Whether a query that finds nothing is to be expected, and so is no error."""
         self.warnings: dict[str, None] = {}
         """About what the queries so far have read, each once."""
-        self._source, self._file, self._stages = source, file, stages
+        self._source, self._file = source, file
         self._experiments = {experiment.name: experiment for experiment in experiments}
         self._named: dict[str, list[Point] | None] = {}
+        self._correlated: dict[str, Correlated | Absent] = {}
         self._measured: dict[tuple[str, str], list[Point]] = {}
         self._details: dict[str, dict[str, Any]] = {}
 
     def detail_of(self, run_id: str, name: str) -> Any:
-        """`data.train` is `train` in `data`."""
+        """A fact from a run's details. `data.train` is `train` in `data`."""
         if run_id not in self._details:
             self._details[run_id] = details_of(self._source.read(run_id))
-        found: Any = self._details[run_id]
+        detail: Any = self._details[run_id]
         for part in name.split("."):
-            found = found.get(part) if isinstance(found, dict) else None
-        return found
+            detail = detail.get(part) if isinstance(detail, dict) else None
+        return detail
 
     def detail(self, point: Point, name: str) -> Any:
         """A fact from the details of a point's first run."""
@@ -60,12 +68,13 @@ class Scores:
         if metric not in entry.experiment.metrics:
             if metric == SECONDS:
                 return {
-                    run: each.seconds + (each.earlier.seconds if each.earlier else 0) for run, each in summaries.items()
+                    run: summary.seconds + (summary.earlier.seconds if summary.earlier else 0)
+                    for run, summary in summaries.items()
                 }
             if metric.startswith(DETAILS):
                 facts = {run_id: self.detail_of(run_id, metric.removeprefix(DETAILS)) for run_id in entry.runs}
                 return {run_id: fact for run_id, fact in facts.items() if type(fact) in (int, float)}
-        return {run_id: each.metrics[metric] for run_id, each in summaries.items() if metric in each.metrics}
+        return {run_id: summary.metrics[metric] for run_id, summary in summaries.items() if metric in summary.metrics}
 
     def _point(self, entry: Entry, metric: str) -> Point | None:
         """None if the entry is finished and has no such metric, as a labelling dataset has no Kendall's tau."""
@@ -88,6 +97,7 @@ class Scores:
         return point
 
     def measured(self, experiment: ExperimentResults, metric: str) -> list[Point]:
+        """Each entry's score in a metric."""
         key = (experiment.name, metric)
         if key not in self._measured:
             self._measured[key] = [point for entry in experiment.entries if (point := self._point(entry, metric))]
@@ -136,8 +146,22 @@ class Scores:
             raise InputError(f"{name!r} is made from itself. Take it out of `from`.")
         return points
 
+    def correlated(self, name: str) -> Correlated:
+        """The correlations that the report file has under this name."""
+        if name not in self._correlated:
+            self._correlated[name] = Absent(f"{name!r} is made from itself.")  # for as long as it is being made
+            spec = self._file.correlations[name]
+            try:
+                self._correlated[name] = correlate(name, spec, self.points(spec.x), self.points(spec.y), self.axes)
+            except Absent as reason:
+                self._correlated[name] = reason
+        correlated = self._correlated[name]
+        if isinstance(correlated, Absent):
+            raise correlated
+        return correlated
+
     def _from(self, name: str, metrics: list[str], inside: str | None) -> list[Point]:
-        """A score hides an experiment of its name, except from itself."""
+        """The points of one source. A score hides an experiment of its name, except from itself."""
         means_experiment = name == inside and (name in self._experiments or self._file.optional)
         if name in self._file.scores and not means_experiment:
             points = self._score(name)
@@ -149,9 +173,12 @@ class Scores:
                 raise Absent(f"in {name}, {unknown('metric', lacking[0], experiment.metrics)}")
         elif name in self._file.outside:
             points = self._readable_outside(name, metrics)
-        elif name in self.computed:
-            points = self.computed[name]
-        elif self._file.optional or name in self._file.correlations:
+        elif name in self._file.correlations:
+            try:
+                points = self.correlated(name).points
+            except Absent:  # its own exhibit says why
+                raise Absent(f"the sweep has no {name}.") from None
+        elif self._file.optional:
             raise Absent(f"the sweep has no {name}.")
         else:
             raise unknown("source", name, [*self._experiments, *self._file.scores, *self._file.outside])
@@ -170,10 +197,10 @@ class Scores:
 
     def _require_values(self, points: list[Point], axis: str, wanted: list[Any]) -> None:
         self.axes.require(points, [axis])
-        for each in wanted:
-            if not any(self._has(point, axis, each) for point in points):
+        for value_wanted in wanted:
+            if not any(self._has(point, axis, value_wanted) for point in points):
                 values = dict.fromkeys(self.axes.value(point, axis) for point in points)
-                raise unknown(axis, as_text(each), filter(None, values))
+                raise unknown(axis, as_text(value_wanted), filter(None, values))
 
     def _has(self, point: Point, axis: str, wanted: Any) -> bool:
         value = self.axes.value(point, axis)
@@ -182,7 +209,8 @@ class Scores:
         return bool(point.source and value and joining.same_name(self.axes, axis, value, as_text(wanted)))
 
     def fits(self, point: Point, alternative: dict[str, list[Any]]) -> bool:
-        return all(any(self._has(point, axis, each) for each in wanted) for axis, wanted in alternative.items())
+        """Whether a point has one of the wanted values on every axis of a `where` clause."""
+        return all(any(self._has(point, axis, value) for value in wanted) for axis, wanted in alternative.items())
 
     def _per(self, points: list[Point], axes: list[str]) -> list[Point]:
         """Facts that depend on these axes alone, such as a dataset's size, which every entry repeats."""
@@ -215,9 +243,10 @@ class Scores:
             ) from None
 
     def points(self, query: Query, inside: str | None = None) -> list[Point]:
+        """The answer to a query. `inside` is the name of the score that the query defines, if any."""
         suite, average = None, query.average
         if isinstance(average, str):
-            suite = self._stages.suite(average)
+            suite = self._source.suite(average)
             average = averages.of_suite(suite)
         points, reasons = [], []
         for name in query.sources:

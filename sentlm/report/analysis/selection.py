@@ -6,8 +6,9 @@ from sentlm.sweep.tuning import best_setting
 
 
 def choose(runs: pd.DataFrame, mode: str) -> pd.DataFrame:
-    """`runs` has a row for each finished run: `entry`, `setting` and `seed` as numbers, and its validation `score`.
+    """The best setting of each entry.
 
+    `runs` has a row for each finished run: `entry`, `setting` and `seed` as numbers, and its validation `score`.
     The answer is indexed by entry, with `setting`, its mean `score`, and the numbers of `contenders` and `seeds`.
     """
     ordered = runs.sort_values(["entry", "setting"])

@@ -1,4 +1,4 @@
-"""Correlations with permutation p-values and intervals, and Holm's correction. Every draw is seeded."""
+"""Correlations with permutation p-values and intervals. Every draw is seeded."""
 
 import itertools
 import math
@@ -27,8 +27,10 @@ Blocks = tuple[tuple[int, ...], ...]
 """Numbers that a permutation exchanges only with others of their block."""
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Correlation:
+    """A coefficient over n entries, with its permutation test."""
+
     n: int
     method: Method = "spearman"
     coefficient: float = math.nan
@@ -40,7 +42,6 @@ class Correlation:
     """With groups, the coefficient over all entries at once. It mixes in the differences between groups."""
     p: float = math.nan
     """Two-sided: twice the smaller tail."""
-    p_holm: float = math.nan
     least_p: float = math.nan
     """What the most extreme order of these values would give."""
     permutations: int = 0
@@ -77,6 +78,7 @@ def is_constant(values: Sequence[float]) -> bool:
 
 
 def why_undefined(x: Sequence[float], y: Sequence[float]) -> str | None:
+    """Why these values have no correlation, or None if they have one."""
     if len(x) < LEAST_N:
         return f"n = {len(x)} is below {LEAST_N}"
     constant = [name for name, values in (("x", x), ("y", y)) if is_constant(values)]
@@ -109,6 +111,7 @@ def _coefficients(x: np.ndarray, ys: np.ndarray, method: Method) -> np.ndarray:
 
 
 def coefficient(x: Sequence[float], y: Sequence[float], method: Method) -> float:
+    """The coefficient alone, with no test."""
     return float(_coefficients(_prepared(x, method), _prepared(y, method)[None], method)[0])
 
 
@@ -170,22 +173,22 @@ def _null(groups: Sequence[_Group], method: Method) -> tuple[np.ndarray, bool]:
     return np.hstack(null), exact
 
 
-def _test(found: Correlation, groups: Sequence[_Group]) -> None:
-    by_group, found.exact = _null(groups, found.method)
+def _test(correlation: Correlation, groups: Sequence[_Group]) -> None:
+    by_group, correlation.exact = _null(groups, correlation.method)
     null = by_group.mean(axis=0)
-    observed = 0 if found.exact else 1  # random orders may miss the observed one, so it is added
+    observed = 0 if correlation.exact else 1  # random orders may miss the observed one, so it is added
 
     def p_of(value: float) -> float:
         tail = min(np.sum(null >= value - 1e-10), np.sum(null <= value + 1e-10))
         return min(1.0, 2 * float(tail + observed) / (len(null) + observed))
 
-    found.p, found.permutations = p_of(found.coefficient), len(null)
-    found.least_p = min(p_of(null.min()), p_of(null.max())) if found.exact else 2 / (len(null) + 1)
+    correlation.p, correlation.permutations = p_of(correlation.coefficient), len(null)
+    correlation.least_p = min(p_of(null.min()), p_of(null.max())) if correlation.exact else 2 / (len(null) + 1)
     # Groups that rise and fall alike over their views repeat each other, so their mean varies as much as one does.
     independent_groups = len(groups)
     if null.var() > 0:
         independent_groups = min(len(groups), by_group.var(axis=1).mean() / null.var())
-    found.effective_n = round(1 + (found.n / len(groups) - 1) * independent_groups, 6)
+    correlation.effective_n = round(1 + (correlation.n / len(groups) - 1) * independent_groups, 6)
 
 
 def correlate(
@@ -195,37 +198,38 @@ def correlate(
     within: Sequence[str] | None = None,
     views: Sequence[Hashable] | None = None,
 ) -> Correlation:
-    """`within` gives each entry's group, and `views` what sets it apart there, such as its layer and pooling.
+    """The correlation of x with y, and its permutation test.
 
+    `within` gives each entry's group, and `views` what sets it apart there, such as its layer and pooling.
     A group whose own coefficient is undefined is left out.
     """
-    found = Correlation(n=len(x), method=method, undefined=why_undefined(x, y))
-    if found.undefined:
-        return found
+    correlation = Correlation(n=len(x), method=method, undefined=why_undefined(x, y))
+    if correlation.undefined:
+        return correlation
     members: dict[str, list[int]] = {}
-    for place, name in enumerate(within or [""] * len(x)):
-        members.setdefault(name, []).append(place)
+    for index, name in enumerate(within or [""] * len(x)):
+        members.setdefault(name, []).append(index)
     numbers: dict[Hashable, int] = {}
     groups = []
-    for places in members.values():
-        xs, ys = [x[place] for place in places], [y[place] for place in places]
+    for indexes in members.values():
+        xs, ys = [x[index] for index in indexes], [y[index] for index in indexes]
         if why_undefined(xs, ys):
             continue
         own, seen = [], Counter[Hashable]()
-        for place in places:
-            view = views[place] if views else place
+        for index in indexes:
+            view = views[index] if views else index
             seen[view] += 1
             own.append(numbers.setdefault((view, seen[view]), len(numbers)))
         groups.append(_Group(_prepared(xs, method), _prepared(ys, method), own))
     if within:
-        found.pooled = coefficient(x, y, method)
+        correlation.pooled = coefficient(x, y, method)
     if not groups:
-        found.undefined = f"no group has {LEAST_N} entries that vary"
-        return found
-    found.n, found.groups = sum(len(group.views) for group in groups), len(groups)
-    found.coefficient = float(np.mean([_coefficients(group.x, group.y[None], method)[0] for group in groups]))
-    _test(found, groups)
-    return found
+        correlation.undefined = f"no group has {LEAST_N} entries that vary"
+        return correlation
+    correlation.n, correlation.groups = sum(len(group.views) for group in groups), len(groups)
+    correlation.coefficient = float(np.mean([_coefficients(group.x, group.y[None], method)[0] for group in groups]))
+    _test(correlation, groups)
+    return correlation
 
 
 def _dependence(one: Correlation, other: Correlation) -> float:
@@ -258,7 +262,7 @@ class CorrelationGap:
 
     @property
     def untested(self) -> str | None:
-        if all(each.interval for each in (self.left, self.right) if each):
+        if all(side.interval for side in (self.left, self.right) if side):
             return None
         return f"a correlation needs {INTERVAL_FROM} entries for an interval"
 
@@ -274,21 +278,3 @@ class CorrelationGap:
             first, second = abs(ours - self.left.coefficient), abs(theirs - self.right.coefficient)
             margins.append(math.sqrt(first**2 + second**2 - 2 * dependence * first * second))
         return self.value - margins[0], self.value + margins[1]
-
-
-def holm_adjusted(p_values: Sequence[float], tests: int | None = None) -> list[float]:
-    """Holm's p-values. NaN is no test. `tests` is the family's size, if it has more than were given."""
-    ranked = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
-    adjusted, highest = [math.nan] * len(p_values), 0.0
-    size = tests or len(ranked)
-    for rank, (p, place) in enumerate(ranked):
-        highest = max(highest, min(1.0, (size - rank) * p))
-        adjusted[place] = highest
-    return adjusted
-
-
-def holm(family: Sequence[Correlation]) -> int:
-    """Set `p_holm` of each correlation that has a p-value, and say how many those are."""
-    for each, adjusted in zip(family, holm_adjusted([each.p for each in family]), strict=True):
-        each.p_holm = adjusted
-    return sum(not math.isnan(each.p) for each in family)

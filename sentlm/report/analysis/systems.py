@@ -16,7 +16,7 @@ AxisValues = tuple[str | None, ...]
 
 
 def parse(text: str) -> Terms:
-    """A comma ends a value only where another `AXIS=` follows, so that a value may hold one."""
+    """The terms in a text. A comma ends a value only where another `AXIS=` follows, so that a value may hold one."""
     terms: Terms = {}
     for term in re.split(r",(?=\s*[\w.@-]+\s*=)", text.strip().removesuffix(",")):
         axis, equals, value = (part.strip() for part in term.partition("="))
@@ -31,6 +31,7 @@ def parse(text: str) -> Terms:
 
 
 def matching(points: list[Point], terms: Terms, axes: Axes) -> list[Point]:
+    """The points that have all the terms' values. It is an error if there are none."""
     for axis, wanted in terms.items():
         axes.require(points, [axis])
         values = dict.fromkeys(axes.value(point, axis) for point in points)
@@ -49,17 +50,22 @@ def _following(points: list[Point], own: Terms, other: Terms, axes: Axes) -> lis
 
 
 def all_points(experiments: Sequence[ExperimentResults], metric: str | None, scores: Scores) -> list[Point]:
+    """Every entry's score in a metric, or in its experiment's main one."""
     finished = [experiment for experiment in experiments if experiment.metrics]
     if not finished:
         raise InputError("no run has finished with a score yet. `sentlm status` shows where the sweep stands.")
-    points = [point for each in finished for point in scores.measured(each, metric or each.headline[0])]
+    points = [
+        point for experiment in finished for point in scores.measured(experiment, metric or experiment.headline[0])
+    ]
     if not any(point.finished for point in points) and metric:
-        raise unknown("metric", metric, dict.fromkeys(name for each in finished for name in each.metrics))
+        raise unknown("metric", metric, dict.fromkeys(name for experiment in finished for name in experiment.metrics))
     return points
 
 
 @dataclass
 class Pairing:
+    """The scores of two systems, side by side at each place on the other axes."""
+
     by: list[str]
     """The other compared axes."""
     pairs: dict[Place, tuple[Point, Point]]
@@ -72,7 +78,9 @@ def _one_score(points: list[Point], terms: Terms, pretraining: str | None, axes:
     seeds = {axes.listed_value(point, pretraining) for point in points} if pretraining else set()
     if None not in seeds and len(seeds) == len(points):
         first = points[0].axes
-        shared = {axis: value for axis, value in first.items() if all(each.axes.get(axis) == value for each in points)}
+        shared = {
+            axis: value for axis, value in first.items() if all(point.axes.get(axis) == value for point in points)
+        }
         members: dict[str, Point | None] = {str(point): point for point in points}
         return averages.mean_of(shared, spelt(terms), "pretraining seed", members, spread=True)
     names = dict.fromkeys(axis for point in points for axis in point.axes)
@@ -94,7 +102,7 @@ def pair_up(
     metric: str | None,
     pooled: bool,
 ) -> Pairing:
-    """With `pooled`, pretraining seeds are averaged even if the terms leave their axis free."""
+    """The scores of systems A and B in pairs. With `pooled`, pretraining seeds are averaged even if left free."""
     axes, pretraining = scores.axes, scores.pretraining
     points = all_points(experiments, metric, scores)
     sides = [_following(matching(points, a, axes), a, b, axes), _following(matching(points, b, axes), b, a, axes)]
@@ -132,10 +140,10 @@ def _agreeing(lefts: Collection[AxisValues], rights: Collection[AxisValues]) -> 
     def agree(left: AxisValues, right: AxisValues) -> bool:
         return all(ours is None or theirs is None or ours == theirs for ours, theirs in zip(left, right, strict=True))
 
-    found = []
+    agreeing = []
     for left in lefts:
         if left in rights:
-            found.append((left, left))
+            agreeing.append((left, left))
         else:
-            found += [(left, right) for right in rights if agree(left, right)]
-    return found
+            agreeing += [(left, right) for right in rights if agree(left, right)]
+    return agreeing

@@ -8,29 +8,18 @@ from typing import NamedTuple
 from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
 from sentlm.report.analysis.points import METRIC, Point
 from sentlm.report.analysis.scores import DETAILS, Scores
+from sentlm.report.escape import slug
+from sentlm.report.exhibits import curves, shortlists, tuning_effects
 from sentlm.report.exhibits.cautions import selection_note
-from sentlm.report.exhibits.pivot import pivot
-from sentlm.report.exhibits.tables import Cell, Column, Table, span_text
-from sentlm.report.report_file import Exhibit
-from sentlm.report.results.stored import Setup, Spent, SweepResults, total
+from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.pivot import Pivot, pivot
+from sentlm.report.exhibits.tables import Column, span_text
+from sentlm.report.results.stored import SweepResults, total
+from sentlm.sweep.store.result_index import Setup, Spent
 from sentlm.utils.wording import counted, some
 
 _MOST_VALUES = 30
 _MOST_ENTRIES = 2_000
-
-
-def plain_table(name: str, title: str, columns: list[Column], rows: Sequence[Sequence[str | float]]) -> Table:
-    """Of texts, and of numbers that are no scores and so have no trace."""
-
-    def cell(value: str | float) -> Cell:
-        if isinstance(value, str):
-            return Cell(value)
-        return Cell(f"{value:,}" if isinstance(value, int) else f"{value:,.2f}", value)
-
-    heads = [f"{column.head} {column.under}".strip() for column in columns]
-    records = [dict(zip(heads, row, strict=True)) for row in rows]
-    body = [[cell(value) for value in row] for row in rows]
-    return Table(name=f"appendix/{name}", title=title, columns=columns, rows=body, records=records)
 
 
 def _hardware(setups: Sequence[Setup]) -> str:
@@ -50,8 +39,8 @@ class _Cost(NamedTuple):
     hardware: str
 
 
-def compute(source: SweepResults) -> Table | None:
-    """A run that several experiments name counts with the first."""
+def _costs(source: SweepResults) -> list[_Cost]:
+    """What each block's runs took. A run that several experiments name counts with the first."""
     labels = dict.fromkeys(block.label for block in source.manifest.blocks)
     runs: Counter[str] = Counter()
     seconds: dict[str, dict[Setup, float]] = {label: {} for label in labels}
@@ -68,25 +57,35 @@ def compute(source: SweepResults) -> Table | None:
         finished = [Spent(0, time, time * setup.gpus, time * setup.cpus) for setup, time in seconds[label].items()]
         if runs[label] or failed.attempts:
             costs.append(_Cost(label, runs[label], failed, total([failed, *finished]), _hardware(list(seconds[label]))))
+    return costs
+
+
+def _compute(context: Context) -> Exhibit | None:
+    costs = _costs(context.source)
     if not costs:
         return None
     everything = total(cost.spent for cost in costs)
-    costs.append(_Cost("total", runs.total(), total(cost.failed for cost in costs), everything, ""))
+    runs, failed = sum(cost.runs for cost in costs), total(cost.failed for cost in costs)
     unit, length = ("hours", 3600) if everything.seconds >= 1800 else ("seconds", 1)
-    rows: list[list[str | float]] = []
-    for label, count, failed, spent, hardware in costs:
-        times = (spent.seconds, failed.seconds, spent.gpu_seconds, spent.cpu_seconds)
-        rows.append([label, count, int(failed.attempts), *(time / length for time in times), hardware])
-    columns = [Column("experiment", numeric=False), Column("finished", under="runs"), Column("other", under="attempts")]
-    columns += [Column(head, under=unit) for head in ("all attempts", "other attempts", "GPU", "CPU core")]
-    table = plain_table("compute", "Compute spent", [*columns, Column("hardware", numeric=False, prose=True)], rows)
-    table.sortable = False
-    table.notes = [
+    columns: list[Column[_Cost]] = [
+        Column("experiment", lambda cost: cost.label, numeric=False),
+        Column("finished", lambda cost: cost.runs, under="runs"),
+        Column("other", lambda cost: int(cost.failed.attempts), under="attempts"),
+        Column("all attempts", lambda cost: cost.spent.seconds / length, under=unit),
+        Column("other attempts", lambda cost: cost.failed.seconds / length, under=unit),
+        Column("GPU", lambda cost: cost.spent.gpu_seconds / length, under=unit),
+        Column("CPU core", lambda cost: cost.spent.cpu_seconds / length, under=unit),
+        Column("hardware", lambda cost: cost.hardware, numeric=False, prose=True),
+    ]
+    note = (
         "Every setting that was tried is counted. A name in brackets is a stage that the experiments needed. Other "
         "attempts failed or were interrupted; those whose time was not recorded add none. GPUs and CPU cores are each "
         "run's share of its job, used or not."
-    ]
-    return table
+    )
+    rows = [*costs, _Cost("total", runs, failed, everything, "")]
+    return Exhibit(
+        context.tables.build(f"{APPENDIX}compute", "Compute spent", rows, columns, notes=[note], sortable=False)
+    )
 
 
 def _parameter_counts(experiment: ExperimentResults, scores: Scores) -> list[Point]:
@@ -114,17 +113,33 @@ def _search_rows(experiment: ExperimentResults, scores: Scores) -> Iterator[tupl
         yield "model's parameters", span_text(f"{counts[0]:,}", f"{counts[-1]:,}")
 
 
-def search_space(experiments: Sequence[ExperimentResults], scores: Scores) -> Table | None:
-    rows = [[each.name, *row] for each in experiments if each.done for row in _search_rows(each, scores)]
-    columns = [Column("experiment", numeric=False), Column("what", numeric=False)]
-    columns.append(Column("values", numeric=False, prose=True))
-    table = plain_table("search_space", "The search space and the models' sizes", columns, rows)
-    table.sortable = False
-    return table if rows else None
+class _Searched(NamedTuple):
+    experiment: str
+    what: str
+    values: str
 
 
-def chosen_settings(experiment: ExperimentResults, name: str, scores: Scores) -> Table | None:
-    """Validation beside test. For more entries than a table can show, entries.csv has the same."""
+def _search_space(context: Context) -> Exhibit | None:
+    rows = [
+        _Searched(experiment.name, what, values)
+        for experiment in context.experiments
+        if experiment.done
+        for what, values in _search_rows(experiment, context.scores)
+    ]
+    if not rows:
+        return None
+    columns: list[Column[_Searched]] = [
+        Column("experiment", lambda row: row.experiment, numeric=False),
+        Column("what", lambda row: row.what, numeric=False),
+        Column("values", lambda row: row.values, numeric=False, prose=True),
+    ]
+    title = "The search space and the models' sizes"
+    return Exhibit(context.tables.build(f"{APPENDIX}search_space", title, rows, columns, sortable=False))
+
+
+def _chosen_settings(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
+    """Each entry's setting, with validation beside test. For more entries than a table can show, see entries.csv."""
+    scores = context.scores
     selects_on = experiment.selects_on
     if not (selects_on and (experiment.tuned or experiment.block.trains)) or len(experiment.entries) > _MOST_ENTRIES:
         return None
@@ -132,17 +147,53 @@ def chosen_settings(experiment: ExperimentResults, name: str, scores: Scores) ->
     points = [point for metric in metrics for point in scores.measured(experiment, metric)]
     if not any(point.finished for point in points):
         return None
-    points += [replace(each, axes=each.axes | {METRIC: "parameters"}) for each in _parameter_counts(experiment, scores)]
+    sizes = _parameter_counts(experiment, scores)
+    points += [replace(size, axes=size.axes | {METRIC: "parameters"}) for size in sizes]
     title = f"Chosen settings of {experiment.name}, with validation beside test"
     layout = {"from": experiment.name, "rows": experiment.varying, "columns": [METRIC], "settings": True}
-    return pivot(f"appendix/settings_{name}", Exhibit.model_validate(layout | {"title": title}), points, scores)
+    spec = Pivot.model_validate(layout | {"title": title})
+    return Exhibit(pivot(f"{APPENDIX}settings_{name}", spec, points, scores, context.tables))
 
 
-def versions(source: SweepResults) -> Table | None:
-    used: dict[str, Counter[str]] = {}
-    for setup, count in Counter(summary.setup for summary in source.summaries.values()).items():
+class _Version(NamedTuple):
+    package: str
+    version: str
+    runs: int
+
+
+def _versions(context: Context) -> Exhibit | None:
+    used: Counter[tuple[str, str]] = Counter()
+    for setup, runs in Counter(summary.setup for summary in context.source.summaries.values()).items():
         for package, version in (("code fingerprint", setup.code[:8]), *setup.versions):
-            used.setdefault(package, Counter())[version] += count
-    rows = [(package, *counts) for package in sorted(used) for counts in sorted(used[package].items())]
-    columns = [Column("package", numeric=False), Column("version", numeric=False), Column("runs")]
-    return plain_table("versions", "Versions", columns, rows) if rows else None
+            used[package, version] += runs
+    rows = sorted(_Version(package, version, runs) for (package, version), runs in used.items())
+    columns: list[Column[_Version]] = [
+        Column("package", lambda row: row.package, numeric=False),
+        Column("version", lambda row: row.version, numeric=False),
+        Column("runs", lambda row: row.runs),
+    ]
+    return Exhibit(context.tables.build(f"{APPENDIX}versions", "Versions", rows, columns)) if rows else None
+
+
+def _file_names(experiments: Sequence[ExperimentResults]) -> Iterator[tuple[ExperimentResults, str]]:
+    """Each experiment, with a name for its files that no other one has, even where case is ignored."""
+    taken: set[str] = set()
+    for number, experiment in enumerate(experiments, 1):
+        name = slug(experiment.name)
+        if name.lower() in taken:
+            name += f"-{number}"
+        taken.add(name.lower())
+        yield experiment, name
+
+
+_OF_THE_SWEEP = (_compute, _search_space, tuning_effects.exhibit)
+_OF_EACH_EXPERIMENT = (shortlists.method_exhibit, shortlists.audit_exhibit, _chosen_settings, curves.exhibit)
+
+
+def exhibits(_wanted: bool, context: Context) -> list[Exhibit]:
+    """The exhibits of the appendix, but for those that would be empty."""
+    made = [make(context) for make in _OF_THE_SWEEP]
+    for experiment, name in _file_names(context.experiments):
+        made += [make(experiment, name, context) for make in _OF_EACH_EXPERIMENT]
+    made.append(_versions(context))
+    return [exhibit for exhibit in made if exhibit]

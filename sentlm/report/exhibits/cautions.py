@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.points import Point, credit, entries_of, remarks_of, sources_of
-from sentlm.report.exhibits.tables import Table
-from sentlm.report.results.stored import Summary
+from sentlm.report.exhibits.tables import Caution
+from sentlm.sweep.store.result_index import Summary
 from sentlm.utils.wording import counted, some
 
 _MOST_REMARKS = 12
 
 
 def selection_note(experiment: ExperimentResults) -> str:
+    """The sentence that says how an experiment's settings are chosen."""
     direction = "lower" if experiment.minimises else "higher"
     return f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
 
@@ -38,14 +39,17 @@ def _mixture(values: Iterable[str | None], noun: str, of: str) -> list[str]:
 
 
 def mixed_code(summaries: Iterable[Summary], of: str) -> list[str]:
+    """A sentence that says so, if these runs were done with different code."""
     return _mixture((summary.code[:8] for summary in summaries), "code", of)
 
 
 def mixed_precision(summaries: Iterable[Summary], of: str) -> list[str]:
+    """A sentence that says so, if these runs were done in different precisions."""
     return _mixture((summary.precision for summary in summaries), "precision", of)
 
 
-def add_cautions(table: Table, points: Sequence[Point]) -> None:
+def cautions(points: Sequence[Point]) -> list[Caution]:
+    """The notes that any table of these points needs."""
     credits = [credit(source) for source in sources_of(points)]
     others = [remark for remark in remarks_of(points) if remark not in credits]
     scored = entries_of(leaf for point in points for leaf in point.leaves() if leaf.n)
@@ -62,10 +66,8 @@ def add_cautions(table: Table, points: Sequence[Point]) -> None:
         notes += mixed_code(summaries, name) + mixed_precision(summaries, name)
         settings[name] = max(entry.settings for entry in entries)
     tuned = {name: count for name, count in settings.items() if count > 1}
+    stated = [Caution(note) for note in notes]
     if len(set(tuned.values())) > 1:
         listed = ", ".join(f"{name} has {count} settings" for name, count in tuned.items())
-        warning = f"Tuning is unequal: {listed}."
-        notes.append(warning)
-        table.warnings.append(warning)
-    for note in notes:
-        table.add_caution(note)
+        stated.append(Caution(f"Tuning is unequal: {listed}.", warns=True))
+    return stated

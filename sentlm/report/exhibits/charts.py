@@ -1,23 +1,45 @@
 """What a figure shows, ready to draw. It imports no plotting library."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
+from sentlm.report.analysis.queries import Names, Number
 from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.exhibits.tables import heading, span_text, style_for
-from sentlm.report.report_file import Exhibit
 
 _MOST_NAMED = 8
 Spot = tuple[int, int, int]
 """The numbers of a panel, a row and a column."""
 
 
+class Drawing(Number):
+    """The keys of a table or a figure that say where its numbers stand, and how they are drawn."""
+
+    rows: Names = []
+    columns: Names = []
+    panels: Names = []
+    draw: Literal["points", "lines", "heatmap"] | None = None
+    unit: str = ""
+    """The label of a figure's scale."""
+    shade: Literal["all", "rows", "columns"] = "all"
+    """What a heat map's shades are relative to."""
+    scale: Literal["shared", "own"] | None = None
+    """Of a figure's panels. By default they share one if they show the same metric."""
+
+    @property
+    def shown_axes(self) -> list[str]:
+        return [*self.panels, *self.rows, *self.columns]
+
+
 @dataclass(kw_only=True, repr=False)
 class Layout:
+    """Points in panels, rows and columns, with the label of each."""
+
     panels: list[str]
     """With the datasets that each one holds."""
     short_panels: list[str]
@@ -35,12 +57,16 @@ class Layout:
 
 @dataclass(kw_only=True, repr=False)
 class Chart(Layout):
+    """A layout, with all else that drawing it takes."""
+
     kind: str
     unit: str
     note: str
     """What the error bars and the marks are. It is drawn under the panels."""
     doubtful: set[Spot]
     """The points that get a `?`."""
+    significant: set[Spot] = field(default_factory=set)
+    """The correlations or differences whose marker is filled."""
     shared_scale: bool = True
     row_axis: str = ""
     column_axis: str = ""
@@ -127,18 +153,19 @@ def _layout(points: Sequence[Point], panels: list[str], rows: list[str], columns
     )
 
 
-def chart_of(exhibit: Exhibit, points: list[Point], axes: Axes) -> Chart:
-    layout = _layout(points, exhibit.panels, exhibit.rows, exhibit.columns, axes)
+def chart_of(spec: Drawing, points: list[Point], axes: Axes) -> Chart:
+    """The figure of a table's scores."""
+    layout = _layout(points, spec.panels, spec.rows, spec.columns, axes)
     metrics = {point.axes[METRIC] for point in points}
-    kind, several = exhibit.draw or "points", len(layout.panels) > 1
-    shared_scale = len(metrics) == 1 if exhibit.scale is None else exhibit.scale == "shared"
+    kind, several = spec.draw or "points", len(layout.panels) > 1
+    shared_scale = len(metrics) == 1 if spec.scale is None else spec.scale == "shared"
     notes = []
     if kind != "heatmap":
-        if exhibit.columns and len(layout.columns) == 1:  # a lone series has no legend
+        if spec.columns and len(layout.columns) == 1:  # a lone series has no legend
             notes.append(f"Only {layout.columns[0]} is shown.")
         notes.append(_error_note(layout))
-    if kind == "heatmap" and exhibit.shade != "all":
-        notes.append(f"Shades compare within each {exhibit.shade.removesuffix('s')}{' of a panel' if several else ''}.")
+    if kind == "heatmap" and spec.shade != "all":
+        notes.append(f"Shades compare within each {spec.shade.removesuffix('s')}{' of a panel' if several else ''}.")
     elif several and not shared_scale:
         notes.append("Each panel has its own scale.")
     doubtful, about_marks = _doubts(layout)
@@ -146,19 +173,27 @@ def chart_of(exhibit: Exhibit, points: list[Point], axes: Axes) -> Chart:
     return Chart(
         **vars(layout),
         kind=kind,
-        unit=exhibit.unit or (axes.label(METRIC, metrics.pop()) if len(metrics) == 1 else "score"),
+        unit=spec.unit or (axes.label(METRIC, metrics.pop()) if len(metrics) == 1 else "score"),
         note=" ".join(note for note in (*notes, *about_marks) if note),
         doubtful=doubtful,
         shared_scale=shared_scale,
-        row_axis=", ".join(map(heading, exhibit.rows)),
-        column_axis=", ".join(map(heading, exhibit.columns)),
-        style=style_for(points, 1 if percent and exhibit.digits is None else exhibit.digits),
-        shade=exhibit.shade,
+        row_axis=", ".join(map(heading, spec.rows)),
+        column_axis=", ".join(map(heading, spec.columns)),
+        style=style_for(points, 1 if percent and spec.digits is None else spec.digits),
+        shade=spec.shade,
     )
 
 
 def of_intervals(
-    kind: str, points: list[Point], panels: list[str], rows: list[str], axes: Axes, unit: str, note: str = ""
+    kind: str,
+    points: list[Point],
+    panels: list[str],
+    rows: list[str],
+    axes: Axes,
+    *,
+    significant: Container[Point],
+    unit: str,
+    note: str = "",
 ) -> Chart:
     """A dot plot of correlations or differences. At least one point must be finished."""
     layout = _layout(points, panels, rows, [], axes)
@@ -166,4 +201,7 @@ def of_intervals(
     notes.append(f"Filled: p < {ALPHA} after Holm's correction.")
     doubtful, about_marks = _doubts(layout)
     text, row_axis = " ".join([*notes, *about_marks]).strip(), ", ".join(map(heading, rows))
-    return Chart(**vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, row_axis=row_axis)
+    filled = {spot for spot, point in layout.points.items() if point in significant}
+    return Chart(
+        **vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, significant=filled, row_axis=row_axis
+    )

@@ -1,25 +1,30 @@
 """Differences between systems, each with its interval and p-value."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from sentlm.report.analysis import joining, marks, statistics
+from pydantic import Field
+
+from sentlm.config.schema import Section
+from sentlm.report.analysis import families, marks
 from sentlm.report.analysis.contrasts import Contrast, method_notes
+from sentlm.report.analysis.families import Family
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, remarks_of
-from sentlm.report.analysis.resampling import ALPHA
-from sentlm.report.analysis.scores import Absent, Scores
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Place, Point, remarks_of
+from sentlm.report.analysis.queries import Names, Query
+from sentlm.report.analysis.resampling import Difference
+from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import charts
-from sentlm.report.exhibits.cautions import add_cautions
-from sentlm.report.exhibits.charts import Chart
+from sentlm.report.exhibits.cautions import cautions
+from sentlm.report.exhibits.context import Context, Exhibit
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
     Column,
-    Table,
-    csv_record,
+    TableBuilder,
+    csv_only,
     heading,
     interval_text,
     key_of,
@@ -28,15 +33,27 @@ from sentlm.report.exhibits.tables import (
     six_figures,
     style_for,
 )
-from sentlm.report.report_file import Comparison
-from sentlm.utils.wording import counted
 
 _SOURCES = {"documents": "documents", "seeds": "seeds", "pretraining": "pretraining seeds"}
+"""The sources of variance, each with its heading."""
+
+
+class Comparison(Section):
+    """`left` minus `right`, for every pair of them that agrees on the axes in `pair`."""
+
+    title: str = ""
+    note: str = ""
+    left: Query
+    right: Query
+    pair: Names = []
+    digits: int | None = Field(default=None, ge=0, le=12)
+    family: str | None = None
+    """Comparisons that name the same family share one Holm correction."""
 
 
 @dataclass(kw_only=True)
 class Compared:
-    """One exhibit's differences. Its table waits for Holm's correction over the whole family."""
+    """One exhibit's differences, before the correction over its family."""
 
     name: str
     title: str
@@ -47,125 +64,187 @@ class Compared:
     digits: int | None = None
 
 
-def compare(name: str, spec: Comparison, scores: Scores) -> Compared:
+def contrasts_by_place(
+    pairs: Mapping[Place, tuple[Point, Point]], by: list[str], scores: Scores
+) -> dict[Place, Contrast]:
+    """The test of the pair at each place on the axes `by`, in the order in which a table shows them."""
+    places = scores.axes.ordered(by, pairs)
+    return dict(zip(places, scores.contrasts.of_pairs([pairs[place] for place in places]), strict=True))
+
+
+def _compare(name: str, spec: Comparison, scores: Scores) -> Compared:
     """The difference at each place that both sides have."""
-    axes, by, remedy = scores.axes, spec.pair, "`pair`, `where` or `average`"
-    lefts, rights = scores.points(spec.left), scores.points(spec.right)
-    lefts, rights = joining.respelt(lefts, rights, by, axes), joining.respelt(rights, lefts, by, axes)
-    left_at, right_at = axes.index(lefts, by, remedy), axes.index(rights, by, remedy)
-    shared = axes.ordered(by, (place for place in left_at if place in right_at))
-    scores.contrasts.prepare(side[place] for place in shared for side in (left_at, right_at))
-    contrasts = {place: scores.contrasts.between(left_at[place], right_at[place]) for place in shared}
-    if all(math.isnan(each.difference.value) for each in contrasts.values()):
+    axes, by = scores.axes, spec.pair
+    lefts, rights = families.spelt_alike(scores.points(spec.left), scores.points(spec.right), by, axes)
+    for side in (lefts, rights):
+        axes.index(side, by, "`pair`, `where` or `average`")  # refuses two points at one place
+    pairs = {axes.place(left, by): (left, right) for left, right in families.pair_up(lefts, rights, by, axes)}
+    contrasts = contrasts_by_place(pairs, by, scores)
+    if all(math.isnan(contrast.difference.value) for contrast in contrasts.values()):
         raise Absent("no pair has a result on both sides.")
-    title = spec.title or name
-    return Compared(name=name, title=title, by=spec.pair, contrasts=contrasts, note=spec.note, digits=spec.digits)
+    return Compared(name=name, title=spec.title or name, by=by, contrasts=contrasts, note=spec.note, digits=spec.digits)
 
 
-def tested_numbers(contrast: Contrast, p_holm: float) -> dict[str, Any]:
-    difference = contrast.difference
-    low, high = difference.bounds()
-    tested = {"low": low, "high": high, "p": difference.p, "p_holm": p_holm}
-    return {"difference": difference.value} | {name: six_figures(value) for name, value in tested.items()}
+class _Row(NamedTuple):
+    place: Place
+    contrast: Contrast
+    point: Point
+    """The difference. Its parts are the two sides."""
+    p_holm: float
+    style: str
+
+    @property
+    def difference(self) -> Difference:
+        return self.contrast.difference
+
+    def cell(self, point: Point, *, marked: bool = True) -> Cell:
+        if not point.finished:
+            return Cell(MISSING)
+        return Cell(rounded(point.value, self.style), point.value, point, point.marks if marked else marks.NONE)
+
+    def interval_cell(self) -> Cell:
+        interval = self.point.interval
+        return Cell(interval_text(interval, self.style), interval[0], self.point) if interval else Cell(MISSING)
 
 
-def _point(name: str, by: list[str], place: Place, contrast: Contrast, p_holm: float) -> Point:
-    parts = [point for point in (contrast.left, contrast.right) if point]
-    return Point(
-        axes=dict(zip(by, place, strict=True)) | {METRIC: parts[0].axes[METRIC], EXPERIMENT: name},
-        value=contrast.difference.value,
-        marks=marks.union(point.marks for point in parts) - {Mark.EDGE},
-        remarks=remarks_of(parts),
-        parts=parts,
-        holds=parts[0].holds,
-        interval=None if contrast.difference.untested else contrast.difference.bounds(),
-        significant=p_holm < ALPHA,
+def _rows(compared: Compared, family: Family) -> list[_Row]:
+    lefts: dict[str, list[Point]] = {}
+    for contrast in compared.contrasts.values():
+        lefts.setdefault(contrast.left.axes[METRIC], []).append(contrast.left)
+    styles = {metric: style_for(points, compared.digits) for metric, points in lefts.items()}
+    rows = []
+    for place, contrast in compared.contrasts.items():
+        sides, metric = [side for side in (contrast.left, contrast.right) if side], contrast.left.axes[METRIC]
+        point = Point(
+            axes=dict(zip(compared.by, place, strict=True)) | {METRIC: metric, EXPERIMENT: compared.name},
+            value=contrast.difference.value,
+            marks=marks.union(side.marks for side in sides) - {Mark.EDGE},
+            remarks=remarks_of(sides),
+            parts=sides,
+            holds=contrast.left.holds,
+            interval=None if contrast.difference.untested else contrast.difference.bounds(),
+        )
+        rows.append(_Row(place, contrast, point, family.p_holm(contrast), styles[metric]))
+    return rows
+
+
+def _axis_column(index: int, axis: str, axes: Axes) -> Column[_Row]:
+    return Column(
+        heading(axis),
+        None if axis == METRIC else lambda row: row.place[index],  # the CSV has the metric in any case
+        lambda row: Cell(axes.named([axis], (row.place[index],), [row.point])),
+        axis=True,
+        numeric=False,
     )
 
 
-def _number_cells(point: Point, p: float, p_holm: float, style: str, key: str) -> list[Cell]:
-    """The two sides of a difference, the difference itself, its interval and its p-values."""
-    cells = []
-    for side, label in zip(point.parts, ("left", "right"), strict=True):
-        number = Cell(rounded(side.value, style), side.value, side, f"{key}/{label}", side.marks)
-        cells.append(number if side.finished else Cell(MISSING))
-    cells.append(Cell(rounded(point.value, style), point.value, point, key) if point.finished else Cell(MISSING))
-    if point.interval:
-        cells.append(Cell(interval_text(point.interval, style), point.interval[0], point, f"{key}/interval"))
-    else:
-        cells.append(Cell(MISSING))
-    return [*cells, p_cell(p, point, f"{key}/p"), p_cell(p_holm, point, f"{key}/p_holm")]
+def _side_column(index: int, name: str, head: str) -> Column[_Row]:
+    return Column(
+        head,
+        lambda row: row.point.parts[index].value,
+        lambda row: row.cell(row.point.parts[index]),
+        csv=name,
+        key=(name,),
+    )
 
 
-def _record(point: Point, contrast: Contrast, p_holm: float, key: str) -> dict[str, Any]:
-    difference = contrast.difference
-    left, right = point.parts
-    return {
-        "metric": point.axes[METRIC],
-        "left": left.value,
-        "right": right.value,
-        **tested_numbers(contrast, p_holm),
-        **{f"share_{source}": round(difference.shares.get(source, math.nan), 4) for source in _SOURCES},
-        "resampled": " ".join(difference.variances),
-        "pretraining_seeds": contrast.pretraining,
-        "without_predictions": " ".join(run for entry in contrast.without_predictions for run in entry.runs),
-        "untested": difference.untested,
-        "marks": marks.letters(point.marks),
-        "trace": key,
-    }
+def _share_column(source: str, *, shown: bool) -> Column[_Row]:
+    def share(row: _Row) -> float:
+        return row.difference.shares.get(source, math.nan)
+
+    return Column(
+        _SOURCES[source],
+        lambda row: round(share(row), 4),
+        lambda row: Cell(rounded(100 * share(row), ".0f")),
+        csv=f"share_{source}",
+        under="% of variance",
+        shown=shown,
+    )
 
 
-def _exhibit(compared: Compared, adjusted: Sequence[float], family: str, axes: Axes) -> tuple[Table, Chart | None]:
-    name, by, contrasts = compared.name, compared.by, list(compared.contrasts.values())
-    sources = [source for source in _SOURCES if any(source in each.difference.shares for each in contrasts)]
-    if len(sources) == 1:
-        sources = []  # it would have all of the variance
-    with_reasons = any(each.difference.untested for each in contrasts)
-    columns = [Column(heading(axis), numeric=False) for axis in by]
-    columns += map(Column, [*compared.sides, "difference", "95% interval"])
-    columns += [Column("p", lowest_first=True), Column("p (Holm)", lowest_first=True)]
-    columns += [Column(_SOURCES[source], under="% of variance") for source in sources]
-    if with_reasons:
-        columns.append(Column("why untested", numeric=False, prose=True))
-    rows, records, points = [], [], []
-    for (place, contrast), p_holm in zip(compared.contrasts.items(), adjusted, strict=True):
-        difference, point = contrast.difference, _point(name, by, place, contrast, p_holm)
-        alike = [each.left for each in contrasts if each.left.axes[METRIC] == point.axes[METRIC]]
-        style, key = style_for(alike, compared.digits), key_of(name, *place)
-        row = [Cell(axes.named([axis], (value,), [point])) for axis, value in zip(by, place, strict=True)]
-        row += _number_cells(point, difference.p, p_holm, style, key)
-        row += [Cell(rounded(100 * difference.shares.get(source, math.nan), ".0f")) for source in sources]
-        if with_reasons:
-            row.append(Cell(difference.untested or ""))
-        named = {heading(axis): value for axis, value in zip(by, place, strict=True) if axis != METRIC}
-        rows.append(row)
-        records.append(csv_record(named, _record(point, contrast, p_holm, key)))
-        points.append(point)
-    metric_names = dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points)
-    notes = [compared.note] if compared.note else []
-    notes += [f"The difference is {' minus '.join(compared.sides)} in {', '.join(metric_names)}; p is two-sided."]
-    notes += [*method_notes(contrasts), family]
-    table = Table(name=name, title=compared.title, columns=columns, rows=rows, records=records, notes=notes)
-    for record, row in zip(records, rows, strict=True):
-        difference_cell = row[len(by) + len(compared.sides)]
-        if difference_cell.key:
-            record["trace"] = difference_cell.key  # the table has made its keys distinct
-    add_cautions(table, points)
-    if len(metric_names) > 1 or sum(point.finished for point in points) < 2:
-        return table, None
-    unit = f"Difference in {next(iter(metric_names))}"
-    return table, charts.of_intervals("difference", points, [], by, axes, unit)
+def _runs_without_predictions(row: _Row) -> str:
+    return " ".join(run_id for entry in row.contrast.without_predictions for run_id in entry.runs)
 
 
-def exhibits_of(family: Sequence[Compared], axes: Axes) -> list[tuple[Table, Chart | None]]:
-    """Each one's table and figure, corrected over all of them."""
-    p_values = [contrast.difference.p for each in family for contrast in each.contrasts.values()]
-    adjusted = statistics.holm_adjusted(p_values)
-    tests = sum(not math.isnan(p) for p in p_values)
-    where = ", ".join(each.name for each in family) if len(family) > 1 else "this table"
-    note = f"Holm's correction is over the {counted(tests, 'test')} of {where}. Intervals are not corrected."
-    made, start = [], 0
-    for each in family:
-        made.append(_exhibit(each, adjusted[start : start + len(each.contrasts)], note, axes))
-        start += len(each.contrasts)
-    return made
+def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Column[_Row]]:
+    sources = {source for row in rows for source in row.difference.shares}
+    return [
+        *(_axis_column(index, axis, axes) for index, axis in enumerate(compared.by)),
+        csv_only("metric", lambda row: row.point.axes[METRIC]),
+        _side_column(0, "left", compared.sides[0]),
+        _side_column(1, "right", compared.sides[1]),
+        Column("difference", lambda row: row.point.value, lambda row: row.cell(row.point, marked=False)),
+        Column("95% interval", format=_Row.interval_cell, key=("interval",)),
+        csv_only("low", lambda row: six_figures(row.difference.bounds()[0])),
+        csv_only("high", lambda row: six_figures(row.difference.bounds()[1])),
+        Column(
+            "p",
+            lambda row: six_figures(row.contrast.p),
+            lambda row: p_cell(row.contrast.p, row.point),
+            key=("p",),
+            lowest_first=True,
+        ),
+        Column(
+            "p (Holm)",
+            lambda row: six_figures(row.p_holm),
+            lambda row: p_cell(row.p_holm, row.point),
+            csv="p_holm",
+            key=("p_holm",),
+            lowest_first=True,
+        ),
+        # A lone source would have all of the variance.
+        *(_share_column(source, shown=source in sources and len(sources) > 1) for source in _SOURCES),
+        csv_only("resampled", lambda row: " ".join(row.difference.variances)),
+        csv_only("pretraining_seeds", lambda row: row.contrast.pretraining),
+        csv_only("without_predictions", _runs_without_predictions),
+        Column(
+            "why untested",
+            lambda row: row.difference.untested,
+            csv="untested",
+            shown=any(row.difference.untested for row in rows),
+            numeric=False,
+            prose=True,
+        ),
+        csv_only("marks", lambda row: marks.letters(row.point.marks)),
+        # Without a difference, the start of the row's keys still leads to the side that is finished.
+        csv_only("trace", lambda row: row.point if row.point.finished else key_of(compared.name, *row.place)),
+    ]
+
+
+def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, tables: TableBuilder) -> Exhibit:
+    rows = _rows(compared, family)
+    points = [row.point for row in rows]
+    metrics = list(dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points))
+    notes = [
+        compared.note,
+        f"The difference is {' minus '.join(compared.sides)} in {', '.join(metrics)}; p is two-sided.",
+        *method_notes([row.contrast for row in rows]),
+        f"{correction} Intervals are not corrected.",
+    ]
+    table = tables.build(
+        compared.name,
+        compared.title,
+        rows,
+        _columns(compared, rows, axes),
+        key=lambda row: row.place,
+        notes=[*notes, *cautions(points)],
+    )
+    if len(metrics) > 1 or sum(point.finished for point in points) < 2:
+        return Exhibit(table)
+    significant = {row.point for row in rows if family.is_significant(row.contrast)}
+    unit = f"Difference in {metrics[0]}"
+    chart = charts.of_intervals("difference", points, [], compared.by, axes, significant=significant, unit=unit)
+    return Exhibit(table, chart)
+
+
+def corrected_together(members: Sequence[Compared], axes: Axes, tables: TableBuilder) -> list[Exhibit]:
+    """The exhibits of comparisons that are one family of tests."""
+    family = Family(contrast for compared in members for contrast in compared.contrasts.values())
+    correction = family.note([compared.name for compared in members])
+    return [_exhibit(compared, family, correction, axes, tables) for compared in members]
+
+
+def exhibits(specs: Mapping[str, Comparison], context: Context) -> Iterator[Exhibit]:
+    """The exhibits of a report file's `comparisons`."""
+    for members in context.make_families("comparisons", specs, lambda name, spec: _compare(name, spec, context.scores)):
+        yield from corrected_together(members, context.scores.axes, context.tables)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
@@ -24,18 +23,12 @@ class RunCount:
 
 
 def count_runs(source: SweepResults, experiments: list[ExperimentResults]) -> RunCount:
+    """How many of a sweep's runs are done, of how many."""
     named = {run_id for experiment in experiments for run_id in experiment.needed}
     upstream = {run_id for block in source.manifest.blocks if not block.experiment for run_id in block.ids} - named
     upstream_done = len(upstream & source.summaries.keys())
     total = len(named) + len(upstream) + sum(experiment.undecided for experiment in experiments)
     return RunCount(len(named & source.summaries.keys()) + upstream_done, total, len(upstream), upstream_done)
-
-
-def _mode_is_written(experiment: ExperimentResults) -> bool:
-    written: Any = experiment.source.manifest.definition
-    for key in ("experiments", experiment.name, "select", "mode"):
-        written = written.get(key) if isinstance(written, dict) else None
-    return written is not None
 
 
 def _of_select(experiment: ExperimentResults) -> Iterator[Notice]:
@@ -47,17 +40,17 @@ def _of_select(experiment: ExperimentResults) -> Iterator[Notice]:
             f"{name}: settings are chosen on {metric}, a test score, so its test scores are too good. "
             "Give `select` a validation score."
         )
-    if metrics.means_loss(metric) and not experiment.minimises and not _mode_is_written(experiment):
+    if name in experiment.source.losses_maximised:
         yield Notice(f"{name}: the setting with the highest {metric} wins. Give `select` a `mode`, and run again.")
 
 
 def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
     name, entries, summaries = experiment.name, experiment.entries, experiment.source.summaries
 
-    def about(found: list[str], what: str, *, gap: bool = True) -> Iterator[Notice]:
-        if found:
-            count = f"{len(found):,} of {counted(len(entries), 'entry')}"
-            yield Notice(f"{name}: {what} in {count}, such as {found[0]}.", gap)
+    def in_entries(affected: list[str], what: str, *, gap: bool = True) -> Iterator[Notice]:
+        if affected:
+            count = f"{len(affected):,} of {counted(len(entries), 'entry')}"
+            yield Notice(f"{name}: {what} in {count}, such as {affected[0]}.", gap)
 
     if len(experiment.done) < experiment.wanted:
         yield Notice(f"{name}: {len(experiment.done):,} of {counted(experiment.wanted, 'run')} finished.")
@@ -70,26 +63,26 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
         given = some(experiment.metrics, 8) or "none"
         yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {given}.")
         return
-    yield from about([str(entry) for entry in entries if not entry.runs], "there is no result")
-    short = [f"{each} ({len(each.runs)} of {each.repeats})" for each in entries if Mark.REPEATS in each.marks]
-    yield from about(short, "repeats are missing")
+    yield from in_entries([str(entry) for entry in entries if not entry.runs], "there is no result")
+    short = [f"{entry} ({len(entry.runs)} of {entry.repeats})" for entry in entries if Mark.REPEATS in entry.marks]
+    yield from in_entries(short, "repeats are missing")
     unequal = [
-        f"{each} ({counted(each.contenders, 'setting')} compared on {counted(each.seeds, 'seed')})"
-        for each in entries
-        if Mark.TUNING in each.marks
+        f"{entry} ({counted(entry.contenders, 'setting')} compared on {counted(entry.seeds, 'seed')})"
+        for entry in entries
+        if Mark.TUNING in entry.marks
     ]
-    yield from about(unequal, "tuning is unequal")
+    yield from in_entries(unequal, "tuning is unequal")
     unsound = [
         str(entry)
         for entry in entries
         if Mark.NOT_FINITE in entry.marks or any(None in summaries[run].metrics.values() for run in entry.runs)
     ]
-    yield from about(unsound, "a score is not finite")
+    yield from in_entries(unsound, "a score is not finite")
     if experiment.protocol.records_choices:
         open_contests = [str(entry) for entry in entries if entry.runs and entry.settings > 1 and not entry.recorded]
-        yield from about(open_contests, "no winner is on record yet")
-    edges = [f"{each} ({each.edges[0]}={each.setting[each.edges[0]]})" for each in entries if each.edges]
-    yield from about(edges, "the best setting is at the edge of the grid", gap=False)
+        yield from in_entries(open_contests, "no winner is on record yet")
+    edges = [f"{entry} ({entry.edges[0]}={entry.setting[entry.edges[0]]})" for entry in entries if entry.edges]
+    yield from in_entries(edges, "the best setting is at the edge of the grid", gap=False)
     for axis in experiment.block.axes:
         numeric = all(type(value) in (int, float) for value in axis.values)
         if axis.name in experiment.tuned and numeric and len(axis.values) == 2:
@@ -97,6 +90,7 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
 
 
 def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list[Notice]:
+    """The warnings and notes about a sweep's results, whatever a report shows of them."""
     notices = [Notice(warning) for warning in source.manifest.warnings]
     if source.damaged:
         count, files = counted(len(source.damaged), "damaged result file"), some(source.damaged, 10)

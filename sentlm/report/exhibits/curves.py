@@ -8,17 +8,15 @@ from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, Point, mean
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import charts
-from sentlm.report.exhibits.charts import Chart
-from sentlm.report.exhibits.pivot import pivot
-from sentlm.report.exhibits.tables import Table
-from sentlm.report.report_file import Exhibit
+from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.pivot import Pivot, pivot
 
 _DETAIL = "dev_curve"
 _MOST_SERIES, _MOST_PANELS, _MOST_STEPS, _MOST_ENTRIES = 8, 12, 16, 2_000
 
 
 def _steps(curve: Any) -> dict[int, float]:
-    """A list has a score for each epoch, and a mapping one for some steps."""
+    """A curve's scores by step. A list has one for each epoch, and a mapping one for some steps."""
     pairs: Any = ()
     if isinstance(curve, list):
         pairs = enumerate(curve, 1)
@@ -28,18 +26,18 @@ def _steps(curve: Any) -> dict[int, float]:
 
 
 def _entry_curve(entry: Entry, metric: str, scores: Scores) -> dict[int, Point]:
-    """The steps that all of its runs reached."""
+    """An entry's mean score at each step that all of its runs reached."""
     curves = {run_id: _steps(scores.detail_of(run_id, _DETAIL)) for run_id in entry.runs}
     axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
-    found = {}
+    points = {}
     for step in set.intersection(*map(set, curves.values())):
         by_run = {run_id: curve[step] for run_id, curve in curves.items()}
-        found[step] = Point(axes=axes, value=mean(list(by_run.values())), entry=entry, by_run=by_run, n=len(by_run))
-    return found
+        points[step] = Point(axes=axes, value=mean(list(by_run.values())), entry=entry, by_run=by_run, n=len(by_run))
+    return points
 
 
 def _other_axes(experiment: ExperimentResults, entries: list[Entry], panels: list[str]) -> list[str]:
-    """Those in which the entries of one panel differ."""
+    """The axes in which the entries of one panel differ."""
 
     def count(axes: list[str]) -> int:
         return len({tuple(map(entry.axes.get, axes)) for entry in entries})
@@ -55,11 +53,13 @@ def _series_axes(others: list[str], family: str, entries: list[Entry]) -> list[s
     return []
 
 
-def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tuple[Table | None, Chart | None]:
+def exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
+    """An experiment's learning curves, if its runs recorded any."""
+    scores = context.scores
     entries = [entry for entry in experiment.entries if entry.runs]
     first = scores.detail_of(entries[0].runs[0], _DETAIL) if 0 < len(entries) <= _MOST_ENTRIES else None
     if len(_steps(first)) < 2:
-        return None, None
+        return None
     metric = experiment.selects_on or "validation score"
     clock = "@epoch" if isinstance(first, list) else "@step"
     panels = [axis for axis in experiment.varying if axis in experiment.reporting.measured_on]
@@ -81,12 +81,12 @@ def exhibit_of(experiment: ExperimentResults, name: str, scores: Scores) -> tupl
                 axes |= {clock: str(step), METRIC: metric, EXPERIMENT: experiment.name}
                 points.append(Point(axes=axes, value=mean([part.value for part in parts]), parts=parts))
     if not points:
-        return None, None
+        return None
     pooled = [axis for axis in others if axis not in series]
     note = f"The validation score of the chosen settings, as a mean over {', '.join([*pooled, 'seeds'])}."
     layout = {"from": experiment.name, "rows": [clock], "columns": series, "panels": panels, "draw": "lines"}
     words = {"title": f"Learning curves of {experiment.name}", "note": note, "scale": "own"}
-    exhibit = Exhibit.model_validate(layout | words)
-    chart = charts.chart_of(exhibit, points, scores.axes)
-    table = pivot(f"appendix/curves_{name}", exhibit, points, scores)
-    return table, chart if len(chart.panels) <= _MOST_PANELS else None
+    spec = Pivot.model_validate(layout | words)
+    chart = charts.chart_of(spec, points, scores.axes)
+    table = pivot(f"{APPENDIX}curves_{name}", spec, points, scores, context.tables)
+    return Exhibit(table, chart if len(chart.panels) <= _MOST_PANELS else None)

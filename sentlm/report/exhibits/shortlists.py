@@ -8,8 +8,8 @@ import orjson
 
 from sentlm.report.analysis.audits import Audit
 from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
-from sentlm.report.exhibits.appendix import plain_table
-from sentlm.report.exhibits.tables import Column, Table, rounded
+from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.tables import Column
 from sentlm.sweep.store.manifest import ABSENT
 from sentlm.sweep.tuning import shortlists
 from sentlm.sweep.tuning.shortlists import Pilot
@@ -32,8 +32,8 @@ def _spelt_json(values: str) -> str:
 def _pilot_entries(pilot: Pilot, per: Sequence[str]) -> list[str]:
     axes = [axis for axis in pilot.block.axes if axis.role == "compared"]
     named = []
-    for places in dict.fromkeys(entry for entry, _ in pilot.runs.values()):
-        values = zip(axes, places, strict=True)
+    for indexes in dict.fromkeys(entry for entry, _ in pilot.runs.values()):
+        values = zip(axes, indexes, strict=True)
         own = {axis.name: as_text(axis.values[at]) for axis, at in values if at != ABSENT and axis.name not in per}
         named.append(spelt(own))
     return named
@@ -67,30 +67,46 @@ def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
     )
 
 
-def table_of(experiment: ExperimentResults, name: str) -> Table | None:
+class _Shortlist(NamedTuple):
+    group: str
+    """The values that its entries share, as JSON."""
+    pilot: Pilot
+    settings: Sequence[str]
+    """Each as JSON, in order of picking."""
+
+
+def method_exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
+    """An experiment's shortlists with their pilots, and the method as a note."""
     asked = experiment.block.shortlisting
     if not asked:
         return None
     pilots = shortlists.pilots_for(experiment.block, experiment.source.manifest)
     own_groups = set(shortlists.values_by_cell(experiment.block, asked.per))
     pilots = {group: pilot for group, pilot in pilots.items() if group in own_groups}
-    rows: list[list[str | float]] = []
-    for group, pilot in pilots.items():
-        picked = pilot.settings_of(experiment.choices.shortlisted)
-        if picked:
-            finished = sum(run_id in experiment.source.summaries for run_id in pilot.runs)
-            entries, runs = "; ".join(_pilot_entries(pilot, asked.per)), f"{finished:,} of {len(pilot.runs):,}"
-            rows.append([_spelt_json(group) or "all", entries, runs, "; ".join(map(_spelt_json, picked))])
+    rows = [
+        _Shortlist(group, pilot, settings)
+        for group, pilot in pilots.items()
+        if (settings := pilot.settings_of(experiment.choices.shortlisted))
+    ]
     if not rows:
         return None
-    columns = [Column("entries", numeric=False), Column("pilot entries", numeric=False, prose=True)]
-    columns += [
-        Column("pilot runs", numeric=False),
-        Column("shortlist, in order of picking", numeric=False, prose=True),
+
+    def finished_runs(row: _Shortlist) -> str:
+        return f"{sum(run_id in context.source.summaries for run_id in row.pilot.runs):,} of {len(row.pilot.runs):,}"
+
+    columns: list[Column[_Shortlist]] = [
+        Column("entries", lambda row: _spelt_json(row.group) or "all", numeric=False),
+        Column("pilot entries", lambda row: "; ".join(_pilot_entries(row.pilot, asked.per)), numeric=False, prose=True),
+        Column("pilot runs", finished_runs, numeric=False),
+        Column(
+            "shortlist, in order of picking",
+            lambda row: "; ".join(map(_spelt_json, row.settings)),
+            numeric=False,
+            prose=True,
+        ),
     ]
-    table = plain_table(f"shortlists_{name}", f"How the settings of {experiment.name} were chosen", columns, rows)
-    table.notes = [_method(experiment, list(pilots.values()))]
-    return table
+    title, method = f"How the settings of {experiment.name} were chosen", _method(experiment, list(pilots.values()))
+    return Exhibit(context.tables.build(f"{APPENDIX}shortlists_{name}", title, rows, columns, notes=[method]))
 
 
 class _Regret(NamedTuple):
@@ -102,7 +118,7 @@ class _Regret(NamedTuple):
 
 
 def _regret(experiment: ExperimentResults, audit: Audit, test_metric: str) -> _Regret | None:
-    """None until the entry and the best of all its settings have every repeat."""
+    """An audited entry's regret, or None until it and the best of all its settings have every repeat."""
     entry, summaries = experiment.entries[audit.entry], experiment.source.summaries
 
     def lost(metric: str, seeds: int) -> float | None:
@@ -119,7 +135,14 @@ def _regret(experiment: ExperimentResults, audit: Audit, test_metric: str) -> _R
     return None if validation is None or test is None else _Regret(entry.runs == audit.best, validation, test)
 
 
-def audit_table(experiment: ExperimentResults, name: str) -> Table | None:
+class _Audited(NamedTuple):
+    value: str
+    """What these entries share, or `all`."""
+    regrets: list[_Regret]
+
+
+def audit_exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
+    """What the audited entries lost by the shortlist."""
     if not (experiment.audits and experiment.headline):
         return None
     metric, family = experiment.headline[0], experiment.reporting.family
@@ -130,24 +153,25 @@ def audit_table(experiment: ExperimentResults, name: str) -> Table | None:
             regrets.setdefault(experiment.entries[audit.entry].axes.get(axis, ""), []).append(regret)
     if not regrets:
         return None
-    everything = [regret for found in regrets.values() for regret in found]
-    rows: list[list[str | float]] = []
-    for value, found in [*regrets.items(), ("all", everything)]:
-        same = sum(regret.same_setting for regret in found)
-        validation = [regret.validation for regret in found]
-        test = [regret.test for regret in found]
-        rows.append([value, len(found), same, fmean(validation), fmean(test), float(max(test))])
-    columns = [Column(axis, numeric=False), Column("entries"), Column("same setting")]
-    columns += [Column("mean regret", under=str(experiment.selects_on) + ", first seed")]
-    columns += [Column(head, under=metric) for head in ("mean regret", "worst regret")]
-    table = plain_table(f"audit_{name}", f"What the shortlist lost in {experiment.name}", columns, rows)
-    for row in table.rows:
-        for cell in row[3:]:
-            cell.text = rounded(cell.number or 0, ".3g")
-    table.sortable = False
-    table.notes = [
+    rows = [_Audited(value, alike) for value, alike in regrets.items()]
+    rows.append(_Audited("all", [regret for alike in regrets.values() for regret in alike]))
+    columns: list[Column[_Audited]] = [
+        Column(axis, lambda row: row.value, numeric=False),
+        Column("entries", lambda row: len(row.regrets)),
+        Column("same setting", lambda row: sum(regret.same_setting for regret in row.regrets)),
+        Column(
+            "mean regret",
+            lambda row: fmean(regret.validation for regret in row.regrets),
+            ".3g",
+            under=f"{experiment.selects_on}, first seed",
+        ),
+        Column("mean regret", lambda row: fmean(regret.test for regret in row.regrets), ".3g", under=metric),
+        Column("worst regret", lambda row: max(regret.test for regret in row.regrets), ".3g", under=metric),
+    ]
+    note = (
         "An audited entry also ran every setting with its first seed, and repeated the best. Regret is how much better "
         "that setting scores than the shortlist's. On the seed that chose it, luck adds to the regret. The other "
         "columns are means over all seeds, and can be negative. Reported scores are the shortlist's in either case."
-    ]
-    return table
+    )
+    title = f"What the shortlist lost in {experiment.name}"
+    return Exhibit(context.tables.build(f"{APPENDIX}audit_{name}", title, rows, columns, notes=[note], sortable=False))

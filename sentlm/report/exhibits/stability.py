@@ -2,43 +2,89 @@
 
 import itertools
 import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pydantic import Field
 
 from sentlm.errors import InputError
 from sentlm.report.analysis import marks, statistics
+from sentlm.report.analysis.correlating import paired_entries, sides_of
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Place, Point, deviation, mean, remarks_of
-from sentlm.report.analysis.scores import Absent, Scores
-from sentlm.report.exhibits.cautions import add_cautions
-from sentlm.report.exhibits.correlations import SYMBOLS, paired_entries, sides_of
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, Table, csv_record, key_of, rounded
-from sentlm.report.report_file import Stability
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Place, Point, deviation, mean, remarks_of
+from sentlm.report.analysis.queries import Names, Query, Values
+from sentlm.report.exhibits.cautions import cautions
+from sentlm.report.exhibits.context import Context, Exhibit
+from sentlm.report.exhibits.correlations import SYMBOLS
+from sentlm.report.exhibits.tables import MISSING, Cell, Column, csv_only, rounded
 from sentlm.utils.wording import counted
 
 
-def _agreement(seeds: dict[Place, dict[Place, Point]]) -> tuple[Point, list[float], str]:
-    """The mean of Spearman's correlation over all pairs of seeds, each of those, and why there is none."""
+class Stability(Query):
+    """For each value of `rows`, how well the values of `between` agree on the ranking of the entries in `over`."""
+
+    title: str = ""
+    note: str = ""
+    rows: str
+    between: str
+    over: Names = Field(min_length=1)
+    at_least: float
+    published_unstable: Values = []
+
+
+class _Row(NamedTuple):
+    task: str
+    point: Point
+    """The mean of the coefficients."""
+    coefficients: list[float]
+    """Spearman's, for each pair of seeds where it is defined."""
+    verdict: str
+    published: str
+    """The paper's verdict, if the report file gives those."""
+
+    def mean_cell(self) -> Cell:
+        point = self.point
+        return (
+            Cell(rounded(point.value, ".2f"), point.value, point, point.marks) if self.coefficients else Cell(MISSING)
+        )
+
+
+def _row(name: str, spec: Stability, task: str, seeds: dict[Place, dict[Place, Point]]) -> _Row:
     pairings = [paired_entries(one, other) for one, other in itertools.combinations(seeds.values(), 2)]
-    values, sizes, reason = [], [], "fewer than two seeds"
+    coefficients, sizes, reason = [], [], "fewer than two seeds"
     for pairs, _ in pairings:
         x, y = [one.value for one, _ in pairs], [other.value for _, other in pairs]
         why = statistics.why_undefined(x, y)
         if why:
             reason = why if len(pairs) < statistics.LEAST_N else "scores are constant"
         else:
-            values.append(statistics.coefficient(x, y, "spearman"))
+            coefficients.append(statistics.coefficient(x, y, "spearman"))
             sizes.append(len(pairs))
     parts = [point for side in seeds.values() for point in side.values() if point.finished]
     point = Point(
-        axes={}, value=mean(values), sd=deviation(values), n=min(sizes, default=0), across="entry", parts=parts
+        axes={spec.rows: task, METRIC: "spearman", EXPERIMENT: name},
+        value=mean(coefficients),
+        sd=deviation(coefficients),
+        n=min(sizes, default=0),
+        across="entry",
+        marks=marks.union(paired.marks for _, paired in pairings),
+        remarks=remarks_of(parts),
+        parts=parts,
     )
-    point.marks, point.remarks = marks.union(each.marks for _, each in pairings), remarks_of(parts)
-    return point, values, reason
+    if not coefficients:
+        verdict = f"undefined: {reason}"
+    else:
+        verdict = "stable" if point.value >= spec.at_least - 1e-12 else "unstable"
+    published = ""
+    if spec.published_unstable:
+        published = "unstable" if task in map(as_text, spec.published_unstable) else "stable"
+    return _Row(task, point, coefficients, verdict, published)
 
 
-def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
-    axes = scores.axes
-    points = scores.points(spec)
+def _exhibit(name: str, spec: Stability, context: Context) -> Exhibit:
+    axes, rho = context.scores.axes, SYMBOLS["spearman"]
+    points = context.scores.points(spec)
     if spec.between in spec.over:
         raise InputError(f"{spec.between} is in both `between` and `over`. Take it out of `over`.")
     if not any(point.finished for point in points):
@@ -46,42 +92,46 @@ def stability_table(name: str, spec: Stability, scores: Scores) -> Table:
     tasks: dict[str, dict[Place, dict[Place, Point]]] = {}
     for (task, *seed), side in sides_of(points, [spec.rows, spec.between], spec.over, axes, "between").items():
         tasks.setdefault(task, {})[tuple(seed)] = side
-    published = {as_text(value) for value in spec.published_unstable}
-    rho = SYMBOLS["spearman"]
-    columns = [Column(spec.rows, numeric=False), *map(Column, [f"mean {rho}", "lowest", "n"])]
-    columns.append(Column("verdict", numeric=False))
-    if published:
-        columns.append(Column("paper", numeric=False))
-    rows, records, made = [], [], []
-    for task, seeds in tasks.items():
-        point, values, reason = _agreement(seeds)
-        point.axes = {spec.rows: task, METRIC: "spearman", EXPERIMENT: name}
-        if not values:
-            verdict = f"undefined: {reason}"
-        else:
-            verdict = "stable" if point.value >= spec.at_least - 1e-12 else "unstable"
-        theirs = "unstable" if task in published else "stable"
-        lowest = min(values, default=math.nan)
-        number = Cell(rounded(point.value, ".2f"), point.value, point, key_of(name, task), point.marks)
-        row = [Cell(axes.label(spec.rows, task)), number if values else Cell(MISSING)]
-        row += [Cell(rounded(lowest, ".2f"), lowest if values else None), Cell(str(point.n)), Cell(verdict)]
-        if published:
-            row.append(Cell(theirs, marks=frozenset({Mark.PUBLISHED})))
-        rows.append(row)
-        numbers = {"mean": point.value, "lowest": lowest, "pairs": len(values), "n": point.n, "verdict": verdict}
-        numbers |= {"published": theirs if published else "", "marks": marks.letters(point.marks), "trace": ""}
-        records.append(csv_record({spec.rows: task}, numbers))
-        made.append(point)
-    pairs = sorted({record["pairs"] for record in records})
-    stable = sum(record["verdict"] == "stable" for record in records)
-    notes = [spec.note] if spec.note else []
-    notes += [
-        f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
-        f"averaged over {' or '.join(map(str, pairs))} pairs.",
-        f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
+    rows = [_row(name, spec, task, seeds) for task, seeds in tasks.items()]
+    columns: list[Column[_Row]] = [
+        Column(
+            spec.rows, lambda row: row.task, lambda row: Cell(axes.label(spec.rows, row.task)), axis=True, numeric=False
+        ),
+        Column(f"mean {rho}", lambda row: row.point.value, _Row.mean_cell, csv="mean"),
+        Column("lowest", lambda row: min(row.coefficients, default=math.nan), ".2f"),
+        csv_only("pairs", lambda row: len(row.coefficients)),
+        Column("n", lambda row: row.point.n, lambda row: Cell(str(row.point.n))),
+        Column("verdict", lambda row: row.verdict, numeric=False),
+        Column(
+            "paper",
+            lambda row: row.published,
+            lambda row: Cell(row.published, marks=frozenset({Mark.PUBLISHED})),
+            csv="published",
+            shown=bool(spec.published_unstable),
+            numeric=False,
+        ),
+        csv_only("marks", lambda row: marks.letters(row.point.marks)),
+        csv_only("trace", lambda row: row.point),
     ]
-    table = Table(name=name, title=spec.title or name, columns=columns, rows=rows, records=records, notes=notes)
-    for record, row in zip(records, rows, strict=True):
-        record["trace"] = row[1].key  # only now, since the table has made its keys distinct
-    add_cautions(table, made)
-    return table
+    pairs = sorted({len(row.coefficients) for row in rows})
+    stable = sum(row.verdict == "stable" for row in rows)
+    table = context.tables.build(
+        name,
+        spec.title or name,
+        rows,
+        columns,
+        key=lambda row: (row.task,),
+        notes=[
+            spec.note,
+            f"Spearman's {rho} between two values of {spec.between}, over n entries ({', '.join(spec.over)}), "
+            f"averaged over {' or '.join(map(str, pairs))} pairs.",
+            f"{stable} of {counted(len(rows), spec.rows)} reach {spec.at_least:g}.",
+            *cautions([row.point for row in rows]),
+        ],
+    )
+    return Exhibit(table)
+
+
+def exhibits(specs: Mapping[str, Stability], context: Context) -> Iterable[Exhibit]:
+    """The exhibits of a report file's `stability`."""
+    return context.make_all("stability", specs, lambda name, spec: _exhibit(name, spec, context)).values()

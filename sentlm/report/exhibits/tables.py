@@ -1,37 +1,63 @@
-"""A table as every format draws it, and the text of its numbers."""
+"""The table builder, the table that every format draws, and the text of its numbers.
+
+An exhibit gives the builder its rows, which are any objects, and a `Column` for each thing that is said of a row. The
+headings, the cells, the CSV's records and the trace keys all derive from those columns.
+"""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.marks import NONE, Mark, Marks
-from sentlm.report.analysis.points import Point
+from sentlm.report.analysis.points import Place, Point
 from sentlm.report.escape import slug
 
 MISSING = "\N{EN DASH}"
+NO_FIELD = object()
+"""The value of a column that does not apply to a row. The row's record then lacks the field."""
+Row = TypeVar("Row")
+Part = TypeVar("Part")
 
 
 @dataclass(slots=True)
 class Cell:
+    """A value as it is shown."""
+
     text: str
     number: float | None = None
     """What the page sorts by."""
     point: Point | None = None
-    key: str = ""
-    """The name by which `trace` and LaTeX know this number."""
+    """What the number was made from. The builder gives each cell that has one a `key`."""
     marks: Marks = NONE
     strong: bool = False
     bare: str = ""
     """The number alone, where `text` goes on with its deviation or its n."""
+    key: str = ""
+    """The name by which `trace` and LaTeX know this number."""
 
 
-@dataclass
-class Column:
+@dataclass(frozen=True)
+class Column(Generic[Row]):
+    """One thing that a table says of each row: its heading, its value, its format and its name in the CSV."""
+
     head: str
+    value: Callable[[Row], Any] | None = None
+    """Gives a row's unrounded value, which the CSV has. A point stands for its trace key. None: not in the CSV."""
+    format: str | Callable[[Row], Cell] = ""
+    """A number format for the value, such as `.2f`, or a function that gives a row's cell."""
+    _: KW_ONLY
+    csv: str | None = None
+    """Its name in the CSV, if that is not its heading."""
+    axis: bool = False
+    """Whether the user chose that name, which then gets the prefix `axis_` if another column has it."""
+    key: Place = ()
+    """What the trace keys of its cells end with."""
+    shown: bool = True
+    """If not, only the CSV has it."""
     numeric: bool = True
     under: str = ""
     """A second line of the heading."""
@@ -42,37 +68,73 @@ class Column:
     """Whether its best number is the lowest, by which the page first sorts it."""
     terminal: bool = True
 
+    @property
+    def csv_name(self) -> str:
+        return f"{self.head} {self.under}".strip() if self.csv is None else self.csv
 
-@dataclass(kw_only=True, repr=False)
+    def cell(self, row: Row) -> Cell:
+        """The row's cell. Without a format, a count has separators, and any other number two decimals too."""
+        if not isinstance(self.format, str):
+            return self.format(row)
+        value = self.value(row) if self.value else None
+        if value is None or isinstance(value, str):
+            return Cell(value or "")
+        if not self.format:
+            return Cell(f"{value:,}" if isinstance(value, int) else f"{value:,.2f}", value)
+        return Cell(rounded(value, self.format), None if math.isnan(value) else value)
+
+
+def csv_only(name: str, value: Callable[[Row], Any], *, axis: bool = False) -> Column[Row]:
+    """A column that the CSV has and no table shows."""
+    return Column(name, value, shown=False, axis=axis)
+
+
+def of_part(part_of: Callable[[Row], Part | None], columns: Iterable[Column[Part]]) -> list[Column[Row]]:
+    """The CSV columns of a part of each row, such as its test. A row without that part lacks their fields."""
+
+    def through(value: Callable[[Part], Any]) -> Callable[[Row], Any]:
+        return lambda row: NO_FIELD if (part := part_of(row)) is None else value(part)
+
+    return [csv_only(column.csv_name, through(column.value)) for column in columns if column.value]
+
+
+class LongForm(NamedTuple):
+    """The rows and columns of a CSV that is finer than its table, such as one with a record for each cell."""
+
+    rows: Sequence[Any]
+    columns: Sequence[Column[Any]]
+
+
+class Caution(NamedTuple):
+    """A table's note that its figure's caption needs too."""
+
+    text: str
+    warns: bool = False
+    """Whether it is a warning about the whole report as well."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Table:
+    """A finished table, as every format draws it."""
+
     name: str
     title: str
-    columns: list[Column]
+    columns: list[Column[Any]]
+    """Those that are shown."""
     rows: list[list[Cell]]
     records: list[dict[str, Any]]
-    """The same numbers unrounded, one a row, for CSV."""
-    notes: list[str] = field(default_factory=list)
-    caption: list[str] = field(default_factory=list)
+    """The same numbers unrounded, for CSV."""
+    notes: list[str]
+    caption: list[str]
     """Those of its notes that its figure's caption needs too."""
-    warnings: list[str] = field(default_factory=list)
-    """Those of its notes that are warnings about the whole report too."""
-    terminal: bool = True
-    sortable: bool = True
-
-    def __post_init__(self) -> None:
-        taken: Counter[str] = Counter()
-        for cell in self.numbers:
-            taken[cell.key] += 1
-            if taken[cell.key] > 1:
-                cell.key += f"/{taken[cell.key]}"
-
-    def add_caution(self, note: str) -> None:
-        """A note that its figure needs too."""
-        self.notes.append(note)
-        self.caption.append(note)
+    warnings: list[str]
+    """What it adds to the warnings about the whole report."""
+    terminal: bool
+    sortable: bool
 
     @property
     def numbers(self) -> list[Cell]:
+        """The cells that can be traced."""
         return [cell for row in self.rows for cell in row if cell.key]
 
     @property
@@ -80,11 +142,101 @@ class Table:
         return marks.in_order(marks.union({cell.marks for row in self.rows for cell in row}))
 
 
+class _TraceKeys:
+    """Gives the numbers of one table distinct keys."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+        self.of_point: dict[Point, str] = {}
+        """The key of the first cell that shows each point."""
+
+    def take(self, key: str, point: Point) -> str:
+        self._uses[key] += 1
+        if self._uses[key] > 1:
+            key += f"/{self._uses[key]}"
+        self.of_point.setdefault(point, key)
+        return key
+
+
+def _records(rows: Iterable[Row], columns: Sequence[Column[Row]], keys: Mapping[Point, str]) -> list[dict[str, Any]]:
+    own_names = {column.csv_name for column in columns if column.value and not column.axis}
+    fields = [
+        (axis_field(column.csv_name, own_names) if column.axis else column.csv_name, column.value)
+        for column in columns
+        if column.value
+    ]
+    records = []
+    for row in rows:
+        record = {}
+        for name, value_of in fields:
+            value = value_of(row)
+            if value is not NO_FIELD:
+                record[name] = keys.get(value, "") if type(value) is Point else value
+        records.append(record)
+    return records
+
+
+@dataclass(frozen=True)
+class TableBuilder:
+    """Makes the tables of one report."""
+
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """Abbreviations and what they stand for. A table that shows one explains it."""
+
+    def build(
+        self,
+        name: str,
+        title: str,
+        rows: Sequence[Row],
+        columns: Sequence[Column[Row]],
+        *,
+        key: Callable[[Row], Place] = lambda row: (),
+        strong: Callable[[Row], bool] = lambda row: False,
+        csv: LongForm | None = None,
+        notes: Iterable[str | Caution] = (),
+        warnings: Iterable[str] = (),
+        terminal: bool = True,
+        sortable: bool = True,
+    ) -> Table:
+        """A table with a line for each row. Empty notes are dropped.
+
+        A number's trace key is the table's name, then its row's `key`, then its column's. `strong` rows are bold.
+        """
+        shown = [column for column in columns if column.shown]
+        endings = [key_of("", *column.key) for column in shown]
+        keys, body = _TraceKeys(), []
+        for row in rows:
+            cells, start = [column.cell(row) for column in shown], key_of(name, *key(row))
+            for cell, ending in zip(cells, endings, strict=True):
+                if cell.point:
+                    cell.key = keys.take(start + ending, cell.point)
+            body.append([replace(cell, strong=True) for cell in cells] if strong(row) else cells)
+
+        words = {cell.text for cells in body for cell in cells if cell.number is None}
+        explained = terms_note("\n".join([title, *(column.head for column in shown), *words]), self.terms)
+        stated = [note for note in (*notes, explained and Caution(explained)) if note]
+        cautions = [note for note in stated if isinstance(note, Caution)]
+        return Table(
+            name=name,
+            title=title,
+            columns=shown,
+            rows=body,
+            records=_records(*(csv or LongForm(rows, columns)), keys.of_point),
+            notes=[note.text if isinstance(note, Caution) else note for note in stated],
+            caption=[caution.text for caution in cautions],
+            warnings=[*(caution.text for caution in cautions if caution.warns), *warnings],
+            terminal=terminal,
+            sortable=sortable,
+        )
+
+
 def key_of(name: str, *values: str) -> str:
+    """A trace key, such as `table4/nips/Sentence`."""
     return "/".join([name, *map(slug, filter(None, values))])
 
 
 def heading(axis: str) -> str:
+    """An axis's name as a reader sees it."""
     return axis.removeprefix("@")
 
 
@@ -106,6 +258,7 @@ def style_for(points: Sequence[Point], digits: int | None) -> str:
 
 
 def rounded(value: float, style: str) -> str:
+    """A number as text, with a dash for NaN and no sign on zero."""
     return MISSING if math.isnan(value) else format(value, f"z{style}")
 
 
@@ -113,34 +266,29 @@ def interval_text(interval: tuple[float, float], style: str) -> str:
     return f"[{rounded(interval[0], style)}, {rounded(interval[1], style)}]"
 
 
-def p_cell(value: float, point: Point | None = None, key: str = "") -> Cell:
+def p_cell(value: float, point: Point | None = None) -> Cell:
+    """A p-value, to three decimals."""
     if math.isnan(value):
         return Cell(MISSING)
-    return Cell("<0.001" if value < 0.0005 else f"{value:.3f}", value, point, key)
+    return Cell("<0.001" if value < 0.0005 else f"{value:.3f}", value, point)
 
 
 def terms_note(text: str, terms: Mapping[str, str]) -> str:
     """What each abbreviation in a text stands for."""
-    found = [term for term in terms if re.search(rf"(?<![\w-]){re.escape(term)}(?![\w-])", text)]
-    return "; ".join(f"{term}: {terms[term].rstrip('.')}" for term in found) + "." if found else ""
-
-
-def explain_terms(table: Table, terms: Mapping[str, str]) -> None:
-    texts = {cell.text for row in table.rows for cell in row if cell.number is None}
-    note = terms_note("\n".join([table.title, *(column.head for column in table.columns), *texts]), terms)
-    if note:
-        table.add_caution(note)
+    used = [term for term in terms if re.search(rf"(?<![\w-]){re.escape(term)}(?![\w-])", text)]
+    return "; ".join(f"{term}: {terms[term].rstrip('.')}" for term in used) + "." if used else ""
 
 
 def span_text(lowest: str, highest: str) -> str:
+    """A range such as `3 to 5`, or its one value."""
     return lowest if lowest == highest else f"{lowest} to {highest}"
 
 
 def six_figures(value: float) -> float:
-    """The later digits of a resampled number differ between machines."""
+    """A resampled number without its later digits, which differ between machines."""
     return float(f"{value:.6g}")
 
 
-def csv_record(axes: dict[str, Any], numbers: dict[str, Any]) -> dict[str, Any]:
-    """A CSV row. An axis that is named like one of the number columns gets a prefix."""
-    return {f"axis_{axis}" if axis in numbers else axis: value for axis, value in axes.items()} | numbers
+def axis_field(axis: str, taken: Container[str]) -> str:
+    """An axis's name in a CSV. It gets a prefix if one of the other columns has that name."""
+    return f"axis_{axis}" if axis in taken else axis

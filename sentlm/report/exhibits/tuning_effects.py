@@ -1,14 +1,15 @@
 """How much each tuned axis mattered on validation."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sentlm.report.analysis.entries import ExperimentResults
-from sentlm.report.exhibits.appendix import plain_table
-from sentlm.report.exhibits.tables import Column, Table, rounded
+from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.tables import Column
 from sentlm.sweep.store.manifest import Axis
 from sentlm.utils.wording import counted
 
@@ -41,33 +42,48 @@ def effect_of(experiment: ExperimentResults, axis: Axis) -> tuple[float, float] 
     return float(gaps.mean()), float(shares.fillna(0).mean())
 
 
-def table_of(experiments: Sequence[ExperimentResults]) -> Table | None:
-    rows: list[list[str | float]] = []
-    for experiment in experiments:
-        if experiment.block.shortlisting and experiment.block.shortlisting.source != experiment.name:
-            continue
-        whole_grid = experiment.pilot or experiment
-        for axis in whole_grid.block.axes:
-            effect = effect_of(whole_grid, axis) if axis.name in experiment.tuned and whole_grid.done else None
-            chosen = Counter(entry.setting[axis.name] for entry in experiment.entries if axis.name in entry.setting)
-            if effect and chosen:
-                [(value, count)] = chosen.most_common(1)
-                commonest = f"{value}, in {count:,} of {counted(chosen.total(), 'entry')}"
-                rows.append(
-                    [experiment.name, axis.name, str(experiment.selects_on), effect[0], 100 * effect[1], commonest]
-                )
-    columns = [Column(head, numeric=False) for head in ("experiment", "tuned axis", "metric")]
-    columns += [Column("gap", under="best to worst"), Column("share", under="% of variance")]
-    columns += [Column("most chosen", numeric=False)]
-    table = plain_table("tuned_axes", "How much each tuned axis mattered", columns, rows)
-    for row in table.rows:
-        row[3].text, row[4].text = rounded(row[3].number or 0, ".3g"), rounded(row[4].number or 0, ".0f")
-    table.notes = [
+class _Effect(NamedTuple):
+    experiment: ExperimentResults
+    axis: str
+    gap: float
+    share: float
+    most_chosen: str
+
+
+def _effects(experiment: ExperimentResults) -> Iterator[_Effect]:
+    if experiment.block.shortlisting and experiment.block.shortlisting.source != experiment.name:
+        return
+    whole_grid = experiment.pilot or experiment
+    for axis in whole_grid.block.axes:
+        effect = effect_of(whole_grid, axis) if axis.name in experiment.tuned and whole_grid.done else None
+        chosen = Counter(entry.setting[axis.name] for entry in experiment.entries if axis.name in entry.setting)
+        if effect and chosen:
+            [(value, count)] = chosen.most_common(1)
+            yield _Effect(
+                experiment, axis.name, *effect, f"{value}, in {count:,} of {counted(chosen.total(), 'entry')}"
+            )
+
+
+def exhibit(context: Context) -> Exhibit | None:
+    """A row for each tuned axis of each experiment."""
+    rows = [effect for experiment in context.experiments for effect in _effects(experiment)]
+    if not rows:
+        return None
+    columns: list[Column[_Effect]] = [
+        Column("experiment", lambda row: row.experiment.name, numeric=False),
+        Column("tuned axis", lambda row: row.axis, numeric=False),
+        Column("metric", lambda row: str(row.experiment.selects_on), numeric=False),
+        Column("gap", lambda row: row.gap, ".3g", under="best to worst"),
+        Column("share", lambda row: 100 * row.share, ".0f", under="% of variance"),
+        Column("most chosen", lambda row: row.most_chosen, numeric=False),
+    ]
+    notes = [
         "Within each entry, a value's score is the mean over the settings that have it. Shown are the gap between the "
         "best and the worst value, and the axis's share of the variance between settings, as means over the entries. "
         f"More than {_MOST_LEVELS} numbers are grouped in quarters. Unless every combination ran, axes share some "
         "credit."
     ]
-    if any(experiment.pilot for experiment in experiments):
-        table.notes.append("With a shortlist, the gap and the share are those of the pilot entries.")
-    return table if rows else None
+    if any(experiment.pilot for experiment in context.experiments):
+        notes.append("With a shortlist, the gap and the share are those of the pilot entries.")
+    title = "How much each tuned axis mattered"
+    return Exhibit(context.tables.build(f"{APPENDIX}tuned_axes", title, rows, columns, notes=notes))

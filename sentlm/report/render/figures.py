@@ -136,7 +136,7 @@ def _dots(chart: Chart) -> Figure:
             low, high = point.value - point.sd, point.value + point.sd
             if chart.kind in ("correlation", "difference"):
                 low, high = point.interval or (math.nan, math.nan)
-                style["mfc"] = "black" if point.significant else "white"
+                style["mfc"] = "black" if (number, row, column) in chart.significant else "white"
             axes.plot([low, high], [y, y], color=style["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
             axes.plot([point.value], [y], ls="", **style)
             if (number, row, column) in chart.doubtful:

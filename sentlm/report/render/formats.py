@@ -10,7 +10,7 @@ from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import ExperimentResults, spelt
 from sentlm.report.analysis.points import deviation, mean
 from sentlm.report.escape import csv_cell, markdown
-from sentlm.report.exhibits.tables import Cell, Table, csv_record
+from sentlm.report.exhibits.tables import Cell, Table, axis_field
 
 
 def _field(value: Any) -> Any:
@@ -22,6 +22,7 @@ def _field(value: Any) -> Any:
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
+    """Records as CSV, with the fields in the order in which they first appear."""
     names = list(dict.fromkeys(name for record in records for name in record))
     stream = io.StringIO()
     writer = csv.writer(stream)
@@ -42,10 +43,12 @@ def entry_records(experiments: list[ExperimentResults]) -> Iterator[dict[str, An
                     numbers = {"experiment": experiment.name, "metric": metric, "mean": mean(values)}
                     numbers |= {"sd": deviation(values), "n": len(values), "setting": spelt(entry.setting)}
                     numbers |= {"marks": marks.letters(entry.marks), "runs": " ".join(entry.runs)}
-                    yield {"experiment": experiment.name} | csv_record(blank | entry.axes, numbers)
+                    axes = {axis_field(axis, numbers): value for axis, value in (blank | entry.axes).items()}
+                    yield {"experiment": experiment.name} | axes | numbers
 
 
 def legend_of(table: Table) -> list[str]:
+    """What each mark in a table means."""
     return [f"{mark.raised} {mark.meaning}." for mark in table.legend]
 
 

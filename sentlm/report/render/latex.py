@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 from sentlm.report.analysis import marks
 from sentlm.report.build import Report
@@ -23,34 +24,34 @@ def path_of(name: str, folder: str) -> str:
     return name if "/" in name else f"{folder}/{name}"
 
 
-def _text(cell: Cell) -> str:
+def _cell_text(cell: Cell) -> str:
     text = latex(cell.text)
     return f"\\ensuremath{{-}}{text[1:]}" if cell.number is not None and text.startswith("-") else text
 
 
 def _cell(cell: Cell) -> str:
-    text = f"\\textbf{{{_text(cell)}}}" if cell.strong and cell.text else _text(cell)
+    text = f"\\textbf{{{_cell_text(cell)}}}" if cell.strong and cell.text else _cell_text(cell)
     return text + (f"\\textsuperscript{{{latex(marks.letters(cell.marks))}}}" if cell.marks else "")
 
 
-def _align(column: Column) -> str:
+def _align(column: Column[Any]) -> str:
     if column.prose:
         return "p{0.45\\linewidth}"
     return "r" if column.numeric else "l"
 
 
-def _lines(table: Table, places: list[int]) -> tuple[str, list[str], list[str]]:
+def _lines(table: Table, indexes: list[int]) -> tuple[str, list[str], list[str]]:
     """The column specification, heading and body of some of a table's columns."""
-    columns = [table.columns[place] for place in places]
+    columns = [table.columns[index] for index in indexes]
     heads = [[column.head for column in columns], [column.under for column in columns]]
     head = [" & ".join(map(latex, line)) + r" \\" for line in heads if any(line)]
-    body = [" & ".join(_cell(row[place]) for place in places) + r" \\" for row in table.rows]
+    body = [" & ".join(_cell(row[index]) for index in indexes) + r" \\" for row in table.rows]
     return "".join(map(_align, columns)), [r"\toprule", *head, r"\midrule"], body
 
 
 def _parts(table: Table) -> list[list[int]]:
-    """The places of the columns in each part. The leading columns, which name a row, are in all of them."""
-    name_columns = next((place for place, column in enumerate(table.columns) if column.numeric), 0)
+    """The indexes of the columns in each part. The leading columns, which name a row, are in all of them."""
+    name_columns = next((index for index, column in enumerate(table.columns) if column.numeric), 0)
     rest = list(range(name_columns, len(table.columns)))
     count = math.ceil(len(rest) / max(4, _MOST_COLUMNS - name_columns))
     step = math.ceil(len(rest) / count)
@@ -58,8 +59,8 @@ def _parts(table: Table) -> list[list[int]]:
 
 
 def _title(table: Table) -> str:
-    """Without a leading `Table 4:`, since LaTeX numbers its own captions."""
-    title = re.sub(r"^(?:Table|Figure) \w+: (.)", lambda found: found[1].upper(), table.title)
+    """A table's title without a leading `Table 4:`, since LaTeX numbers its own captions."""
+    title = re.sub(r"^(?:Table|Figure) \w+: (.)", lambda match: match[1].upper(), table.title)
     return latex(title.rstrip("."))
 
 
@@ -69,9 +70,10 @@ def _caption(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """A table as one or more floats, or as a longtable."""
     lines = [r"% Needs \usepackage{booktabs,graphicx,longtable}."]
-    for number, places in enumerate(_parts(table)):
-        columns, head, body = _lines(table, places)
+    for number, indexes in enumerate(_parts(table)):
+        columns, head, body = _lines(table, indexes)
         caption = f"\\caption{{{_caption(table)}}}\\label{{tab:{table.name}}}"
         if number:
             caption = f"\\caption{{{_title(table)}, continued.}}"
@@ -79,7 +81,7 @@ def as_latex(table: Table) -> str:
             start = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", f"\\begin{{longtable}}{{{columns}}}", caption + r"\\"]
             lines += [*start, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\bottomrule", r"\end{longtable}}"]
             continue
-        width = sum(max(len(table.columns[at].head), *(len(row[at].text) for row in table.rows)) + 2 for at in places)
+        width = sum(max(len(table.columns[at].head), *(len(row[at].text) for row in table.rows)) + 2 for at in indexes)
         kind = "table*" if width > _COLUMN_CHARACTERS else "table"
         lines += [f"\\begin{{{kind}}}[!htbp]", r"\centering\small"]
         lines += [
@@ -91,23 +93,25 @@ def as_latex(table: Table) -> str:
 
 
 def macros(report: Report) -> str:
+    """numbers.tex: a macro for each quoted number, and the command that gives any table's number by its key."""
     lines = [
         r"% \sentlm{KEY} is a number of a table. Its key is in the table's CSV and on the page.",
         r"\providecommand{\sentlm}[1]{\ifcsname sentlm@\detokenize{#1}\endcsname",
         r"  \csname sentlm@\detokenize{#1}\endcsname",
         r"  \else\PackageError{sentlm}{There is no number \detokenize{#1}}{See the trace column of the CSV files.}\fi}",
     ]
-    lines += [f"\\newcommand{{\\{name}}}{{{_text(cell)}}}" for name, cell in report.macros.items()]
+    lines += [f"\\newcommand{{\\{name}}}{{{_cell_text(cell)}}}" for name, cell in report.macros.items()]
     for table in report.all_tables.values():
         if len(table.rows) > MOST_ROWS:
             continue
         for cell in table.numbers:
-            bare = _text(Cell(cell.bare or cell.text, cell.number))
+            bare = _cell_text(Cell(cell.bare or cell.text, cell.number))
             lines.append(f"\\expandafter\\def\\csname sentlm@{cell.key}\\endcsname{{{bare}}}")
     return "\n".join(lines) + "\n"
 
 
 def document(report: Report, *, figures: bool) -> str:
+    """report.tex: a document that holds every table and figure."""
     lines = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
@@ -115,7 +119,7 @@ def document(report: Report, *, figures: bool) -> str:
     ]
     lines += [r"\input{numbers.tex}", r"\begin{document}", f"\\section*{{{latex(report.title)}}}"]
     if report.notices:
-        lines += [r"\begin{itemize}\raggedright", *(f"\\item {latex(each.text)}" for each in report.notices)]
+        lines += [r"\begin{itemize}\raggedright", *(f"\\item {latex(notice.text)}" for notice in report.notices)]
         lines.append(r"\end{itemize}")
     for name, table in report.all_tables.items():
         lines += [r"\clearpage", f"\\subsection*{{{latex(table.title)}}}"]

@@ -16,7 +16,7 @@ _OWN = re.compile(r"(tables|figures|appendix)/[A-Za-z0-9_][A-Za-z0-9_.+-]*|index
 
 
 def _files(report: Report, tables_only: bool) -> Iterator[tuple[str, str | bytes]]:
-    whole = [f"# {markdown(report.title)}\n", "".join(f"- {markdown(each.text)}\n" for each in report.notices)]
+    whole = [f"# {markdown(report.title)}\n", "".join(f"- {markdown(notice.text)}\n" for notice in report.notices)]
     downloads: dict[str, dict[str, bytes]] = {}
     for name, table in report.all_tables.items():
         texts = {"csv": formats.as_csv(table.records), "md": formats.as_markdown(table), "tex": latex.as_latex(table)}
@@ -43,7 +43,7 @@ def _files(report: Report, tables_only: bool) -> Iterator[tuple[str, str | bytes
 
 
 def write(report: Report, folder: Path, *, tables_only: bool = False) -> list[str]:
-    """Returns the names of the files, from `folder`."""
+    """Write a report's files, and give their names from `folder`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         before = atomic.read_json(folder / _WRITTEN)

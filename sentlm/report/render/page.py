@@ -27,8 +27,8 @@ _PROSE = 26
 
 def _traces(report: Report) -> dict[str, Any]:
     """Each number's parts. A part is stored once, however many numbers rest on it, and so is an entry."""
-    entry_places: dict[int, int] = {}
-    part_places: dict[int, int] = {}
+    entry_indexes: dict[int, int] = {}
+    part_indexes: dict[int, int] = {}
     entries: list[dict[str, Any]] = []
     parts: list[dict[str, Any]] = []
     numbers = {}
@@ -38,18 +38,18 @@ def _traces(report: Report) -> dict[str, Any]:
             continue
         own = []
         for leaf in trace.leaves(cell.point)[:MOST_ROWS]:
-            if id(leaf) not in part_places:
-                part_places[id(leaf)] = len(parts)
+            if id(leaf) not in part_indexes:
+                part_indexes[id(leaf)] = len(parts)
                 parts.append({"metric": leaf.axes[METRIC], "value": leaf.value if leaf.finished else None})
                 if leaf.entry is None:
                     parts[-1] |= {"of": str(leaf), "source": leaf.source}
                 else:
-                    if id(leaf.entry) not in entry_places:
-                        entry_places[id(leaf.entry)] = len(entries)
+                    if id(leaf.entry) not in entry_indexes:
+                        entry_indexes[id(leaf.entry)] = len(entries)
                         entries.append(trace.of_entry(leaf.entry))
                     values = [leaf.by_run.get(run_id) for run_id in leaf.entry.runs]
-                    parts[-1] |= {"entry": entry_places[id(leaf.entry)], "runs": values}
-            own.append(part_places[id(leaf)])
+                    parts[-1] |= {"entry": entry_indexes[id(leaf.entry)], "runs": values}
+            own.append(part_indexes[id(leaf)])
         numbers[cell.key] = trace.of_number(cell) | {"parts": own}
     for entry in entries:
         del entry["fixed"]
@@ -74,8 +74,8 @@ def _span(word: str) -> float:
 def _width(table: Table) -> int:
     """The characters that a table needs side by side, in steps of four. In less room each row becomes a card."""
     needed = 0.0
-    for place, column in enumerate(table.columns):
-        cells = [row[place] for row in table.rows[:MOST_ROWS]]
+    for index, column in enumerate(table.columns):
+        cells = [row[index] for row in table.rows[:MOST_ROWS]]
         words = f"{column.head} {column.under}".split()
         if column.numeric:
             widest = max((len(cell.text) + len(cell.marks) for cell in cells), default=0) * 0.9
@@ -96,7 +96,7 @@ def _menu(report: Report) -> dict[str, str]:
 
 
 def as_html(report: Report, files: dict[str, dict[str, bytes]]) -> str:
-    """`files` has each exhibit's own files, by their ending."""
+    """The page. `files` has each exhibit's own files, by their ending."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,

@@ -1,6 +1,7 @@
 """The report in a terminal. A table that is too wide is printed in parts, and no number is ever cut."""
 
 import textwrap
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -33,12 +34,12 @@ def _column(cells: list[Cell], numeric: bool) -> list[Text]:
 
 
 def _parts(widths: list[int], name_columns: int, available: int) -> list[list[int]]:
-    """The places of the columns in each part. The leading columns, which name a row, are in all of them."""
+    """The indexes of the columns in each part. The leading columns, which name a row, are in all of them."""
     parts: list[list[int]] = [list(range(name_columns))]
-    for place in range(name_columns, len(widths)):
-        if len(parts[-1]) > name_columns and sum(widths[at] + _GAP for at in parts[-1]) + widths[place] > available:
+    for index in range(name_columns, len(widths)):
+        if len(parts[-1]) > name_columns and sum(widths[at] + _GAP for at in parts[-1]) + widths[index] > available:
             parts.append(list(range(name_columns)))
-        parts[-1].append(place)
+        parts[-1].append(index)
     return parts
 
 
@@ -50,7 +51,7 @@ def _narrowed(widths: list[int], room: int) -> list[int]:
     return widths
 
 
-def _fitted(columns: list[Column], widths: list[int], name_columns: int, available: int) -> list[int]:
+def _fitted(columns: list[Column[Any]], widths: list[int], name_columns: int, available: int) -> list[int]:
     """Names give way, by folding, until any column of numbers fits beside them, or all do if a name is prose.
 
     Prose that follows the numbers folds into the room that the names leave.
@@ -70,6 +71,7 @@ def _paragraph(console: Console, text: str, style: str = "") -> None:
 
 
 def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> None:
+    """Print a table with its notes, in parts if it is too wide."""
     shown = [at for at, column in enumerate(table.columns) if column.terminal]
     columns, rows = [table.columns[at] for at in shown], [[row[at] for at in shown] for row in table.rows[:most_rows]]
     texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(columns)]
@@ -82,16 +84,16 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
     name_columns = next((at for at, column in enumerate(columns) if column.numeric), 0)
     widths = _fitted(columns, widths, name_columns, console.width)
     _paragraph(console, table.title, "bold")
-    for number, places in enumerate(_parts(widths, name_columns, console.width)):
+    for number, indexes in enumerate(_parts(widths, name_columns, console.width)):
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for at in places:
+        for at in indexes:
             if columns[at].numeric:  # rich's own justifying would drop the room that is kept for marks
                 heads[at] = [" " * (widths[at] - cell_len(line)) + line for line in heads[at]]
                 for text in texts[at]:
                     text.pad_left(widths[at] - text.cell_len)
             drawn.add_column(Text("\n".join(heads[at])), width=widths[at], overflow="fold")
         for row in range(len(rows)):
-            drawn.add_row(*(texts[at][row] for at in places))
+            drawn.add_row(*(texts[at][row] for at in indexes))
         if number:
             console.print()
         console.print(drawn)
@@ -104,12 +106,14 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
 
 
 def show(console: Console, report: Report) -> None:
+    """Print those of a report's tables that are meant for a terminal."""
     for table in report.tables.values():
         if table.terminal:
             show_table(console, table)
 
 
 def warn(console: Console, notices: list[Notice]) -> None:
+    """Print warnings and notes. They are wrapped only on a terminal, so that a log keeps each on one line."""
     for notice in notices:
         word, style = ("warning:", "bold yellow") if notice.gap else ("note:", "bold")
         wrapped = textwrap.fill(

@@ -1,6 +1,7 @@
 """One small file that carries a sweep's results elsewhere: a zip of `sweep.json` and `results.jsonl`.
 
-A run's predictions stand in its line, in Base64, so that every release reads the same two members.
+A run's predictions stand in its line, in Base64. Every format has just these two members, so that an earlier release
+gets as far as the format's number, and says to upgrade.
 Nothing is ever unpacked. A result's place in a store comes from its id, which must be sixteen hex digits.
 """
 
@@ -17,17 +18,19 @@ import orjson
 from pydantic import TypeAdapter
 
 from sentlm.errors import InputError
-from sentlm.report.report_file import ReportSpec
-from sentlm.report.results.stored import Spent, SweepResults, summarise
+from sentlm.report.results import upgrade
+from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import tuning
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import ABSENT, Manifest, StoredInput
+from sentlm.sweep.store.result_index import Spent, Summary
 from sentlm.sweep.store.results import details_of
 from sentlm.sweep.store.settings import Resources
 from sentlm.utils import atomic
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 differs only in the keys of its manifest."""
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
 """Unpacked."""
 MAX_RESULT_BYTES = 16 << 20
@@ -35,16 +38,18 @@ _PREDICTIONS = "predictions_base64"
 _ID = re.compile(r"\??[0-9a-f]{16}")
 
 
-def _portable(manifest: Manifest, spec: ReportSpec | None) -> Manifest:
+def _portable(manifest: Manifest, report_file: dict[str, Any] | None) -> Manifest:
     """The manifest with its report file inside it, and without this machine's paths, profile and code."""
     definition = {key: value for key, value in manifest.definition.items() if key != "report"}
     return Manifest(
         sweep=manifest.sweep,
         warnings=manifest.warnings,
         blocks=[replace(block, resources=Resources()) for block in manifest.blocks],
-        requirements=[replace(link, missing=link.missing and "an input was missing") for link in manifest.requirements],
-        inputs=[StoredInput(identity=each.identity) for each in manifest.inputs],
-        definition=definition | ({"report": spec.data} if spec else {}),
+        requirements=[
+            replace(needed, missing=needed.missing and "an input was missing") for needed in manifest.requirements
+        ],
+        inputs=[StoredInput(identity=stored.identity) for stored in manifest.inputs],
+        definition=definition | ({} if report_file is None else {"report": report_file}),
         source=Path(manifest.source).name,
         overrides=manifest.overrides,
         created=manifest.created,
@@ -59,6 +64,8 @@ def _member(name: str) -> zipfile.ZipInfo:
 
 @dataclass
 class Exported:
+    """What went into an archive, and what was left out."""
+
     path: Path
     results: int = 0
     shortened: list[str] = field(default_factory=list)
@@ -99,13 +106,16 @@ def _records(source: SweepResults, chosen: Container[str]) -> Iterator[dict[str,
 
 def export(
     source: SweepResults,
-    spec: ReportSpec | None,
+    report_file: dict[str, Any] | None,
     path: Path,
     chosen: Container[str] = (),
     check: Callable[[SweepResults], object] = lambda _: None,
 ) -> Exported:
-    """The runs in `chosen` take their predictions along. The file appears only once it is read back and checked."""
-    manifest = replace(_portable(source.manifest, spec), sweep=_safe_name(source.manifest.sweep))
+    """Write an archive, which appears only once it is read back and checked.
+
+    The runs in `chosen` take their predictions along.
+    """
+    manifest = replace(_portable(source.manifest, report_file), sweep=_safe_name(source.manifest.sweep))
     head = {
         "format": FORMAT,
         "manifest": manifest.to_json(),
@@ -135,13 +145,14 @@ def export(
 
 
 def _safe_name(name: str) -> str:
-    """A sweep's file may be named as an archive's sweep may not, such as `.draft.yaml`."""
+    """The nearest name that an archive's sweep may have. A sweep's file may have any, such as `.draft.yaml`."""
     if is_safe_name(name):
         return name
     return re.sub(r"[/\\\0]", "-", name).lstrip(".").encode()[:150].decode(errors="ignore") or "sweep"
 
 
 def is_safe_name(name: str) -> bool:
+    """Whether a sweep's name can name a folder of the store, and no other."""
     return 0 < len(name.encode()) < 200 and not name.startswith(".") and not re.search(r"[/\\\0]", name)
 
 
@@ -164,12 +175,12 @@ def _check(manifest: Manifest) -> None:
             raise ValueError(f"the `select` of {block.label} is incomplete")
         if (block.pilot_of or tuning.of(block).has_pilot) and not (block.shortlisting and block.select):
             raise ValueError(f"the shortlist of {block.label} is incomplete")
-    for link in manifest.requirements:
-        has_runs = all(run_id in manifest.runs for run_id in link.needs.values())
-        has_inputs = all(0 <= place < len(manifest.inputs) for place in link.inputs.values())
+    for requirements in manifest.requirements:
+        has_runs = all(run_id in manifest.runs for run_id in requirements.needs.values())
+        has_inputs = all(0 <= index < len(manifest.inputs) for index in requirements.inputs.values())
         if not (has_runs and has_inputs):
             raise ValueError("a run needs something that the sweep lacks")
-        for needed in link.needs.values():
+        for needed in requirements.needs.values():
             list(manifest.upstream(needed))  # a cycle ends in RecursionError
 
 
@@ -187,10 +198,10 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
     for name, limit in MAX_BYTES.items():
         if archive.getinfo(name).file_size > limit:
             raise ValueError(f"its {name} unpacks to more than {limit >> 20:,} MB")
-    head = orjson.loads(archive.read("sweep.json"))
-    if head["format"] != FORMAT:
+    head = upgrade.archive_head(orjson.loads(archive.read("sweep.json")))
+    if head["format"] not in range(1, FORMAT + 1):
         raise InputError(
-            f"{archive.filename} has format {head['format']}, and this sentlm reads {FORMAT}. Upgrade sentlm."
+            f"{archive.filename} has format {head['format']}, and this sentlm reads up to {FORMAT}. Upgrade sentlm."
         )
     given = Manifest.from_json(head["manifest"])
     manifest = _portable(given, None)
@@ -207,15 +218,15 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         result = results.parse(line, run_id)
         if run_id.startswith("?") or run_id not in manifest.runs or not result:
             raise ValueError(f"line {number} of results.jsonl is not a result of its sweep")
-        lines[run_id], summaries[run_id] = line, summarise(result)
+        lines[run_id], summaries[run_id] = line, Summary.of(result)
     runs_by_label = TypeAdapter(dict[str, list[str]]).validate_python
-    winners, shortlists = runs_by_label(head["winners"]), runs_by_label(head.get("shortlists", {}))
+    winners, shortlists = runs_by_label(head["winners"]), runs_by_label(head["shortlists"])
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: results.parse(lines.get(run_id, b""), run_id),
         read_predictions=predictions.get,
-        failed_attempts=TypeAdapter(dict[str, Spent]).validate_python(head.get("failed_attempts", {})),
+        failed_attempts=TypeAdapter(dict[str, Spent]).validate_python(head["failed_attempts"]),
         choices={label: tuning.Choices(chosen, shortlists.get(label, [])) for label, chosen in winners.items()},
         damaged=list(map(str, head["damaged"])),
         foreign=list(map(str, head["foreign"])),

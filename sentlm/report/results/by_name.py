@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +28,7 @@ def _archive_path(sweep: Location) -> Path | None:
 
 
 def open_source(sweep: Location, store: Location | None = None) -> SweepResults:
+    """The results of an archive, or of a sweep's latest launch, as they are stored."""
     path = _archive_path(sweep)
     if path:
         return archive.read(path)
@@ -46,13 +47,15 @@ class ResultRow(NamedTuple):
     facts: dict[str, Any]
 
     @property
-    def metric_columns(self) -> dict[str, Any]:
-        """With each nested one under its dotted name too."""
-        return {**self.metrics, **metrics.flat(self.metrics)}
+    def metric_columns(self) -> Mapping[str, Any]:
+        """The metrics, with each nested one under its dotted name."""
+        return metrics.flat(self.metrics)
 
 
 @dataclass
 class ResultRows:
+    """A sweep's finished runs, in the order of its grids."""
+
     rows: list[ResultRow] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     """The result files that were left out."""
@@ -60,7 +63,7 @@ class ResultRows:
 
 def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
     """What `sentlm results` prints and `load_results` returns."""
-    found = ResultRows()
+    listing = ResultRows()
     path, opened = _archive_path(sweep), Store(store)
     source = archive.read(path) if path else None
     manifest = source.manifest if source else launches.latest(opened, os.fspath(sweep))
@@ -69,7 +72,7 @@ def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
     read: Iterable[tuple[str, Result | None]]
     if source:
         read = ((run_id, source.read(run_id)) for run_id in wanted if run_id in source.summaries)
-        found.damaged += source.damaged
+        listing.damaged += source.damaged
     else:
         read = results.scan(opened, wanted)
     finished = {}
@@ -77,12 +80,12 @@ def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
         if result:
             finished[run_id] = (result["metrics"], {key: result.get(key) for key in _FACTS})
         else:
-            found.damaged.append(opened.result(run_id))
+            listing.damaged.append(opened.result(run_id))
     for block in blocks:
         for cell, run_id in enumerate(block.ids):
             if run_id in finished:
-                found.rows.append(ResultRow(run_id, block.label, block.params_of(cell), *finished[run_id]))
-    return found
+                listing.rows.append(ResultRow(run_id, block.label, block.params_of(cell), *finished[run_id]))
+    return listing
 
 
 def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFrame":
@@ -95,14 +98,14 @@ def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFram
     """
     import pandas as pd
 
-    found = result_rows(sweep, store)
-    if found.damaged:
-        count = counted(len(found.damaged), "damaged result file")
-        warnings.warn(f"{count} left out: {some(found.damaged)}", stacklevel=2)
-    names = pd.DataFrame([(row.id, row.experiment) for row in found.rows], columns=["id", "experiment"])
-    facts = pd.DataFrame([row.facts for row in found.rows], columns=list(_FACTS))
-    params = pd.DataFrame([row.params for row in found.rows])
-    scores = pd.DataFrame([row.metric_columns for row in found.rows])
+    listing = result_rows(sweep, store)
+    if listing.damaged:
+        count = counted(len(listing.damaged), "damaged result file")
+        warnings.warn(f"{count} left out: {some(listing.damaged)}", stacklevel=2)
+    names = pd.DataFrame([(row.id, row.experiment) for row in listing.rows], columns=["id", "experiment"])
+    facts = pd.DataFrame([row.facts for row in listing.rows], columns=list(_FACTS))
+    params = pd.DataFrame([row.params for row in listing.rows])
+    scores = pd.DataFrame([row.metric_columns for row in listing.rows])
     taken = {*names.columns, *facts.columns}
     params = params.rename(columns={name: f"param_{name}" for name in taken})
     scores = scores.rename(columns={name: f"metric_{name}" for name in {*taken, *params.columns}})

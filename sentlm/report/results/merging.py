@@ -21,6 +21,8 @@ _Outcome = Literal["added", "same", "differing"]
 
 @dataclass
 class Merged:
+    """What an import added to a store, and under which name."""
+
     sweep: str
     added: int
     kept: int

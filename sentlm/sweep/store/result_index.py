@@ -1,26 +1,36 @@
-"""Spares opening every result: a slow shared disk takes minutes for 100,000.
+"""The index of a sweep's result files. It spares opening them all, which takes minutes for 100,000 on a slow disk.
 
-The listing of `results/` alone says which runs have a file. The index adds what those files held, and a row counts
-only while its file has the same inode. So a result that anyone adds, removes or replaces is noticed, and the index may
-be deleted. A file that is damaged in place is noticed by `check_files`.
+The files are the truth, and the index may be deleted. Each row is an extract of one result, with the stamp that its
+file had, and it counts only while the file still has that stamp. There are two extracts, in files of their own, so
+that neither reader loads the other's:
 
-Workers leave their rows in parts, and a reader folds the parts into one file.
+- `DoneRun`, for status and prices. Its stamp is the inode, which the listing of `results/` gives at no further cost.
+  That shows a file that was added, removed or replaced, and `check_files` finds one that is damaged in place. Workers
+  leave these rows in parts, and a reader folds the parts into one file.
+- `Summary`, for the report. Its stamp has the size and the change time too, which cost a `stat` and show any write.
 """
 
 import contextlib
+import functools
 import os
 import time
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+import orjson
+
+from sentlm.sweep import metrics
 from sentlm.sweep.store import results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 
 _WHOLE = "all.json"
+_SUMMARIES = "summaries"
+"""It lacks the ending `.json`, by which the parts are known."""
 _SMALL_SWEEP = 200
-"""Up to this many runs, a reader opens every file, and so also sees one that is damaged in place."""
+"""Up to this many runs, `read` opens every file, and so also sees one that is damaged in place."""
 _FEWEST_PART_ROWS = 10
 _MOST_PART_ROWS = 2000
 _SAVE_EVERY_SECONDS = 60
@@ -55,25 +65,125 @@ class DoneRun(NamedTuple):
         )
 
 
-def _write(path: atomic.StrPath, rows: dict[str, DoneRun]) -> None:
-    """By columns, which load several times as fast."""
-    columns = {name: [row[place] for row in rows.values()] for place, name in enumerate(DoneRun._fields)}
-    atomic.write_json(path, {"ids": list(rows), **columns})
+class Setup(NamedTuple):
+    """Where and with what a run was done. Thousands of runs share one."""
+
+    code: str
+    precision: str | None
+    device: str | None
+    cpus: float
+    gpus: float
+    versions: tuple[tuple[str, str], ...]
 
 
-def _load(path: atomic.StrPath) -> dict[str, DoneRun]:
-    """No rows, for a file that is absent, damaged or another user's."""
+class Spent(NamedTuple):
+    """What some attempts took, and what was allocated to them meanwhile."""
+
+    attempts: int = 0
+    seconds: float = 0.0
+    gpu_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+
+class Summary(NamedTuple):
+    """The little of a result that a report needs. The rest is read only for the runs of winning settings."""
+
+    metrics: dict[str, float | None]
+    setup: Setup
+    seconds: float
+    earlier: Spent | None
+    """The attempts before the one that finished."""
+    stamp: str = ""
+
+    @classmethod
+    def of(cls, result: results.Result, stamp: str = "") -> "Summary":
+        setup = _setup(
+            orjson.dumps([result[key] for key in ("code", "precision", "device", "cpus", "gpus", "versions")])
+        )
+        earlier = result.get("earlier")
+        spent = Spent._make(amount(earlier.get(name)) for name in Spent._fields) if isinstance(earlier, dict) else None
+        return cls(_numbers(result["metrics"]), setup, amount(result["seconds"]), spent, stamp)
+
+    @property
+    def code(self) -> str:
+        return self.setup.code
+
+    @property
+    def precision(self) -> str | None:
+        return self.setup.precision
+
+
+def amount(value: Any) -> float:
+    """A stored number, or 0 for anything else. Records may come from an archive, and so hold any value."""
+    return value if type(value) is float or type(value) is int else 0
+
+
+def _text_or_none(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _numbers(given: Mapping[str, Any]) -> dict[str, float | None]:
+    numbers: dict[str, float | None] = {}
+    for name, value in metrics.flat(given).items():
+        if value is None or type(value) is float or type(value) is int:
+            numbers[name] = value
+        elif type(value) is bool:
+            numbers[name] = float(value)
+    return numbers
+
+
+@functools.lru_cache(maxsize=1024)
+def _setup(written: bytes) -> Setup:
+    """The setup whose fields are this JSON. Thousands of runs share one object, which is made once."""
+    code, precision, device, cpus, gpus, versions = orjson.loads(written)
+    named = tuple((name, str(version)) for name, version in versions.items()) if isinstance(versions, dict) else ()
+    return Setup(str(code), _text_or_none(precision), _text_or_none(device), amount(cpus), amount(gpus), named)
+
+
+Row = TypeVar("Row", DoneRun, Summary)
+"""An extract of a result. Its last field is its file's stamp."""
+_SHARED_FIELDS: dict[str, Any] = {"setup": list[Setup], "earlier": list[Spent | None]}
+"""Fields whose value many rows share, each with the type of its list of values. Each value is stored once."""
+
+
+def _write(path: atomic.StrPath, rows: Mapping[str, Row], row_type: type[Row]) -> None:
+    """Store rows by columns, which load several times as fast."""
+    stored: dict[str, Any] = {"ids": list(rows)}
+    for index, name in enumerate(row_type._fields):
+        column = [row[index] for row in rows.values()]
+        if name in _SHARED_FIELDS:
+            numbers: dict[Any, int] = {}
+            stored[name] = [numbers.setdefault(value, len(numbers)) for value in column]
+            stored[f"{name}_values"] = msgspec.to_builtins(list(numbers))
+        else:
+            stored[name] = column
+    atomic.write_json(path, stored)
+
+
+def _load(path: atomic.StrPath, row_type: type[Row]) -> dict[str, Row]:
+    """The rows in a file, or none if it is absent, damaged or another user's."""
     try:
         stored = atomic.read_json(path)
-        rows = zip(*(stored[name] for name in DoneRun._fields), strict=True)
-        return dict(zip(stored["ids"], map(DoneRun._make, rows), strict=True))
-    except (OSError, KeyError, TypeError, ValueError):
+        for name in _SHARED_FIELDS.keys() & row_type._fields:
+            values = msgspec.convert(stored[f"{name}_values"], _SHARED_FIELDS[name])
+            stored[name] = [values[number] for number in stored[name]]
+        rows = zip(*(stored[name] for name in row_type._fields), strict=True)
+        return dict(zip(stored["ids"], map(row_type._make, rows), strict=True))
+    except (OSError, LookupError, TypeError, ValueError, msgspec.ValidationError):
         return {}
+
+
+def _change_stamp(store: Store, run_id: str) -> str | None:
+    try:
+        status = os.stat(store.result(run_id))
+    except FileNotFoundError:
+        return None
+    return f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
 
 
 @atomic.retried
 def _inodes_in(store: Store, shard: str) -> dict[str, int]:
-    """A listing gives inodes with the names, at no further cost."""
+    """The inode of each result file in one folder, by run id."""
     try:
         with os.scandir(f"{store.results}/{shard}") as entries:
             return {
@@ -103,23 +213,49 @@ class ResultIndex:
         inodes: dict[str, int] = {}
         for shard in atomic.names(self._store.results):
             inodes |= _inodes_in(self._store, shard)
-        done, damaged = {}, []
-        for run_id in ids:
-            inode = inodes.get(run_id)
-            if inode is None:
-                continue
-            row = self._rows.get(run_id)
-            if row is not None and row.inode == inode:
-                done[run_id] = row
-            elif result := results.read(self._store, run_id):
-                done[run_id] = self._rows[run_id] = DoneRun.of(result, inode)
-                self._unsaved += 1
-            elif atomic.exists(self._store.result(run_id)):
-                damaged.append(run_id)
+        done, damaged, renewed = self._current(ids, self._rows, DoneRun, inodes.get, results.read)
+        self._unsaved += renewed
         worth_saving = self._unsaved > len(self._rows) // 500
         if indexed and worth_saving and time.monotonic() >= self._next_save:
             self._save(inodes)
         return done, damaged
+
+    def summaries(self, ids: Iterable[str]) -> tuple[dict[str, Summary], list[str]]:
+        """The summaries of those of these runs that are done, and the runs whose file is damaged, even in place."""
+        path = self._folder / _SUMMARIES
+        stamp_of = functools.partial(_change_stamp, self._store)
+        done, damaged, renewed = self._current(ids, _load(path, Summary), Summary, stamp_of, results.read_if_allowed)
+        if renewed:
+            with contextlib.suppress(OSError):  # a store that cannot be written is only slower
+                _write(path, done, Summary)
+        return done, damaged
+
+    def _current(
+        self,
+        ids: Iterable[str],
+        rows: dict[str, Row],
+        row_type: type[Row],
+        stamp_of: Callable[[str], Any],
+        read: Callable[[Store, str], results.Result | None],
+    ) -> tuple[dict[str, Row], list[str], int]:
+        """The row of each run that is done, the runs whose file is damaged, and how many rows were made anew.
+
+        A row whose stamp is not its file's is replaced in `rows`. `stamp_of` gives None for a run without a file.
+        """
+        done, damaged, renewed = {}, [], 0
+        for run_id in ids:
+            stamp = stamp_of(run_id)
+            if stamp is None:
+                continue
+            row = rows.get(run_id)
+            if row is not None and row[-1] == stamp:
+                done[run_id] = row
+            elif result := read(self._store, run_id):
+                done[run_id] = rows[run_id] = row_type.of(result, stamp)
+                renewed += 1
+            elif atomic.exists(self._store.result(run_id)):
+                damaged.append(run_id)
+        return done, damaged, renewed
 
     def _load_new_files(self) -> None:
         names = []
@@ -128,7 +264,7 @@ class ResultIndex:
         for name in sorted(names):  # the whole first, so that newer parts overrule it
             if name.endswith(".json") and name not in self._loaded:
                 self._loaded.add(name)
-                rows = _load(self._folder / name)
+                rows = _load(self._folder / name, DoneRun)
                 self._rows |= rows
                 if name != _WHOLE:
                     self._unsaved += len(rows)
@@ -138,7 +274,7 @@ class ResultIndex:
         self._next_save = time.monotonic() + _SAVE_EVERY_SECONDS
         self._rows = {run_id: row for run_id, row in self._rows.items() if inodes.get(run_id) == row.inode}
         with contextlib.suppress(OSError):  # a store that cannot be written is only slower
-            _write(self._folder / _WHOLE, self._rows)
+            _write(self._folder / _WHOLE, self._rows, DoneRun)
             for name in self._loaded - {_WHOLE}:
                 atomic.remove(self._folder / name)
             self._loaded = {_WHOLE}
@@ -160,7 +296,7 @@ class IndexParts:
     def flush(self) -> None:
         if len(self._rows) >= _FEWEST_PART_ROWS:
             with contextlib.suppress(OSError):
-                _write(self._folder / f"part-{os.urandom(6).hex()}.json", self._rows)
+                _write(self._folder / f"part-{os.urandom(6).hex()}.json", self._rows, DoneRun)
         self._rows = {}
 
 

@@ -36,6 +36,8 @@ class Timings(TypedDict):
 
 
 class Result(TypedDict):
+    """The record of a finished run, as its file has it."""
+
     format: int
     id: str
     stage: str
@@ -87,17 +89,18 @@ def details_of(result: Result | None) -> dict[str, Any]:
 def parse(content: bytes, run_id: str) -> Result | None:
     """The result in these bytes, if they hold a valid one of that run."""
     try:
-        found = orjson.loads(content)
-        valid = found["format"] == FORMAT and found["id"] == run_id and isinstance(found["metrics"], dict)
+        stored = orjson.loads(content)
+        valid = stored["format"] == FORMAT and stored["id"] == run_id and isinstance(stored["metrics"], dict)
     except (orjson.JSONDecodeError, KeyError, TypeError):
         return None
-    if not (valid and found.keys() >= _KEYS_OF_EVERY_RELEASE):
+    if not (valid and stored.keys() >= _KEYS_OF_EVERY_RELEASE):
         return None
-    return cast(Result, upgrade.result(found))
+    return cast(Result, upgrade.result(stored))
 
 
 @atomic.retried
 def read(store: Store, run_id: str) -> Result | None:
+    """A run's result, or None if its file is absent or damaged."""
     try:
         descriptor = os.open(store.result(run_id), os.O_RDONLY)
     except (FileNotFoundError, NotADirectoryError):
@@ -112,6 +115,14 @@ def read(store: Store, run_id: str) -> Result | None:
     finally:
         os.close(descriptor)
     return parse(content, run_id)
+
+
+def read_if_allowed(store: Store, run_id: str) -> Result | None:
+    """As `read`, but None too for a file that another user keeps private."""
+    try:
+        return read(store, run_id)
+    except PermissionError:
+        return None
 
 
 def read_predictions(store: Store, result: Result) -> bytes | None:
@@ -158,5 +169,5 @@ def present_and_foreign(store: Store) -> tuple[set[str], list[str]]:
 
 def scan(store: Store, ids: Iterable[str]) -> Iterator[tuple[str, Result | None]]:
     """Each of these runs that has a result file, with its result, or None if the file is damaged."""
-    there = present(store)
-    return ((run_id, read(store, run_id)) for run_id in ids if run_id in there)
+    with_a_file = present(store)
+    return ((run_id, read(store, run_id)) for run_id in ids if run_id in with_a_file)

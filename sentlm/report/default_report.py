@@ -8,7 +8,8 @@ from sentlm.config.document import Places
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.points import METRIC
 from sentlm.report.escape import slug
-from sentlm.report.report_file import SCORECARD, ReportSpec
+from sentlm.report.exhibits.findings import SCORECARD
+from sentlm.report.report_file import ReportSpec
 from sentlm.sweep.reporting import Suite
 
 _LONG_UP_TO = 30
@@ -28,7 +29,7 @@ def _short(names: list[str]) -> dict[str, str]:
     """Task names without the parts between slashes that all of them share."""
     parts = [name.split("/") for name in names]
     shared = set.intersection(*map(set, parts)) if len(names) > 1 else set()
-    short = ["/".join(part for part in each if part not in shared) for each in parts]
+    short = ["/".join(part for part in pieces if part not in shared) for pieces in parts]
     return dict(zip(names, short, strict=True)) if all(short) and len(set(short)) == len(short) else {}
 
 
@@ -171,7 +172,9 @@ def _related(experiments: list[ExperimentResults]) -> list[tuple[ExperimentResul
         return roles.index(role), role == "either" and bool(experiment.tuned)
 
     related = []
-    for pair in itertools.combinations([each for each in experiments if each.reporting.correlated_as != "never"], 2):
+    for pair in itertools.combinations(
+        [experiment for experiment in experiments if experiment.reporting.correlated_as != "never"], 2
+    ):
         x, y = sorted(pair, key=rank)
         if rank(x) != rank(y) or x.reporting.correlated_as == "either":
             related.append((x, y))
@@ -179,6 +182,7 @@ def _related(experiments: list[ExperimentResults]) -> list[tuple[ExperimentResul
 
 
 def spec_for(experiments: list[ExperimentResults]) -> ReportSpec:
+    """The default report file: tables and a figure for each experiment, and correlations between them."""
     scored = [experiment for experiment in experiments if experiment.metrics]
     writer = _DefaultReport(scored)
     for experiment in scored:

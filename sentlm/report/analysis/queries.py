@@ -1,0 +1,112 @@
+"""The part of a report file that defines scores: queries, and the sources and axes that they may name."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sentlm.config.schema import Section
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Values = Annotated[list[Any], BeforeValidator(_listed)]
+Alternatives = Annotated[list[dict[str, Values]], BeforeValidator(_listed)]
+
+
+class Average(Section):
+    """A mean over the values of one axis, or one for each group of them."""
+
+    over: str
+    groups: dict[str, Values] | str | None = None
+    """Each group's members, or the name of the detail that gives a result's group. Without it there is one mean."""
+    into: str = "group"
+    """The axis whose values are the groups."""
+    overall: str | None = None
+    """The name of one more group, which holds everything."""
+    overall_of: Literal["members", "groups"] = "members"
+    spread: bool = True
+    """Whether the members are alike enough for their standard deviation to mean something."""
+
+
+class Query(Section):
+    """Some scores. The steps apply in the order of these fields."""
+
+    sources: Names = Field(alias="from", min_length=1)
+    metric: Names = []
+    where: Alternatives = []
+    per: Names = []
+    average: Average | str | None = None
+    """Or the name of a suite that a stage declares."""
+    best: str | None = None
+    best_on_test: bool = False
+    """Lets `best` choose on a test score, for tasks that have no validation split."""
+    set: dict[str, Any] = {}
+
+
+class Number(Query):
+    """Scores that are shown, with the decimals to show."""
+
+    digits: int | None = Field(default=None, ge=0, le=12)
+
+
+class Correlations(Section):
+    """Correlations between two sets of scores. They are an exhibit, and a source for other queries too."""
+
+    title: str = ""
+    note: str = ""
+    x: Query
+    y: Query
+    over: Names = Field(min_length=1)
+    """The axes that name an entry on both sides."""
+    rows: Names = []
+    """Axes of `x`, and `columns` are axes of `y`: there is a correlation for each combination."""
+    columns: Names = []
+    within: str | None = None
+    method: Literal["spearman", "pearson", "kendall"] = "spearman"
+    family: str | None = None
+    """Exhibits that name the same family share one Holm correction."""
+
+    @model_validator(mode="after")
+    def _entries_not_repeats(self) -> Self:
+        if "seed" in self.over:
+            raise ValueError("repeats of one entry are not independent entries. Take `seed` out of `over`.")
+        return self
+
+
+class Outside(Section):
+    """A table of published scores."""
+
+    source: str
+    axes: Names = Field(min_length=1)
+    """The columns that name a row. The other columns are metrics."""
+    path: str | None = None
+    rows: list[dict[str, Any]] = []
+    unread: dict[str, str] = {}
+    """Filled in from `path`: the columns that could not be read, each with the cause."""
+
+
+class DerivedAxis(Section):
+    """An axis whose values are groups of another axis's values."""
+
+    of: str
+    values: dict[str, Values]
+
+
+class Definitions(Section):
+    """The keys of a report file that queries depend on."""
+
+    optional: bool = False
+    """Whether the sweep may lack experiments and values that this file names. Their exhibits are then left out."""
+    labels: dict[str, dict[str, str]] = {}
+    """How the values of each axis are shown, and in what order."""
+    terms: dict[str, str] = {}
+    """Abbreviations and what they stand for. An exhibit that shows one explains it."""
+    axes: dict[str, DerivedAxis] = {}
+    pretraining: str | None = None
+    """The axis whose values are pretraining seeds. A test on a mean over several of them resamples them."""
+    outside: dict[str, Outside] = {}
+    scores: dict[str, Query] = {}
+    correlations: dict[str, Correlations] = {}
