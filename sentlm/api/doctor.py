@@ -1,22 +1,20 @@
 """Checks the store, the profile against the cluster, and a sweep's data and models, before anything is launched."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.planning import Plan, load_profile, make_plan
-from sentlm.cluster import hindrances, site_checks, slurm_commands
+from sentlm.cluster import advice, launch
 from sentlm.cluster import profile as profiles
-from sentlm.cluster.flags import cluster_of
-from sentlm.cluster.site import Site
 from sentlm.errors import InputError
 from sentlm.sweep.plan import sweep_file
-from sentlm.sweep.store import artifacts, frozen_code, launches
+from sentlm.sweep.store import artifacts, attempts, frozen_code, launches
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.settings import Profile, Resources
+from sentlm.utils import atomic
 from sentlm.utils.wording import command, counted, folded, size
 
 _LEAST_FREE_BYTES = 1e8
@@ -25,16 +23,18 @@ _SPACE_MARGIN = 1.2
 
 @dataclass
 class Check:
+    """One line of `doctor`."""
+
     subject: str
     text: str
     good: bool
 
 
-def _tried(subject: str, check: Callable[[], str]) -> Check:
+def _store_check(store: Store) -> Check:
     try:
-        return Check(subject, check(), good=True)
+        return Check("store", _store_works(store), good=True)
     except InputError as error:
-        return Check(subject, str(error), good=False)
+        return Check("store", str(error), good=False)
 
 
 def examine(
@@ -47,31 +47,28 @@ def examine(
 ) -> Iterator[Check]:
     """Each check as soon as it is made. `try_jobs` gives the last ones, if there is a store that jobs can write."""
     profile = load_profile(cluster)
-    writable = _tried("store", partial(site_checks.store_works, store))
+    writable = _store_check(store)
     yield writable
     kinds = {stage: profiles.resources_for(profile, stage, True, {}) for stage in ("jobs", *profile.stages)}
     plan: Plan | None = None
-    found: Estimate | None = None
+    needed: Estimate | None = None
     if name:
         with tempfile.TemporaryDirectory() as spare:
             usable = store if writable.good else Store(spare)
             plan = make_plan(sweep_file.load(name, overrides), usable, data, profile)
-            found = estimate(usable, plan)
+            needed = estimate(usable, plan)
         kinds = {block.label: block.resources for block in plan.manifest.blocks}
-        for reason in folded(found.missing):
+        for reason in folded(needed.missing):
             yield Check("missing", reason, good=False)
-        if not found.missing:
-            yield Check("sweep", f"{counted(found.total, 'run')}; all data and models are here", good=True)
-        if found.to_run and _code_is_purged(store, plan.manifest.sweep):
-            yield Check("launch", f"its {hindrances.about_purged_code(name)}", good=False)
+        if not needed.missing:
+            yield Check("sweep", f"{counted(needed.total, 'run')}; all data and models are here", good=True)
+        if needed.to_run and _code_is_purged(store, plan.manifest.sweep):
+            yield Check("launch", f"its {advice.about_purged_code(name)}", good=False)
         if writable.good and (purged := artifacts.purged(store, plan.manifest)):
             yield Check("artifacts", _about_purged(name, purged), good=False)
     if writable.good:
-        yield _space(store, found)
-    if profile.backend == "slurm":
-        with slurm_commands.on_cluster(cluster_of(profile)):
-            checks = list(_cluster(store, profile, kinds))
-        yield from checks
+        yield _space(store, needed)
+    yield from (Check(*finding) for finding in launch.backend_for(store, profile).checks(kinds))
     if try_jobs and plan and writable.good:
         yield from try_jobs(plan)
 
@@ -90,7 +87,7 @@ def _about_purged(name: str, run_ids: list[str]) -> str:
 
 
 def _space(store: Store, needed: Estimate | None) -> Check:
-    free = site_checks.free_bytes(store)
+    free = free_bytes(store)
     text, enough = f"{size(free)} free", _LEAST_FREE_BYTES
     if needed:
         about = "at least" if "disk_bytes" in needed.lower_bounds else "about"
@@ -101,22 +98,26 @@ def _space(store: Store, needed: Estimate | None) -> Check:
     return Check("space", f"{text}. Free some with `sentlm clean`, or move the store.", good=False)
 
 
-def _cluster(store: Store, profile: Profile, kinds: dict[str, Resources]) -> Iterator[Check]:
-    answers = _tried("Slurm", lambda: f"it answers, with partitions {', '.join(Site().partitions)}")
-    yield answers
-    if not answers.good:
-        return
-    site = Site()
-    seen: list[Resources] = []
-    for name, resources in kinds.items():
-        if resources in seen:
-            continue
-        seen.append(resources)
-        within_limits = _tried(name, partial(site_checks.within_limits, site, resources))
-        yield within_limits
-        if within_limits.good:
-            yield _tried(name, partial(site_checks.accepted, store, site, resources))
-    if profile.followers:
-        found = [_tried("followers", partial(site_checks.followers_run, store, site, profile, each)) for each in seen]
-        without_repeats = {check.text: check for check in found}
-        yield from without_repeats.values()
+def _nearest_existing(store: Store) -> Path:
+    """The store's folder, or else the nearest above it."""
+    return next(folder for folder in (store.root, *store.root.parents) if folder.exists())
+
+
+def _store_works(store: Store) -> str:
+    """Do in the store what jobs do there. A store that does not exist yet is not created."""
+    probe = Path(atomic.aside(_nearest_existing(store) / ".doctor"))
+    try:
+        atomic.create(probe / "file", bytes(1 << 18))
+        attempts.link_exclusively("owner", str(probe / "link"))
+    except OSError as error:
+        raise InputError(
+            f"cannot write {store.root}: {error.strerror}. Choose a folder with room that you can write, "
+            "on a file system with hard and symbolic links, with --store or SENTLM_STORE."
+        ) from None
+    finally:
+        atomic.remove_tree(probe)
+    return f"{store.root} can be written"
+
+
+def free_bytes(store: Store) -> int:
+    return shutil.disk_usage(_nearest_existing(store)).free

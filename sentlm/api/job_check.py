@@ -130,7 +130,7 @@ def examine_jobs(plan: Plan, store: Store, say: Callable[[str], None]) -> Iterat
 
     The jobs' store is inside the real one, so that it is on the same disk. It is kept if something is wrong.
     """
-    manifests = _check_manifests(launching.fitted(plan.manifest))
+    manifests = _check_manifests(launching.fitted(store, plan.manifest))
     own = Store(store.root / "doctor" / os.urandom(4).hex())
     where = "Running here" if plan.manifest.profile.backend == "local" else "Waiting for"
     say(f"{where} {counted(len(manifests), 'job')}, one for each kind of resources. Ctrl-C cancels.")

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from sentlm.api import budget, launching, status
-from sentlm.cluster.queue import Queue
+from sentlm.cluster import launch
+from sentlm.cluster.local import LocalBackend
 from sentlm.errors import InputError
 from sentlm.sweep.operate import cleanup, selectors
 from sentlm.sweep.operate.cleanup import Leftover
 from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.settings import LOCAL
 
 
 @dataclass
 class Redo:
+    """The runs that `redo` would forget."""
+
     store: Store
     manifest: Manifest
     chosen: set[str]
@@ -25,14 +28,16 @@ class Redo:
     """Those of the affected runs that have a result or an attempt."""
 
     def refuse_if_running(self) -> None:
-        running = self.affected & cleanup.held(self.store, partial(Queue, self.store))
+        running = self.affected & cleanup.held(
+            self.store, launch.backend_for(self.store, self.manifest.profile).liveness
+        )
         if running:
             raise InputError(f"run {min(running)} is one of them, or reads one, and is running. Wait, or cancel first.")
 
     def forget(self) -> None:
         self.refuse_if_running()
         cleanup.forget_winners(self.store, self.to_forget)
-        dependents_first = sorted(self.to_forget, key=lambda each: each in self.chosen)
+        dependents_first = sorted(self.to_forget, key=lambda run_id: run_id in self.chosen)
         for run_id in dependents_first:  # so that no result outlives what it was computed from
             cleanup.forget(self.store, run_id)
 
@@ -42,12 +47,13 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) ->
         raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
     state = status.latest(name, store).state
     launching.refuse_if_imported(name, state.manifest)
+    launch.refuse_beside_another_release(name, store, state.manifest.sweep)
     chosen = set(selectors.select(state, terms))
     affected: set[str] = set()
     for manifest in cleanup.every_launch(store):
         affected.update(cleanup.with_dependents(manifest, chosen))
     to_forget = affected & (results.present(store) | state.histories.keys())
-    users = {each.sweep for each in cleanup.current(store) if to_forget & each.runs.keys()}
+    users = {other.sweep for other in cleanup.current(store) if to_forget & other.runs.keys()}
     others = sorted(users - {state.manifest.sweep})
     if others and not shared:
         raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
@@ -62,7 +68,7 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) ->
 def leftovers(store: Store, *, finished: bool) -> list[Leftover]:
     if not store.root.is_dir():
         raise InputError(f"there is no store at {store.root}. Name it with --store or SENTLM_STORE.")
-    return cleanup.leftovers(store, partial(Queue, store), finished=finished)
+    return cleanup.leftovers(store, LocalBackend(store, LOCAL).liveness, finished=finished)
 
 
 def delete(store: Store, shown: Sequence[Leftover], *, finished: bool) -> list[Leftover]:

@@ -9,13 +9,13 @@ from itertools import repeat
 from typing import Any
 
 from sentlm.api import budget
-from sentlm.cluster import hindrances, launch
-from sentlm.cluster.launch import LaunchStatus, earlier_at_work
+from sentlm.cluster import advice, launch
+from sentlm.cluster.backend import LaunchStatus
 from sentlm.errors import unknown
 from sentlm.prices.pricer import Pricer
 from sentlm.sweep.operate import diagnosis
 from sentlm.sweep.state.survey import STATES, State, Surveyor
-from sentlm.sweep.store import frozen_code, launches
+from sentlm.sweep.store import frozen_code, launches, spending
 from sentlm.sweep.store.manifest import ABSENT, Block
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.wording import as_typed, command, counted
@@ -53,20 +53,21 @@ class Status:
 
 
 def _results_by_code(state: State) -> Counter[str]:
-    return Counter(each.code for each in state.done.values())
+    return Counter(run.code for run in state.done.values())
 
 
 def _groups(state: State, by: Sequence[str]) -> list[dict[str, Any]]:
     rows = []
     for key, counts in tally(state, by).items():
         row: dict[str, Any] = dict(zip(by or ["experiment"], key, strict=True))
-        rows.append(row | {each: counts[each] for each in STATES})
+        rows.append(row | {name: counts[name] for name in STATES})
     return rows
 
 
 def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
+    """The figures of `status`, with counts by these axes."""
     state = now.state
-    account = budget.account(store, state)
+    account = spending.account(store, state.manifest.sweep)
     return Status(
         **state.counts(),
         groups=_groups(state, by),
@@ -94,6 +95,7 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
 
 
 def latest(name: str, store: Store) -> LaunchStatus:
+    """The sweep's latest launch as it stands."""
     return launch.status_of(store, launches.latest(store, name))
 
 
@@ -103,15 +105,14 @@ def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
     started, idle_rounds = time.monotonic(), 0
     while True:
         before = time.process_time()
-        now = launch.status_of(store, manifest, surveyor)
+        backend = launch.backend_for(store, manifest.profile)
+        now = backend.status(manifest, surveyor)
         yield now
         may_go_on = now.jobs or now.watchdog or now.state.running or now.error
         idle_rounds = 0 if may_go_on else idle_rounds + 1
         if now.state.settled or now.cannot_start or idle_rounds > 3:
             return
-        pause = min(1 + (time.monotonic() - started) / 30, 15)
-        if manifest.profile.backend == "slurm":
-            pause = launch.pause_between_queries(started)
+        pause = backend.pause_between_queries(time.monotonic() - started)
         time.sleep(max(pause, (time.process_time() - before) * 5))  # a large sweep must not keep a login node busy
         if launches.numbers(store, manifest.sweep)[-1] != manifest.number:
             manifest = launches.latest(store, name)
@@ -162,40 +163,42 @@ def seconds_left(state: State) -> float | None:
 
 
 def about_other_launches(name: str, store: Store, state: State) -> list[str]:
+    """Warnings of earlier launches that are still at work, and of results that came from other code."""
     manifest = state.manifest
-    found = []
-    if earlier := earlier_at_work(store, manifest):
-        found.append(
+    sentences = []
+    if earlier := launch.earlier_at_work(store, manifest):
+        sentences.append(
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
             f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
         )
     codes = _results_by_code(state)
     changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
     if changed:
-        listed = ", ".join(sorted({each for names in changed.values() for each in names})[:5])
-        found.append(
+        listed = ", ".join(sorted({file for names in changed.values() for file in names})[:5])
+        sentences.append(
             f"{counted(sum(codes[code] for code in changed), 'result')} came from another version of {listed}. "
             "If that matters, raise the stage's `version` or use `sentlm redo`."
         )
-    return found
+    return sentences
 
 
 def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
+    """All that a user should know of a launch beyond its counts."""
     state = now.state
-    found = about_other_launches(name, store, state)
+    sentences = about_other_launches(name, store, state)
     codes = _results_by_code(state)
     if len(codes) > 1:
         shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
-        found.append(f"The results come from {len(codes)} versions of the code: {shares}.")
+        sentences.append(f"The results come from {len(codes)} versions of the code: {shares}.")
     if state.damaged:
         example = store.result(state.damaged[0])
-        found.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
-    found += hindrances.of_nodes(state)
-    found += hindrances.of_last_job(name, store, now)
+        sentences.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
+    sentences += advice.about_hardware(state.health)
+    sentences += advice.about_last_job(name, now)
     if not state.settled:
-        account = budget.account(store, state)
+        account = spending.account(store, state.manifest.sweep)
         out_of_budget = budget.why_stopped(name, account) if account.used_up else ""
-        found += hindrances.of_unfinished(name, store, now, out_of_budget)
+        sentences += advice.about_unfinished(name, store, now, out_of_budget)
     elif state.failed:
-        found.append(f"After a fix, {command('resume', name)} runs only what is left.")
-    return found
+        sentences.append(f"After a fix, {command('resume', name)} runs only what is left.")
+    return sentences

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sentlm.api import error_analysis, launching, reporting
 from sentlm.api import status as statuses
 from sentlm.api.estimate import Estimate, estimate
-from sentlm.api.launching import Started
+from sentlm.api.launching import Options, Started
 from sentlm.api.planning import plan_named
 from sentlm.api.status import Status
 from sentlm.errors import InputError, explain
@@ -38,11 +38,13 @@ def _called_from_python() -> Iterator[None]:
         gc.unfreeze()  # reports freeze their objects, and a notebook must go on collecting garbage
 
 
-def _text(location: Location | None) -> str | None:
+def _path_as_text(location: Location | None) -> str | None:
     return None if location is None else os.fspath(location)
 
 
-def _check_launch(workers: int | None) -> None:
+def _checked(options: Options) -> Options:
+    """The options of a launch, after the checks that only a call from Python needs."""
+    workers = options.workers
     if workers is not None and (type(workers) is not int or workers < 1):
         raise InputError(f"workers is {workers!r}. Give a whole number of at least 1.")
     if frozen_code.own_stamps() != _AS_IMPORTED:
@@ -50,6 +52,7 @@ def _check_launch(workers: int | None) -> None:
             "sentlm was upgraded or edited after this process imported it, so jobs would not run the code that "
             "plans them. Restart Python, or the notebook's kernel."
         )
+    return options
 
 
 class Sweep:
@@ -86,7 +89,9 @@ class Sweep:
     @_called_from_python()
     def plan(self, cluster: Location | None = None) -> Estimate:
         """What would run, and its price. Nothing is run or downloaded."""
-        return estimate(self._store, plan_named(self._name, self._overrides, self._store, self._data, _text(cluster)))
+        return estimate(
+            self._store, plan_named(self._name, self._overrides, self._store, self._data, _path_as_text(cluster))
+        )
 
     @_called_from_python()
     def run(
@@ -100,28 +105,22 @@ class Sweep:
         max_cpu_hours: float | None = None,
     ) -> Status:
         """Do the runs that are not done. With a Slurm profile it submits and returns, unless `wait` is set."""
-        _check_launch(workers)
-        started = launching.run(
-            self._name,
-            self._overrides,
-            self._store,
-            self._data,
-            cluster=_text(cluster),
+        options = Options(
+            cluster=_path_as_text(cluster),
             workers=workers,
             wait=wait,
             trial=trial,
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
+        started = launching.run(self._name, self._overrides, self._store, self._data, _checked(options))
         return self._status_after(started, self._name)
 
     @_called_from_python()
     def time(self, cluster: Location | None = None, *, wait: bool = False, workers: int | None = None) -> Status:
         """Time a few steps of each kind of run, for `plan`. The status is that of these short runs."""
-        _check_launch(workers)
-        started = launching.time(
-            self._name, self._overrides, self._store, self._data, cluster=_text(cluster), workers=workers, wait=wait
-        )
+        options = Options(cluster=_path_as_text(cluster), workers=workers, wait=wait)
+        started = launching.time(self._name, self._overrides, self._store, self._data, _checked(options))
         return self._status_after(started, started.manifest.sweep)
 
     @_called_from_python()
@@ -136,18 +135,15 @@ class Sweep:
         max_cpu_hours: float | None = None,
     ) -> Status:
         """Repeat the last launch with today's code, and retry failed runs."""
-        _check_launch(workers)
-        started = launching.resume(
-            self._name,
-            self._store,
-            self._data,
-            cluster=_text(cluster),
+        options = Options(
+            cluster=_path_as_text(cluster),
             workers=workers,
             wait=wait,
             force=force,
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
+        started = launching.resume(self._name, self._store, self._data, _checked(options))
         return self._status_after(started, self._name)
 
     def _status_after(self, started: Started, name: str) -> Status:
@@ -172,7 +168,7 @@ class Sweep:
     @_called_from_python()
     def report(self, out: Location | None = None, *, file: Location | None = None, tables_only: bool = False) -> Path:
         """Write the report, and give its folder. What could mislead a reader comes as Python warnings."""
-        made = reporting.build_report(self._name, self._store.root, _text(file), default=False)
+        made = reporting.build_report(self._name, self._store.root, _path_as_text(file), default=False)
         for gap in made.gaps:
             warnings.warn(gap.text, stacklevel=3)
         return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)

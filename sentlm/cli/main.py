@@ -23,7 +23,6 @@ from sentlm.cli.commands import (
     run,
     sentences,
     status,
-    timing,
 )
 from sentlm.errors import InputError, explain
 from sentlm.version import __version__
@@ -31,7 +30,7 @@ from sentlm.version import __version__
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     plan.plan,
-    timing.time,
+    run.time,
     run.run,
     status.status,
     run.resume,

@@ -1,51 +1,75 @@
-"""Where every job starts: `python sentlm.zip STORE SWEEP VERB ...`, in the code that was frozen at launch."""
+"""Where every job starts: `python sentlm.zip STORE SWEEP VERB ...`, in the code that was frozen at launch.
+
+Each verb imports only what it needs, since an archive's modules are compiled anew in every job.
+"""
 
 import os
 import sys
 from pathlib import Path
 
+from sentlm.cluster import job
+from sentlm.sweep.state.batches import BatchFolder
+from sentlm.sweep.state.claims import Liveness
+from sentlm.sweep.store import launches, logs
+from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.worker.guard import die_with_parent
+from sentlm.sweep.worker.ranks import serve_rank
+from sentlm.sweep.worker.supervisor import Host, Stop
+
+
+def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int) -> int:
+    """Be one worker of the local pool."""
+    stop = Stop()
+    die_with_parent(pool)
+    owner, folder = Owner.me(), BatchFolder(store, sweep, number)
+    job.log_to(store, owner.name)
+    if (opened := job.open_batch(store, folder)) is None:
+        return job.EXHAUSTED
+    manifest, batch = opened
+    logs.mark_job(0, {"memory_gb": batch.resources.memory_gb})
+
+    def liveness(owners: set[Owner]) -> Liveness:
+        from sentlm.cluster.slurm.liveness import JobLiveness
+
+        return JobLiveness(store, owners)
+
+    host = Host(
+        owner=owner,
+        log=store.log(owner.name),
+        liveness=liveness,
+        rank_command=job.command(store, manifest, "rank", manifest.number),
+        shares_gpu=bool(shares_gpu),
+        memory_gb=batch.resources.memory_gb,
+    )
+    return job.work(store, manifest, folder, batch, host, stop)
 
 
 def _rank(store: Store, sweep: str, launch: str, folder: str) -> int:
-    from sentlm.cluster.job import enter
-    from sentlm.sweep.store import launches
-    from sentlm.sweep.worker.ranks import serve_rank
-
+    """Be one process of a distributed run."""
     if "SENTLM_PARENT" not in os.environ:  # started by srun
         os.environ |= {"RANK": os.environ["SLURM_PROCID"], "LOCAL_RANK": os.environ["SLURM_LOCALID"]}
-    enter(store, launches.load(store, sweep, int(launch)))
+    job.enter(store, launches.load(store, sweep, int(launch)))
     return serve_rank(store, Path(folder))
-
-
-def _end(store: Store, sweep: str, launch: str, outcome: str) -> int:
-    from sentlm.cluster import last_job
-    from sentlm.cluster.job import slurm_owner
-    from sentlm.sweep.store import launches
-
-    return last_job.run(store, launches.load(store, sweep, int(launch)), slurm_owner().job, outcome)
-
-
-def _small_job(store: Store, sweep: str, verb: str, arguments: list[str]) -> int:
-    from sentlm.cluster.follower import follow
-    from sentlm.cluster.job import slurm_owner
-    from sentlm.cluster.meter import metering_job
-    from sentlm.sweep.store.settings import Resources
-
-    me = slurm_owner()
-    with metering_job(store, sweep, me.job, Resources()):
-        return follow(store, sweep, me, *map(int, arguments)) if verb == "follow" else _end(store, sweep, *arguments)
 
 
 def main() -> None:
     root, sweep, verb, *arguments = sys.argv[1:]
     store = Store(root)
-    from sentlm.cluster import job, job_environment
-
-    job_environment.take_over()
-    if verb in ("follow", "end"):
-        sys.exit(_small_job(store, sweep, verb, arguments))
+    if verb == "work-here":
+        sys.exit(_work_here(store, sweep, *map(int, arguments)))
     if verb == "rank":
         # A failed rank's exit handlers could wait for the others, which wait for it.
         os._exit(_rank(store, sweep, *arguments))
-    sys.exit((job.work_on_slurm if verb == "work" else job.work_here)(store, sweep, *map(int, arguments)))
+
+    from sentlm.cluster.slurm import environment
+
+    environment.take_over()
+    if verb == "work":
+        from sentlm.cluster.slurm.worker_job import work
+
+        sys.exit(work(store, sweep, int(arguments[0])))
+
+    from sentlm.cluster.slurm import step
+
+    sys.exit(step.run_small_job(store, sweep, verb, arguments))

@@ -1,24 +1,16 @@
-"""Counts the hours for which a job, or the local pool, holds its CPUs and GPUs, and notices the end of the budget."""
+"""The meter of a job or of the local pool: it counts the CPU and GPU hours that are held, and watches the budget."""
 
 import contextlib
 import math
 import os
-import re
-import signal
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sentlm.sweep.store import launches, spending
+from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.store.spending import Account, Hours
 
-OUT_OF_BUDGET = "out-of-budget"
-"""Why a launch was closed, and the name of its last job."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
-_LONGEST_SETUP_SECONDS = 3600
-"""A job that seems to have started longer ago than this before its Python did is on a node with a wrong clock."""
 
 
 class Meter:
@@ -70,50 +62,3 @@ class Meter:
         left = budget.plus(spent, -1)
         hours = (each / (rate * self._jobs) for each, rate in zip(left, self._held, strict=True) if rate)
         return min(hours, default=math.inf) * 3600
-
-
-def allocation(asked: Resources) -> Hours:
-    """What Slurm has given this job, which can be more than it asked for: whole cores, or a whole node."""
-    environment = os.environ
-    by_node = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment.get("SLURM_JOB_CPUS_PER_NODE", ""))
-    cpus = sum(int(count) * int(nodes or 1) for count, nodes in by_node)
-    gpus = max(int(environment.get("SLURM_GPUS_ON_NODE") or 0), asked.gpus or 0)
-    return Hours(cpus or asked.cpus * asked.nodes, gpus * asked.nodes)
-
-
-def _age_of_job() -> float:
-    """With the time of its `setup` lines, where Slurm says when it started. Slurm 22.05 does not."""
-    now = time.time()
-    age = now - float(os.environ.get("SLURM_JOB_START_TIME") or now)
-    return age if 0 < age < _LONGEST_SETUP_SECONDS else 0.0
-
-
-@contextlib.contextmanager
-def metering_job(
-    store: Store, sweep: str, job: str, asked: Resources, jobs: int = 1, stop: Callable[[], None] = lambda: None
-) -> Iterator[Meter]:
-    """Meter this Slurm job, and call `stop` once the budget is spent. It goes by a timer, since jobs fork."""
-    meter = Meter(store, sweep, job, allocation(asked), age=_age_of_job(), jobs=jobs)
-
-    def tick(*_: object) -> None:
-        pause = meter.tick()
-        if meter.is_used_up:
-            stop()
-        signal.setitimer(signal.ITIMER_REAL, pause)
-
-    def forget_in_child() -> None:
-        if signal.getsignal(signal.SIGALRM) is tick:  # it is not inside a run that has an alarm of its own
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-
-    os.register_at_fork(after_in_child=forget_in_child)
-    signal.signal(signal.SIGALRM, tick)
-    tick()
-    try:
-        yield meter
-    finally:
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
-        meter.record()
-
-
-def close_launch(store: Store, sweep: str, number: int) -> None:
-    launches.close(store, sweep, number, OUT_OF_BUDGET, "the budget was spent")

@@ -15,8 +15,9 @@ from sentlm.api.planning import plan_named
 from sentlm.cli.commands.status import status
 from sentlm.cli.show import progress
 from sentlm.cli.show.prices import print_estimate
-from sentlm.cluster.launch import LaunchStatus
-from sentlm.cluster.queue import Job
+from sentlm.cluster.backend import LaunchStatus
+from sentlm.cluster.facts import Role
+from sentlm.cluster.slurm import squeue
 from sentlm.errors import InputError
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import results, spending
@@ -78,7 +79,7 @@ def test_a_timing_that_has_spent_its_budget_names_the_command_that_goes_on(lab):
     store.create()
     spending.note(store, "sweep.timing", "a job", Hours(cpu=1))
     with pytest.raises(InputError, match=r"sentlm resume sweep\.timing --max-cpu-hours"):
-        launching.time("sweep", (), store, None, cluster="profile")
+        launching.time("sweep", (), store, None, launching.Options(cluster="profile"))
 
 
 def test_redo_keeps_the_results_that_the_budget_could_not_replace(lab):
@@ -123,7 +124,11 @@ def test_a_piped_watch_says_why_it_ends(lab, monkeypatch, capsys):
     lab.sweep("nothing", 1)
     manifest = planned(lab).manifest
     state = State(manifest, waiting=set(manifest.runs))
-    jobs = [Job("7", "PENDING", 0, None, 0, "", "", "main", why, "sweep.1") for why in ("None", "PartitionTimeLimit")]
+    store = Store(lab.store)
+    row = squeue.QueuedJob(
+        "7", "PENDING", 0, None, 0, "", "", "main", "None", squeue.job_name(store, "sweep", Role.WORKER, 1)
+    )
+    jobs = squeue.of_sweep(store, "sweep", [row, row._replace(reason="PartitionTimeLimit")])
     monkeypatch.setattr(statuses, "watch", lambda *_: (LaunchStatus(state, [job], None, None) for job in jobs))
     status("sweep", watch=True, store=lab.store)
     assert "Job 7 will not start" in capsys.readouterr().out

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from sentlm.cluster import queue
-from sentlm.cluster.sbatch import prefix, watchdog_name
+from sentlm.cluster.slurm import squeue
+from sentlm.cluster.slurm.commands import Slurm
 from sentlm.sweep.store.paths import Store
 from tests.lab import ClusterLab
 from tests.support import ROOT, require, wait_for
@@ -71,18 +71,18 @@ class Cluster:
         for command in self._undo:
             self.call(*command, check=False)
 
-    def _named(self, project, name_of):
+    def _every_job(self, project):
         self._projects.add(project)
-        store = Store(project.store)
-        names = tuple(name_of(store, sweep.name) for sweep in store.sweeps.glob("*"))
-        return [job for job in queue.jobs() if job.name.startswith(names)]
+        store, queued = Store(project.store), squeue.jobs(Slurm())
+        ids = {job.id for sweep in store.sweeps.glob("*") for job in squeue.of_sweep(store, sweep.name, queued)}
+        return [job for job in queued if job.id in ids]
 
     def jobs(self, project):
-        """The workers and followers of the project's sweeps."""
-        return self._named(project, prefix)
+        """The jobs of the project's sweeps, but for their watchdogs."""
+        return [job for job in self._every_job(project) if not job.name.endswith("watchdog")]
 
     def watchdogs(self, project):
-        return self._named(project, watchdog_name)
+        return [job for job in self._every_job(project) if job.name.endswith("watchdog")]
 
     def followers(self, project):
         return [job for job in self.jobs(project) if job.name.endswith(".next")]
@@ -100,7 +100,7 @@ class Cluster:
 
     def finish(self, project, seconds=240):
         """Wait, without helping, until not even a watchdog is left."""
-        wait_for(lambda: not self._named(project, lambda *sweep: prefix(*sweep)[:-1]), seconds, every=0.5)
+        wait_for(lambda: not self._every_job(project), seconds, every=0.5)
 
     def preempt(self, job_id):
         """Take a scavenge job's nodes, for a moment, with a job of the higher partition."""

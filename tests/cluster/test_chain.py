@@ -92,7 +92,7 @@ def test_status_says_what_became_of_a_follower_that_died(lab, slurm):
     lab.launch()
     slurm.drain(lab)
     said = lab.said("status", "sweep")
-    assert "ended without taking its step" in said
+    assert "was to submit the next runs, and ended without doing so" in said
     assert "/no/such/python: No such file" in said
 
 

@@ -5,9 +5,11 @@ import re
 import pytest
 
 from sentlm.api.planning import load_profile
-from sentlm.cluster import queue, slurm_commands
-from sentlm.cluster.profile import follower_resources, resources_for
-from sentlm.cluster.sbatch import Request
+from sentlm.cluster.profile import resources_for
+from sentlm.cluster.slurm import commands, squeue
+from sentlm.cluster.slurm.commands import Slurm
+from sentlm.cluster.slurm.sbatch import Request
+from sentlm.cluster.slurm.small_jobs import follower_resources
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN
 from sentlm.utils import shipped
@@ -68,7 +70,7 @@ def test_plan_shows_the_scripts_without_slurm(tmp_path):
 
 @pytest.mark.parametrize(("text", "seconds"), [("5:03", 303), ("2-00:00:10", 172810), ("UNLIMITED", float("inf"))])
 def test_durations(text, seconds):
-    assert slurm_commands.seconds(text) == seconds
+    assert commands.seconds(text) == seconds
 
 
 def test_plan_shows_the_scripts_where_no_cluster_answers(tmp_path):
@@ -93,14 +95,14 @@ def test_plan_shows_the_scripts_where_no_cluster_answers(tmp_path):
 def test_the_ways_to_ask_for_gpus_and_memory(project, settings, flags):
     path = project.write("profile.yaml", {"nodes": 2, "gpus": 4, "cpus": 8, "memory_gb": 8} | settings)
     resources = resources_for(load_profile(str(path)), "decoder", True, {})
-    script = Request(name="job", command=["python"], cwd="/", resources=resources).script()
+    script = Request(slurm=Slurm(), name="job", command=["python"], cwd="/", resources=resources).script()
     assert set(re.findall(r"^#SBATCH (--(?:gres|gpus|mem).*)$", script, re.MULTILINE)) == flags
 
 
 @pytest.mark.parametrize(("text", "left"), [("NOT_SET", None), ("INVALID", 0), ("1:00", 60)])
 def test_a_time_that_slurm_does_not_know_is_not_taken_for_no_limit(monkeypatch, text, left):
-    monkeypatch.setattr(slurm_commands, "call", lambda *_: f"7|RUNNING|0|{text}|1000|lab|normal|main|None|a|b|\n")
-    assert [(job.seconds_left, job.name) for job in queue.jobs()] == [(left, "a|b")]
+    monkeypatch.setattr(Slurm, "call", lambda *_: f"7|RUNNING|0|{text}|1000|lab|normal|main|None|a|b|\n")
+    assert [(job.seconds_left, job.name) for job in squeue.jobs(Slurm())] == [(left, "a|b")]
 
 
 def test_status_and_doctor_notice_what_a_purge_of_the_disk_took(tmp_path):

@@ -5,7 +5,7 @@ import inspect
 import pytest
 import submitit
 
-from sentlm.cluster import submitit_adapter as adapter
+from sentlm.cluster.slurm import submitit_adapter as adapter
 
 
 def test_the_private_methods_are_still_there():

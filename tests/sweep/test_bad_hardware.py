@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from sentlm.sweep.state import nodes
+from sentlm.sweep.state.health import Outcome
+from sentlm.sweep.state.outcomes import Outcomes
 from sentlm.sweep.worker import failures, ranks
 from tests.lab import Lab
 from tests.sweep.workers import Launch
@@ -70,7 +71,7 @@ def test_after_an_unclear_cuda_error_a_real_operation_decides_whose_fault_it_is(
     launch = Launch(lab, "mine:f", {"i": [0, 1]}, on_slurm=True)
     log = launch.work(node="n1", BROKEN=broken, CUDA_VISIBLE_DEVICES="0", PYTHONPATH=str(lab.folder / "site"))
     assert launch.counts() == {"pending" if broken else "failed": 2}
-    assert list(launch.survey().bad_nodes) == (["n1"] if broken else [])
+    assert list(launch.survey().health.bad_nodes) == (["n1"] if broken else [])
     assert ("its GPU cannot be used" in log.splitlines()[-1]) == bool(broken)
 
 
@@ -129,15 +130,15 @@ class TestBadNodes:
     def test_its_runs_are_done_elsewhere_and_it_stays_named(self, lab):
         launch = Launch(lab, "on_node", {"i": list(range(70))}, on_slurm=True, resources={"retries": 0})
         launch.work(launch.batch(launch.ids[1:]), node="bad")
-        assert (launch.counts(), launch.survey().bad_nodes) == ({"failed": 50, "blocked": 20}, {})
+        assert (launch.counts(), launch.survey().health.bad_nodes) == ({"failed": 50, "blocked": 20}, {})
         # A job that was in its first, long run all the while.
-        nodes.OwnNode(launch.store, launch.manifest, "good").succeeded(launch.manifest.blocks[0])
+        Outcomes(launch.store, launch.manifest).run_succeeded("good", launch.manifest.blocks[0])
         assert launch.counts() == {"pending": 70}
         launch.work(node="good")
         state = launch.survey()
         assert len(state.done) == 70
-        assert list(state.bad_nodes) == ["bad"]
-        assert "RuntimeError at hazards.py" in state.bad_nodes["bad"].reason
+        assert list(state.health.bad_nodes) == ["bad"]
+        assert "RuntimeError at hazards.py" in state.health.bad_nodes["bad"].reason
 
     def test_a_worker_there_repeats_no_run_and_ends_once_others_have_done_them(self, lab):
         launch = Launch(lab, "on_node", {"i": list(range(9))}, on_slurm=True)
@@ -154,14 +155,14 @@ class TestBadNodes:
         launch.work(launch.batch(launch.ids[:1]), node="n1")
         launch.work(node="n2")
         launch.work(node="n1")
-        assert (launch.counts(), launch.survey().bad_nodes) == ({"done": 2, "failed": 4}, {})
+        assert (launch.counts(), launch.survey().health.bad_nodes) == ({"done": 2, "failed": 4}, {})
         assert max(lab.calls().values()) == 2
 
     def test_a_node_whose_jobs_die_is_avoided_until_one_succeeds_there(self, lab):
         launch = Launch(lab, "on_node", {"i": [0, 1]}, on_slurm=True)
-        nodes.note_dead_job(launch.store, launch.manifest, "n1", "7_0", "it left no log")
-        assert not launch.survey().bad_nodes["n1"].others_succeed
+        Outcomes(launch.store, launch.manifest).add(Outcome(kind="died", node="n1", subject="7_0", message="no log"))
+        assert not launch.survey().health.bad_nodes["n1"].others_succeed
         launch.work(launch.batch(launch.ids[:1]), node="n2")
-        assert launch.survey().bad_nodes["n1"].others_succeed
+        assert launch.survey().health.bad_nodes["n1"].others_succeed
         launch.work(node="n1")
-        assert launch.survey().bad_nodes == {}
+        assert launch.survey().health.bad_nodes == {}

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import time
 from types import SimpleNamespace
 
@@ -11,13 +10,13 @@ import pytest
 import sentlm
 from sentlm.cluster import meter
 from sentlm.cluster.meter import Meter
+from sentlm.cluster.slurm import allocation
 from sentlm.errors import InputError
 from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.store.spending import Hours
 from tests.lab import Lab
-from tests.support import ROOT, Project
 
 
 @pytest.fixture
@@ -93,10 +92,10 @@ def test_the_overshoot_of_many_jobs_is_a_few_seconds_of_each_and_they_seldom_loo
 
 def test_a_job_pays_for_what_slurm_gave_it(monkeypatch):
     asked = Resources(cpus=3, gpus=1, nodes=3)
-    assert meter.allocation(asked) == (9, 3)
+    assert allocation.granted(asked) == (9, 3)
     monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", "64(x2),32")
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "4")
-    assert meter.allocation(asked) == (160, 12)
+    assert allocation.granted(asked) == (160, 12)
 
 
 def test_a_flag_holds_until_another_and_beats_the_profile(lab):
@@ -125,10 +124,3 @@ def test_bad_budgets_are_refused_before_anything_starts(lab, flags, profile, sai
     with pytest.raises(InputError, match=said):
         study(lab).run("profile", **flags)
     assert not (lab.store / "sweeps").exists()
-
-
-def test_a_store_of_the_first_release_shows_what_its_finished_runs_took(tmp_path):
-    project = Project(shutil.copytree(ROOT / "tests/releases/0.1", tmp_path / "moved"))
-    hours = sum(each["seconds"] * each["cpus"] for each in project.records().values()) / 3600
-    assert study(project).status().spent == {"cpu_hours": pytest.approx(hours), "gpu_hours": 0}
-    assert study(project).run().spent["cpu_hours"] == pytest.approx(hours, abs=1e-6)

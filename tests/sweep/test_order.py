@@ -4,18 +4,15 @@ import os
 import random
 import threading
 from collections import Counter
-from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import pytest
 
 from sentlm.api.planning import plan_named
-from sentlm.cluster.queue import Queue
-from sentlm.sweep.state import run_batches, shared_list
-from sentlm.sweep.state.run_order import in_order
-from sentlm.sweep.state.shared_list import SharedList
-from sentlm.sweep.state.survey import Surveyor
+from sentlm.cluster.facts import Launch as Surveyed
+from sentlm.cluster.launch import state_of
+from sentlm.sweep.state.run_order import in_order, ordered_units
+from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store.paths import Store
 from tests.lab import Lab
 from tests.support import wait_for
@@ -124,10 +121,10 @@ def test_experiments_take_turns_but_seldom(lab):
 def test_pilots_go_first_and_what_matters_least_goes_last(lab):
     shortlisted = TUNED | {"protocol": "shortlist", "shortlist": {"pilots": 1, "size": 1}}
     manifest = planned(lab, other={"stage": "cells:plain", "grid": {"i": [0]}, "repeats": 2}, e=shortlisted)
-    state = Surveyor(Store(lab.store)).survey(manifest, partial(Queue, Store(lab.store)))
+    state = state_of(Store(lab.store), manifest)
     state.last = {manifest.blocks[0].ids[0]}
-    [batch] = run_batches.group(state, state.ready)
-    runs = described(manifest, [run_id for [run_id] in batch.units])
+    [demand] = Surveyed(state).demands
+    runs = described(manifest, [run_id for [run_id] in ordered_units(state, demand.resources, demand.runs)])
     assert [label for label, _ in runs] == ["e (pilot)"] * 6 + ["other"] * 2
     assert [params["dataset"] for _, params in runs[:6]] == list("aaabbb")
     assert [params["seed"] for _, params in runs[6:]] == [1, 0]
@@ -145,7 +142,7 @@ def test_a_sweep_that_is_stopped_half_way_holds_whole_comparisons(lab):
     assert sum(count for name, count in started.items() if name.startswith("0")) == 18
     assert not any(name.startswith("2") for name in started)
     assert sum(count == 3 for count in started.values()) >= 8  # of 10 that 31 runs could fill
-    assert not os.listdir(lab.store / "sweeps/sweep/lists")
+    assert not os.listdir(lab.store / "sweeps/sweep/queues")
 
 
 def test_a_first_seed_that_becomes_ready_goes_before_the_repeats_that_a_worker_has_listed(lab):
@@ -157,17 +154,16 @@ def test_a_first_seed_that_becomes_ready_goes_before_the_repeats_that_a_worker_h
 
 def test_each_unit_is_taken_once_and_what_is_given_back_comes_first(lab):
     launch = Launch(lab, "cells:nothing", {"i": list(range(600))})
-    state = launch.survey()
-    [batch] = run_batches.group(state, state.ready)
-    shared_list.publish(launch.store, state, batch)
-    mine = SharedList(launch.store, launch.manifest, batch)
+    launch.batch()
+    [name] = os.listdir(launch.store.queues("sweep"))
+    mine = WorkQueue(launch.store, "sweep", name)
     assert (mine.take(5), mine.take(5)) == (range(5), range(5, 10))
     mine.give_back(range(2, 5))
     assert mine.take(9) == range(2, 5)
     taken = []
 
     def take_all(seed):
-        own, chance = SharedList(launch.store, launch.manifest, batch), random.Random(seed)
+        own, chance = WorkQueue(launch.store, "sweep", name), random.Random(seed)
         while units := own.take(chance.randint(1, 3)):
             taken.extend(units)
 
@@ -178,17 +174,15 @@ def test_each_unit_is_taken_once_and_what_is_given_back_comes_first(lab):
         thread.join()
     assert sorted(taken) == list(range(10, 600))
 
-    shared_list.publish(launch.store, state, replace(batch, units=batch.units[7:9]))
-    mine.give_back(range(3))  # of the edition before
-    assert [mine.work.unit(at)[0].id for at in mine.take(9)] == launch.ids[7:9]
+    launch.batch(launch.ids[7:9])
+    mine.give_back(range(3))  # of the version before
+    assert [mine.work.unit(unit, launch.manifest)[0].id for unit in mine.take(9)] == launch.ids[7:9]
     assert not mine.take(1)
 
 
 def test_runs_that_a_dead_worker_had_taken_are_done(lab):
     launch = Launch(lab, "cells:plain", {"i": list(range(30))})
-    state = launch.survey()
-    [batch] = run_batches.group(state, state.ready)
-    shared_list.publish(launch.store, state, batch)
-    SharedList(launch.store, launch.manifest, batch).take(12)
-    launch.work()
+    batch = launch.batch()
+    launch.queue.take(12)
+    launch.work(batch)
     assert list(lab.calls()) == [str(i) for i in (*range(12, 30), *range(12))]

@@ -17,9 +17,7 @@ import orjson
 import pytest
 
 from sentlm.api import removal
-from sentlm.cluster.queue import Queue
-from sentlm.sweep.state import run_batches, work_list
-from sentlm.sweep.state.survey import Surveyor
+from sentlm.cluster.launch import state_of
 from sentlm.sweep.store import attempts, result_index, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
@@ -70,7 +68,7 @@ class TestIndex:
             match chance.choice(["remove", "write", "write", "delete the index", "damage the index"]):
                 case "remove" if os.path.exists(store.result(run_id)):
                     os.rename(store.result(run_id), tmp_path / str(step))
-                case "write":  # as a worker of the first release does, which knows no index
+                case "write":  # as by hand, or by an import
                     if os.path.exists(store.result(run_id)):
                         os.rename(store.result(run_id), tmp_path / str(step))
                     atomic.create_json(store.result(run_id), whole[run_id] | {"seconds": step})
@@ -120,7 +118,7 @@ def test_an_error_that_passes_changes_nothing(lab, monkeypatch, call):
     assert atomic.create_json(store.result(done), result)
     assert attempts.claim(store, running, 1, Owner.me())
     attempts.end(store, failed, 1, attempts.ending("exception", "a bug"))
-    state = Surveyor(store).survey(launch.manifest, partial(Queue, store))
+    state = state_of(store, launch.manifest)
     assert (list(state.done), list(state.running), list(state.failed)) == ([done], [running], [failed])
     assert calls[call] >= 2
 
@@ -188,17 +186,16 @@ def test_a_work_list_holds_what_the_manifest_says(lab):
     grid = [{"a": [1, 2], "b": ["x", "y"]}, {"a": [3], "c": [None, 0.5]}]
     launch = Launch(lab, "cells:echo", grid, fixed=True)
     ids = random.Random(0).sample(launch.ids, 5)
-    folder = run_batches.BatchFolder(launch.store, "sweep", launch.batch(ids))
-    for _ in ("with a work list", "as the first release submits it"):
-        work = work_list.WorkList.open(folder, *work_list.outline(launch.store, folder))
-        found = [(run.id, run.params) for at in range(len(work)) for run in work.unit(at)]
-        assert found == [(each, launch.manifest.blocks[0].params_of(launch.ids.index(each))) for each in ids]
-        atomic.remove(folder.work_list)
+    launch.batch(ids)
+    launch.queue.refresh()
+    work, outline = launch.queue.work, launch.queue.outline()
+    found = [(run.id, run.params) for unit in range(len(work)) for run in work.unit(unit, outline)]
+    assert found == [(each, launch.manifest.blocks[0].params_of(launch.ids.index(each))) for each in ids]
 
 
 def test_a_file_too_large_for_the_memory_limit_is_an_error_and_not_a_crash(tmp_path):
     (tmp_path / "large.json").write_bytes(orjson.dumps([f"{number:016x}" for number in range(1_500_000)]))
-    script = "from sentlm import atomic\ntry: print(len(atomic.read_json('large.json')))\n"
+    script = "from sentlm.utils import atomic\ntry: print(len(atomic.read_json('large.json')))\n"
     script += "except MemoryError: print('no room')"
     said = set()
     for megabytes in (120, 420):

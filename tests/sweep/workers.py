@@ -9,9 +9,11 @@ import tempfile
 from dataclasses import replace
 from functools import cache, partial
 
-from sentlm.cluster.queue import Queue
-from sentlm.sweep.state import run_batches, work_list
+from sentlm.cluster.slurm.liveness import JobLiveness
+from sentlm.sweep.state import run_order, work_queue
+from sentlm.sweep.state.batches import Batch, BatchFolder
 from sentlm.sweep.state.survey import Surveyor
+from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
@@ -47,18 +49,24 @@ class Launch:
         self.ids = self.manifest.blocks[0].ids
 
     def survey(self):
-        return Surveyor(self.store).survey(self.manifest, partial(Queue, self.store), settle=True)
+        return Surveyor(self.store).settle(self.manifest, partial(JobLiveness, self.store))
 
     def counts(self):
         return {name: count for name, count in self.survey().counts().items() if count and name != "total"}
 
     def batch(self, ids=None):
-        """The number of a new batch of these runs, or of all that are ready."""
+        """The number of a new batch, whose queue now lists these runs, or all that are ready."""
         state = self.survey()
-        [batch] = run_batches.group(state, state.ready if ids is None else ids)
-        if ids is not None:
-            batch.units.sort(key=lambda unit: ids.index(unit[0]))
-        return work_list.create(self.store, self.manifest, batch).number
+        [resources] = {repr(needed): needed for needed in map(state.ready.get, ids or state.ready)}.values()
+        units = (
+            run_order.in_units(self.manifest, ids) if ids else run_order.ordered_units(state, resources, state.ready)
+        )
+        batch = Batch(
+            launch=self.manifest.number, queue=work_queue.name_for(self.manifest.number, resources), resources=resources
+        )
+        self.queue = WorkQueue(self.store, "sweep", batch.queue)
+        self.queue.publish(self.manifest, units)
+        return BatchFolder.create(self.store, "sweep", batch).number
 
     def start(self, batch=None, *, node="", **environment):
         command = [sys.executable, __file__, self.store.root, str(batch or self.batch()), node]
@@ -96,17 +104,18 @@ class Launch:
 def _work(root, number, node):
     sys.path[0] = os.getcwd()
     store = Store(root)
-    folder = run_batches.BatchFolder(store, "sweep", int(number))
-    manifest, batch = work_list.outline(store, folder)
+    folder = BatchFolder(store, "sweep", int(number))
+    batch = folder.load()
+    manifest = WorkQueue(store, "sweep", batch.queue).outline()
     host = Host(
         owner=Owner.me(),
         log=store.log("worker"),
-        liveness=partial(Queue, store),
+        liveness=partial(JobLiveness, store),
         rank_command=(),
         node=node,
         memory_gb=batch.resources.memory_gb,
     )
-    Worker(store, manifest, folder, batch, host, Stop()).run(0)
+    Worker(store, manifest, folder, batch, host, Stop()).run()
 
 
 if __name__ == "__main__":

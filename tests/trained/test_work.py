@@ -10,7 +10,6 @@ import pytest
 from sentlm.api import doctor
 from sentlm.api.planning import plan_named
 from sentlm.api.timing import timing_manifest
-from sentlm.cluster import site_checks
 from sentlm.errors import InputError
 from sentlm.prices.timing import Timing
 from sentlm.runtime import Execution
@@ -160,7 +159,7 @@ def test_doctor_judges_space_by_the_published_sizes(project, monkeypatch, free, 
     sweep = project.write(
         "s.yaml", {"experiments": {"e": {"stage": "sentence_model", "grid": grid, "params": {"dataset": "rocstories"}}}}
     )
-    monkeypatch.setattr(site_checks, "free_bytes", lambda store: free)
+    monkeypatch.setattr(doctor, "free_bytes", lambda store: free)
     [space] = [
         each for each in doctor.examine(str(sweep), (), Store(project.store), None, None) if each.subject == "space"
     ]

@@ -1,4 +1,4 @@
-"""The commands run, resume and cancel."""
+"""The commands that launch and stop: run, time, resume and cancel."""
 
 import contextlib
 import signal
@@ -41,11 +41,7 @@ def run(
     from sentlm.api import launching
     from sentlm.sweep.store.paths import Store
 
-    started = launching.run(
-        sweep,
-        overrides or (),
-        Store(store),
-        data,
+    options = launching.Options(
         cluster=cluster,
         workers=workers,
         wait=wait,
@@ -53,7 +49,29 @@ def run(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    show_launch(sweep, started)
+    show_launch(sweep, launching.run(sweep, overrides or (), Store(store), data, options))
+
+
+def time(
+    sweep: SweepArgument,
+    overrides: OverridesArgument = None,
+    cluster: ClusterOption = None,
+    wait: WaitOption = False,
+    workers: WorkersOption = None,
+    store: StoreOption = None,
+    data: DataOption = None,
+) -> None:
+    """Time a few steps of each kind of run, so that `plan` can price."""
+    from sentlm.api import launching
+    from sentlm.cli.show.console import note
+    from sentlm.sweep.store.paths import Store
+
+    options = launching.Options(cluster=cluster, workers=workers, wait=wait)
+    started = launching.time(sweep, overrides or (), Store(store), data, options)
+    show_launch(started.manifest.sweep, started)
+    where = ["--cluster", cluster] if cluster else []
+    plan = command("plan", sweep, *(overrides or ()), *where)
+    note(f"{plan} uses these timings." if started.stay else f"{plan} uses these timings as they come.")
 
 
 def resume(
@@ -71,10 +89,7 @@ def resume(
     from sentlm.api import launching
     from sentlm.sweep.store.paths import Store
 
-    started = launching.resume(
-        sweep,
-        Store(store),
-        data,
+    options = launching.Options(
         cluster=cluster,
         workers=workers,
         wait=wait,
@@ -82,7 +97,7 @@ def resume(
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
-    show_launch(sweep, started)
+    show_launch(sweep, launching.resume(sweep, Store(store), data, options))
 
 
 def show_launch(name: str, started: "Started") -> None:
@@ -91,24 +106,23 @@ def show_launch(name: str, started: "Started") -> None:
     from sentlm.cli.show.console import note
     from sentlm.cluster.local import Terminated
 
-    if started.submission:
-        progress.say_submitted(name, started.store, started.submission)
-    for line in started.doubts:
-        note(f"Some jobs may never start. {line}")
+    store = started.backend.store
+    if started.step:
+        progress.say_submitted(name, store, started.step)
     if not started.stay:
         return
     try:
-        with progress.Progress(started.store) as bars:
+        with progress.Progress(store) as bars:
             now = started.finish(bars.show)
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # after SIGHUP there may be no terminal
-            if started.manifest.profile.backend == "slurm":
+            if started.backend.jobs_outlive_the_command:
                 note(f"Stopped. The jobs go on. Continue with {command('resume', name, '--wait')}.")
             else:
                 note(f"Stopped. Finished runs and checkpoints are kept. Continue with {command('resume', name)}.")
         number = interrupt.signal if isinstance(interrupt, Terminated) else signal.SIGINT
         raise typer.Exit(128 + number) from None
-    progress.say_ended(name, started.store, now)
+    progress.say_ended(name, store, now)
     if len(now.state.done) < now.state.counts()["total"]:
         raise typer.Exit(1)
 

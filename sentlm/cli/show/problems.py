@@ -10,28 +10,22 @@ from rich.text import Text
 from sentlm.api.status import warnings
 from sentlm.cli.show import units
 from sentlm.cli.show.console import indented
-from sentlm.cluster import hindrances, wait_reasons
-from sentlm.cluster.launch import LaunchStatus
+from sentlm.cluster import advice
+from sentlm.cluster.backend import LaunchStatus
 from sentlm.sweep.operate import diagnosis
+from sentlm.sweep.state import causes
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.wording import as_typed, command, counted
 
 _SHOWN = 8
-_REMEDIES = {
-    "memory": "Raise memory_gb or max_memory_gb in the profile.",
-    "time": "Raise time_minutes or max_time_minutes in the profile.",
-    "run_time": "Raise run_minutes in the profile. The log shows where the run stood.",
-    "cuda_memory": "Use more GPUs, a ZeRO strategy or a higher max_accumulation.",
-    "disk_full": "Free some space in the store; `sentlm clean` can help.",
-    "nan": "Lower the learning rate, or exclude these settings.",
-}
 
 
 def _remedy(state: State, group: diagnosis.Group) -> str:
-    if state.failed[group.ids[0]].get("refused"):
+    record = state.failed[group.ids[0]]
+    if record.get("refused"):
         return "Choose a partition or QOS that gives more, or see `memory_as` in the profile."
-    return _REMEDIES.get(group.cause, "")
+    return causes.of(record).remedy
 
 
 def _failures(name: str, state: State) -> Iterator[RenderableType]:
@@ -67,19 +61,19 @@ def _job_lines(now: LaunchStatus) -> list[str]:
     if not workers and (now.state.settled or not now.jobs):
         return []
     followers = [job for job in now.jobs if not job.is_worker]
-    waiting = Counter(wait_reasons.explained(job) for job in workers if not job.started)
+    waiting = Counter(job.explanation for job in workers if not job.started)
     running = len(workers) - waiting.total()
     lines = [f"Jobs: {running:,} running, {waiting.total():,} pending, {counted(len(followers), 'follower')}"]
     lines += [f"  {number:,} pending ({why})" for why, number in waiting.items()]
     for job in followers:
         if not job.started and job.reason not in ("Dependency", "None", "BeginTime"):
-            lines.append(f"  follower {job.id} is pending ({wait_reasons.explained(job)})")
+            lines.append(f"  follower {job.id} is pending ({job.explanation})")
     return lines
 
 
 def problems(name: str, store: Store, now: LaunchStatus) -> list[RenderableType]:
     shown = [*_failures(name, now.state), *_blocked(now.state)]
-    lines = [*_job_lines(now), *hindrances.about_report(store, now), *warnings(name, store, now)]
+    lines = [*_job_lines(now), *advice.about_report(now), *warnings(name, store, now)]
     if lines:
         shown.append(Text(units.printable("\n" + "\n".join(lines))))
     return shown

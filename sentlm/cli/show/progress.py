@@ -17,9 +17,9 @@ from sentlm.api.status import about_other_launches, seconds_left, tally
 from sentlm.cli.show import units
 from sentlm.cli.show.console import console, note, table
 from sentlm.cli.show.problems import problems
-from sentlm.cluster.launch import LaunchStatus
-from sentlm.cluster.reconcile import Submission
+from sentlm.cluster.backend import LaunchStatus, Step
 from sentlm.sweep.state.survey import STATES, State
+from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 from sentlm.utils.wording import command, counted
@@ -72,7 +72,10 @@ def headline(state: State) -> str:
 
 
 def _heading(store: Store, state: State) -> list[Text]:
-    return [Text(units.printable(headline(state)), "bold"), Text(budget.in_words(budget.account(store, state)))]
+    return [
+        Text(units.printable(headline(state)), "bold"),
+        Text(budget.in_words(spending.account(store, state.manifest.sweep))),
+    ]
 
 
 def status_display(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
@@ -80,18 +83,20 @@ def status_display(name: str, store: Store, now: LaunchStatus, by: Sequence[str]
     return Group(*_heading(store, now.state), "", shown, *problems(name, store, now))
 
 
-def say_submitted(name: str, store: Store, outcome: Submission) -> None:
-    if outcome.submitted:
-        arrays = ", ".join(job for job, _ in outcome.submitted)
-        jobs = counted(sum(size for _, size in outcome.submitted), "job")
+def say_submitted(name: str, store: Store, step: Step) -> None:
+    if step.submitted:
+        arrays = ", ".join(job for job, _ in step.submitted)
+        jobs = counted(sum(size for _, size in step.submitted), "job")
         note(f"Submitted {jobs} (Slurm id {arrays}). Follow with {command('status', name)}.")
-    elif outcome.no_room:
-        note(f"Nothing submitted yet, for want of room under the site's submit limit: {outcome.no_room}.")
-    elif outcome.state and not outcome.state.settled and not outcome.stuck:
+    elif step.no_room:
+        note(f"Nothing submitted yet, for want of room under the site's submit limit: {step.no_room}.")
+    elif step.state and not step.state.settled and not step.stuck:
         note(f"Nothing submitted now: jobs of this sweep are queued or running. Follow with {command('status', name)}.")
-    if outcome.state and not outcome.state.settled:
-        for line in about_other_launches(name, store, outcome.state):
+    if step.state and not step.state.settled:
+        for line in about_other_launches(name, store, step.state):
             note(line)
+    for doubt in step.doubts:
+        note(f"Some jobs may never start. {doubt}")
 
 
 def say_ended(name: str, store: Store, now: LaunchStatus) -> None:

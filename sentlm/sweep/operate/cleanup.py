@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sentlm.sweep import tuning
-from sentlm.sweep.state.survey import Liveness, tidy
+from sentlm.sweep.state.claims import Liveness, tidy
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
@@ -44,17 +44,14 @@ def held(store: Store, liveness: Callable[[set[Owner]], Liveness]) -> set[str]:
 
 
 def with_dependents(manifest: Manifest, ids: set[str]) -> set[str]:
-    found = set(ids)
+    """These runs, and all of the manifest's that are computed from them."""
+    affected = set(ids)
     while True:
-        places = {
-            place for place, link in enumerate(manifest.requirements) if not found.isdisjoint(link.needs.values())
-        }
-        more = {
-            run_id for run_id, (block, cell) in manifest.runs.items() if block.requirement_index[cell] in places
-        } - found
-        if not more:
-            return found
-        found |= more
+        needs_one = [not affected.isdisjoint(required.needs.values()) for required in manifest.requirements]
+        more = {run_id for run_id, (block, cell) in manifest.runs.items() if needs_one[block.requirement_index[cell]]}
+        if more <= affected:
+            return affected
+        affected |= more
 
 
 def forget(store: Store, run_id: str) -> None:

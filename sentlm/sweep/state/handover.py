@@ -1,6 +1,6 @@
-"""When launches of one sweep overlap, a run belongs to the newest that wants it. So a fixed bug stays fixed."""
+"""Handover between overlapping launches of a sweep: a run belongs to the newest that wants it, so a fix holds."""
 
-from collections.abc import Collection
+from collections.abc import Set
 
 from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.store import launches
@@ -8,13 +8,14 @@ from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 
 
-def wanted(manifest: Manifest) -> Collection[str]:
+def wanted(manifest: Manifest) -> Set[str]:
+    """The runs that a launch may do."""
     return set(trial_runs(manifest)) if manifest.trial else manifest.runs.keys()
 
 
-def alike(one: Manifest | None, other: Manifest) -> bool:
+def alike(one: Manifest, other: Manifest) -> bool:
     """Whether the jobs of one launch would do a run just as those of the other would."""
-    return one is not None and (one.code, one.profile) == (other.code, other.profile)
+    return (one.code, one.profile) == (other.code, other.profile)
 
 
 class Handover:
@@ -25,12 +26,11 @@ class Handover:
         self.runs: set[str] = set()
 
     def refresh(self) -> None:
+        """Take in the launches that were made since the last call."""
         manifest = self._manifest
         for number in launches.numbers(self._store, manifest.sweep):
             if number > self._latest:
                 newer = launches.load(self._store, manifest.sweep, number)
                 self._latest = number
-                if newer.profile.backend == "slurm" == (manifest.profile.backend == "slurm") and not alike(
-                    newer, manifest
-                ):
+                if newer.profile.backend == manifest.profile.backend and not alike(newer, manifest):
                     self.runs.update(wanted(newer))

@@ -8,11 +8,14 @@ in the same way. To change at every setting would be fairer, but a change may co
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, groupby
 
 from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.state import retry
+from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Axis, Block, Manifest
+from sentlm.sweep.store.settings import Resources
 
 _REPEATS = 64
 """The rounds of later seeds count from here."""
@@ -58,11 +61,11 @@ def _rounds(block: Block) -> Iterator[tuple[int, list[str]]]:
             return _REPEATS + seeds[cell].bit_length()
         return turns[settings[cell]].bit_length()
 
-    def place(cell: int) -> int:
+    def position(cell: int) -> int:
         """By seed, then by turn, then by dataset. One number sorts faster than a tuple."""
         return (seeds[cell] * cells + turns[settings[cell]]) * cells + datasets[cell]
 
-    for number, own in groupby(sorted(range(cells), key=place), round_of):
+    for number, own in groupby(sorted(range(cells), key=position), round_of):
         yield number, [block.ids[cell] for cell in own]
 
 
@@ -93,13 +96,44 @@ def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = (
             rounds[_PILOTS] += [block.ids[cell] for cell in cells]
     for block in manifest.experiments:
         for number, own in _rounds(block):
-            rounds.setdefault(number, []).extend(each for each in own if each not in last)
-            rounds[_LAST] += [each for each in own if each in last]
-    has_upstream = any(link.needs for link in manifest.requirements)
+            rounds.setdefault(number, []).extend(run_id for run_id in own if run_id not in last)
+            rounds[_LAST] += [run_id for run_id in own if run_id in last]
+    has_upstream = any(required.needs for required in manifest.requirements)
     known: set[str] = set()
     ordered: list[str] = []
     for _, own in sorted(rounds.items()):
         if has_upstream:
             ordered += _upstream(manifest, own, known)
         ordered += own
-    return list(dict.fromkeys(each for each in chain(ordered, ids) if each in ids))
+    return list(dict.fromkeys(run_id for run_id in chain(ordered, ids) if run_id in ids))
+
+
+def in_units(manifest: Manifest, run_ids: Iterable[str]) -> list[list[str]]:
+    """Runs as the units that a worker takes: each alone, but siblings together, where the first of them stands."""
+    if not _has_siblings(manifest):
+        return [[run_id] for run_id in run_ids]
+    units: dict[tuple[bool, str], list[str]] = {}
+    for run_id in run_ids:
+        siblings = manifest.requirements_of(run_id).siblings
+        units.setdefault((False, run_id) if siblings is None else (True, siblings), []).append(run_id)
+    return list(units.values())
+
+
+def ordered_units(state: State, resources: Resources, ready: Collection[str]) -> list[list[str]]:
+    """What a queue lists: these ready runs and, since their workers may yet die, the running ones of their kind."""
+    manifest, faulty_nodes = state.manifest, state.health.faulty_nodes
+    running = [
+        run_id
+        for run_id in state.running
+        if retry.next_try(manifest, run_id, state.histories[run_id][:-1], faulty_nodes=faulty_nodes) == resources
+    ]
+    return in_units(manifest, in_order(manifest, dict.fromkeys([*running, *ready]), state.last))
+
+
+def count_units(manifest: Manifest, run_ids: Collection[str]) -> int:
+    """How many units `in_units` would make of these runs."""
+    return len(in_units(manifest, run_ids)) if _has_siblings(manifest) else len(run_ids)
+
+
+def _has_siblings(manifest: Manifest) -> bool:
+    return any(required.siblings is not None for required in manifest.requirements)

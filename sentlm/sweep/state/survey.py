@@ -1,12 +1,17 @@
-"""Where each run of a launch stands. Success comes from the store, and liveness from whoever asks the scheduler."""
+"""The survey: the state of each run of a launch. Success comes from the store, and liveness from the scheduler.
 
-import os
+`Surveyor.survey` is a query, and changes no state. `Surveyor.settle` also writes down what the survey found out.
+"""
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from sentlm.sweep import tuning
-from sentlm.sweep.state import nodes, retry
+from sentlm.sweep.state import claims, retry
+from sentlm.sweep.state.claims import Liveness
+from sentlm.sweep.state.health import Health
+from sentlm.sweep.state.outcomes import Outcomes
 from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.store import artifacts, attempts, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
@@ -14,17 +19,10 @@ from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, ResultIndex
 from sentlm.sweep.store.settings import Resources
-from sentlm.utils import atomic
 
 STATES = ("done", "running", "pending", "failed", "blocked")
-
-
-class Liveness(Protocol):
-    def alive(self, owner: Owner) -> bool | None:
-        """None if it cannot be known from here."""
-
-    def explain(self, owner: Owner) -> Ending:
-        """The record for an attempt whose owner died without writing one."""
+AskLiveness = Callable[[set[Owner]], Liveness]
+"""Asks the scheduler, once, about the owners of some claims."""
 
 
 @dataclass
@@ -51,8 +49,7 @@ class State:
     """Running, as far as can be known: the owner cannot be asked after from here."""
     damaged: list[str] = field(default_factory=list)
     """Their result file cannot be used, or their artifact is needed and has lost files, so they are run again."""
-    bad_nodes: dict[str, nodes.BadNode] = field(default_factory=dict)
-    bad_devices: list[nodes.BadDeviceNote] = field(default_factory=list)
+    health: Health = field(default_factory=Health)
 
     def by_state(self) -> dict[str, Iterable[str]]:
         groups = (self.done, self.running, [*self.ready, *self.waiting], self.failed, self.blocked)
@@ -70,7 +67,18 @@ class State:
 
     @property
     def settled(self) -> bool:
+        """Whether every run is done, failed or blocked."""
         return not (self.running or self.ready or self.waiting)
+
+
+@dataclass
+class _Unrecorded:
+    """What a survey has found out, and the store does not say yet."""
+
+    dead_claims: list[tuple[str, Attempt, Ending]] = field(default_factory=list)
+    finished_with_attempts: dict[str, int] = field(default_factory=dict)
+    """The number of attempts that are left over of runs that are done."""
+    choices: list[Callable[[], bool]] = field(default_factory=list)
 
 
 class Surveyor:
@@ -81,50 +89,65 @@ class Surveyor:
         self._indexes: dict[str, ResultIndex] = {}
         self._usable: set[str] = set()
 
-    def survey(self, manifest: Manifest, liveness: Callable[[set[Owner]], Liveness], *, settle: bool = False) -> State:
-        """With `settle`, also write what follows from the survey: the ends of dead claims, and tuning's choices.
+    def survey(self, manifest: Manifest, ask_liveness: AskLiveness) -> State:
+        """The state of a launch. Nothing is written but the index of results, which is a cache."""
+        return self._survey(manifest, ask_liveness, _Unrecorded())
 
-        The order matters. Claims are read before the scheduler is asked, so an owner that it omits is truly dead.
-        Results are read last, since a worker writes its result before it drops its claim.
-        """
+    def settle(self, manifest: Manifest, ask_liveness: AskLiveness) -> State:
+        """The state of a launch, with dead claims closed, damaged results set aside and tuning's choices recorded."""
+        self._usable.clear()  # what is submitted must not rest on an old look at the disk
+        while True:
+            unrecorded = _Unrecorded()
+            state = self._survey(manifest, ask_liveness, unrecorded)
+            if self._record(state, unrecorded):
+                return state
+
+    def _record(self, state: State, unrecorded: _Unrecorded) -> bool:
+        """False if the state may no longer hold: a node has new failures, or another process made another choice."""
+        store, manifest = self.store, state.manifest
+        still_holds = True
+        for run_id, last_attempt in unrecorded.finished_with_attempts.items():
+            claims.tidy(store, run_id, last_attempt)
+        for run_id, claim, record in unrecorded.dead_claims:
+            claims.close_dead(store, run_id, claim, record)
+            if Outcomes(store, manifest).run_failed(manifest.runs[run_id][0], run_id, record):
+                still_holds = False
+        for run_id in state.damaged:
+            results.set_aside(store, run_id)
+        return still_holds and all(record_choice() for record_choice in unrecorded.choices)
+
+    def _survey(self, manifest: Manifest, ask_liveness: AskLiveness, unrecorded: _Unrecorded) -> State:
+        # The order matters. Claims are read before the scheduler is asked, so an owner that it omits is truly dead.
+        # Results are read last, since a worker writes its result before it drops its claim.
         state = State(manifest)
         histories = self._read_histories(manifest)
         owners = {history[-1].owner for history in histories.values() if history[-1].owner}
-        scheduler = liveness(owners)
-        alive = {owner: scheduler.alive(owner) for owner in owners}
+        liveness = ask_liveness(owners)
+        alive = {owner: liveness.alive(owner) for owner in owners}
         if manifest.sweep not in self._indexes:
             self._indexes[manifest.sweep] = ResultIndex(self.store, manifest.sweep)
         state.done, state.damaged = self._indexes[manifest.sweep].read(manifest.runs)
-        self._drop_unusable_upstream(state, settle)
+        self._drop_unusable_upstream(state)
         for run_id, history in histories.items():
             owner = history[-1].owner
-            held = owner is not None and alive[owner] is not False
+            is_held = owner is not None and alive[owner] is not False
             if run_id in state.done:
-                if settle and not held:
-                    tidy(self.store, run_id, len(history))
+                if not is_held:
+                    unrecorded.finished_with_attempts[run_id] = len(history)
                 continue
-            state.histories[run_id] = history
-            if owner is None:
-                continue
-            if held:
+            if owner and is_held:
                 state.running[run_id] = owner
                 if alive[owner] is None:
                     state.unsure.add(run_id)
-                continue
-            closed = close_dead(self.store, run_id, history.pop(), scheduler, write=settle)
-            if closed:
-                history.append(closed)
-                if settle and closed.record:
-                    block, _ = manifest.runs[run_id]
-                    nodes.note_failed_run(self.store, manifest, block, run_id, closed.record)
-            elif not history:
-                del state.histories[run_id]
-        if settle:
-            for run_id in state.damaged:
-                results.set_aside(self.store, run_id)
-        state.bad_nodes = nodes.bad_nodes(self.store, manifest)
-        state.bad_devices = nodes.bad_devices(self.store, manifest)
-        _Classifier(self.store, state, settle).run()
+            elif owner:
+                claim = history.pop()
+                if record := claims.ending_of_dead(self.store, run_id, claim, liveness):
+                    history.append(Attempt(claim.number, record=record))
+                    unrecorded.dead_claims.append((run_id, claim, record))
+            if history:
+                state.histories[run_id] = history
+        state.health = Outcomes(self.store, manifest).health()
+        unrecorded.choices = _sort_wanted_runs(self.store, state)
         return state
 
     def _read_histories(self, manifest: Manifest) -> dict[str, list[Attempt]]:
@@ -132,13 +155,11 @@ class Surveyor:
         histories = {run_id: attempts.history(self.store, run_id) for run_id in tried}
         return {run_id: history for run_id, history in histories.items() if history}
 
-    def _drop_unusable_upstream(self, state: State, settle: bool) -> None:
+    def _drop_unusable_upstream(self, state: State) -> None:
         """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
         if len(manifest.requirements) == 1:  # no run needs anything
             return
-        if settle:  # what is submitted must not rest on an old look at the disk
-            self._usable.clear()
         not_done = manifest.runs.keys() - state.done.keys()
         if not any(self._is_lost(run_id, state) for run_id in _needed_by(not_done, manifest)):
             return  # the usual case, in which the tuning protocols need not be asked
@@ -160,8 +181,11 @@ class Surveyor:
 
 
 def _needed_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
-    places = {block.requirement_index[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
-    return {needed for place in places for needed in manifest.requirements[place].needs.values()}
+    indexes = {block.requirement_index[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
+    return {needed for index in indexes for needed in manifest.requirements[index].needs.values()}
+
+
+_Group = Literal["done", "running", "ready", "waiting", "failed", "blocked"]
 
 
 class _Readiness(NamedTuple):
@@ -172,125 +196,84 @@ class _Readiness(NamedTuple):
 
 
 class _Classifier:
-    """Sorts the runs that are neither done nor running, and leaves out those that the launch does not want."""
+    """Says in which group of `State` a run belongs, given those that are done and those that are running."""
 
-    def __init__(self, store: Store, state: State, settle: bool) -> None:
-        self._store, self._state, self._settle, self._manifest = store, state, settle, state.manifest
+    def __init__(self, state: State) -> None:
+        self._state, self._manifest = state, state.manifest
         self._readiness: dict[int, _Readiness] = {}
-        self._faulty_nodes = nodes.at_fault(state.bad_nodes)
-        self._halted = nodes.halted_blocks(store, self._manifest, self._faulty_nodes)
+        self._stopped = {state.manifest.blocks[index]: why for index, why in state.health.stopped_blocks.items()}
 
-    def run(self) -> None:
-        state, manifest = self._state, self._manifest
-        if manifest.trial:
-            self._sort_only(tuning.WantedRuns(set(trial_runs(manifest))))
-        elif all(tuning.of(block).runs_every_cell for block in manifest.blocks):
-            for run_id in manifest.runs:
-                if run_id not in state.done:
-                    self._sort(run_id)
-        else:
-            self._sort_only(self._ask_protocols())
-
-    def _ask_protocols(self) -> tuning.WantedRuns:
-        so_far = tuning.SoFar(
-            store=self._store,
-            manifest=self._manifest,
-            done=self._state.done,
-            is_over=lambda run_id: self._sort(run_id) in ("done", "failed", "blocked"),
-        )
-        wanted = tuning.wanted_of_launch(so_far)
-        if self._settle and not all(record() for record in wanted.to_record):
-            return self._ask_protocols()
-        return wanted
-
-    def _sort_only(self, wanted: tuning.WantedRuns) -> None:
-        state = self._state
-        for run_id in self._manifest.runs:
-            if run_id in wanted.ids:
-                self._sort(run_id)
-        for group in (state.done, state.running, state.ready, state.failed, state.blocked):
-            for run_id in group.keys() - wanted.ids:
-                del group[run_id]
-        state.waiting &= wanted.ids
-        state.unsure &= wanted.ids
-        state.last = wanted.last
-        for run_id, placeholder in wanted.placeholders.items():
-            if run_id in wanted.ids:
-                continue
-            state.undecided[run_id] = placeholder.like_one_of
-            if placeholder.blocked_by:
-                state.blocked[run_id] = placeholder.blocked_by
-            else:
-                state.waiting.add(run_id)
-
-    def _sort(self, run_id: str) -> str:
-        """Put a run in its group unless it is in one, and give the name of its state."""
+    def classify(self, run_id: str) -> tuple[_Group, Any]:
+        """Its group and, if it is ready, failed or blocked, what `State` keeps with it there."""
         state = self._state
         if run_id in state.done:
-            return "done"
+            return "done", None
         if run_id in state.running:
-            return "running"
-        if run_id in state.failed:
-            return "failed"
-        if run_id in state.blocked:
-            return "blocked"
+            return "running", None
         block, cell = self._manifest.runs[run_id]
-        resources = block.resources
+        resources: Resources | None = block.resources
         if history := state.histories.get(run_id):
-            next_try = retry.next_try(self._manifest, run_id, history, faulty_nodes=self._faulty_nodes)
-            if next_try is None:
-                assert history[-1].record
-                state.failed[run_id] = history[-1].record
-                return "failed"
-            resources = next_try
+            resources = retry.next_try(self._manifest, run_id, history, faulty_nodes=state.health.faulty_nodes)
+            if resources is None:
+                return "failed", history[-1].record
         blocked_by, upstream_done = self._readiness_of(block.requirement_index[cell])
-        blocked_by = blocked_by or self._halted.get(block)
-        if blocked_by:
-            state.blocked[run_id] = blocked_by
-            return "blocked"
-        if upstream_done:
-            state.ready[run_id] = resources
+        if reason := blocked_by or self._stopped.get(block):
+            return "blocked", reason
+        return ("ready", resources) if upstream_done else ("waiting", None)
+
+    def is_over(self, run_id: str) -> bool:
+        return self.classify(run_id)[0] in ("done", "failed", "blocked")
+
+    def _readiness_of(self, index: int) -> _Readiness:
+        if index not in self._readiness:
+            requirements = self._manifest.requirements[index]
+            blocked_by, upstream_done = requirements.missing, True
+            for needed in requirements.needs.values():
+                group, detail = self.classify(needed)
+                upstream_done = upstream_done and group == "done"
+                if group == "failed" and not blocked_by:
+                    blocked_by = f"an upstream {self._manifest.runs[needed][0].stage} run failed: {detail['summary']}"
+                elif group == "blocked" and not blocked_by:
+                    blocked_by = detail
+            self._readiness[index] = _Readiness(blocked_by, upstream_done)
+        return self._readiness[index]
+
+
+def _wanted_runs(store: Store, state: State, classifier: _Classifier) -> tuning.WantedRuns | None:
+    """The runs that a trial or the tuning protocols want. None if that is all of the manifest's."""
+    manifest = state.manifest
+    if manifest.trial:
+        return tuning.WantedRuns(set(trial_runs(manifest)))
+    if all(tuning.of(block).runs_every_cell for block in manifest.blocks):
+        return None
+    so_far = tuning.SoFar(store=store, manifest=manifest, done=state.done, is_over=classifier.is_over)
+    return tuning.wanted_of_launch(so_far)
+
+
+def _sort_wanted_runs(store: Store, state: State) -> list[Callable[[], bool]]:
+    """Put each wanted run in its group, and leave the others out. Gives tuning's choices that are not on record."""
+    classifier = _Classifier(state)
+    wanted = _wanted_runs(store, state, classifier)
+    groups: dict[_Group, dict[str, Any]] = {"ready": state.ready, "failed": state.failed, "blocked": state.blocked}
+    for run_id in state.manifest.runs:
+        if run_id not in state.done and (wanted is None or run_id in wanted.ids):
+            group, detail = classifier.classify(run_id)
+            if group in groups:
+                groups[group][run_id] = detail
+            elif group == "waiting":
+                state.waiting.add(run_id)
+    if wanted is None:
+        return []
+    state.done = {run_id: run for run_id, run in state.done.items() if run_id in wanted.ids}
+    state.running = {run_id: owner for run_id, owner in state.running.items() if run_id in wanted.ids}
+    state.unsure &= wanted.ids
+    state.last = wanted.last
+    for run_id, placeholder in wanted.placeholders.items():
+        if run_id in wanted.ids:
+            continue
+        state.undecided[run_id] = placeholder.like_one_of
+        if placeholder.blocked_by:
+            state.blocked[run_id] = placeholder.blocked_by
         else:
             state.waiting.add(run_id)
-        return "pending"
-
-    def _readiness_of(self, place: int) -> _Readiness:
-        if place not in self._readiness:
-            requirements = self._manifest.requirements[place]
-            blocked_by = requirements.missing
-            upstream = {needed: self._sort(needed) for needed in requirements.needs.values()}
-            for needed, name in upstream.items():
-                if blocked_by:
-                    break
-                if name == "failed":
-                    stage = self._manifest.runs[needed][0].stage
-                    blocked_by = f"an upstream {stage} run failed: {self._state.failed[needed]['summary']}"
-                elif name == "blocked":
-                    blocked_by = self._state.blocked[needed]
-            self._readiness[place] = _Readiness(blocked_by, all(name == "done" for name in upstream.values()))
-        return self._readiness[place]
-
-
-def close_dead(store: Store, run_id: str, attempt: Attempt, scheduler: Liveness, *, write: bool) -> Attempt | None:
-    """An attempt whose owner is dead, with the record that the owner left at the last moment or that explains it.
-
-    None if the owner gave its claim back before it ended.
-    """
-    now = attempts.read(store, run_id, attempt.number)
-    if now is None or now.record is not None:
-        return now
-    if now != attempt:
-        return None
-    assert attempt.owner
-    record = attempts.with_progress(store, run_id, attempt.number, scheduler.explain(attempt.owner))
-    if write:
-        attempts.end(store, run_id, attempt.number, record)
-    return Attempt(attempt.number, record=record)
-
-
-def tidy(store: Store, run_id: str, last: int) -> None:
-    """Remove all that a finished run no longer needs."""
-    scratch = store.scratch_of(run_id)
-    if os.path.isdir(scratch):
-        atomic.remove_tree(scratch)
-    attempts.clear(store, run_id, last)
+    return wanted.to_record

@@ -8,27 +8,13 @@ import errno
 import os
 import socket
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypedDict, Unpack, cast
+from typing import NamedTuple, TypedDict, Unpack, cast
 
 import psutil
 
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 
-Cause = Literal[
-    "exception",
-    "nan",
-    "crash",
-    "memory",
-    "cuda_memory",
-    "time",
-    "run_time",
-    "lost",
-    "disk_full",
-    "interrupted",
-    "device",
-]
-"""`time` is the job's limit, and `run_time` the run's own. `device` is never stored: the claim is given back."""
 _SAME_START_HUNDREDTHS = 150
 """Two readings of one process's start can differ by a second, since the time of boot is given in whole ones."""
 
@@ -115,7 +101,8 @@ class Circumstances(TypedDict, total=False):
 class Ending(Circumstances):
     """The stored record of an attempt that gave no result."""
 
-    cause: Cause
+    cause: str
+    """A key of `sentlm.sweep.state.causes.CAUSES`."""
     summary: str
     """Failures are grouped by it, so it holds nothing peculiar to one run."""
     message: str
@@ -123,6 +110,8 @@ class Ending(Circumstances):
 
 @dataclass(slots=True)
 class Attempt:
+    """One try at a run: a claim while it is open, and a record once it has ended without a result."""
+
     number: int
     owner: Owner | None = None
     """Set while it is open."""
@@ -130,12 +119,14 @@ class Attempt:
     """Set once it has ended."""
 
 
-def ending(cause: Cause, summary: str, message: str = "", **more: Unpack[Circumstances]) -> Ending:
+def ending(cause: str, summary: str, message: str = "", **more: Unpack[Circumstances]) -> Ending:
+    """The record of an attempt that gave no result."""
     return {"cause": cause, "summary": summary, "message": message, **more}
 
 
 @atomic.retried
 def link_exclusively(text: str, path: str) -> bool:
+    """Make a symbolic link that holds a text. True for the one caller that made it."""
     try:
         os.symlink(text, path)
     except FileNotFoundError:
@@ -158,6 +149,7 @@ def link_text(path: str) -> str | None:
 
 
 def claim(store: Store, run_id: str, number: int, owner: Owner) -> bool:
+    """Open an attempt. False if another process has opened one of that number."""
     return link_exclusively(str(owner), store.attempt(run_id, number))
 
 
@@ -186,6 +178,7 @@ def read(store: Store, run_id: str, number: int) -> Attempt | None:
 
 
 def history(store: Store, run_id: str) -> list[Attempt]:
+    """A run's attempts, oldest first."""
     found: list[Attempt] = []
     while attempt := read(store, run_id, len(found) + 1):
         found.append(attempt)
@@ -202,6 +195,7 @@ def attempted(store: Store) -> set[str]:
 
 
 def end(store: Store, run_id: str, number: int, record: Ending) -> None:
+    """Put an attempt's record in the place of its claim."""
     atomic.write_json(store.attempt(run_id, number), record)
 
 
@@ -226,23 +220,6 @@ def clear_folders(store: Store, run_id: str, number: int) -> None:
             atomic.discard(folder(run_id, number))
     elif atomic.shared_bits(scratch):  # the run itself would make it with its own umask
         atomic.make_folder(scratch)
-
-
-def with_progress(store: Store, run_id: str, number: int, record: Ending) -> Ending:
-    """An attempt that was cut off counts as progress if it saved, at a step that no earlier one stopped at."""
-    if record["cause"] not in ("interrupted", "time", "lost") or not has_saved(store, run_id, number):
-        return record
-    steps = record.get("steps")
-    if not steps:
-        reported = atomic.read_json(store.progress(run_id))
-        steps = reported[0] if reported else None
-    if steps is None:
-        progressed = record["cause"] != "lost"  # a stage that reports no steps is trusted if it stopped when asked
-    else:
-        progressed = all(each.record.get("steps") != steps for each in history(store, run_id) if each.record)
-    if progressed:
-        return {**record, "cause": "interrupted", "steps": steps, "progressed": True}
-    return {**record, "steps": steps}
 
 
 def clear(store: Store, run_id: str, last: int) -> None:

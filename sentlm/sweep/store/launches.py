@@ -17,6 +17,7 @@ from sentlm.utils.wording import command
 
 
 def numbers(store: Store, sweep: str) -> list[int]:
+    """The numbers of a sweep's launches, oldest first."""
     stems = (name.removesuffix(".json") for name in atomic.names(store.launches(sweep)) if name.endswith(".json"))
     return sorted(int(stem) for stem in stems if stem.isdecimal())
 
@@ -38,8 +39,8 @@ def source_of(path: Path) -> str:
 
 
 def _field_of_latest(store: Store, sweep: str, field: str) -> str | None:
-    found = numbers(store, sweep)
-    manifest = atomic.read_json(store.manifest(sweep, found[-1])) if found else None
+    launched = numbers(store, sweep)
+    manifest = atomic.read_json(store.manifest(sweep, launched[-1])) if launched else None
     return manifest.get(field) if isinstance(manifest, dict) else None
 
 
@@ -117,7 +118,7 @@ def save(store: Store, manifest: Manifest) -> Manifest:
 def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
     """If nothing more is submitted for a launch: `why` and a `message`.
 
-    `why` is cancelled, superseded, imported, or barren for a launch whose jobs do no work.
+    `why` is cancelled, superseded, imported, out-of-budget, or no-progress for a launch whose jobs do no work.
     """
     return atomic.read_json(store.closed(sweep, number))
 
@@ -127,6 +128,7 @@ def close(store: Store, sweep: str, number: int, why: str, message: str = "") ->
 
 
 def open_numbers(store: Store, sweep: str) -> list[int]:
+    """The launches that are not closed, so that jobs may still be submitted for them."""
     return [number for number in numbers(store, sweep) if not atomic.exists(store.closed(sweep, number))]
 
 

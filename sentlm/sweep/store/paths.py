@@ -131,21 +131,27 @@ class Store:
         """Says that nothing more is submitted for a launch, and why."""
         return self.launches(sweep) / f"{launch}.closed"
 
-    def halted(self, sweep: str, launch: int, block: int) -> Path:
-        """Says that one experiment of a launch was stopped early."""
-        return self.launches(sweep) / f"{launch}.halted.{block}"
-
-    def nodes(self, sweep: str, launch: int) -> Path:
-        """Marks that say where a launch's runs succeed and where they fail."""
+    def outcomes(self, sweep: str, launch: int) -> Path:
+        """The record of where a launch's work succeeds and where it fails."""
         return self.sweeps / sweep / "nodes" / str(launch)
+
+    def queues(self, sweep: str) -> Path:
+        return self.sweeps / sweep / "queues"
+
+    def spent(self, sweep: str) -> Path:
+        """What each of a sweep's jobs has spent."""
+        return self.sweeps / sweep / "spent"
+
+    def budget(self, sweep: str) -> Path:
+        return self.sweeps / sweep / "budget.json"
 
     def notice(self, sweep: str) -> Path:
         """Why the last unattended submission failed."""
         return self.sweeps / sweep / "notice.json"
 
-    def chain(self, sweep: str) -> Path:
+    def followers(self, sweep: str) -> Path:
         """What the followers of a sweep note for each other and for `status`."""
-        return self.sweeps / sweep / "chain"
+        return self.sweeps / sweep / "followers"
 
     def leases(self, sweep: str) -> Path:
         return self.sweeps / sweep / "leases"
@@ -154,5 +160,5 @@ class Store:
         return self.sweeps / sweep / "batches"
 
     def batch(self, sweep: str, number: int) -> Path:
-        """The folder of one job array or group of local workers: its list of runs and its scripts."""
+        """The folder of one job array or local worker: what it serves, its marks and its scripts."""
         return self.batches(sweep) / str(number)

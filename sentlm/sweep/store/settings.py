@@ -21,6 +21,8 @@ Words = Annotated[list[Line], Rule(parse=lambda given: shlex.split(given) if isi
 Address = Annotated[str, Rule(pattern=r"^[^\s-]\S*$")]
 ResourceKeys = dict[str, Any]
 """Some keys of `Resources`, as one part of a profile or an experiment gives them. They are checked, but not merged."""
+CAP_FACTOR = 8
+"""Without a cap in the profile, retries may raise memory or time to this many times the request."""
 _EXECUTION_KEYS = [key.name for key in fields(Execution)]
 
 

@@ -22,6 +22,8 @@ LIMITS = ("max_cpu_hours", "max_gpu_hours")
 
 
 class Hours(NamedTuple):
+    """CPU and GPU hours, or the CPUs and GPUs that are held for an hour."""
+
     cpu: float = 0.0
     gpu: float = 0.0
 
@@ -30,6 +32,8 @@ class Hours(NamedTuple):
 
 
 class Account(NamedTuple):
+    """What a sweep has spent, and what it may."""
+
     spent: Hours
     budget: Hours
     """Infinite where there is no limit."""
@@ -40,22 +44,9 @@ class Account(NamedTuple):
         return [unit for unit, spent, most in zip(Hours._fields, self.spent, self.budget, strict=True) if spent >= most]
 
 
-def _folder(store: Store, sweep: str) -> Path:
-    return store.sweeps / sweep / "spent"
-
-
-def _budget_file(store: Store, sweep: str) -> Path:
-    return store.sweeps / sweep / "budget.json"
-
-
-def is_metered(store: Store, sweep: str) -> bool:
-    """False for a sweep that only the first release has launched."""
-    return atomic.exists(_folder(store, sweep))
-
-
 def spent(store: Store, sweep: str, *, without: str = "") -> Hours:
     by_job: dict[str, tuple[int, int]] = {}
-    for name in atomic.names(_folder(store, sweep)):
+    for name in atomic.names(store.spent(sweep)):
         match = _ENTRY.fullmatch(name)
         if match is None or match["job"] == without:
             continue
@@ -71,7 +62,7 @@ def spent(store: Store, sweep: str, *, without: str = "") -> Hours:
 def note(store: Store, sweep: str, job: str, hours: Hours, earlier: Path | None = None) -> Path:
     """Put on record all that a job has spent. `earlier` is what the last call for this job gave."""
     cpu, gpu = round(hours.cpu * _MILLISECONDS_AN_HOUR), round(hours.gpu * _MILLISECONDS_AN_HOUR)
-    path = _folder(store, sweep) / f"{job}+{cpu}+{gpu}"
+    path = store.spent(sweep) / f"{job}+{cpu}+{gpu}"
     if earlier:
         with contextlib.suppress(FileNotFoundError):
             return earlier.rename(path)
@@ -82,7 +73,7 @@ def note(store: Store, sweep: str, job: str, hours: Hours, earlier: Path | None 
 
 
 def _read_budget(store: Store, sweep: str, part: str) -> dict[str, float]:
-    stored = atomic.read_json(_budget_file(store, sweep)) or {}
+    stored = atomic.read_json(store.budget(sweep)) or {}
     return {key: math.inf if hours is None else hours for key, hours in stored.get(part, {}).items()}
 
 
@@ -101,8 +92,8 @@ def budget(store: Store, sweep: str) -> Hours:
 
 def set_budget(store: Store, sweep: str, limits: Mapping[str, float], by_commands: Mapping[str, float]) -> None:
     """It is kept beside the launches, so that it reaches the jobs that are running. Infinity is stored as null."""
-    if limits or atomic.exists(_budget_file(store, sweep)):
-        atomic.write_json(_budget_file(store, sweep), {"limits": limits, "given": by_commands})
+    if limits or atomic.exists(store.budget(sweep)):
+        atomic.write_json(store.budget(sweep), {"limits": limits, "given": by_commands})
 
 
 def account(store: Store, sweep: str) -> Account:

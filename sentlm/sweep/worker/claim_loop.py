@@ -1,18 +1,21 @@
-"""The worker: goes through a list of runs, claims each run that is free, has it done, and records what came of it."""
+"""The worker: it claims each free run of its queue, has it done, and records what came of it."""
 
-import contextlib
 import os
 import random
 import time
 from collections import Counter
+from collections.abc import Iterable
 from enum import Enum
 from functools import partial
 
-from sentlm.sweep.state import nodes, retry
+from sentlm.sweep.state import causes, health, retry
+from sentlm.sweep.state.batches import Batch, BatchFolder
+from sentlm.sweep.state.claims import Liveness, close_dead, ending_of_dead, with_progress
 from sentlm.sweep.state.handover import Handover
-from sentlm.sweep.state.run_batches import BatchFolder, RunBatch
-from sentlm.sweep.state.survey import Liveness, close_dead
-from sentlm.sweep.state.work_list import PlannedRun
+from sentlm.sweep.state.health import Health, Outcome
+from sentlm.sweep.state.outcomes import Outcomes
+from sentlm.sweep.state.work_list import PlannedRun, WorkList
+from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store import artifacts, attempts, launches, logs, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Block, Manifest
@@ -20,17 +23,14 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne
+from sentlm.sweep.worker.queue_walk import QueueWalk, Visit
 from sentlm.sweep.worker.recorder import Claim, Recorder
-from sentlm.sweep.worker.route import Route
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 from sentlm.utils import atomic
 
-STOP_AFTER_FAILURES = 50
-"""An experiment with no success is stopped once one worker has seen this many of its runs fail."""
-_SAMPLE_AFTER_FAILURES = 5
-"""From here on the worker draws at random, so that one bad corner of a grid does not stop the rest."""
-_NEWS_SECONDS = 2.0
-_MAY_BE_ONE_SIBLING = ("exception", "nan", "crash", "run_time")
+_POLL_SECONDS = 2.0
+_RUNS_THAT_PROVE_A_NODE_BAD = 2
+"""So many that failed on it must have succeeded elsewhere. Until then it may only have met a bad corner of the grid."""
 
 
 class _NoClaim(Enum):
@@ -39,97 +39,141 @@ class _NoClaim(Enum):
 
 
 class Worker:
+    """One process of a job, which goes through its batch's queue until nothing is left to claim."""
+
     def __init__(
-        self, store: Store, manifest: Manifest, folder: BatchFolder, batch: RunBatch, host: Host, stop: Stop
+        self, store: Store, manifest: Manifest, folder: BatchFolder, batch: Batch, host: Host, stop: Stop
     ) -> None:
-        """`manifest` and `batch` are as `work_list.outline` gives them."""
-        self._store, self._manifest, self._folder, self._resources = store, manifest, folder, batch.resources
-        self._host, self._stop = host, stop
-        self._route = Route(store, manifest, folder, batch, random.Random(str(host.owner)), self._find_dead)
+        """`manifest` is the queue's outline."""
+        self._store, self._manifest, self._folder, self._batch = store, manifest, folder, batch
+        self._resources, self._host, self._stop = batch.resources, host, stop
+        self._chance = random.Random(str(host.owner))
+        self._queue = WorkQueue(store, manifest.sweep, batch.queue)
+        self._queue.refresh()
+        self._walk = QueueWalk(store, self._queue, self, self._chance)
         self._supervisor = Supervisor(store, host, stop)
         self._recorder = Recorder(store, manifest, batch.resources, host, stopping=lambda: bool(stop))
-        self._node = nodes.OwnNode(store, manifest, host.node)
-        self._dead: dict[Owner, Liveness] = {}
+        self._outcomes = Outcomes(store, manifest)
         self._handover = Handover(store, manifest)
+
+        # What other processes have put in the store, as of the last poll.
+        self._next_poll = 0.0
+        self._cancelled = False
+        self._health = Health()
+        self._stopped: set[Block] = set()
         self._upstream: dict[str, Result | None] = {}
-        """The upstream runs that were checked since the last news. None for one that cannot be built on."""
-        self._halted: set[Block] = set()
-        self._working: set[Block] = set()
+        """The upstream runs that were checked since then. None for one that cannot be built on."""
+
+        self._dead: dict[Owner, Liveness] = {}
+        self._succeeded_at: set[Block] = set()
+        """The blocks of which this worker has finished a run."""
+        self._have_results: set[Block] = set()
         """The blocks of which some run is known to be done. They are never stopped early."""
         self._one_by_one: set[Block] = set()
         """The blocks whose siblings cannot be done together."""
-        self._failures: Counter[Block] = Counter()
-        self._next_news = 0.0
-        self._cancelled = False
+        self._failed_runs: Counter[Block] = Counter()
+        self._failures_in_a_row = 0
+        """Those that may be its node's fault."""
+        self._to_sample: Block | None = None
         self._unfit: str | None = None
         """Why this worker's GPU or node cannot do the work."""
-        self._has_tried = False
+        self._mark = f"{host.owner.name}.{host.owner.pid}"
+        self._has_claimed = self._has_recorded = False
         self.progressed = False
+        """Whether it has finished a run, or saved one at a new step."""
 
-    def run(self, place: float) -> bool:
-        """True if nothing is left to claim. Without a shared list it starts at `place`, from 0 to 1, in its own."""
+    def run(self) -> bool:
+        """Work through the queue. True if nothing is left to claim, and False if it had to end before that."""
         atomic.share(self._host.log)
-        self._recorder.patiently(partial(atomic.write, self._folder.worked, b""))
-        route = self._route
-        route.begin(place)
-        if self._host.owner.restart:  # what this job was doing before it was requeued comes first
-            tried = route.work.units_with(attempts.attempted(self._store))
-            self._find_dead(tried)
-            route.put_first(tried)
         try:
-            while not self._ending():
-                at = route.next_unit()
-                if at is None:
-                    break
-                self._visit(at)
+            if self._host.owner.restart:
+                self._continue_after_requeue()
+            self._walk.run()
         finally:
-            route.leave()
             self._supervisor.close()
             self._recorder.close()
-        if not self._ending():
+            if self._has_claimed and not self._has_recorded:
+                self._folder.unmark_working(self._mark)
+        if not self.must_end():
             logs.mark_end("nothing left to claim")
             return True
         logs.mark_end(self._unfit or "asked to stop")
         return False
 
-    def _ending(self) -> bool:
-        if time.monotonic() >= self._next_news:
-            self._next_news = time.monotonic() + _NEWS_SECONDS
-            self._read_news()
+    def _continue_after_requeue(self) -> None:
+        """What this job was doing before it was requeued comes first."""
+        work = self._queue.work
+        tried = work.units_with(attempts.attempted(self._store))
+        self.find_dead_owners(work, tried)
+        for unit in tried:
+            self.visit(work, unit)
+
+    def must_end(self) -> bool:
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL_SECONDS
+            self._poll_store()
         return bool(self._stop or self._cancelled or self._unfit)
 
-    def _read_news(self) -> None:
-        """Learn what other processes have put in the store: a cancellation, bad nodes, halts and newer launches."""
-        store, manifest = self._store, self._manifest
-        self._cancelled = launches.cancelled(store, manifest)
-        self._node.refresh()
-        if reason := self._node.proven_bad():
-            self._unfit = f"node {self._host.node} is bad: {reason}"
-        self._halted = set(nodes.halted_blocks(store, manifest, self._node.faulty_nodes))
+    def _poll_store(self) -> None:
+        """Learn of a cancellation, of bad nodes and stopped experiments, and of newer launches."""
+        self._cancelled = launches.cancelled(self._store, self._manifest)
+        self._read_health()
         self._handover.refresh()
         self._upstream.clear()
 
-    def _find_dead(self, units: list[int]) -> None:
-        histories = (attempts.history(self._store, run.id) for at in units for run in self._route.work.unit(at))
+    def _read_health(self) -> None:
+        self._health = self._outcomes.health()
+        self._stopped = {self._manifest.blocks[index] for index in self._health.stopped_blocks}
+        if bad := self._health.bad_nodes.get(self._host.node):
+            done_elsewhere = sum(atomic.exists(self._store.result(run_id)) for run_id in bad.failed_runs)
+            if done_elsewhere >= _RUNS_THAT_PROVE_A_NODE_BAD:
+                self._unfit = f"node {self._host.node} is bad: {bad.reason}"
+
+    def find_dead_owners(self, work: WorkList, units: Iterable[int]) -> None:
+        runs = (run for unit in units for run in work.unit(unit, self._manifest))
+        histories = (attempts.history(self._store, run.id) for run in runs)
         owners = {history[-1].owner for history in histories if history and history[-1].owner}
         if owners:
-            scheduler = self._host.liveness(owners)
-            self._dead |= {owner: scheduler for owner in owners if scheduler.alive(owner) is False}
+            liveness = self._host.liveness(owners)
+            self._dead |= {owner: liveness for owner in owners if liveness.alive(owner) is False}
 
-    def _visit(self, at: int) -> None:
-        claims = self._claim_unit(self._route.work.unit(at))
-        if claims:
-            started = time.monotonic()
-            may_go_again = self._attempt(claims)
-            self._route.attempted(at, time.monotonic() - started, may_go_again=may_go_again)
-        else:
-            self._route.missed(at, is_held=claims is None)
+    def visit(self, work: WorkList, unit: int) -> Visit:
+        """Do one unit of the queue, and then sample its experiment if that keeps failing."""
+        visit = self._work_on(work, unit)
+        while self._to_sample:
+            block, self._to_sample = self._to_sample, None
+            self._sample(work, block)
+        return visit
+
+    def _sample(self, work: WorkList, block: Block) -> None:
+        """Draw a block's runs at random, until one succeeds or the block is stopped."""
+        self._walk.give_back()
+        units = work.units_of_block(self._manifest.blocks.index(block))
+        self._chance.shuffle(units)
+        for unit in units:
+            if block in self._have_results or block in self._stopped or self.must_end():
+                return
+            self._work_on(work, unit)
+
+    def _work_on(self, work: WorkList, unit: int) -> Visit:
+        """Attempt a unit's runs for as long as they get another try with this worker's resources."""
+        visit = Visit.PASSED_OVER
+        while not self.must_end():
+            claims = self._claim_unit(work.unit(unit, self._manifest))
+            if claims is None:
+                return Visit.HELD
+            if not claims:
+                break
+            visit = Visit.ATTEMPTED
+            if not self._attempt(claims):
+                break
+        return visit
 
     def _claim_unit(self, unit: list[PlannedRun]) -> list[Claim] | None:
         """The runs claimed. None if another worker got to the unit first."""
         claims: list[Claim] = []
         for run in unit:
-            if run.id in self._handover.runs or run.block in self._halted or self._upstream_of(run) is None:
+            if run.id in self._handover.runs or run.block in self._stopped or self._upstream_of(run) is None:
                 continue
             claim = self._recorder.patiently(partial(self._claim, run))
             if isinstance(claim, Claim):
@@ -139,7 +183,7 @@ class Worker:
         return claims
 
     def _upstream_of(self, run: PlannedRun) -> dict[str, Result] | None:
-        """The results that a run needs. None if one was redone or purged since the batch was made."""
+        """The results that a run needs. None if one was redone or purged since the run was queued."""
         found = {}
         for name, needed in run.requirements.needs.items():
             if needed not in self._upstream:
@@ -160,11 +204,12 @@ class Worker:
             if history and (holder := history[-1].owner):
                 if holder not in self._dead:
                     return _NoClaim.BUSY
-                closed = close_dead(store, run.id, history[-1], self._dead[holder], write=True)
-                if closed is None or closed.record is None:
+                record = ending_of_dead(store, run.id, history[-1], self._dead[holder])
+                if record is None:
                     return _NoClaim.BUSY
-                nodes.note_failed_run(store, self._manifest, run.block, run.id, closed.record)
-                history[-1] = closed
+                close_dead(store, run.id, history[-1], record)
+                self._outcomes.run_failed(run.block, run.id, record)
+                history[-1] = Attempt(len(history), record=record)
             if self._next_try(run, history) != self._resources or self._belongs_elsewhere(history):
                 return _NoClaim.NOT_MINE
             if not attempts.claim(store, run.id, len(history) + 1, owner):
@@ -175,18 +220,21 @@ class Worker:
         return Claim(run, history)
 
     def _next_try(self, run: PlannedRun, history: list[Attempt]) -> Resources | None:
-        return retry.next_try(self._manifest, run.id, history, block=run.block, faulty_nodes=self._node.faulty_nodes)
+        return retry.next_try(self._manifest, run.id, history, block=run.block, faulty_nodes=self._health.faulty_nodes)
 
     def _belongs_elsewhere(self, history: list[Attempt]) -> bool:
         """Failures on a faulty node are not counted, so a run must not be tried there again."""
         node = self._host.node
-        return node in self._node.faulty_nodes and any(
-            each.record and each.record.get("node") == node for each in history
+        return node in self._health.faulty_nodes and any(
+            attempt.record and attempt.record.get("node") == node for attempt in history
         )
 
     def _attempt(self, claims: list[Claim]) -> bool:
         """Do the claimed runs. True if any of them is not done, and may have another try."""
         block = claims[0].run.block
+        if not self._has_claimed:
+            self._recorder.patiently(partial(self._folder.mark_working, self._mark))
+            self._has_claimed = True
         if len(claims) > 1 and block in self._one_by_one:
             return self._attempt_each(claims)
         assignment = self._assignment(claims)
@@ -204,14 +252,14 @@ class Worker:
             return self._attempt_each(claims)
         seconds = (time.monotonic() - started) / len(claims)
         if answer["cause"] == "device":
-            self._note_bad_device(answer)
+            self._note_bad_gpu(answer)
             self._give_back(claims, seconds)
             return False
         self._upstream.clear()
         if any(self._upstream_of(claim.run) is None for claim in claims):  # it went while they ran
             self._give_back(claims, seconds)
             return True
-        if len(claims) > 1 and answer["cause"] in _MAY_BE_ONE_SIBLING:  # one bad sibling must not fail the rest
+        if len(claims) > 1 and causes.of(answer).may_be_one_sibling:  # one bad sibling must not fail the rest
             return self._attempt_each(claims)
         self._failed(claims, answer, seconds)
         return True
@@ -219,7 +267,7 @@ class Worker:
     def _attempt_each(self, claims: list[Claim]) -> bool:
         any_failed = False
         for claim in claims:
-            if self._ending():
+            if self.must_end():
                 self._give_back([claim])
             elif self._attempt([claim]):
                 any_failed = True
@@ -238,71 +286,67 @@ class Worker:
         for claim in claims:
             self._recorder.give_back(claim, seconds)
 
-    def _note_bad_device(self, record: Ending) -> None:
+    def _note_bad_gpu(self, record: Ending) -> None:
+        host = self._host
         message = record["message"].strip().partition("\n")[0] or record["summary"]
-        note = nodes.BadDeviceNote(
-            node=self._host.node or self._host.owner.host,
-            gpus=os.environ.get("CUDA_VISIBLE_DEVICES", ""),
-            job=self._host.owner.name,
+        fault = Outcome(
+            kind="device",
+            node=host.node,
+            subject=host.owner.name,
             message=message,
-            shared=self._resources.workers_per_job > 1,
+            host=host.owner.host,
+            gpus=os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+            shared=host.shares_gpu,
+            queue=self._batch.queue,
         )
-        nodes.note_bad_device(self._store, self._manifest, note)
+        self._outcomes.add(fault)
         self._unfit = f"its GPU cannot be used: {message}"
 
     def _succeeded(self, claims: list[Claim], answer: Finished) -> None:
-        block = claims[0].run.block
-        self._node.succeeded(block)
+        block, node = claims[0].run.block, self._host.node
+        is_news = block not in self._succeeded_at or self._failures_in_a_row or node in self._health.faulty_nodes
+        if node and is_news:
+            self._outcomes.run_succeeded(node, block)
+            self._read_health()
         self._recorder.succeeded(claims, answer)
-        self._mark_tried()
-        self.progressed = True
-        if block not in self._working:
-            self._mark_working(block)
+        self._has_recorded = self.progressed = True
+        self._failures_in_a_row = 0
+        self._succeeded_at.add(block)
+        self._have_results.add(block)
 
     def _failed(self, claims: list[Claim], record: Ending, seconds: float) -> None:
         for claim in claims:
-            with_progress = attempts.with_progress(self._store, claim.run.id, claim.attempt, record)
-            if with_progress.get("progressed"):
-                record = with_progress
+            of_this_run = with_progress(self._store, claim.run.id, claim.attempt, record)
+            if of_this_run.get("progressed"):
+                record = of_this_run
                 self.progressed = True
                 break
         logs.say(f"sentlm: {record['summary']}")
         for claim in claims:
             stored = self._recorder.ended(claim, record, seconds)
-        self._mark_tried()
+        self._has_recorded = True
         first = claims[0]
-        self._node.failed(first.run.block, first.run.id, stored)
+        if self._failures_in_a_row < health.MOST_FAILURES_KEPT:
+            self._failures_in_a_row += self._outcomes.run_failed(first.run.block, first.run.id, stored)
         if record["cause"] == "disk_full":
             time.sleep(min(2**first.attempt, 60))
             self._recorder.patiently(self._store.probe_room)
         history = [*first.earlier, Attempt(first.attempt, record=stored)]
-        if first.run.block not in self._working and self._next_try(first.run, history) is None:
-            self._count_failure(first.run.block, record)
+        if first.run.block not in self._have_results and self._next_try(first.run, history) is None:
+            self._count_failed_run(first.run.block, record)
 
-    def _count_failure(self, block: Block, record: Ending) -> None:
-        self._failures[block] += 1
-        if self._failures[block] == _SAMPLE_AFTER_FAILURES:
-            self._route.sample(block)
-        elif self._failures[block] == STOP_AFTER_FAILURES:
+    def _count_failed_run(self, block: Block, record: Ending) -> None:
+        """Sample a block whose runs keep failing, and in the end stop it, unless some run of it has a result."""
+        self._failed_runs[block] += 1
+        if self._failed_runs[block] == health.SAMPLE_AFTER_FAILURES:
+            self._to_sample = block
+        elif self._failed_runs[block] == health.STOP_AFTER_FAILURES:
             store, manifest = self._store, self._manifest
-            place = manifest.blocks.index(block)
-            ids = launches.load(store, manifest.sweep, manifest.number).blocks[place].ids
+            index = manifest.blocks.index(block)
+            ids = launches.load(store, manifest.sweep, manifest.number).blocks[index].ids
             if not results.present(store).isdisjoint(ids):
-                self._mark_working(block)
+                self._have_results.add(block)
                 return
             reason = f"{block.label} was stopped early, since its first runs all failed: {record['summary']}"
-            mark = {"reason": reason, "node": self._host.node}
-            atomic.create_json(store.halted(manifest.sweep, manifest.number, place), mark)
-            self._halted.add(block)
-            self._route.stop_sampling(block)
-
-    def _mark_working(self, block: Block) -> None:
-        """Some run of it is done, so go back from drawing at random to the list's order."""
-        self._working.add(block)
-        self._route.stop_sampling(block)
-
-    def _mark_tried(self) -> None:
-        if not self._has_tried:
-            self._has_tried = True
-            with contextlib.suppress(OSError):
-                atomic.write(self._folder.tried, b"")
+            self._outcomes.add(Outcome(kind="gave-up", node=self._host.node, block=index, message=reason))
+            self._stopped.add(block)

@@ -1,4 +1,4 @@
-"""Names the cause of an exception, or of a process's death."""
+"""The record of a failed attempt, made from its exception or from its process's exit status."""
 
 import os
 import re
@@ -6,10 +6,11 @@ import signal
 import sys
 import sysconfig
 import traceback
+from itertools import chain
 
-from sentlm.runtime import BadDevice, ProgramFailed
-from sentlm.sweep.store.attempts import Cause, Ending, ending
-from sentlm.utils import atomic
+from sentlm.runtime import ProgramFailed
+from sentlm.sweep.state.causes import CAUSES
+from sentlm.sweep.store.attempts import Ending, ending
 from sentlm.utils.redaction import redacted
 
 
@@ -17,42 +18,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.DOTALL)
 
 
-_TEXTS: list[tuple[Cause, re.Pattern[str]]] = [
-    ("device", _any_of("uncorrectable ECC", "CUDA-capable device.{0,40} unavailable", "fallen off the bus")),
-    (
-        "cuda_memory",
-        _any_of(
-            "(CUDA|HIP) (error: )?out of memory",
-            "(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_(ALLOC_FAILED|NOT_INITIALIZED)",
-            "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
-            "(?i:cuda failure) (2 )?'out of memory'",
-            "Failed to CUDA (calloc|malloc)",
-        ),
-    ),
-    (
-        "memory",
-        _any_of(
-            "DefaultCPUAllocator: (can't allocate|not enough) memory",
-            "Cannot allocate memory",
-            "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED",
-        ),
-    ),
-    ("disk_full", _any_of("No space left on device", "Disk quota exceeded")),
-    ("lost", _any_of("Stale file handle", "Input/output error")),
-    ("lost", _any_of("unspecified launch failure", "CUDA (error: )?unknown error", "(?i:NVLink error)")),
-    (
-        "lost",
-        _any_of(
-            "Connection (closed|reset) by peer.*gloo",
-            "gloo.*Connection (closed|reset) by peer",
-            r"NCCL[^\n]* timeout",
-            "EADDRINUSE",
-            "Timed out .{0,60}waiting for clients",
-            "The client socket has timed out",
-        ),
-    ),
-]
-"""The words of libraries and of the operating system, for errors that have no class or number of their own."""
+_WORDS = {name: _any_of(*cause.patterns) for name, cause in CAUSES.items() if cause.patterns}
 _NO_GPU = _any_of(
     "No (CUDA|HIP) GPUs are available",
     "no CUDA-capable device",
@@ -70,23 +36,13 @@ def _is_between_ranks(error: BaseException) -> bool:
     return isinstance(error, getattr(sys.modules.get("torch.distributed"), "DistError", ()))
 
 
-def _cause(error: BaseException, has_gpu: bool) -> Cause:
-    if isinstance(error, BadDevice) or (has_gpu and _NO_GPU.search(str(error))):
+def _cause(error: BaseException, has_gpu: bool) -> str:
+    message = str(error)
+    if has_gpu and _NO_GPU.search(message):
         return "device"
-    if isinstance(error, SystemExit):
-        return "crash"
-    if isinstance(error, FloatingPointError):
-        return "nan"
-    if isinstance(error, MemoryError):
-        return "memory"
-    if atomic.is_disk_full(error):
-        return "disk_full"
-    if atomic.is_passing(error):
-        return "lost"
-    for cause, pattern in _TEXTS:
-        if pattern.search(str(error)):
-            return cause
-    return "lost" if _is_between_ranks(error) else "exception"
+    by_class = (name for name, cause in CAUSES.items() if cause.is_raised_as(error))
+    by_words = (name for name, words in _WORDS.items() if words.search(message))
+    return next(chain(by_class, by_words), "lost" if _is_between_ranks(error) else "exception")
 
 
 def may_be_the_gpu(record: Ending) -> bool:
@@ -99,7 +55,7 @@ def _printable(text: str) -> str:
 
 
 def from_exception(error: BaseException, *, has_gpu: bool = False) -> Ending:
-    """The summary names the deepest line that is the user's or sentlm's, not a library's."""
+    """The record for an exception. Its summary names the deepest line that is not a library's."""
     cause, message = _cause(error, has_gpu), _printable(redacted(str(error)))
     if isinstance(error, ProgramFailed):  # its message ends with what the program said last
         if cause == "exception" and error.status < 0:
@@ -131,7 +87,7 @@ def _signal_name(number: int) -> str:
 
 
 def from_exit(code: int) -> Ending:
-    """For a process that ended without an answer. A negative code is a signal."""
+    """The record for a process that ended without an answer. A negative code is a signal."""
     if code == -signal.SIGKILL:
         return ending("memory", "killed, most likely for lack of memory")
     if code < 0:

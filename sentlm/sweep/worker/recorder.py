@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import orjson
 
-from sentlm.sweep.state.survey import tidy
+from sentlm.sweep.state.claims import tidy, with_progress
 from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store import artifacts, attempts, logs
 from sentlm.sweep.store.attempts import Attempt, Ending, ending
@@ -49,6 +49,8 @@ def _spent(history: Sequence[Attempt]) -> EarlierAttempts:
 
 
 class Recorder:
+    """Writes one worker's results and failures."""
+
     def __init__(
         self, store: Store, manifest: Manifest, resources: Resources, host: Host, stopping: Callable[[], bool]
     ) -> None:
@@ -168,7 +170,7 @@ class Recorder:
         """End a claim at no cost to the run. An attempt that saved stays on record, so that the next continues it."""
         store, run_id = self._store, claim.run.id
         if seconds and attempts.has_saved(store, run_id, claim.attempt):
-            record = attempts.with_progress(store, run_id, claim.attempt, ending("interrupted", "interrupted"))
+            record = with_progress(store, run_id, claim.attempt, ending("interrupted", "interrupted"))
             self.ended(claim, record, seconds)
         else:
             self._trim_scratch(claim)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
-from sentlm.sweep.state.survey import Liveness
+from sentlm.sweep.state.claims import Liveness
 from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
@@ -34,6 +34,8 @@ class Host:
     rank_command: Sequence[str]
     node: str = ""
     """The scheduler's name for this machine. Without one, no failure is blamed on it."""
+    shares_gpu: bool = False
+    """Whether other workers may be given the same GPU."""
     across_nodes: Sequence[str] = ()
     """The launcher that spreads a command over the job's nodes."""
     memory_gb: float | None = None
@@ -83,6 +85,8 @@ class _MemoryWatch:
 
 
 class Supervisor:
+    """Has a worker's assignments done in other processes, and ends those that go past their limits."""
+
     def __init__(self, store: Store, host: Host, stop: Stop) -> None:
         self._store, self._host, self._stop = store, host, stop
         self._child: WarmChild | None = None

@@ -1,4 +1,4 @@
-"""Reads the site's limits, and fits requests inside them. What cannot be read is found out from sbatch's refusals."""
+"""The site's limits, and requests fitted inside them. What cannot be read is found out from sbatch's refusals."""
 
 import getpass
 import logging
@@ -11,13 +11,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from sentlm.cluster import slurm_commands
-from sentlm.cluster.flags import flag_value
-from sentlm.cluster.profile import CAP_FACTOR
-from sentlm.cluster.queue import Job
-from sentlm.cluster.sbatch import tasks_per_node
+from sentlm.cluster.slurm import commands
+from sentlm.cluster.slurm.commands import Slurm, flag_value
+from sentlm.cluster.slurm.sbatch import tasks_per_node
+from sentlm.cluster.slurm.squeue import QueuedJob
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.store.settings import Resources
+from sentlm.sweep.store.settings import CAP_FACTOR, Resources
 
 DEFAULT_MINUTES = 240
 _log = logging.getLogger(__name__)
@@ -50,11 +49,11 @@ def _number(text: str | None) -> float:
     return int(text) if text and text.isdecimal() else math.inf
 
 
-def _table(kind: str, columns: str, *filters: str) -> list[_Row]:
+def _table(slurm: Slurm, kind: str, columns: str, *filters: str) -> list[_Row]:
     """Rows from the accounting database; none where there is no accounting."""
     if not shutil.which("sacctmgr"):
         return []
-    text = slurm_commands.try_call("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
+    text = slurm.try_call("sacctmgr", "-nP", "show", kind, *filters, f"format={columns}")
     rows = (line.split("|") for line in text.splitlines())
     return [dict(zip(columns.split(","), row, strict=True)) for row in rows if len(row) == columns.count(",") + 1]
 
@@ -72,25 +71,27 @@ def _option(resources: Resources, key: str, short: str) -> str:
 
 
 class Site:
-    def __init__(self, timeout: float = 120) -> None:
-        slurm_commands.require_slurm()
-        self._timeout = timeout
+    """A cluster's settings and limits, each read when it is first needed."""
+
+    def __init__(self, slurm: Slurm, timeout: float = 120) -> None:
+        commands.require_slurm()
+        self.slurm, self._timeout = slurm, timeout
         self._warned: set[str] = set()
 
     @cached_property
     def config(self) -> dict[str, str]:
-        return slurm_commands.configuration(self._timeout)
+        return self.slurm.configuration(self._timeout)
 
     @cached_property
     def partitions(self) -> dict[str, _Row]:
-        text = slurm_commands.call("scontrol", "--all", "--oneliner", "show", "partition", timeout=self._timeout)
-        found = (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in text.splitlines())
-        return {each["PartitionName"]: each for each in found if "PartitionName" in each}
+        text = self.slurm.call("scontrol", "--all", "--oneliner", "show", "partition", timeout=self._timeout)
+        rows = (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in text.splitlines())
+        return {row["PartitionName"]: row for row in rows if "PartitionName" in row}
 
     @cached_property
     def _node_memory_gb(self) -> dict[str, float]:
         found: dict[str, float] = {}
-        text = slurm_commands.try_call("sinfo", "-ahe", "-o", "%R %m")
+        text = self.slurm.try_call("sinfo", "-ahe", "-o", "%R %m")
         for name, megabytes in re.findall(r"^(\S+) (\d+)", text, re.MULTILINE):
             found[name] = max(found.get(name, 0), math.floor(int(megabytes) / 102.4) / 10)
         return found
@@ -100,27 +101,33 @@ class Site:
         if self.config.get("AccountingStorageType", "").endswith(("none", "(null)")):
             return []
         cluster = f"cluster={self.config.get('ClusterName', '')}"
-        return _table("assoc", _ASSOCIATION_COLUMNS, f"user={getpass.getuser()}", cluster)
+        return _table(self.slurm, "assoc", _ASSOCIATION_COLUMNS, f"user={getpass.getuser()}", cluster)
 
     @cached_property
     def _qos(self) -> dict[str, _Row]:
-        return {row["name"]: row for row in _table("qos", _QOS_COLUMNS)} if self._associations else {}
+        return {row["name"]: row for row in _table(self.slurm, "qos", _QOS_COLUMNS)} if self._associations else {}
 
     @cached_property
     def _default_account(self) -> str:
         accounts = {row["account"] for row in self._associations}
         if len(accounts) <= 1:
             return next(iter(accounts), "")
-        return next((row["defaultaccount"] for row in _table("user", "defaultaccount", getpass.getuser())), "")
+        return next(
+            (row["defaultaccount"] for row in _table(self.slurm, "user", "defaultaccount", getpass.getuser())), ""
+        )
 
     def _partitions_for(self, resources: Resources) -> list[_Row]:
         names = _option(resources, "partition", "-p")
         if not names:
-            return [each for each in self.partitions.values() if each.get("Default") == "YES"]
+            return [row for row in self.partitions.values() if row.get("Default") == "YES"]
         for name in names.split(","):
             if name not in self.partitions:
                 raise InputError(f"{unknown('partition', name, self.partitions)} Correct `partition` in the profile.")
         return [self.partitions[name] for name in names.split(",")]
+
+    def knows_partitions_of(self, resources: Resources) -> bool:
+        names = _option(resources, "partition", "-p")
+        return not names or all(name in self.partitions for name in names.split(","))
 
     def _association(self, account: str, partition: str) -> _Row:
         rows = [row for row in self._associations if row["account"] == account and row["partition"] in ("", partition)]
@@ -128,7 +135,7 @@ class Site:
 
     def placement(self, resources: Resources) -> Placement:
         account = (_option(resources, "account", "-A") or self._default_account).lower()
-        partitions = [each["PartitionName"] for each in self._partitions_for(resources)]
+        partitions = [row["PartitionName"] for row in self._partitions_for(resources)]
         association = self._association(account, partitions[0] if partitions else "")
         allowed = association.get("qos", "")
         default = association.get("defaultqos") or (allowed if allowed and "," not in allowed else "normal")
@@ -136,10 +143,10 @@ class Site:
 
     def _rules(self, resources: Resources, partition: _Row) -> list[_Row]:
         """The QOS and the association that bind a job. Of each limit, Slurm applies the first that it finds in them."""
-        place = self.placement(resources)
-        own, of_partition = self._qos.get(place.qos, {}), self._qos.get(partition.get("QoS", ""), {})
+        placement = self.placement(resources)
+        own, of_partition = self._qos.get(placement.qos, {}), self._qos.get(partition.get("QoS", ""), {})
         both = [own, of_partition] if "OverPartQOS" in own.get("flags", "") else [of_partition, own]
-        return [rule for rule in (*both, self._association(place.account, partition["PartitionName"])) if rule]
+        return [rule for rule in (*both, self._association(placement.account, partition["PartitionName"])) if rule]
 
     @property
     def max_array(self) -> int:
@@ -151,23 +158,23 @@ class Site:
     @property
     def has_grace_time(self) -> bool:
         """Whether a preempted job may be given time to end. A site can move a job, so any partition or QOS counts."""
-        if any(_number(each.get("GraceTime", "0")) > 0 for each in self.partitions.values()):
+        if any(_number(row.get("GraceTime", "0")) > 0 for row in self.partitions.values()):
             return True
-        return any(0 < slurm_commands.seconds(row["gracetime"]) < math.inf for row in self._qos.values())
+        return any(0 < commands.seconds(row["gracetime"]) < math.inf for row in self._qos.values())
 
     def next_node(self, resources: Resources) -> list[str]:
         """The node that Slurm would most likely give such a job now, if one is free."""
         partitions = f"--partition={self.placement(resources).partition}"
-        free = slurm_commands.try_call("sinfo", "-hN", partitions, "--states=idle,mixed", "--sort=w,N", "-o%N")
+        free = self.slurm.try_call("sinfo", "-hN", partitions, "--states=idle,mixed", "--sort=w,N", "-o%N")
         return re.findall(r"^[\w.-]+$", free, re.MULTILINE)[:1]
 
-    def _is_bound_by(self, job: Job, rule: _Row) -> bool:
+    def _is_bound_by(self, job: QueuedJob, rule: _Row) -> bool:
         if "name" in rule:
             of_partitions = [self.partitions.get(name, {}).get("QoS") for name in job.partition.split(",")]
             return rule["name"] in (job.qos, *of_partitions)
         return job.account == rule["account"] and rule["partition"] in ("", *job.partition.split(","))
 
-    def room(self, resources: Resources, queued: Iterable[Job] = ()) -> float:
+    def room(self, resources: Resources, queued: Iterable[QueuedJob] = ()) -> float:
         """How many more such jobs the user may have in the queue. Every element of an array counts."""
         mine = [job for job in queued if job.user == os.getuid()]
         room = _number(self.config.get("MaxJobCount")) * 0.5 - len(mine)
@@ -185,7 +192,7 @@ class Site:
             texts += walls[:1]
             if "PartitionTimeLimit" not in flags:
                 texts.append(partition.get("MaxTime", ""))
-        return min((slurm_commands.seconds(text) / 60 for text in texts), default=math.inf)
+        return min((commands.seconds(text) / 60 for text in texts), default=math.inf)
 
     def _size_limits(self, resources: Resources, partition: _Row, column: str) -> dict[str, tuple[float, _Row]]:
         """One kind of limit on each TRES, with the rule that sets it."""
@@ -198,8 +205,8 @@ class Site:
 
     def node_memory_gb(self, resources: Resources) -> float:
         limits = [
-            min(self._node_memory_gb.get(each["PartitionName"], math.inf), _number(each.get("MaxMemPerNode")) / 1024)
-            for each in self._partitions_for(resources)
+            min(self._node_memory_gb.get(row["PartitionName"], math.inf), _number(row.get("MaxMemPerNode")) / 1024)
+            for row in self._partitions_for(resources)
         ]
         return max(limits, default=math.inf)
 
@@ -214,7 +221,7 @@ class Site:
 
     def _megabytes_a_cpu(self, resources: Resources) -> float:
         """What a job gets that asks for no memory. Infinite if that does not go by CPUs."""
-        own = [_number(each["DefMemPerCPU"]) for each in self._partitions_for(resources) if "DefMemPerCPU" in each]
+        own = [_number(row["DefMemPerCPU"]) for row in self._partitions_for(resources) if "DefMemPerCPU" in row]
         return min(own, default=_number(self.config.get("DefMemPerCPU")))
 
     def _broken_in(self, resources: Resources, partition: _Row) -> Iterator[str]:

@@ -1,10 +1,11 @@
-"""Lets one process at a time submit for a sweep, without flock and without clocks that agree."""
+"""A lease that lets one process at a time submit for a sweep. It needs neither flock nor clocks that agree."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 
-from sentlm.cluster.queue import Queue
+from sentlm.cluster.slurm.commands import Slurm
+from sentlm.cluster.slurm.liveness import JobLiveness
 from sentlm.sweep.store import attempts
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
@@ -18,8 +19,8 @@ _ASK_SECONDS = 20
 
 
 @contextlib.contextmanager
-def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
-    """The highest-numbered link names the holder. Taking the lease, and giving it back, each make the next."""
+def held(store: Store, sweep: str, me: Owner, slurm: Slurm) -> Iterator[None]:
+    """Hold the lease. The highest-numbered link names the holder, and taking it or giving it back makes the next."""
     folder = store.leases(sweep)
     watched = -1
     watched_since = next_question = 0.0
@@ -35,7 +36,7 @@ def held(store: Store, sweep: str, me: Owner) -> Iterator[None]:
         if holder is None or holder == me:
             alive = False
         elif not holder.job or time.monotonic() >= next_question:
-            alive = Queue(store, [holder]).alive(holder)
+            alive = JobLiveness(store, [holder], slurm).alive(holder)
             next_question = time.monotonic() + _ASK_SECONDS
         patience = _WAIT_FOR_LIVING_SECONDS if alive else _WAIT_FOR_UNKNOWN_SECONDS
         if alive is False or time.monotonic() - watched_since > patience:

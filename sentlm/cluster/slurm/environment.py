@@ -13,7 +13,7 @@ import shlex
 import zlib
 from collections.abc import Iterator
 
-from sentlm.cluster import slurm_commands
+from sentlm.cluster.slurm.commands import Slurm
 from sentlm.sweep.store.settings import Resources
 
 _AT_START, _UNDO, _TMPDIR = "SENTLM_ENVIRONMENT", "SENTLM_UNDO", "SENTLM_TMPDIR"
@@ -40,11 +40,10 @@ _ALWAYS_OURS = (
 _at_start: str | None = None
 
 
-def take_over() -> bool:
-    """Keep what the job's script noted, out of the runs' sight. False if the script is not of this release."""
+def take_over() -> None:
+    """Keep what the job's script noted, out of the runs' sight."""
     global _at_start
     _at_start = os.environ.pop(_AT_START, _at_start)
-    return _at_start is not None
 
 
 def _changed_since_start() -> dict[str, str | None]:
@@ -63,7 +62,7 @@ def _changed_since_start() -> dict[str, str | None]:
     }
 
 
-def _overriding_variables(resources: Resources) -> list[str]:
+def _overriding_variables(slurm: Slurm, resources: Resources) -> list[str]:
     """The SBATCH_* variables that are set and say what the request says too. sbatch would prefer them to its script."""
     names = list(_ALWAYS_OURS)
     names += [key.upper() for key in ("partition", "account", "qos", "constraint") if getattr(resources, key)]
@@ -73,15 +72,15 @@ def _overriding_variables(resources: Resources) -> list[str]:
         names += ["MEM_PER_GPU"]
     if resources.memory_gb:
         names += ["MEM_PER_NODE", "MEM_PER_CPU"]
-    if slurm_commands.cluster():
+    if slurm.cluster:
         names += ["CLUSTERS"]
     return [f"SBATCH_{name}" for name in names if f"SBATCH_{name}" in os.environ]
 
 
 @contextlib.contextmanager
-def for_sbatch(resources: Resources) -> Iterator[list[str]]:
+def for_sbatch(slurm: Slurm, resources: Resources) -> Iterator[list[str]]:
     """The words to put before `sbatch`, which must be called inside."""
-    dropped = _overriding_variables(resources)
+    dropped = _overriding_variables(slurm, resources)
     undone = {name: os.environ[name] for name in dropped} | _changed_since_start()
     if "SLURM_JOB_ID" in os.environ:
         dropped += [name for name in os.environ if name.startswith(_OF_A_JOB) and name not in _OF_THE_SITE]

@@ -1,44 +1,47 @@
-"""What `doctor` checks of the store and the cluster. Each check gives a finding, or raises with the remedy."""
+"""What `doctor` checks of a cluster. Each check gives a finding, or raises with the remedy. Nothing is submitted."""
 
 import math
 import os
-import shutil
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
-from sentlm.cluster import profile as profiles
-from sentlm.cluster.chain import usable_forms
-from sentlm.cluster.sbatch import Request
-from sentlm.cluster.site import Site
+from sentlm.cluster.slurm import small_jobs
+from sentlm.cluster.slurm.commands import Slurm
+from sentlm.cluster.slurm.sbatch import Request
+from sentlm.cluster.slurm.site import Site
 from sentlm.errors import InputError
-from sentlm.sweep.store import attempts
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Profile, Resources
-from sentlm.utils import atomic
+
+Finding = tuple[str, str, bool]
+"""Its subject, its text, and whether it is good."""
 
 
-def _nearest_existing(store: Store) -> Path:
-    """The store's folder, or else the nearest above it."""
-    return next(each for each in (store.root, *store.root.parents) if each.exists())
+def findings(store: Store, profile: Profile, kinds: Mapping[str, Resources]) -> Iterator[Finding]:
+    """Check that Slurm answers, and would run each of these kinds of job and their followers."""
+    slurm = Slurm.of(profile)
+    answers = _tried("Slurm", lambda: f"it answers, with partitions {', '.join(Site(slurm).partitions)}")
+    yield answers
+    if not answers[2]:
+        return
+    site = Site(slurm)
+    seen: list[Resources] = []
+    for name, resources in kinds.items():
+        if resources not in seen:
+            seen.append(resources)
+            _, text, fits = _tried(name, partial(_within_limits, site, resources))
+            yield name, text, fits
+            if fits:
+                yield _tried(name, partial(_accepted, store, site, resources))
+    if profile.followers:
+        yield from dict.fromkeys(_tried("followers", partial(_followers_run, store, site, profile, of)) for of in seen)
 
 
-def store_works(store: Store) -> str:
-    """Do in the store what jobs do there. A store that does not exist yet is not created."""
-    probe = Path(atomic.aside(_nearest_existing(store) / ".doctor"))
+def _tried(subject: str, check: Callable[[], str]) -> Finding:
     try:
-        atomic.create(probe / "file", bytes(1 << 18))
-        attempts.link_exclusively("owner", str(probe / "link"))
-    except OSError as error:
-        raise InputError(
-            f"cannot write {store.root}: {error.strerror}. Choose a folder with room that you can write, "
-            "on a file system with hard and symbolic links, with --store or SENTLM_STORE."
-        ) from None
-    finally:
-        atomic.remove_tree(probe)
-    return f"{store.root} can be written"
-
-
-def free_bytes(store: Store) -> int:
-    return shutil.disk_usage(_nearest_existing(store)).free
+        return subject, check(), True
+    except InputError as error:
+        return subject, str(error), False
 
 
 def _unusable(site: Site, resources: Resources) -> str | None:
@@ -53,7 +56,7 @@ def _unusable(site: Site, resources: Resources) -> str | None:
     return None
 
 
-def within_limits(site: Site, resources: Resources) -> str:
+def _within_limits(site: Site, resources: Resources) -> str:
     minutes, memory = site.max_minutes(resources), site.node_memory_gb(resources)
     partition = resources.partition or "the default partition"
     if (resources.time_minutes or 0) > minutes:
@@ -76,18 +79,20 @@ def within_limits(site: Site, resources: Resources) -> str:
     return f"{partition} allows {', '.join(limits)}"
 
 
-def _refusal(store: Store, resources: Resources, size: int | None = None) -> str | None:
-    request = Request(name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=resources, size=size)
+def _refusal(store: Store, site: Site, resources: Resources, size: int | None = None) -> str | None:
+    request = Request(
+        slurm=site.slurm, name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=resources, size=size
+    )
     return request.refusal(store)
 
 
-def accepted(store: Store, site: Site, resources: Resources) -> str:
-    """Ask sbatch whether it would take such a job. Nothing is submitted."""
+def _accepted(store: Store, site: Site, resources: Resources) -> str:
+    """Ask sbatch whether it would take such a job."""
     asked = site.as_asked(site.fit(resources, warn=False))
-    of_array = _refusal(store, asked, size=1) if site.max_array else None
+    of_array = _refusal(store, site, asked, size=1) if site.max_array else None
     if site.max_array and not of_array:
         return "sbatch accepts it"
-    if said := _refusal(store, asked):
+    if said := _refusal(store, site, asked):
         raise InputError(
             f"sbatch refuses it: {said}. Compare the profile's account, qos, constraint, cpus, gpus and memory "
             'with `sinfo -o "%P %c %m %G %f"` and `sacctmgr show assoc user=$USER`. If the site wants them asked '
@@ -96,13 +101,13 @@ def accepted(store: Store, site: Site, resources: Resources) -> str:
     return "sbatch accepts it, as single jobs" + (f". Of an array it says: {of_array}" if of_array else "")
 
 
-def followers_run(store: Store, site: Site, profile: Profile, workers: Resources) -> str:
+def _followers_run(store: Store, site: Site, profile: Profile, workers: Resources) -> str:
     """Find the form in which the followers of such workers would be submitted."""
     if site.room(workers) < 2:
         raise InputError("the submit limit leaves no room for one. Set `followers: false`, and launch with --wait.")
     reasons = []
-    for form in usable_forms(site, profiles.follower_forms(profile, workers)):
-        reason = site.broken_limit(form) or _unusable(site, form) or _refusal(store, form)
+    for form in small_jobs.usable_forms(site, profile, workers):
+        reason = site.broken_limit(form) or _unusable(site, form) or _refusal(store, site, form)
         if reason is None:
             partition = site.placement(form).partition
             if form.gpus and "gpus" not in profile.follower:

@@ -1,6 +1,5 @@
 """One request to sbatch: its script and command line, and what to make of the answer."""
 
-import hashlib
 import math
 import re
 import shlex
@@ -11,12 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sentlm.cluster import job_environment, queue, slurm_commands
-from sentlm.cluster.flags import flag_value, split_flags
-from sentlm.cluster.slurm_commands import SlurmError, Unanswered
+from sentlm.cluster.backend import NoRoom
+from sentlm.cluster.slurm import commands, environment, squeue
+from sentlm.cluster.slurm.commands import Slurm, SlurmError, Unanswered, flag_value, split_flags
 from sentlm.errors import InputError
-from sentlm.sweep.store import frozen_code
-from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.utils import atomic
@@ -29,7 +26,7 @@ _TOO_MANY = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specificatio
 _PROLOGUE = [
     "trap '' USR2",  # until the worker has its handler, it would kill the job
     f'echo "{SCRIPT_MARK}$SLURMD_NODENAME"',
-    *job_environment.SCRIPT_LINES,
+    *environment.SCRIPT_LINES,
     # Paths and names come as arguments, so no shell reads them. They are put away, or `source` would pass them on.
     'sentlm_folder=$1; shift; sentlm_command=("$@"); set --',
     'cd -- "$sentlm_folder" 2>/dev/null',
@@ -50,30 +47,9 @@ class Refused(SlurmError):
         super().__init__(f"sbatch refused {what}: {said}. {remedy}, and check it with `sentlm doctor`.", said)
 
 
-class OverLimit(SlurmError):
-    """Refused because of the number of jobs."""
-
-
-def prefix(store: Store, sweep: str) -> str:
-    """Starts the names of the workers and followers of this sweep in this store, and of no other job."""
-    token = hashlib.sha256(f"{store.root}\n{sweep}".encode(errors="surrogateescape")).hexdigest()[:8]
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', sweep)[:24]}.{token}."
-
-
-def watchdog_name(store: Store, sweep: str) -> str:
-    """It lacks the prefix, since the first release takes every other job that has it for a follower to rely on."""
-    return f"{prefix(store, sweep).removesuffix('.')}-watchdog"
-
-
 def warning_seconds(time_minutes: int | None) -> int:
     """How long before the time limit a job is told to save."""
     return int(min(max((time_minutes or math.inf) * 6, 15), 300))
-
-
-def entry(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
-    """The command that starts a part of a launch's frozen code."""
-    archive = frozen_code.archive(store, manifest.code)
-    return [manifest.python, str(archive), str(store.root), manifest.sweep, *map(str, arguments)]
 
 
 def srun(resources: Resources, tasks: int) -> list[str]:
@@ -94,6 +70,7 @@ def srun(resources: Resources, tasks: int) -> list[str]:
 
 
 def with_python(resources: Resources, command: Sequence[str]) -> list[str]:
+    """A Python command, with the profile's Python if it names one."""
     return [resources.python or command[0], *command[1:]]
 
 
@@ -104,7 +81,7 @@ def excluding(resources: Resources, nodes: Collection[str]) -> str:
 
 
 def tasks_per_node(resources: Resources) -> int:
-    """On several nodes srun starts the ranks, a task each. On one node the worker starts them, inside its one task."""
+    """Slurm's tasks on each node: a rank each on several nodes, and on one node the worker, which starts the ranks."""
     return resources.processes // resources.nodes if resources.nodes > 1 else 1
 
 
@@ -135,6 +112,9 @@ def _memory_flags(resources: Resources, cpus_per_node: int) -> dict[str, str]:
 
 @dataclass(kw_only=True)
 class Request:
+    """A job, or an array of them, as it is asked of sbatch."""
+
+    slurm: Slurm
     name: str
     command: list[str]
     """Starts with a Python. The profile's `python`, `run_inside` and `srun` are applied to it."""
@@ -188,6 +168,7 @@ class Request:
         }
 
     def sbatch(self, store: Store, script: Path) -> list[str]:
+        """The command line that submits the script."""
         if "\\" in str(store.root):
             raise InputError(f"Slurm cannot write logs under {store.root}, which holds a backslash. Move the store.")
         resources = self.resources
@@ -195,14 +176,14 @@ class Request:
         flags = [f"--job-name={self.name}", f"--output={output}", "--chdir=/", *self.flags]
         if self.exclude:
             flags.append(f"--exclude={excluding(resources, self.exclude)}")
-        if slurm_commands.cluster():
-            flags.append(f"--clusters={slurm_commands.cluster()}")
+        if self.slurm.cluster:
+            flags.append(f"--clusters={self.slurm.cluster}")
         around = srun(resources, 1) if self._under_srun else resources.run_inside
         command = [*around, *with_python(resources, self.command)]
         return ["sbatch", "--export=ALL", *split_flags(resources.sbatch), *flags, str(script), self.cwd, *command]
 
     def script(self) -> str:
-        from sentlm.cluster import submitit_adapter
+        from sentlm.cluster.slurm import submitit_adapter
 
         return submitit_adapter.script(self._parameters(), _COMMAND)
 
@@ -211,42 +192,42 @@ class Request:
 
     def refusal(self, store: Store) -> str | None:
         """Why sbatch would not take this job, in the site's words. Nothing is submitted."""
-        with tempfile.TemporaryDirectory() as folder, job_environment.for_sbatch(self.resources) as before:
+        with tempfile.TemporaryDirectory() as folder, environment.for_sbatch(self.slurm, self.resources) as before:
             script = Path(folder, "job.sh")
             script.write_text(self.script())
             program, *arguments = self.sbatch(store, script)
             try:
-                slurm_commands.call(*before, program, "--test-only", *arguments)
+                self.slurm.call(*before, program, "--test-only", *arguments)
             except SlurmError as error:
-                return slurm_commands.as_one_line(f"{error.printed}\n{error.said}")
+                return commands.as_one_line(f"{error.printed}\n{error.said}")
         return None
 
     def _job_id(self, printed: str) -> str:
-        """A wrapper may print the bare id, a banner with other numbers, or nothing. Then the queue decides."""
+        """The id in sbatch's reply. A wrapper may print the bare id, a banner with other numbers, or nothing."""
         announced = re.findall(r"^Submitted batch job (\d+)(?: on cluster \S+)?\s*$", printed, re.MULTILINE)
         if len(announced) == 1:
             return announced[0]
-        found = {job.array for job in queue.named(self.name, ended_too=True)}
-        mentioned = found.intersection(re.findall(r"\d+", printed))
+        arrays = {job.array for job in squeue.named(self.slurm, self.name, ended_too=True)}
+        mentioned = arrays.intersection(re.findall(r"\d+", printed))
         if not mentioned:
-            found = {job.array for job in queue.named(self.name)}
-        if not (mentioned or found):
-            raise Refused(slurm_commands.as_one_line(printed) or "it printed nothing, and no job is in the queue")
-        return max(mentioned or found, key=int)
+            arrays = {job.array for job in squeue.named(self.slurm, self.name)}
+        if not (mentioned or arrays):
+            raise Refused(commands.as_one_line(printed) or "it printed nothing, and no job is in the queue")
+        return max(mentioned or arrays, key=int)
 
     def _submit_once(self, store: Store, folder: Path) -> str:
-        from sentlm.cluster import submitit_adapter
+        from sentlm.cluster.slurm import submitit_adapter
 
         try:
-            with job_environment.for_sbatch(self.resources) as before:
+            with environment.for_sbatch(self.slurm, self.resources) as before:
                 return submitit_adapter.submit(
                     self._parameters(), _COMMAND, folder, lambda path: before + self.sbatch(store, path), self._job_id
                 )
         except submitit_adapter.SbatchFailed as error:
-            said = slurm_commands.as_one_line(str(error))
+            said = commands.as_one_line(str(error))
         if _TOO_MANY.search(said):
-            raise OverLimit(f"sbatch refused the job: {said}.", said)
-        if slurm_commands.PASSING.search(said):
+            raise NoRoom(f"sbatch refused the job: {said}.", said)
+        if commands.PASSING.search(said):
             raise Unanswered(f"Slurm does not answer: {said}. When it is back, run `sentlm resume`.", said)
         raise Refused(said)
 
@@ -260,8 +241,8 @@ class Request:
         while True:
             try:
                 if may_exist:
-                    found = [job.array for job in queue.named(self.name) if self.size or not job.started]
-                    if job := known() or next(iter(found), None):
+                    arrays = [job.array for job in squeue.named(self.slurm, self.name) if self.size or not job.started]
+                    if job := known() or next(iter(arrays), None):
                         return job
                 return self._submit_once(store, folder)
             except Unanswered:
@@ -281,9 +262,9 @@ def submit_first_accepted(
         ways = [request]
         if request.exclude:  # without the excluded nodes there may be none left, and a doubtful one is better than none
             ways.append(replace(request, exclude=()))
-        for each in ways:
+        for way in ways:
             try:
-                return each, each.submit(store, folder, known)
+                return way, way.submit(store, folder, known)
             except Refused as error:
                 refusal = error
         refusals.append(refusal)
