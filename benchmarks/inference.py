@@ -23,13 +23,14 @@ from benchmarks.measure import report
 from sentlm.api.reporting import built_in_reporting
 from sentlm.predictions import Predictions
 from sentlm.report import direct_comparison, report_file
+from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.scores import Scores
-from sentlm.report.analysis.stage_reporting import StageReporting
 from sentlm.report.analysis.statistics import CorrelationGap, correlate
-from sentlm.report.build import experiments_of
-from sentlm.report.exhibits import correlations, findings, tested_cells
-from sentlm.report.exhibits.pivot import pivot
-from sentlm.report.report_file import Exhibit, ReportFile
+from sentlm.report.exhibits import findings
+from sentlm.report.exhibits.pivot import Pivot, pivot
+from sentlm.report.exhibits.tables import TableBuilder
+from sentlm.report.results import upgrade
 from sentlm.utils import shipped
 from tests.report import planted
 
@@ -109,7 +110,7 @@ def differences(design, trials):
     """The shares of true nulls rejected, and of true gaps covered, in `trials` studies of each kind."""
     gaps = [0.0] * trials + [0.3] * trials
     items = direct_comparison.compare(
-        _simulated(design, len(gaps), gaps), None, dict, "system=A", "system=B", metric=None, pretraining="checkpoint"
+        _simulated(design, len(gaps), gaps), None, "system=A", "system=B", metric=None, pretraining="checkpoint"
     ).items
     parts = (1, 0.7, design.system, design.run * design.noisier, design.pretraining, design.shared)
     truth = 100 * (ndtr(0.3 / math.hypot(*parts)) - 0.5)
@@ -176,21 +177,21 @@ def gaps_between_coefficients(trials, between):
 
 def _studies(manifest, answer, file, trials):
     """Scores for each of many studies. Nothing is tuned, so their entries are the same."""
-    source, stages = planted.in_memory(manifest, answer), StageReporting(manifest, built_in_reporting)
-    experiments = experiments_of(source, stages)
+    source = upgrade.sweep_results(planted.in_memory(manifest, answer), built_in_reporting)
+    experiments = experiments_of(source)
     for _ in range(trials):
-        vars(source).update(vars(planted.in_memory(manifest, answer)))
-        yield Scores(source, experiments, file, stages)
+        drawn = planted.in_memory(manifest, answer)
+        source.summaries, source.read, source.read_predictions = drawn.summaries, drawn.read, drawn.read_predictions
+        yield Scores(source, experiments, file)
 
 
 def table_marks(trials, **marking):
     """The share of tables of 7 equal encoders on 2 datasets in which some number is marked as different."""
     generator, wrong = np.random.default_rng(4), 0
     manifest = _manifest({"grid": {"encoder": list(range(7)), "dataset": [0, 1]}, "repeats": 4})
-    exhibit = Exhibit.model_validate({"from": "fit", "rows": "encoder", "columns": "dataset", **marking})
-    for scores in _studies(manifest, lambda *_: {"metrics": {"test": generator.normal()}}, ReportFile(), trials):
-        table = pivot("table", exhibit, scores.points(exhibit), scores)
-        tested_cells.mark(table, exhibit, scores)
+    exhibit = Pivot.model_validate({"from": "fit", "rows": "encoder", "columns": "dataset", **marking})
+    for scores in _studies(manifest, lambda *_: {"metrics": {"test": generator.normal()}}, Definitions(), trials):
+        table = pivot("table", exhibit, scores.points(exhibit), scores, TableBuilder())
         wrong += any(row.get("against_p_holm", row.get("best_p_holm", 1)) < 0.05 for row in table.records)
     return wrong / trials
 
@@ -233,8 +234,6 @@ def rules(trials, *, of_equality):
         if (rule.above is not None and rule.above < 0) == of_equality
     }
     for scores in _studies(planted.manifest_of("paper", one_setting), answer, file, trials):
-        for name, spec in () if of_equality else file.correlations.items():
-            scores.computed[name] = correlations.correlate(name, spec, scores).points
         for name, rule in tried.items():
             verdict = findings.outcome_of(rule, scores).verdict
             assert verdict is not findings.Verdict.UNKNOWN, name

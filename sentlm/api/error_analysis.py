@@ -9,6 +9,7 @@ from sentlm.errors import InputError
 from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep.store.manifest import Manifest
+from sentlm.utils import stamps
 from sentlm.utils.wording import counted, some
 
 if TYPE_CHECKING:
@@ -33,6 +34,12 @@ def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
     terms = {axis: as_text(value) for axis, value in where.items()}
     points = systems.matching(systems.all_points(experiments, None, scores), terms, scores.axes)
     return [point.entry for point in points if point.entry and point.entry.runs]
+
+
+def _check_files(manifest: Manifest, run_id: str) -> None:
+    """Raise if a file that a run read has changed, since its examples may no longer be those that it predicted."""
+    for index in manifest.requirements_of(run_id).inputs.values():
+        stamps.check_files(manifest.inputs[index].files)
 
 
 def _locations(manifest: Manifest, run_id: str) -> dict[str, Any]:
@@ -82,6 +89,8 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
             key = repr(locations)
             if key not in read:
                 is_here = block.stage in BUILT_IN and None not in locations.values()
+                if is_here:
+                    _check_files(source.manifest, run_id)
                 read[key] = held_out_examples(locations) if is_here else None
             frame = _frame(predictions, read[key], run_id)
             params = entry.axes | {"seed": block.params_of(cell).get("seed")}

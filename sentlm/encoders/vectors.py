@@ -12,8 +12,6 @@ from sentlm.errors import InputError
 
 KEY = np.dtype("S16")
 FILES = ("vectors.npy", "keys.npy", "rows.npy", "counts.json")
-INDEX_BYTES = KEY.itemsize + 8
-"""What the index takes for a sentence."""
 
 
 def keys_of(sentences: Iterable[str]) -> np.ndarray:

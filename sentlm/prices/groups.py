@@ -36,7 +36,7 @@ class Group:
     @cached_property
     def pace_params(self) -> dict[str, Any]:
         """Those of `cost_params` that set the time of one unit. With the details in `Work`, they are the pace key."""
-        of_size = self.work.set_by if self.work else ()
+        of_size = self.work.size_params if self.work else ()
         return {name: value for name, value in self.cost_params.items() if name not in of_size}
 
     @cached_property

@@ -143,7 +143,7 @@ class _Row:
 
         An older result may lack some of the key's details. If it has none, it must be of the group's kind.
         """
-        details = group.work.like if group.work else {}
+        details = group.work.pace if group.work else {}
         ratios = [_ratio(self.facts[name], value) for name, value in details.items() if name in self.facts]
         params = group.cost_params if details and not ratios else group.pace_params
         return max(ratios, default=1.0) if self.has_params(params) else math.inf

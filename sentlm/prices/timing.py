@@ -56,7 +56,7 @@ def timing_runs(manifest: Manifest, catalogue: Catalogue) -> Iterator[TimingRun]
             if chosen is None:
                 continue
             assert group.work
-            pace = dict(group.work.like)
+            pace = dict(group.work.pace)
             key = identity.canonical([block.target, group.pace_params, pace, hardware])
             if key in timed_keys:
                 continue

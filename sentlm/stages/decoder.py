@@ -114,8 +114,10 @@ class Decoder(Trained, Representation):
         scorings = 4  # three losses, and the beam search
         if self.bertscore_model:
             scorings += 2  # BERTScore, and its ceiling
-        set_by = ("sentences", "held_out", "keep_weights")
-        work = self._training_work(examples, scorings * self.held_out, set_by=set_by, estimated=bool(corpus.missing))
+        size_params = ("sentences", "held_out", "keep_weights")
+        work = self._training_work(
+            examples, scorings * self.held_out, size_params=size_params, estimated=bool(corpus.missing)
+        )
         return replace(work, leaves_artifact=self.keep_weights)
 
     def run(self, context: Context) -> Mapping[str, Any]:

@@ -107,7 +107,7 @@ class DiscourseEncoder(Trained):
         if self.documents is not None:
             examples = min(examples, self.documents * size["sentences"] / size["documents"])
         scored = round(3 * held_out_sentences)  # untrained, trained and shuffled
-        return self._training_work(max(round(examples), 1), scored, set_by=("documents",), estimated=True)
+        return self._training_work(max(round(examples), 1), scored, size_params=("documents",), estimated=True)
 
     def run(self, context: Context) -> Mapping[str, Any]:
         import numpy as np

@@ -112,8 +112,8 @@ class Downstream(Stage):
         return Work(
             unit="steps",
             amount=steps,
-            set_by=("dataset", "epochs", "keep_weights"),
-            like={
+            size_params=("dataset", "epochs", "keep_weights"),
+            pace={
                 "task": size.task,
                 "data.mean_sentences": size.mean_sentences,
                 "largest_batch": min(self.batch_size, examples),

@@ -112,23 +112,23 @@ class Embed(EncoderChoice):
         if size is None:
             return None
         pace: dict[str, Any] = {}
-        set_by: tuple[str, ...] = ()
+        size_params: tuple[str, ...] = ()
         if size.mean_characters is not None:
             pace["mean_characters"] = size.mean_characters
-            set_by += ("dataset", "task")
+            size_params += ("dataset", "task")
         layers = 1
         shape = encoder_shape(catalogue, self.encoder, self.revision)
         if shape and shape.layers:
             pace["encoder_shape"] = shape_in_words(shape)
-            set_by += ("encoder",)
+            size_params += ("encoder",)
             with about(f"encoder {self.encoder!r}"):  # the layer of an absent model has not been checked yet
                 layer = layer_number(self.layer, self.pooling, shape)
             layers = _layers_computed(layer, shape)
         return Work(
             unit="sentences",
             amount=size.sentences,
-            set_by=set_by,
-            like=pace,
+            size_params=size_params,
+            pace=pace,
             parts={"encoding": size.sentences * layers},
             estimated=size.mean_characters is None,
             can_be_timed=True,

@@ -134,7 +134,7 @@ class Probe(Representation):
             return None
         rows = task_rows(catalogue, task)
         split = "train" if "train" in rows else "test"
-        return Work(unit=f"rows.{split}", amount=rows[split], set_by=("limit",), leaves_artifact=False)
+        return Work(unit=f"rows.{split}", amount=rows[split], size_params=("limit",), leaves_artifact=False)
 
     def protocol(self, kind: ProbeKind) -> ClassifierSettings:
         """The task's official classifier, with this run's `hidden` and `dropout`."""

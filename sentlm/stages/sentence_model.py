@@ -57,9 +57,9 @@ class SentenceModel(Downstream, Representation):
             return None
         width = self.model_width or self.vector_width(catalogue)
         if width is None:  # the model is as wide as vectors that nobody has seen yet
-            return replace(work, set_by=(), can_be_timed=False)
-        pace = {**work.like, "model_width": width}
-        return replace(work, like=pace, timed_without=("vectors",))
+            return replace(work, size_params=(), can_be_timed=False)
+        pace = {**work.pace, "model_width": width}
+        return replace(work, pace=pace, timed_without=("vectors",))
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.models.packing import vector_inputs

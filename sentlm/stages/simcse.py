@@ -8,13 +8,12 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PositiveInt
 
-from sentlm.data.corpora.triples import count_unscored, read_scored_pairs, read_triples
 from sentlm.encoders.folder import read_shape
 from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError, blaming
 from sentlm.runtime import Execution
 from sentlm.stages.encoder_choice import Needs
-from sentlm.stages.inputs.corpora import corpus_input, corpus_paths, corpus_size
+from sentlm.stages.inputs.corpora import corpus_input, corpus_pairs, corpus_size, corpus_triples
 from sentlm.stages.inputs.encoders import resolve
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.sizes import corpus_rows, encoder_shape, shape_in_words, weight_bytes
@@ -109,11 +108,13 @@ class SimCSE(Trained):
         validations = 1 + math.ceil(steps / self.validate_every)  # one comes before training
         estimated = triples.published or pairs.published
         # A triple is cut at `max_length`, so the time of a step hardly depends on the dataset.
-        work = self._training_work(triples.rows, validations * pairs.rows, set_by=("dataset",), estimated=estimated)
+        work = self._training_work(
+            triples.rows, validations * pairs.rows, size_params=("dataset",), estimated=estimated
+        )
         shape = encoder_shape(catalogue, self.encoder)
         if shape is None:
             return work
-        return replace(work, like={**work.like, "encoder_shape": shape_in_words(shape)})
+        return replace(work, pace={**work.pace, "encoder_shape": shape_in_words(shape)})
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.loading import load_model
@@ -121,8 +122,8 @@ class SimCSE(Trained):
         from sentlm.training.timing import trainer_for
 
         self.check(context.execution)
-        triples, left_out = read_triples(corpus_paths(context.inputs["dataset"]))
-        pairs = read_scored_pairs(corpus_paths(context.inputs["sts"]))
+        triples, left_out = corpus_triples(context.inputs["dataset"])
+        pairs, unscored = corpus_pairs(context.inputs["sts"])
         tokenizer = model_tokenizer(context)
         rates: dict[str, Any] = {}
         if self.dropout is not None:
@@ -145,7 +146,7 @@ class SimCSE(Trained):
                     model.export(context.artifact / f"step-{step}", fresh_tokenizer)
         context.details.update(
             data={"train": len(triples), "incomplete": left_out, "dev": len(pairs)},
-            unscored_pairs=count_unscored(corpus_paths(context.inputs["sts"])),
+            unscored_pairs=unscored,
             dev_curve={str(step): value for step, value in {0: untrained, **history.scores}.items()},
             loss_curve=loss_curve(history.losses),
         )

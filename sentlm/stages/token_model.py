@@ -77,10 +77,10 @@ class TokenModel(Downstream):
         if work is None:
             return None
         if work.estimated:  # the length of its sentences is not published, so no other dataset can stand for it
-            return replace(work, set_by=())
+            return replace(work, size_params=())
         size = text_size(catalogue, "dataset", dataset_input(catalogue, self.dataset))
-        pace = {**work.like, "mean_characters": size.mean_characters}
-        return replace(work, like=pace, set_by=(*work.set_by, "shuffles"))
+        pace = {**work.pace, "mean_characters": size.mean_characters}
+        return replace(work, pace=pace, size_params=(*work.size_params, "shuffles"))
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.folder import read_shape

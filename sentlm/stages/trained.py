@@ -51,14 +51,14 @@ class Trained(Stage):
             **more,
         )
 
-    def _training_work(self, examples: int, scored: int, *, set_by: tuple[str, ...], estimated: bool) -> Work:
+    def _training_work(self, examples: int, scored: int, *, size_params: tuple[str, ...], estimated: bool) -> Work:
         """The steps on so many examples, and the `scored` ones that go through `Trainer.predict`."""
         steps = self.recipe().steps(examples)
         return Work(
             unit="steps",
             amount=steps,
-            set_by=("epochs", "max_steps", *set_by),
-            like={"largest_batch": min(self.batch_size, examples)},
+            size_params=("epochs", "max_steps", *size_params),
+            pace={"largest_batch": min(self.batch_size, examples)},
             parts={"steps": steps, "scoring": scored},
             estimated=estimated,
             can_be_timed=True,

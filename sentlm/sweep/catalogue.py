@@ -119,10 +119,6 @@ class Catalogue:
         finally:
             self._digested = outer
 
-    def files_of(self, need: Input) -> Stamps:
-        """The files that a worker checks for an input."""
-        return need.files
-
     def pinned(self, key: str) -> Any:
         """What `pin` recorded under this key, or None."""
         entry = atomic.read_json(self.store.pin(key))

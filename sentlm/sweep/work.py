@@ -9,8 +9,8 @@ from typing import Any
 class Work:
     """How many units of work a run has, and which other runs take as long for a unit.
 
-    Those are the runs with the same pace key: the stage's `costs` less `set_by`, and the details in `like`. So a run
-    on a sample prices one on the whole data.
+    Those are the runs with the same pace key: the stage's `costs` less `size_params`, and the details in `pace`.
+    So a run on a sample prices one on the whole data.
     """
 
     unit: str
@@ -19,9 +19,9 @@ class Work:
     parts: Mapping[str, float] = field(default_factory=dict)
     """The units of each part that the run times with `Context.add_timing`, the largest part first.
     Without parts, all of a run's time is taken to grow with the amount."""
-    set_by: tuple[str, ...] = ()
+    size_params: tuple[str, ...] = ()
     """Those of `costs` that only set how many units there are, or act through the details, such as `epochs`."""
-    like: Mapping[str, Any] = field(default_factory=dict)
+    pace: Mapping[str, Any] = field(default_factory=dict)
     """The details of a result that set the time of a unit, by dotted name. Numbers may differ by a quarter."""
     estimated: bool = False
     """Whether the amount is not a count of the data itself, but a published size, say."""

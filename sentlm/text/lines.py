@@ -94,7 +94,19 @@ def detect_encoding(path: Path) -> str:
     if (encoding := detect(content)) is None:
         cause = "the file is damaged, is not text, or is in an encoding that cannot be detected."
         raise fault(path, None, f"{cause} {_NAME_THE_ENCODING}")
+    if is_code_page(encoding):
+        _refuse_damaged_utf8(path, content)
     return encoding
+
+
+def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
+    """One bad byte rules out UTF-8, and a code page would then turn every other accent of the file into nonsense."""
+    text = content.decode(errors="replace")
+    invalid = text.count("\ufffd")
+    valid = len(text) - len(text.encode("ascii", errors="ignore")) - invalid
+    if 0 < invalid <= valid:
+        cause = "this is not valid utf-8, though most of the file is: it is damaged here, or mixes encodings."
+        raise fault(path, text.count("\n", 0, text.index("\ufffd")) + 1, f"{cause} Mend this line.")
 
 
 def default_encoding(path: Path) -> str:

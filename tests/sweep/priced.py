@@ -33,8 +33,8 @@ class Fit(Stage):
         return Work(
             unit="steps",
             amount=steps,
-            set_by=("rows", "length"),
-            like={"length": self.length},
+            size_params=("rows", "length"),
+            pace={"length": self.length},
             parts={"steps": steps, "scoring": 300},
             leaves_artifact=False,
             can_be_timed=True,
@@ -65,7 +65,7 @@ class Pass(Stage):
         return self.rows
 
     def amount_of_work(self, catalogue):
-        return Work(unit="rows", amount=self.rows, set_by=("rows",), parts={"layers": self.rows * self.depth})
+        return Work(unit="rows", amount=self.rows, size_params=("rows",), parts={"layers": self.rows * self.depth})
 
 
 class Undeclared(Stage):

@@ -14,12 +14,13 @@ STAND_IN_FOR_TORCH = """
 import os, types
 backends = types.SimpleNamespace(cuda=types.SimpleNamespace(is_built=lambda: True))
 cuda = types.SimpleNamespace(is_initialized=lambda: False, device_count=lambda: 1)
+def device(*where): return where
 def manual_seed(seed): pass
 def get_default_dtype(): raise RuntimeError
 class Ones:
     def __matmul__(self, other): return self
     def sum(self): return self
-    def item(self): return 512
+    def item(self): return 4096
 def ones(*shape, device):
     if os.environ["BROKEN"]:
         raise RuntimeError("CUDA error: unknown error")

@@ -42,6 +42,9 @@ def test_only_line_ends_end_a_line(file):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("é\n".encode() + "é\n".encode("cp1252"), "line 2: this is not valid utf-8.*mixes encodings"),
+        ("ok\né".encode() + b"\xc3\n", "line 2: this is not valid utf-8.*damaged"),
+        ("Жизнь прекрасна\n".encode() * 200 + b"\xe9 x\n", "line 201: this is not valid utf-8"),
         ("cut short\n".encode("utf-16")[:-1], "line 1: this is not valid utf-16: the file is damaged"),
         (b"a good first line\n" * 20 + b"then \0\0", "line 21: there are zero bytes"),
         (b"a good first line\nthen \0\0", "the file is damaged, is not text"),
@@ -50,7 +53,7 @@ def test_only_line_ends_end_a_line(file):
         (b"PK\x03\x04\x14\0\x06\0", "Excel workbook"),
         (b"\n<!DOCTYPE html>\n<html>", "web page"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_is_not_text_is_refused(file, content, message):
     with pytest.raises(InputError, match=rf"file\.txt.*{message}"):
@@ -143,9 +146,11 @@ def test_the_shortest_utf8_is_detected(file, line):
     assert read_text(file(f"x{line}\n")) == f"x{line}\n"
 
 
-def test_an_error_far_into_a_file_has_its_line(file):
-    with pytest.raises(InputError, match="line 20002: this is not valid utf-8"):
-        read_text(file("café\n".encode() + b"plain\n" * 20_000 + b"caf\xe9\n"), "utf-8")
+@pytest.mark.parametrize(("encodings", "line"), [(("utf-8", "cp1252"), 20002), (("cp1252", "utf-8"), 1)])
+def test_encodings_that_mix_far_apart_are_refused(file, encodings, line):
+    first, last = ("café\n".encode(encoding) for encoding in encodings)
+    with pytest.raises(InputError, match=f"line {line}: .* mixes encodings"):
+        read_text(file(first + b"plain\n" * 20_000 + last))
 
 
 def test_memory_does_not_grow_with_a_large_file(file, monkeypatch):

@@ -62,7 +62,7 @@ def test_a_run_does_the_work_that_its_stage_declares(make_catalogue, stories, na
     run = run_stage(STAGES[name], catalogue, execution=CPU, timings=timings)
     facts = metrics.flat({**run.metrics, **run.details})
     assert facts[work.unit] == work.amount
-    assert {key: facts[key] for key in work.like} == work.like
+    assert {key: facts[key] for key in work.pace} == work.pace
     assert {part: units for part, (units, _) in timings.items()} == pytest.approx(work.parts)
     assert all(seconds > 0 for _, seconds in timings.values())
     assert run.artifact.exists() == work.leaves_artifact
@@ -103,7 +103,7 @@ def test_timing_takes_a_few_steps_and_leaves_nothing(make_catalogue, stories, na
         upstream={key: run_stage(upstream[key], catalogue) for key in upstream.keys() - set(work.timed_without)},
     )
     target = f"{type(stage).__module__}:{type(stage).__name__}"
-    timed = Timing(stage=name, stage_version=1, target=target, params=stage.model_dump(mode="json"), pace=work.like)
+    timed = Timing(stage=name, stage_version=1, target=target, params=stage.model_dump(mode="json"), pace=work.pace)
     assert timed.run(context) == {}
     assert context.timings.keys() == work.parts.keys() - ({"scoring"} if name == "decoder" else set())
     assert name == "embed" or context.timings["steps"][0] == 5

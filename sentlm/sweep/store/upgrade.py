@@ -47,8 +47,18 @@ def _with_todays_keys(stored: Record) -> Record:
         "requirements": stored["links"],
         "earlier_attempts": stored["forgiven"],
         "blocks": [_block(block) for block in stored["blocks"]],
+        "inputs": [_input(entry) for entry in stored["inputs"]],
         "profile": {"backend": "local"} | profile | {"resources": resources, "follower": profile.get("follower") or {}},
     }
+
+
+def _input(stored: Record) -> Record:
+    """An input of 0.1 or 0.2, in which a model or a corpus had the stamps of its files inside its location."""
+    location = stored["location"]
+    files = location.get("files") if isinstance(location, dict) else None
+    if isinstance(files, dict) and all(isinstance(stamp, list) and len(stamp) == 3 for stamp in files.values()):
+        return stored | {"files": stored.get("files", {}) | files}
+    return stored
 
 
 def _block(stored: Record) -> Record:

@@ -12,7 +12,7 @@ from sentlm.sweep.state.claims import Liveness
 from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
-from sentlm.sweep.worker import gpu_trial, guard
+from sentlm.sweep.worker import guard
 from sentlm.sweep.worker.messages import Answer, AssignedRun, Assignment, Failed, Finished, OneByOne, Stopped
 from sentlm.sweep.worker.ranks import Ranks
 from sentlm.sweep.worker.warm_child import Children, WarmChild
@@ -21,6 +21,8 @@ _SAVE_SECONDS = 120
 """What a run is given after SIGTERM."""
 _LAST_SECONDS = 6
 """What the worker keeps of the job's time, to record the attempt."""
+_GPU_TRIAL = "sentlm.hardware.devices:try_gpus"
+"""Tells a broken GPU from a broken run, in a new process."""
 _GPU_TRIAL_MINUTES = 10
 
 
@@ -134,7 +136,7 @@ class Supervisor:
     def _gpu_works(self, failed: Assignment) -> bool:
         run = AssignedRun(id=failed.runs[0].id, attempt=0, params={}, inputs={}, files={}, upstream={})
         resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=failed.resources.workers_per_job)
-        trial = Assignment(target=gpu_trial.TARGET, preload=[], own_modules=[], resources=resources, runs=[run])
+        trial = Assignment(target=_GPU_TRIAL, preload=[], own_modules=[], resources=resources, runs=[run])
         self.close()
         answer = self._watch(self._start(trial), trial)
         self.close()
