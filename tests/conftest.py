@@ -41,10 +41,10 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """A folder with the first release, from git history. With it as PYTHONPATH, `python -m sentlm` is that release."""
+    """A folder with release 0.2, from git history. With it as PYTHONPATH, `python -m sentlm` is that release."""
     folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", "2cd1bba", "sentlm", "sweeps", "slurm"], cwd=ROOT, capture_output=True)
-    require(archive.returncode == 0, "needs the git history back to the first release")
+    archive = subprocess.run(["git", "archive", "223c89c", "sentlm", "sweeps", "slurm"], cwd=ROOT, capture_output=True)
+    require(archive.returncode == 0, "needs the git history back to release 0.2")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     compileall.compile_dir(folder / "sentlm", quiet=2)
     return folder

@@ -1,6 +1,7 @@
 """Finding a run, redoing it, cleaning up, and pricing."""
 
 import json
+import shutil
 
 import pytest
 
@@ -156,3 +157,29 @@ def test_redo_decides_the_winner_again(lab):
     lab.write("f.py", "def f(lr, seed):\n    return {'dev': lr}  # mended")
     lab.sentlm("redo", "sweep", "state=done", "--yes")
     assert [row["params"]["lr"] for row in lab.results("sweep") if row["params"]["seed"]] == [2]
+
+
+def test_a_query_changes_nothing_in_the_store(lab):
+    """There is a dead claim to close, a damaged result to set aside, and a winner to record."""
+    tuned = {"stage": "cells:tuned", "params": {"model": 1, "width": 0}, "tune": {"lr": [1, 2]}, "repeats": 2}
+    tuned |= {"select": {"metric": "dev"}, "protocol": "winner"}
+    lab.write("sweep.yaml", {"experiments": {"e": tuned, "plain": {"stage": "cells:plain", "params": {"i": 0}}}})
+    lab.hold("repeats")
+    with lab.start("run", "sweep", "--workers", 1) as pool:
+        lab.started("1-1-0-1")
+        pool.kill()
+    wait_for(lambda: not lab.status("sweep")["running"])
+    shutil.rmtree(lab.store / "winners")
+    next(path for path in lab.store.glob("results/*/*") if "square" in path.read_text()).write_text("{")
+
+    def contents():
+        return {path: path.lstat().st_mtime_ns for path in lab.store.rglob("*") if "__pycache__" not in path.parts}
+
+    before = contents()
+    for query in ("status", "plan", "logs", "doctor"):
+        lab.sentlm(query, "sweep")
+    lab.sentlm("clean")
+    assert contents() == before
+    lab.release()
+    lab.sentlm("resume", "sweep")
+    assert (len(list(lab.store.glob("winners/*"))), len(list(lab.store.glob("set-aside/*")))) == (1, 1)

@@ -255,6 +255,24 @@ def test_a_resume_takes_over_from_jobs_that_still_have_the_bug(project, slurm):
     assert [row["metrics"]["code"] for row in project.results("sweep")] == ["old", "new", "new"]
 
 
+def test_a_launch_is_refused_beside_the_queued_jobs_of_another_release(project, slurm, released):
+    project.sweep("plain", 2)
+    project.profile(sbatch=["--hold"])
+    project.use_code_of(released)
+    project.launch()
+    del project.env["PYTHONPATH"]
+    queued = {job.id for job in (*slurm.jobs(project), *slurm.watchdogs(project))}
+    project.profile()
+    assert "jobs of another release" in project.said("run", "sweep", "--cluster", "profile", status=2)
+    assert "jobs of another release" in project.said("run", "sweep", status=2)
+    assert {job.id for job in (*slurm.jobs(project), *slurm.watchdogs(project))} == queued
+    project.sentlm("cancel", "sweep")
+    slurm.finish(project)
+    project.launch()
+    slurm.finish(project)
+    project.assert_as_undisturbed()
+
+
 def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(project, slurm):
     experiment = {"stage": "cells:tuned", "grid": {"model": [1, 5]}, "repeats": 4, "select": {"metric": "dev"}}
     experiment |= {"tune": {"lr": {"range": [0, 10]}, "width": {"range": [0, 6]}}, "protocol": "winner"}

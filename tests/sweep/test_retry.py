@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sentlm.cluster.profile import resources_for
+from sentlm.sweep.state.causes import CAUSES
 from sentlm.sweep.state.retry import next_try
 from sentlm.sweep.store.attempts import Attempt, ending
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.settings import Profile
 
-CAUSES = ["exception", "nan", "crash", "memory", "cuda_memory", "time", "run_time", "lost", "disk_full", "interrupted"]
 PROFILE = Profile(resources={"memory_gb": 4, "max_memory_gb": 12, "time_minutes": 10, "workers_per_job": 2})
 
 
@@ -64,7 +64,7 @@ def test_a_new_launch_forgives_failures_but_remembers_the_memory():
     assert after("memory", "exception", "exception", forgiven=2) is None
 
 
-@given(st.lists(st.sampled_from(CAUSES), min_size=1, max_size=4))
+@given(st.lists(st.sampled_from(list(CAUSES)), min_size=1, max_size=4))
 def test_no_pattern_of_failures_is_retried_for_ever(pattern):
     assert after(*pattern * 25) is None
 

@@ -18,7 +18,6 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.DOTALL)
 
 
-_WORDS = {name: _any_of(*cause.patterns) for name, cause in CAUSES.items() if cause.patterns}
 _NO_GPU = _any_of(
     "No (CUDA|HIP) GPUs are available",
     "no CUDA-capable device",
@@ -41,7 +40,7 @@ def _cause(error: BaseException, has_gpu: bool) -> str:
     if has_gpu and _NO_GPU.search(message):
         return "device"
     by_class = (name for name, cause in CAUSES.items() if cause.is_raised_as(error))
-    by_words = (name for name, words in _WORDS.items() if words.search(message))
+    by_words = (name for name, cause in CAUSES.items() if cause.patterns and _any_of(*cause.patterns).search(message))
     return next(chain(by_class, by_words), "lost" if _is_between_ranks(error) else "exception")
 
 
