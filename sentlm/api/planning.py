@@ -120,7 +120,8 @@ def make_plan(
 ) -> Plan:
     """The launch that `run` would record. One that resumes another keeps its name and its working folder.
 
-    With `download`, the sweep is first checked whole, so that a typo is not found after a long download.
+    With `download`, the sweep is first checked whole, so that a typo is not found after a long download. It is
+    planned again only if there was something to download.
     With `large`, it downloads whatever the size.
     """
     code = Code()
@@ -129,7 +130,7 @@ def make_plan(
         catalogue = catalogue_of(sweep, store, data, download=False)
         runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
         report = _report(sweep)
-        if download and runs.inputs:
+        if download and catalogue.has_downloads:
             store.create()
             if any(block.stage == "mteb" for block in runs.blocks):
                 from sentlm.stages.inputs import mteb

@@ -57,11 +57,18 @@ class Catalogue:
     """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""
     download_large: bool = False
     """Whether to download also what is very large. Only `fetch` does."""
+    has_downloads: bool = field(default=False, init=False)
+    """Whether the plan met anything to download or to pin, be that allowed or not."""
     warnings: list[str] = field(default_factory=list, init=False)
     _memo: dict[Hashable, tuple[Any, Stamps]] = field(default_factory=dict, init=False, repr=False)
     """Each value of `once`, and the files that were digested for it."""
     _digested: Stamps = field(default_factory=dict, init=False, repr=False)
     """The files given to `digest` inside the innermost call of `once` or `noting_files`."""
+
+    def may_download(self) -> bool:
+        """Whether a download that an input needs may start. Ask only where there is one, since that is noted."""
+        self.has_downloads = True
+        return self.download
 
     def warn(self, text: str) -> None:
         """Say what could mislead a reader of the results. `plan`, `run` and the report show it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.result_index import Summary
-from sentlm.sweep.tuning import best_setting, winners
+from sentlm.sweep.tuning import best_setting, shortlists, winners
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,15 @@ class Audit:
 
 def audits_of(block: Block, summaries: Mapping[str, Summary]) -> list[Audit]:
     """The audit of each entry of a block that was to try every setting."""
-    if not (block.shortlisting and block.shortlisting.audited and block.select):
+    facts = shortlists.facts_of(block)
+    if not (facts and facts.audited and block.select):
         return []
-    audited, metric, audits = set(block.shortlisting.audited), block.select["metric"], []
-    for number, contest in enumerate(winners.contests(block)):
-        if audited.isdisjoint(contest.firsts):
+    audited, metric, audits = set(facts.audited), block.select["metric"], []
+    for number, search in enumerate(winners.searches(block)):
+        if audited.isdisjoint(search.first_seed_runs):
             continue
-        scores = {run: {0: summaries[run].metrics.get(metric)} for run in contest.firsts if run in summaries}
+        scores = {run: {0: summaries[run].metrics.get(metric)} for run in search.first_seed_runs if run in summaries}
         choice = best_setting.choose(scores, block.select["mode"])
-        best = [choice.setting, *contest.repeats[contest.firsts[choice.setting]]] if choice else []
-        audits.append(Audit(number, list(contest.firsts), best))
+        best = [choice.setting, *search.repeats[search.first_seed_runs[choice.setting]]] if choice else []
+        audits.append(Audit(number, list(search.first_seed_runs), best))
     return audits

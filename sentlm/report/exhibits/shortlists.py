@@ -40,8 +40,8 @@ def _pilot_entries(pilot: Pilot, per: Sequence[str]) -> list[str]:
 
 
 def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
-    asked, block = experiment.block.shortlisting, pilots[0].block
-    assert asked and block.shortlisting and block.select
+    asked, block = shortlists.facts_of(experiment.block), pilots[0].block
+    assert asked and block.select
     settings = _span([len({setting for _, setting in pilot.runs.values()}) for pilot in pilots], "setting")
     entries = _span([len(_pilot_entries(pilot, asked.per)) for pilot in pilots], "pilot entry")
     axes = [axis.name for axis in block.axes if axis.role == "compared" and axis.name not in asked.per]
@@ -50,7 +50,7 @@ def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
         f"{settings} were run once on {entries}",
         f"of {asked.source}" if asked.source != experiment.name else "",
         "that were fixed beforehand",
-        f"and balanced over {_joined_with_and(axes)}" if axes and block.shortlisting.balanced else "",
+        f"and balanced over {_joined_with_and(axes)}" if axes and shortlists.Shortlisting.of(block).balanced else "",
     ]
     has_seed = any(axis.role == "replicated" for axis in block.axes)
     repeats = max(entry.repeats for entry in experiment.entries)
@@ -77,7 +77,7 @@ class _Shortlist(NamedTuple):
 
 def method_exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
     """An experiment's shortlists with their pilots, and the method as a note."""
-    asked = experiment.block.shortlisting
+    asked = shortlists.facts_of(experiment.block)
     if not asked:
         return None
     pilots = shortlists.pilots_for(experiment.block, experiment.source.manifest)

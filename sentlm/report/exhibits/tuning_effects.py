@@ -11,6 +11,7 @@ from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.tables import Column
 from sentlm.sweep.store.manifest import Axis
+from sentlm.sweep.tuning import shortlists
 from sentlm.utils.wording import counted
 
 _MOST_LEVELS = 8
@@ -51,7 +52,8 @@ class _Effect(NamedTuple):
 
 
 def _effects(experiment: ExperimentResults) -> Iterator[_Effect]:
-    if experiment.block.shortlisting and experiment.block.shortlisting.source != experiment.name:
+    facts = shortlists.facts_of(experiment.block)
+    if facts and facts.source != experiment.name:
         return
     whole_grid = experiment.pilot or experiment
     for axis in whole_grid.block.axes:

@@ -173,8 +173,7 @@ def _check(manifest: Manifest) -> None:
                 raise ValueError(f"the axes of {block.label} do not fit its runs")
         if block.select and not {"metric", "mode"} <= block.select.keys():
             raise ValueError(f"the `select` of {block.label} is incomplete")
-        if (block.pilot_of or tuning.of(block).has_pilot) and not (block.shortlisting and block.select):
-            raise ValueError(f"the shortlist of {block.label} is incomplete")
+        tuning.of(block).check_stored(block, manifest)
     for requirements in manifest.requirements:
         has_runs = all(run_id in manifest.runs for run_id in requirements.needs.values())
         has_inputs = all(0 <= index < len(manifest.inputs) for index in requirements.inputs.values())

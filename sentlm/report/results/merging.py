@@ -33,7 +33,9 @@ class Merged:
 
 def _shape(manifest: Manifest) -> Any:
     blocks = [block for block in manifest.blocks if not block.is_derived]
-    return [(block.label, block.ids, block.axes, block.select, block.protocol, block.shortlisting) for block in blocks]
+    return [
+        (block.label, block.ids, block.axes, block.select, block.protocol, block.protocol_facts) for block in blocks
+    ]
 
 
 def _name_for(store: Store, manifest: Manifest) -> tuple[str, bool]:

@@ -121,7 +121,7 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
         spec = CorpusSpec(task=task, hub=known.hub, revision=known.revision, files=known.files)
         source = _Source(spec, [(catalogue.data / path).absolute() for path in known.paths], None, known.what)
     with about(entry.where if entry else f"dataset {name}"):
-        can_download = catalogue.download and spec.hub and not source.find(catalogue)
+        can_download = spec.hub and not source.find(catalogue)
         return resolve_data(
             catalogue,
             lambda: _build(catalogue, name, source),

@@ -49,7 +49,7 @@ def _snapshot(
     key = f"{kind} {name}@{revision}"
     pinned = catalogue.pinned(key)
     snapshot = cached(pinned or revision)
-    if not catalogue.download or (pinned and snapshot and is_whole(snapshot)):
+    if (pinned and snapshot and is_whole(snapshot)) or not catalogue.may_download():
         if snapshot is None:
             raise MissingInput(f"{name} is not downloaded yet. `sentlm fetch` gets it.")
         return snapshot

@@ -39,7 +39,7 @@ def resolve_data(
     `build` finds the files, digests them and checks them. If they are absent, it raises `MissingInput` with the remedy.
     The identity is then `stand_in`, and the message starts with `prefix`.
     """
-    failure = _try_download(catalogue, download) if download and catalogue.download else ""
+    failure = _try_download(catalogue, download) if download and catalogue.may_download() else ""
     try:
         data = build()
     except MissingInput as absent:

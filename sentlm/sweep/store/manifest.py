@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import compress
-from types import SimpleNamespace
 from typing import Any, Literal
 
 import msgspec
@@ -104,10 +103,6 @@ class Block:
     """What the experiment's tuning protocol settled when planning, as JSON. Only that protocol reads it."""
     pilot_of: str | None = None
     """For the extra runs that a tuning protocol adds: the experiment whose settings they help to choose."""
-
-    @property
-    def shortlisting(self) -> Any:
-        return SimpleNamespace(**self.protocol_facts) if self.protocol_facts else None
 
     @property
     def label(self) -> str:

@@ -129,8 +129,6 @@ class TuningProtocol(ABC):
     runs_every_cell: ClassVar[bool]
     records_choices: ClassVar[bool] = False
     """Whether the engine puts each choice on record. A record overrules what the report would choose."""
-    has_pilot: ClassVar[bool] = False
-    """Whether `plan` may add pilot runs."""
     choice_in_words: ClassVar[str] = "on mean"
     """The words before the metric's name in "Settings are chosen ..."."""
 

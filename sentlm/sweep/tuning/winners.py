@@ -50,10 +50,6 @@ class Search:
     repeats: dict[AxisIndexes, list[str]] = field(default_factory=dict)
     """The later seeds' runs of each setting."""
 
-    @property
-    def firsts(self) -> dict[str, AxisIndexes]:
-        return self.first_seed_runs
-
     def among(self, settings: Container[AxisIndexes]) -> "Search":
         """The same search over fewer settings."""
         runs = {run_id: setting for run_id, setting in self.first_seed_runs.items() if setting in settings}
@@ -130,9 +126,6 @@ def searches(block: Block) -> Iterator[Search]:
         else:
             repeats.append(run_id)
     return iter(by_entry.values())
-
-
-contests = searches
 
 
 def recorded_winners(of_entries: Iterable[Search], store: Store, done: Container[str]) -> list[str]:

@@ -23,7 +23,7 @@ from sentlm.sweep.tuning.shortlists.pilots import (
 )
 from sentlm.sweep.tuning.winners import RepeatTheWinner, Search, missing_input
 
-__all__ = ["Pilot", "Shortlist", "Shortlisting", "pilots_for", "values_by_cell"]
+__all__ = ["Pilot", "Shortlist", "Shortlisting", "facts_of", "pilots_for", "values_by_cell"]
 
 
 class _PilotOutcome(NamedTuple):
@@ -40,14 +40,13 @@ class Shortlist(RepeatTheWinner):
 
     name = "shortlist"
     options = planning.OPTIONS
-    has_pilot = True
     choice_in_words = "from a shortlist, on the first seed’s"  # noqa: RUF001
 
     def plan(self, experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
         return planning.plan(experiments, fixed_entries(store, sweep_file))
 
     def expected_runs(self, block: Block) -> ExpectedRuns:
-        facts = Shortlisting.of(block) if block.protocol == self.name else None
+        facts = facts_of(block)
         entries = block.keys("compared")
         groups = values_by_cell(block, facts.per if facts else planning.default_grouping(block))
         group_of = dict(zip(entries, groups, strict=True))
@@ -144,6 +143,11 @@ class Shortlist(RepeatTheWinner):
             if shortlist:
                 pilot.record(store, shortlist, pilot.scores(store, done))
         winners.restore_winners(self._shortlisted_searches(block, manifest, choices), store, done, choices.winners)
+
+
+def facts_of(block: Block) -> Shortlisting | None:
+    """An experiment's facts, or None if it follows another protocol."""
+    return Shortlisting.of(block) if block.protocol == Shortlist.name else None
 
 
 def _outcome(pilot: Pilot, so_far: SoFar, wanted: WantedRuns) -> _PilotOutcome:
