@@ -23,6 +23,7 @@ from benchmarks.measure import HERE, report, unpack_release
 from sentlm.hardware.onednn import advantage
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor
+from sentlm.models.objectives import objective_for
 from sentlm.models.packing import Frame, vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
@@ -96,7 +97,7 @@ def seconds_a_step(documents, batch_size, steps, folder):
 @torch.no_grad()
 def largest_difference(documents, vectors):
     """Between the outputs of sentlm's model and the stock one, given the same weights."""
-    model = Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, 0).eval()
+    model = Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, objective_for("ordering")).eval()
     inputs = vector_inputs(vectors, documents)
     return (model(**inputs) - Stock(model).eval()(inputs["vectors"], documents.lengths)).abs().max().item()
 

@@ -24,8 +24,8 @@ Kind = Literal["orders", "classes", "scores"]
 ACCURACY, TAU, PERFECT_MATCH, MACRO_F1 = "test_accuracy", "test_tau", "test_perfect_match", "test_macro_f1"
 
 
-def _places(lengths: np.ndarray) -> np.ndarray:
-    """Each item's place in its document: 0, 1, 2, 0, 1 for lengths 3 and 2."""
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Each item's position in its document: 0, 1, 2, 0, 1 for lengths 3 and 2."""
     return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
 
 
@@ -68,7 +68,7 @@ class Predictions:
         places, sizes = _whole_numbers("labels", labels), _whole_numbers("lengths", lengths)
         given = cls("orders", sizes, {"predicted": _whole_numbers("predicted", predicted), "labels": places})
         true_order = np.lexsort((places, given.documents))
-        if not np.array_equal(places[true_order], _places(sizes)):
+        if not np.array_equal(places[true_order], positions(sizes)):
             raise ValueError("`labels` must hold each place of a document once, from 0.")
         return cls("orders", sizes, {"predicted": given.arrays["predicted"][true_order]}, by_document)
 
@@ -89,7 +89,7 @@ class Predictions:
 
     @property
     def places(self) -> np.ndarray:
-        return _places(self.lengths)
+        return positions(self.lengths)
 
     @property
     def predicted(self) -> np.ndarray:
@@ -116,27 +116,23 @@ class Predictions:
 
     def score(self, metric: str) -> float:
         """Accuracy, perfect match, Kendall's tau and macro-F1 are times 100."""
+        self._require(metric)
+        if self.kind != "scores" and metric != MACRO_F1:
+            return 100 * float(self._fractions(metric).mean())
         totals = np.asarray(self.tallies(metric).sum(axis=0)).reshape(1, -1)
         return float(self.from_totals(metric, totals)[0])
 
     def tallies(self, metric: str) -> Any:
         """A row for each document. For macro-F1, which has two columns a class, it is a sparse array."""
-        if metric not in self.metrics:
-            raise ValueError(f"these predictions give {', '.join(self.metrics)}, and not {metric}.")
+        self._require(metric)
         if self.kind == "scores":
             return np.column_stack([self._sums(self.arrays[metric]), self.lengths])
         if metric == MACRO_F1:
             return self._class_tallies()
-        right = self._sums(self.predicted == self.labels)
+        fractions = self._fractions(metric)
         if metric == ACCURACY and not self.by_document:
-            return np.column_stack([100 * right, self.lengths])
-        if metric == TAU:
-            shares = self._taus()
-        elif metric == PERFECT_MATCH:
-            shares = right == self.lengths
-        else:
-            shares = right / self.lengths
-        return np.column_stack([100.0 * shares, np.ones(len(shares))])
+            return np.column_stack([100 * self._sums(fractions), self.lengths])
+        return np.column_stack([100.0 * fractions, np.ones(len(fractions))])
 
     def from_totals(self, metric: str, totals: np.ndarray) -> np.ndarray:
         """The metric for each row of summed tallies."""
@@ -145,6 +141,19 @@ class Predictions:
         right, mentions = np.split(totals, 2, axis=1)
         f1 = 2 * right / np.maximum(mentions, 1)
         return 100 * f1.sum(axis=1) / (mentions > 0).sum(axis=1)  # over the classes that are true or predicted
+
+    def _require(self, metric: str) -> None:
+        if metric not in self.metrics:
+            raise ValueError(f"these predictions give {', '.join(self.metrics)}, and not {metric}.")
+
+    def _fractions(self, metric: str) -> np.ndarray:
+        """What a metric in percent is the mean of: a value for each item in pooled accuracy, else for each document."""
+        if metric == TAU:
+            return self._taus()
+        right = self.predicted == self.labels
+        if metric == PERFECT_MATCH:
+            return self._sums(right) == self.lengths
+        return self._sums(right) / self.lengths if self.by_document else right
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.lengths.cumsum() - self.lengths, dtype=float)

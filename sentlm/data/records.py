@@ -2,24 +2,24 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sentlm.data.task_types import TASK_TYPES
-
-TASKS = tuple(TASK_TYPES)
 SPLITS = ("train", "dev", "test")
 MAX_CHARACTERS = 100_000
 """In a sentence, or in a text that is to be split into sentences."""
 
+Label = Any
+"""A label as its task's `Target` encodes it, in a value that JSON can hold. For classes, the class's index."""
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One document of a dataset, with its labels as class numbers."""
+    """One document of a dataset, with its labels encoded."""
 
     sentences: tuple[str, ...]
     """Ordering: in the true order. NLI: the premise's sentences, then the hypothesis."""
-    labels: tuple[int, ...] = ()
-    """Positions in `Dataset.classes`: none for ordering, one a sentence for labelling, and else one."""
+    labels: tuple[Label, ...] = ()
+    """One for each sentence or one for the whole, as the task type says. Ordering has none."""
 
 
 @dataclass(frozen=True)
@@ -51,3 +51,7 @@ class Document(NamedTuple):
     """What the file's `split` column says, if it has one."""
     whole: bool = False
     """Whether its one text is still to be split into sentences. That is slow, so it waits until after sampling."""
+
+
+Splits = dict[str, list[Document]]
+"""Documents by the name of their split."""

@@ -4,10 +4,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from sentlm.text import tidy
+from sentlm.data.records import MAX_CHARACTERS
+from sentlm.text import fault, tidy
 
+EOS = re.compile("<eos>", re.IGNORECASE)
 _BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _FREE_END = re.compile(r" [.?!](?: (?:[.?!)\]]|''|”))*+(?: \"(?= \"|$))?(?= |$)")
 """The end of a sentence in tokenised text: a mark that stands free, with any closing brackets and quotes."""
@@ -73,3 +76,12 @@ def split_sentences(text: str) -> list[str]:
             else:
                 sentences.append(piece)
     return sentences
+
+
+def document_sentences(path: Path, line: int | str, text: str) -> tuple[str, ...]:
+    """The sentences of a whole document: between its `<eos>` marks, or else found by the splitter."""
+    if EOS.search(text):
+        return tuple(EOS.split(text))
+    if len(text) > MAX_CHARACTERS:
+        raise fault(path, line, f"this text has over {MAX_CHARACTERS:,} characters. Divide it into documents.")
+    return tuple(split_sentences(text))

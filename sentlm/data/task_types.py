@@ -1,22 +1,337 @@
-"""The types of downstream task. Readers, models and scores ask these facts, and none of them knows a type by name."""
+"""The types of downstream task: all that planning and the readers know of them. It imports neither torch nor numpy.
 
+A task type joins two things. Its class is the form of an example: sentences to order, sentences with a label each, a
+text, or a pair of texts. Its `Target` is what a label is. Other modules ask only about the form, and never which
+target it has. A target's loss and scores are its `Objective`, in `sentlm/models/objectives.py`.
+"""
+
+import difflib
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Any, ClassVar, Literal
+
+from sentlm.data.records import Dataset, Document, Example, Label, Splits
+from sentlm.data.sentences import EOS, document_sentences, split_sentences
+from sentlm.text import fault, number, tidy
+from sentlm.utils.wording import some
+
+MAX_CLASSES = 1000
+_NLI = ("entailment", "neutral", "contradiction")
 
 
-@dataclass(frozen=True, kw_only=True)
-class TaskType:
-    target: Literal["order", "sentence", "document"]
-    """What a model predicts: the order of a document's sentences, a label for each of them, or one for the whole."""
-    pair: bool = False
-    """Whether a document is two texts, a premise and a hypothesis. The hypothesis is its last sentence."""
+class Target:
+    """What a model predicts: how its labels are checked, stored and summarised, and what its metrics are called."""
+
+    name: ClassVar[str]
+    """The key of its objective in `OBJECTIVES`."""
+    validation_metric: ClassVar[str]
+    """What the best epoch is chosen by. Higher is better."""
+    test_metrics: ClassVar[tuple[str, ...]]
+    """The main one comes first."""
+    baselines: ClassVar[Mapping[str, str]] = {}
+    """Metrics that say what guessing would score, each with its name in a table's note."""
+    probe_evaluation: ClassVar[Literal["split", "relatedness"] | None] = None
+    """How `probe` learns the labels, or None if it cannot. `split` is for classes, `relatedness` for 1 to 5."""
+    unlabelled: ClassVar[tuple[str, ...]] = ("-",)
+    """What a file has in place of the label of a text or a pair that has none."""
+
+    def normalized(self, splits: Splits) -> Splits:
+        """The documents, with their labels rewritten where that takes a view of the whole dataset."""
+        return splits
+
+    def classes(self, splits: Splits, training: Sequence[Document]) -> tuple[str, ...]:
+        """The names of the classes, if it has any. Raises `InputError` for labels that do not fit `training`."""
+        return ()
+
+    def encode(self, document: Document, class_ids: Mapping[str, int]) -> tuple[Label, ...]:
+        """A document's labels, as an `Example` holds them. Raises `InputError` for one that is not of this kind."""
+        return ()
+
+    def label_text(self, label: Label, classes: Sequence[str]) -> str:
+        """An example's label, as a probe's row holds it."""
+        return str(label)
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        """What `sentlm data` says of the labels. Every dataset has these keys, and a target may add its own."""
+        return {"classes": [], "rare_classes": [], "class_counts": {}, "score_classes": [], "joined_classes": []}
+
+
+class Order(Target):
+    """The true position of each sentence. It needs no labels, since an example holds its sentences in order."""
+
+    name = "order"
+    validation_metric = "dev_accuracy"
+    test_metrics = ("test_accuracy", "test_tau", "test_perfect_match")
+    baselines: ClassVar[Mapping[str, str]] = {"random_accuracy": "Chance"}
+
+
+class Classes(Target):
+    """One of the classes that occur in training. An example holds its index in `Dataset.classes`."""
+
+    name = "classes"
+    validation_metric = "dev_accuracy"
+    test_metrics = ("test_accuracy", "test_macro_f1")
+    baselines: ClassVar[Mapping[str, str]] = {"random_accuracy": "Chance", "majority_accuracy": "Majority"}
+    probe_evaluation = "split"
+
+    def classes(self, splits: Splits, training: Sequence[Document]) -> tuple[str, ...]:
+        """The labels of the training documents, in an order that does not depend on the files'."""
+        seen = {label for document in training for label in document.labels}
+        if len(seen) > MAX_CLASSES:
+            raise fault(training[0].path, None, f"over {MAX_CLASSES:,} different labels. Check `columns:`.")
+        for split, documents in splits.items():
+            for document in documents:
+                for label in document.labels:
+                    if label not in seen:
+                        cause = f"the {split} label {label!r:.60} never occurs in training."
+                        hint = _choices(label, sorted(seen))
+                        raise fault(document.path, document.line, f"{cause} {hint} Mend it or remove it.")
+        if len(seen) == 1:
+            raise fault(
+                training[0].path, None, f"every training label is {seen.pop()!r:.60}. A task needs two or more."
+            )
+        if seen <= set(_NLI):
+            return tuple(name for name in _NLI if name in seen)
+        return tuple(sorted(seen, key=lambda label: (len(label) if label.isdigit() else 0, label)))
+
+    def encode(self, document: Document, class_ids: Mapping[str, int]) -> tuple[Label, ...]:
+        return tuple(class_ids[label] for label in document.labels)
+
+    def label_text(self, label: Label, classes: Sequence[str]) -> str:
+        return classes[label]
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        in_all = Counter(label for split in dataset.splits.values() for example in split for label in example.labels)
+        in_train = Counter(label for example in dataset.splits["train"] for label in example.labels)
+        # A class that occurs once, among a hundred labels or more, is usually a misspelling.
+        once = [name for class_id, name in enumerate(dataset.classes) if in_all[class_id] == 1]
+        return {
+            "classes": list(dataset.classes),
+            "rare_classes": once if in_all.total() >= 100 else [],
+            "class_counts": {name: in_train[class_id] for class_id, name in enumerate(dataset.classes)},
+            "score_classes": list(dataset.classes) if _look_like_scores(dataset.classes) else [],
+            "joined_classes": [name for name in dataset.classes if _looks_joined(name, dataset.classes)],
+        }
+
+
+class NliClasses(Classes):
+    """Entailment, neutral and contradiction, however a file writes them, or a two-class task's own classes."""
+
+    unlabelled = ("-", "-1")
+
+    def normalized(self, splits: Splits) -> Splits:
+        """Spells out e, n and c, and 0, 1 and 2 unless the numbers may be a two-class task's own."""
+        seen = {document.labels[0] for documents in splits.values() for document in documents}
+        names = {name[0]: name for name in _NLI} if seen & {"e", "c", *_NLI} else {}
+        numbers = {label for label in seen if label.isdigit()}
+        if numbers <= {"0", "1", "2"} and ("2" in numbers or numbers != seen):
+            names |= {str(index): name for index, name in enumerate(_NLI)}
+        return {
+            split: [pair._replace(labels=(names.get(pair.labels[0], pair.labels[0]),)) for pair in pairs]
+            for split, pairs in splits.items()
+        }
+
+
+def _choices(label: str, classes: list[str]) -> str:
+    near = difflib.get_close_matches(label, classes, n=1, cutoff=0.5)
+    valid = f"Valid: {some(classes, 24)}."
+    return f"Did you mean {near[0]!r}? {valid}" if near else valid
+
+
+def _look_like_scores(classes: Sequence[str]) -> bool:
+    """Whether most classes are numbers that have fractions, or that do not run without gaps."""
+    numbers = [parsed for name in classes if (parsed := number(name)) is not None]
+    if len(numbers) * 2 <= len(classes):
+        return False
+    fractions = not all(score.is_integer() for score in numbers)
+    gaps = len(numbers) > 3 and max(numbers) - min(numbers) >= 1.1 * len(numbers)
+    return fractions or gaps
+
+
+def _looks_joined(name: str, classes: Sequence[str]) -> bool:
+    """Whether a class looks like several labels in one cell: `a|b`, a list, or other classes joined by any mark."""
+    parts = [part.strip() for part in re.split(r"[,;+/&]| and ", name)]
+    of_classes = len(parts) > 1 and number(name) is None and all(part in classes for part in parts)
+    return of_classes or bool(re.search(r"\S ?[|;] ?\S|^[\[{].*[, ].*[\]}]$", name))
+
+
+@dataclass(frozen=True)
+class TaskType(ABC):
+    """A task: how a file's documents become examples, and what is predicted for them."""
+
+    target: Target
     columns: tuple[tuple[str, ...], ...]
     """The sets of columns that a table may have, in order of preference."""
 
+    labelled: ClassVar[bool] = True
+    """Whether the files hold labels."""
+    per_sentence: ClassVar[bool] = False
+    """Whether each sentence gets a prediction. Otherwise the whole example gets one."""
+    shuffled: ClassVar[bool] = False
+    """Whether a model sees the sentences in a random order, and without their positions."""
+    pair: ClassVar[bool] = False
+    """Whether an example is two texts, of which the second is its last sentence."""
+    noun: ClassVar[str] = "document"
+    """What messages call an example."""
+    group_noun: ClassVar[str] = "document"
+    """What they call a `split_group`."""
+
+    def checked(self, document: Document, counts: Counter[str]) -> Document | None:
+        """The document, or None if a rule leaves it out, which `counts` then notes. Raises `InputError` if broken."""
+        if not (document.texts and document.labels and all(document.texts) and all(document.labels)):
+            raise fault(
+                document.path, document.line, "a sentence or a label is empty. Fill it in, or remove the example."
+            )
+        if not self.per_sentence and document.labels[0] in self.target.unlabelled:
+            counts["unlabelled"] += 1
+            return None
+        return document
+
+    def nothing_left(self, split: str) -> str:
+        """The message for a split whose documents were all left out."""
+        cause = f"no {self.noun} has a label, from here on. Check the file and `layout:`."
+        return f"{cause} If the test labels are secret, name another file with `test:`." if split == "test" else cause
+
+    def content(self, document: Document) -> tuple[str, ...]:
+        """The texts by which a document is drawn for a sample."""
+        return document.texts
+
+    def split_group(self, document: Document) -> tuple[str, ...]:
+        """What documents share that must be drawn into the same split."""
+        return self.content(document)
+
+    @abstractmethod
+    def examples(
+        self, document: Document, labels: tuple[Label, ...], max_sentences: int, counts: Counter[str]
+    ) -> Iterator[Example]:
+        """The examples that a document makes, given its encoded labels. `counts` notes if it is too long."""
+
+    def items(self, example: Example) -> list[tuple[str, ...]]:
+        """For each prediction that is made for an example, the text or the pair of texts that it is about."""
+        return [(sentence,) for sentence in example.sentences]
+
+    def running_text(self, example: Example) -> tuple[str, ...]:
+        """The sentences of an example that follow each other in one text."""
+        return example.sentences
+
+
+class OrderingTask(TaskType):
+    """A document's sentences, to be put in order."""
+
+    labelled = False
+    per_sentence = True
+    shuffled = True
+
+    def checked(self, document: Document, counts: Counter[str]) -> Document | None:
+        texts = _without_unused_columns(document).texts
+        counts["empty_sentences"] += texts.count("")
+        sentences = tuple(filter(None, texts))
+        if len(sentences) < 2:
+            counts["one_sentence"] += 1
+            return None
+        return document._replace(texts=sentences)
+
+    def nothing_left(self, split: str) -> str:
+        return "no document has two sentences, from here on. Check the file and `layout:`."
+
+    def examples(
+        self, document: Document, labels: tuple[Label, ...], max_sentences: int, counts: Counter[str]
+    ) -> Iterator[Example]:
+        counts["shortened"] += len(document.texts) > max_sentences
+        yield Example(document.texts[:max_sentences], labels)
+
+
+class SentenceTask(TaskType):
+    """A document with a label for each sentence."""
+
+    per_sentence = True
+
+    def checked(self, document: Document, counts: Counter[str]) -> Document | None:
+        document = _without_unused_columns(document)
+        if len(document.texts) != len(document.labels):
+            cause = f"{len(document.texts)} sentences but {len(document.labels)} labels."
+            raise fault(document.path, document.line, f"{cause} Give each sentence one label.")
+        return super().checked(document, counts)
+
+    def examples(
+        self, document: Document, labels: tuple[Label, ...], max_sentences: int, counts: Counter[str]
+    ) -> Iterator[Example]:
+        counts["divided"] += len(document.texts) > max_sentences
+        for start in range(0, len(document.texts), max_sentences):
+            part = slice(start, start + max_sentences)
+            yield Example(document.texts[part], labels[part])
+
+
+class TextTask(TaskType):
+    """A text of one or more sentences, with one label."""
+
+    def checked(self, document: Document, counts: Counter[str]) -> Document | None:
+        return super().checked(_without_unused_columns(document), counts)
+
+    def content(self, document: Document) -> tuple[str, ...]:
+        """The whole text, which is the same whether or not the file marks its sentences."""
+        return (tidy(EOS.sub(" ", " ".join(document.texts))),)
+
+    def examples(
+        self, document: Document, labels: tuple[Label, ...], max_sentences: int, counts: Counter[str]
+    ) -> Iterator[Example]:
+        sentences = document.texts
+        if document.whole:
+            parts = map(tidy, document_sentences(document.path, document.line, document.texts[0]))
+            sentences = tuple(filter(None, parts)) or sentences
+        counts["shortened"] += len(sentences) > max_sentences
+        yield Example(sentences[:max_sentences], labels)
+
+    def items(self, example: Example) -> list[tuple[str, ...]]:
+        return [(" ".join(example.sentences),)]
+
+
+class PairTask(TaskType):
+    """A premise and a hypothesis, with one label. The premise is cut into sentences, and the hypothesis is one."""
+
+    pair = True
+    noun = "pair"
+    group_noun = "premise"
+
+    def split_group(self, document: Document) -> tuple[str, ...]:
+        return document.texts[:1]
+
+    def examples(
+        self, document: Document, labels: tuple[Label, ...], max_sentences: int, counts: Counter[str]
+    ) -> Iterator[Example]:
+        premise, hypothesis = document.texts
+        sentences = _premise_sentences(premise)
+        counts["shortened"] += len(sentences) >= max_sentences
+        yield Example((*sentences[: max_sentences - 1], hypothesis), labels)
+
+    def items(self, example: Example) -> list[tuple[str, ...]]:
+        return [(" ".join(example.sentences[:-1]), example.sentences[-1])]
+
+    def running_text(self, example: Example) -> tuple[str, ...]:
+        return example.sentences[:-1]
+
+
+@lru_cache(maxsize=1 << 16)
+def _premise_sentences(premise: str) -> tuple[str, ...]:
+    """Cached, since splitting is slow and many pairs share a premise."""
+    return tuple(split_sentences(premise)) or (premise,)
+
+
+def _without_unused_columns(document: Document) -> Document:
+    """The document without the empty texts at its end, which a table has where another row is longer."""
+    end = len(document.texts)
+    while end > len(document.labels) and not document.texts[end - 1]:
+        end -= 1
+    return document._replace(texts=document.texts[:end])
+
 
 TASK_TYPES: dict[str, TaskType] = {
-    "ordering": TaskType(target="order", columns=(("sentences",), ("text", "document"), ("text",))),
-    "labelling": TaskType(target="sentence", columns=(("sentences", "labels"), ("text", "label", "document"))),
-    "nli": TaskType(target="document", pair=True, columns=(("premise", "hypothesis", "label"),)),
-    "classification": TaskType(target="document", columns=(("sentences", "label"), ("text", "label"))),
+    "ordering": OrderingTask(Order(), columns=(("sentences",), ("text", "document"), ("text",))),
+    "labelling": SentenceTask(Classes(), columns=(("sentences", "labels"), ("text", "label", "document"))),
+    "nli": PairTask(NliClasses(), columns=(("premise", "hypothesis", "label"),)),
+    "classification": TextTask(Classes(), columns=(("sentences", "label"), ("text", "label"))),
 }

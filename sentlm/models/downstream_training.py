@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sentlm.models.documents import Averaging, Documents
-from sentlm.models.packing import NO_TARGET, Frame, padded_targets
+from sentlm.models.documents import Documents
+from sentlm.models.objectives import Objective
+from sentlm.models.packing import Frame, padded_targets
 from sentlm.models.sentence_level import Linear
-from sentlm.predictions import Predictions
 from sentlm.training.batches import Batch, Collate, Share
 from sentlm.training.loop import Trainer
 
@@ -22,12 +21,12 @@ _TRAINING_SHUFFLES, _EVALUATION_SHUFFLES = 1, 2
 
 
 class Predictor(nn.Module):
-    """A linear head on a body's states. With no classes it predicts one number, a sentence's relative position."""
+    """A linear head on a body's states, with the objective's outputs and loss."""
 
-    def __init__(self, body: nn.Module, width: int, classes: int) -> None:
+    def __init__(self, body: nn.Module, width: int, objective: Objective) -> None:
         super().__init__()
-        self.body, self.classes = body, classes
-        self.head = Linear(width, classes or 1)
+        self.body, self.objective = body, objective
+        self.head = Linear(width, objective.outputs)
 
     def forward(self, targets: Tensor | None = None, **inputs: Any) -> Tensor:
         """The summed loss or, without targets, the outputs."""
@@ -35,13 +34,7 @@ class Predictor(nn.Module):
         # bf16 has three digits, too few to keep the predicted positions of a document apart.
         with torch.autocast(states.device.type, enabled=False):
             outputs = self.head(states.float())
-            if targets is None:
-                return outputs
-            if self.classes:
-                return F.cross_entropy(outputs, targets, ignore_index=NO_TARGET, reduction="sum")
-            positions = outputs[:, 0]
-            targets = torch.where(targets == NO_TARGET, positions.detach(), targets)  # padding makes no error
-            return F.mse_loss(positions, targets, reduction="sum")
+            return outputs if targets is None else self.objective.loss(outputs, targets)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +42,11 @@ class Problem:
     """A dataset, and how a model is shown it."""
 
     splits: Mapping[str, Documents]
+    objective: Objective
     inputs: Callable[[Documents], dict[str, Any]]
     """The body's arguments for a batch."""
     padded_inputs: Callable[[Documents, Frame], dict[str, Any]] | None = None
     """The same in a few fixed shapes, if the body can be graphed."""
-    averaging: Averaging = "sentences"
     eval_seed: int = 0
     """Settles the shuffles of the validation and test documents."""
     shuffles: int = 1
@@ -75,29 +68,14 @@ class Problem:
         joined = np.concatenate(trainer.predict(model, len(documents), outputs, self.eval_batch_size))
         if not np.isfinite(joined).all():
             raise FloatingPointError("the model's outputs are not finite. Try a lower learning rate.")
-        return documents.decide(joined)
+        return self.objective.decode(joined, documents)
 
     def score(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
         """The metrics on the test split, beside their baselines. The predictions are kept with the result."""
         test = self.held_out("test")
         predicted = self.predict(trainer, model, test)
-        metrics = {
-            "test_accuracy": test.accuracy(predicted, self.averaging),
-            "random_accuracy": test.chance(model.classes, self.averaging),
-        }
-        if test.to_order:
-            by_document = self.averaging == "documents"
-            kept = Predictions.of_orders(predicted, test.labels, test.lengths, by_document=by_document)
-            metrics["test_tau"] = test.tau(predicted)
-            metrics["test_perfect_match"] = test.perfect_match(predicted)
-        else:
-            lengths = test.lengths if test.task_type.target == "sentence" else None
-            kept = Predictions.of_classes(predicted, test.labels, lengths)
-            commonest = np.bincount(self.splits["train"].labels).argmax()
-            metrics["majority_accuracy"] = test.accuracy(np.full_like(test.labels, commonest))
-            metrics["test_macro_f1"] = kept.score("test_macro_f1")
-        trainer.runtime.predictions = kept.encode()
-        return metrics
+        trainer.runtime.predictions = self.objective.predictions(predicted, test).encode()
+        return self.objective.test_metrics(predicted, test, self.splits["train"])
 
     def collates(self, seed: int, batch_size: int) -> tuple[int, Collate, Collate | None]:
         """The number of training examples, and what makes a batch of them: as it is, and padded."""
@@ -111,7 +89,7 @@ class Problem:
 
         def collate(share: Share) -> Batch:
             documents = taken(share)
-            targets = torch.from_numpy(documents.targets())
+            targets = torch.from_numpy(self.objective.targets(documents))
             return Batch(self.inputs(documents) | {"targets": targets}, len(targets))
 
         padded_inputs = self.padded_inputs
@@ -121,8 +99,8 @@ class Problem:
 
         def padded_collate(share: Share) -> Batch:
             documents = taken(share)
-            inputs, targets = padded_inputs(documents, frame), documents.targets()
-            return Batch(inputs | {"targets": padded_targets(targets, inputs)}, len(targets))
+            inputs, targets = padded_inputs(documents, frame), self.objective.targets(documents)
+            return Batch(inputs | {"targets": padded_targets(targets, inputs, self.objective.padding)}, len(targets))
 
         return len(training(0)), collate, padded_collate
 
@@ -131,7 +109,7 @@ class Problem:
         dev = self.held_out("dev")
 
         def validate(_: nn.Module) -> float:
-            return dev.accuracy(self.predict(trainer, model, dev), self.averaging)
+            return self.objective.validation_score(self.predict(trainer, model, dev), dev)
 
         examples, collate, padded_collate = self.collates(trainer.seed, trainer.recipe.batch_size)
         history = trainer.fit(model, examples, collate, validate=validate, padded_collate=padded_collate)
@@ -144,4 +122,4 @@ class Problem:
             dev_curve=[round(score, 3) for score in curve],
             loss_curve=[round(loss, 6) for loss in epoch_losses],
         )
-        return {"dev_accuracy": curve[reported]} | self.score(trainer, model)
+        return {dev.task_type.target.validation_metric: curve[reported]} | self.score(trainer, model)

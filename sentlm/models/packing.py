@@ -13,10 +13,8 @@ import torch
 from torch import Tensor
 
 from sentlm.data.task_types import TaskType
-from sentlm.models.documents import Documents, positions
-
-NO_TARGET = -100
-"""The target of a row or a document that is padding."""
+from sentlm.models.documents import Documents
+from sentlm.predictions import positions
 
 
 @dataclass(frozen=True)
@@ -77,14 +75,14 @@ def slot_indices(lengths: np.ndarray, frame: Frame | None = None) -> dict[str, A
 
 def packed(task_type: TaskType, vectors: Tensor, lengths: np.ndarray, frame: Frame | None = None) -> dict[str, Any]:
     """What `SentenceLevel` takes for documents of these lengths, whose vectors lie end to end."""
-    has_cls = task_type.target == "document"
+    has_cls = not task_type.per_sentence
     if has_cls:
         lengths = lengths + 1
         if frame is not None:
             frame = Frame(frame.documents, frame.longest + 1, frame.ragged)
     position = positions(lengths)
     indices = {}
-    if task_type.target != "order":
+    if not task_type.shuffled:
         indices["positions"] = position
     if task_type.pair:
         indices["segments"] = position == np.repeat(lengths - 1, lengths)
@@ -112,11 +110,11 @@ def vector_inputs(vectors: np.ndarray, documents: Documents, frame: Frame | None
     return packed(documents.task_type, rows, documents.lengths, frame)
 
 
-def padded_targets(targets: np.ndarray, inputs: dict[str, Any]) -> Tensor:
+def padded_targets(targets: np.ndarray, inputs: dict[str, Any], padding: float) -> Tensor:
     """The targets, with one for each output that the model gives for these padded inputs."""
     outputs = len(inputs["read"]) if "read" in inputs else len(inputs["vectors"])
-    return torch.from_numpy(_padded(targets, outputs, NO_TARGET))
+    return torch.from_numpy(_padded(targets, outputs, padding))
 
 
-def _padded(values: np.ndarray, size: int, filler: int = 0) -> np.ndarray:
-    return np.concatenate([values, np.full(size - len(values), filler, dtype=values.dtype)])
+def _padded(values: np.ndarray, size: int, filler: float = 0) -> np.ndarray:
+    return np.concatenate([values, np.full((size - len(values), *values.shape[1:]), filler, dtype=values.dtype)])

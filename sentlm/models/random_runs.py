@@ -11,6 +11,7 @@ from sentlm.data.records import Example
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor, Problem
+from sentlm.models.objectives import objective_for
 from sentlm.models.packing import vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
 from sentlm.runtime import Runtime, TimedEnough
@@ -27,13 +28,17 @@ TIMED_SENTENCES = 5
 def random_problem(task: str, lengths: Sequence[int] | np.ndarray, vector_width: int) -> Problem:
     """Documents of these lengths, with random vectors and labels, as the training split."""
     random = np.random.default_rng(0)
+    task_type = TASK_TYPES[task]
     examples = []
     for length in lengths:
-        label_count = {"order": 0, "sentence": length, "document": 1}[TASK_TYPES[task].target]
+        items = length if task_type.per_sentence else 1
+        label_count = items if task_type.labelled else 0
         examples.append(Example(("",) * length, tuple(random.integers(0, CLASSES, label_count).tolist())))
     documents = Documents.of(task, examples, np.arange(sum(lengths)))
     inputs = functools.partial(vector_inputs, random.standard_normal((sum(lengths), vector_width), dtype=np.float32))
-    return Problem(splits={"train": documents}, inputs=inputs, padded_inputs=inputs)
+    return Problem(
+        splits={"train": documents}, objective=objective_for(task, CLASSES), inputs=inputs, padded_inputs=inputs
+    )
 
 
 def model_for(problem: Problem, *, layers: int, width: int, dropout: float) -> Predictor:
@@ -44,7 +49,7 @@ def model_for(problem: Problem, *, layers: int, width: int, dropout: float) -> P
     body = SentenceLevel(
         train.task, vector_width=vector_width, longest=longest, layers=layers, width=width, dropout=dropout
     )
-    return Predictor(body, width, 0 if train.to_order else CLASSES)
+    return Predictor(body, width, problem.objective)
 
 
 def losses_of(

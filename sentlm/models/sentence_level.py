@@ -103,12 +103,12 @@ class SentenceLevel(nn.Module):
     ) -> None:
         super().__init__()
         task_type = TASK_TYPES[task]
-        has_cls = task_type.target == "document"
+        has_cls = not task_type.per_sentence
         longest_with_cls = longest + 1 if has_cls else longest
         self.width = width
         self.adapter = Linear(vector_width, width) if always_adapt or vector_width != width else nn.Identity()
         self.cls = Embedding(1, width) if has_cls else None
-        self.positions = None if task_type.target == "order" else Embedding(longest_with_cls, width)
+        self.positions = None if task_type.shuffled else Embedding(longest_with_cls, width)
         self.segments = Embedding(2, width) if task_type.pair and segments else None
         self.norm = nn.LayerNorm(width, eps=EPSILON)
         self.dropout = nn.Dropout(dropout)

@@ -95,16 +95,16 @@ class Tokens:
             texts = [self._pieces[start : start + size] for start, size in zip(starts, sizes, strict=True)]
             if task_type.pair:
                 row = np.concatenate([[self.cls], *texts[:-1], [self.sep], texts[-1], [self.sep]])
-            elif task_type.target == "document":
+            elif not task_type.per_sentence:
                 row = np.concatenate([[self.cls], *texts, [self.sep]])
             else:
                 row = np.concatenate([[self.cls], *chain.from_iterable(([self.sep], text) for text in texts)])
             rows.append(row)
             hypotheses.append(len(row) - sizes[-1] - 1 if task_type.pair else len(row))
-            if task_type.target == "document":
-                read.append((number, 0))
-            else:
+            if task_type.per_sentence:
                 read += [(number, position) for position in (sizes + 1).cumsum() - sizes]
+            else:
+                read.append((number, 0))
         lengths = np.array([len(row) for row in rows])
         positions = np.arange(lengths.max())
         real = positions < lengths[:, None]
@@ -122,9 +122,7 @@ def _special_tokens(task_type: TaskType, sentences: Any) -> Any:
     """The number of [CLS] and [SEP] tokens in a document of this many sentences."""
     if task_type.pair:
         return 3
-    if task_type.target == "document":
-        return 2
-    return sentences + 1
+    return sentences + 1 if task_type.per_sentence else 2
 
 
 class TokenLevel(nn.Module):

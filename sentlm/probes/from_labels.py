@@ -11,12 +11,14 @@ NAME = "labels"
 
 def build(dataset: Dataset) -> ProbeTask:
     """A dataset's labels as a task. A row is a sentence, a document as one text, or a premise and its hypothesis."""
-    pair = TASK_TYPES[dataset.task].pair
+    task = TASK_TYPES[dataset.task]
+    assert task.target.probe_evaluation, "planning refuses any other target"
     kind = ProbeKind(
         suite="corpus",
         group=NAME,
-        features="relation" if pair else "side_by_side",
-        parts=2 if pair else 1,
+        evaluation=task.target.probe_evaluation,
+        features="relation" if task.pair else "side_by_side",
+        parts=2 if task.pair else 1,
         labels=dataset.classes,
     )
     return ProbeTask.of(kind, {split: list(_rows(dataset, examples)) for split, examples in dataset.splits.items()})
@@ -25,11 +27,6 @@ def build(dataset: Dataset) -> ProbeTask:
 def _rows(dataset: Dataset, examples: Sequence[Example]) -> Iterator[ProbeRow]:
     task = TASK_TYPES[dataset.task]
     for number, example in enumerate(examples):
-        labels = [dataset.classes[label] for label in example.labels]
-        if task.target == "sentence":
-            for label, sentence in zip(labels, example.sentences, strict=True):
-                yield ProbeRow.of(label, sentence)._replace(origin=f"document {number}")
-        elif task.pair:
-            yield ProbeRow.of(labels[0], " ".join(example.sentences[:-1]), example.sentences[-1])
-        else:
-            yield ProbeRow.of(labels[0], " ".join(example.sentences))
+        origin = f"document {number}" if task.per_sentence else ""
+        for label, texts in zip(example.labels, task.items(example), strict=True):
+            yield ProbeRow.of(task.target.label_text(label, dataset.classes), *texts)._replace(origin=origin)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from sentlm.data.records import Dataset
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.runtime import Execution
 from sentlm.stages.inputs.sizes import dataset_size
 from sentlm.sweep.catalogue import Catalogue
@@ -23,8 +24,16 @@ if TYPE_CHECKING:
 
     from sentlm.models.documents import Documents
 
-_TEST_SCORES = ("test_accuracy", "test_tau", "test_perfect_match", "test_macro_f1")
-_BASELINES = {"random_accuracy": "Chance", "majority_accuracy": "Majority"}
+
+def task_reporting() -> Reporting:
+    """What the report should know of the metrics that the task types give."""
+    targets = [task_type.target for task_type in TASK_TYPES.values()]
+    validation = dict.fromkeys(target.validation_metric for target in targets)
+    test = dict.fromkeys(metric for target in targets for metric in target.test_metrics)
+    baselines = {metric: title for target in targets for metric, title in target.baselines.items()}
+    return Reporting(
+        metrics=(*validation, *test, *baselines), headline=tuple(test), baselines=baselines, correlated_as="never"
+    )
 
 
 @dataclass(frozen=True)
@@ -63,12 +72,7 @@ class Downstream(Stage):
     """A stage that trains a model on a downstream dataset, and scores it on the test split."""
 
     select = {"metric": "dev_accuracy", "mode": "max"}
-    reporting = Reporting(
-        metrics=("dev_accuracy", *_TEST_SCORES, *_BASELINES),
-        headline=_TEST_SCORES,
-        baselines=_BASELINES,
-        correlated_as="never",
-    )
+    reporting = task_reporting()
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs", "keep_weights")
     preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream_training", "sentlm.training.preload")
@@ -144,15 +148,17 @@ class Downstream(Stage):
         `options` are further fields of `Problem`.
         """
         from sentlm.models.downstream_training import Predictor, Problem
+        from sentlm.models.objectives import objective_for
         from sentlm.training.checkpoints import write_tensors
         from sentlm.training.engine import weights_of
         from sentlm.training.timing import trainer_for
 
         eval_seed = self.seed if self.eval_seed is None else self.eval_seed
-        problem = Problem(splits=data.splits, averaging=self.ordering_accuracy, eval_seed=eval_seed, **options)
+        objective = objective_for(data.task, len(data.classes), self.ordering_accuracy)
+        problem = Problem(splits=data.splits, objective=objective, eval_seed=eval_seed, **options)
         context.details.update(data.details())
         with trainer_for(context, self._recipe(), seed=self.seed) as trainer:
-            model = Predictor(*body(), len(data.classes))
+            model = Predictor(*body(), objective)
             metrics = problem.solve(trainer, model)
             if self.keep_weights and trainer.is_main:
                 write_tensors(context.artifact / "model.safetensors", weights_of(model))

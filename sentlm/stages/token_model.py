@@ -58,7 +58,7 @@ class TokenModel(Downstream):
 
     def _require_ordering(self, catalogue: Catalogue) -> None:
         task = dataset_task(catalogue, self.dataset)
-        if TASK_TYPES[task].target != "order":
+        if not TASK_TYPES[task].shuffled:
             raise InputError(
                 f"`shuffles` and `reshuffle` are for ordering, and the task of {self.dataset} is {task}. "
                 "Set them in a sub-grid that has only ordering datasets."

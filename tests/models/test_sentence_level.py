@@ -10,6 +10,7 @@ from sentlm.data.records import Example
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor, Problem
+from sentlm.models.objectives import objective_for
 from sentlm.models.packing import packed, vector_inputs
 from sentlm.models.sentence_level import SentenceLevel
 from sentlm.runtime import Execution, Runtime
@@ -24,7 +25,7 @@ def small(task, width=16, **options):
     """With weights large enough for attention to matter."""
     torch.manual_seed(0)
     body = SentenceLevel(task, vector_width=width, longest=7, layers=2, width=width, **options)
-    model = Predictor(body, width, 0 if task == "ordering" else 3)
+    model = Predictor(body, width, objective_for(task, 3))
     for parameter in model.parameters():
         parameter.data += torch.randn_like(parameter) / width**0.5
     return model.eval()
@@ -43,7 +44,7 @@ def test_the_papers_85_664_257_parameters():
     from transformers import BertConfig, BertModel
 
     with torch.device("meta"):
-        ours = Predictor(SentenceLevel("ordering", vector_width=768, longest=20), 768, 0)
+        ours = Predictor(SentenceLevel("ordering", vector_width=768, longest=20), 768, objective_for("ordering"))
         bert = BertModel(BertConfig(max_position_embeddings=20))
     del bert.embeddings.word_embeddings
     assert count(bert) + count(ours.head) == 85_664_257
@@ -103,7 +104,11 @@ def test_nli_reads_cls_then_the_premise_then_the_marked_hypothesis():
 def test_an_ordering_model_with_constant_output_scores_chance(tmp_path):
     test = Documents.of("ordering", [Example(("",) * n) for n in [3, 4, 5, 8] * 500], np.arange(10_000))
     vectors = np.random.default_rng(0).normal(size=(10_000, 16))
-    problem = Problem(splits={"test": test}, inputs=lambda documents: vector_inputs(vectors, documents))
+    problem = Problem(
+        splits={"train": test, "test": test},
+        objective=objective_for("ordering"),
+        inputs=lambda documents: vector_inputs(vectors, documents),
+    )
     model = small("ordering")
     torch.nn.init.zeros_(model.head.weight)
     runtime = Runtime(checkpoints=tmp_path, execution=Execution(gpus=0))

@@ -9,6 +9,7 @@ from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.errors import InputError
 from sentlm.models.documents import Documents
 from sentlm.models.downstream_training import Predictor
+from sentlm.models.objectives import objective_for
 from sentlm.models.token_level import TokenLevel, Tokens, shortened
 from tests.tiny import tiny_bert
 
@@ -76,5 +77,5 @@ def test_the_one_layer_form_is_the_encoders_first_layer(bert):
     first = load_model(bert)(inputs["input_ids"], output_hidden_states=True).hidden_states[1][0, [1, 5]]
     model = TokenLevel(bert, layers=1, dropout=0.0).train()
     torch.testing.assert_close(model(**inputs), first)
-    Predictor(model, 32, 0)(targets=torch.ones(2), **inputs).backward()
+    Predictor(model, 32, objective_for("ordering"))(targets=torch.ones(2), **inputs).backward()
     assert all(parameter.grad is not None for parameter in model.parameters())

@@ -120,7 +120,7 @@ def test_so_does_a_step_of_the_token_level_model(traffic_of, tmp_path):
     bert, problem = tiny_bert(tmp_path / "bert", layers=1), problem_of("labelling")
     tokens = Tokens(load_tokenizer(bert), ["the cat sat"] * len(problem.splits["train"].sentences), 64)
     problem = dataclasses.replace(problem, inputs=tokens.inputs, padded_inputs=None)
-    assert traffic_of(Predictor(TokenLevel(bert), 32, 3), problem, 3)[0] == {"copies": 1}
+    assert traffic_of(Predictor(TokenLevel(bert), 32, problem.objective), problem, 3)[0] == {"copies": 1}
 
 
 def test_and_a_step_of_simcse(traffic_of, tmp_path):

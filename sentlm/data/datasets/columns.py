@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.data.datasets.reading_options import Options
-from sentlm.data.records import MAX_CHARACTERS, Document
-from sentlm.data.sentences import split_sentences
+from sentlm.data.records import Document
+from sentlm.data.sentences import document_sentences
 from sentlm.text import column_key, fault, list_in
 from sentlm.text.cells import PrintedByNumpy
 
 ColumnNames = dict[str, list[str]]
 """For each role that a file fills, the `column_key`s of its columns."""
 
-EOS = re.compile("<eos>", re.IGNORECASE)
 _USUAL = {
     "sentences": ("sentences", "origsents", "sents"),
     "labels": ("labels", "label", "tags"),
@@ -67,15 +66,6 @@ def expected(options: Options) -> str:
     given = ", ".join(f"{role}: {' '.join(names)}" for role, names in options.columns.items())
     remedy = f"`columns:` names {given}." if given else "Rename them, or give their names with `columns:`."
     return f"The {options.task} task needs {shapes}. {remedy}"
-
-
-def document_sentences(path: Path, line: int | str, text: str) -> tuple[str, ...]:
-    """The sentences of a whole document: between its `<eos>` marks, or else found by the splitter."""
-    if EOS.search(text):
-        return tuple(EOS.split(text))
-    if len(text) > MAX_CHARACTERS:
-        raise fault(path, line, f"this text has over {MAX_CHARACTERS:,} characters. Divide it into documents.")
-    return tuple(split_sentences(text))
 
 
 @dataclass
@@ -155,7 +145,10 @@ class _Row:
         key = self.columns[role][0]
         return self._label(key, self.values.get(key))
 
-    def labels(self, sentences: int) -> list[str]:
+    def labels(self, sentences: int = 1) -> list[str]:
+        """The row's list of labels, its one label, or none, as its columns have it."""
+        if "labels" not in self.columns:
+            return [self.label()] if "label" in self.columns else []
         keys = self.columns["labels"]
         if len(keys) > 1:
             return ["" if self.values.get(key) in (None, "") else self._label(key, self.values[key]) for key in keys]
@@ -229,7 +222,7 @@ def _columns(path: Path, line: int | str, names: list[str], options: Options) ->
     if (columns := match(keys, options)) is None:
         raise fault(path, line, f"the columns are {', '.join(names[:12]) or 'none'}. {expected(options)}")
     order = next((keys[key] for key in ("order", "goldorder", "permutation") if key in keys), None)
-    if order and options.task_type.target == "order" and not (options.columns or "shuffledsentences" in keys):
+    if order and options.task_type.shuffled and not (options.columns or "shuffledsentences" in keys):
         raise fault(
             path,
             line,
@@ -258,17 +251,14 @@ def documents(
         if "document" in columns:
             one_a_row.append(row)
         elif "premise" in columns:
-            yield row.as_document([row.text("premise"), row.text("hypothesis")], [row.label()])
+            yield row.as_document([row.text("premise"), row.text("hypothesis")], row.labels())
         elif "sentences" in columns:
             if len(columns["sentences"]) > 1:  # in JSON, a later row may have more numbered keys than the first
                 row.columns = match(values, options) or columns
             sentences = row.sentences()
-            if "labels" in columns:
-                yield row.as_document(sentences, row.labels(len(sentences)))
-            else:
-                yield row.as_document(sentences, [row.label()] if "label" in columns else ())
-        elif "label" in columns:
-            yield row.as_document([row.text("text")], [row.label()])._replace(whole=True)
+            yield row.as_document(sentences, row.labels(len(sentences)))
+        elif options.task_type.labelled:
+            yield row.as_document([row.text("text")], row.labels())._replace(whole=True)
         else:
             yield row.as_document(row.whole("text"))
     if one_a_row:

@@ -15,9 +15,9 @@ import orjson
 
 from sentlm.data.datasets import docstrings, layouts
 from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
-from sentlm.data.datasets.prepare import Splits, prepare
+from sentlm.data.datasets.prepare import prepare
 from sentlm.data.datasets.reading_options import Options
-from sentlm.data.records import SPLITS, Dataset, Example
+from sentlm.data.records import SPLITS, Dataset, Example, Splits
 from sentlm.text.lines import is_guess
 
 DatasetSource = Mapping[str, Any]

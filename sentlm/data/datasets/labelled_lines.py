@@ -89,7 +89,7 @@ def find_labels(documents: list[Document], options: Options) -> list[Document]:
         documents = [document._replace(texts=document.labels, labels=document.texts) for document in documents]
     _refuse_header(documents)
     _refuse_stray_lines(documents)
-    if options.task_type.target == "order":
+    if not options.task_type.labelled:
         return [document._replace(labels=()) for document in documents]
     return documents
 

@@ -23,8 +23,9 @@ from sentlm.data.datasets.plain_text import (
 )
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
-from sentlm.data.sentences import split_sentences
+from sentlm.data.sentences import EOS, document_sentences, split_sentences
 from sentlm.data.tables import ending
+from sentlm.data.task_types import TaskType
 from sentlm.text import fault, workbooks
 from sentlm.text.delimited import Header, unquoted
 from sentlm.text.lines import check_encoding, detect_encoding, open_bytes
@@ -59,7 +60,7 @@ def _only_column(path: Path, lines: list[tuple[int, str]], options: Options) -> 
     """The documents of an `<eos>` file that a spreadsheet saved with more columns, which must be empty."""
     for delimiter in ",;":
         top = [cells_of(line, delimiter) for _, line in lines[:SAMPLE_LINES]]
-        with_text = {tuple(bool(columns.EOS.search(cell)) for cell in cells) for cells in top}
+        with_text = {tuple(bool(EOS.search(cell)) for cell in cells) for cells in top}
         # In a table, every row has the same several cells, and `<eos>` in the same one of them.
         is_table = len(with_text) == 1 and len(top[0]) > 1 and sum(with_text.pop()) == 1
         if is_table and not any(cell[:1] == " " for cells in top for cell in cells):
@@ -81,7 +82,7 @@ def _eos(path: Path, options: Options) -> Iterator[Document]:
     for beside in (_ID_COLUMN.search, _TWO_CELLS.search):
         if most((line for _, line in lines), beside):
             raise fault(path, next(number for number, line in lines if beside(line)), _BESIDE_THE_TEXT)
-    return (Document(path, number, tuple(columns.EOS.split(line))) for number, line in lines)
+    return (Document(path, number, tuple(EOS.split(line))) for number, line in lines)
 
 
 def _tabs(path: Path, options: Options) -> Iterator[Document]:
@@ -123,7 +124,7 @@ def _paragraphs(path: Path, options: Options) -> Iterator[Document]:
     lines = list(filled_lines(path, options.encoding))
     _refuse_second_column(path, lines)
     for number, line in lines:
-        yield Document(path, number, columns.document_sentences(path, number, unquoted(line.strip())))
+        yield Document(path, number, document_sentences(path, number, unquoted(line.strip())))
 
 
 def _sentence_blocks(path: Path, options: Options) -> Iterator[Document]:
@@ -137,7 +138,7 @@ def _title_abstract(path: Path, options: Options) -> Iterator[Document]:
     for block in blocks_of(text.read_lines(path, options.encoding)):
         if len(block) > 2:
             raise fault(path, block[2][0], "a title and its abstract must be followed by an empty line. Add one.")
-        yield Document(path, block[-1][0], columns.document_sentences(path, *block[-1]))
+        yield Document(path, block[-1][0], document_sentences(path, *block[-1]))
 
 
 def _logeswaran(path: Path, options: Options) -> Iterator[Document]:
@@ -210,7 +211,7 @@ def _workbook(path: Path, options: Options) -> Iterator[Document]:
 
 def _header(path: Path, options: Options) -> Header | None:
     header = text.find_header(path, _table_options(options).is_header, options.encoding)
-    if header is None or options.task_type.target != "order" or options.columns:
+    if header is None or options.task_type.labelled or options.columns:
         return header
     # One word makes a header for ordering, and prose has such words too: "speech, text, and images".
     prose = any(len(name) > 60 or _PROSE_IN_HEADER.search(name) for name in header.names)
@@ -222,14 +223,17 @@ class Reader(NamedTuple):
     """How the files of one layout become documents."""
 
     read: Callable[[Path, Options], Iterator[Document]]
-    targets: tuple[str, ...] = ("order",)
-    """The `TaskType.target`s that the layout can hold."""
+    holds: Callable[[TaskType], bool] = lambda task: not task.labelled
+    """Whether the layout can hold a task. By default it has no place for labels."""
     together: Callable[[list[Document], Options], list[Document]] | None = None
     """A last step for what one file cannot show. It gets all the documents of this layout, and returns each."""
 
 
+def _any_task(task: TaskType) -> bool:
+    return True
+
+
 _CONTAINERS = ("datasets", "xlsx", "parquet", "logeswaran")
-_ANY = ("order", "sentence", "document")
 
 READERS = {
     "eos": Reader(_eos),
@@ -241,15 +245,15 @@ READERS = {
     "vist": Reader(_json),
     "rebart": Reader(partial(_table, "jsonl")),
     "rocstories": Reader(partial(_table, "table")),
-    "pubmed": Reader(labelled_lines.read, ("order", "sentence"), labelled_lines.find_labels),
-    "lines": Reader(labelled_lines.read_each, ("document",), labelled_lines.find_labels),
-    "jsonl": Reader(partial(_table, "jsonl"), _ANY),
-    "json": Reader(_json, _ANY),
-    "csv": Reader(partial(_table, "table"), _ANY),
-    "tsv": Reader(partial(_table, "table"), _ANY),
-    "parquet": Reader(partial(_table, "parquet"), _ANY),
-    "xlsx": Reader(_workbook, _ANY),
-    "datasets": Reader(partial(_table, "arrow"), _ANY),
+    "pubmed": Reader(labelled_lines.read, lambda task: task.per_sentence, labelled_lines.find_labels),
+    "lines": Reader(labelled_lines.read_each, lambda task: not task.per_sentence, labelled_lines.find_labels),
+    "jsonl": Reader(partial(_table, "jsonl"), _any_task),
+    "json": Reader(_json, _any_task),
+    "csv": Reader(partial(_table, "table"), _any_task),
+    "tsv": Reader(partial(_table, "table"), _any_task),
+    "parquet": Reader(partial(_table, "parquet"), _any_task),
+    "xlsx": Reader(_workbook, _any_task),
+    "datasets": Reader(partial(_table, "arrow"), _any_task),
 }
 
 
@@ -306,20 +310,20 @@ def _layout_of_text(path: Path, options: Options) -> str:
         return "json"
     if ending(path) in (".json", ".jsonl", ".ndjson") or most(lines, _OBJECT.fullmatch):
         return "jsonl"
-    if options.task_type.target != "document" and labelled_lines.has_marks(lines):
+    if options.task_type.per_sentence and labelled_lines.has_marks(lines):
         return "pubmed"
     if _header(path, options) or options.columns:
         return "csv"
-    if options.task_type.target != "order":
+    if options.task_type.labelled:
         has_header = text.find_header(path, columns.all_usual, options.encoding) is not None
         if has_header or options.task_type.pair or not labelled_lines.has_two_cells(lines):
             return "csv"
-        return "pubmed" if options.task_type.target == "sentence" else "lines"
-    if most(lines, columns.EOS.search):
+        return "pubmed" if options.task_type.per_sentence else "lines"
+    if most(lines, EOS.search):
         return "eos"
     if most(lines, lambda line: "\t" in line) or _cell_delimiter(path, options) != "\t":
         return "tabs"
-    if any(map(columns.EOS.search, lines)):
+    if any(map(EOS.search, lines)):
         return "eos"
     if ending(path) == ".csv":
         raise tables.no_header(path, *sample[0], _table_options(options))
@@ -343,9 +347,8 @@ def _read_file(path: Path, options: Options) -> FileContent:
         else:
             options = options.model_copy(update={"encoding": detect_encoding(path)})
     layout = layout or _layout_of_text(path, options)
-    target = options.task_type.target
-    if target not in READERS[layout].targets:
-        fitting = ", ".join(name for name, reader in READERS.items() if target in reader.targets)
+    if not READERS[layout].holds(options.task_type):
+        fitting = ", ".join(name for name, reader in READERS.items() if reader.holds(options.task_type))
         raise fault(path, None, f"the {layout} layout cannot hold the {options.task} task. These can: {fitting}.")
     documents = list(READERS[layout].read(path, options))
     if not documents:

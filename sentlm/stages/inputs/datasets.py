@@ -20,7 +20,8 @@ from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.datasets.locate import Declared
 from sentlm.data.datasets.prepare import RULES
-from sentlm.data.records import TASKS, Dataset
+from sentlm.data.records import Dataset
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.resolver import NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
@@ -60,11 +61,11 @@ def _declared(catalogue: Catalogue, name: str) -> Declared:
         entry = entry or Declaration({}, catalogue.base, f"dataset {name}")
         given = {key: value for key, value in entry.spec.items() if value is not None}
         if _is_corpus(catalogue, name):
-            raise InputError(f"{entry.where}: this stage needs a dataset whose task is one of {', '.join(TASKS)}.")
+            raise InputError(f"{entry.where}: this stage needs a dataset whose task is one of {', '.join(TASK_TYPES)}.")
         if "base" in given and str(given["base"]) not in KNOWN:
             raise InputError(f"{entry.where}.base: {unknown('built-in dataset', given['base'], KNOWN)}")
-        if "task" in given and given["task"] not in TASKS:
-            raise InputError(f"{entry.where}.task: {unknown('task', given['task'], (*TASKS, *CORPUS_TASKS))}")
+        if "task" in given and str(given["task"]) not in TASK_TYPES:
+            raise InputError(f"{entry.where}.task: {unknown('task', given['task'], (*TASK_TYPES, *CORPUS_TASKS))}")
         known = KNOWN.get(given.get("base", name))
         spec = validate(DatasetSpec, {"task": known.task, **given} if known else given, entry.where)
         return Declared(name, spec, entry.base, known)
@@ -108,11 +109,7 @@ def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> di
         "records": digest,
         **description.table3(dataset),
         "distinct_sentences": len(dataset.sentences()),
-        "classes": list(dataset.classes),
-        "rare_classes": description.rare_classes(dataset),
-        "class_counts": description.class_counts(dataset),
-        "score_classes": description.score_classes(dataset),
-        "joined_classes": description.joined_classes(dataset),
+        **TASK_TYPES[dataset.task].target.summary(dataset),
         "counts": dataset.counts,
         "overlap": description.overlap(dataset),
         **how,

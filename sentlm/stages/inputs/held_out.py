@@ -23,11 +23,5 @@ def held_out_examples(inputs: Mapping[str, Any]) -> tuple[list[str], tuple[str, 
     if dataset is None or type_of(dataset) != "dataset":
         return None
     loaded = load_dataset(dataset)
-    task_type, documents = TASK_TYPES[loaded.task], [example.sentences for example in loaded.splits["test"]]
-    if task_type.target != "document":
-        texts = [sentence for document in documents for sentence in document]
-    elif task_type.pair:
-        texts = [" ".join(document[:-1]) + _BETWEEN_PARTS + document[-1] for document in documents]
-    else:
-        texts = [" ".join(document) for document in documents]
-    return texts, loaded.classes
+    items = (item for example in loaded.splits["test"] for item in TASK_TYPES[loaded.task].items(example))
+    return [_BETWEEN_PARTS.join(item) for item in items], loaded.classes

@@ -54,8 +54,8 @@ def _documents(form: str | None, location: Mapping[str, Any]) -> Mapping[str, fr
     if form == "structured":
         return from_documents.divide(map(_paragraphs, corpus_documents(location)))
     dataset = load_dataset(location)
-    end = -1 if TASK_TYPES[dataset.task].pair else None  # a hypothesis does not follow its premise in any text
-    return {split: [one.sentences[:end] for one in examples] for split, examples in dataset.splits.items()}
+    running_text = TASK_TYPES[dataset.task].running_text
+    return {split: list(map(running_text, examples)) for split, examples in dataset.splits.items()}
 
 
 def _paragraphs(article: StructuredDocument) -> from_documents.SentenceLists:
@@ -143,10 +143,18 @@ def _resolve(catalogue: Catalogue, name: str) -> Input:
     return _official(catalogue, name)
 
 
+def _require_labels(name: str, dataset: str, task: str | None) -> None:
+    """Refuse a dataset whose labels no probe learns. `task` is None for a corpus."""
+    if task is None or not TASK_TYPES[task].labelled:
+        raise InputError(f"{name} needs labels, and {dataset} has none. Use a dataset for `classification`.")
+    if TASK_TYPES[task].target.probe_evaluation is None:
+        raise InputError(f"{name}: no probe learns the labels of the {task} task. Use the stage `sentence_model`.")
+
+
 def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> Input:
     form = _unsplit_form(catalogue, dataset)
-    if kind == from_labels.NAME and (form or TASK_TYPES[dataset_task(catalogue, dataset)].target == "order"):
-        raise InputError(f"{name} needs labels, and {dataset} has none. Use a dataset for `classification`.")
+    if kind == from_labels.NAME:
+        _require_labels(name, dataset, None if form else dataset_task(catalogue, dataset))
     if form == "sentences" and FROM_CORPUS[kind].parts > 1:
         raise InputError(f"{name} needs documents, and {dataset} has single sentences. Use a dataset for `ordering`.")
     data = corpus_input(catalogue, dataset, form) if form else dataset_input(catalogue, dataset)
