@@ -14,7 +14,7 @@ from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker import failures
-from sentlm.sweep.worker.messages import AssignedRun, Assignment
+from sentlm.sweep.worker.messages import AssignedRun, Assignment, Setup
 from sentlm.sweep.worker.ranks import Ranks
 
 
@@ -27,8 +27,7 @@ def test_death_by_a_signal_that_has_no_name():
     ("status", "said"), [(255, "exited with status 255 and no result"), (139, "crashed with SIGSEGV")]
 )
 def test_the_exit_status_of_a_rank(tmp_path, status, said):
-    run = AssignedRun(id="a1", attempt=1, params={}, inputs={}, files={}, upstream={})
-    assignment = Assignment(target="s", preload=[], own_modules=[], resources=Resources(), runs=[run])
+    assignment = Assignment(Setup(target="s", resources=Resources()), [AssignedRun("a1", attempt=1)])
     ranks = Ranks(Store(tmp_path), assignment, ["sh", "-c", f"exit {status}"], ())
     answer = None
     while answer is None:

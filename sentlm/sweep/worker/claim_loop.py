@@ -22,7 +22,7 @@ from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.store.settings import Resources
-from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne
+from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne, Setup
 from sentlm.sweep.worker.queue_walk import QueueWalk, Visit
 from sentlm.sweep.worker.recorder import Claim, Recorder
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
@@ -51,6 +51,7 @@ class Worker:
         self._queue = WorkQueue(store, manifest.sweep, batch.queue)
         self._queue.refresh()
         self._walk = QueueWalk(store, self._queue, self, self._chance)
+        self._setups = {block: Setup.of(manifest, block.target, batch.resources) for block in manifest.blocks}
         self._supervisor = Supervisor(store, host, stop)
         self._recorder = Recorder(store, manifest, batch.resources, host, stopping=lambda: bool(stop))
         self._outcomes = Outcomes(store, manifest)
@@ -280,7 +281,7 @@ class Worker:
             if upstream is None:
                 return None
             runs.append(AssignedRun.of(self._manifest, claim.run, claim.attempt, upstream))
-        return Assignment.of(self._manifest, claims[0].run.block.target, runs, self._resources)
+        return Assignment(self._setups[claims[0].run.block], runs)
 
     def _give_back(self, claims: list[Claim], seconds: float = 0.0) -> None:
         for claim in claims:

@@ -1,6 +1,5 @@
 """Does one assignment inside a child process: a run, or siblings together. The answer is JSON, whatever happens."""
 
-import base64
 import contextlib
 import faulthandler
 import importlib
@@ -28,6 +27,7 @@ from sentlm.sweep.worker.messages import (
     OneByOne,
     Output,
     Stopped,
+    as_json,
     encode_answer,
 )
 from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
@@ -38,6 +38,8 @@ from sentlm.version import __version__
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
 _OWN_VERSIONS = {"sentlm": __version__, "python": platform.python_version()}
 _PROGRESS_SECONDS = 2.0
+_FORGET_THE_PEAK = b"5"
+"""Written to /proc/self/clear_refs, it has Linux reset this process's peak of memory."""
 _MAXRSS_UNITS_IN_A_MB = 1024 * 1024 if sys.platform == "darwin" else 1024
 
 
@@ -48,6 +50,8 @@ class Executor:
         """`rank` is None unless this is one of a run's fresh processes."""
         self._store, self._rank, self._post_mortem = store, rank, post_mortem
         self._pid = os.getpid()
+        # Slurm and the local pool both name a worker's GPUs in this variable.
+        self._sees_a_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
         self._stop = False
         self._listening = False
         """Whether the run has asked `should_stop`, and so may want to save before it ends."""
@@ -58,6 +62,7 @@ class Executor:
         self._state: ProcessState | None = None
         try:
             self._peak_reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
+            os.write(self._peak_reset, _FORGET_THE_PEAK)
         except OSError:
             self._peak_reset = -1
         signal.signal(signal.SIGUSR2, self._on_signal)
@@ -84,7 +89,7 @@ class Executor:
     def perform(self, assignment: Assignment) -> bytes:
         """Do an assignment, and return the encoded answer."""
         self._listening, self._steps = False, None
-        has_gpu = _has_gpu(assignment)
+        has_gpu = self._sees_a_gpu or bool(assignment.setup.resources.gpus)
         restored = False
         try:
             try:
@@ -117,30 +122,30 @@ class Executor:
 
     def _measured(self, assignment: Assignment, has_gpu: bool) -> Finished | OneByOne:
         before = time.perf_counter()
-        if assignment.target not in self._loaded:
+        if assignment.setup.target not in self._loaded:
             with without_collecting():
-                self._loaded[assignment.target] = _load(assignment)
+                self._loaded[assignment.setup.target] = _load(assignment)
             if self._state:
                 self._state.close()
-            self._state = ProcessState(assignment.own_modules)
+            self._state = ProcessState(assignment.setup.own_modules)
         seed_generators(assignment.runs[0].id)
         if self._peak_reset >= 0:
-            with contextlib.suppress(OSError):
-                os.write(self._peak_reset, b"5")  # which has Linux forget this process's peak of memory
-        largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        started, cpu = time.perf_counter(), _cpu_seconds()
+            os.write(self._peak_reset, _FORGET_THE_PEAK)
+        children_before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        started, cpu_before = time.perf_counter(), time.process_time()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
-        outputs = self._run(self._loaded[assignment.target], assignment)
+        outputs = self._run(self._loaded[assignment.setup.target], assignment)
         if isinstance(outputs, OneByOne):
             return outputs
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        largest_child_now = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        if largest_child_now > largest_child:  # else it is that of an earlier run
-            peak = max(peak, largest_child_now)
+        cpu_seconds, peak = time.process_time() - cpu_before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu_seconds += children.ru_utime + children.ru_stime - children_before.ru_utime - children_before.ru_stime
+        if children.ru_maxrss > children_before.ru_maxrss:  # else it is that of an earlier run
+            peak = max(peak, children.ru_maxrss)
         return Finished(
             outputs=outputs,
             seconds=time.perf_counter() - started,
-            cpu_seconds=_cpu_seconds() - cpu,
+            cpu_seconds=cpu_seconds,
             startup_seconds=started - before,
             peak_memory_mb=peak / _MAXRSS_UNITS_IN_A_MB,
             versions=_versions(),
@@ -152,7 +157,7 @@ class Executor:
         together = len(runs) > 1
         if together and stage.shared_pass_module is None:
             return OneByOne()
-        files = {path: stamp for run in runs for path, stamp in run.files.items()}
+        files = {path: stamp for run in runs for path, stamp in run.files.items()} if together else runs[0].files
         stamps.check_files(files)
         calls = [Call(run.params, self._context(run, assignment) if stage.takes_context else None) for run in runs]
         self._reseeded = False
@@ -181,15 +186,14 @@ class Executor:
 
     def _output(self, stage: Adapter, context: Context | None, returned: Returned) -> Output:
         if self._rank:  # rank 0's answer counts
-            return Output(metrics={})
+            return Output()
         if not isinstance(returned.metrics, Mapping):
             kind = type(returned.metrics).__name__
             raise TypeError(f"{stage.title} returned {kind}. Return a dict of metrics, or {{}} for none.")
-        output = Output(metrics=dict(returned.metrics), params=returned.params)
+        output = Output(as_json(returned.metrics), params=returned.params)
         if context is not None:
-            output.details, output.timings = context.details, context.timings
-            if context.predictions is not None:
-                output.predictions = base64.b64encode(context.predictions).decode()
+            output.details, output.timings = as_json(context.details), as_json(context.timings)
+            output.predictions = context.predictions
         return output
 
     def _context(self, run: AssignedRun, assignment: Assignment) -> Context:
@@ -221,7 +225,7 @@ class Executor:
             earlier_checkpoints=[store.checkpoints(run.id, number) for number in earlier],
             inputs=run.inputs,
             upstream=upstream,
-            execution=assignment.resources.execution,
+            execution=assignment.setup.resources.execution,
             should_stop=self._should_stop,
             progress=progress,
             reseed=reseed,
@@ -232,8 +236,8 @@ class Executor:
 
 def _load(assignment: Assignment) -> Adapter:
     """An assignment's stage, with the modules that are to be loaded before any run is seeded and timed."""
-    stage = adapters.adapt(targets.load(assignment.target), assignment.target)
-    for module in assignment.preload:
+    stage = adapters.adapt(targets.load(assignment.setup.target), assignment.setup.target)
+    for module in assignment.setup.preload:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
     for module in stage.preload:
@@ -248,17 +252,6 @@ def _versions() -> dict[str, str]:
         if name in sys.modules:
             versions[name] = str(getattr(sys.modules[name], "__version__", ""))
     return versions
-
-
-def _cpu_seconds() -> float:
-    """The CPU time of this process and of the children that it has waited for."""
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
-
-
-def _has_gpu(assignment: Assignment) -> bool:
-    """Whether the job has a GPU. Slurm and the local pool both name a worker's GPUs in this variable."""
-    return bool(assignment.resources.gpus) or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
 
 
 def _torch_has_cuda() -> bool:

@@ -9,7 +9,7 @@ from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.execute import Executor
-from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, decode_answer
+from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, Setup, decode_answer
 from sentlm.utils import atomic
 
 _ATTEMPT = 0
@@ -26,7 +26,9 @@ def run_here(store: Store, manifest: Manifest, run_id: str, *, post_mortem: bool
             raise InputError(f"run {run_id} needs run {needed}, which is not done or has lost files. Resume the sweep.")
         upstream[name] = result
     alone = replace(run.block.resources, processes=1, nodes=1, strategy="ddp", deepspeed=None, gpus=None, trackers=[])
-    assignment = Assignment.of(manifest, run.block.target, [AssignedRun.of(manifest, run, _ATTEMPT, upstream)], alone)
+    assignment = Assignment(
+        Setup.of(manifest, run.block.target, alone), [AssignedRun.of(manifest, run, _ATTEMPT, upstream)]
+    )
     try:
         answer = decode_answer(Executor(store, post_mortem=post_mortem).perform(assignment))
     finally:

@@ -1,104 +1,119 @@
-"""What a worker asks of the process that does its runs, and what comes back. Both travel as JSON."""
+"""What a worker asks of the process that does its runs, and what comes back. Both travel as one line of JSON."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
+import msgspec
 import orjson
+from msgspec import Struct
 
 from sentlm.sweep.state.work_list import PlannedRun
-from sentlm.sweep.store.attempts import Ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.store.settings import Resources
 from sentlm.utils.stamps import Stamps
 
 
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """The part of an assignment that is the same for run after run, and so is encoded and decoded only once."""
+
+    target: str
+    resources: Resources
+    preload: tuple[str, ...] = ()
+    own_modules: tuple[str, ...] = ()
+    """The user's top-level modules."""
+
+    @classmethod
+    def of(cls, manifest: Manifest, target: str, resources: Resources) -> "Setup":
+        return cls(target=target, resources=resources, preload=(*manifest.preload,), own_modules=(*manifest.modules,))
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
 @lru_cache(maxsize=1)
-def _resources(encoded: bytes) -> Resources:
-    """They are the same for run after run, and slow to build."""
-    return Resources(**orjson.loads(encoded))
+def _decode_setup(encoded: bytes) -> Setup:
+    return msgspec.json.decode(encoded, type=Setup)
 
 
-@dataclass(kw_only=True)
-class UpstreamRun:
+class UpstreamRun(Struct):
     id: str
     metrics: dict[str, Any]
-    details: dict[str, Any]
+    details: Any
 
 
-@dataclass(kw_only=True)
-class AssignedRun:
+class AssignedRun(Struct, omit_defaults=True):
     id: str
     attempt: int
-    params: dict[str, Any]
-    inputs: dict[str, Any]
+    params: dict[str, Any] = {}
+    inputs: dict[str, Any] = {}
     """The location of each input."""
-    files: Stamps
+    files: Stamps = {}
     """The files behind its inputs, as they were at launch."""
-    upstream: dict[str, UpstreamRun]
+    upstream: dict[str, UpstreamRun] = {}
 
     @classmethod
     def of(cls, manifest: Manifest, run: PlannedRun, attempt: int, upstream: Mapping[str, Result]) -> "AssignedRun":
-        inputs = {name: manifest.inputs[place] for name, place in run.requirements.inputs.items()}
-        return cls(
-            id=run.id,
-            attempt=attempt,
-            params=run.params,
-            inputs={name: each.location for name, each in inputs.items()},
-            files={path: stamp for each in inputs.values() for path, stamp in each.files.items()},
-            upstream={
-                name: UpstreamRun(id=result["id"], metrics=result["metrics"], details=result["details"])
-                for name, result in upstream.items()
-            },
-        )
+        assigned = cls(run.id, attempt, run.params)
+        for name, index in run.requirements.inputs.items():
+            assigned.inputs[name] = manifest.inputs[index].location
+            assigned.files.update(manifest.inputs[index].files)
+        for name, result in upstream.items():
+            assigned.upstream[name] = UpstreamRun(result["id"], result["metrics"], result["details"])
+        return assigned
 
 
-@dataclass(kw_only=True)
-class Assignment:
+_RUNS = msgspec.json.Decoder(list[AssignedRun])
+
+
+class Assignment(Struct):
     """One run, or siblings that are done together."""
 
-    target: str
-    preload: list[str]
-    own_modules: list[str]
-    """The user's top-level modules."""
-    resources: Resources
+    setup: Setup
     runs: list[AssignedRun]
 
-    @classmethod
-    def of(cls, manifest: Manifest, target: str, runs: list[AssignedRun], resources: Resources) -> "Assignment":
-        modules = list(manifest.modules)
-        return cls(target=target, preload=manifest.preload, own_modules=modules, resources=resources, runs=runs)
-
     def encode(self) -> bytes:
-        return orjson.dumps(self)
+        return b"%b\t%b" % (self.setup.encoded, msgspec.json.encode(self.runs))
 
     @classmethod
     def decode(cls, content: bytes) -> "Assignment":
-        fields = orjson.loads(content)
-        fields["resources"] = _resources(orjson.dumps(fields["resources"]))
-        for run in fields["runs"]:
-            run["upstream"] = {name: UpstreamRun(**each) for name, each in run["upstream"].items()}
-        fields["runs"] = [AssignedRun(**run) for run in fields["runs"]]
-        return cls(**fields)
+        setup, _, runs = content.partition(b"\t")
+        return cls(_decode_setup(setup), _RUNS.decode(runs))
 
 
-@dataclass(kw_only=True)
-class Output:
-    """What one run gave."""
+class Output(Struct, omit_defaults=True):
+    """What one run gave. The values that come from the stage have been through `as_json`."""
 
-    metrics: dict[str, Any]
-    details: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = {}
+    details: dict[str, Any] = {}
     params: dict[str, Any] | None = None
     """As a `Stage` has validated them. None for a function."""
-    predictions: str | None = None
-    """In base64."""
-    timings: dict[str, tuple[float, float]] = field(default_factory=dict)
+    predictions: bytes | None = None
+    timings: dict[str, Any] = {}
 
 
-@dataclass(kw_only=True)
-class Finished:
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy and torch
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError
+
+
+def as_json(values: Mapping[Any, Any]) -> dict[str, Any]:
+    """A stage's metrics or details as a result will hold them."""
+    try:
+        plain: dict[str, Any] = orjson.loads(orjson.dumps(values, default=_plain, option=orjson.OPT_NON_STR_KEYS))
+    except TypeError as error:
+        raise TypeError(f"the metrics must be numbers, text, lists and dicts. {error}") from None
+    return plain
+
+
+class Finished(Struct, tag=True, array_like=True):
     """An output for each run of the assignment, and what they used together."""
 
     outputs: list[Output]
@@ -112,9 +127,9 @@ class Finished:
     needs_new_process: bool = False
 
 
-@dataclass
-class Failed:
-    ending: Ending
+class Failed(Struct, tag=True, array_like=True):
+    ending: Any
+    """An `Ending`."""
     died: bool = False
     """Whether the process ended without an answer."""
     needs_new_process: bool = False
@@ -122,42 +137,19 @@ class Failed:
     """Whether the error came from a GPU, and so may be the GPU's fault as well as the run's."""
 
 
-@dataclass
-class OneByOne:
+class OneByOne(Struct, tag=True, array_like=True):
     """These siblings must be done apart: their stage has no pass for them all, or one that changes their results."""
 
     needs_new_process: bool = False
 
 
-@dataclass
-class Stopped:
+class Stopped(Struct, tag=True, array_like=True):
     """It was asked to stop, and did."""
 
-    steps: int | None = None
+    steps: Any = None
     needs_new_process: bool = False
 
 
 Answer = Finished | Failed | OneByOne | Stopped
-_ANSWERS: dict[str, type[Answer]] = {kind.__name__: kind for kind in (Finished, Failed, OneByOne, Stopped)}
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # numpy and torch
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError
-
-
-def encode_answer(answer: Answer) -> bytes:
-    try:
-        return orjson.dumps([type(answer).__name__, answer], default=_plain, option=orjson.OPT_NON_STR_KEYS)
-    except TypeError as error:
-        raise TypeError(f"the metrics must be numbers, text, lists and dicts. {error}") from None
-
-
-def decode_answer(content: bytes) -> Answer:
-    kind, fields = orjson.loads(content)
-    if kind == Finished.__name__:
-        fields["outputs"] = [Output(**output) for output in fields["outputs"]]
-    return _ANSWERS[kind](**fields)
+encode_answer = msgspec.json.Encoder(enc_hook=_plain).encode
+decode_answer = msgspec.json.Decoder(Answer).decode

@@ -36,7 +36,7 @@ class Ranks:
         self, store: Store, assignment: Assignment, command: Sequence[str], across_nodes: Sequence[str]
     ) -> None:
         """`command` runs `serve_rank` on the folder given after it. `across_nodes` is its launcher, if any."""
-        resources, run = assignment.resources, assignment.runs[0]
+        resources, run = assignment.setup.resources, assignment.runs[0]
         self._folder = store.exchange(run.id, run.attempt)
         self._size = size = resources.processes
         self._by_launcher = bool(across_nodes)

@@ -1,6 +1,5 @@
 """Puts into the store what came of an attempt: a result with its artifact, or the record of why there is none."""
 
-import base64
 import hashlib
 import os
 import time
@@ -87,7 +86,7 @@ class Recorder:
             if has_scratch:
                 self.patiently(partial(self._publish_artifact, claim, result))
             if output.predictions is not None:
-                self._keep_predictions(base64.b64decode(output.predictions), result)
+                self._keep_predictions(output.predictions, result)
             if self.patiently(partial(atomic.create, store.result(run_id), orjson.dumps(result))):
                 self._index.add(result)
             if has_scratch:

@@ -13,12 +13,13 @@ from sentlm.sweep.store.attempts import Ending, Owner, ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker import guard
-from sentlm.sweep.worker.messages import Answer, AssignedRun, Assignment, Failed, Finished, OneByOne, Stopped
+from sentlm.sweep.worker.messages import Answer, AssignedRun, Assignment, Failed, Finished, OneByOne, Setup, Stopped
 from sentlm.sweep.worker.ranks import Ranks
 from sentlm.sweep.worker.warm_child import Children, WarmChild
 
 _SAVE_SECONDS = 120
 """What a run is given after SIGTERM."""
+_FIRST_WAIT_SECONDS = 0.05
 _LAST_SECONDS = 6
 """What the worker keeps of the job's time, to record the attempt."""
 _GPU_TRIAL = "sentlm.hardware.devices:try_gpus"
@@ -101,14 +102,14 @@ class Supervisor:
             self._child.kill()
 
     def _start(self, assignment: Assignment) -> Children:
-        resources = assignment.resources
+        resources = assignment.setup.resources
         if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
             return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes)
-        if self._child and not _may_share_a_process(self._child.target, assignment.target):
+        if self._child and not _may_share_a_process(self._child.target, assignment.setup.target):
             self.close()
         if self._child is None or not self._child.alive:
-            self._child = WarmChild(self._store, assignment.target)
+            self._child = WarmChild(self._store, assignment.setup.target)
         self._child.start(assignment)
         return self._child
 
@@ -116,11 +117,11 @@ class Supervisor:
         started = time.monotonic()
         self._at_time_limit = None
         answer = self._watch(self._start(assignment), assignment)
-        if isinstance(answer, Finished | OneByOne):
+        if isinstance(answer, (Finished, OneByOne)):
             return answer
         if isinstance(answer, Stopped):
             return self._stopped(started, answer.steps)
-        record = answer.ending
+        record: Ending = answer.ending
         if answer.died and not self._stop:
             time.sleep(0.05)  # a signal sent to the whole job can reach the child first
         if self._stop and (answer.died or record["cause"] in ("lost", "crash")):
@@ -134,9 +135,8 @@ class Supervisor:
         return record
 
     def _gpu_works(self, failed: Assignment) -> bool:
-        run = AssignedRun(id=failed.runs[0].id, attempt=0, params={}, inputs={}, files={}, upstream={})
-        resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=failed.resources.workers_per_job)
-        trial = Assignment(target=_GPU_TRIAL, preload=[], own_modules=[], resources=resources, runs=[run])
+        resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=failed.setup.resources.workers_per_job)
+        trial = Assignment(Setup(target=_GPU_TRIAL, resources=resources), [AssignedRun(failed.runs[0].id, attempt=0)])
         self.close()
         answer = self._watch(self._start(trial), trial)
         self.close()
@@ -146,7 +146,9 @@ class Supervisor:
 
     def _watch(self, children: Children, assignment: Assignment) -> Answer:
         """Wait for the answer, pass signals on, and end what goes past its limits."""
-        host, stop, resources = self._host, self._stop, assignment.resources
+        if answer := children.poll(_FIRST_WAIT_SECONDS):  # a quick run is spared all that follows
+            return answer
+        host, stop, resources = self._host, self._stop, assignment.setup.resources
         allowed_gb = host.memory_gb / resources.workers_per_job if host.memory_gb else math.inf
         allowed_minutes = (resources.run_minutes or math.inf) * len(assignment.runs)
         run_deadline = time.monotonic() + allowed_minutes * 60
