@@ -19,11 +19,17 @@ from sentlm.training.batches import Sampler
 
 try:
     from sentlm.models.downstream_training import Predictor
+    from sentlm.models.objectives import objective_for
     from sentlm.models.packing import vector_inputs
+
+    head = objective_for("ordering")
+    targets_of = head.targets
 except ModuleNotFoundError:
     from sentlm.models.downstream import Predictor
 
     from sentlm.models.sentence_level import vector_inputs
+
+    head, targets_of = 0, Documents.targets
 
 folder, batch_size, steps = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 lengths = np.load(folder / "lengths.npy")
@@ -45,7 +51,7 @@ def finished(*_):
 def train_with_sentlm(model):
     def collate(share):
         taken = documents_of(share)
-        targets = torch.from_numpy(taken.targets())
+        targets = torch.from_numpy(targets_of(taken))
         return Batch(vector_inputs(vectors, taken) | {"targets": targets}, len(targets))
 
     runtime = Runtime(checkpoints=folder / "checkpoints", execution=Execution(gpus=0), progress=finished)
@@ -63,7 +69,7 @@ def train_stock(model):
     for step in range(steps):
         taken = documents_of(sampler.shares(step)[0])
         outputs = stock(torch.from_numpy(vectors[taken.sentences]), taken.lengths)
-        torch.nn.functional.mse_loss(outputs[:, 0], torch.from_numpy(taken.targets())).backward()
+        torch.nn.functional.mse_loss(outputs[:, 0], torch.from_numpy(targets_of(taken))).backward()
         torch.nn.utils.clip_grad_norm_(stock.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
@@ -72,4 +78,4 @@ def train_stock(model):
 
 torch.set_num_threads(1)
 train = train_stock if sys.argv[4] == "stock" else train_with_sentlm
-train(Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, 0))
+train(Predictor(SentenceLevel("ordering", vector_width=768, longest=0), 768, head))
