@@ -25,6 +25,7 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _RETRY_PAUSES = (0.02, 0.1, 0.5, 2.0, 5.0)
 _LARGE_JSON = 8 << 20
 """orjson reserves twelve times a text's size, and crashes where a limit on memory refuses that."""
+_without_unnamed_files: set[str] = set()
 _shared: dict[str, int] = {}
 """For each shared folder, the permission bits that this process's umask would take from the others."""
 
@@ -130,8 +131,10 @@ def exists(path: StrPath) -> bool:
 
 @retried
 def remove(path: StrPath) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    try:
         os.unlink(path)
+    except FileNotFoundError:
+        return
 
 
 def remove_tree(folder: StrPath) -> None:
@@ -152,7 +155,13 @@ def numbers(folder: StrPath) -> list[int]:
     return sorted(int(name) for name in names(folder) if name.isdecimal())
 
 
-@retried
+def _write_and_sync(descriptor: int, content: bytes) -> None:
+    written = 0
+    while written < len(content):
+        written += os.write(descriptor, content[written:])
+    os.fsync(descriptor)
+
+
 def _write_aside(path: StrPath, content: bytes) -> str:
     temporary = aside(path)
     try:
@@ -161,10 +170,7 @@ def _write_aside(path: StrPath, content: bytes) -> str:
         make_folder(os.path.dirname(temporary))
         descriptor = os.open(temporary, _CREATE, 0o666)
     try:
-        written = 0
-        while written < len(content):
-            written += os.write(descriptor, content[written:])
-        os.fsync(descriptor)
+        _write_and_sync(descriptor, content)
     except BaseException:
         remove(temporary)
         raise
@@ -187,11 +193,42 @@ def write(path: StrPath, content: bytes) -> None:
 
 def create(path: StrPath, content: bytes) -> bool:
     """Put a whole file at `path` unless one is there. True for the one caller that made it."""
-    temporary = _write_aside(path, content)
+    if (made := _create_unnamed(path, content)) is not None:
+        return made
+    temporary = retried(_write_aside)(path, content)
     try:
         return _link(temporary, path)
     finally:
         remove(temporary)
+
+
+def _create_unnamed(path: StrPath, content: bytes) -> bool | None:
+    """`create` through a file that has no name until it is whole. None if that cannot be done there.
+
+    It spares the disk a third of what a quick run costs it. Local file systems have such files, and NFS has not.
+    """
+    folder = os.fspath(path).rpartition("/")[0]
+    if folder in _without_unnamed_files or not hasattr(os, "O_TMPFILE"):
+        return None
+    try:
+        descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except OSError as error:
+        if error.errno != errno.ENOENT:
+            _without_unnamed_files.add(folder)
+        return None
+    try:
+        if bits := shared_bits(path):
+            os.fchmod(descriptor, stat.S_IMODE(os.fstat(descriptor).st_mode) | (bits & 0o666))
+        _write_and_sync(descriptor, content)
+        # With a descriptor given, Python calls linkat, which follows the link in /proc.
+        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+        return True
+    except FileExistsError:
+        return False
+    except OSError:
+        return True if os.fstat(descriptor).st_nlink else None
+    finally:
+        os.close(descriptor)
 
 
 @retried

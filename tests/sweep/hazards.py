@@ -200,7 +200,7 @@ def on_gpu(i, error="ecc"):
         if error == "absent":
             raise BadDevice("torch sees no GPU. Ask the site.")
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
-    while not list(Path("store").glob("sweeps/*/nodes/*/device*")) and os.environ["BROKEN"]:
+    while not list(Path("store").glob("sweeps/*/outcomes/*/device*")) and os.environ["BROKEN"]:
         time.sleep(0.02)  # so that the broken GPU is met, however late its worker starts
     return {"gpu": gpu}
 

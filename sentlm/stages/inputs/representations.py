@@ -85,7 +85,9 @@ def _layer_and_pooling(catalogue: Catalogue, choice: VectorOptions, source: Enco
     pooling = pooling_named(choice.pooling)
     folder = (source.input.location or {}).get("folder")
     if folder and pooling.reads_pooler:
-        fault = catalogue.once(("pooler", folder), lambda: weights.pooler_fault(Path(folder)))
+        fault = remembered(
+            catalogue, f"pooler's fault {source.input.identity}", lambda: weights.pooler_fault(Path(folder))
+        )
         if fault:
             raise no_pooler(fault)
     if folder and pooling.needs_cls_token:

@@ -21,8 +21,10 @@ JobFacts = Circumstances
 
 def say(text: str) -> None:
     """Write to the job's log. A full disk does not make that an error."""
-    with contextlib.suppress(OSError):
+    try:
         os.write(1, f"{text}\n".encode(errors="replace"))
+    except OSError:
+        return
 
 
 def mark_job(restart: int, facts: JobFacts) -> None:

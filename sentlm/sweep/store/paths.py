@@ -133,7 +133,7 @@ class Store:
 
     def outcomes(self, sweep: str, launch: int) -> Path:
         """The record of where a launch's work succeeds and where it fails."""
-        return self.sweeps / sweep / "nodes" / str(launch)
+        return self.sweeps / sweep / "outcomes" / str(launch)
 
     def queues(self, sweep: str) -> Path:
         return self.sweeps / sweep / "queues"

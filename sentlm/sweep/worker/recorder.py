@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import orjson
@@ -37,6 +37,11 @@ class Claim(NamedTuple):
         return len(self.earlier) + 1
 
 
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
 def _spent(history: Sequence[Attempt]) -> EarlierAttempts:
     records = [each.record for each in history if each.record and "seconds" in each.record]
     return {
@@ -55,6 +60,7 @@ class Recorder:
     ) -> None:
         self._store, self._manifest, self._host, self._stopping = store, manifest, host, stopping
         self._log = str(host.log.relative_to(store.root))
+        self._job = host.owner.name
         self._cpus = resources.cpus * resources.nodes / resources.workers_per_job
         self._gpus = (resources.gpus or 0) * resources.nodes / resources.workers_per_job
         self._index = IndexParts(store, manifest.sweep)
@@ -114,11 +120,11 @@ class Recorder:
             "artifact_bytes": 0,
             "cpus": self._cpus,
             "gpus": self._gpus,
-            "finished": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "finished": _timestamp(int(time.time())),
             "versions": answer.versions,
             "code": manifest.code,
             "host": owner.host,
-            "job": owner.name,
+            "job": self._job,
             "attempt": claim.attempt,
             "log": self._log,
         }
