@@ -15,7 +15,7 @@ EXPERIMENT = {
     "stage": "shortlist_cells:train",
     "grid": {"dataset": ["x", "y"], "encoder": ["a", "b", "c"], "layer": [1, 2]},
     "tune": {"lr": list(range(10))},
-    "select": {"metric": "dev"},
+    "select": {"metric": "dev", "mode": "max"},
     "repeats": 3,
     "protocol": "shortlist",
 }

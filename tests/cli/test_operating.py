@@ -107,7 +107,12 @@ def test_clean_deletes_only_what_nothing_needs_and_it_comes_back_when_needed(lab
 @pytest.mark.parametrize("protocol", [{"protocol": "winner"}, {"protocol": "shortlist", "shortlist": {"size": 1}}])
 @pytest.mark.slow
 def test_settings_that_tuning_passed_over_need_no_artifact(lab, protocol):
-    tuned = {"stage": "cells:SeededReader", "tune": {"i": [0, 1, 2]}, "select": {"metric": "sum"}, "repeats": 2}
+    tuned = {
+        "stage": "cells:SeededReader",
+        "tune": {"i": [0, 1, 2]},
+        "select": {"metric": "sum", "mode": "max"},
+        "repeats": 2,
+    }
     lab.write("sweep.yaml", {"experiments": {"main": tuned | protocol}})
     lab.sentlm("run", "sweep")
     once = lab.calls()
@@ -150,7 +155,7 @@ def test_doctor_finds_a_store_it_cannot_write_and_what_is_missing(lab):
 
 
 def test_redo_decides_the_winner_again(lab):
-    experiment = {"stage": "f:f", "tune": {"lr": [1, 2]}, "repeats": 2, "select": {"metric": "dev"}}
+    experiment = {"stage": "f:f", "tune": {"lr": [1, 2]}, "repeats": 2, "select": {"metric": "dev", "mode": "max"}}
     lab.write("sweep.yaml", {"experiments": {"e": experiment | {"protocol": "winner"}}})
     lab.write("f.py", "def f(lr, seed):\n    return {'dev': -lr}")
     lab.sentlm("run", "sweep")
@@ -162,7 +167,7 @@ def test_redo_decides_the_winner_again(lab):
 def test_a_query_changes_nothing_in_the_store(lab):
     """There is a dead claim to close, a damaged result to set aside, and a winner to record."""
     tuned = {"stage": "cells:tuned", "params": {"model": 1, "width": 0}, "tune": {"lr": [1, 2]}, "repeats": 2}
-    tuned |= {"select": {"metric": "dev"}, "protocol": "winner"}
+    tuned |= {"select": {"metric": "dev", "mode": "max"}, "protocol": "winner"}
     lab.write("sweep.yaml", {"experiments": {"e": tuned, "plain": {"stage": "cells:plain", "params": {"i": 0}}}})
     lab.hold("repeats")
     with lab.start("run", "sweep", "--workers", 1) as pool:

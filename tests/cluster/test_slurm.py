@@ -274,7 +274,12 @@ def test_a_launch_is_refused_beside_the_queued_jobs_of_another_release(project, 
 
 
 def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(project, slurm):
-    experiment = {"stage": "cells:tuned", "grid": {"model": [1, 5]}, "repeats": 4, "select": {"metric": "dev"}}
+    experiment = {
+        "stage": "cells:tuned",
+        "grid": {"model": [1, 5]},
+        "repeats": 4,
+        "select": {"metric": "dev", "mode": "max"},
+    }
     experiment |= {"tune": {"lr": {"range": [0, 10]}, "width": {"range": [0, 6]}}, "protocol": "winner"}
     project.write("sweep.yaml", {"experiments": {"e": experiment}})
     assert project.plan("sweep")["experiments"] == {"e": 2 * 63}

@@ -49,7 +49,7 @@ SWEEP = {
             "stage": "stages:Leaf",
             "grid": {"model": {"range": [0, 200]}, "task": {"range": [0, 7]}},
             "tune": {"lr": {"range": [0, 7]}},
-            "select": {"metric": "dev"},
+            "select": {"metric": "dev", "mode": "max"},
         }
     }
 }

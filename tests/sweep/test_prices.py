@@ -246,7 +246,7 @@ def test_the_nearest_pace_on_the_best_hardware_gives_the_rate(study):
 
 def test_a_trial_prices_a_protocol_that_does_not_want_its_run(study):
     experiment = {"stage": "priced:score", "tune": {"lr": [1, 2, 3]}, "repeats": 3, "protocol": "winner"}
-    experiment["select"] = {"metric": "dev"}
+    experiment["select"] = {"metric": "dev", "mode": "max"}
     study.finish(experiment, lambda params: params == {"lr": 2, "seed": 1}, seconds=720)
     price = study.price(experiment)
     assert (price.to_run, price.cpu_hours, price.steps, price.lower_bounds) == (5, pytest.approx(1), None, [])

@@ -11,7 +11,12 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.tuning import winners
 from sentlm.sweep.tuning.interface import ExpectedRuns
 
-TUNED = {"stage": "tests.cells:plain", "tune": {"i": [1, 2, 3, 4, 5]}, "select": {"metric": "dev"}, "repeats": 2}
+TUNED = {
+    "stage": "tests.cells:plain",
+    "tune": {"i": [1, 2, 3, 4, 5]},
+    "select": {"metric": "dev", "mode": "max"},
+    "repeats": 2,
+}
 
 
 class FirstFew(tuning.TuningProtocol):

@@ -233,7 +233,7 @@ def test_a_script_and_a_stage_with_no_seed_follow_it_too(project):
     project.write(
         "train.py", "import json, sys\njson.dump({'dev': -abs(int(sys.argv[1]) - 2)}, open(sys.argv[3], 'w'))"
     )
-    tuned = {"tune": {"lr": [0, 1, 2, 3]}, "select": {"metric": "dev"}, "protocol": "shortlist"}
+    tuned = {"tune": {"lr": [0, 1, 2, 3]}, "select": {"metric": "dev", "mode": "max"}, "protocol": "shortlist"}
     command = {"command": ["python", "-S", "train.py", "{lr}", "{tag}", "{metrics}"], "grid": {"tag": [*"pq"]}}
     project.write("sweep.yaml", {"experiments": {"e": tuned | command | {"shortlist": {"size": 1, "pilots": 1}}}})
     project.sentlm("run", "sweep")
