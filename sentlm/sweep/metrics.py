@@ -1,31 +1,61 @@
-"""What a metric's name says, and how a dotted name is leaves in nested metrics."""
+"""What a metric's name says, and how nested metrics get dotted names."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SPLITS = frozenset({"train", "dev", "val", "valid", "validation", "eval", "test", "predict"})
 _LOSSES = frozenset(
-    {"loss", "losses", "error", "errors", "err", "perplexity", "ppl", "nll", "mse", "rmse", "mae", "wer", "cer", "bpc"}
+    {"loss", "losses", "logloss", "nll", "xent", "crossentropy", "perplexity", "ppl", "bpc", "bpb", "bpd"}
+    | {"error", "errors", "err", "mse", "rmse", "msle", "rmsle", "mae", "mape", "smape", "brier", "ece"}
+    | {"wer", "cer", "eer"}
 )
+_SCORES = frozenset(
+    {"accuracy", "acc", "f", "fscore", "precision", "recall", "auc", "auroc", "auprc", "mcc", "kappa", "em"}
+    | {"spearman", "spearmanr", "pearson", "pearsonr", "correlation", "tau", "map", "mrr", "ndcg", "las", "uas"}
+    | {"bleu", "sacrebleu", "chrf", "meteor", "rouge", "rougel", "bertscore"}
+)
+"""Digits are no part of a word, so `f` stands for F1."""
+_QUALIFIERS = frozenset({"macro", "micro", "weighted", "mean", "avg", "best", "at", "top", "k", "l", "lsum", "set"})
+"""Words that leave a score a score, as in `f1_macro`, `recall_at_5` and `rougeL`."""
+_DERIVED = frozenset({"neg", "negative", "negated", "minus", "std", "var", "variance", "gap", "drop", "diff", "delta"})
+"""With one of these, as in `one_minus_f1`, the name is that of something computed from a score."""
 _REVERSING = frozenset({"neg", "negative", "negated", "minus", "reduction", "accuracy", "acc", "f", "recall", "auc"})
 """With one of these, as in `neg_mean_squared_error` or `error_detection_f1`, more may be better."""
+_JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_LOSSES | _SCORES | {'score', 'set'})})")
+"""A split and what was measured on it, written as one word: `valloss`."""
 
 
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(name)}
+def _words(name: str) -> list[str]:
+    words: list[str] = []
+    for word in map(str.lower, _WORD.findall(name)):
+        joined = _JOINED.fullmatch(word)
+        words += joined.groups() if joined else [word]
+    return words
 
 
 def is_test(name: str) -> bool:
-    """Whether the name says that it was measured on the test set."""
-    return "test" in _words(name)
+    """Whether the name says that it was measured on the test set, which Trainer's scripts call `predict`."""
+    words = _words(name)
+    return "test" in words or words[:1] == ["predict"]
 
 
 def means_loss(name: str) -> bool:
     """Whether the name plainly says that lower is better."""
-    words = _words(name)
+    words = set(_words(name))
     names_a_loss = not words.isdisjoint(_LOSSES) or {"cross", "entropy"} <= words
     return names_a_loss and words.isdisjoint(_REVERSING)
+
+
+def means_score(name: str) -> bool:
+    """Whether the name plainly says that higher is better. Many names say neither this nor the opposite."""
+    words = [word for word in _words(name) if word not in _SPLITS and word not in _QUALIFIERS]
+    if not words or not (_LOSSES | _DERIVED).isdisjoint(words):
+        return False
+    if words[-1] == "score":  # `dev_score` and `f1_score`, but a score that is named after something may go either way
+        words.pop()
+    return not words or words[-1] in _SCORES
 
 
 def flat(metrics: Mapping[str, Any]) -> Mapping[str, Any]:

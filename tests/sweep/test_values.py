@@ -30,6 +30,14 @@ class Both(sentlm.Stage):
 class Lossy(sentlm.Stage):
     select = {"metric": "dev_loss"}
     v: int
+
+class Brier(sentlm.Stage):
+    select = {"metric": "dev_score", "mode": "min"}
+    v: int
+
+class Oracle(sentlm.Stage):
+    select = {"metric": "test_f1"}
+    v: int
 """
 
 
@@ -138,14 +146,39 @@ def test_a_report_file(project):
     assert report_file.load(project.write("report.yaml", "title: no")).data == {"title": "no"}
 
 
-@pytest.mark.parametrize("metric", ["eval_loss", "dev.loss", "val_error", "perplexity"])
-def test_a_loss_is_not_maximised_unless_that_is_said(read, plan, metric):
-    experiment = {"stage": "typed:number", "tune": {"v": [1, 2]}, "select": {"metric": metric}}
-    with pytest.raises(InputError, match=r"e.select: .* Add `mode: min`"):
-        plan({"experiments": {"e": experiment}})
+@pytest.fixture
+def select(plan, project):
+    """The metric and the mode by which a tuned experiment chooses."""
+    project.write("typed.py", STAGES)
+
+    def planned(stage="number", **given):
+        experiment = {"stage": f"typed:{stage}", "tune": {"v": [1, 2]}, "select": given or None}
+        return plan({"experiments": {"e": experiment}}).blocks[0].select
+
+    return planned
+
+
+LOSSES = "eval_loss dev.loss val_error perplexity val_logloss valloss dev_mape val_bpb brier_score"
+UNCLEAR = "dev val_ece_f1 dev_f1_std accuracy_drop one_minus_f1 davies_bouldin_score dev_score_gap dev_f1.seconds"
+SCORES = "dev_accuracy valacc dev.f1 eval_macro_f1 valF1Macro dev_score val/ndcg@10 dev_rougeL dev.ner.recall_at_5"
+
+
+@pytest.mark.parametrize("metric", [*LOSSES.split(), *UNCLEAR.split()])
+def test_the_mode_is_required_unless_the_name_means_a_score(select, metric):
+    with pytest.raises(InputError, match=r"e.select: .* `mode: min`"):
+        select(metric=metric)
     for mode in ("min", "max"):
-        experiment["select"]["mode"] = mode
-        assert plan({"experiments": {"e": experiment}}).blocks[0].select == {"metric": metric, "mode": mode}
+        assert select(metric=metric, mode=mode) == {"metric": metric, "mode": mode}
+
+
+@pytest.mark.parametrize("metric", SCORES.split())
+def test_a_score_is_maximised(select, metric):
+    assert select(metric=metric) == {"metric": metric, "mode": "max"}
+
+
+def test_the_mode_that_a_stage_declares_holds_for_that_metric(select):
+    assert select("Brier", metric="dev_score")["mode"] == "min"
+    assert select("Brier", metric="dev_f1")["mode"] == "max"
 
 
 def test_a_stages_own_select_needs_a_mode_for_a_loss(read):
@@ -153,9 +186,22 @@ def test_a_stages_own_select_needs_a_mode_for_a_loss(read):
         read("Lossy", "1")
 
 
-def test_selecting_on_a_test_metric_is_warned_of(read, plan, caplog):
-    block = plan({"experiments": {"e": {"stage": "typed:number", "tune": {"v": [1]}, "select": {"metric": "test_f1"}}}})
-    assert block.blocks[0].select["mode"] == "max" and "a test metric" in caplog.text
+@pytest.mark.parametrize("metric", ["test_f1", "test.f1", "testacc", "testf1", "predict_f1", "f1/Test", "testset_f1"])
+def test_choosing_on_a_test_metric_is_refused_unless_it_is_meant(select, caplog, metric):
+    with pytest.raises(InputError, match=r"e.select: .* a test metric.*`on_test: true`"):
+        select(metric=metric, mode="max")
+    assert select(metric=metric, on_test=True) == {"metric": metric, "mode": "max"}
+    assert not caplog.text
+
+
+def test_a_stage_cannot_choose_on_a_test_metric_for_the_sweep(select):
+    with pytest.raises(InputError, match="a test metric"):
+        select("Oracle")
+
+
+def test_on_test_is_refused_for_a_validation_metric(select):
+    with pytest.raises(InputError, match="would change nothing"):
+        select(metric="dev_f1", on_test=True)
 
 
 def test_a_metric_that_a_built_in_stage_never_gives_is_refused(plan):

@@ -22,7 +22,14 @@ class CommandAdapter(ClassAdapter):
     """The stage `Script` with one command. The command reaches a run as an input, and so counts in its id."""
 
     def __init__(
-        self, command: Any, *, metrics_file: str | None, version: int | None, given: Iterable[str], folder: Path
+        self,
+        command: Any,
+        *,
+        metrics_file: str | None,
+        version: int | None,
+        own_seed: bool,
+        given: Collection[str],
+        folder: Path,
     ) -> None:
         """`given` are the names of the experiment's parameters, and `folder` is where the command starts."""
         super().__init__(Script)
@@ -30,6 +37,7 @@ class CommandAdapter(ClassAdapter):
         self._metrics_file = metrics_file or "{metrics}"
         self._folder = folder
         self._check_placeholders(given)
+        self._check_seed(is_given="seed" in given, own_seed=own_seed)
         if not metrics_file and "metrics" not in placeholders(self._arguments):
             raise InputError("nothing tells it where to write its metrics. Pass it {metrics}, or set `metrics_file`.")
         if set(placeholders([self._metrics_file])).isdisjoint(OWN_PLACEHOLDERS):
@@ -52,6 +60,18 @@ class CommandAdapter(ClassAdapter):
             if name not in valid:
                 hint = "Set `repeats`." if name == "seed" else "Write {{ and }} for braces that are text."
                 raise InputError(f"{unknown('placeholder', name, valid)} {hint}")
+
+    def _check_seed(self, *, is_given: bool, own_seed: bool) -> None:
+        """Raise `InputError` unless the runs of different seeds can differ."""
+        is_passed = "seed" in placeholders(self._arguments)
+        if is_passed and own_seed:
+            with blaming("own_seed"):
+                raise InputError("the command is given {seed}, so this would change nothing. Remove one of the two.")
+        if is_given and not is_passed and not own_seed:
+            raise InputError(
+                "it has no {seed}, so every seed would be the same run. Pass it {seed}, or remove `repeats` or `seed`. "
+                "If the script draws a seed for itself, say so with `own_seed: true`."
+            )
 
     def check_program(self, resources: Resources) -> None:
         """Raise `InputError` if the program or its script is absent, as far as this host can tell."""

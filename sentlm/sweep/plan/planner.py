@@ -109,7 +109,7 @@ class Planner:
         key: Key = ("experiments", name)
         places, folder = self._sweep.places, self._sweep.folder("experiments", name)
         if experiment.stage is not None:
-            for only_for_commands in ("metrics_file", "version"):
+            for only_for_commands in ("metrics_file", "version", "own_seed"):
                 if getattr(experiment, only_for_commands) is not None:
                     raise places.error((*key, only_for_commands), "only a `command` takes this key. Remove it.")
             with places.blaming((*key, "stage")):
@@ -121,6 +121,7 @@ class Planner:
                 experiment.command,
                 metrics_file=experiment.metrics_file,
                 version=experiment.version,
+                own_seed=bool(experiment.own_seed),
                 given=grid.keys,
                 folder=folder,
             )
@@ -134,13 +135,15 @@ class Planner:
     def _set_tuning(self, block: Block, stage: Adapter, experiment: Experiment, key: Key) -> None:
         """Give a block the experiment's `select` and `protocol`."""
         places = self._sweep.places
-        if experiment.select:
-            lists_every_metric = stage.target in self._short_names or not stage.inherits_reporting
-            metrics = stage.reporting.metrics if stage.reporting and lists_every_metric else ()
-            with places.blaming((*key, "select")):
-                block.select = selecting.checked_select(experiment.select.metric, experiment.select.mode, metrics)
-        if block.select and experiment.tune:
-            selecting.warn_of_test_metric(block.select["metric"], places.where((*key, "select")))
+        given = experiment.select
+        with places.blaming((*key, "select")):
+            if given:
+                lists_every_metric = stage.target in self._short_names or not stage.inherits_reporting
+                metrics = stage.reporting.metrics if stage.reporting and lists_every_metric else ()
+                block.select = selecting.checked_select(given.metric, given.mode, gives=metrics, declared=block.select)
+            if block.select:
+                on_test = bool(given and given.on_test)
+                selecting.check_split(block.select["metric"], tunes=bool(experiment.tune), on_test=on_test)
         block.protocol = experiment.protocol
         with places.blaming((*key, "protocol")):
             tuning.of(block).check(tunes=bool(experiment.tune), selects=bool(block.select))
@@ -158,7 +161,7 @@ class Planner:
         select = None
         if stage.select is not None:
             try:
-                select = selecting.checked_select(stage.select["metric"], stage.select.get("mode"), ())
+                select = selecting.checked_select(stage.select["metric"], stage.select.get("mode"))
             except InputError as error:
                 raise InputError(f"{stage.title}.select: {error}") from None
         return Block(

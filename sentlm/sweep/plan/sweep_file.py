@@ -1,6 +1,5 @@
 """A sweep file, with its includes merged, its overrides applied and its `${...}` resolved."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +16,7 @@ from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
 from sentlm.sweep import tuning
 from sentlm.sweep.catalogue import Declaration
+from sentlm.sweep.plan.overrides import Override, check_effect
 from sentlm.utils import shipped
 from sentlm.utils.redaction import redacted
 
@@ -31,6 +31,8 @@ class Select(Section):
 
     metric: str
     mode: Literal["max", "min"] | None = None
+    on_test: bool | None = None
+    """Says that choosing by a test metric is meant, as for an oracle's upper bound."""
 
 
 class Experiment(Section):
@@ -42,6 +44,8 @@ class Experiment(Section):
     files: list[str] = Field(default_factory=list)
     metrics_file: str | None = None
     version: int | None = None
+    own_seed: bool | None = None
+    """Says that the command draws a seed for itself, so that its repeats differ without `{seed}`."""
     grid: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     exclude: list[dict[str, Any]] = Field(default_factory=list)
     tune: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
@@ -56,7 +60,7 @@ class Experiment(Section):
     def protocol_options(self) -> dict[str, Any]:
         """What is given under the name of its protocol.
 
-        The options of other protocols are checked and passed over, so that one override changes the protocol.
+        Where `protocol` is given, the options of others are checked and passed over, so that one override changes it.
         """
         return getattr(self, self.protocol, {}) if self.protocol in tuning.PROTOCOLS else {}
 
@@ -108,6 +112,10 @@ class SweepFile:
                 raise self.places.error(
                     ("experiments", name, "command"), "there is a `stage` too. Keep one of the two."
                 )
+            if "protocol" not in experiment.model_fields_set:
+                for protocol in sorted(experiment.model_fields_set.intersection(tuning.PROTOCOLS)):
+                    remedy = f"Add `protocol: {protocol}`, or remove it."
+                    raise self.places.error(("experiments", name, protocol), f"this would change nothing. {remedy}")
         self.max_runs = file.max_runs
         self.report = file.report
         if not self.experiments:
@@ -143,6 +151,15 @@ def _in_command(key: Key) -> bool:
     return key[:1] == ("experiments",) and key[2:3] == ("command",) and len(key) == 4
 
 
+def _check_dropped(own: dict[str, Any], included: dict[str, Any], places: Places) -> None:
+    """Raise `InputError` if a file sets an experiment to null that none of the files before it has."""
+    experiments, known = own.get("experiments"), included.get("experiments")
+    if isinstance(experiments, dict) and isinstance(known, dict):
+        for name, experiment in experiments.items():
+            if experiment is None and name not in known:
+                raise places.error(("experiments", name), f"this drops nothing: {unknown('experiment', name, known)}")
+
+
 def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], above: tuple[Path, ...]) -> None:
     """Merge a file into `into`, after those that it includes. `above` are the files that include it."""
     own, own_places = document.load(path, _in_command)
@@ -163,13 +180,14 @@ def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], a
             raise own_places.error(("include",), f"{name!r} includes this file in turn. Remove one of the two.")
         if other not in seen:
             _gather(other, into, places, seen, (*above, path))
+    _check_dropped(own, into, own_places)
     into.pop("report", None)  # an included file's report knows only that file's experiments
     _merge(into, own)
     places.lines |= own_places.lines
 
 
-def _parse_override(override: str, definition: dict[str, Any], places: Places) -> tuple[str, Any]:
-    """The dotted key and the value of an override."""
+def _parse_override(override: str, places: Places) -> Override:
+    """An override from its text, `key=value`."""
     name, equals, text = override.partition("=")
     if not equals or not name:
         raise InputError(f"{override!r} is not an override. Write key=value, such as experiments.NAME.repeats=2.")
@@ -178,15 +196,11 @@ def _parse_override(override: str, definition: dict[str, Any], places: Places) -
     if parts[0] not in _File.model_fields or parts[0] == "include":
         valid = [key for key in _File.model_fields if key != "include"]
         raise here.error((), f"{unknown('key', parts[0], valid)} Give the whole key: experiments.NAME.params.{name}.")
-    known = definition.get(parts[0])
-    names_one = parts[0] in ("vars", "experiments") and len(parts) > 1
-    if names_one and isinstance(known, dict) and parts[1] not in known and not re.search("stage|command", text):
-        raise here.error((), unknown(parts[0].removesuffix("s"), parts[1], known))
     if len(parts) > 2:  # an error must not point at a line whose value was replaced
         replaced = [key for key in places.lines if key[: len(parts)] == tuple(parts)]
         for key in replaced:
             del places.lines[key]
-    return name, document.parse_argument(text, here, lambda key: _in_command((*parts, *key)))
+    return Override(name, document.parse_argument(text, here, lambda key: _in_command((*parts, *key))), here)
 
 
 def _marked(data: Any) -> Any:
@@ -222,10 +236,11 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    changes = [_parse_override(override, definition, places) for override in overrides]
+    changes = [_parse_override(override, places) for override in overrides]
+    check_effect(changes, definition)
     try:
         config = OmegaConf.create(_marked(definition))
-        for name, value in changes:
+        for name, value, _ in changes:
             if dotted := _dotted_axis(name):
                 grid, axis = dotted
                 OmegaConf.update(config, grid, {})
