@@ -11,14 +11,15 @@ from pydantic import create_model
 from sentlm.cluster.local import cores
 from sentlm.cluster.slurm.commands import Slurm, flag_value
 from sentlm.cluster.slurm.scheduler import DEFAULT_MAX_JOBS
-from sentlm.config import ambiguous, document
+from sentlm.config import ambiguous, document, secrets
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.store.settings import CAP_FACTOR, LOCAL, Profile, Resources
 from sentlm.utils import shipped
+from sentlm.utils.redaction import has_placeholder
 
-_SECRET = re.compile(r"hf_[A-Za-z0-9]{30,}|(TOKEN|SECRET|PASSWORD|API_?KEY)=[\"']?[\w.+/-]{8,}", re.IGNORECASE)
+_REMEDY = "Export it in your shell, which jobs inherit, or read it from a file in `setup`: export TOKEN=$(cat FILE)."
 _OWN_FLAGS = re.compile(r"-[aJoeD]|--(array|job-name|output|error|chdir|signal|wrap|parsable)\b")
 
 
@@ -36,13 +37,6 @@ _ProfileFile = create_model("ProfileFile", __base__=_ResourceKeys, **_launch_key
 
 def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
     """Refuse what must not be stored or passed on, and read a DeepSpeed file into place."""
-    for name in ("setup", "sbatch", "srun", "run_inside"):
-        if any(_SECRET.search(line) for line in resources.get(name, ())):
-            raise places.error(
-                (*key, name),
-                "this holds a token, and would be recorded in the store. "
-                "Export it in your shell, which jobs inherit, or read it from a file: TOKEN=$(cat FILE).",
-            )
     for flag in resources.get("sbatch", ()):
         if own := _OWN_FLAGS.match(flag):
             raise places.error((*key, "sbatch"), f"sentlm sets {own[0]} itself. Remove it.")
@@ -51,6 +45,9 @@ def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
         raise places.error((*key, "sbatch"), "a launch runs on one cluster. Name it in the profile's `slurm_cluster`.")
     if isinstance(resources.get("deepspeed"), str):
         resources["deepspeed"] = _read_deepspeed(resources["deepspeed"], key, places)
+        secrets.refuse_in_settings(resources["deepspeed"], (*key, "deepspeed"), places, _REMEDY)
+    if has_placeholder(resources):
+        raise places.error(key, f"a job's script is stored, so it cannot be given a secret. {_REMEDY}")
 
 
 def _read_deepspeed(name: str, key: Key, places: Places) -> dict[str, Any]:
@@ -71,6 +68,7 @@ def load(name: str | None, stages: Collection[str]) -> Profile:
     if name is None:
         return LOCAL
     given, places = document.load(shipped.find("slurm", name))
+    secrets.refuse_in_settings(given, (), places, _REMEDY)
     keys = validate(_ProfileFile, given, places.where).model_dump(exclude_unset=True)
     resources = {key.name: keys.pop(key.name) for key in fields(Resources) if key.name in keys}
     profile = Profile(**{key: value for key, value in keys.items() if value is not None}, resources=resources)

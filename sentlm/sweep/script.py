@@ -20,6 +20,7 @@ from sentlm.runtime import Interrupted, ProgramFailed
 from sentlm.sweep.stage import Context, Stage
 from sentlm.sweep.store import thawed_code
 from sentlm.utils import atomic
+from sentlm.utils.redaction import redacted, revealed
 
 OWN_PLACEHOLDERS = ("metrics", "checkpoints", "id")
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")
@@ -65,6 +66,13 @@ def _contents(folder: Path) -> set[tuple[str, int]]:
     return stamps
 
 
+def _redact_file(path: Path) -> None:
+    """Take the secrets out of a file of metrics, if there is one."""
+    with contextlib.suppress(OSError, UnicodeError):
+        if path.stat().st_size <= MAX_METRICS_BYTES and (clean := redacted(text := path.read_text())) != text:
+            atomic.write(path, clean.encode())
+
+
 class _Program:
     """A running program. Its output goes to the log as it comes, and the end of it is kept."""
 
@@ -90,6 +98,7 @@ class _Program:
 
     def _relay(self, output: IO[str]) -> None:
         for line in iter(lambda: output.readline(1 << 16), ""):
+            line = redacted(line)  # before it is cut, which could leave half of a secret
             self._last_lines.append(line[-400:])
             # A full disk or an unprintable character must not end the reading: the program would block on its pipe.
             with contextlib.suppress(OSError, ValueError):
@@ -176,13 +185,17 @@ class Script(Stage):
 
         if context.should_stop():
             raise Interrupted
-        program = _Program(arguments, folder, command["name"])
+        program = _Program(revealed(arguments), folder, command["name"])
         status = program.wait(context.should_stop, note_saving)
-        if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
-            time.sleep(1)  # a signal to the whole job can reach the program first
-        if context.should_stop():  # even after status 0, its metrics may be those of half a run
-            note_saving()
-            raise Interrupted
-        if status:
-            raise program.failure(f"exited with status {status}")
-        return program.metrics(metrics_file)
+        try:
+            if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+                time.sleep(1)  # a signal to the whole job can reach the program first
+            if context.should_stop():  # even after status 0, its metrics may be those of half a run
+                note_saving()
+                raise Interrupted
+            if status:
+                raise program.failure(f"exited with status {status}")
+            return program.metrics(metrics_file)
+        finally:
+            if metrics_file.is_relative_to(saves):  # it stays in the store if the run does not finish
+                _redact_file(metrics_file)
