@@ -43,6 +43,18 @@ def _suites(experiment: ExperimentResults) -> list[Suite]:
     ]
 
 
+def _main_score(experiment: ExperimentResults) -> dict[str, Any]:
+    """The query for each entry's main score. Where several metrics could be it, the first is asked for by name."""
+    rivals = experiment.rival_metrics
+    return {"from": experiment.name} | ({"metric": rivals[:1]} if rivals else {})
+
+
+def _main_name(experiment: ExperimentResults) -> str:
+    """What a title calls the scores of `_main_score`."""
+    metrics = experiment.rival_metrics[:1] or experiment.main_metrics
+    return metrics[0] if len(metrics) == 1 else "main score"
+
+
 class _DefaultReport:
     def __init__(self, experiments: list[ExperimentResults]) -> None:
         self.file: dict[str, Any] = {"optional": True, "labels": {}, "tables": {}, "figures": {}, "correlations": {}}
@@ -68,31 +80,32 @@ class _DefaultReport:
         validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
         shows_everything = not experiment.reporting.metrics  # of a stage that names none, any may matter
         everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if shows_everything else ())]))
-        main = [headline[0], *validation] if experiment.tuned and not shows_everything else everything
+        main = [*experiment.main_metrics, *validation] if experiment.tuned and not shows_everything else everything
         long = {"from": name, "rows": [*along, *down], "columns": [METRIC], "settings": True, "title": title}
         shown = long | {"metric": list(dict.fromkeys(main))}
         cells = len({tuple(map(entry.axes.get, down)) for entry in experiment.entries}) * panels
         mostly_filled = along and down and 2 * len(experiment.entries) > cells
         side_by_side = mostly_filled and (len(experiment.entries) > _LONG_UP_TO or not experiment.tuned)
         if side_by_side and (len(headline) == 1 or not shows_everything):
-            shown = {"from": name, "rows": down, "columns": along, "title": f"{title}: {headline[0]}"}
+            shown = _main_score(experiment) | {"rows": down, "columns": along}
+            shown["title"] = f"{title}: {_main_name(experiment)}"
         self._add("tables", name, **shown, note=_baselines(experiment))
         if shown.get("metric") != everything:
             self._add("tables", f"{name}_entries", **long, metric=everything, terminal=False)
         for suite in _suites(experiment):
-            averages = {"from": name, "average": suite.name, "rows": down, "columns": [suite.into]}
+            averages = _main_score(experiment) | {"average": suite.name, "rows": down, "columns": [suite.into]}
             self._add("tables", f"{name}_{suite.name}", **averages, title=f"{name}: group averages ({suite.name})")
         self._add_figure(experiment, down, along, title)
 
     def _add_figure(self, experiment: ExperimentResults, down: list[str], along: list[str], title: str) -> None:
         """A dot plot of the main metric, if one column of a paper can hold it."""
-        name, headline = experiment.name, experiment.headline
         panels = len(_values(experiment, along[0])) if along else 1
         series = down[-1:] if len(down) > 1 and len(_values(experiment, down[-1])) <= _MOST_SERIES else []
         dots = len(experiment.entries)
         if down and panels <= _MOST_PANELS and dots <= min(_MOST_DOTS, panels * _MOST_DOTS // 4):
-            figure = {"from": name, "rows": down[: len(down) - len(series)], "columns": series, "panels": along}
-            self._add("figures", f"{name}_{headline[0]}", **figure, title=f"{title}: {headline[0]}")
+            figure = _main_score(experiment) | {"rows": down[: len(down) - len(series)], "columns": series}
+            metric = _main_name(experiment)
+            self._add("figures", f"{experiment.name}_{metric}", **figure, panels=along, title=f"{title}: {metric}")
 
     def relate(self, x: ExperimentResults, y: ExperimentResults) -> None:
         """Correlate two experiments over the compared axes that they share."""
@@ -153,7 +166,7 @@ def _side(experiment: ExperimentResults, over: list[str]) -> tuple[dict[str, Any
     """One side of a correlation: its query, and the axes along which there is a correlation for each value."""
     several = experiment.reporting.correlated_as != "outcome"
     metrics = experiment.headline[: _MOST_METRICS if several else 1]
-    query: dict[str, Any] = {"from": experiment.name, "metric": metrics}
+    query = _main_score(experiment) | ({"metric": metrics} if len(metrics) > 1 else {})
     if "seed" in experiment.varying:
         query["average"] = {"over": "seed"}
     by = [axis for axis in experiment.varying if axis not in (*over, "seed")]

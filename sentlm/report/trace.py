@@ -103,9 +103,7 @@ def whole(cell: Cell) -> dict[str, Any]:
 def _entry_cells(report: Report, name: str) -> list[Cell]:
     for experiment in report.experiments:
         if experiment.name == name:
-            points = [
-                point for metric in experiment.headline[:1] for point in report.scores.measured(experiment, metric)
-            ]
+            points = report.scores.main(experiment)
             style = style_for(points, None)
             return [
                 Cell(rounded(point.value, style), point.value, point, key=key_of(name, *point.entry.axes.values()))

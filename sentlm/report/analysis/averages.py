@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from sentlm.errors import InputError
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
 from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
@@ -45,12 +46,27 @@ def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point
     return result
 
 
-def _by_other_axes(points: list[Point], left_out: Collection[str]) -> dict[_OtherAxes, list[Point]]:
+def _by_other_axes(
+    points: list[Point], left_out: Collection[str], *, across_main_metrics: bool = False
+) -> dict[_OtherAxes, list[Point]]:
     groups: dict[_OtherAxes, list[Point]] = {}
     for point in points:
-        others = tuple((axis, value) for axis, value in point.axes.items() if axis not in left_out)
+        ignored = (*left_out, METRIC) if across_main_metrics and point.metric_varies else left_out
+        others = tuple((axis, value) for axis, value in point.axes.items() if axis not in ignored)
         groups.setdefault(others, []).append(point)
     return groups
+
+
+def _metric_of_mean(members: list[Point]) -> str:
+    """The name for a mean of main scores, which may be in different metrics so long as they point the same way."""
+    losses = [point.axes[METRIC] for point in members if point.lower_is_better]
+    if 0 < len(losses) < len(members):
+        raise InputError(
+            f"lower is better in {losses[0]} but not in the other main scores, so their mean says nothing. "
+            "Name one `metric`, or leave some out with `where`."
+        )
+    names = {point.axes[METRIC] for point in members}
+    return names.pop() if len(names) == 1 else "main score"
 
 
 class _Groups(NamedTuple):
@@ -117,7 +133,7 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, 
         wanted.append((average.overall, groups.everything))
 
     means: dict[str, list[_Mean]] = {name: [] for name, _ in wanted}
-    for others, alike in _by_other_axes(points, (over, f"@{over}", axes.base(over))).items():
+    for others, alike in _by_other_axes(points, (over, f"@{over}", axes.base(over)), across_main_metrics=True).items():
         by_member = {place[0]: point for place, point in axes.index(alike, [over], "`where`").items()}
         by_group: dict[str, Point | None] = dict.fromkeys(groups.members)
         for name, members in wanted:
@@ -131,8 +147,12 @@ def averaged(points: list[Point], average: Average, axes: Axes, detail: Detail, 
             place = dict(others)
             if name:
                 place[average.into] = name
+            metric_varies = alike[0].metric_varies
+            if metric_varies:
+                place[METRIC] = _metric_of_mean([part for part in parts.values() if part])
             place.setdefault(METRIC, "mean")  # every point has a metric, even a mean over several
             point = mean_of(place, name or "The mean", noun, parts, average.spread)
+            point.metric_varies = metric_varies
             by_group[name] = point
 
             if groups.ungrouped and not is_overall:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,16 +11,14 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from sentlm.report.analysis import selection
+from sentlm.report.analysis import main_metric, selection
 from sentlm.report.analysis.audits import Audit, audits_of
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity, tuning
-from sentlm.sweep.metrics import is_test, means_loss
+from sentlm.sweep.metrics import means_loss
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block
-
-_VALIDATION = re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])")
 
 
 def as_text(value: Any) -> str:
@@ -59,6 +58,11 @@ class Entry:
 
     def __str__(self) -> str:
         return spelt(self.axes) or self.experiment.name
+
+    @property
+    def data(self) -> str:
+        """The dataset or task that it was measured on. Empty if its experiment has no such axis."""
+        return " ".join(self.axes[axis] for axis in self.experiment.reporting.measured_on if axis in self.axes)
 
     def values(self, metric: str) -> list[float]:
         """One metric of each run, where it is finite."""
@@ -117,7 +121,7 @@ class ExperimentResults:
 
     def lower_is_better(self, metric: str) -> bool:
         """As `select` says of its metric and of that one's twin on the test split. Of others, as their name says."""
-        if self.selects_on and metric in (self.selects_on, _VALIDATION.sub("test", self.selects_on)):
+        if self.selects_on and main_metric.are_twins(metric, self.selects_on):
             return self.minimises
         return means_loss(metric)
 
@@ -137,15 +141,42 @@ class ExperimentResults:
     def selects_on(self) -> str | None:
         return self.block.select["metric"] if self.block.select else None
 
-    @property
+    @cached_property
     def headline(self) -> list[str]:
-        """The metrics to show when none is named: the declared ones, else test scores, the twin of `select` first."""
+        """The metrics that matter most, the main one first: the declared ones, else the test scores."""
         declared = [name for name in self.reporting.headline if name in self.metrics]
+        return declared or main_metric.worth_showing(self.metrics, self.selects_on)
+
+    def _main_among(self, given: Container[str]) -> list[str]:
+        declared = [name for name in self.reporting.headline if name in given]
         if declared:
-            return declared
-        twin = _VALIDATION.sub("test", self.selects_on or "dev_accuracy")
-        tests = sorted(filter(is_test, self.metrics), key=lambda name: name != twin)
-        return tests or [name for name in self.metrics if name != self.selects_on] or self.metrics
+            return declared[:1]
+        names = [name for name in self.metrics if name in given]
+        return [name for name in main_metric.candidates(names, self.selects_on) if name in self.headline]
+
+    @cached_property
+    def _main_by_data(self) -> dict[str, list[str]]:
+        given: dict[str, set[str]] = {}
+        for entry in self.entries:
+            names = given.setdefault(entry.data, set())
+            for run_id in entry.runs:
+                names.update(self.source.summaries[run_id].metrics)
+        of_all = self._main_among(self.metrics)
+        return {data: self._main_among(names) or of_all[:1] for data, names in given.items()}
+
+    def main_metrics_of(self, entry: Entry) -> list[str]:
+        """An entry's main metric, or several if any could be it. Each dataset or task has its own."""
+        return self._main_by_data[entry.data]
+
+    @cached_property
+    def main_metrics(self) -> list[str]:
+        """The main metrics of all its datasets or tasks, each once."""
+        return list(dict.fromkeys(name for names in self._main_by_data.values() for name in names))
+
+    @property
+    def rival_metrics(self) -> list[str]:
+        """The metrics between which only the user can choose the main one. Empty where it is plain."""
+        return next((names for names in self._main_by_data.values() if len(names) > 1), [])
 
 
 def spelt(axes: dict[str, str]) -> str:

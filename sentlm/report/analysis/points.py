@@ -51,6 +51,8 @@ class Point:
     """The points that this one was computed from."""
     is_mean: bool = False
     """Whether it is the plain mean of its parts."""
+    metric_varies: bool = False
+    """Whether it is one of an experiment's main scores whose datasets or tasks have different main metrics."""
     holds: Mapping[str, str] = field(default_factory=dict)
     """For an axis of groups, the members that this point's group holds, where they are few enough to name."""
     correlation: Correlation | None = None
@@ -64,7 +66,7 @@ class Point:
     @property
     def lower_is_better(self) -> bool:
         leaf = next(self.leaves())
-        if leaf.entry is None or leaf.axes[METRIC] != self.axes[METRIC] or self.correlation:
+        if leaf.entry is None or self.correlation or not (self.metric_varies or leaf.axes[METRIC] == self.axes[METRIC]):
             return False
         return leaf.axes[METRIC] == SECONDS or leaf.entry.experiment.lower_is_better(leaf.axes[METRIC])
 

@@ -25,8 +25,17 @@ from sentlm.report.analysis.queries import Definitions, Query
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.metrics import is_test
 from sentlm.sweep.store.results import details_of
+from sentlm.utils.wording import some
 
 DETAILS = "details."
+
+
+def require_main_metric(experiment: ExperimentResults, option: str) -> None:
+    """Raise `InputError` if several metrics could be the main one. `option` is what the user names one with."""
+    if rivals := experiment.rival_metrics:
+        raise InputError(
+            f"the main metric of {experiment.name} could be any of {some(rivals, 8)}. Name one with {option}."
+        )
 
 
 class Scores:
@@ -76,10 +85,13 @@ class Scores:
                 return {run_id: fact for run_id, fact in facts.items() if type(fact) in (int, float)}
         return {run_id: summary.metrics[metric] for run_id, summary in summaries.items() if metric in summary.metrics}
 
+    def _without_score(self, entry: Entry, metric: str) -> Point:
+        axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
+        return Point(axes=axes, fixed=entry.experiment.fixed, entry=entry, marks=entry.marks, blocked=entry.blocked)
+
     def _point(self, entry: Entry, metric: str) -> Point | None:
         """None if the entry is finished and has no such metric, as a labelling dataset has no Kendall's tau."""
-        axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
-        point = Point(axes=axes, fixed=entry.experiment.fixed, entry=entry, marks=entry.marks, blocked=entry.blocked)
+        point = self._without_score(entry, metric)
         if not entry.runs:
             return point
         given = self._by_run(entry, metric)
@@ -102,6 +114,34 @@ class Scores:
         if key not in self._measured:
             self._measured[key] = [point for entry in experiment.entries if (point := self._point(entry, metric))]
         return self._measured[key]
+
+    def main(self, experiment: ExperimentResults) -> list[Point]:
+        """Each entry's score in the main metric of its dataset or task, or in the first of `rival_metrics`."""
+        if not experiment.metrics:
+            return self.measured(experiment, "")
+        by_metric: dict[str, list[Entry]] = {}
+        for entry in experiment.entries:
+            by_metric.setdefault(experiment.main_metrics_of(entry)[0], []).append(entry)
+        points = []
+        for metric, entries in by_metric.items():
+            measured = {point.entry: point for point in self.measured(experiment, metric)}
+            own = [measured.get(entry) or self._without_score(entry, metric) for entry in entries]
+            if len(by_metric) > 1:
+                remark = f"The score is {metric} for {some(list(dict.fromkeys(entry.data for entry in entries)), 8)}."
+                own = [replace(point, metric_varies=True, remarks=(remark, *point.remarks)) for point in own]
+            points += own
+        return sorted(points, key=lambda point: point.entry.number if point.entry else 0)
+
+    def _of_experiment(self, experiment: ExperimentResults, metrics: list[str]) -> list[Point]:
+        if not metrics and experiment.metrics:
+            require_main_metric(experiment, "`metric`")
+            return self.main(experiment)
+        chosen = metrics or [""]
+        points = [point for metric in chosen for point in self.measured(experiment, metric)]
+        lacking = [metric for metric in chosen if not self.measured(experiment, metric)]
+        if lacking and not (points and self._file.optional):
+            raise Absent(f"in {experiment.name}, {unknown('metric', lacking[0], experiment.metrics)}")
+        return points
 
     def _outside(self, name: str) -> list[Point]:
         outside, points = self._file.outside[name], []
@@ -166,11 +206,7 @@ class Scores:
         if name in self._file.scores and not means_experiment:
             points = self._score(name)
         elif experiment := self._experiments.get(name):
-            chosen = metrics or experiment.headline[:1] or [""]
-            points = [point for metric in chosen for point in self.measured(experiment, metric)]
-            lacking = [metric for metric in chosen if not self.measured(experiment, metric)]
-            if lacking and not (points and self._file.optional):
-                raise Absent(f"in {name}, {unknown('metric', lacking[0], experiment.metrics)}")
+            points = self._of_experiment(experiment, metrics)
         elif name in self._file.outside:
             points = self._readable_outside(name, metrics)
         elif name in self._file.correlations:

@@ -1,18 +1,22 @@
 """Finds the scores of two systems that are named by `AXIS=VALUE` terms, and the axes along which they pair up."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import averages
 from sentlm.report.analysis.entries import ExperimentResults, spelt
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, matches_typed
-from sentlm.report.analysis.scores import Scores
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, entries_of, matches_typed
+from sentlm.report.analysis.scores import Scores, require_main_metric
+from sentlm.utils.wording import some
 
 Terms = dict[str, str]
 AxisValues = tuple[str | None, ...]
 """None on an axis that a point lacks."""
+_Key = tuple[AxisValues, AxisValues]
+"""The places of A and of B in one pair."""
+_CORPUS_TASK = re.compile(r"^corpus/[^/]+/")
 
 
 def parse(text: str) -> Terms:
@@ -55,7 +59,9 @@ def all_points(experiments: Sequence[ExperimentResults], metric: str | None, sco
     if not finished:
         raise InputError("no run has finished with a score yet. `sentlm status` shows where the sweep stands.")
     points = [
-        point for experiment in finished for point in scores.measured(experiment, metric or experiment.headline[0])
+        point
+        for experiment in finished
+        for point in (scores.measured(experiment, metric) if metric else scores.main(experiment))
     ]
     if not any(point.finished for point in points) and metric:
         raise unknown("metric", metric, dict.fromkeys(name for experiment in finished for name in experiment.metrics))
@@ -106,6 +112,9 @@ def pair_up(
     axes, pretraining = scores.axes, scores.pretraining
     points = all_points(experiments, metric, scores)
     sides = [_following(matching(points, a, axes), a, b, axes), _following(matching(points, b, axes), b, a, axes)]
+    if not metric:
+        for experiment in dict.fromkeys(entry.experiment for side in sides for entry in entries_of(side)):
+            require_main_metric(experiment, "--metric")
     named = {axes.base(axis) for axis in (*a, *b)}
     if pretraining and (pooled or axes.base(pretraining) == pretraining):
         if pooled:
@@ -120,13 +129,23 @@ def pair_up(
     for groups, side in zip(grouped, sides, strict=True):
         for point in side:
             groups.setdefault(tuple(axes.value(point, axis) for axis in (*by, METRIC)), []).append(point)
+    agreeing = _agreeing(*grouped)
+    data_axes = {axis for experiment in experiments for axis in experiment.reporting.measured_on}
+    if not all(data_axes.intersection([*terms, *map(axes.base, terms)]) for terms in (a, b)):
+        examples = {(left, right): (grouped[0][left][0], grouped[1][right][0]) for left, right in agreeing}
+        agreeing = _on_the_same_data(examples, by, axes)
     pairs = {}
-    for left, right in _agreeing(*grouped):
+    for left, right in agreeing:
         place = tuple(ours or theirs or "" for ours, theirs in zip(left[:-1], right[:-1], strict=True))
         one, other = grouped[0][left], grouped[1][right]
         pairs[place] = (_one_score(one, a, pretraining, axes), _one_score(other, b, pretraining, axes))
     if not pairs:
-        others = ", ".join(axis.removeprefix("@") for axis in by) or "metric"
+        ours, theirs = (dict.fromkeys(point.axes[METRIC] for point in side) for side in sides)
+        if ours.keys().isdisjoint(theirs):
+            raise InputError(
+                f"A is scored in {some(list(ours))} and B in {some(list(theirs))}. Name one with --metric."
+            )
+        others = ", ".join(axis.removeprefix("@") for axis in by)
         raise InputError(f"the two systems never agree on {others}. Name what they differ in, on both sides.")
     used = [number for number, axis in enumerate(by) if any(place[number] for place in pairs)]
     if by[:1] == [EXPERIMENT] and len(experiments) == 1:
@@ -134,7 +153,56 @@ def pair_up(
     return Pairing([by[n] for n in used], {tuple(place[n] for n in used): pair for place, pair in pairs.items()})
 
 
-def _agreeing(lefts: Collection[AxisValues], rights: Collection[AxisValues]) -> list[tuple[AxisValues, AxisValues]]:
+def _data_of(point: Point, axes: Axes) -> Terms:
+    """The dataset or task that a score was measured on, by the name of its axis or fixed parameter."""
+    names = point.entry.experiment.reporting.measured_on if point.entry else ()
+    return {name: value for name in names if (value := axes.value(point, name)) not in (None, "null") and value}
+
+
+def _is_same_data(ours: Terms, theirs: Terms) -> bool:
+    """Whether two scores are on the same data. The task `corpus/labels/reviews` is on the dataset `reviews`."""
+    if shared := ours.keys() & theirs.keys():
+        return all(ours[name] == theirs[name] for name in shared)
+    names = [{_CORPUS_TASK.sub("", value) for value in side.values()} for side in (ours, theirs)]
+    return not names[0].isdisjoint(names[1])
+
+
+def _varied_by_one_side(pairs: Iterable[tuple[Point, Point]], by: Sequence[str], axes: Axes) -> list[str]:
+    """The axes on which the first points of these pairs have several values, and the second have none."""
+    values: dict[str, set[str | None]] = {axis: set() for axis in by}
+    for ours, theirs in pairs:
+        for axis in by:
+            if axes.value(theirs, axis) is None and (value := axes.value(ours, axis)) is not None:
+                values[axis].add(value)
+    return [axis for axis in by if len(values[axis]) > 1]
+
+
+def _on_the_same_data(pairs: dict[_Key, tuple[Point, Point]], by: Sequence[str], axes: Axes) -> list[_Key]:
+    """Those pairs whose two scores were measured on the same data. It is an error if that cannot be known."""
+    remedy = "Name the data on both sides, or give both experiments the same axis for it."
+    kept, unknown_data, data_axes = [], [], set()
+    for key, (left, right) in pairs.items():
+        ours, theirs = _data_of(left, axes), _data_of(right, axes)
+        if not (ours and theirs):
+            unknown_data.append((left, right))
+            data_axes |= {*ours, *theirs}
+        elif not _is_same_data(ours, theirs):
+            continue
+        kept.append(key)
+    if pairs and not kept:
+        raise InputError(f"the two systems share no data: A has {spelt(ours)} where B has {spelt(theirs)}. {remedy}")
+    of_a = _varied_by_one_side(unknown_data, by, axes)
+    of_b = _varied_by_one_side([(right, left) for left, right in unknown_data], by, axes)
+    if (of_a and of_b) or not data_axes.isdisjoint([*of_a, *of_b]):
+        varied = " and ".join(f"only {side} varies {some(own)}" for side, own in (("A", of_a), ("B", of_b)) if own)
+        raise InputError(
+            f"{varied}, so one dataset could be tested against another. "
+            "Add terms that pick one value, or give the data the same axis on both sides."
+        )
+    return kept
+
+
+def _agreeing(lefts: Collection[AxisValues], rights: Collection[AxisValues]) -> list[_Key]:
     """The places that are equal wherever both have a value. Two experiments need not have the same axes."""
 
     def agree(left: AxisValues, right: AxisValues) -> bool:

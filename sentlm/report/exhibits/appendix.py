@@ -143,7 +143,7 @@ def _chosen_settings(experiment: ExperimentResults, name: str, context: Context)
     selects_on = experiment.selects_on
     if not (selects_on and (experiment.tuned or experiment.block.trains)) or len(experiment.entries) > _MOST_ENTRIES:
         return None
-    metrics = dict.fromkeys([selects_on, *experiment.headline[:1]])
+    metrics = dict.fromkeys([selects_on, *experiment.main_metrics])
     points = [point for metric in metrics for point in scores.measured(experiment, metric)]
     if not any(point.finished for point in points):
         return None

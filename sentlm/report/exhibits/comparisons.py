@@ -215,9 +215,12 @@ def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, ta
     rows = _rows(compared, family)
     points = [row.point for row in rows]
     metrics = list(dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points))
+    lefts = [row.contrast.left for row in rows]
+    losses = dict.fromkeys(axes.label(METRIC, left.axes[METRIC]) for left in lefts if left.lower_is_better)
     notes = [
         compared.note,
         f"The difference is {' minus '.join(compared.sides)} in {', '.join(metrics)}; p is two-sided.",
+        f"Lower is better in {', '.join(losses)}." if losses else "",
         *method_notes([row.contrast for row in rows]),
         f"{correction} Intervals are not corrected.",
     ]

@@ -64,6 +64,13 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
         yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {given}.")
         return
     yield from in_entries([str(entry) for entry in entries if not entry.runs], "there is no result")
+    unscored = [
+        f"{entry} ({metric})"
+        for entry in entries
+        for metric in experiment.main_metrics_of(entry)[:1]
+        if any(metric not in summaries[run].metrics for run in entry.runs)
+    ]
+    yield from in_entries(unscored, "the main metric is missing")
     short = [f"{entry} ({len(entry.runs)} of {entry.repeats})" for entry in entries if Mark.REPEATS in entry.marks]
     yield from in_entries(short, "repeats are missing")
     unequal = [

@@ -117,7 +117,7 @@ class _Regret(NamedTuple):
     test: float
 
 
-def _regret(experiment: ExperimentResults, audit: Audit, test_metric: str) -> _Regret | None:
+def _regret(experiment: ExperimentResults, audit: Audit) -> _Regret | None:
     """An audited entry's regret, or None until it and the best of all its settings have every repeat."""
     entry, summaries = experiment.entries[audit.entry], experiment.source.summaries
 
@@ -131,6 +131,7 @@ def _regret(experiment: ExperimentResults, audit: Audit, test_metric: str) -> _R
             return None
         return -fmean(gaps) if experiment.lower_is_better(metric) else fmean(gaps)
 
+    test_metric = experiment.main_metrics_of(entry)[0]
     validation, test = lost(str(experiment.selects_on), 1), lost(test_metric, entry.repeats)
     return None if validation is None or test is None else _Regret(entry.runs == audit.best, validation, test)
 
@@ -145,11 +146,11 @@ def audit_exhibit(experiment: ExperimentResults, name: str, context: Context) ->
     """What the audited entries lost by the shortlist."""
     if not (experiment.audits and experiment.headline):
         return None
-    metric, family = experiment.headline[0], experiment.reporting.family
+    metric, family = ", ".join(experiment.rival_metrics[:1] or experiment.main_metrics), experiment.reporting.family
     axis = family if family in experiment.compared else next(iter(experiment.varying), "entry")
     regrets: dict[str, list[_Regret]] = {}
     for audit in experiment.audits:
-        if regret := _regret(experiment, audit, metric):
+        if regret := _regret(experiment, audit):
             regrets.setdefault(experiment.entries[audit.entry].axes.get(axis, ""), []).append(regret)
     if not regrets:
         return None

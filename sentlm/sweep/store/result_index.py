@@ -12,7 +12,9 @@ that neither reader loads the other's:
 
 import contextlib
 import functools
+import math
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -29,6 +31,9 @@ from sentlm.utils import atomic
 _WHOLE = "all.json"
 _SUMMARIES = "summaries"
 """It lacks the ending `.json`, by which the parts are known."""
+_SUMMARY_VERSION = 2
+"""Part of each summary's stamp. Raise it when `Summary.of` changes, so that stored rows are made anew."""
+_NUMBER_AS_TEXT = re.compile(r"\s*([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?|nan|inf))\s*%?\s*", re.IGNORECASE)
 _SMALL_SWEEP = 200
 """Up to this many runs, `read` opens every file, and so also sees one that is damaged in place."""
 _FEWEST_PART_ROWS = 10
@@ -129,6 +134,9 @@ def _numbers(given: Mapping[str, Any]) -> dict[str, float | None]:
             numbers[name] = value
         elif type(value) is bool:
             numbers[name] = float(value)
+        elif type(value) is str and (written := _NUMBER_AS_TEXT.fullmatch(value)):
+            number = float(written[1])
+            numbers[name] = number if math.isfinite(number) else None
     return numbers
 
 
@@ -178,7 +186,7 @@ def _change_stamp(store: Store, run_id: str) -> str | None:
         status = os.stat(store.result(run_id))
     except FileNotFoundError:
         return None
-    return f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+    return f"{_SUMMARY_VERSION} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
 
 
 @atomic.retried
