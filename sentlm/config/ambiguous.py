@@ -1,17 +1,17 @@
 """Values with two readings: `no` is a boolean or a language, and `010` a number or a label.
 
-They stay `Ambiguous` until it is known what their place wants.
+They stay `Ambiguous` until it is known what their place wants. A place that takes either refuses them.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+from sentlm.errors import InputError
 
 Key = tuple[str | int, ...]
 """The way from the top of a file to one value."""
 Refused = Callable[[Any], set[Key]]
 """From some data to the keys at which a schema refuses it."""
-_log = logging.getLogger(__name__)
 
 
 class Ambiguous(str):
@@ -59,7 +59,7 @@ def put(data: Any, key: Iterable[str | int], value: Any) -> None:
 def settle(data: Any, refused: Refused, where: Callable[[Key], str] | None) -> None:
     """Give each ambiguous value in a mapping or a list the one reading that is not refused.
 
-    Where both readings fit, it is the boolean or the number, with a warning. Without `where` it is then left open,
+    Where both readings fit, raise `InputError`, which `where` starts. Without `where` the value is then left open,
     for a later schema that knows more.
     """
     found = list(found_in(data))
@@ -75,6 +75,7 @@ def settle(data: Any, refused: Refused, where: Callable[[Key], str] | None) -> N
         elif key in refused_as_text:
             put(data, key, each.value)
         elif where:
-            plain = str(each.value).lower()
-            _log.warning(f"{where(key)}: {each} is read as {plain}. Put it in quotes for the text, or write {plain}.")
-            put(data, key, each.value)
+            raise InputError(
+                f"{where(key)}: {each} can be read in two ways, and no type says which is meant. "
+                f"Write '{each}' in quotes for the text, or {str(each.value).lower()}."
+            )

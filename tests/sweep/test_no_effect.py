@@ -51,6 +51,59 @@ def test_a_key_of_an_experiment(plan, project, experiment, message):
         plan({"experiments": {"e": experiment}})
 
 
+FUNCTIONS = """
+import functools
+
+def swallows(lr, **rest): return {"lr": lr}
+def passes_on(lr, **rest): return dict(lr=lr, **rest)
+def reads_inside(lr, **rest): return {name: rest[name] for name in ["seed"]}
+def reads_locals(lr, **rest): return locals()["rest"]
+
+@functools.wraps(swallows)
+def wrapped(**given): return swallows(**given) | {"seed": given["seed"]}
+"""
+
+
+@pytest.mark.parametrize("given", [{"repeats": 3}, {"grid": {"width": [1, 2]}}, {"tune": {"width": [1, 2]}}])
+def test_a_parameter_that_a_function_takes_and_never_reads(plan, project, given):
+    project.write("loose.py", FUNCTIONS)
+    with pytest.raises(InputError, match=r"swallows never reads \*\*rest, so it would ignore (seed|width)"):
+        plan({"experiments": {"e": {"stage": "loose:swallows", "params": {"lr": 1}} | given}})
+
+
+@pytest.mark.parametrize("function", ["passes_on", "reads_inside", "reads_locals", "wrapped"])
+def test_a_function_that_reads_its_other_keywords_takes_any(plan, project, function):
+    project.write("loose.py", FUNCTIONS)
+    manifest = plan({"experiments": {"e": {"stage": f"loose:{function}", "params": {"lr": 1}, "repeats": 3}}})
+    assert len(manifest.runs) == 3
+
+
+CLASSES = """
+import sentlm
+
+class Source(sentlm.Stage):
+    seed: int
+
+class Unseeded(sentlm.Stage):
+    outside_id = frozenset({"seed"})
+    size: int
+    seed: int
+
+class SeededUpstream(Unseeded):
+    def needs(self, catalogue):
+        return {"source": Source(seed=self.seed)}
+"""
+
+
+def test_repeats_of_a_class_that_are_all_one_run(plan, project):
+    project.write("classes.py", CLASSES)
+    experiment = {"grid": {"size": [1, 2]}, "repeats": 3}
+    with pytest.raises(InputError, match=r"e.repeats: every seed gives the same run"):
+        plan({"experiments": {"e": experiment | {"stage": "classes:Unseeded"}}})
+    manifest = plan({"experiments": {"e": experiment | {"stage": "classes:SeededUpstream"}}})
+    assert len(set(manifest.blocks[0].ids)) == 6
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

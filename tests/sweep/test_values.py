@@ -22,6 +22,7 @@ def choice(v: Literal["da", "no"]): ...
 def like_its_default(v="en"): ...
 def switch(v: bool): ...
 def number(v: int): ...
+def either(v: str | bool): ...
 
 class Both(sentlm.Stage):
     v: str
@@ -78,10 +79,25 @@ def test_a_value_is_what_its_place_wants(read, caplog, stage, typed, meant):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("no", False), ("On", True), ("010", 10), ("{a: [off]}", {"a": [False]})])
-def test_where_either_fits_there_is_a_warning(read, caplog, typed, meant):
-    assert repr(read("untyped", typed)) == repr(meant)
-    assert "sweep.yaml:6: experiments.e.grid.v" in caplog.text and "quotes" in caplog.text
+@pytest.mark.parametrize(
+    ("stage", "typed", "remedy"),
+    [
+        ("untyped", "no", "'no' in quotes for the text, or false"),
+        ("untyped", "On", "'On' in quotes for the text, or true"),
+        ("untyped", "010", "'010' in quotes for the text, or 10"),
+        ("untyped", "{a: [off]}", "'off' in quotes for the text, or false"),
+        ("untyped", "${vars.x}", "'no' in quotes for the text, or false"),
+        ("either", "no", "'no' in quotes for the text, or false"),
+    ],
+)
+def test_where_either_reading_fits_the_value_is_refused(read, stage, typed, remedy):
+    with pytest.raises(InputError, match=rf"sweep.yaml:6: experiments.e.grid.v: .*{remedy}"):
+        read(stage, typed)
+
+
+def test_a_misspelt_parameter_is_named_before_its_value_is_read(read):
+    with pytest.raises(InputError, match="Did you mean 'cased'"):
+        read("Both", "a", "experiments.e.params.casde=no")
 
 
 def test_a_word_that_fits_neither_way_is_shown_as_typed(read):
@@ -144,6 +160,8 @@ def test_a_time_in_two_parts_is_refused(project):
 
 def test_a_report_file(project):
     assert report_file.load(project.write("report.yaml", "title: no")).data == {"title": "no"}
+    with pytest.raises(InputError, match=r"report.yaml:1: tables.t.where.language: .* in quotes"):
+        report_file.load(project.write("report.yaml", "tables: {t: {from: e, where: {language: no}}}"))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The adapter of a plain function, whose signature declares its parameters."""
 
+import dis
 import inspect
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,6 +13,9 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep.adapters.interface import Adapter, Call, Returned
 from sentlm.sweep.identity import canonical
 
+_READS_FRAMES = frozenset({"locals", "vars", "eval", "exec", "currentframe", "_getframe"})
+"""Code that uses one of these can read an argument without naming it."""
+
 
 def _is_json(value: Any) -> bool:
     try:
@@ -20,6 +24,20 @@ def _is_json(value: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _may_read(function: Callable[..., Any], argument: str) -> bool:
+    """False only if the function's code shows that it never looks at one of its arguments."""
+    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        return True
+    code = function.__code__
+    if argument not in code.co_varnames or argument in code.co_cellvars or not _READS_FRAMES.isdisjoint(code.co_names):
+        return True
+    return any(
+        argument in (step.argval if isinstance(step.argval, tuple) else [step.argval])  # Python 3.13 loads two at once
+        for step in dis.get_instructions(code)
+        if step.opcode in dis.haslocal
+    )
 
 
 class FunctionAdapter(Adapter):
@@ -32,7 +50,8 @@ class FunctionAdapter(Adapter):
             raise InputError("its parameters cannot be read. Wrap it in a Python function.") from None
         named = [one for one in signature if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
         self._function = function
-        self._takes_any_name = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature)
+        self._other_keywords = next((one.name for one in signature if one.kind is one.VAR_KEYWORD), None)
+        """The name after `**` in its signature."""
         self._defaults = {parameter.name: parameter.default for parameter in named if _is_json(parameter.default)}
         self.target = self.name = target
         self.title = getattr(inspect.unwrap(function), "__name__", "the stage")
@@ -50,8 +69,13 @@ class FunctionAdapter(Adapter):
             return {}
 
     def check_name(self, name: str) -> None:
-        if not self._takes_any_name:
+        if self._other_keywords is None:
             super().check_name(name)
+        elif name not in self.parameters and not _may_read(self._function, self._other_keywords):
+            raise InputError(
+                f"{self.title} never reads **{self._other_keywords}, so it would ignore {name}. "
+                "Correct the name, or add it to the function's parameters."
+            )
 
     def type_of(self, name: str) -> Any:
         """A parameter's annotation. Without one, a default that is text or a boolean shows what is wanted."""

@@ -34,7 +34,6 @@ class Cells:
     def give_ids(self, shared: SharedNeeds, tables: RequirementTables) -> None:
         """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong."""
         block = self._block
-        self._check_names()
         self._fill_defaults()
         self._check_values()
         if self._stage.model is None:
@@ -48,16 +47,6 @@ class Cells:
         digests = map(identity.digest, zip(headings, *parameters, needs, strict=True))
         block.ids = [of_cell.id_prefix + digest for of_cell, digest in zip(resolved, digests, strict=True)]
         block.requirement_index = [of_cell.requirement_index for of_cell in resolved]
-
-    def _check_names(self) -> None:
-        for name, key in self._grid.keys.items():
-            if name in self._block.nested:
-                continue
-            try:
-                self._stage.check_name(name)
-            except InputError as error:
-                hint = " This stage takes no seed: remove `repeats`." if key[-1] == "repeats" else ""
-                raise self._grid.places.error(key, f"{error}{hint}") from None
 
     def _fill_defaults(self) -> None:
         """Add the stage's defaults to the block's fixed parameters, and refuse a required one that a cell lacks."""

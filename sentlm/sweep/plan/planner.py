@@ -1,7 +1,8 @@
 """Turns a sweep into blocks of runs: its experiments, the pilots of their tuning, and the stages that they need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 from sentlm.config.document import Key
 from sentlm.errors import InputError
@@ -36,6 +37,27 @@ class PlannedRuns:
     """The user's modules that the runs import."""
     files: dict[str, bytes]
     """The scripts and other files to freeze, by absolute path."""
+
+
+def _check_names(stage: Adapter, grid: Grid, nested: Collection[str]) -> None:
+    """Raise `InputError` unless the stage takes each of an experiment's parameters, less the `nested` ones."""
+    for name, key in grid.keys.items():
+        if name in nested:
+            continue
+        try:
+            stage.check_name(name)
+        except InputError as error:
+            hint = " This stage takes no seed: remove `repeats`." if key[-1] == "repeats" else ""
+            raise grid.places.error(key, f"{error}{hint}") from None
+
+
+def _check_repeats_differ(block: Block, grid: Grid) -> None:
+    """Raise `InputError` if a block's later seeds name no run that its first does not."""
+    if not any(axis.role == "replicated" and len(axis.values) > 1 for axis in block.axes):
+        return
+    if set(compress(block.ids, block.is_first_seed())).issuperset(block.ids):
+        remedy = "Take `seed` out of the stage's `outside_id`, or remove `repeats`."
+        raise grid.error_in("seed", f"every seed gives the same run, which would be counted several times. {remedy}")
 
 
 class Planner:
@@ -78,6 +100,7 @@ class Planner:
         stage = self._stage(name, experiment, grid)
         block = self._empty_block(stage, name)
         block.nested = [given for given in grid.keys if "." in given and given.partition(".")[0] in stage.parameters]
+        _check_names(stage, grid, block.nested)
 
         settled = readings.settled(experiment, stage.type_of, key, places)
         if settled is not experiment:
@@ -96,6 +119,8 @@ class Planner:
             tables.watch(block, [path for path in files if path not in shared.frozen])
 
         give_ids(block, size)
+        if stage.model is not None and "seed" in stage.model.outside_id:
+            _check_repeats_differ(block, grid)
         return PlannedExperiment(
             block=block,
             options=settled.protocol_options,
