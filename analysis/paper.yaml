@@ -118,7 +118,10 @@ tables:
     columns: metric
   table4:
     title: "Table 4: accuracy (%) of token-level and sentence-level models"
-    note: The sentence-level model reads the mean of BERT's last layer. The paper's has 12 layers and 85.7 million parameters.
+    note: >-
+      The sentence-level model reads the mean of BERT's last layer. The paper's has 12 layers and 85.7 million parameters.
+      The paper's splits are as published, so 26 of CSAbstruct's 226 test abstracts are in its training split.
+      The shipped sweep reads them likewise.
     from: [random, majority, token, sentence_level, published_accuracy]
     rows: dataset
     columns: level

@@ -1,5 +1,5 @@
 # The sentence-level model on every representation: 25 x 6 datasets x 60 settings x 4 seeds = 36,000 runs.
-include: [parts/representations.yaml, parts/training.yaml]
+include: [parts/representations.yaml, parts/training.yaml, parts/published.yaml]
 report: paper
 experiments:
   downstream:

@@ -1,6 +1,6 @@
 # Five pretraining seeds of BERT, and a SimCSE trained from each, on ordering:
 # 10 encoders x 7 views x 4 datasets x 60 settings x 4 seeds = 67,200 runs.
-include: [parts/representations.yaml, parts/training.yaml]
+include: [parts/representations.yaml, parts/training.yaml, parts/published.yaml]
 report: paper
 experiments:
   multiberts:

@@ -1,4 +1,6 @@
 # One full-size run on NIPS, to set beside the paper's 54.29. The paper tunes 60 settings and averages 4 seeds.
+datasets:
+  nips: {as_published: true}  # the splits stay as they are, as in the paper
 experiments:
   nips:
     stage: sentence_model

@@ -1,5 +1,5 @@
 # The baseline that fine-tunes BERT on all the tokens of a document: 6 datasets x 60 settings x 4 seeds = 1,440 runs.
-include: [parts/training.yaml]
+include: [parts/training.yaml, parts/published.yaml]
 report: paper
 experiments:
   token_level:

@@ -10,10 +10,12 @@ encoders:
   tiny_10: {stage: simcse, params: "${vars.simcse}", step: 10}
   tiny_50: {stage: simcse, params: "${vars.simcse}", step: 50}
   tiny_200: {stage: simcse, params: "${vars.simcse}", step: 200}
-datasets:
-  nips: {limit: {train: 1200, dev: 300}}
-  rocstories: {resplit: true, limit: {train: 1200, dev: 300, test: 400}}
-  csabstruct_unseen: {base: csabstruct, drop_seen: true}
+datasets:  # as published, which is how the runs in results.zip read them
+  nips: {as_published: true, limit: {train: 1200, dev: 300}}
+  rocstories: {as_published: true, resplit: true, limit: {train: 1200, dev: 300, test: 400}}
+  csabstruct: {as_published: true}
+  # A copy of CSAbstruct's folder, whose test.jsonl lacks the 26 abstracts that are in train.jsonl.
+  csabstruct_unseen: {task: labelling, as_published: true}
 experiments:
   downstream:
     stage: sentence_model

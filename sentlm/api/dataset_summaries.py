@@ -63,9 +63,6 @@ def _warnings(summary: dict[str, Any], paper: dict[str, int] | None) -> Iterator
     if paper and any(summary[split] != paper[split] for split in SPLITS):
         here, there = (" / ".join(f"{sizes[split]:,}" for split in SPLITS) for sizes in (summary, paper))
         yield f"has {here} examples, and the paper {there}: scores will not compare exactly."
-    for pair, count in summary["overlap"].items():
-        later, _, earlier = pair.partition(" in ")
-        yield f"has {count:,} of its {summary[later]:,} {later} examples in {earlier} too."
     for warning in class_warnings(summary):
         yield f"may not be a task of classes: {warning}."
 

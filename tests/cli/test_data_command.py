@@ -14,11 +14,14 @@ def test_sizes_stand_beside_the_papers_with_warnings(project):
     write(project.folder / "data/nips", files)
     done = project.sentlm("data", "nips", "aan", "--data", "data")
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert ["nips", "ordering", "here", "20", "2", "4", "7", "3.3", "eos"] in rows
+    assert ["nips", "ordering", "here", "19", "2", "4", "7", "3.3", "eos"] in rows
     assert ["paper", "2,448", "409", "402", "15", "6"] in rows
-    assert "nips has 20 / 2 / 4 examples, and the paper 2,448 / 409 / 402" in done.stderr
-    assert "nips has 1 of its 4 test examples in train too" in done.stderr
+    assert "nips has 19 / 2 / 4 examples, and the paper 2,448 / 409 / 402" in done.stderr
+    assert "nips: training examples left out because dev or test has them (1)" in done.stderr
     assert "AAN has no public download" in done.stderr
+    published = project.sentlm("data", "paper", "nips", "--data", "data").stderr
+    assert "nips has 20 / 2 / 4 examples" in published
+    assert "nips: 1 of its 4 test examples are in train too: `as_published` keeps them" in published
 
 
 def test_a_sweep_shows_its_own_datasets_with_overrides(project):

@@ -151,7 +151,7 @@ def load(folder, **spec):
 def load_file(folder, task, ending, content, **spec):
     """The dataset that has this content as each of its splits."""
     write(folder, {f"mine/{split}{ending}": content for split in ("train", "dev", "test")})
-    return load(folder, task=task, path="mine", **spec)
+    return load(folder, task=task, path="mine", as_published=True, **spec)
 
 
 def records(dataset, split="test"):

@@ -96,7 +96,8 @@ def test_a_public_dataset_is_downloaded_once_and_never_by_a_plan(tmp_path, monke
     assert dataset_input(catalogue_of(tmp_path), name).missing
     assert server.asked == []
     for _ in range(2):
-        dataset = load_dataset(dataset_input(catalogue_of(tmp_path, download=True), name).location)
+        catalogue = catalogue_of(tmp_path, download=True, **{name: {"as_published": True}})
+        dataset = load_dataset(dataset_input(catalogue, name).location)
         assert records(dataset) == sorted(EXPECTED[dataset.task])
     assert len(server.asked) == len(PUBLIC[name])
     assert os.listdir(tmp_path / "data") == [name]

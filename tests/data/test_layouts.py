@@ -44,10 +44,10 @@ SPREADSHEET = {
 def test_each_layout_is_detected_and_can_be_named(tmp_path, name):
     layout, task, ending, text = FILES[name]
     assert records(load_file(tmp_path, task, ending, text)) == sorted(EXPECTED[task])
-    catalogue = samples.catalogue_of(tmp_path, mine={"task": task, "path": "mine"})
+    catalogue = samples.catalogue_of(tmp_path, mine={"task": task, "path": "mine", "as_published": True})
     assert dataset_summary(catalogue, "mine")["layouts"] == [layout]
     named = name if name in ("vist", "rebart") else layout
-    assert records(load(tmp_path, task=task, path="mine", layout=named)) == sorted(EXPECTED[task])
+    assert records(load(tmp_path, task=task, path="mine", layout=named, as_published=True)) == sorted(EXPECTED[task])
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -69,7 +69,7 @@ def test_the_same_data_has_one_identity_in_every_layout(tmp_path):
     for name in ("eos", "tabs", "rebart", "blocks", "rocstories csv"):
         _, task, ending, text = FILES[name]
         load_file(tmp_path / name, task, ending, text)
-        identities.append(samples.resolve(tmp_path / name, task=task, path="mine").identity)
+        identities.append(samples.resolve(tmp_path / name, task=task, path="mine", as_published=True).identity)
     assert identities == [{"records": "436ca8467149215880cd7f0369e43aa42c09fc9db19b1585227b29814a4c5a6f"}] * 5
 
 
@@ -122,7 +122,9 @@ def test_parquet_from_the_hub_takes_class_names_from_its_features(tmp_path, wrap
     (tmp_path / "hub/README.md").write_text("A card.")
     for split in ("train", "validation", "test"):
         pyarrow.parquet.write_table(content, tmp_path / f"hub/data/{split}-00000-of-00001.parquet")
-    assert records(load(tmp_path, task="labelling", path="hub"), "dev") == sorted(EXPECTED["labelling"])
+    assert records(load(tmp_path, task="labelling", path="hub", as_published=True), "dev") == sorted(
+        EXPECTED["labelling"]
+    )
 
 
 def test_columns_with_other_names_can_be_named(tmp_path):

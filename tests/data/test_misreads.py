@@ -154,7 +154,7 @@ def test_the_data_command_shows_the_classes(project):
     write(
         project.folder, {f"data/csabstruct/{split}.jsonl": FILES["csabstruct"][3] for split in ("train", "dev", "test")}
     )
-    shown = project.sentlm("data", "csabstruct", "--data", "data").stdout
+    shown = project.sentlm("data", "paper", "csabstruct", "--data", "data").stdout
     assert "3 classes, with their counts in train: background (4), method (4), result (4)" in shown
 
 

@@ -68,7 +68,7 @@ def test_a_split_column_is_followed(tmp_path):
 def test_a_limit_takes_a_seeded_sample_that_grows_with_it(tmp_path):
     whole = load_file(tmp_path, "ordering", ".txt", stories(100)).splits["train"]
     small, large, other = (
-        load(tmp_path, task="ordering", path="mine", **options)
+        load(tmp_path, task="ordering", path="mine", as_published=True, **options)
         for options in ({"limit": 10}, {"limit": {"train": 30}}, {"limit": 10, "seed": 1})
     )
     assert (sizes(small), sizes(large)) == ([10, 10, 10], [30, 100, 100])
@@ -90,7 +90,7 @@ def test_ordering_leaves_out_one_sentence_documents_and_cuts_long_ones_aloud(tmp
     assert dataset.counts == {"empty_sentences": 3, "one_sentence": 3, "shortened": 3}
     caplog.clear()
     with caplog.at_level(logging.WARNING):  # a later plan reads the cache, and must still say so
-        resolve(tmp_path, task="ordering", path="mine", max_sentences=4)
+        resolve(tmp_path, task="ordering", path="mine", max_sentences=4, as_published=True)
     assert "documents of fewer than two sentences left out (3); documents cut" in caplog.text
 
 
@@ -123,14 +123,3 @@ def test_a_label_that_occurs_once_is_pointed_out(tmp_path, caplog):
     write(tmp_path, {"all.jsonl": jsonl(rows)})
     load(tmp_path, task="labelling", path="all.jsonl")
     assert "may be misspelt: reslut" in caplog.text
-
-
-def test_examples_that_training_has_can_be_left_out_of_dev_and_test(tmp_path):
-    files = {"mine/train.txt": stories(20), "mine/dev.txt": stories(5, start=19)}
-    write(tmp_path, files | {"mine/test.txt": stories(3, start=7).upper() + stories(4, start=100)})
-    whole, unseen = (load(tmp_path, task="ordering", path="mine", drop_seen=drop) for drop in (False, True))
-    assert (sizes(whole), sizes(unseen), unseen.counts) == ([20, 5, 7], [20, 4, 4], {"seen": 4})
-    assert unseen.splits["test"] == whole.splits["test"][3:]
-    write(tmp_path, {"mine/test.txt": stories(3)})
-    with pytest.raises(InputError, match="every test example is in the training split too"):
-        load(tmp_path, task="ordering", path="mine", drop_seen=True)

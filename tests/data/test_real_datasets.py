@@ -23,7 +23,7 @@ def every(dataset):
 
 
 def test_csabstruct(read, real_data):
-    dataset, summary = read("csabstruct")
+    dataset, summary = read("csabstruct", as_published=True)
     assert [sum(len(one.labels) for one in split) for split in dataset.splits.values()] == [11333, 2026, 1349]
     with open(real_data / "csabstruct/test.jsonl", encoding="utf-8") as lines:
         plain = [(row["sentences"], row["labels"]) for row in map(json.loads, lines)]
@@ -31,6 +31,19 @@ def test_csabstruct(read, real_data):
     assert [(list(one.sentences), [dataset.classes[label] for label in one.labels]) for one in test] == plain
     assert summary["overlap"] == {"test in train": 26, "test in dev": 6}
     assert summary["records"] == "04ac5921bb269e3446becedd74e14dca8e9f768960638ed4e4ddcfabd15ba799"
+
+
+def test_csabstruct_trains_on_no_abstract_of_dev_or_test(read, real_data):
+    plain = {}
+    for split in ("train", "dev", "test"):
+        with open(real_data / f"csabstruct/{split}.jsonl", encoding="utf-8") as lines:
+            plain[split] = [" ".join(" ".join(json.loads(line)["sentences"]).split()) for line in lines]
+    held_out = {"train": {*plain["dev"], *plain["test"]}, "dev": set(plain["test"]), "test": set()}
+    dataset, summary = read("csabstruct")
+    for split, examples in dataset.splits.items():
+        expected = [abstract for abstract in plain[split] if abstract not in held_out[split]]
+        assert [" ".join(example.sentences) for example in examples] == expected
+    assert (summary["counts"], summary["overlap"]) == ({"train_copies": 26, "dev_copies": 6}, {})
 
 
 def test_nips(read):

@@ -32,7 +32,7 @@ def reviews(unlabelled=0):
 def test_saved_splits_take_their_class_names_whatever_their_format(tmp_path):
     splits = {"train": reviews(1), "validation": reviews().with_format("numpy", columns=["label"]), "test": reviews()}
     datasets.DatasetDict(splits | {"unsupervised": reviews(4)}).save_to_disk(str(tmp_path / "saved"))
-    dataset = load(tmp_path, task="classification", path="saved")
+    dataset = load(tmp_path, task="classification", path="saved", as_published=True)
     assert records(dataset, "dev") == records(dataset) == sorted(EXPECTED["classification"])
     assert (len(dataset.splits["train"]), dataset.counts) == (3, {"unlabelled": 1})
     corpus = corpus_input(catalogue_of(tmp_path, mine={"task": "sentences", "path": "saved"}), "mine", "sentences")
@@ -136,6 +136,7 @@ def hub(tmp_path, monkeypatch):
 def test_a_hub_dataset_is_downloaded_once_and_never_by_a_plan(tmp_path, hub):
     def found(download, **more):
         spec = {"task": "classification", "hub": "lab/reviews", "config": "en", "test": "validation"} | more
+        spec["as_published"] = True
         return dataset_input(catalogue_of(tmp_path, download=download, mine=spec), "mine")
 
     assert "not downloaded yet" in found(False).missing and not hub.asked

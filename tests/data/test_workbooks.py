@@ -36,12 +36,13 @@ def test_a_sheet_below_a_title_and_beside_notes_has_the_identity_of_the_csv_file
     for split in ("train", "dev", "test"):
         workbook(tmp_path / f"books/{split}.xlsx", ["old"], notes=[["Collected in May."]], data=untidy, old=rows[:2])
     load_file(tmp_path, task, ".csv", table(rows))
-    assert resolve(tmp_path, task=task, path="books").identity == resolve(tmp_path, task=task, path="mine").identity
+    books, csv = (resolve(tmp_path, task=task, path=path, as_published=True) for path in ("books", "mine"))
+    assert books.identity == csv.identity
 
 
 def test_sheets_may_be_the_splits_or_be_named(tmp_path):
     workbook(tmp_path / "a.xlsx", Train=REVIEWS, validation=REVIEWS[:2], Test=REVIEWS[:3])
-    splits = load(tmp_path, task="classification", path="a.xlsx").splits
+    splits = load(tmp_path, task="classification", path="a.xlsx", as_published=True).splits
     assert {split: len(examples) for split, examples in splits.items()} == {"train": 4, "dev": 1, "test": 2}
     workbook(tmp_path / "b.xlsx", **{"2023": REVIEWS[:2], "2024": REVIEWS})
     with pytest.raises(InputError, match=r"several sheets could hold the data \(2023, 2024\).*`sheet:`"):

@@ -24,6 +24,12 @@ DatasetSource = Mapping[str, Any]
 """`options`, and `files` by split, which is None for the docstrings."""
 
 
+def upgraded(source: DatasetSource) -> DatasetSource:
+    """A source that a launch stored, in today's form. Releases 0.1 and 0.2 read every dataset as published."""
+    options = {name: value for name, value in source["options"].items() if name in Options.model_fields}
+    return {**source, "options": {"as_published": True, **options}}
+
+
 def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     """The dataset, and how it was read: its `layouts`, the splits `drawn` by the seed, and `guessed_encodings`."""
     options = Options(**source["options"])

@@ -4,10 +4,10 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from sentlm.data.datasets.description import likeness
+from sentlm.data.datasets.copies import CopyKey, copy_key
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example, Splits
@@ -21,7 +21,8 @@ RULES = {
     "unlabelled": "examples without a label left out",
     "shortened": "documents cut to `max_sentences`",
     "divided": "documents divided into parts of at most `max_sentences`",
-    "seen": "dev and test examples left out because training has them",
+    "train_copies": "training examples left out because dev or test has them",
+    "dev_copies": "dev examples left out because test has them",
 }
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -97,33 +98,55 @@ def _complete(splits: Splits, options: Options) -> Splits:
     return splits | (_draw(pool, shares, options) if len(shares) > 1 else {"train": pool})
 
 
-def _sample(documents: list[Document], limit: int | None, options: Options) -> list[Document]:
+def _sampling_order(documents: list[Document], limit: int | None, options: Options) -> Sequence[int]:
+    """The documents' indices, in the order in which a sample takes them."""
     if limit is None or len(documents) <= limit:
-        return documents
+        return range(len(documents))
     ranks = [_rank("limit", options.seed, options.task_type.content(document)) for document in documents]
-    ranked = sorted(range(len(documents)), key=ranks.__getitem__)
-    return [documents[index] for index in sorted(ranked[:limit])]
+    return sorted(range(len(documents)), key=ranks.__getitem__)
 
 
 def _examples(
-    documents: list[Document], options: Options, classes: tuple[str, ...], counts: Counter[str]
-) -> Iterator[Example]:
-    task, class_ids = options.task_type, {name: index for index, name in enumerate(classes)}
-    for document in documents:
-        yield from task.examples(document, task.target.encode(document, class_ids), options.max_sentences, counts)
+    split: str,
+    documents: list[Document],
+    held_out: set[CopyKey],
+    options: Options,
+    classes: tuple[str, ...],
+    counts: Counter[str],
+) -> list[Example]:
+    """A split's examples, from as many documents as its `limit` allows, without the copies of those `held_out`."""
+    task, limit = options.task_type, options.limit.get(split)
+    class_ids = {name: index for index, name in enumerate(classes)}
+    taken: dict[int, list[Example]] = {}
+    for index in _sampling_order(documents, limit, options):
+        labels = task.target.encode(documents[index], class_ids)
+        for example in task.examples(documents[index], labels, options.max_sentences, counts):
+            if held_out and copy_key(example, task) in held_out:
+                counts[f"{split}_copies"] += 1
+            else:
+                taken.setdefault(index, []).append(example)
+        if len(taken) == limit:
+            break
+    if not taken:
+        others = " or ".join(SPLITS[SPLITS.index(split) + 1 :])
+        raise InputError(
+            f"every {split} example is in {others} too. Check the files, or set `resplit: true` to draw new splits. "
+            "To repeat a published result on these very splits, set `as_published: true`."
+        )
+    return [example for index in sorted(taken) for example in taken[index]]
 
 
-def _without_seen(examples: dict[str, list[Example]], counts: Counter[str]) -> dict[str, list[Example]]:
-    seen = set(map(likeness, examples["train"]))
-    kept = dict(examples)
-    for split in ("dev", "test"):
-        kept[split] = [example for example in examples[split] if likeness(example) not in seen]
-        counts["seen"] += len(examples[split]) - len(kept[split])
-        if not kept[split]:
-            raise InputError(
-                f"every {split} example is in the training split too. Check the files, or set `resplit: true`."
-            )
-    return kept
+def _examples_by_split(
+    splits: Splits, options: Options, classes: tuple[str, ...], counts: Counter[str]
+) -> dict[str, list[Example]]:
+    """Each split's examples. Test keeps all of its own, dev those that test lacks, and train those that both lack."""
+    examples: dict[str, list[Example]] = {}
+    held_out: set[CopyKey] = set()
+    for split in reversed(SPLITS):
+        examples[split] = _examples(split, splits[split], held_out, options, classes, counts)
+        if split != "train" and not options.as_published:
+            held_out.update(copy_key(example, options.task_type) for example in examples[split])
+    return {split: examples[split] for split in SPLITS}
 
 
 def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]]:
@@ -146,11 +169,5 @@ def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]
     training = [document for split in splits if split in ("train", UNSPLIT) for document in splits[split]]
     classes = task.target.classes(splits, training)
     drawn = [split for split in SPLITS if split not in splits]
-    splits = _complete(splits, options)
-    examples = {
-        split: list(_examples(_sample(splits[split], options.limit.get(split), options), options, classes, counts))
-        for split in SPLITS
-    }
-    if options.drop_seen:
-        examples = _without_seen(examples, counts)
+    examples = _examples_by_split(_complete(splits, options), options, classes, counts)
     return Dataset(options.task, examples, classes, {rule: counts[rule] for rule in RULES if counts[rule]}), drawn

@@ -60,8 +60,8 @@ class Options(BaseModel):
     """Draws the splits and the samples. It is apart from a run's seed, so all repeats see the same data."""
     limit: _Limits = {}
     """The most documents in each split."""
-    drop_seen: bool = False
-    """Whether to leave out the dev and test examples that are in the training split too."""
+    as_published: bool = False
+    """Whether to keep the training examples that are in dev or test too, and the dev examples that are in test."""
     max_sentences: Annotated[int, Field(ge=2)] = 64
 
     @property

@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 from sentlm.config.schema import validate
 from sentlm.data.corpora.corpus_spec import CorpusTask
-from sentlm.data.datasets import dataset_source, description
+from sentlm.data.datasets import copies, dataset_source, description
 from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.datasets.locate import Declared
@@ -111,7 +111,7 @@ def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> di
         "distinct_sentences": len(dataset.sentences()),
         **TASK_TYPES[dataset.task].target.summary(dataset),
         "counts": dataset.counts,
-        "overlap": description.overlap(dataset),
+        "overlap": copies.overlap(dataset),
         **how,
     }
 
@@ -119,6 +119,9 @@ def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> di
 def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
     if counts := summary["counts"]:
         yield "; ".join(f"{RULES[rule]} ({count:,})" for rule, count in counts.items())
+    for pair, count in summary["overlap"].items():
+        later, _, earlier = pair.partition(" in ")
+        yield f"{count:,} of its {summary[later]:,} {later} examples are in {earlier} too: `as_published` keeps them"
     if rare := summary["rare_classes"]:
         yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
     yield from encoding_warnings(summary["guessed_encodings"], NAME_THE_ENCODING)
@@ -208,7 +211,7 @@ def load_dataset(location: Mapping[str, Any]) -> Dataset:
     copy = Path(location["copy"])
     with contextlib.suppress(OSError, ValueError):
         return dataset_source.decode(copy.read_bytes(), location["counts"])
-    dataset, _ = dataset_source.read(location["source"])
+    dataset, _ = dataset_source.read(dataset_source.upgraded(location["source"]))
     content = dataset_source.encode(dataset)
     if hashlib.sha256(content).hexdigest() != location["records"]:
         raise InputError(
