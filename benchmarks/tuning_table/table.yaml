@@ -3,9 +3,9 @@
 include: [parts/training.yaml]
 encoders:
   distilbert: {model: distilbert/distilbert-base-uncased}
-datasets:
-  nips: {limit: &sample {train: 200, dev: 150, test: 226}}
-  csabstruct: {limit: *sample}
+datasets:  # as published, which is how the runs in scores.csv read them
+  nips: {as_published: true, limit: &sample {train: 200, dev: 150, test: 226}}
+  csabstruct: {as_published: true, limit: *sample}
 experiments:
   table:
     stage: sentence_model

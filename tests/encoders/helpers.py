@@ -33,7 +33,7 @@ def write_dataset(folder, sentences):
     lines = [" <eos> ".join(sentences[start : start + 3]) + "\n" for start in range(0, len(sentences), 3)]
     for split, some in {"train": lines[:-2], "dev": lines[-2:-1], "test": lines[-1:]}.items():
         (folder / f"{split}.txt").write_text("".join(some))
-    return {"task": "ordering", "path": str(folder)}
+    return {"task": "ordering", "path": str(folder), "as_published": True}
 
 
 def context_of(stage, catalogue, name, attempt=1, **runtime):

@@ -77,7 +77,7 @@ STORY = samples.STORIES[0]
 def test_a_dataset_and_the_probe_on_its_labels_have_the_same_examples(tmp_path, layout, first, count):
     _, task, ending, content = samples.FILES[layout]
     dataset = samples.load_file(tmp_path, task, ending, content)
-    catalogue = samples.catalogue_of(tmp_path, mine={"task": task, "path": "mine"})
+    catalogue = samples.catalogue_of(tmp_path, mine={"task": task, "path": "mine", "as_published": True})
     texts, classes = held_out_examples({"dataset": dataset_input(catalogue, "mine").location})
     assert (texts[0], len(texts), classes) == (first, count, dataset.classes)
     if task == "ordering":

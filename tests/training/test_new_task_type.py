@@ -90,7 +90,9 @@ def study(tmp_path_factory):
         rows.append({"text": text, "premise": "The cat sat.", "hypothesis": text, "label": label, "split": split})
     (folder / "ratings.jsonl").write_text("\n".join(map(json.dumps, rows)))
     tiny_bert(folder / "bert", layers=1, initializer_range=0.1)
-    datasets = {task: {"task": task, "path": "ratings.jsonl"} for task in ("rating", "pair_rating")}
+    datasets = {
+        task: {"task": task, "path": "ratings.jsonl", "as_published": True} for task in ("rating", "pair_rating")
+    }
     return catalogue_with(folder, datasets=datasets, encoders={"tiny": {"model": "bert"}})
 
 

@@ -51,7 +51,7 @@ def study(tmp_path_factory):
         for split, size in {"train": 160, "dev": 50, "test": 99}.items():
             lines = [json.dumps(invented(task, number, choose)) for number in range(size)]
             (folder / task / f"{split}.jsonl").write_text("\n".join(lines))
-        datasets[task] = Declaration({"task": task, "path": task}, folder, task)
+        datasets[task] = Declaration({"task": task, "path": task, "as_published": True}, folder, task)
     encoders = {"tiny": Declaration({"model": str(tiny_bert(folder / "bert", initializer_range=0.1))}, folder, "tiny")}
     encoders["words"] = Declaration({"function": "tests.training.toy:last_word"}, ROOT, "words")
     return Catalogue(store=Store(folder / "store"), base=folder, data=folder, datasets=datasets, encoders=encoders)
