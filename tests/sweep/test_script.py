@@ -176,7 +176,7 @@ def test_the_id_is_the_command_its_parameters_and_its_version(plan, project, scr
         scripted(version=2),
         scripted(command=[*COMMAND, "-v"]),
         scripted(grid={"tag": ["b"]}),
-        scripted(repeats=1),
+        scripted(repeats=1, own_seed=True),
     ]
     assert len({first, *(run_id for each in others for run_id in plan(each).runs)}) == 5
 
