@@ -8,11 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, unknown
 
+_SIMCSE = "princeton-nlp/sup-simcse-bert-base-uncased"
 BUILT_IN: dict[str, dict[str, Any]] = {
     "bert": {"model": "google-bert/bert-base-uncased"},
     "bert_large": {"model": "google-bert/bert-large-uncased"},
     "scibert": {"model": "allenai/scibert_scivocab_uncased"},
-    "simcse": {"model": "princeton-nlp/sup-simcse-bert-base-uncased"},
+    "simcse": {"model": _SIMCSE},
     "sbert": {"model": "sentence-transformers/all-mpnet-base-v2"},
     "sbert_nli": {"model": "sentence-transformers/bert-base-nli-mean-tokens"},
     # Its vocabulary is cased, but it was fine-tuned on lower-cased text.
@@ -22,7 +23,8 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     **{f"multiberts_{n}": {"model": f"google/multiberts-seed_{n}"} for n in range(5)},
     **{f"multiberts_simcse_{n}": {"stage": "simcse", "params": {"encoder": f"multiberts_{n}"}} for n in range(5)},
 }
-
+PUBLISHED_POOLINGS = {_SIMCSE: "cls"}
+"""The poolings of built-in models whose authors use another than the mean, and whose files do not say so."""
 
 REVISION = r"\w[\w.-]*(/\w[\w.-]*)*"
 _Path = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -60,7 +62,7 @@ class ModelSpec(_Prompted):
     trust_remote_code: bool = False
     """Whether to run the Python code that comes with the model."""
     ignore_pipeline: bool = False
-    """Says that leaving out its sentence-transformers modules and prompts is meant, so that no warning is given."""
+    """Whether it is read as a bare transformer, without its own pooling, modules and prompts, unless by `native`."""
 
 
 class StageSpec(_Prompted):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentlm.encoders.folder import read_settings, weight_files
+from sentlm.encoders.folder import read_settings, transformer_folder, weight_files
 from sentlm.encoders.shape import Role
 
 SETTINGS = ("modules.json", "config_sentence_transformers.json", "chat_template.jinja")
@@ -18,6 +18,7 @@ _OLDER_POOLING_KEYS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+_INPUT_SETTINGS = ("processing_kwargs", "query_length", "document_length")
 _PROMPT_NAMES: dict[Role, tuple[str, ...]] = {
     "text": (),
     "query": ("query",),
@@ -35,7 +36,11 @@ class Pipeline:
     modules: list[str] = field(default_factory=list)
     """The classes of its other modules that turn a vector, such as Dense. Normalize only scales it."""
     dense_width: int | None = None
+    truncate_dim: int | None = None
+    """The number of components that it keeps of each vector."""
     prompts: dict[Role, str] = field(default_factory=dict)
+    prepares_text: bool = False
+    """Whether it has its own way from a text to tokens, such as a chat template."""
     needs_own_code: bool = False
     files: list[Path] = field(default_factory=list)
     """The files that decide what it computes, but for the transformer's."""
@@ -46,13 +51,18 @@ class Pipeline:
         """The width of its vectors, where its settings tell."""
         if self.absent or set(self.modules) - {"Dense"}:
             return None
-        return self.dense_width or transformer_width * max(1, len(self.poolings))
+        width = self.dense_width or transformer_width * max(1, len(self.poolings))
+        return min(width, self.truncate_dim or width)
 
 
 def read_pipeline(folder: Path) -> Pipeline:
     """The pipeline that a model's folder describes."""
+    settings = read_settings(folder / "config_sentence_transformers.json")
     pipeline = Pipeline(
-        prompts=_prompts(folder), files=[folder / name for name in SETTINGS if (folder / name).is_file()]
+        truncate_dim=settings.get("truncate_dim"),
+        prompts=_prompts(settings),
+        prepares_text=_prepares_text(read_settings(transformer_folder(folder) / "sentence_bert_config.json")),
+        files=[folder / name for name in SETTINGS if (folder / name).is_file()],
     )
     modules = [module for module in read_settings(folder / "modules.json", list) if isinstance(module, dict)]
     pipeline.needs_own_code = not all(
@@ -89,9 +99,12 @@ def _poolings(settings: dict[str, Any]) -> list[str]:
     return list(map(str, mode)) if isinstance(mode, list) else [str(mode)]
 
 
-def _prompts(folder: Path) -> dict[Role, str]:
+def _prepares_text(settings: dict[str, Any]) -> bool:
+    return "message" in (settings.get("modality_config") or ()) or any(map(settings.get, _INPUT_SETTINGS))
+
+
+def _prompts(settings: dict[str, Any]) -> dict[Role, str]:
     """A role's own prompt, or else the model's default one."""
-    settings = read_settings(folder / "config_sentence_transformers.json")
     named = settings.get("prompts") or {}
     prompts = {}
     for role, names in _PROMPT_NAMES.items():

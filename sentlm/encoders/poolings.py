@@ -59,6 +59,9 @@ POOLINGS = {
     "native": Pooling(None),
 }
 
+AUTO = "auto"
+"""The default of the parameter `pooling`. Planning replaces it by the row with which the encoder runs as published."""
+
 
 def pooling_named(name: object) -> Pooling:
     """The row of `POOLINGS` with this name. Raises `InputError` if there is none."""

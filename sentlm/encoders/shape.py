@@ -63,20 +63,24 @@ def layer_number(layer: int | str, pooling: str, shape: Shape | None) -> int | s
         number = _counted(number, shape.layers)
         if isinstance(number, int) and not 0 <= number <= shape.layers:
             raise InputError(f"it has no layer {layer}. Its layers are 0, the embeddings, to {shape.layers}.")
-        may_be_last = number == shape.layers
-    else:
-        may_be_last = layer not in ("first", "mean", 0)
-    if pooling_named(pooling).reads_pooler and not may_be_last:
+    if pooling_named(pooling).reads_pooler and not may_be_last(layer, shape):
         raise InputError(
             f"pooling 'cls' is the output of the pooler, which reads only the last layer, not layer {layer!r}. "
             f"Use 'cls_before_pooler', or exclude {{layer: {layer}, pooling: cls}}."
         )
-    if pooling_named(pooling).is_native and not may_be_last:
+    if pooling_named(pooling).is_native and not may_be_last(layer, shape):
         raise InputError(
             f"pooling {pooling!r} is the model as published, which reads only the last layer, not layer {layer!r}. "
             f"Exclude {{layer: {layer}, pooling: {pooling}}}."
         )
     return number
+
+
+def may_be_last(layer: int | str, shape: Shape | None) -> bool:
+    """Whether this is the last layer or, while the model is missing, whether it could be."""
+    if shape is None:
+        return layer not in ("first", "mean", 0)
+    return _counted(1 if layer == "first" else layer, shape.layers) == shape.layers
 
 
 def _counted(layer: int | str, layers: int) -> int | str:

@@ -121,8 +121,9 @@ class Embed(EncoderChoice):
         if shape and shape.layers:
             pace["encoder_shape"] = shape_in_words(shape)
             size_params += ("encoder",)
+            pooling = self._resolved(catalogue).representation.identity["pooling"]
             with about(f"encoder {self.encoder!r}"):  # the layer of an absent model has not been checked yet
-                layer = layer_number(self.layer, self.pooling, shape)
+                layer = layer_number(self.layer, pooling, shape)
             layers = _layers_computed(layer, shape)
         return Work(
             unit="sentences",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
 
 from sentlm.encoders.encoder_spec import REVISION
-from sentlm.encoders.poolings import pooling_named
+from sentlm.encoders.poolings import AUTO, POOLINGS
 from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
@@ -41,11 +41,9 @@ def _layer(value: Any) -> Any:
 
 
 def _pooling(value: Any) -> Any:
-    try:
-        pooling_named(value)
-    except InputError as error:
-        raise ValueError(str(error)) from None
-    return value
+    if isinstance(value, str) and (value == AUTO or value in POOLINGS):
+        return value
+    raise ValueError(str(unknown("pooling", value, [*POOLINGS, AUTO])))
 
 
 def _revision(value: Any) -> Any:
@@ -62,8 +60,9 @@ class EncoderChoice(Stage):
     layer: Annotated[int | str, BeforeValidator(_layer)] = "last"
     """`first`, `last`, a number (0 is the embeddings, -1 the last), a share of the depth such as `50%`, or `mean` for
     the mean of all hidden states."""
-    pooling: Annotated[str, BeforeValidator(_pooling)] = "mean"
-    """`mean`, `max`, `cls` (the pooler's output), `cls_before_pooler`, `last_token` or `native`."""
+    pooling: Annotated[str, BeforeValidator(_pooling)] = AUTO
+    """`mean`, `max`, `cls` (the pooler's output), `cls_before_pooler`, `last_token` or `native`. By default, the one
+    with which the encoder runs as published."""
     normalize: StrictBool = False
     """Whether vectors are scaled to length 1."""
     max_length: StrictInt | None = Field(None, ge=3)

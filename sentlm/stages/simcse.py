@@ -59,6 +59,7 @@ class SimCSE(Trained):
     select = {"metric": "dev_spearman", "mode": "max"}
     reporting = Reporting(metrics=("dev_spearman",), correlated_as="never")
     accumulates = False
+    trained_pooling = "cls"
     costs = ("dataset", "epochs", "max_steps", "batch_size", "max_length")
     preload = ("sentlm.models.contrastive", "sentlm.encoders.loading")
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
-from sentlm.encoders.folder import read_settings
 from sentlm.errors import InputError
 from sentlm.stages.inputs.encoders import resolve
+from sentlm.stages.pretrained import model_config
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.work import Work
@@ -23,6 +22,8 @@ class Trained(Stage):
     """The optimiser's settings. By default it is plain Adam at a constant rate."""
 
     trains = True
+    trained_pooling: ClassVar[str | None] = None
+    """For a stage that trains a transformer as an encoder, the pooling that gives the trained vector."""
 
     seed: int = Field(0, ge=0)
     """Settles new weights, the order of examples and dropout."""
@@ -74,16 +75,7 @@ def loss_curve(losses: Sequence[float]) -> list[float]:
 
 def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: str) -> None:
     """Refuse a model that is on this machine and is of another architecture."""
-
-    def model_type() -> Any:
-        source = resolve(catalogue, name)
-        if source.run is not None:  # SimCSE's, from a model with a pooler
-            return "bert"
-        folder = (source.input.location or {}).get("folder")
-        if not folder:
-            return None
-        return read_settings(Path(folder) / "config.json")["model_type"]
-
-    its_type = catalogue.once(("model type", name), model_type)
+    is_trained_here = resolve(catalogue, name).run is not None  # by SimCSE, from a model with a pooler
+    its_type = "bert" if is_trained_here else model_config(catalogue, name).get("model_type")
     if its_type and its_type not in types:
         raise InputError(f"{name!r} is a {its_type} model, and {why}. Give one whose model_type is {', '.join(types)}.")

@@ -1,4 +1,4 @@
-"""A sentence-transformers model: pooling `native` is the model as published, and any other says what it leaves out."""
+"""A sentence-transformers model runs as published, unless a pooling is named, which says what it leaves out."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ from tests.encoders.helpers import (
     write_dataset,
 )
 from tests.encoders.published import edit, publish, put_json
+from tests.support import run_stage
 
 SENTENCES = [*make_sentences(10), " The Cat ", "cat " * 80]
 PROMPTS = {"task": "the first ", "query": "is it ", "document": "we show that "}
@@ -42,7 +43,7 @@ def test_what_a_pooling_leaves_out_is_a_warning(bert_copy, pipeline, pooling, le
     catalogue = catalogue_of(publish(bert_copy, **pipeline).parent)
     Opener(encoder="copy", pooling=pooling).needs(catalogue)
     [warning] = catalogue.warnings
-    assert f"does not apply {left_out}. Use `pooling: native`" in warning
+    assert f"does not apply {left_out}. Leave `pooling` out" in warning
     assert warnings_of(bert_copy, "native") == warnings_of(bert_copy, pooling, ignore_pipeline=True) == ""
 
 
@@ -67,6 +68,86 @@ def test_native_equals_sentence_transformers(catalogue, bert_copy, library, pipe
     encoder = opened(catalogue, bert_copy, pooling="native")
     assert_close(encoder.encode(SENTENCES), model.encode(SENTENCES))
     assert encoder.truncated == 1
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        {"dense": 8},
+        {"pooling": "cls_token"},
+        {"pooling": "weightedmean_tokens"},
+        {"prompts": PROMPTS, "default": "task"},
+    ],
+    ids=str,
+)
+def test_with_no_pooling_a_model_runs_as_published(catalogue, bert_copy, library, pipeline):
+    model = library(str(publish(bert_copy, **pipeline)), device="cpu")
+    assert_close(opened(catalogue, bert_copy).encode(SENTENCES), model.encode(SENTENCES))
+    assert catalogue.warnings == []
+
+
+def test_with_no_pooling_an_entrys_prompt_stays_out_of_a_mean_that_excludes_it(tmp_path, bert_copy, library):
+    model = library(str(publish(bert_copy, include_prompt=False)), device="cpu")
+    found = opened(catalogue_of(tmp_path, mine={"model": "copy", "prompt": "a dog "}), "mine").encode(SENTENCES)
+    assert_close(found, model.encode(SENTENCES, prompt="a dog "))
+
+
+def test_with_no_pooling_a_model_keeps_the_width_that_it_was_saved_with(catalogue, bert_copy, library):
+    edit(publish(bert_copy) / "config_sentence_transformers.json", truncate_dim=8)
+    expected = library(str(bert_copy), device="cpu").encode(SENTENCES)
+    assert expected.shape[1] == Opener(encoder="copy").vector_width(catalogue) == 8
+    assert_close(opened(catalogue, bert_copy).encode(SENTENCES), expected)
+
+
+def test_with_no_pooling_queries_and_passages_get_the_models_prompts(catalogue, bert_copy, library):
+    class Searcher(Opener):
+        def needs(self, catalogue):
+            return self.encoder_needs(catalogue, ("query", "passage"))
+
+    model = library(str(publish(bert_copy, prompts=PROMPTS)), device="cpu")
+    encoder = run_stage(Searcher(encoder="copy"), catalogue).metrics["encoder"]
+    assert_close(encoder.encode(SENTENCES, "query"), model.encode_query(SENTENCES))
+    assert_close(encoder.encode(SENTENCES, "passage"), model.encode_document(SENTENCES))
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "entry", "pooling"),
+    [
+        (None, {}, "mean"),
+        ({}, {}, "mean"),
+        ({"prompts": PROMPTS}, {}, "mean"),
+        ({"prompts": PROMPTS, "default": "task"}, {"prompt": "a dog "}, "mean"),
+        ({"dense": 8}, {"ignore_pipeline": True}, "mean"),
+        ({"dense": 8}, {}, "native"),
+    ],
+    ids=str,
+)
+def test_no_pooling_is_the_same_run_as_the_one_that_it_stands_for(tmp_path, bert_copy, pipeline, entry, pooling):
+    if pipeline is not None:
+        publish(bert_copy, **pipeline)
+    catalogue = catalogue_of(tmp_path, mine={"model": "copy"} | entry)
+    assert identity(Opener(encoder="mine"), catalogue) == identity(Opener(encoder="mine", pooling=pooling), catalogue)
+
+
+def test_with_no_pooling_a_model_with_a_chat_template_is_left_to_sentence_transformers(catalogue, bert_copy):
+    edit(publish(bert_copy) / "sentence_bert_config.json", modality_config={"text": {}, "message": {}})
+    assert Opener(encoder="copy").needs(catalogue)["representation"].identity["pooling"] == "native"
+
+
+def test_with_no_pooling_a_model_that_lacks_its_modules_is_missing(catalogue, bert_copy):
+    (publish(bert_copy, pooling="cls_token") / "1_Pooling/config.json").unlink()
+    assert "1_Pooling/config.json" in Opener(encoder="copy").needs(catalogue)["native_modules"].missing
+
+
+def test_an_inner_layer_of_a_model_with_its_own_pipeline_needs_a_pooling(catalogue, bert_copy):
+    publish(bert_copy, dense=8)
+    with pytest.raises(InputError, match=r"reads only its last layer, not layer 1\. Name a `pooling`"):
+        Opener(encoder="copy", layer=1).needs(catalogue)
+
+
+@pytest.mark.parametrize("name", ["simcse", "princeton-nlp/sup-simcse-bert-base-uncased", "multiberts_simcse_0"])
+def test_with_no_pooling_simcse_gives_the_vector_that_was_trained(catalogue, name):
+    assert Opener(encoder=name).needs(catalogue)["representation"].identity["pooling"] == "cls"
 
 
 def test_a_model_that_sentence_transformers_feeds_otherwise_is_run_whole(catalogue, bert_copy, library):
@@ -111,7 +192,8 @@ def test_the_modules_are_in_the_id_of_native_alone(tmp_path, bert_copy, library)
     assert narrow[1] != wide[1]
 
 
-def test_a_module_of_the_models_own_is_refused_when_planning(catalogue, bert_copy):
+@pytest.mark.parametrize("choice", [{}, {"pooling": "native"}], ids=str)
+def test_a_module_of_the_models_own_is_refused_when_planning(catalogue, bert_copy, choice):
     put_json(bert_copy / "modules.json", [{"path": "", "type": "custom_st.Transformer"}])
     with pytest.raises(InputError, match="trust_remote_code: true"):
-        Opener(encoder="copy", pooling="native").needs(catalogue)
+        Opener(encoder="copy", **choice).needs(catalogue)

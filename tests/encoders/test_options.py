@@ -22,7 +22,6 @@ from sentlm.errors import InputError
 from sentlm.runtime import BadDevice, Execution
 from sentlm.stages.embed import Embed
 from sentlm.stages.inputs.probe_tasks import task_input, task_sentences, task_training_sentences
-from sentlm.stages.pretrained import model_needs
 from tests.encoders.helpers import (
     Opener,
     assert_close,
@@ -66,12 +65,6 @@ def test_a_prompt_comes_before_each_sentence_and_is_recorded(mine, reference):
     assert identity(Opener(encoder="prompted"), mine) != identity(Opener(encoder="tiny"), mine)
     with pytest.raises(InputError, match="leaves none of the 4 tokens"):
         opened(mine, "prompted", max_length=4)
-
-
-def test_a_stage_that_trains_the_model_says_that_it_has_no_prompt(mine):
-    assert model_needs(mine, "prompted")["model"].identity == model_needs(mine, "tiny")["model"].identity
-    [warning] = mine.warnings
-    assert "applies neither its prompts" in warning
 
 
 @pytest.mark.parametrize(

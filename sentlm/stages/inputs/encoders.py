@@ -43,6 +43,8 @@ class EncoderSource:
     root: Path | None = None
     """The folder of a model that is on this machine. Its transformer may be in a sub-folder."""
     pipeline: Pipeline = field(default_factory=Pipeline)
+    own_pooling: str | None = None
+    """The pooling that it was trained for, where that is known and no pipeline says it."""
     ignore_pipeline: bool = False
     prompts: Mapping[Role, str] = field(default_factory=dict)
     """The prompts that its entry gives."""
@@ -111,7 +113,13 @@ def _resolve(catalogue: Catalogue, given: str, revision: int | str | None) -> En
         if isinstance(spec, specs.FunctionSpec):
             return replace(_function(spec, entry.base), prompts=spec.prompts())
         source = _model(spec, entry.base, catalogue, name)
-    return replace(source, prompts=spec.prompts(), dtype=spec.dtype, ignore_pipeline=spec.ignore_pipeline)
+    return replace(
+        source,
+        own_pooling=specs.PUBLISHED_POOLINGS.get(spec.model),
+        ignore_pipeline=spec.ignore_pipeline,
+        prompts=spec.prompts(),
+        dtype=spec.dtype,
+    )
 
 
 def _at_revision(spec: specs.EncoderSpec, revision: str) -> specs.EncoderSpec:
@@ -206,7 +214,9 @@ def _trained(run: Any, step: int | None, catalogue: Catalogue) -> EncoderSource:
     part = "final" if step is None else f"step-{step}"
     loader = shape.loader if shape else None
     location = {"type": "trained", "part": part, "loader": loader}
-    return EncoderSource(input=Input(part, location), run=run, shape=shape, transformer=not loader)
+    return EncoderSource(
+        input=Input(part, location), run=run, shape=shape, transformer=not loader, own_pooling=run.trained_pooling
+    )
 
 
 def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
