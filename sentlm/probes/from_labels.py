@@ -1,6 +1,7 @@
 """A probe on a dataset's own labels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sentlm.data.records import Dataset, Example
 from sentlm.data.task_types import TASK_TYPES
@@ -9,18 +10,22 @@ from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
 NAME = "labels"
 
 
-def build(dataset: Dataset) -> ProbeTask:
-    """A dataset's labels as a task. A row is a sentence, a document as one text, or a premise and its hypothesis."""
-    task = TASK_TYPES[dataset.task]
+def kind_of(task_type: str) -> ProbeKind:
+    """The protocol for the labels of a dataset of this task type, without its classes."""
+    task = TASK_TYPES[task_type]
     assert task.target.probe_evaluation, "planning refuses any other target"
-    kind = ProbeKind(
+    return ProbeKind(
         suite="corpus",
         group=NAME,
         evaluation=task.target.probe_evaluation,
         features="relation" if task.pair else "side_by_side",
         parts=2 if task.pair else 1,
-        labels=dataset.classes,
     )
+
+
+def build(dataset: Dataset) -> ProbeTask:
+    """A dataset's labels as a task. A row is a sentence, a document as one text, or a premise and its hypothesis."""
+    kind = replace(kind_of(dataset.task), labels=dataset.classes)
     return ProbeTask.of(kind, {split: list(_rows(dataset, examples)) for split, examples in dataset.splits.items()})
 
 

@@ -59,6 +59,10 @@ class ProbeKind:
         return self.evaluation in ("split", "folds", "nested_folds")
 
     @property
+    def cross_validates(self) -> bool:
+        return self.evaluation in ("folds", "nested_folds")
+
+    @property
     def has_training_split(self) -> bool:
         return self.evaluation in ("split", "folds", "relatedness")
 

@@ -15,6 +15,7 @@ from sentlm.stages.inputs.sizes import corpus_lines
 from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.stages.trained import Trained, loss_curve, require_type
+from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context
@@ -89,6 +90,7 @@ class Decoder(Trained, Representation):
             require_type(catalogue, self.model, ("t5",), "the decoder is T5's")
         needs["sample"] = self.sample()
         if self.bertscore_model is None:
+            refuse_if_changed(self, "bertscore_layer", "`bertscore_model` is null")
             return needs
         with blaming("bertscore_model"):
             needs |= model_needs(catalogue, self.bertscore_model, "bertscore")

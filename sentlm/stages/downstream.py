@@ -10,7 +10,9 @@ from pydantic import Field
 from sentlm.data.records import Dataset
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.runtime import Execution
+from sentlm.stages.inputs.datasets import dataset_task
 from sentlm.stages.inputs.sizes import dataset_size
+from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.stage import Context, Stage
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from sentlm.models.documents import Documents
+
+FOR_ORDERING = ("shuffled", "ordering")
 
 
 def task_reporting() -> Reporting:
@@ -76,6 +80,12 @@ class Downstream(Stage):
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs", "keep_weights")
     preload: ClassVar[tuple[str, ...]] = ("sentlm.models.downstream_training", "sentlm.training.preload")
+    task_specific: ClassVar[Mapping[str, tuple[str, str]]] = {
+        "ordering_accuracy": FOR_ORDERING,
+        "eval_seed": FOR_ORDERING,
+        "segments": ("pair", "pairs of texts"),
+    }
+    """The parameters that only some tasks read: the attribute of `TaskType` that is true of those, and their name."""
 
     dataset: str
     seed: int = Field(0, ge=0)
@@ -105,6 +115,13 @@ class Downstream(Stage):
 
     def check(self, execution: Execution) -> None:
         feasibility.check(execution, self.batch_size)
+
+    def _refuse_unused(self, catalogue: Catalogue) -> None:
+        """Refuse the parameters that only another type of task reads."""
+        task = dataset_task(catalogue, self.dataset)
+        for name, (trait, purpose) in self.task_specific.items():
+            if not getattr(TASK_TYPES[task], trait):
+                refuse_if_changed(self, name, f"it is for {purpose}, and the task of {self.dataset} is {task}")
 
     def _training_work(self, catalogue: Catalogue, shuffles: int = 1) -> Work | None:
         """The steps, and the documents that are scored: the validation split each epoch, and the test split once."""

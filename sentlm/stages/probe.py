@@ -9,8 +9,16 @@ from pydantic import Field, StrictInt
 from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
-from sentlm.stages.inputs.probe_tasks import check_folds, load_task, rearranged_dataset, task_input, task_rows
+from sentlm.stages.inputs.probe_tasks import (
+    check_folds,
+    load_task,
+    rearranged_dataset,
+    task_input,
+    task_kind,
+    task_rows,
+)
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
+from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.reporting import Caveat, Reporting, Suite
 from sentlm.sweep.stage import Context, Stage
@@ -87,9 +95,9 @@ class Probe(Representation):
     limit: StrictInt | None = Field(default=None, ge=10)
     """Use, and embed, at most this many rows of each split: a fixed sample."""
     hidden: StrictInt | None = Field(default=None, ge=0, le=20_000)
-    """Hidden units; 0 is a linear classifier. By default 2000 for DC, else 0. word_content is always linear."""
+    """Hidden units; 0 is a linear classifier. By default 2000 for DC, else 0."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
-    """Dropout on the hidden units, where there are any."""
+    """Dropout on the hidden units."""
     seed: StrictInt = Field(default=1111, ge=0, lt=2**32)
     """Sets the classifier's first weights and its batches, never the task's rows."""
     folds: StrictInt = Field(default=10, ge=2, le=100)
@@ -122,11 +130,25 @@ class Probe(Representation):
             if self.task.partition("@")[2].isdecimal():
                 raise InputError(f"the task {self.task!r} ends in a size. Give that as the parameter `limit`.")
             task = task_input(catalogue, name)
+            self._refuse_unused(task_kind(catalogue, self.task))
             check_folds(catalogue, task, self.folds)
         dataset = rearranged_dataset(catalogue, name) if self.limit is None else None
         if dataset:
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
+
+    def _refuse_unused(self, kind: ProbeKind) -> None:
+        if not kind.cross_validates:
+            refuse_if_changed(self, "folds", f"{self.task} is not cross-validated")
+        if kind.evaluation == "cosine":
+            untrained = f"{self.task} is scored by cosine, with no classifier"
+            refuse_if_changed(self, "hidden", untrained)
+            refuse_if_changed(self, "seed", f"{untrained}, so `repeats` would all be equal")
+        hidden = self.protocol(kind).hidden if kind.classifies else 0
+        if self.hidden and not hidden:
+            refuse_if_changed(self, "hidden", f"the official protocol of {self.task} is always linear")
+        if not hidden:
+            refuse_if_changed(self, "dropout", f"it acts on hidden units, and this probe of {self.task} has none")
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
         task = task_input(catalogue, self._sampled_task)

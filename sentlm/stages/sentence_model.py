@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 _STAND_IN_ROWS = 4096
+_DECIDES_NEEDS = attrgetter(*Representation.outside_id, "dataset", *Downstream.task_specific)
+"""The parameters that `needs` reads. Thousands of runs differ only in others."""
 
 
 class SentenceModel(Downstream, Representation):
@@ -47,9 +50,10 @@ class SentenceModel(Downstream, Representation):
         def find() -> Mapping[str, Stage | Input]:
             with blaming("dataset"):
                 dataset = dataset_input(catalogue, self.dataset)
+            self._refuse_unused(catalogue)
             return {"dataset": dataset, "vectors": self.vectors(dataset=self.dataset)}
 
-        return catalogue.once((SentenceModel, *(getattr(self, name) for name in self.outside_id)), find)
+        return catalogue.once((SentenceModel, _DECIDES_NEEDS(self)), find)
 
     def amount_of_work(self, catalogue: Catalogue) -> Work | None:
         work = self._training_work(catalogue)

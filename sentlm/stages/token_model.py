@@ -4,16 +4,18 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from sentlm.data.task_types import TASK_TYPES
+from sentlm.encoders.shape import token_limit
 from sentlm.errors import InputError, blaming
-from sentlm.stages.downstream import Downstream, Numbered
-from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.stages.downstream import FOR_ORDERING, Downstream, Numbered
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.sizes import text_size
-from sentlm.stages.pretrained import model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.pretrained import model_config, model_folder, model_needs, model_shape, model_tokenizer
+from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 from sentlm.sweep.work import Work
@@ -21,6 +23,7 @@ from sentlm.sweep.work import Work
 if TYPE_CHECKING:
     from sentlm.models.token_level import Tokens
 
+_USUAL_LENGTH = 512
 _LATEST: dict[str, tuple[Numbered, "Tokens", float]] = {}
 """The dataset that this process tokenised last, which its next run most likely reads too."""
 
@@ -32,6 +35,11 @@ class TokenModel(Downstream):
     reporting = replace(Downstream.reporting, model_size=("encoder", "model_layers"))
     costs = (*Downstream.costs, "encoder", "model_layers", "shuffles", "max_length")
     preload = (*Downstream.preload, "sentlm.models.token_level", "transformers.models.bert.modeling_bert")
+    task_specific: ClassVar[Mapping[str, tuple[str, str]]] = {
+        **Downstream.task_specific,
+        "shuffles": FOR_ORDERING,
+        "reshuffle": FOR_ORDERING,
+    }
 
     encoder: str = "bert"
     epochs: int = Field(15, ge=1)
@@ -41,28 +49,27 @@ class TokenModel(Downstream):
     """For ordering, the shuffles of each training document in an epoch. The paper has 8 for NIPS and AAN."""
     reshuffle: bool = False
     """Whether each epoch draws new shuffles."""
-    max_length: int = Field(512, ge=5)
-    """Tokens of a document, or the encoder's limit if that is lower. Past it, the longest sentences are shortened."""
+    max_length: int = Field(_USUAL_LENGTH, ge=5)
+    """Tokens of a document, past which the longest sentences are cut. The default gives way to the encoder's limit."""
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         with blaming("dataset"):
             dataset = dataset_input(catalogue, self.dataset)
         with blaming("encoder"):
             model = model_needs(catalogue, self.encoder)
-        if self.shuffles > 1 or self.reshuffle:
-            with blaming("shuffles" if self.shuffles > 1 else "reshuffle"):
-                self._require_ordering(catalogue)
+        self._refuse_unused(catalogue)
+        self._refuse_what_the_encoder_lacks(catalogue)
         with blaming("model_layers"):
             self._require_layers(catalogue)
         return {"dataset": dataset, **model}
 
-    def _require_ordering(self, catalogue: Catalogue) -> None:
-        task = dataset_task(catalogue, self.dataset)
-        if not TASK_TYPES[task].shuffled:
-            raise InputError(
-                f"`shuffles` and `reshuffle` are for ordering, and the task of {self.dataset} is {task}. "
-                "Set them in a sub-grid that has only ordering datasets."
-            )
+    def _refuse_what_the_encoder_lacks(self, catalogue: Catalogue) -> None:
+        if self.max_length != _USUAL_LENGTH:
+            with about(f"encoder {self.encoder!r}"):
+                token_limit(self.max_length, model_shape(catalogue, self.encoder))
+        config = model_config(catalogue, self.encoder)
+        if config and config.get("type_vocab_size", 0) < 2:
+            refuse_if_changed(self, "segments", f"the encoder {self.encoder!r} has no segment embeddings")
 
     def _require_layers(self, catalogue: Catalogue) -> None:
         shape = model_shape(catalogue, self.encoder)

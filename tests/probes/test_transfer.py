@@ -193,7 +193,8 @@ def test_a_missing_task_is_not_downloaded_and_says_how_to_get_it(catalogue):
 
 def test_the_stage_runs_each_protocol_and_gives_only_the_metrics_that_it_declares(catalogue, folder, tiny):
     for name in ("STS13", "STSBenchmark", "MRPC", "CR"):
-        run = run_stage(Probe(encoder=tiny, task=f"transfer/{name}", folds=2, limit=40), catalogue)
+        folds = {} if name.startswith("STS") else {"folds": 2}
+        run = run_stage(Probe(encoder=tiny, task=f"transfer/{name}", limit=40, **folds), catalogue)
         assert "test_score" in run.metrics.keys() <= set(Probe.reporting.metrics)
         assert np.isfinite(list(run.metrics.values())).all()
     with pytest.raises(InputError, match="too few rows for 10 folds"):

@@ -49,7 +49,10 @@ DISCOURSE = {
 
 
 def decoder(**params):
-    return Decoder(**DECODER | params)
+    given = DECODER | params
+    if given["bertscore_model"] is None:
+        del given["bertscore_layer"]
+    return Decoder(**given)
 
 
 def simcse(**params):

@@ -180,7 +180,7 @@ def test_kept_weights_come_with_what_is_needed_to_use_them(study):
 
 
 @pytest.mark.parametrize(
-    ("parameters", "message"), [({"shuffles": 8}, "are for ordering"), ({"model_layers": 3}, "has 2 layers")]
+    ("parameters", "message"), [({"shuffles": 8}, "is for ordering"), ({"model_layers": 3}, "has 2 layers")]
 )
 def test_what_the_token_model_refuses_at_plan_time(study, parameters, message):
     with pytest.raises(InputError, match=message):

@@ -17,7 +17,7 @@ from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.probes import from_documents, from_labels, sources
 from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
-from sentlm.probes.tasks import ProbeTask
+from sentlm.probes.tasks import ProbeKind, ProbeTask
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
 from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
@@ -35,6 +35,17 @@ _VERSION = 1
 def task_input(catalogue: Catalogue, name: str) -> Input:
     """The task's data. Files that are there are read through once, so a broken one is refused before anything runs."""
     return catalogue.once(("task", name), lambda: _resolve(catalogue, name))
+
+
+def task_kind(catalogue: Catalogue, name: str) -> ProbeKind:
+    """The protocol of a task that `task_input` accepts. It is known while the data is missing, too."""
+    parts = _corpus_of(name)
+    if parts is None:
+        return OFFICIAL[name]
+    kind, dataset = parts
+    if kind == from_labels.NAME:
+        return from_labels.kind_of(dataset_task(catalogue, dataset))
+    return FROM_CORPUS[kind]
 
 
 def load_task(location: Mapping[str, Any]) -> ProbeTask:
@@ -92,7 +103,7 @@ def task_rows(catalogue: Catalogue, data: Input) -> dict[str, int]:
 def check_folds(catalogue: Catalogue, data: Input, folds: int) -> None:
     """Refuse to cross-validate a task, or a sample of one, that has too few rows."""
     kind = OFFICIAL.get(data.location.get("name")) if data.location else None
-    if kind and kind.evaluation in ("folds", "nested_folds") and _facts(catalogue, data)["commonest"] < 2 * folds:
+    if kind and kind.cross_validates and _facts(catalogue, data)["commonest"] < 2 * folds:
         raise InputError(
             f"{data.location['name']} has too few rows for {folds} folds: no class has {2 * folds}. "
             "Lower `folds`, or raise `limit`."
