@@ -117,7 +117,7 @@ def test_timing_neither_embeds_a_dataset_nor_trains_an_encoder(workspace, projec
         "order": {
             "stage": "sentence_model",
             "grid": {"encoder": ["tuned", "tiny"], "layer": [1, 2], "batch_size": [4, 8], "lr": [0.1, 0.2]},
-            "params": {"dataset": "stories"},
+            "params": {"dataset": "stories", "pooling": "mean"},
         },
         "decode": {"stage": "decoder", "params": small.DECODER | {"model": str(workspace / "t5")}},
     }
@@ -155,7 +155,7 @@ def test_the_paper_is_priced_from_its_published_sizes(project):
 
 @pytest.mark.parametrize(("free", "enough"), [(30e9, False), (50e9, True)])
 def test_doctor_judges_space_by_the_published_sizes(project, monkeypatch, free, enough):
-    grid = {"encoder": ["bert", "scibert", "simcse", "sbert", "cmlm"], "layer": [1, 2, 3, 4, 5]}
+    grid = {"encoder": ["bert", "scibert", "simcse", "sbert", "cmlm"], "layer": [1, 2, 3, 4, 5], "pooling": ["mean"]}
     sweep = project.write(
         "s.yaml", {"experiments": {"e": {"stage": "sentence_model", "grid": grid, "params": {"dataset": "rocstories"}}}}
     )
