@@ -16,6 +16,7 @@ COMMITS = {
     "discoeval": "262b253b4955c5c754607971cc854a4f3fc77030",
 }
 RAW_HOST = "https://raw.githubusercontent.com"
+_SAMPLES = "derived"
 
 
 def _toolkit(name: str) -> str:
@@ -32,12 +33,17 @@ def locate(name: str, data: Path) -> dict[str, Path]:
     toolkit, task = _toolkit(name), _TASKS[name]
     own = data / toolkit
     clone = data / REPOSITORIES[toolkit].split("/")[1]
-    roots = [own, own / "data", clone / "data", data, data / "data", own / "derived"]
+    roots = [own, own / "data", clone / "data", data, data / "data", own / _SAMPLES]
     folders = [root / task.folder for root in roots]
     if name in senteval.TASKS:
         folders.insert(1, own)
     candidates = [{role: folder / file for role, file in task.files.items()} for folder in folders]
     return max(candidates, key=lambda files: sum(path.is_file() for path in files.values()))
+
+
+def is_sample(name: str, files: dict[str, Path], data: Path) -> bool:
+    """Whether the files that `locate` gave are in the suite's folder of samples, and so are not the official ones."""
+    return any(path.is_relative_to(data / _toolkit(name) / _SAMPLES) for path in files.values())
 
 
 def is_public(name: str) -> bool:

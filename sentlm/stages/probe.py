@@ -82,9 +82,7 @@ _TERMS = {
     "SSS": "supervised semantic similarity",
     "SC": "sentence classification",
 }
-_SAMPLED = Caveat(
-    detail="limit", says="Probes ran on samples of their tasks, so they do not compare with published scores."
-)
+_SAMPLED = "Probes ran on samples of their tasks, so they do not compare with published scores."
 
 
 class Probe(Representation):
@@ -114,7 +112,7 @@ class Probe(Representation):
         headline=("test_score", "test_accuracy"),
         baselines={"random_accuracy": "Chance", "majority_accuracy": "Majority"},
         suites=_SUITES,
-        caveats=(_SAMPLED,),
+        caveats=(Caveat(detail="limit", says=_SAMPLED), Caveat(detail="sample_files", says=_SAMPLED)),
         correlated_as="predictor",
         subject=SUBJECT,
         subject_if_varied=SUBJECT_IF_VARIED,
@@ -192,6 +190,8 @@ class Probe(Representation):
             precision="fp32",
             vectors_precision=context.upstream["vectors"].details.get("precision", "fp32"),
         )
+        if self.limit is None and context.inputs["task"].get("sample_files"):
+            context.details["sample_files"] = True
         if scores.predictions is not None:
             context.predictions = scores.predictions.encode()
         return scores.metrics

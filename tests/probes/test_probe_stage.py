@@ -35,6 +35,17 @@ def test_a_probe_learns_what_the_vectors_hold_and_says_how(catalogue, tiny, ssp)
     assert expected.items() <= run.details.items()
 
 
+def test_a_score_on_files_under_derived_is_marked_as_a_samples(catalogue, tiny, write_splits, sentence):
+    def remarks():
+        details = run_stage(Probe(encoder=tiny, task="discoeval/SSP/abs"), replace(catalogue)).details
+        return [caveat.says for caveat in Probe.reporting.caveats if caveat.applies(details.get(caveat.detail))]
+
+    write_splits("discoeval/derived/SSP/abs", lambda n: (n % 2, sentence()))
+    assert remarks() == ["Probes ran on samples of their tasks, so they do not compare with published scores."]
+    write_splits("discoeval/SSP/abs", lambda n: (n % 2, sentence()))
+    assert remarks() == []
+
+
 def test_a_limit_shrinks_what_is_embedded_and_the_seed_does_not_change_it(catalogue, tiny, ssp):
     probes = [Probe(encoder=tiny, task=ssp, limit=20, seed=seed) for seed in (0, 1)]
     one, other = (probe.needs(catalogue)["vectors"] for probe in probes)

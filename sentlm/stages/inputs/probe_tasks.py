@@ -192,7 +192,12 @@ def _official(catalogue: Catalogue, name: str) -> Input:
             protocol.append(kind.evaluation)
         digests = {role: digest_in(files, path) for role, path in paths.items()}
         identity = {"version": _VERSION, "protocol": protocol, "files": digests}
-        location = {"type": "official task", "name": name, "files": {role: str(path) for role, path in paths.items()}}
+        location = {
+            "type": "official task",
+            "name": name,
+            "files": {role: str(path) for role, path in paths.items()},
+            "sample_files": sources.is_sample(name, paths, catalogue.data.absolute()),
+        }
         return _checked(catalogue, Input(identity, location, files=files))
 
     # A folder that has some of the files is the user's own: official files are never mixed in with them.
