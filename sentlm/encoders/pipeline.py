@@ -39,6 +39,8 @@ class Pipeline:
     truncate_dim: int | None = None
     """The number of components that it keeps of each vector."""
     prompts: dict[Role, str] = field(default_factory=dict)
+    similarity: str = "cosine"
+    """How its vectors are meant to be compared. After a Normalize module, the dot product is the cosine."""
     prepares_text: bool = False
     """Whether it has its own way from a text to tokens, such as a chat template."""
     needs_own_code: bool = False
@@ -68,6 +70,8 @@ def read_pipeline(folder: Path) -> Pipeline:
     pipeline.needs_own_code = not all(
         str(module.get("type")).startswith("sentence_transformers.") for module in modules
     )
+    if not (modules and str(modules[-1].get("type")).endswith(".Normalize")):
+        pipeline.similarity = settings.get("similarity_fn_name") or "cosine"
     for module in modules[1:]:
         kind = str(module.get("type")).rpartition(".")[2]
         if kind not in ("Normalize", "Dropout"):

@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+from sentlm.encoders.poolings import AUTO
 from sentlm.errors import InputError, blaming
 from sentlm.stages.encoder_choice import encoder_details, encoder_of, in_shared_passes, view_of
+from sentlm.stages.inputs.encoders import EncoderSource
 from sentlm.stages.inputs.locations import type_of
 from sentlm.stages.inputs.mteb import has_training_split, mteb_input, mteb_source, task_roles
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
@@ -49,7 +51,20 @@ class Mteb(Representation):
                     f"`standardize` is fitted on a training split, and the MTEB task {self.task} has none. "
                     "Leave it false there, with a sub-grid or `exclude`."
                 )
-        return {"data": data, **self.encoder_needs(catalogue, task_roles(catalogue, self.task))}
+        roles = task_roles(catalogue, self.task)
+        if self.pooling == AUTO and "query" in roles:
+            self._require_cosine(self._resolved(catalogue, roles).source)
+        return {"data": data, **self.encoder_needs(catalogue, roles)}
+
+    def _require_cosine(self, source: EncoderSource) -> None:
+        """Refuse to search with a model as published, if its authors rank documents by another measure."""
+        if source.pipeline.similarity != "cosine" and not (source.ignore_pipeline or self.normalize):
+            with blaming("encoder"):
+                raise InputError(
+                    f"encoder {self.encoder!r} is published for the similarity {source.pipeline.similarity!r}, and "
+                    f"sentlm ranks by cosine, so its score on {self.task} would not be the published model's. "
+                    "To rank its vectors by cosine all the same, name a pooling, such as `pooling: native`."
+                )
 
     def siblings(self) -> Hashable:
         return self.encoder, self.revision, self.max_length, self.task, self.path

@@ -1,11 +1,14 @@
 """A sentence-transformers model runs as published, unless a pooling is named, which says what it leaves out."""
 
+import json
+
 import numpy as np
 import pytest
 
 from sentlm.encoders.vectors import Vectors
 from sentlm.errors import InputError
 from sentlm.stages.embed import Embed
+from sentlm.stages.mteb import Mteb
 from tests.encoders.helpers import (
     Opener,
     assert_close,
@@ -197,3 +200,14 @@ def test_a_module_of_the_models_own_is_refused_when_planning(catalogue, bert_cop
     put_json(bert_copy / "modules.json", [{"path": "", "type": "custom_st.Transformer"}])
     with pytest.raises(InputError, match="trust_remote_code: true"):
         Opener(encoder="copy", **choice).needs(catalogue)
+
+
+def test_mteb_refuses_to_rank_by_cosine_for_a_model_that_is_published_for_the_dot_product(catalogue, bert_copy):
+    edit(publish(bert_copy) / "config_sentence_transformers.json", similarity_fn_name="dot")
+    assert Mteb(encoder="copy", task="SciFact").needs(catalogue)  # it ends with Normalize, so both rank alike
+    put_json(bert_copy / "modules.json", json.loads((bert_copy / "modules.json").read_text())[:-1])
+    catalogue = catalogue_of(bert_copy.parent)
+    with pytest.raises(InputError, match=r"published for the similarity 'dot'.*`pooling: native`"):
+        Mteb(encoder="copy", task="SciFact").needs(catalogue)
+    assert Mteb(encoder="copy", task="SciFact", pooling="mean").needs(catalogue)
+    assert Mteb(encoder="copy", task="Banking77Classification").needs(catalogue)
