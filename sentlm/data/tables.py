@@ -10,7 +10,7 @@ from typing import Any
 
 from sentlm import text
 from sentlm.data import saved_datasets
-from sentlm.errors import InputError, unknown
+from sentlm.errors import InputError
 from sentlm.text import fault, workbooks
 from sentlm.utils.wording import counted
 
@@ -39,7 +39,6 @@ class TableOptions:
     remedy: str = "Add one as the first row."
     """What to tell the user if no row has them."""
     encoding: str | None = None
-    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -102,18 +101,13 @@ def _workbook(path: Path, options: TableOptions) -> Table:
 
 
 def read_one_sheet(path: Path, sheets: list[workbooks.Sheet], options: TableOptions) -> Table:
-    """The rows of the sheet that the options name, or else of the only one that has the columns."""
-    if options.sheet is not None:
-        chosen = [sheet for sheet in sheets if sheet.name == options.sheet]
-        if not chosen:
-            raise fault(path, None, str(unknown("sheet", options.sheet, [sheet.name for sheet in sheets])))
-    else:
-        chosen = [sheet for sheet in sheets if sheet.header(options.is_header) is not None] or sheets[:1]
+    """The rows of the only one of these sheets that has the columns."""
+    chosen = [sheet for sheet in sheets if sheet.header(options.is_header) is not None] or sheets[:1]
     if not chosen:
         return Table(iter(()))
     if len(chosen) > 1:
         names = ", ".join(sheet.name for sheet in chosen)
-        remedy = "Name one with `sheet:` if this is a dataset, and otherwise hide the others."
+        remedy = "Name one or several with `sheet:` if this is a dataset, and otherwise hide the others."
         raise fault(path, None, f"several sheets could hold the data ({names}). {remedy}")
     [sheet] = chosen
     header = sheet.header(options.is_header)

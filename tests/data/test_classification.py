@@ -50,7 +50,8 @@ def test_a_size_in_the_name_samples_train_alone_and_gives_the_id_of_the_named_en
     assert set(five.splits["train"]) < set(ten.splits["train"]) < set(whole.splits["train"])
     assert (five.splits["dev"], five.splits["test"]) == (whole.splits["dev"], whole.splits["test"])
     assert catalogue.warnings == []
-    assert dataset_input(catalogue, "mine@99").identity == dataset_input(catalogue, "mine").identity
-    assert catalogue.warnings == ["dataset mine@99: it has only 40 training examples, not 99."]
+    assert dataset_input(catalogue, "mine@40").identity == dataset_input(catalogue, "mine").identity
+    with pytest.raises(InputError, match="mine@99 asks for 99 training documents, and there are only 40"):
+        dataset_input(catalogue, "mine@99")
     with pytest.raises(InputError, match="no training documents"):
         dataset_input(catalogue, "mine@0")

@@ -41,8 +41,20 @@ def files_at(path: Path, task: str, pattern: str | None) -> list[Path]:
         path /= "train"
     if saved_datasets.is_saved(path) and not pattern:
         return sorted(path.glob(saved_datasets.SHARDS))
-    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    return [path / name for name in data_files(names, task, pattern)]
+    names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+    files = [path / name for name in data_files(names, task, pattern)]
+    if files and not pattern and "table" in _READABLE[task]:
+        _refuse_unread_workbook([path / name for name in data_files(names, task, "*.xls[xm]")], files)
+    return files
+
+
+def _refuse_unread_workbook(workbooks: list[Path], files: list[Path]) -> None:
+    """A workbook is passed over only beside a file of its name, which was probably saved from it."""
+    stems = {file.with_suffix("") for file in files}
+    for workbook in workbooks:
+        if workbook.with_suffix("") not in stems and not workbook.name.startswith("~"):  # ~ marks Excel's lock file
+            remedy = "Choose the files to read with `files`, or move it away."
+            raise fault(workbook, None, f"this workbook would be left out of the corpus. {remedy}")
 
 
 def choose_files(spec: CorpusSpec, names: list[str]) -> list[str]:

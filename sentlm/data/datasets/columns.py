@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from sentlm.data.datasets.discovery import SPLIT_WORDS
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.data.sentences import document_sentences
@@ -232,6 +233,20 @@ def _columns(path: Path, line: int | str, names: list[str], options: Options) ->
     return columns
 
 
+def _splits_named(so_far: Mapping[str, set[str]], values: Mapping[str, Any]) -> dict[str, set[str]]:
+    """After one more row: the columns that hold nothing but names of splits, each with the splits that it has."""
+    cells = {key: str(values.get(key)).strip().lower() for key in so_far}
+    return {key: so_far[key] | {SPLIT_WORDS[cell]} for key, cell in cells.items() if cell in SPLIT_WORDS}
+
+
+def _refuse_unread_splits(path: Path, splits_by_column: Mapping[str, set[str]], spelled: Mapping[str, str]) -> None:
+    for key, splits in splits_by_column.items():
+        if len(splits) > 1:
+            name = spelled[key]
+            remedy = f"To follow it, write `columns: {{split: {name}}}`. To draw new splits, set `resplit: true`."
+            raise fault(path, None, f"`{name}` holds the names of splits, and would be ignored. {remedy}")
+
+
 def documents(
     path: Path,
     rows: Iterable[tuple[int | str, Mapping[str, Any]]],
@@ -242,11 +257,15 @@ def documents(
     names = {column_key(column): listed for column, listed in (class_names or {}).items()}
     columns: ColumnNames = {}
     spelled: dict[str, str] = {}
+    splits_by_column: dict[str, set[str]] = {}
     one_a_row = []
     for line, raw in rows:
         values = {_key(name): value for name, value in raw.items()}
         if not columns:
             columns, spelled = _columns(path, line, list(raw), options), {_key(name): name for name in raw}
+            if "split" not in columns and not options.resplit:
+                splits_by_column = {key: set() for key in values.keys() - itertools.chain(*columns.values())}
+        splits_by_column = _splits_named(splits_by_column, values)
         row = _Row(path, line, values, columns, names, spelled)
         if "document" in columns:
             one_a_row.append(row)
@@ -261,5 +280,6 @@ def documents(
             yield row.as_document([row.text("text")], row.labels())._replace(whole=True)
         else:
             yield row.as_document(row.whole("text"))
+    _refuse_unread_splits(path, splits_by_column, spelled)
     if one_a_row:
         yield from _grouped(one_a_row)

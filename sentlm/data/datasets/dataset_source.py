@@ -17,17 +17,18 @@ from sentlm.data.datasets import docstrings, layouts
 from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
 from sentlm.data.datasets.prepare import prepare
 from sentlm.data.datasets.reading_options import Options
+from sentlm.data.datasets.unread_files import refuse_unread
 from sentlm.data.records import SPLITS, Dataset, Example, Splits
 from sentlm.text.lines import is_guess
 
 DatasetSource = Mapping[str, Any]
-"""`options`, and `files` by split, which is None for the docstrings."""
+"""`options`, and `files` by split, which is None for the docstrings. `beside` lists the unread files near them."""
 
 
 def upgraded(source: DatasetSource) -> DatasetSource:
-    """A source that a launch stored, in today's form. Releases 0.1 and 0.2 read every dataset as published."""
+    """The source from which to read a launch's records again. Releases 0.1 and 0.2 read every dataset as published."""
     options = {name: value for name, value in source["options"].items() if name in Options.model_fields}
-    return {**source, "options": {"as_published": True, **options}}
+    return {"files": source["files"], "options": {"as_published": True, **options}}
 
 
 def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
@@ -40,6 +41,7 @@ def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     }
     if source["files"] is None:
         documents[UNSPLIT] = docstrings.documents(docstrings.source_files())
+    refuse_unread(map(Path, source.get("beside", ())), documents, contents, options)
     dataset, drawn = prepare(documents, options)
     guessed = {
         str(path): content.encoding
@@ -55,7 +57,7 @@ def _paths(source: DatasetSource) -> Iterator[Path]:
         yield from docstrings.source_files()
         return
     paths = [Path(name) for names in source["files"].values() for name in names]
-    for path in paths:
+    for path in (*paths, *map(Path, source.get("beside", ()))):
         yield from sorted(path.iterdir()) if path.is_dir() else [path]
     for root in sorted({path.parent.parent for path in paths if layouts.is_document_list(path)}):
         yield from sorted(file for name in DOCUMENT_FOLDERS for file in root.glob(f"{name}/*"))

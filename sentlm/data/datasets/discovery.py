@@ -12,9 +12,10 @@ from sentlm.errors import InputError
 from sentlm.text import workbooks
 
 Files = dict[str, list[Path]]
-"""By split. The key `all` holds files that belong to no split."""
+"""By split. The key `all` holds files that belong to no split, and `beside` the unread ones that may be data."""
 
 UNSPLIT = "all"
+BESIDE = "beside"
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
@@ -24,6 +25,9 @@ DOCUMENT_FOLDERS = ("txt_tokenized", "sentences")
 """Where Logeswaran's archives keep a file for each document, in order of preference."""
 _YEAR_LISTS = {"2013le_papers": "train", "2014_papers": "dev", "2015_papers": "test"}
 _ENDINGS = {"", ".txt", ".tsv", ".tab", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".lower", ".dat"}
+UNREADABLE_ENDINGS = {".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".pkl", ".feather"}
+"""Those of files that often hold data, and that no layout reads."""
+_MAY_BE_DATA = {*_ENDINGS, *workbooks.ENDINGS, *UNREADABLE_ENDINGS, ".arrow", ".text"}
 _NOT_DATA = re.compile(
     r"[._~].*|(readme|licen[cs]e|notice|copying|citation|changelog|makefile|dataset_(infos?|dict)|state\.json)\b.*",
     re.IGNORECASE,
@@ -33,15 +37,22 @@ _SHARD = re.compile(r"r?\d+|of|part\d*")
 _DEPTH = 3
 
 
-def _words(path: Path) -> list[str]:
+def _words(name: str) -> list[str]:
     """`MyTrain_r2.csv` and `my-trainset-r2.csv` are both my, train, r2 and csv."""
-    spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", path.name).lower()
+    spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower()
     return re.findall(r"[a-z]+(?<!\br)|r?\d+", re.sub(r"(?<=[a-z])(set|data)\b", "", spaced))
 
 
-def _split_of(path: Path) -> str:
-    named = {SPLIT_WORDS[word] for word in _words(path) if word in SPLIT_WORDS}
-    return named.pop() if len(named) == 1 else _YEAR_LISTS.get(path.name, UNSPLIT)
+def split_named(name: str) -> str:
+    """The one split that the words of a file's or a sheet's name give, or else `UNSPLIT`."""
+    named = {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
+    return named.pop() if len(named) == 1 else _YEAR_LISTS.get(name, UNSPLIT)
+
+
+def meant_for(path: Path) -> str:
+    """The split that an unread file seems to belong to, by its name or its folder's. By default it is train."""
+    split = split_named(path.name)
+    return SPLIT_WORDS.get(path.parent.name.lower(), "train") if split == UNSPLIT else split
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -67,7 +78,7 @@ def _is_ambiguous(split: str, paths: list[Path]) -> bool:
         return True
     if split == UNSPLIT:
         return paths[0].is_dir() or len({ending(path) for path in paths}) > 1
-    unnumbered = {tuple(word for word in _words(path) if not _SHARD.fullmatch(word)) for path in paths}
+    unnumbered = {tuple(word for word in _words(path.name) if not _SHARD.fullmatch(word)) for path in paths}
     return len(unnumbered) > 1
 
 
@@ -76,7 +87,7 @@ def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> 
         return {UNSPLIT: [folder]}
     by_split: Files = {}
     for path in _data_files(folder, endings):
-        by_split.setdefault(_split_of(path), []).append(path)
+        by_split.setdefault(split_named(path.name), []).append(path)
     if len(by_split) > 1:
         by_split.pop(UNSPLIT, None)
     for split, paths in by_split.items():
@@ -87,6 +98,14 @@ def _by_name(folder: Path, given: Collection[str], endings: Collection[str]) -> 
     return by_split
 
 
+def _with_those_beside(files: Files, folder: Path, inner: list[Path]) -> Files:
+    """The files, and under `BESIDE` the others in `folder` and its sub-folders `inner` that may be data."""
+    read = {path for paths in files.values() for path in paths}
+    nearby = dict.fromkeys(path for place in (folder, *inner) for path in _data_files(place, _MAY_BE_DATA))
+    unread = [path for path in nearby if path not in read]
+    return files | {BESIDE: unread} if files and unread else files
+
+
 def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], depth: int = _DEPTH) -> Files:
     """The data in a folder: its own files, its sub-folders named as splits or rounds, or its one sub-folder's."""
     inner = [path for path in _entries(folder) if path.is_dir()]
@@ -94,7 +113,7 @@ def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], d
         return _by_name(folder / "split", given, endings)
     own = _by_name(folder, given, endings)
     if own and UNSPLIT not in own:
-        return own
+        return _with_those_beside(own, folder, [path for path in inner if path.name.lower() in SPLIT_WORDS])
     parts: Files = {}
     for path in inner:
         if split := SPLIT_WORDS.get(path.name.lower()):
@@ -104,7 +123,7 @@ def _in_folder(folder: Path, given: Collection[str], endings: Collection[str], d
                 parts.setdefault(split, []).extend(paths)
     by_split = {split: paths for split, paths in parts.items() if paths} or own
     if by_split or depth == 0:
-        return by_split
+        return _with_those_beside(by_split, folder, [] if UNSPLIT in by_split else inner)
     searched = {path.name: _in_folder(path, given, endings, depth - 1) for path in inner}
     below = {name: files for name, files in searched.items() if files}
     if len(below) > 1:
@@ -132,7 +151,7 @@ def find(pattern: str, base: Path, given: Collection[str]) -> Files:
     by_split: Files = {}
     for path in paths:
         if not path.is_dir() or is_saved(path):
-            by_split.setdefault(_split_of(path) if len(paths) > 1 else UNSPLIT, []).append(path)
+            by_split.setdefault(split_named(path.name) if len(paths) > 1 else UNSPLIT, []).append(path)
     return by_split
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from sentlm import text
 from sentlm.data import saved_datasets, tables
-from sentlm.data.datasets import columns, labelled_lines
-from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, SPLIT_WORDS
+from sentlm.data.datasets import columns, labelled_lines, sheets
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
     blocks_of,
@@ -183,7 +183,6 @@ def _table_options(options: Options) -> tables.TableOptions:
         is_header=lambda keys: columns.match(keys, options) is not None,
         remedy=columns.expected(options),
         encoding=options.encoding,
-        sheet=options.sheet,
     )
 
 
@@ -193,20 +192,7 @@ def _table(file_format: str, path: Path, options: Options) -> Iterator[Document]
 
 
 def _workbook(path: Path, options: Options) -> Iterator[Document]:
-    """The sheets that are named after splits, or else the one sheet that has the task's columns."""
-
-    def documents_in(candidates: list[workbooks.Sheet]) -> Iterator[Document]:
-        table = tables.read_one_sheet(path, candidates, _table_options(options))
-        return columns.documents(path, table.rows, options)
-
-    sheets = workbooks.read_sheets(path)
-    by_split = [sheet for sheet in sheets if sheet.name.strip().lower() in SPLIT_WORDS]
-    if options.sheet is not None or len(by_split) < 2:
-        yield from documents_in(sheets)
-        return
-    for sheet in by_split:
-        for document in documents_in([sheet]):
-            yield document._replace(split=sheet.name.strip().lower())
+    return sheets.documents(path, _table_options(options), options)
 
 
 def _header(path: Path, options: Options) -> Header | None:
@@ -339,7 +325,8 @@ class FileContent(NamedTuple):
     """None for a container, unless the dataset names one."""
 
 
-def _read_file(path: Path, options: Options) -> FileContent:
+def open_documents(path: Path, options: Options) -> tuple[Iterator[Document], str, str | None]:
+    """A file's documents, which may be read only as they are taken, with its layout and its encoding."""
     layout = _layout_of_container(path) if options.layout == "auto" else options.layout
     if layout not in _CONTAINERS:
         if options.encoding:
@@ -350,10 +337,16 @@ def _read_file(path: Path, options: Options) -> FileContent:
     if not READERS[layout].holds(options.task_type):
         fitting = ", ".join(name for name, reader in READERS.items() if reader.holds(options.task_type))
         raise fault(path, None, f"the {layout} layout cannot hold the {options.task} task. These can: {fitting}.")
-    documents = list(READERS[layout].read(path, options))
+    shown = "tsv" if layout == "csv" and ending(path) == ".tsv" else layout
+    return READERS[layout].read(path, options), shown, options.encoding
+
+
+def _read_file(path: Path, options: Options) -> FileContent:
+    opened, layout, encoding = open_documents(path, options)
+    documents = list(opened)
     if not documents:
         raise fault(path, None, "the file holds no documents. Copy it again, or remove it.")
-    return FileContent(documents, "tsv" if layout == "csv" and ending(path) == ".tsv" else layout, options.encoding)
+    return FileContent(documents, layout, encoding)
 
 
 def read(paths: Iterable[Path], options: Options) -> dict[Path, FileContent]:

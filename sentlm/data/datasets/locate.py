@@ -12,7 +12,7 @@ from sentlm.data import hub
 from sentlm.data.datasets import discovery
 from sentlm.data.datasets.dataset_source import DatasetSource
 from sentlm.data.datasets.dataset_spec import DatasetSpec
-from sentlm.data.datasets.discovery import UNSPLIT, Files
+from sentlm.data.datasets.discovery import BESIDE, UNSPLIT, Files
 from sentlm.data.datasets.known import KnownDataset
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.download import download_folder
@@ -87,6 +87,9 @@ class Declared:
             }
             if "train" in given:
                 discovered.pop(UNSPLIT, None)
+            # Naming a split's files settles which they are, and the other files of a built-in dataset are known.
+            unread = discovered.get(BESIDE, []) if self._has_own_source or not self.known else []
+            discovered[BESIDE] = [path for path in unread if discovery.meant_for(path) not in given]
         return {split: paths for split, paths in (discovered | named).items() if paths}
 
     def _how(self, folder: Path) -> str:
@@ -118,6 +121,7 @@ class Declared:
         if self.spec.hub and not any(folder.glob("*")):
             raise MissingInput(f"{hub.not_downloaded(self.spec.hub)} Or: {self._how(folder)}")
         files = self._files(data)
+        beside = [os.path.abspath(path) for path in files.pop(BESIDE, [])]
         if not files:
             public = self.spec.url or (self.known and self.known.downloads and not self.spec.path)
             fetch = " `sentlm fetch` downloads it. To do that by hand:" if public and not folder.exists() else ""
@@ -140,4 +144,4 @@ class Declared:
         if len(set(every)) < len(every):
             twice = next(name for name in every if every.count(name) > 1)
             raise InputError(f"{twice} is named twice, so its documents would be counted twice. Name each file once.")
-        return {"options": self.options, "files": names}
+        return {"options": self.options, "files": names, "beside": beside}

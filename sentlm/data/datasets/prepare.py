@@ -51,7 +51,7 @@ def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Docume
 
 
 def _split(document: Document, of_file: str, first: Document) -> str:
-    """A document's split: its file's, or else what its `split` column says."""
+    """A document's split: its file's, or else what its `split` column says. `first` is the first in its file."""
     if document.split is None:
         return of_file
     if of_file == UNSPLIT:
@@ -59,7 +59,7 @@ def _split(document: Document, of_file: str, first: Document) -> str:
             cause = f"the split is {document.split!r:.60}. Write train, dev or test, or set `resplit: true`."
             raise fault(document.path, document.line, cause)
         return SPLIT_WORDS[document.split]
-    if document.path == first.path and SPLIT_WORDS.get(document.split) != SPLIT_WORDS.get(first.split or ""):
+    if SPLIT_WORDS.get(document.split) != SPLIT_WORDS.get(first.split or ""):
         cause = f"this {of_file} file holds rows of several splits. Give the file itself as `path:`."
         raise fault(document.path, document.line, cause)
     return of_file
@@ -159,14 +159,18 @@ def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]
         kept = [document for document in checked if document is not None]
         if not kept:
             raise fault(documents[0].path, documents[0].line, task.nothing_left(file_split))
+        firsts = {document.path: document for document in reversed(kept)}
         for document in kept:
-            split = UNSPLIT if options.resplit else _split(document, file_split, kept[0])
+            split = UNSPLIT if options.resplit else _split(document, file_split, firsts[document.path])
             splits.setdefault(split, []).append(document)
     if not ("train" in splits or UNSPLIT in splits):
         first = next(iter(splits.values()))[0]
         raise fault(first.path, None, "no row is in the train split. Set `resplit: true` to draw all three anew.")
     splits = task.target.normalized(splits)
     training = [document for split in splits if split in ("train", UNSPLIT) for document in splits[split]]
+    if counts["unlabelled"] and any(document.labels == ("+",) for document in training):
+        cause = "`-` marks an example without a label, but beside `+` it seems to be a class, which would be left out."
+        raise fault(training[0].path, None, f"{cause} Rename the two, for example to positive and negative.")
     classes = task.target.classes(splits, training)
     drawn = [split for split in SPLITS if split not in splits]
     examples = _examples_by_split(_complete(splits, options), options, classes, counts)

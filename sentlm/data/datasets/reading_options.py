@@ -48,8 +48,8 @@ class Options(BaseModel):
     layout: str = "auto"
     columns: Annotated[dict[str, Names], _keys_among("role of a column", ROLES)] = {}
     """The columns or keys that hold each thing, where they do not have a usual name."""
-    sheet: Annotated[Name | None, NUMBER_AS_NAME] = None
-    """The sheet of a workbook, where several could hold the data."""
+    sheet: Annotated[list[Annotated[Name, NUMBER_AS_NAME]], Field(min_length=1), ONE_OR_MANY] | None = None
+    """The sheet or sheets of a workbook to read, where several could hold the data."""
     encoding: Encoding | None = None
     """The encoding of its text files. By default each file's is detected."""
     resplit: bool = False

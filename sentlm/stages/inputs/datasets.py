@@ -158,7 +158,10 @@ def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
         log.warning("dataset %s: %s.", name, warning)
     size = declared.spec.limit.get("train", 0)
     if name != declared.name and summary["train"] < size:
-        catalogue.warn(f"dataset {name}: it has only {summary['train']:,} training examples, not {size:,}.")
+        raise InputError(
+            f"{name} asks for {size:,} training documents, and there are only {summary['train']:,}. "
+            f"Write a smaller size, or {declared.name} for all of them."
+        )
     for warning in class_warnings(summary):
         catalogue.warn(f"dataset {name}: {warning}.")
     identity = {"records": summary["records"]}
