@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
 from sentlm.report.results import archive, by_name, merging, upgrade
+from sentlm.report.results.anonymity import Anonymiser
 from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
@@ -18,6 +19,7 @@ from sentlm.utils.heap import without_collecting
 if TYPE_CHECKING:
     from sentlm.report.build import Report
     from sentlm.report.direct_comparison import DirectComparison
+    from sentlm.report.exhibits.tables import Cell
     from sentlm.report.report_file import ReportSpec
 
 
@@ -41,13 +43,38 @@ def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tu
     return source, None if default else report_file.for_sweep(source.manifest, file)
 
 
+def _anonymous(
+    source: SweepResults, spec: "ReportSpec | None", anonymiser: Anonymiser
+) -> tuple[SweepResults, "ReportSpec | None"]:
+    from sentlm.report.report_file import ReportSpec
+
+    source = anonymiser.results(source)
+    return source, spec and ReportSpec(anonymiser.report_file(spec.data), spec.places)
+
+
 def build_report(sweep: str, store: Path | None, file: str | None, default: bool) -> "Report":
-    """The report of a sweep or an archive, by `file`, by its own report file, or the default one."""
+    """The anonymous report of a sweep or an archive, by `file`, by its own report file, or the default one."""
     with without_collecting():
         source, spec = _open(sweep, store, file, default)
         from sentlm.report.build import build
 
-        return build(source, spec)
+        return build(*_anonymous(source, spec, Anonymiser.of(source.manifest)))
+
+
+def find_numbers(
+    sweep: str, store: Path | None, name: str, selectors: list[str], *, file: str | None, default: bool
+) -> "list[Cell]":
+    """The numbers to trace, with their real paths. Names as the anonymous report spells them are found too."""
+    with without_collecting():
+        source, spec = _open(sweep, store, file, default)
+        from sentlm.report import trace
+        from sentlm.report.build import build
+
+        report = build(source, spec)
+        try:
+            return trace.find(report, name, selectors)
+        except InputError:
+            return trace.find(build(*_anonymous(source, spec, Anonymiser.of(source.manifest))), name, selectors)
 
 
 def write_report(made: "Report", out: Path | None, *, tables_only: bool) -> Path:
@@ -78,13 +105,15 @@ def compare(
 
 
 def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:
-    """Write a sweep's archive. Its own report is built before the file appears, so that `report` cannot refuse it."""
+    """Write a sweep's anonymous archive. Its report is built before the file appears, so `report` cannot refuse it."""
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
     source, spec = _open(sweep, store, file, default)
     from sentlm.report import report_file
     from sentlm.report.build import build
 
+    anonymiser = Anonymiser.of(source.manifest)
+    source, spec = _anonymous(source, spec, anonymiser)
     path = Path(os.path.expanduser(out or f"{source.manifest.sweep}.zip"))
 
     def check(written: SweepResults) -> None:
@@ -95,7 +124,7 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
     except InputError as error:
         raise InputError(f"{error} Mend that, or export with --default.") from None
     chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.runs}
-    return archive.export(source, spec.data if spec else None, path, chosen, check)
+    return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check)
 
 
 def import_archive(path: Path, store: Store) -> merging.Merged:

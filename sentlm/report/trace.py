@@ -163,7 +163,8 @@ def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
         seed = "" if run["seed"] is None else f"  seed {run['seed']}"
         yield f"  run       {run['id']}{seed}" + ("" if value is None else f"  {value:.6g}")
         precision = f", {run['precision']}" if run["precision"] else ""
-        yield f"            job {run['job']} on {run['host']}, code {str(run['code'])[:8]}{precision}"
+        where = f"job {run['job']} on {run['host']}, " if run["host"] else ""
+        yield f"            {where}code {str(run['code'])[:8]}{precision}"
         if run["log"]:
             yield f"            log {run['log']}"
     for upstream in part["upstream"]:

@@ -181,7 +181,7 @@ def test_a_notebook_gets_one_row_a_run_from_a_store_or_an_archive(study, small):
     frame = load_results(study.path, study.store.root)
     assert list(frame.columns[:7]) == ["id", "experiment", "model", "lr", "seed", "dev", "test"]
     assert len(frame) == 8 and (frame["test"] == frame["lr"] + frame["seed"]).all()
-    assert load_results(small).equals(frame)
+    assert load_results(small).equals(frame.assign(job="", host=""))
 
 
 def test_a_notebook_keeps_a_parameter_and_a_metric_of_one_name_apart(study):

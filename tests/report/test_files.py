@@ -158,7 +158,7 @@ def test_the_papers_page_works_offline(paper, papers_page):
     assert (found["figures"], found["fetched"], found["overflow"]) == (len(paper.all_charts), 0, False)
     assert "1,800 of 1,800" in found["completeness"]
     runs = paper.numbers["table4/nips/Sentence"].point.entry.runs
-    assert all(part in found["trace"] for part in (*runs, "lr=2e-5", "4242_", "sha256:planted", "sentlm trace paper"))
+    assert all(part in found["trace"] for part in (*runs, "lr=2e-5", "sha256:planted", "sentlm trace paper"))
     assert "Tried lr: 1e-5, 2e-5, 3e-5" in found["trace"]
 
 

@@ -18,7 +18,7 @@ def export(
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
-    """Write one small archive of a sweep's results and its report file, without vectors or weights."""
+    """Write one small, anonymous archive of a sweep's results and its report file, without vectors or weights."""
     from sentlm.api import reporting
     from sentlm.utils.wording import counted, some
 

@@ -59,15 +59,14 @@ def trace(
     data: DataOption = None,
 ) -> None:
     """Follow a number of the report to its winning setting, runs, jobs and data."""
-    from sentlm.api.reporting import build_report
+    from sentlm.api.reporting import find_numbers
 
-    made = build_report(sweep, store, file, default)
+    cells = find_numbers(sweep, store, number, selectors or [], file=file, default=default)
 
     import orjson
 
     from sentlm.report import trace as tracing
 
-    cells = tracing.find(made, number, selectors or [])
     if as_json:
         print(orjson.dumps([tracing.whole(cell) for cell in cells], option=orjson.OPT_INDENT_2).decode())
     elif len(cells) == 1:

@@ -19,6 +19,8 @@ from sentlm.report.exhibits.tables import Table, terms_note
 
 MOST_ROWS = 2_000
 """Of a table. The CSV has them all."""
+_OF_A_RUN = ("id", "seed", "code", "precision")
+"""What the page shows of a run. Its host, job and log stay in the store."""
 _LONGEST_WORD = 24
 """Characters of a name past which it is broken."""
 _PROSE = 26
@@ -53,8 +55,7 @@ def _traces(report: Report) -> dict[str, Any]:
         numbers[cell.key] = trace.of_number(cell) | {"parts": own}
     for entry in entries:
         del entry["fixed"]
-        for run in entry["runs"]:
-            del run["metrics"]
+        entry["runs"] = [{key: run[key] for key in _OF_A_RUN} for run in entry["runs"]]
     fixed = {experiment.name: experiment.fixed for experiment in report.experiments}
     name = report.source.archive or report.source.manifest.sweep
     return {"entries": entries, "parts": parts, "numbers": numbers, "fixed": fixed, "sweep": shlex.quote(name)}

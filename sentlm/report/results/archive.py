@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 
 from sentlm.errors import InputError
 from sentlm.report.results import upgrade
+from sentlm.report.results.anonymity import Anonymiser
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import tuning
 from sentlm.sweep.reporting import Reporting
@@ -51,7 +52,6 @@ def _portable(manifest: Manifest, report_file: dict[str, Any] | None) -> Manifes
         inputs=[StoredInput(identity=stored.identity) for stored in manifest.inputs],
         definition=definition | ({} if report_file is None else {"report": report_file}),
         source=Path(manifest.source).name,
-        overrides=manifest.overrides,
         created=manifest.created,
     )
 
@@ -88,7 +88,7 @@ def _line(record: dict[str, Any], exported: Exported) -> bytes:
     )
 
 
-def _records(source: SweepResults, chosen: Container[str]) -> Iterator[dict[str, Any]]:
+def _records(source: SweepResults, anonymiser: Anonymiser, chosen: Container[str]) -> Iterator[dict[str, Any]]:
     """Each result, less the details that hold a dataset's text, which may not be ours to pass on."""
     for run_id in source.summaries:
         result = source.read(run_id)
@@ -97,7 +97,7 @@ def _records(source: SweepResults, chosen: Container[str]) -> Iterator[dict[str,
         block, _ = source.manifest.runs[run_id]
         for name in (block.reporting or Reporting()).text_details:
             details_of(result).pop(name, None)
-        record: dict[str, Any] = dict(result)
+        record: dict[str, Any] = dict(anonymiser.result(result))
         predictions = source.read_predictions(run_id) if run_id in chosen else None
         if predictions:
             record[_PREDICTIONS] = base64.b64encode(predictions).decode()
@@ -108,12 +108,13 @@ def export(
     source: SweepResults,
     report_file: dict[str, Any] | None,
     path: Path,
+    anonymiser: Anonymiser,
     chosen: Container[str] = (),
     check: Callable[[SweepResults], object] = lambda _: None,
 ) -> Exported:
     """Write an archive, which appears only once it is read back and checked.
 
-    The runs in `chosen` take their predictions along.
+    `source` and `report_file` have been through `anonymiser`. The runs in `chosen` take their predictions along.
     """
     manifest = replace(_portable(source.manifest, report_file), sweep=_safe_name(source.manifest.sweep))
     head = {
@@ -131,7 +132,7 @@ def export(
             with zipfile.ZipFile(temporary, "w") as archive:
                 archive.writestr(_member("sweep.json"), orjson.dumps(head, option=orjson.OPT_NON_STR_KEYS))
                 with archive.open(_member("results.jsonl"), "w", force_zip64=True) as stream:
-                    for record in _records(source, chosen):
+                    for record in _records(source, anonymiser, chosen):
                         stream.write(_line(record, exported))
                         exported.results += 1
             with zipfile.ZipFile(temporary) as archive:

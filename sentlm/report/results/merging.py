@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sentlm.errors import InputError
+from sentlm.report.results.anonymity import Anonymiser
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import tuning
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.result_index import Summary
 from sentlm.sweep.store.results import Result
 from sentlm.utils import atomic
 
@@ -32,7 +34,8 @@ class Merged:
 
 
 def _shape(manifest: Manifest) -> Any:
-    blocks = [block for block in manifest.blocks if not block.is_derived]
+    """What makes two sweeps the same one, whether or not their paths are hidden."""
+    blocks = [block for block in Anonymiser.of(manifest).manifest(manifest).blocks if not block.is_derived]
     return [
         (block.label, block.ids, block.axes, block.select, block.protocol, block.protocol_facts) for block in blocks
     ]
@@ -61,7 +64,8 @@ def _add_result(source: SweepResults, store: Store, result: Result) -> _Outcome:
     if not ours:
         atomic.write_json(store.result(run_id), result)
         return "added"
-    return "same" if ours["metrics"] == result["metrics"] else "differing"
+    scores = Summary.of(ours).metrics  # an archive has every score, but not every text and no job's id
+    return "same" if source.summaries[run_id].metrics.items() <= scores.items() else "differing"
 
 
 def _merge(source: SweepResults, store: Store) -> Merged:

@@ -30,7 +30,7 @@ function describe(parent, part, open) {
     const seed = run.seed === null ? "" : `, seed ${run.seed}`;
     const item = add(list, "li", `Run ${run.id}${seed}: ${short(part.runs[place] ?? "no finite score")}`);
     const code = [String(run.code).slice(0, 8), run.precision].filter(Boolean).join(", ");
-    add(item, "small", `Job ${run.job} on ${run.host}. Code ${code}.${run.log ? ` Log ${run.log}` : ""}`);
+    add(item, "small", `Code ${code}.`);
   });
   for (const each of entry.upstream) add(details, "p", `Needs ${each.stage} run ${each.id}`);
   for (const each of entry.inputs) add(details, "p", `Input ${each.role} ${each.name}: ${each.identity}`);
