@@ -1,12 +1,14 @@
 """The probes as a user runs them."""
 
 import csv
+import re
 
 import pytest
 import yaml
 
 from sentlm.probes.mteb.names import TYPES
 from sentlm.probes.sources import OFFICIAL
+from tests.report.planted import Study, record
 from tests.support import ROOT
 
 
@@ -59,3 +61,14 @@ def test_missing_tasks_block_only_themselves_and_the_average_says_so(project, ti
         }
     ssp = scores["discoeval/SSP/abs"]
     assert means == pytest.approx({"BSO": bso, "SSP": ssp, "DiscoEval": (bso + ssp) / 2})
+
+
+def test_a_report_file_averages_a_suite_whose_tasks_have_two_settings(project):
+    """The example of docs/probes.md, on planted results."""
+    page = (ROOT / "docs/probes.md").read_text()
+    sweep, report = re.findall(r"```yaml\n(.*?)```", page.partition("## A suite with two settings")[2], re.DOTALL)[:2]
+    scores = {"senteval/tree_depth": 30, "senteval/bigram_shift": 80, "senteval/word_content": 70}
+    study = Study(project).plant(
+        lambda _, task, **__: {"dev_accuracy": 1, "test_accuracy": scores[task]}, **yaml.safe_load(sweep)["experiments"]
+    )
+    assert record(study.report(report), "senteval", probe="SentEval")["mean"] == 60
