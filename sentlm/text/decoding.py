@@ -17,14 +17,14 @@ class DecodingError(Exception):
         self.line = line
 
 
-def detect(content: bytes) -> str | None:
-    """The name of the content's encoding, or None if it is not text in any that is listed."""
+def detect(content: bytes, among: tuple[str, ...] | None = _UNICODE + _CODE_PAGES) -> str | None:
+    """The name of the content's encoding, or None if it is not text in any of `among`, which None makes all of them."""
     import chardet
 
     guess = chardet.detect(
         content,
         max_bytes=len(content) + 1,
-        include_encodings=_UNICODE + _CODE_PAGES,
+        include_encodings=among,
         no_match_encoding=None,
         compat_names=False,
     )

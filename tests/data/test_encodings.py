@@ -4,6 +4,7 @@ import pytest
 
 from sentlm.errors import InputError
 from sentlm.stages.inputs.corpora import corpus_input, corpus_pairs, corpus_sentences
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, FILES, catalogue_of, load_file, records, resolve, stories, write
 
 POLISH = "".join(f"Zażółć gęślą jaźń {number}. <eos> Łukasz śpi.\n" for number in range(10))
@@ -35,8 +36,32 @@ def test_ascii_with_a_control_character_is_no_guess(tmp_path, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("content", [POLISH.encode("cp1250"), "Zoë. <eos> Café.\n".encode() + POLISH.encode("cp1250")])
-def test_a_guess_is_warned_of_at_every_plan(tmp_path, caplog, content):
+@pytest.mark.parametrize("task", ["ordering", "sentences"])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Jedzenie było świetne. <eos> Obsługa też jest miła, dziękuję.", "cp1250"),
+        ("Yemekler çok güzeldi. <eos> Herkes çok ilgiliydi, değil mi, teşekkür ederiz.", "cp1254"),
+        ("Еда была прекрасной. <eos> Персонал был вежливым.", "koi8-r"),
+    ],
+)
+def test_a_file_that_the_guess_would_garble_is_refused_until_its_encoding_is_named(tmp_path, task, text, encoding):
+    def read(**spec):
+        catalogue = catalogue_of(tmp_path, mine={"task": task, "path": "a.txt", **spec})
+        if task == "sentences":
+            return next(corpus_sentences(corpus_input(catalogue, "mine", task).location))
+        return " <eos> ".join(load_dataset(dataset_input(catalogue, "mine").location).splits["test"][0].sentences)
+
+    write(tmp_path, {"a.txt": "".join(f"{text} {number}\n" for number in range(30)).encode(encoding)})
+    with pytest.raises(InputError, match=rf"a\.txt: .*may be \S+ or {encoding}.*with `encoding:`"):
+        read()
+    assert read(encoding=encoding).startswith(text)
+
+
+def test_a_guess_is_warned_of_at_every_plan(tmp_path, caplog):
+    content = "".join(f"Le dîner {n} était très bon. <eos> C'est à côté de l'hôtel.\n" for n in range(9)).encode(
+        "cp1252"
+    )
     for _ in range(2):
         corpus(tmp_path, content)
         resolve(tmp_path, task="ordering", path="a.txt")

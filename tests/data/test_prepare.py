@@ -123,3 +123,9 @@ def test_a_label_that_occurs_once_is_pointed_out(tmp_path, caplog):
     write(tmp_path, {"all.jsonl": jsonl(rows)})
     load(tmp_path, task="labelling", path="all.jsonl")
     assert "may be misspelt: reslut" in caplog.text
+
+
+@pytest.mark.parametrize(("key", "value"), [("shares", [2, 1, 1]), ("sheet", "2024")])
+def test_a_key_that_can_have_no_effect_on_the_files_is_refused(tmp_path, key, value):
+    with pytest.raises(InputError, match=f"`{key}` has no effect"):
+        load_file(tmp_path, "ordering", ".txt", stories(9), **{key: value})

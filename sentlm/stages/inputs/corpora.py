@@ -27,7 +27,7 @@ from sentlm.stages.inputs.resolver import (
 )
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text.decoding import is_code_page
-from sentlm.text.lines import check_encoding, read_lines
+from sentlm.text.lines import check_encoding, check_guess, read_lines
 from sentlm.utils.stamps import Stamps, digest_in
 
 log = logging.getLogger(__name__)
@@ -208,6 +208,9 @@ def _identity_of_text(catalogue: Catalogue, name: str, files: Stamps, named: str
         encodings = {path: named for path in files if format_of(path) not in BINARY_FORMATS and is_code_page(named)}
     else:
         encodings = guessed_encodings(catalogue, files)
+        for path, guess in encodings.items():
+            key = f"checked guess {digest_in(files, Path(path))} {guess}"
+            catalogue.cached(key, partial(check_guess, Path(path), guess))
         for warning in encoding_warnings(encodings, NAME_THE_ENCODING):
             log.warning("dataset %s: %s.", name, warning)
     digests = []

@@ -26,6 +26,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.resolver import NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
+from sentlm.text.lines import check_guess
 from sentlm.utils import atomic
 from sentlm.utils.wording import some
 
@@ -102,6 +103,8 @@ def _keep(path: Path, content: bytes) -> None:
 
 def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> dict[str, Any]:
     dataset, how = dataset_source.read(source)
+    for path, encoding in how["guessed_encodings"].items():
+        check_guess(Path(path), encoding)
     content = dataset_source.encode(dataset)
     digest = hashlib.sha256(content).hexdigest()
     _keep(catalogue.store.cache(f"records {digest}"), content)
@@ -151,9 +154,19 @@ def _summary(catalogue: Catalogue, name: str, source: dataset_source.DatasetSour
     return catalogue.once(("dataset summary", name), read)
 
 
+def _refuse_idle_keys(spec: DatasetSpec, summary: Mapping[str, Any]) -> None:
+    if "shares" in spec.model_fields_set and not summary["drawn"]:
+        raise InputError(
+            "`shares` has no effect, since the files have all three splits. Remove it, or set `resplit: true`."
+        )
+    if spec.sheet and "xlsx" not in summary["layouts"]:
+        raise InputError("`sheet` has no effect, since no workbook is read. Remove it, or name the workbook as `path`.")
+
+
 def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
     source = declared.source(catalogue.data)
     summary = _summary(catalogue, name, source)
+    _refuse_idle_keys(declared.spec, summary)
     for warning in _warnings(summary):
         log.warning("dataset %s: %s.", name, warning)
     size = declared.spec.limit.get("train", 0)
