@@ -23,10 +23,13 @@ _DOUBTFUL_NAME = re.compile(
     r"(^|_)(key|apikey|token|secret|password|pass|pat|auth|authorization|credential|sig|signature|webhook)\d*(_|$)"
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12}|[A-Za-z]{24}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
-_STAND_IN = re.compile(r"<secret[:>]|^[$<{\[%*`]|^[A-Z]+(_[A-Z]+)+$")
-"""A placeholder, a variable's name or a special token such as `[PAD]`, where a secret could have stood."""
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d{1,3})?")
+_STAND_IN = re.compile(r"<secret[:>]|\$\{|^[$<{\[%*`]|^([A-Z]+(_[A-Z]+)+|(?i:true|false|yes|no|on|off|none|null))$")
+"""A placeholder, a variable's name, a switch or a special token such as `[PAD]`, where a secret could have stood."""
 
-_IN_URL = re.compile(r"://(?P<user>[^\s/?#:@\"'<]*)(?::(?P<password>[^\s/?#\"]+))?@")
+_IN_URL = re.compile(
+    r"://(?:(?:\$?\{[^}\s]*\}|<secret[^>\s]*>)|(?P<user>[^\s/?#:@\"'<{]*))(?::(?P<password>[^\s/?#\"]+))?@"
+)
 _ASSIGNMENT = re.compile(r"(?<![\w-])(?P<name>[\w-]{1,64})=(?=[\"']?(?P<value>[^\s\"'&;,)]{1,4096}))")
 _BEARER = re.compile(r"Bearer ([\w.~+/=-]{16,})")
 _ISSUED = re.compile(
@@ -67,7 +70,7 @@ def _is_named_as_secret(name: str, value: str) -> bool:
         return False
     if _PASSWORD_NAME.search(name) or _SECRET_NAME.search(name):
         return True
-    return bool(_DOUBTFUL_NAME.search(name) and _RANDOM.search(value))
+    return bool(_DOUBTFUL_NAME.search(name) and _RANDOM.search(value) and not _NUMBER.fullmatch(value))
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -88,7 +91,7 @@ def is_secret_setting(name: str, value: str) -> bool:
 
 def _candidates(text: str, is_code: bool) -> Iterator[Found]:
     for match in _IN_URL.finditer(text):
-        if len(match["user"]) >= 20 and _RANDOM.search(match["user"]):
+        if len(match["user"] or "") >= 20 and _RANDOM.search(match["user"]):
             yield Found("token", *match.span("user"))
         password = match["password"]
         if password and not _STAND_IN.search(password) and not (is_code and is_guessable(password)):

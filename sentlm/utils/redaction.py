@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TextIO
 from urllib.parse import quote
 
@@ -176,6 +176,14 @@ def concealed_environment() -> Iterator[None]:
 def has_placeholder(data: Any) -> bool:
     """Whether JSON data stands for a secret anywhere."""
     return b"<secret:" in orjson.dumps(data)
+
+
+def concealed_params(validated: dict[str, Any] | None, planned: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The parameters that a stage was built with, with the placeholders that they were planned with."""
+    if validated is None or not has_placeholder(planned):
+        return validated
+    derived: dict[str, Any] = redacted_data(validated)  # a validator may have copied a secret to another field
+    return derived | {name: value for name, value in planned.items() if has_placeholder(value)}
 
 
 def _value_of(match: re.Match[str]) -> str:

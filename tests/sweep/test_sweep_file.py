@@ -114,9 +114,3 @@ def test_two_modules_of_one_name_are_refused(plan, project):
         project.write(f"{name}/part.yaml", {"experiments": {name: {"stage": "twin_cells:work"}}})
     with pytest.raises(InputError, match="two modules of one name"):
         plan("include: [x/part.yaml, y/part.yaml]")
-
-
-def test_a_token_is_never_recorded(plan, monkeypatch):
-    monkeypatch.setenv("MY_TOKEN", "0123456789abcdef")
-    with pytest.raises(InputError, match="holds a token"):
-        plan(HEAD + "    params: {i: '${oc.env:MY_TOKEN}'}")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import AfterValidator, BaseModel, Field, create_model
 
-from sentlm.config import ambiguous, document
+from sentlm.config import ambiguous, document, secrets
 from sentlm.config.ambiguous import Ambiguous
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
@@ -18,12 +18,16 @@ from sentlm.sweep import tuning
 from sentlm.sweep.catalogue import Declaration
 from sentlm.sweep.plan.overrides import Override, check_effect
 from sentlm.utils import shipped
-from sentlm.utils.redaction import redacted
+from sentlm.utils.redaction import concealed_environment, revealed
 
 MAX_RUNS = 5_000_000
 AXIS_FORMS = ("range", "uniform", "log_uniform")
 _MARK = "\ufdd0"  # Unicode keeps it out of all text
 _NAMED = ("encoders", "datasets", "experiments")
+_SECRET_REMEDY = (
+    "Export it under a name such as MY_API_KEY or MY_PASSWORD, write ${oc.env:MY_API_KEY} in its place, and use "
+    "`sentlm run`. If it is no secret, rename the key or the variable that holds it."
+)
 
 
 class Select(Section):
@@ -103,6 +107,9 @@ class SweepFile:
     overrides: list[str]
 
     def __post_init__(self) -> None:
+        secrets.refuse_in_settings(self.definition, (), self.places, _SECRET_REMEDY)
+        with self.places.blaming(()):
+            revealed(self.definition)  # jobs inherit this environment, so it must have what they will need
         file = validate(_file_schema(tuple(tuning.PROTOCOLS.values())), self.definition, self.places.where, final=False)
         self.experiments = {name: given for name, given in file.experiments.items() if given is not None}
         for name, experiment in self.experiments.items():
@@ -189,6 +196,8 @@ def _gather(path: Path, into: dict[str, Any], places: Places, seen: set[Path], a
 def _parse_override(override: str, places: Places) -> Override:
     """An override from its text, `key=value`."""
     name, equals, text = override.partition("=")
+    as_setting = {name.rpartition(".")[2]: text} if equals else override
+    secrets.refuse_in_settings(as_setting, (), Places(Path("an override")), _SECRET_REMEDY)
     if not equals or not name:
         raise InputError(f"{override!r} is not an override. Write key=value, such as experiments.NAME.repeats=2.")
     parts = name.split(".")
@@ -230,7 +239,7 @@ def _dotted_axis(name: str) -> tuple[str, str] | None:
 
 
 def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Places) -> dict[str, Any]:
-    """The definition with the overrides applied and every `${...}` filled in."""
+    """The definition with the overrides applied and every `${...}` filled in, a secret by its placeholder."""
     if not overrides and b"${" not in orjson.dumps(definition):
         return definition
     from omegaconf import OmegaConf
@@ -247,7 +256,8 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
                 OmegaConf.select(config, grid)[axis] = _marked(value)
             else:
                 OmegaConf.update(config, name, _marked(value), merge=False)
-        return _unmarked(OmegaConf.to_container(config, resolve=True))
+        with concealed_environment():
+            return _unmarked(OmegaConf.to_container(config, resolve=True))
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
         full_key = str(getattr(error, "full_key", None) or "")  # such as `a.b[0]`
         key = tuple(full_key.replace("[", ".").replace("]", "").split("."))
@@ -262,9 +272,6 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     places = Places(path)
     _gather(path, definition, places, set(), ())
     definition = _resolve(definition, overrides, places)
-    text = orjson.dumps(definition).decode()
-    if redacted(text) != text:
-        raise places.error((), "it holds a token, which the store would record. Read it from os.environ in the stage.")
     for section in ("vars", "encoders", "datasets"):
         if definition.get(section, {}) is None:
             del definition[section]

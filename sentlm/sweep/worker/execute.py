@@ -33,10 +33,13 @@ from sentlm.sweep.worker.messages import (
 from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
 from sentlm.utils import atomic, stamps
 from sentlm.utils.heap import without_collecting
+from sentlm.utils.redaction import concealed_params, redact_stream, redacted_output, revealed
 from sentlm.version import __version__
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
 _OWN_VERSIONS = {"sentlm": __version__, "python": platform.python_version()}
+_SCRIPT = "sentlm.sweep.script:Script"
+"""It puts secrets into its command itself, after the parameters, since a password may hold braces."""
 _PROGRESS_SECONDS = 2.0
 _FORGET_THE_PEAK = b"5"
 """Written to /proc/self/clear_refs, it has Linux reset this process's peak of memory."""
@@ -72,7 +75,9 @@ class Executor:
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
     def report_stacks(self) -> None:
-        """Say in the log where each thread was, on a crash and when the worker asks."""
+        """Say in the log where each thread was, on a crash and when the worker asks. Keep secrets out of the log."""
+        redact_stream(sys.stdout)
+        redact_stream(sys.stderr)
         faulthandler.enable()
         faulthandler.register(guard.SHOW_STACKS)
 
@@ -90,10 +95,13 @@ class Executor:
         """Do an assignment, and return the encoded answer."""
         self._listening, self._steps = False, None
         has_gpu = self._sees_a_gpu or bool(assignment.setup.resources.gpus)
-        restored = False
+        restored, record = False, None
         try:
             try:
                 answer = self._measured(assignment, has_gpu)
+            except Exception as error:  # while the environment has any secrets that the run put there
+                record = failures.from_exception(error, has_gpu=has_gpu)
+                raise
             finally:
                 restored = self._restore()
             answer.needs_new_process = not restored
@@ -101,7 +109,7 @@ class Executor:
         except Interrupted:
             return encode_answer(Stopped(self._steps, needs_new_process=True))
         except BaseException as error:
-            record = failures.from_exception(error, has_gpu=has_gpu)
+            record = record or failures.from_exception(error, has_gpu=has_gpu)
             with contextlib.suppress(OSError, ValueError):
                 print(record["traceback"], file=sys.stderr, flush=True)
             if self._post_mortem:
@@ -159,7 +167,9 @@ class Executor:
             return OneByOne()
         files = {path: stamp for run in runs for path, stamp in run.files.items()} if together else runs[0].files
         stamps.check_files(files)
-        calls = [Call(run.params, self._context(run, assignment) if stage.takes_context else None) for run in runs]
+        calls = [
+            Call(revealed(run.params), self._context(run, assignment) if stage.takes_context else None) for run in runs
+        ]
         self._reseeded = False
         returned = stage.run(calls)
         if together and self._drew_for_all(stage, assignment):
@@ -190,9 +200,10 @@ class Executor:
         if not isinstance(returned.metrics, Mapping):
             kind = type(returned.metrics).__name__
             raise TypeError(f"{stage.title} returned {kind}. Return a dict of metrics, or {{}} for none.")
-        output = Output(as_json(returned.metrics), params=returned.params)
+        output = Output(redacted_output(as_json(returned.metrics)), params=returned.params)
         if context is not None:
-            output.details, output.timings = as_json(context.details), as_json(context.timings)
+            output.details, output.timings = redacted_output(as_json(context.details)), as_json(context.timings)
+            output.params = concealed_params(returned.params, context.params)
             output.predictions = context.predictions
         return output
 
@@ -223,7 +234,7 @@ class Executor:
             artifact=store.staging(run.id, run.attempt),
             checkpoints=store.checkpoints(run.id, run.attempt),
             earlier_checkpoints=[store.checkpoints(run.id, number) for number in earlier],
-            inputs=run.inputs,
+            inputs=run.inputs if assignment.setup.target == _SCRIPT else revealed(run.inputs),
             upstream=upstream,
             execution=assignment.setup.resources.execution,
             should_stop=self._should_stop,

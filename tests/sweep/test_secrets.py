@@ -1,0 +1,176 @@
+"""Real sweeps that are given secrets, and a search of every byte that sentlm wrote for them."""
+
+import hashlib
+import io
+import zipfile
+
+import pytest
+
+from tests.support import Project
+
+KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+PASSWORD = "Tr0ub4dor{x}}3"
+SHORT_PASSWORD = "hunter2"
+ENVIRONMENT = {
+    "AZURE_OPENAI_KEY": KEY,
+    "DATABASE_URL": f"postgres://bob:{PASSWORD}@db/scores",
+    "PROXY_PASSWORD": SHORT_PASSWORD,
+}
+FROM_ENVIRONMENT = "${oc.env:AZURE_OPENAI_KEY}"
+
+CODE = """
+import hashlib, logging, os
+from sentlm import Stage
+
+logging.basicConfig()
+
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+def careless(given, fail=False):
+    print("given", given)
+    logging.warning("given %r", given)
+    if fail:
+        os.environ["LOADED_API_KEY"] = loaded = os.environ["AZURE_OPENAI_KEY"][::-1]
+        raise RuntimeError(f"refused {given}, {loaded} and {os.environ['DATABASE_URL']}")
+    return {"f1": 0.5, "saw": digest(given), "config": {"given": given, "inherited": os.environ["AZURE_OPENAI_KEY"]}}
+
+class Careless(Stage):
+    given: str
+
+    def run(self, context):
+        context.details["given"] = [self.given]
+        return {"f1": 0.5, "saw": digest(self.given)}
+
+def encode(sentences, given):
+    assert given == os.environ["AZURE_OPENAI_KEY"]
+    return [[len(sentence), 1] for sentence in sentences]
+"""
+SCRIPT = """
+import hashlib, json, sys
+
+given, status, out = sys.argv[1:]
+print("x" * 300, sys.argv, "y" * 200)
+with open(out, "w") as stream:
+    json.dump({"f1": 0.5, "saw": hashlib.sha256(given.encode()).hexdigest(), "argv": sys.argv}, stream)
+sys.exit(int(status))
+"""
+
+
+def contents(content):
+    """Some bytes, and those of every member if they are a zip archive."""
+    yield content
+    if content.startswith(b"PK\x03\x04"):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for name in archive.namelist():
+                yield from contents(archive.read(name))
+
+
+def holders(folder, *secrets):
+    """The files below a folder that hold one of the secrets, in their name or their bytes."""
+    return [
+        str(path.relative_to(folder))
+        for path in folder.rglob("*")
+        if path.is_file()
+        and any(secret.encode() in part for part in (bytes(path), *contents(path.read_bytes())) for secret in secrets)
+    ]
+
+
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project", tmp_path / "written" / "store")
+    project.env |= ENVIRONMENT
+    project.write("mine.py", CODE)
+    project.write("train.py", SCRIPT)
+    return project
+
+
+def test_runs_get_their_secrets_and_no_file_does(project):
+    given = [FROM_ENVIRONMENT, "${oc.env:DATABASE_URL}", "http://bob:${oc.env:PROXY_PASSWORD}@proxy"]
+    values = [KEY, ENVIRONMENT["DATABASE_URL"], f"http://bob:{SHORT_PASSWORD}@proxy"]
+    project.write("days.txt", "It rained on Monday.\nTuesday was dry.\n")
+    experiments = {
+        "function": {"stage": "mine:careless", "grid": {"given": given, "fail": [False, True]}},
+        "class": {"stage": "mine:Careless", "grid": {"given": given}},
+        "script": {
+            "command": ["python", "train.py", "{given}", "{status}", "{metrics}"],
+            "grid": {"given": given, "status": [0, 1]},
+        },
+        "argument": {"command": ["python", "train.py", "${vars.database}", "0", "{metrics}"]},
+        "vectors": {"stage": "embed", "params": {"encoder": "remote", "dataset": "days"}},
+    }
+    sweep = {
+        "vars": {"database": "none"},
+        "encoders": {"remote": {"function": "mine:encode", "params": {"given": FROM_ENVIRONMENT}}},
+        "datasets": {"days": {"task": "sentences", "path": "days.txt"}},
+        "experiments": experiments,
+    }
+    project.write("sweep.yaml", sweep)
+    project.write("local.yaml", {"backend": "local", "retries": 0, "max_jobs": 1})
+    written = project.store.parent
+
+    said = [project.sentlm("run", "sweep", "vars.database=${oc.env:DATABASE_URL}", "--cluster", "local", status=1)]
+    said.append(project.sentlm("status", "sweep", status=None))
+    said.append(project.sentlm("export", "sweep", "--out", written / "archive.zip"))
+    said.append(project.sentlm("report", "sweep", "--out", written / "report"))
+    (written / "messages").write_text("".join(each.stdout + each.stderr for each in said))
+
+    records = project.records().values()
+    seen = sorted(record["metrics"]["saw"] for record in records if "saw" in record["metrics"])
+    assert seen == sorted(map(digest, [*values * 3, ENVIRONMENT["DATABASE_URL"]]))
+    assert sum(record["stage"] == "embed" for record in records) == 1
+    assert (written / "report" / "index.html").exists()
+    assert "RuntimeError" in said[1].stdout
+    assert holders(written, KEY, KEY[::-1], "Tr0ub4dor", SHORT_PASSWORD) == []
+
+
+def test_a_new_key_keeps_the_ids_and_a_new_host_or_ordinary_value_does_not(project):
+    def ids(**changes):
+        project.env |= changes
+        project.sentlm("run", "sweep")
+        return set(project.records())
+
+    project.env["SORT_KEY"] = "dev_accuracy"
+    given = [FROM_ENVIRONMENT, "${oc.env:DATABASE_URL}", "${oc.env:SORT_KEY}"]
+    project.write("sweep.yaml", {"experiments": {"a": {"stage": "mine:careless", "grid": {"given": given}}}})
+    first = ids()
+    as_if_typed = digest('mine:careless\n1\n"fail"=false\n"given"="dev_accuracy"\n')[:16]
+    assert len(first) == 3 and as_if_typed in first
+    assert ids(AZURE_OPENAI_KEY=KEY[::-1], DATABASE_URL="postgres://bob:another@db/scores") == first
+    assert len(ids(SORT_KEY="dev_macro_f1", DATABASE_URL="postgres://bob:another@other/scores")) == 5
+
+    del project.env["AZURE_OPENAI_KEY"]
+    assert "Export AZURE_OPENAI_KEY" in project.sentlm("resume", "sweep", status=2).stderr
+
+
+OTHER_KEY = "0a1b2c3d4e5f60718293a4b5c6d7e8f9"
+"""No variable holds it."""
+
+
+@pytest.mark.parametrize(
+    ("experiment", "arguments"),
+    [
+        ({"params": {"given": KEY}}, []),
+        ({"params": {"given": f"https://bob:{SHORT_PASSWORD}@host/data.zip"}}, []),
+        ({"params": {"given": {"api_key": OTHER_KEY}}}, []),
+        ({"stage": None, "params": {}, "command": ["python", "train.py", "--token", OTHER_KEY, "{metrics}"]}, []),
+        ({}, [f"experiments.a.params.given={KEY}", "experiments.a.params.given=1"]),
+        ({}, [f"experiments.a.params.given=[https://bob:{SHORT_PASSWORD}@host"]),
+        ({}, [f"vars.password={SHORT_PASSWORD}"]),
+        ({"resources": {"setup": [f"export K={FROM_ENVIRONMENT}"]}}, []),
+        ({}, ["--cluster", "site"]),
+    ],
+    ids=["value", "url", "key", "flag", "replaced override", "broken override", "override", "resources", "profile"],
+)
+def test_a_secret_that_would_be_stored_is_refused_and_not_repeated(project, experiment, arguments):
+    experiments = {"a": {"stage": "mine:careless", "params": {"given": "x"}} | experiment}
+    project.write("sweep.yaml", {"vars": {"password": ""}, "experiments": experiments})
+    project.write("site.yaml", {"backend": "local", "setup": [f"export JUDGE_KEY={OTHER_KEY}"]})
+    said = project.sentlm("run", "sweep", *arguments, status=2).stderr
+    assert "Export it" in said
+    assert not any(secret in said for secret in (KEY, OTHER_KEY, SHORT_PASSWORD))
+    assert holders(project.store.parent, KEY, OTHER_KEY, SHORT_PASSWORD) == []
