@@ -162,7 +162,7 @@ def make_plan(
         python=sys.executable,
         code=code.fingerprint,
         modules=dict(sorted(code.origins.items())),
-        preload=code.generators,
+        preload=code.slow_imports,
         release=__version__,
         trial=trial,
         warnings=catalogue.warnings,

@@ -18,7 +18,7 @@ from sentlm.sweep.worker.ranks import serve_rank
 from sentlm.sweep.worker.supervisor import Host, Stop
 
 
-def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int) -> int:
+def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int, *, gpus: float) -> int:
     """Be one worker of the local pool."""
     stop = Stop()
     die_with_parent(pool)
@@ -39,6 +39,7 @@ def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int
         log=store.log(owner.name),
         liveness=liveness,
         rank_command=job.command(store, manifest, "rank", manifest.number),
+        gpus=gpus,
         shares_gpu=bool(shares_gpu),
         memory_gb=batch.resources.memory_gb,
     )
@@ -57,7 +58,8 @@ def main() -> None:
     root, sweep, verb, *arguments = sys.argv[1:]
     store = Store(root)
     if verb == "work-here":
-        sys.exit(_work_here(store, sweep, *map(int, arguments)))
+        *numbers, gpus = arguments
+        sys.exit(_work_here(store, sweep, *map(int, numbers), gpus=float(gpus)))
     if verb == "rank":
         # A failed rank's exit handlers could wait for the others, which wait for it.
         os._exit(_rank(store, sweep, *arguments))

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import FrameType
@@ -244,14 +245,18 @@ class Pool(Scheduler):
 
     def submit(self, manifest: Manifest, batch: Batch, action: Submit) -> Iterator[tuple[BatchFolder, Batch]]:
         single = replace(batch, jobs=1)
-        for share in self._free_shares(batch.queue, batch.resources, batch.jobs):
+        shares = self._free_shares(batch.queue, batch.resources, batch.jobs)
+        workers_on = Counter(gpu for share in (*shares, *(old.share for old in self._workers)) for gpu in share.gpus)
+        for share in shares:
             folder = BatchFolder.create(self._store, manifest.sweep, single)
             folder.register(str(self._me))
             environment = {"PYTHONHASHSEED": "0", **os.environ}  # the order of a set must not depend on the worker
             if self._gpus:
                 environment["CUDA_VISIBLE_DEVICES"] = ",".join(share.gpus)
+            its_gpus = sum(1 / workers_on[gpu] for gpu in share.gpus)
+            arguments = (folder.number, self._me.pid, int(share.shares_gpu), its_gpus)
             process = subprocess.Popen(
-                job.command(self._store, manifest, "work-here", folder.number, self._me.pid, int(share.shares_gpu)),
+                job.command(self._store, manifest, "work-here", *arguments),
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # Ctrl-C reaches the pool alone, which then asks them to save

@@ -197,7 +197,7 @@ def create(path: StrPath, content: bytes) -> bool:
         return made
     temporary = retried(_write_aside)(path, content)
     try:
-        return _link(temporary, path)
+        return link(temporary, path)
     finally:
         remove(temporary)
 
@@ -232,7 +232,8 @@ def _create_unnamed(path: StrPath, content: bytes) -> bool | None:
 
 
 @retried
-def _link(temporary: str, path: StrPath) -> bool:
+def link(temporary: StrPath, path: StrPath) -> bool:
+    """Give a new file its name, unless that is taken. True if it now has it."""
     try:
         os.link(temporary, path)
     except FileExistsError:

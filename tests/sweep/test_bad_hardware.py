@@ -42,6 +42,14 @@ def test_with_one_of_two_gpus_broken_all_runs_finish_at_their_first_attempt(lab)
     assert "GPU 1" in lab.sentlm("status", "sweep").stdout
 
 
+@pytest.mark.parametrize(("visible", "workers", "share"), [("0", 1, 1), ("0,1", 2, 1), ("0", 2, 0.5), ("", 1, 0)])
+def test_a_local_run_records_the_share_of_a_gpu_that_its_worker_was_given(lab, visible, workers, share):
+    launch = Launch(lab, "cells:plain", {"i": [0, 1]})
+    lab.env["CUDA_VISIBLE_DEVICES"] = visible
+    lab.sentlm("run", "sweep", "--workers", workers)
+    assert [result["gpus"] for result in launch.results()] == [share] * 2
+
+
 def test_with_every_gpu_broken_the_launch_stops_and_says_why(lab):
     Launch(lab, "on_gpu", {"i": list(range(12))}, error="absent")
     lab.env |= {"CUDA_VISIBLE_DEVICES": "0,1", "BROKEN": "0,1"}

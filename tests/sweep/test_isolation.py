@@ -3,6 +3,7 @@
 import os
 import random
 
+import numpy as np
 import pytest
 
 from sentlm.sweep.operate import cleanup
@@ -61,17 +62,33 @@ def test_what_a_module_does_as_it_is_imported_holds_for_every_run_that_imports_i
     assert [each["setting"] for each in launch.metrics()] == [None, "on", None, "on"]
 
 
-def test_torchs_switches_and_generator_do_not_reach_the_next_run(lab):
+def test_a_generator_that_a_library_loads_during_the_first_run_is_seeded(lab):
     source = """
-    import os, torch
     def f(i):
+        import pandas
+        return {"drawn": int(pandas.Series(range(100_000)).sample(1).iloc[0])}
+    """
+    lab.write("sampling.py", source)
+    launch = Launch(lab, "sampling:f", {"i": [0, 1]})
+    launch.work(PYTHONPYCACHEPREFIX="", PYTHONDONTWRITEBYTECODE="1")
+    generators = [np.random.RandomState(int(run_id[-8:], 16)) for run_id in launch.ids]
+    assert launch.metrics() == [{"drawn": each.choice(100_000, 1, replace=False)[0]} for each in generators]
+
+
+@pytest.mark.parametrize("loaded", ["import torch", ""], ids=["with the stage", "by a library in the first run"])
+def test_torchs_switches_and_generator_do_not_reach_the_next_run(lab, loaded):
+    source = """
+    import os
+    LOADED
+    def f(i):
+        torch = __import__("torch")
         found = [str(torch.get_default_dtype()), torch.is_grad_enabled(), torch.get_float32_matmul_precision()]
         torch.set_default_dtype(torch.float64)
         torch.set_grad_enabled(False)
         torch.set_float32_matmul_precision("medium")
         return {"found": found, "seed": torch.initial_seed(), "process": os.getpid()}
     """
-    lab.write("switches.py", source)
+    lab.write("switches.py", source.replace("LOADED", loaded))
     launch = Launch(lab, "switches:f", {"i": [0, 1]})
     launch.work(PYTHONPYCACHEPREFIX="", PYTHONDONTWRITEBYTECODE="1")  # torch's own bytecode serves
     alike = {"found": ["torch.float32", True, "highest"], "process": launch.metrics()[0]["process"]}

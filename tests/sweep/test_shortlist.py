@@ -229,6 +229,30 @@ def test_too_few_pilot_runs_block_their_group_until_they_are_mended(project, mon
     assert study.resume().done == status.total
 
 
+@pytest.mark.parametrize("moved", [False, True], ids=["in its store", "imported"])
+def test_a_shortlist_that_an_outage_spoilt_is_picked_again_once_its_pilot_is_mended(project, monkeypatch, moved):
+    write_sweep(project, grid={"dataset": ["x"], "encoder": ["b"], "layer": [1, 2]}, shortlist={"size": 2, "pilots": 1})
+    monkeypatch.chdir(project.folder)
+
+    def chosen_rates(study):
+        report = study.report(tables_only=True, out="report")
+        return {row["setting"] for row in read_table(report, "appendix/settings_main")}
+
+    outage = [project.write(f"fail-x-{lr}-1000", "") for lr in (4, 5, 6)]
+    study = Sweep("sweep", store=project.store)
+    assert study.run().failed == study.resume().failed == 3
+    assert chosen_rates(study) == {"lr=7"}
+    for path in outage:
+        path.unlink()
+    if moved:
+        project.sentlm("export", "sweep", "--out", "results.zip")
+        project.sentlm("import", "results.zip", "--store", "other")
+        study = Sweep("sweep", store="other")
+    status = study.run()
+    assert status.done == status.total
+    assert chosen_rates(study) == {f"lr={BEST_RATE['x']['b']}"}
+
+
 def test_a_script_and_a_stage_with_no_seed_follow_it_too(project):
     project.write(
         "train.py", "import json, sys\njson.dump({'dev': -abs(int(sys.argv[1]) - 2)}, open(sys.argv[3], 'w'))"

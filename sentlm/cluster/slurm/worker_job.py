@@ -96,6 +96,7 @@ class _WorkerJob:
             log=store.log(f"{self._owner.job}.{slot}" if slot else self._owner.job),
             liveness=partial(JobLiveness, store, slurm=self._slurm),
             rank_command=sbatch.with_python(resources, job.command(store, manifest, "rank", manifest.number)),
+            gpus=allocation.granted(resources).gpu / resources.workers_per_job,
             shares_gpu=resources.workers_per_job > 1,
             across_nodes=sbatch.srun(resources, resources.processes) if resources.nodes > 1 else (),
             memory_gb=allocation.memory_gb(resources),

@@ -1,4 +1,4 @@
-"""What a run leaves for later runs: putting it in place, and seeing that it is still whole.
+"""What a run leaves for later runs: making it ready to publish, and seeing that it is still whole.
 
 A site's purge deletes old files and keeps their folders, so a folder's presence says nothing.
 """
@@ -52,12 +52,6 @@ def seal(staging: Path) -> Size:
                 path.chmod(allowed if is_program else allowed & 0o666)
                 atomic.sync(path)
     return size_of(staging)
-
-
-def publish(store: Store, staging: Path, run_id: str) -> None:
-    """For a run that has no result. Whatever is in the artifact's place belongs to none, and goes."""
-    atomic.make_folder(store.artifacts)
-    atomic.move_folder(staging, store.artifact(run_id), replace=True)
 
 
 def is_whole(store: Store, result: Result) -> bool:

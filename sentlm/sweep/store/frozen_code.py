@@ -184,8 +184,8 @@ class Code:
         return spec
 
     @property
-    def generators(self) -> list[str]:
-        """The libraries with a global random generator that the user's modules import."""
+    def slow_imports(self) -> list[str]:
+        """Those of numpy and torch that the user's modules import. Workers load them first, outside any run's time."""
         return [name for name in ("numpy.random", "torch") if name.partition(".")[0] in self._imported]
 
     @cached_property

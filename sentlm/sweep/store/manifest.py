@@ -192,7 +192,7 @@ class Manifest:
     modules: dict[str, str] = field(default_factory=dict)
     """The user's top-level modules that runs import, each with the folder that it was frozen from."""
     preload: list[str] = field(default_factory=list)
-    """Libraries with a global random generator that those modules import. They are loaded first, to be seeded."""
+    """Slow libraries that those modules import. They are loaded first, so that no run's time includes that."""
     code: str = ""
     """The fingerprint of the frozen code."""
     release: str = ""

@@ -10,6 +10,7 @@ from sentlm.utils import atomic
 
 FORMAT = 1
 DEFAULT_FOLDER = "sentlm-store"
+OUTBOX_SUFFIX = ".outbox"
 
 
 def _hashed(key: str) -> str:
@@ -94,6 +95,10 @@ class Store:
     def staging(self, run_id: str, attempt: int) -> Path:
         """Where an attempt writes its artifact before it is published."""
         return self.scratch / run_id / f"{attempt}.artifact"
+
+    def outbox(self, run_id: str, attempt: int) -> Path:
+        """Where a finished attempt gathers all its files, to publish them from."""
+        return self.scratch / run_id / f"{attempt}{OUTBOX_SUFFIX}"
 
     def progress(self, run_id: str) -> str:
         return f"{self.scratch_of(run_id)}/progress.json"

@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 from collections.abc import Mapping
-from types import FrameType
+from types import FrameType, ModuleType
 
 from sentlm.runtime import Interrupted
 from sentlm.sweep import adapters, targets
@@ -30,7 +30,7 @@ from sentlm.sweep.worker.messages import (
     as_json,
     encode_answer,
 )
-from sentlm.sweep.worker.process_state import ProcessState, generator_states, seed_generators, uses_cuda
+from sentlm.sweep.worker.process_state import Generators, ProcessState, generator_states, uses_cuda
 from sentlm.utils import atomic, stamps
 from sentlm.utils.heap import without_collecting
 from sentlm.utils.redaction import concealed_params, redact_stream, redacted_output, revealed
@@ -63,6 +63,7 @@ class Executor:
         self._next_report = 0.0
         self._loaded: dict[str, Adapter] = {}
         self._state: ProcessState | None = None
+        self._generators = Generators(on_load=self._note_library)
         try:
             self._peak_reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
             os.write(self._peak_reset, _FORGET_THE_PEAK)
@@ -80,6 +81,10 @@ class Executor:
         redact_stream(sys.stderr)
         faulthandler.enable()
         faulthandler.register(guard.SHOW_STACKS)
+
+    def _note_library(self, library: ModuleType) -> None:
+        if self._state:
+            self._state.note_library(library)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._stop = True
@@ -136,7 +141,7 @@ class Executor:
             if self._state:
                 self._state.close()
             self._state = ProcessState(assignment.setup.own_modules)
-        seed_generators(assignment.runs[0].id)
+        self._generators.seed(assignment.runs[0].id)
         if self._peak_reset >= 0:
             os.write(self._peak_reset, _FORGET_THE_PEAK)
         children_before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -185,7 +190,7 @@ class Executor:
         if self._reseeded or str(stage.shared_pass_module).startswith("sentlm."):
             return False
         after = generator_states()
-        seed_generators(assignment.runs[0].id)
+        self._generators.seed(assignment.runs[0].id)
         if after == generator_states():
             return False
         logs.say(
@@ -219,7 +224,7 @@ class Executor:
 
         def reseed() -> None:
             self._reseeded = True
-            seed_generators(run.id)
+            self._generators.seed(run.id)
 
         def progress(done: int, total: int) -> None:
             self._steps = done
@@ -246,7 +251,7 @@ class Executor:
 
 
 def _load(assignment: Assignment) -> Adapter:
-    """An assignment's stage, with the modules that are to be loaded before any run is seeded and timed."""
+    """An assignment's stage, with the modules that are to be loaded before any run is timed."""
     stage = adapters.adapt(targets.load(assignment.setup.target), assignment.setup.target)
     for module in assignment.setup.preload:
         with contextlib.suppress(ImportError):

@@ -9,7 +9,8 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -24,16 +25,40 @@ _HELPER_PROCESSES = ("resource_tracker", "forkserver")
 """multiprocessing starts these once, and they hold nothing of a run."""
 _handler_of = _signal.getsignal
 """`signal.getsignal` without its try at making an enum of the handler, which takes twenty times as long."""
+_SEED_FUNCTIONS = {"numpy.random": "seed", "torch": "manual_seed"}
+"""The libraries with a global generator, each with its function that seeds it."""
 
 
-def seed_generators(run_id: str) -> None:
-    """Seed `random` from a run's id, and numpy and torch if they are loaded."""
-    seed = int(run_id[-8:], 16)
-    random.seed(seed)
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+class Generators:
+    """Seeds the global random generators from a run's id, also those of a library that is loaded during the run."""
+
+    def __init__(self, on_load: Callable[[ModuleType], None]) -> None:
+        self._seed, self._on_load = 0, on_load
+        sys.meta_path.insert(0, self)
+
+    def seed(self, run_id: str) -> None:
+        self._seed = int(run_id[-8:], 16)
+        random.seed(self._seed)
+        for name, function in _SEED_FUNCTIONS.items():
+            if library := sys.modules.get(name):
+                getattr(library, function)(self._seed)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """The usual spec of such a library, with a loader that then seeds it. For `sys.meta_path`."""
+        if name not in _SEED_FUNCTIONS:
+            return None
+        later_finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later_finders)), None)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def load_and_seed(library: ModuleType) -> None:
+                load(library)
+                getattr(library, _SEED_FUNCTIONS[name])(self._seed)
+                self._on_load(library)
+
+            spec.loader.exec_module = load_and_seed  # type: ignore[method-assign,assignment]
+        return spec
 
 
 def uses_cuda() -> bool:
@@ -135,10 +160,15 @@ class ProcessState:
         self._filters = list(warnings.filters)
         self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
         self._children = _children()
-        self._torch = None
+        self._torch: dict[str, Any] | None = None
         if torch := sys.modules.get("torch"):
+            self.note_library(torch)
+
+    def note_library(self, library: ModuleType) -> None:
+        """Remember the switches of a library that has just been loaded, if it is torch."""
+        if library.__name__ == "torch":
             with contextlib.suppress(RuntimeError):
-                self._torch = _torch_settings(torch)
+                self._torch = _torch_settings(library)
 
     def close(self) -> None:
         """Release the descriptors that it holds."""

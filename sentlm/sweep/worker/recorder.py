@@ -7,11 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
-import orjson
-
 from sentlm.sweep.state.claims import tidy, with_progress
 from sentlm.sweep.state.work_list import PlannedRun
-from sentlm.sweep.store import artifacts, attempts, logs
+from sentlm.sweep.store import artifacts, attempts, logs, publishing
 from sentlm.sweep.store.attempts import Attempt, Ending, ending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import FORMAT, Store
@@ -62,7 +60,7 @@ class Recorder:
         self._log = str(host.log.relative_to(store.root))
         self._job = host.owner.name
         self._cpus = resources.cpus * resources.nodes / resources.workers_per_job
-        self._gpus = (resources.gpus or 0) * resources.nodes / resources.workers_per_job
+        self._gpus = host.gpus
         self._index = IndexParts(store, manifest.sweep)
 
     def close(self) -> None:
@@ -90,12 +88,15 @@ class Recorder:
             may_have_written = output.params is not None or claim.earlier  # a function is given no folder
             has_scratch = may_have_written and atomic.exists(store.scratch_of(run_id))
             if has_scratch:
-                self.patiently(partial(self._publish_artifact, claim, result))
+                self.patiently(partial(self._seal_artifact, claim, result))
             if output.predictions is not None:
-                self._keep_predictions(output.predictions, result)
-            if self.patiently(partial(atomic.create, store.result(run_id), orjson.dumps(result))):
+                result["predictions"] = hashlib.sha256(output.predictions).hexdigest()
+            if publishing.publish(store, result, output.predictions, self.patiently):
                 self._index.add(result)
-            if has_scratch:
+            elif not self._finished_elsewhere(run_id):  # the attempt that fenced it off still needs its own files
+                attempts.give_back(store, run_id, claim.attempt, self._host.owner)
+                continue
+            if has_scratch or output.predictions is not None:
                 atomic.remove_tree(store.scratch_of(run_id))
             attempts.clear(store, run_id, claim.attempt)
 
@@ -139,23 +140,15 @@ class Recorder:
         """A second copy of this job, or a worker that took it for dead, may have got there first."""
         return atomic.exists(self._store.result(run_id))
 
-    def _publish_artifact(self, claim: Claim, result: Result) -> None:
-        run_id = claim.run.id
-        staging = self._store.staging(run_id, claim.attempt)
+    def _seal_artifact(self, claim: Claim, result: Result) -> None:
+        staging = self._store.staging(claim.run.id, claim.attempt)
         if not atomic.exists(staging):
             return
         try:
             result["artifact_files"], result["artifact_bytes"] = artifacts.seal(staging)
-            if not self._finished_elsewhere(run_id):
-                artifacts.publish(self._store, staging, run_id)
         except FileNotFoundError:
-            if not self._finished_elsewhere(run_id):  # else the other has tidied up
+            if not self._finished_elsewhere(claim.run.id):  # else the other has tidied up
                 raise
-
-    def _keep_predictions(self, content: bytes, result: Result) -> None:
-        result["predictions"] = hashlib.sha256(content).hexdigest()
-        if not self._finished_elsewhere(result["id"]):
-            self.patiently(partial(atomic.write, self._store.predictions(result["id"]), content))
 
     def ended(self, claim: Claim, record: Ending, seconds: float) -> Ending:
         """Gives the record as it is stored."""

@@ -37,6 +37,8 @@ class Host:
     rank_command: Sequence[str]
     node: str = ""
     """The scheduler's name for this machine. Without one, no failure is blamed on it."""
+    gpus: float = 0.0
+    """The GPUs that this worker was given, on all its nodes. One that it shares counts in part."""
     shares_gpu: bool = False
     """Whether other workers may be given the same GPU."""
     across_nodes: Sequence[str] = ()

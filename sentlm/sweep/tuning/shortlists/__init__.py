@@ -140,8 +140,10 @@ class Shortlist(RepeatTheWinner):
         fix_entries(block, store, manifest.source)
         for pilot in pilots_for(block, manifest).values():
             shortlist = [run_id for run_id in choices.shortlisted if run_id in pilot.runs]
-            if shortlist:
-                pilot.record(store, shortlist, pilot.scores(store, done))
+            if shortlist and pilot.recorded(store) is None:
+                scores = pilot.scores(store, done)
+                follows_from_them = pilot.settings_of(pilot.shortlist_from(scores)) == pilot.settings_of(shortlist)
+                pilot.record(store, shortlist, scores if follows_from_them else {})
         winners.restore_winners(self._shortlisted_searches(block, manifest, choices), store, done, choices.winners)
 
 
@@ -151,9 +153,13 @@ def facts_of(block: Block) -> Shortlisting | None:
 
 
 def _outcome(pilot: Pilot, so_far: SoFar, wanted: WantedRuns) -> _PilotOutcome:
-    """A group's shortlist, or why there is none yet. For a new one, `wanted` gets the way to record it."""
+    """A group's shortlist, or why there is none yet. For a new one, `wanted` gets the way to record it.
+
+    A recorded shortlist stands until a run that it was picked without has finished.
+    """
+    unseen = pilot.unseen(so_far.store)
     recorded = pilot.recorded(so_far.store)
-    if recorded is not None:
+    if recorded is not None and all(so_far.is_over(run_id) and run_id not in so_far.done for run_id in unseen):
         return _PilotOutcome(pilot.settings_of(recorded))
     if not all(map(so_far.is_over, pilot.runs)):
         return _PilotOutcome(None)
@@ -166,5 +172,6 @@ def _outcome(pilot: Pilot, so_far: SoFar, wanted: WantedRuns) -> _PilotOutcome:
         )
         return _PilotOutcome(None, missing_input(pilot.runs, so_far.manifest) or too_few)
     shortlist = pilot.shortlist_from(scores)
-    wanted.to_record.append(lambda: pilot.record(so_far.store, shortlist, scores))
+    of_finished = {run_id: scores.get(run_id) for run_id in pilot.runs if run_id in so_far.done}
+    wanted.to_record.append(lambda: pilot.record(so_far.store, shortlist, of_finished))
     return _PilotOutcome(pilot.settings_of(shortlist))

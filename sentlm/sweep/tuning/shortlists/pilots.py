@@ -118,7 +118,6 @@ class Pilot:
         return [self.runs[run_id][1] for run_id in run_ids if run_id in self.runs]
 
     def _record_path(self, store: Store) -> str:
-        # Whether a run is done is no part of the key, so a failed run that finishes later changes no choice.
         return str(store.winner(f"shortlist {canonical(self.block.select)} {self.size} {sorted(self.runs)}"))
 
     def recorded(self, store: Store) -> list[str] | None:
@@ -126,10 +125,20 @@ class Pilot:
         record = atomic.read_json(self._record_path(store))
         return None if record is None else list(record["shortlist"])
 
-    def record(self, store: Store, shortlist: list[str], scores: Mapping[str, float]) -> bool:
-        """Put a shortlist on record. False if another is on record already."""
+    def unseen(self, store: Store) -> set[str]:
+        """The runs that had not finished when the shortlist on record was picked. All of them, if none is on record."""
+        record = atomic.read_json(self._record_path(store)) or {}
+        return self.runs.keys() - record.get("scores", {}).keys()
+
+    def record(self, store: Store, shortlist: list[str], scores: Mapping[str, float | None]) -> bool:
+        """Put a shortlist on record, with the score of each finished run that it rests on, or None for one without.
+
+        It replaces only a shortlist that rests on fewer runs. False if another stays on record.
+        """
         content = {"select": self.block.select, "scores": scores, "shortlist": shortlist}
-        atomic.create_json(self._record_path(store), content)
+        path = self._record_path(store)
+        if not atomic.create_json(path, content) and not self.unseen(store).isdisjoint(scores):
+            atomic.write_json(path, content)
         return self.recorded(store) == shortlist
 
     def scores(self, store: Store, done: Container[str]) -> dict[str, float]:
