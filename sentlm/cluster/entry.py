@@ -1,6 +1,6 @@
 """Where every job starts: `python sentlm.zip STORE SWEEP VERB ...`, in the code that was frozen at launch.
 
-Each verb imports only what it needs, since an archive's modules are compiled anew in every job.
+Each verb imports only what it needs, since most of an archive's modules are compiled anew in every job.
 """
 
 import os

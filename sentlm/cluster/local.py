@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import FrameType
 
@@ -146,12 +146,15 @@ class Pool(Scheduler):
                 if state.running.keys() == state.unsure:
                     return state
             on_a_cluster = any(owner.job for owner in state.running.values())
-            self._wait(max(5 if on_a_cluster else 0.5, (time.process_time() - before) * 20))
+            step_seconds = time.process_time() - before
+            self._wait(max(5 if on_a_cluster else 0.5, step_seconds * 20), until=any)
+            if self._workers:  # those of one queue end together, and one step can serve them all
+                self._wait(step_seconds, until=all)
 
-    def _wait(self, seconds: float) -> None:
-        """Sleep so long, or until a worker ends or the budget is spent."""
+    def _wait(self, seconds: float, *, until: Callable[[Iterable[bool]], bool]) -> None:
+        """Sleep so long, or until any or all of the workers have ended, or the budget is spent."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and all(worker.process.poll() is None for worker in self._workers):
+        while time.monotonic() < deadline and not until(worker.process.poll() is not None for worker in self._workers):
             self._meter.tick()
             if self._meter.is_used_up:
                 return

@@ -1,6 +1,9 @@
 """Profiles, and the resources that they give each stage."""
 
 import re
+import subprocess
+import sys
+import zipfile
 
 import pytest
 
@@ -116,3 +119,18 @@ def test_status_and_doctor_notice_what_a_purge_of_the_disk_took(tmp_path):
     said = " ".join(lab.sentlm("doctor", "sweep", status=1).stdout.split())
     assert "frozen code is gone" in said
     assert "those of 1 finished run have lost files" in said
+
+
+def test_frozen_bytecode_is_used_and_another_version_of_python_takes_the_source(tmp_path):
+    lab = Lab(tmp_path)
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:plain", "params": {"i": 0}}}})
+    lab.sentlm("run", "sweep")
+    [archive] = lab.store.glob("code/*/sentlm.zip")
+    with zipfile.ZipFile(archive) as ours, zipfile.ZipFile(tmp_path / "other.zip", "w") as of_another_python:
+        for name in ours.namelist():
+            content = ours.read(name)
+            of_another_python.writestr(name, b"\0\0" + content[2:] if name.endswith(".pyc") else content)
+    program = "import sys; sys.path.insert(0, sys.argv[1]); from sentlm.utils import atomic; print(atomic.__file__)"
+    for path, member in ((archive, "atomic.pyc"), (tmp_path / "other.zip", "atomic.py")):
+        loaded = subprocess.check_output([sys.executable, "-c", program, path], text=True)
+        assert loaded.strip() == f"{path}/sentlm/utils/{member}"

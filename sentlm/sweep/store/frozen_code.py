@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib.util
 import io
+import marshal
 import os
 import site
 import sys
@@ -22,6 +23,9 @@ from sentlm.utils import atomic, shipped
 
 _ARCHIVE = "sentlm.zip"
 _MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"
+_COMPILED = ("sentlm/sweep/worker/", "sentlm/sweep/state/", "sentlm/sweep/store/", "sentlm/utils/")
+"""What every worker imports. Python would compile each of these modules twice in each job, as it is in a zip."""
+_UNCHECKED_HASH = (1).to_bytes(4, "little")
 
 
 def archive(store: Store, code: str) -> Path:
@@ -102,6 +106,12 @@ def _own_files() -> list[Path]:
 def own_stamps() -> list[tuple[Path, int]]:
     """The modification time of each of sentlm's own files, which shows when it is edited or upgraded."""
     return [(path, path.stat().st_mtime_ns) for path in _own_files()]
+
+
+def _bytecode(name: str, source: bytes) -> bytes:
+    """The .pyc file of a member of the archive, as PEP 552 has it. Another version of Python uses the source."""
+    code = compile(source, f"{_ARCHIVE}/{name}", "exec", dont_inherit=True, optimize=0)
+    return importlib.util.MAGIC_NUMBER + _UNCHECKED_HASH + importlib.util.source_hash(source) + marshal.dumps(code)
 
 
 class _ReadOnceLoader(SourceFileLoader):
@@ -209,6 +219,8 @@ class Code:
         fingerprint = self.fingerprint
         if not archive(store, fingerprint).exists():
             members = self._own | {"__main__.py": _MAIN}
+            compiled = [name for name in self._own if name.startswith(_COMPILED)]
+            members |= {f"{name}c": _bytecode(name, self._own[name]) for name in compiled}
             members |= {f"user/{name}": source for name, source in self._user.items()}
             members |= {f"files/{name}": content for name, content in self._files.items()}
             buffer = io.BytesIO()
