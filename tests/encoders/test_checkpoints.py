@@ -1,6 +1,5 @@
 """Local imitations of the layouts that the paper's checkpoints have, and of folders that are broken."""
 
-import json
 import os
 import shutil
 
@@ -81,7 +80,10 @@ def test_sentence_transformers_folder(tmp_path, inner):
     folder = tiny_bert(tmp_path / "st" / inner, cased=True)
     if inner:
         (tmp_path / "st/config.json").write_text('{"__version__": "0.2.0"}')
-    (tmp_path / "st/modules.json").write_text(json.dumps([{"path": inner}, {"path": "1_Pooling"}]))
+    paths = {"Transformer": inner, "Pooling": "1_Pooling"}
+    modules = [{"path": path, "type": f"sentence_transformers.models.{kind}"} for kind, path in paths.items()]
+    put_json(tmp_path / "st/modules.json", modules)
+    put_json(tmp_path / "st/1_Pooling/config.json", {"pooling_mode_mean_tokens": True})
     (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 6, "do_lower_case": true}')
     reference = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     found = opened(catalogue_of(tmp_path), "st").encode(["The CAT sat on the mat"])
