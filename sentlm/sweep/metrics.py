@@ -1,10 +1,11 @@
 """What a metric's name says, and how nested metrics get dotted names."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SPLITS = frozenset({"train", "dev", "val", "valid", "validation", "eval", "test", "predict"})
 _LOSSES = frozenset(
     {"loss", "losses", "logloss", "nll", "xent", "crossentropy", "perplexity", "ppl", "bpc", "bpb", "bpd"}
@@ -25,14 +26,20 @@ _REVERSING = frozenset({"neg", "negative", "negated", "minus", "reduction", "acc
 """With one of these, as in `neg_mean_squared_error` or `error_detection_f1`, more may be better."""
 _JOINED = re.compile(f"({'|'.join(_SPLITS)})({'|'.join(_LOSSES | _SCORES | {'score', 'set'})})")
 """A split and what was measured on it, written as one word: `valloss`."""
+_NUMBER_AS_TEXT = re.compile(r"\s*([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?|nan|inf))\s*%?\s*", re.IGNORECASE)
 
 
-def _words(name: str) -> list[str]:
+def words_and_numbers(name: str) -> list[str]:
+    """The parts of a name, in lower case: `valRouge2` gives `val`, `rouge` and `2`."""
     words: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
         joined = _JOINED.fullmatch(word)
         words += joined.groups() if joined else [word]
     return words
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in words_and_numbers(name) if not word.isdigit()]
 
 
 def is_test(name: str) -> bool:
@@ -70,3 +77,17 @@ def flat(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
         else:
             leaves[name] = value
     return leaves
+
+
+def as_numbers(given: Mapping[str, Any]) -> dict[str, float | None]:
+    """The metrics that are numbers, also as text such as "21.50", by dotted name. One that is not finite is None."""
+    numbers: dict[str, float | None] = {}
+    for name, value in flat(given).items():
+        if value is None or type(value) is float or type(value) is int:
+            numbers[name] = value
+        elif type(value) is bool:
+            numbers[name] = float(value)
+        elif type(value) is str and (written := _NUMBER_AS_TEXT.fullmatch(value)):
+            number = float(written[1])
+            numbers[name] = number if math.isfinite(number) else None
+    return numbers

@@ -1,11 +1,18 @@
 """The appendix: compute, the search, learning curves and versions."""
 
+import json
+import zipfile
+from dataclasses import replace
+
 import pytest
 
+from sentlm.api.planning import plan_named
 from sentlm.api.reporting import export
 from sentlm.report import trace
 from sentlm.sweep.store import attempts
+from sentlm.sweep.store.paths import Store
 from tests.report import planted
+from tests.tuning_records import record_choices
 
 FIT = {"grid": {"model": ["a", "b"]}, "tune": {"lr": [1, 2, 3], "width": [8, 16]}, "select": {"metric": "dev"}}
 
@@ -76,3 +83,32 @@ def test_learning_curves_are_means_over_the_seeds_of_the_chosen_setting(study):
     assert (chart.kind, chart.rows, chart.columns) == ("lines", ["1", "2", "3"], ["a", "b"])
     [cell] = trace.find(report, "appendix/curves_fit/1/a", [])
     assert list(trace.whole(cell)["entries"][0]["by_run"].values()) == [17, 17.5]
+
+
+def test_a_shortlist_is_said_to_rest_on_the_pilot_runs_that_it_was_picked_from(project, tmp_path):
+    project.write("cells.py", "def fit(model, lr, seed):\n    return {'dev': lr, 'test': lr}\n")
+    fit = {"stage": "cells:fit", "grid": {"model": ["a", "b"]}, "tune": {"lr": list(range(8))}, "repeats": 1}
+    fit |= {"select": {"metric": "dev", "mode": "max"}, "protocol": "shortlist", "shortlist": {"size": 2}}
+    path = project.write("study.yaml", {"experiments": {"fit": fit}})
+    manifest = replace(plan_named(str(path), [], Store(project.store), None).manifest, code="a" * 16)
+
+    def scored(_, params):
+        return {"metrics": {"dev": params["lr"], "test": params["lr"]}}
+
+    store = planted.plant(project.store, manifest, lambda _, params: scored(_, params) if params["lr"] < 5 else None)
+    record_choices(store, manifest)
+    planted.plant(project.store, manifest, scored)
+    archive = export("study", store.root, tmp_path / "study.zip", None, False).path
+    for name in ("study", archive):
+        report = planted.report_of(store, name)
+        assert [row["pilot runs"] for row in rows(report, "shortlists_fit")] == ["10 of 16"]
+        assert "Only 10 of the 16 pilot runs had a score" in report.appendix["appendix/shortlists_fit"].notes[0]
+        assert "picked without 6 pilot runs that have finished since" in planted.warnings_of(report)
+
+    with zipfile.ZipFile(archive) as new, zipfile.ZipFile(tmp_path / "old.zip", "w") as old:
+        head = {key: value for key, value in json.loads(new.read("sweep.json")).items() if key != "picked_from"}
+        old.writestr("sweep.json", json.dumps(head))
+        old.writestr("results.jsonl", new.read("results.jsonl"))
+    report = planted.report_of(store, tmp_path / "old.zip")
+    assert [row["pilot runs"] for row in rows(report, "shortlists_fit")] == ["not recorded"]
+    assert "`sentlm run` picks it anew" in planted.warnings_of(report)

@@ -74,11 +74,22 @@ def test_choosing_on_a_test_score_fails_strict(study):
     assert "warning: fit: settings are chosen on test, a test score" in done.stderr
 
 
-def test_a_launch_that_maximised_a_loss_by_default_is_warned_of(study):
-    study.plant(lambda _, lr, **rest: {"eval_loss": lr}, fit=TUNED | {"select": {"metric": "eval_loss", "mode": "max"}})
-    for written, warned in (({"metric": "eval_loss"}, True), ({"metric": "eval_loss", "mode": "max"}, False)):
+def test_choosing_on_a_test_score_on_purpose_is_said_in_the_caption_and_is_no_gap(study):
+    study.plant(peak, fit=TUNED | {"select": {"metric": "test"}})
+    written = {"experiments": {"fit": {"select": {"metric": "test", "on_test": True}}}}
+    launches.save(study.store, replace(study.manifest, definition=written))
+    report = study.report()
+    assert not report.gaps and any("an upper bound" in note for note in report.tables["fit"].notes)
+
+
+@pytest.mark.parametrize("protocol", ["full", "winner"])
+def test_the_lowest_loss_wins_where_an_earlier_release_maximised_it_for_want_of_a_mode(study, protocol):
+    fit = TUNED | {"select": {"metric": "val_logloss", "mode": "max"}, "protocol": protocol}
+    study.plant(lambda _, lr, **rest: {"val_logloss": lr, "test": 10 * lr}, fit=fit)
+    record_choices(study.store, study.manifest)
+    for written, lr in (({"metric": "val_logloss"}, 1), ({"metric": "val_logloss", "mode": "max"}, 3)):
         launches.save(study.store, replace(study.manifest, definition={"experiments": {"fit": {"select": written}}}))
-        assert ("the highest eval_loss wins" in warnings_of(study.report())) == warned
+        assert (chosen(study)["setting"], chosen(study)["mean"]) == (f"lr={lr}", 10 * lr)
 
 
 def test_nested_metrics_are_found_by_dotted_names(study):

@@ -1,12 +1,10 @@
 """Finds the main metric of a stage that declares none, from the names of its metrics and never from their order."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from sentlm.sweep.metrics import is_test, means_loss
+from sentlm.sweep.metrics import is_test, means_loss, words_and_numbers
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _TEST = frozenset({"test", "predict"})
 _VALIDATION = frozenset({"dev", "val", "valid", "validation", "eval", "evaluation"})
 _TRAINING = frozenset({"train", "training"})
@@ -20,15 +18,11 @@ _BOOKKEEPING = frozenset(
 _COUNTS = frozenset({("samples",), ("examples",), ("size",), ("parameters",), ("learning", "rate"), ("gen", "len")})
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
-
-
 @lru_cache(maxsize=1024)
 def _measure(name: str) -> tuple[str, ...]:
     """What a metric measures, on whichever split: `best_val_acc` and `test_accuracy` give the same."""
     left_out = _TEST | _VALIDATION | _WHEN
-    return tuple(_SYNONYMS.get(word, word) for word in _words(name) if word not in left_out)
+    return tuple(_SYNONYMS.get(word, word) for word in words_and_numbers(name) if word not in left_out)
 
 
 def are_twins(one: str, other: str) -> bool:
@@ -38,17 +32,17 @@ def are_twins(one: str, other: str) -> bool:
 
 def _is_bookkeeping(name: str) -> bool:
     """Whether it says how a run went, as Trainer's `epoch` and `eval_runtime` do, and not how well."""
-    return not _BOOKKEEPING.isdisjoint(_words(name)) or _measure(name) in _COUNTS
+    return not _BOOKKEEPING.isdisjoint(words_and_numbers(name)) or _measure(name) in _COUNTS
 
 
 def _scores_by_split(metrics: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
     """The scores on the test split, those that name no split, and those on validation."""
     test, unnamed, validation = [], [], []
     for name in metrics:
-        words = _words(name)
+        words = words_and_numbers(name)
         if _is_bookkeeping(name):
             continue
-        if is_test(name) or "predict" in words:
+        if is_test(name):
             test.append(name)
         elif not _VALIDATION.isdisjoint(words):
             validation.append(name)
@@ -69,7 +63,7 @@ def candidates(metrics: Sequence[str], selects_on: str | None) -> list[str]:
     others = test or [name for name in unnamed if name != selects_on]
     for model in [selects_on] if selects_on else _USUAL:
         if twins := [name for name in others if are_twins(name, model)]:
-            return [name for name in twins if _WHEN.isdisjoint(_words(name))] or twins
+            return [name for name in twins if _WHEN.isdisjoint(words_and_numbers(name))] or twins
     if others and selects_on and not test and _measure(selects_on):
         return [*selected, *others]  # beside `eval_f1`, a number that names no split may be anything
     possible = others or selected or validation or list(metrics)

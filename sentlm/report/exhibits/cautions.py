@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.points import Point, credit, entries_of, remarks_of, sources_of
 from sentlm.report.exhibits.tables import Caution
+from sentlm.sweep.metrics import is_test
 from sentlm.sweep.store.result_index import Summary
 from sentlm.utils.wording import counted, some
 
@@ -15,7 +16,10 @@ _MOST_REMARKS = 12
 def selection_note(experiment: ExperimentResults) -> str:
     """The sentence that says how an experiment's settings are chosen."""
     direction = "lower" if experiment.minimises else "higher"
-    return f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
+    note = f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
+    if is_test(experiment.selects_on or ""):
+        note += " That is a test score, so the test scores are an upper bound."
+    return note
 
 
 def _selection_notes(experiments: Iterable[ExperimentResults]) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
-from sentlm.report.results.stored import SweepResults
+from sentlm.report.results.stored import SweepResults, written_select
 from sentlm.sweep import metrics
+from sentlm.sweep.tuning import shortlists
 from sentlm.utils.wording import counted, some
 
 
@@ -35,13 +36,32 @@ def _of_select(experiment: ExperimentResults) -> Iterator[Notice]:
     name, metric = experiment.name, experiment.selects_on
     if not (metric and any(entry.settings > 1 for entry in experiment.entries)):
         return
+    source = experiment.source
     if metrics.is_test(metric):
-        yield Notice(
-            f"{name}: settings are chosen on {metric}, a test score, so its test scores are too good. "
-            "Give `select` a validation score."
-        )
-    if name in experiment.source.losses_maximised:
-        yield Notice(f"{name}: the setting with the highest {metric} wins. Give `select` a `mode`, and run again.")
+        is_meant = bool(written_select(experiment.block, source.manifest).get("on_test"))
+        said = f"{name}: settings are chosen on {metric}, a test score, so its test scores are too good."
+        yield Notice(said if is_meant else f"{said} Give `select` a validation score.", gap=not is_meant)
+    if name in source.losses_maximised:
+        said = f"{name}: it was launched to find the highest {metric}, and the report takes the lowest."
+        if experiment.protocol.runs_every_cell:
+            yield Notice(said, gap=False)
+        else:
+            yield Notice(f"{said} Give `select` `mode: min`, and run again for the runs that this needs.")
+
+
+def _of_shortlists(experiment: ExperimentResults) -> Iterator[Notice]:
+    source = experiment.source
+    if not shortlists.facts_of(experiment.block):
+        return
+    for pilot in shortlists.pilots_for(experiment.block, source.manifest).values():
+        scores = source.pilot_scores(pilot)
+        later = scores.keys() - (source.picked_from or ())
+        if later and pilot.settings_of(experiment.choices.shortlisted):
+            runs = counted(len(later), "pilot run") if len(later) < len(scores) else "pilot runs"
+            yield Notice(
+                f"{experiment.name}: a shortlist was picked without {runs} that have finished since. "
+                "`sentlm run` picks it anew."
+            )
 
 
 def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
@@ -106,7 +126,7 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
         count = counted(len(source.foreign), "foreign JSON file")
         notices.append(Notice(f"{count} among the results ignored: {some(source.foreign, 10)}."))
     for experiment in experiments:
-        notices += [*_of_select(experiment), *_of_experiment(experiment)]
+        notices += [*_of_select(experiment), *_of_shortlists(experiment), *_of_experiment(experiment)]
     mixed, code_is_named = [], False
     for block in source.manifest.blocks:
         summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]

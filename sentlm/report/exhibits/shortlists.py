@@ -10,6 +10,7 @@ from sentlm.report.analysis.audits import Audit
 from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.tables import Column
+from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.store.manifest import ABSENT
 from sentlm.sweep.tuning import shortlists
 from sentlm.sweep.tuning.shortlists import Pilot
@@ -67,6 +68,24 @@ def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
     )
 
 
+def _ranked_runs(pilot: Pilot, source: SweepResults) -> int:
+    """How many of a pilot's runs had a score when its shortlist was picked. 0 if that is not on record."""
+    return len(source.pilot_scores(pilot).keys() & (source.picked_from or ()))
+
+
+def _shortfall(pilots: Sequence[Pilot], source: SweepResults) -> str:
+    """The sentence to add to the method where a shortlist was picked from only part of its pilot."""
+    ranked, planned = [_ranked_runs(pilot, source) for pilot in pilots], sum(len(pilot.runs) for pilot in pilots)
+    if not all(ranked):
+        return " Not every pilot run is known to have had a score at the time of picking."
+    if sum(ranked) == planned:
+        return ""
+    return (
+        f" Only {sum(ranked):,} of the {planned:,} pilot runs had a score at the time of picking, "
+        "and the others were ranked last."
+    )
+
+
 class _Shortlist(NamedTuple):
     group: str
     """The values that its entries share, as JSON."""
@@ -91,13 +110,14 @@ def method_exhibit(experiment: ExperimentResults, name: str, context: Context) -
     if not rows:
         return None
 
-    def finished_runs(row: _Shortlist) -> str:
-        return f"{sum(run_id in context.source.summaries for run_id in row.pilot.runs):,} of {len(row.pilot.runs):,}"
+    def ranked_runs(row: _Shortlist) -> str:
+        ranked = _ranked_runs(row.pilot, context.source)
+        return f"{ranked:,} of {len(row.pilot.runs):,}" if ranked else "not recorded"
 
     columns: list[Column[_Shortlist]] = [
         Column("entries", lambda row: _spelt_json(row.group) or "all", numeric=False),
         Column("pilot entries", lambda row: "; ".join(_pilot_entries(row.pilot, asked.per)), numeric=False, prose=True),
-        Column("pilot runs", finished_runs, numeric=False),
+        Column("pilot runs", ranked_runs, numeric=False),
         Column(
             "shortlist, in order of picking",
             lambda row: "; ".join(map(_spelt_json, row.settings)),
@@ -106,6 +126,7 @@ def method_exhibit(experiment: ExperimentResults, name: str, context: Context) -
         ),
     ]
     title, method = f"How the settings of {experiment.name} were chosen", _method(experiment, list(pilots.values()))
+    method += _shortfall([row.pilot for row in rows], context.source)
     return Exhibit(context.tables.build(f"{APPENDIX}shortlists_{name}", title, rows, columns, notes=[method]))
 
 

@@ -1,17 +1,19 @@
 """What a report is made from: a sweep's manifest and its results, here as a store holds them."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from sentlm.errors import unknown
 from sentlm.sweep import tuning
 from sentlm.sweep.reporting import Suite
 from sentlm.sweep.store import attempts, results
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import ResultIndex, Spent, Summary, amount
 from sentlm.sweep.store.results import Result
+from sentlm.sweep.tuning import shortlists
 
 
 def total(spent: Iterable[Spent]) -> Spent:
@@ -38,8 +40,16 @@ class SweepResults:
     archive: str | None = None
     """The name of the file, if it was read from one."""
     losses_maximised: Container[str] = ()
-    """The experiments in which the highest loss won, for want of a `mode`."""
+    """The experiments that were launched to find the highest loss, for want of a `mode`."""
+    picked_from: Collection[str] | None = ()
+    """The pilot runs that had finished when their shortlist was picked. None for an archive that does not say."""
     built_in_suites: Callable[[], Iterable[Suite]] = tuple
+
+    def pilot_scores(self, pilot: shortlists.Pilot) -> dict[str, float]:
+        """The validation score of each finished run of a pilot that has one."""
+        metric = (pilot.block.select or {}).get("metric", "")
+        finished = (run_id for run_id in pilot.runs if run_id in self.summaries)
+        return {run: score for run in finished if (score := self.summaries[run].metrics.get(metric)) is not None}
 
     def _suites(self) -> Iterator[Suite]:
         for block in self.manifest.experiments:
@@ -52,6 +62,14 @@ class SweepResults:
             if suite.name == name:
                 return suite
         raise unknown("suite", name, dict.fromkeys(suite.name for suite in self._suites()))
+
+
+def written_select(block: Block, manifest: Manifest) -> dict[str, Any]:
+    """An experiment's `select` as the sweep file has it. Empty if it has none."""
+    written: Any = manifest.definition
+    for key in ("experiments", block.label, "select"):
+        written = written.get(key) if isinstance(written, dict) else None
+    return written if isinstance(written, dict) else {}
 
 
 def _read_predictions(store: Store, run_id: str) -> bytes | None:
@@ -81,16 +99,21 @@ def from_store(store: Store, manifest: Manifest) -> SweepResults:
     ids = [run_id for run_id in manifest.runs if run_id in present]
     summaries, damaged = ResultIndex(store, manifest.sweep).summaries(ids)
     recorded: dict[str, tuning.Choices] = {}
+    picked_from: set[str] = set()
     for block in manifest.experiments:
         protocol = tuning.of(block)
         if protocol.records_choices:
             recorded[block.label] = protocol.recorded(block, manifest, store, summaries)
+        if shortlists.facts_of(block):
+            for pilot in shortlists.pilots_for(block, manifest).values():
+                picked_from |= pilot.runs.keys() - pilot.unseen(store)
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
         read=lambda run_id: results.read_if_allowed(store, run_id),
         read_predictions=lambda run_id: _read_predictions(store, run_id),
         choices=recorded,
+        picked_from=picked_from,
         damaged=sorted(os.path.relpath(store.result(run_id), store.root) for run_id in damaged),
         foreign=[os.path.relpath(path, store.root) for path in foreign],
         failed_attempts=_failed_attempts(store, manifest, summaries),

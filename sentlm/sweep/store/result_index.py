@@ -12,9 +12,7 @@ that neither reader loads the other's:
 
 import contextlib
 import functools
-import math
 import os
-import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -33,7 +31,6 @@ _SUMMARIES = "summaries"
 """It lacks the ending `.json`, by which the parts are known."""
 _SUMMARY_VERSION = 2
 """Part of each summary's stamp. Raise it when `Summary.of` changes, so that stored rows are made anew."""
-_NUMBER_AS_TEXT = re.compile(r"\s*([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?|nan|inf))\s*%?\s*", re.IGNORECASE)
 _SMALL_SWEEP = 200
 """Up to this many runs, `read` opens every file, and so also sees one that is damaged in place."""
 _FEWEST_PART_ROWS = 10
@@ -107,7 +104,7 @@ class Summary(NamedTuple):
         )
         earlier = result.get("earlier")
         spent = Spent._make(amount(earlier.get(name)) for name in Spent._fields) if isinstance(earlier, dict) else None
-        return cls(_numbers(result["metrics"]), setup, amount(result["seconds"]), spent, stamp)
+        return cls(metrics.as_numbers(result["metrics"]), setup, amount(result["seconds"]), spent, stamp)
 
     @property
     def code(self) -> str:
@@ -125,19 +122,6 @@ def amount(value: Any) -> float:
 
 def _text_or_none(value: Any) -> str | None:
     return None if value is None else str(value)
-
-
-def _numbers(given: Mapping[str, Any]) -> dict[str, float | None]:
-    numbers: dict[str, float | None] = {}
-    for name, value in metrics.flat(given).items():
-        if value is None or type(value) is float or type(value) is int:
-            numbers[name] = value
-        elif type(value) is bool:
-            numbers[name] = float(value)
-        elif type(value) is str and (written := _NUMBER_AS_TEXT.fullmatch(value)):
-            number = float(written[1])
-            numbers[name] = number if math.isfinite(number) else None
-    return numbers
 
 
 @functools.lru_cache(maxsize=1024)
