@@ -55,6 +55,8 @@ def output(store: Store, state: State, run_id: str) -> str:
         if (trace := record.get("traceback", "")) not in text:
             text += trace
         text = f"{text.rstrip()}\nFailed ({record['cause']}): {record['summary']}\n"
+    if not text and not jobs[-1]:
+        return "This result was imported, and has no log.\n"
     return text or f"The log of job {jobs[-1]} is no longer in {store.logs}.\n"
 
 

@@ -7,7 +7,7 @@ from tests.shortlist_cells import EXPERIMENT, by_entry, pilot_entries, write_swe
 pytestmark = pytest.mark.slurm
 
 
-def test_a_shortlist_survives_a_cancel_a_failed_pilot_run_and_a_grown_grid(lab, slurm):
+def test_a_shortlist_survives_a_cancel_and_a_grown_grid_and_follows_a_mended_pilot(lab, slurm):
     grid = EXPERIMENT["grid"] | {"dataset": ["x"]}
     options = {"size": 3, "pilots": 3}
     write_sweep(lab, grid=grid, shortlist=options)
@@ -34,6 +34,7 @@ def test_a_shortlist_survives_a_cancel_a_failed_pilot_run_and_a_grown_grid(lab, 
     assert lab.status("sweep").items() >= {"total": 30 + 10 * 5, "done": 30 + 10 * 5}.items()
     after = by_entry(lab)
     assert pilot_entries(lab) == pilots
-    assert after.items() >= before.items()
-    assert [by_seed[0] for by_seed in after.values()] == [[1, 6, 8]] * 10
+    assert [after[entry][0] for entry in before] == [[1, 5, 6, 8]] * 6
+    assert [after[entry][0] for entry in after.keys() - before.keys()] == [[1, 5, 8]] * 4
+    assert [after["x", "b", layer][1] for layer in (1, 2)] == [[5, 6]] * 2
     lab.sentlm("report", "sweep", "--tables-only", "--strict")

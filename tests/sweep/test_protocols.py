@@ -79,3 +79,11 @@ def test_damaged_facts_of_a_shortlist_are_noticed(plan, damaged):
     manifest.blocks[damaged].protocol_facts = block.protocol_facts | {"size": "four"}
     with pytest.raises(ValueError, match=r"the shortlist of e.* is incomplete"):
         tuning.of(block).check_stored(block, manifest)
+
+
+def test_a_winner_is_chosen_by_a_score_that_was_written_as_text(project):
+    project.write("texts.py", "def fit(lr, seed):\n    return {'dev_f1': f'{lr:.2f}'}")
+    tuned = {"stage": "texts:fit", "tune": {"lr": [9, 10]}, "select": {"metric": "dev_f1"}, "repeats": 2}
+    project.write("sweep.yaml", {"experiments": {"e": tuned | {"protocol": "winner"}}})
+    project.sentlm("run", "sweep")
+    assert sorted(record["params"]["lr"] for record in project.records().values()) == [9, 10, 10]

@@ -3,6 +3,7 @@
 import pytest
 
 from sentlm.errors import InputError
+from sentlm.sweep.plan import sweep_file
 
 HEAD = "experiments:\n  e:\n    stage: tests.cells:plain\n"
 MODEL = "experiments:\n  e:\n    stage: sentence_model\n    params: {dataset: csabstruct}\n"
@@ -114,3 +115,9 @@ def test_two_modules_of_one_name_are_refused(plan, project):
         project.write(f"{name}/part.yaml", {"experiments": {name: {"stage": "twin_cells:work"}}})
     with pytest.raises(InputError, match="two modules of one name"):
         plan("include: [x/part.yaml, y/part.yaml]")
+
+
+def test_a_path_for_a_dataset_of_a_shipped_file_starts_from_the_users_folder(project):
+    path = project.write("mine.yaml", {"include": ["downstream"]})
+    sweep = sweep_file.load(str(path), ["datasets.nips.path=my"])
+    assert sweep.folder("datasets", "nips") == project.folder

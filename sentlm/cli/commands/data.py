@@ -51,7 +51,7 @@ def _print_classes(rows: list[dict[str, Any]]) -> None:
 def data(
     names: NamesArgument = None, as_json: JsonOption = False, store: StoreOption = None, data: DataOption = None
 ) -> None:
-    """Show the size of datasets beside the paper's, and warn of other counts and of overlap between splits."""
+    """Show the size of datasets beside the paper's, and what was left out of them."""
     from sentlm.api.dataset_summaries import describe
 
     rows = describe(names or [], store, data)

@@ -282,5 +282,7 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
         for entry in definition[section]:
             named_by = "command" if (section, entry, "command") in places.lines else "stage"
             file, _ = places.nearest((section, entry, named_by))
+            if section == "datasets" and file.is_relative_to(shipped.folder("sweeps")):
+                file = path  # no data comes with sentlm, so a path in such an entry is the user's own
             folders[f"{section}.{entry}"] = str(file.parent)
     return SweepFile(definition, places, folders, list(overrides))

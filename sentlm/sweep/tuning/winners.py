@@ -20,7 +20,7 @@ def selection_scores(block: Block, store: Store, run_ids: Iterable[str]) -> dict
     scores = {}
     for run_id in run_ids:
         result = results.read(store, run_id)
-        score = metrics.flat(result["metrics"]).get(block.select["metric"]) if result else None
+        score = metrics.as_numbers(result["metrics"]).get(block.select["metric"]) if result else None
         if isinstance(score, int | float) and math.isfinite(score):
             scores[run_id] = score
     return scores
