@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentlm.cluster import profile as profiles
-from sentlm.config import ambiguous
+from sentlm.config import ambiguous, secrets
 from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
@@ -142,6 +142,10 @@ def make_plan(
             code.add(module)
     for path, content in runs.files.items():
         code.add_file(path, content)
+    code.refuse_secrets()
+    for block in runs.blocks:  # these have the stage's defaults, which may come from os.environ
+        remedy = "Export it, and read the variable inside the stage and not in a parameter's default."
+        secrets.refuse_in_settings(block.params, (), Places(Path(block.stage)), remedy)
     for text in catalogue.warnings:
         _log.warning(text)
     manifest = Manifest(

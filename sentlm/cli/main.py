@@ -25,6 +25,7 @@ from sentlm.cli.commands import (
     status,
 )
 from sentlm.errors import InputError, explain
+from sentlm.utils.redaction import redacted
 from sentlm.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -93,7 +94,7 @@ def main() -> None:
     try:
         app(prog_name="sentlm")
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {redacted(str(error))}", file=sys.stderr)
         sys.exit(2)
     except MemoryError:
         remedy = "A login node may limit it (see `ulimit -v`): use a compute node, as with `srun sentlm ...`."

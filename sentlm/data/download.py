@@ -17,6 +17,7 @@ from typing import IO
 from sentlm.errors import InputError, MissingInput
 from sentlm.text.lines import refuse_stand_in
 from sentlm.utils import atomic
+from sentlm.utils.redaction import redacted, revealed
 
 TIMEOUT_SECONDS = 15
 MAX_UNPACKED_BYTES = 20 << 30
@@ -56,7 +57,7 @@ def _save(url: str, path: Path, sha256: str | None) -> None:
         verify=system.cafile or system.capath or True,
         headers={"User-Agent": "sentlm"},
     )
-    fetch(url, path, None)
+    fetch(revealed(url), path, None)
     with path.open("rb") as stream:
         head = stream.read(200)
     if not head.startswith(b"PK"):  # a zip archive is welcome here
@@ -83,7 +84,7 @@ def download(url: str, path: Path, *, sha256: str | None = None) -> None:
         with atomic.writing(path) as temporary:
             _save(url, temporary, sha256)
     except (OSError, ValueError, InputError) as error:
-        raise MissingInput(f"could not download {url}: {_reason(error)}.") from None
+        raise MissingInput(f"could not download {url}: {redacted(_reason(error))}.") from None
 
 
 def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:

@@ -18,7 +18,7 @@ COMMIT = "9fceb02d0ae598e95dc970b74767f19372d61af8"
 REVISION = "86b5e0934494bd15c9632b12f734a8a67f723594"
 DATA = ["/home/jdoe/v1/train.csv", "/scratch/jdoe/v2/train.csv"]
 PRIVATE = ["jdoe", "node7", "4242", "777001", COMMIT[:7], "gpu07", "nlp-lab", "hunter2pass", "batches/", "1a2b3c4"]
-DATABASE = "postgres://me:hunter2pass@gpu07/runs?password=hunter2pass"
+DATABASE = "postgres://me:{0}@gpu07/runs?password={0}".format("hunter2pass")  # sweeps here freeze this file
 """Earlier releases stored such a value as it was."""
 REPORT_FILE = f"""
     labels: {{data: {{{DATA[0]}: first}}}}

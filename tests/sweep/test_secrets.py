@@ -1,11 +1,13 @@
 """Real sweeps that are given secrets, and a search of every byte that sentlm wrote for them."""
 
+import base64
 import hashlib
 import io
 import zipfile
 
 import pytest
 
+from tests.servers import Quiet, serving
 from tests.support import Project
 
 KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
@@ -174,3 +176,47 @@ def test_a_secret_that_would_be_stored_is_refused_and_not_repeated(project, expe
     assert "Export it" in said
     assert not any(secret in said for secret in (KEY, OTHER_KEY, SHORT_PASSWORD))
     assert holders(project.store.parent, KEY, OTHER_KEY, SHORT_PASSWORD) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "message"),
+    [
+        ("mine.py", f"KEY = {KEY!r}", "mine.py holds a token"),
+        ("train.py", f"URL = 'https://bob:{OTHER_KEY}@host'", "train.py holds a token"),
+        ("mine.py", "def careless(given, other=os.environ['AZURE_OPENAI_KEY']): pass", "careless: other: this holds"),
+    ],
+    ids=["module", "script", "default"],
+)
+def test_a_secret_in_code_or_in_a_default_is_refused(project, file, addition, message):
+    project.write(file, (project.folder / file).read_text() + addition)
+    experiments = {
+        "a": {"stage": "mine:careless", "params": {"given": "x"}},
+        "b": {"command": ["python", "train.py", "x", "0", "{metrics}"]},
+    }
+    project.write("sweep.yaml", {"experiments": experiments})
+    assert message in project.sentlm("run", "sweep", status=2).stderr
+    assert holders(project.store.parent, KEY, OTHER_KEY) == []
+
+
+def test_a_dataset_behind_a_password_is_downloaded(project):
+    class Guarded(Quiet):
+        def do_GET(self):
+            allowed = self.headers["Authorization"] == f"Basic {base64.b64encode(f'bob:{KEY}'.encode()).decode()}"
+            self.send_response(200 if allowed and self.path == "/days.csv" else 404)
+            self.end_headers()
+            self.wfile.write(
+                "".join(["text,label\n", *(f"Day {day} was dry.,c{day % 2}\n" for day in range(40))]).encode()
+            )
+
+    with serving(Guarded) as server:
+        url = server.url.replace("://", f"://bob:{FROM_ENVIRONMENT}@")
+        sweep = {
+            "encoders": {"remote": {"function": "mine:encode", "params": {"given": FROM_ENVIRONMENT}}},
+            "datasets": {name: {"task": "classification", "url": f"{url}/{name}.csv"} for name in ("days", "absent")},
+            "experiments": {"a": {"stage": "embed", "grid": {"encoder": ["remote"], "dataset": ["days", "absent"]}}},
+        }
+        project.write("sweep.yaml", sweep)
+        said = project.sentlm("run", "sweep", status=None)
+    assert len(project.records()) == 1, said.stdout + said.stderr
+    assert "404" in said.stdout + said.stderr and KEY not in said.stdout + said.stderr
+    assert holders(project.store.parent, KEY) == []

@@ -15,6 +15,7 @@ from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import Axis, Block, Requirements, StoredInput
+from sentlm.utils.redaction import redacted
 
 
 class Resolved(NamedTuple):
@@ -155,7 +156,7 @@ class RequirementTables:
             stored = StoredInput(
                 identity=need.identity,
                 location=need.location,
-                missing=need.missing,
+                missing=need.missing and redacted(need.missing),  # a library's error may quote a hub's or proxy's URL
                 files=need.files,
             )
             text = canonical(vars(stored))

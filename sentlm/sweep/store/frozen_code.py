@@ -18,8 +18,10 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from sentlm.errors import InputError
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic, shipped
+from sentlm.utils.redaction import holds_secret
 
 _ARCHIVE = "sentlm.zip"
 _MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"
@@ -205,6 +207,15 @@ class Code:
     def add_file(self, path: str, content: bytes) -> None:
         """Take in a file that an experiment names, by its absolute path."""
         self._files[path.lstrip("/")] = content
+
+    def refuse_secrets(self) -> None:
+        """Raise `InputError` if one of the user's files holds a token or a password."""
+        for name, content in (self._user | {f"/{path}": content for path, content in self._files.items()}).items():
+            if holds_secret(content.decode(errors="replace"), is_code=True):
+                raise InputError(
+                    f"{name} holds a token or a password, and would be copied into the store. "
+                    "Export it in your shell, which jobs inherit, and read it from the environment."
+                )
 
     @property
     def fingerprint(self) -> str:
