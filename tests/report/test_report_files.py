@@ -162,6 +162,16 @@ def test_an_average_over_another_set_is_marked_and_is_a_gap(study):
     assert "Averages are over different sets in means" in warnings_of(report)
 
 
+def test_an_average_joins_scores_whose_axes_agree_in_another_order(study):
+    grid = [{"hidden": [50], "depth": [1], "dataset": ["x"]}, {"depth": [1], "dataset": ["y"]}]
+    study.plant(lambda _, dataset, **p: {"f1": {"x": 10, "y": 20}[dataset]}, fit={"grid": grid})
+    report = study.report("""
+        scores: {both: {from: fit, set: {hidden: official}}}
+        tables: {means: {from: both, average: {over: dataset}, rows: depth}}
+    """)
+    assert record(report, "means")["mean"] == 15
+
+
 def test_sampled_probes_are_said_not_to_compare_with_published_ones(study):
     probe = {"stage": "probe", "grid": {"encoder": ["bert"], "task": ["senteval/tree_depth", "senteval/word_content"]}}
     study.plant(lambda _, **p: {"metrics": {"test_accuracy": 50.0}, "details": {"limit": 500}}, probes=probe)

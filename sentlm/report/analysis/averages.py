@@ -50,10 +50,11 @@ def _by_other_axes(
     points: list[Point], left_out: Collection[str], *, across_main_metrics: bool = False
 ) -> dict[_OtherAxes, list[Point]]:
     groups: dict[_OtherAxes, list[Point]] = {}
+    in_first_order: dict[frozenset[tuple[str, str]], _OtherAxes] = {}
     for point in points:
         ignored = (*left_out, METRIC) if across_main_metrics and point.metric_varies else left_out
         others = tuple((axis, value) for axis, value in point.axes.items() if axis not in ignored)
-        groups.setdefault(others, []).append(point)
+        groups.setdefault(in_first_order.setdefault(frozenset(others), others), []).append(point)
     return groups
 
 
