@@ -14,6 +14,7 @@ datasets:  # as published, which is how the runs in results.zip read them
   nips: {as_published: true, limit: {train: 1200, dev: 300}}
   rocstories: {as_published: true, resplit: true, limit: {train: 1200, dev: 300, test: 400}}
   csabstruct: {as_published: true}
+  books: {as_published: true}
   # A copy of CSAbstruct's folder, whose test.jsonl lacks the 26 abstracts that are in train.jsonl.
   csabstruct_unseen: {task: labelling, as_published: true}
 experiments:

@@ -10,6 +10,7 @@ from sentlm.data.records import SPLITS
 from sentlm.errors import InputError
 from sentlm.probes import discoeval
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask, both_orders, sample
+from sentlm.text.plain import plain
 
 SentenceLists = Sequence[Sequence[str]]
 Corpus = Mapping[str, SentenceLists]
@@ -57,6 +58,25 @@ def divide(texts: Iterable[SentenceLists]) -> Corpus:
     for number, text in enumerate(kept):
         documents[split_of.get(number, "train")].extend(text)
     return documents
+
+
+def without_copies(name: str, corpus: Corpus) -> Corpus:
+    """The corpus for the task `name`, with the copies of a text in one split only.
+
+    A document stays in the last split that has it. For a task on single sentences, a sentence stays in the first.
+    """
+    kept: dict[str, SentenceLists] = {}
+    home: dict[str, str] = {}
+    if FROM_CORPUS[name].parts > 1:
+        for split in reversed(SPLITS):
+            kept[split] = [each for each in corpus[split] if home.setdefault(plain(*each), split) == split]
+    else:
+        for split in SPLITS:
+            kept[split] = [
+                [sentence for sentence in document if home.setdefault(plain(sentence), split) == split]
+                for document in corpus[split]
+            ]
+    return kept
 
 
 def _each_split(

@@ -8,7 +8,13 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from sentlm.errors import InputError, MissingInput, blaming
-from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_size
+from sentlm.stages.inputs.corpora import (
+    corpus_documents,
+    corpus_sentences,
+    corpus_size,
+    corpus_to_hold_out,
+    sentence_form,
+)
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
 
@@ -26,7 +32,7 @@ class CorpusSample(Stage):
 
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
-        corpus = corpus_input(catalogue, self.dataset, "sentences")
+        corpus = corpus_to_hold_out(catalogue, self.dataset, "sentences")
         if corpus.missing:
             return {"dataset": corpus}
         dev_and_test = 2 * self.held_out
@@ -44,7 +50,9 @@ class CorpusSample(Stage):
         from sentlm.data.corpora.corpus_sample import choose
 
         read = partial(corpus_sentences, location)
-        return choose(read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed)
+        return choose(
+            read, size=self.sentences, held_out=self.held_out, seed=self.sample_seed, form=sentence_form(location)
+        )
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.data.corpora.corpus_sample import write_split
@@ -81,7 +89,7 @@ class CorpusIndex(Stage):
 
     @blaming("dataset")
     def needs(self, catalogue: Catalogue) -> Mapping[str, Input]:
-        corpus = corpus_input(catalogue, self.dataset, "structured")
+        corpus = corpus_to_hold_out(catalogue, self.dataset, self.held_out_unit)
         if corpus.missing:
             return {"dataset": corpus}
         size = corpus_size(catalogue, corpus, enough=self._held_out_documents + 1)
@@ -109,4 +117,5 @@ class CorpusIndex(Stage):
             held_out=self.held_out,
             vocabulary=self.vocabulary,
             seed=self.sample_seed,
+            without_copies=location.get("without_copies", False),
         )

@@ -123,14 +123,14 @@ def is_guess(path: Path, detected: str) -> bool:
         return not stream.read().isascii()
 
 
-def check_guess(path: Path, guessed: str) -> None:
+def check_guess(path: Path, guessed: str, remedy: str) -> None:
     """Refuse a file that a code page outside those that are detected fits better, and reads as another text."""
     with open_bytes(path) as stream:
         content = stream.read()
     rival = detect(content, among=None) or guessed
     if content.decode(rival, errors="replace") != content.decode(guessed, errors="replace"):
         cause = f"this file is not UTF-8, and may be {guessed} or {rival}, which give different texts."
-        raise fault(path, None, f"{cause} Name the right one with `encoding:`, or save it as UTF-8.")
+        raise fault(path, None, f"{cause} {remedy}")
 
 
 def check_encoding(path: Path, named: str) -> None:

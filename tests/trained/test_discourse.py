@@ -105,7 +105,7 @@ def test_criteria_have_one_spelling():
 
 
 def test_a_corpus_without_the_structure_is_refused(make_catalogue, tmp_path):
-    (tmp_path / "flat.md").write_text("".join(f"# Number {n}\n\nIt begins. It ends.\n\n" for n in range(5)))
+    (tmp_path / "flat.md").write_text("".join(f"# Number {n}\n\nPart {n} begins. It ends.\n\n" for n in range(5)))
     catalogue = make_catalogue(datasets={"articles": {"task": "structured", "path": str(tmp_path / "flat.md")}})
     with pytest.raises(InputError, match="no training document has a section, so nl has nothing to predict"):
         run_stage(small.discourse(criteria="nsp+nl"), catalogue)

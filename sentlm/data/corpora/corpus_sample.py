@@ -9,21 +9,23 @@ from typing import TypeVar
 
 import numpy as np
 
+from sentlm.text.plain import plain
+
 T = TypeVar("T")
 BLOCK = 16_384
 
 
 def choose(
-    read: Callable[[], Iterable[str]], *, size: int, held_out: int, seed: int
+    read: Callable[[], Iterable[str]], *, size: int, held_out: int, seed: int, form: Callable[[str], str] = plain
 ) -> tuple[dict[str, Iterable[str]], int]:
     """The splits `train`, streamed, `dev` and `test`, and the length of the corpus. `read` is called three times.
 
     Every line gets a random key. The lowest keys are held out, whatever `size` is. Training takes the next lowest,
-    but never a copy of a held-out sentence, which would turn reconstruction into recall.
+    but never a copy of a held-out sentence, which would turn reconstruction into recall. Copies have one `form`.
     """
-    aside, total = _lowest_distinct(read(), 2 * held_out, seed)
-    barred = set(aside)
-    wanted = lowest(read(), size, seed, lambda sentence: sentence not in barred)
+    aside, total = _lowest_distinct(read(), 2 * held_out, seed, form)
+    barred = set(map(form, aside))
+    wanted = lowest(read(), size, seed, lambda sentence: form(sentence) not in barred)
     return {"train": at(read(), wanted), "dev": aside[0::2], "test": aside[1::2]}, total
 
 
@@ -70,18 +72,21 @@ def _keyed(items: Iterable[T], seed: int) -> Iterator[tuple[int, list[T], np.nda
         start += len(block)
 
 
-def _lowest_distinct(sentences: Iterable[str], size: int, seed: int) -> tuple[list[str], int]:
-    """The different sentences with the lowest keys, lowest first, and the length of the corpus."""
-    best: dict[str, int] = {}
+def _lowest_distinct(
+    sentences: Iterable[str], size: int, seed: int, form: Callable[[str], str]
+) -> tuple[list[str], int]:
+    """The sentences of different forms with the lowest keys, lowest first, and the length of the corpus."""
+    best: dict[str, tuple[int, str]] = {}
     cutoff, total = np.iinfo(np.uint64).max, 0
     for start, block, keys in _keyed(sentences, seed):
         total = start + len(block)
         for i in np.flatnonzero(keys <= cutoff).tolist():
-            best[block[i]] = min(int(keys[i]), best.get(block[i], cutoff))
+            shared, entry = form(block[i]), (int(keys[i]), block[i])
+            best[shared] = min(entry, best.get(shared, entry))
         best = dict(sorted(best.items(), key=lambda item: item[1])[:size])
         if len(best) == size:
-            cutoff = max(best.values())
-    return list(best), total
+            cutoff = max(best.values())[0]
+    return [sentence for _, sentence in best.values()], total
 
 
 def write_split(folder: Path, split: str, sentences: Iterable[str]) -> int:

@@ -1,7 +1,8 @@
 """What a sweep file may say about a corpus, and the built-in ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -30,6 +31,8 @@ class CorpusSpec(BaseModel):
     """How headings are written. By default the file's ending or its first heading decides."""
     encoding: Encoding | None = None
     """The encoding of its text files. By default a large file is UTF-8, and that of any other is detected."""
+    as_published: bool = False
+    """Whether copies of what is held out stay in train. Only a sentence that is repeated exactly never does."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -39,6 +42,8 @@ class CorpusSpec(BaseModel):
             raise ValueError(f"`hub` is a dataset's owner/name, not {self.hub!r}. A local corpus goes under `path`.")
         if self.revision and not self.hub:
             raise ValueError("only a `hub` dataset has a revision. Remove `revision`.")
+        if self.as_published and self.task not in ("sentences", "structured"):
+            raise ValueError(f"`as_published` has no effect on the task {self.task}. Remove it.")
         for key, task in (("column", "sentences"), ("layout", "structured")):
             if getattr(self, key) and self.task != task:
                 raise ValueError(f"`{key}` is for the task {task}, not {self.task}. Remove it.")
@@ -93,3 +98,13 @@ KNOWN = {
         "structured", ("wikitext103",), "WikiText-103", hub="Salesforce/wikitext", files="wikitext-103-raw-v1/train*"
     ),
 }
+
+
+def is_built_in(name: str, entry: Mapping[str, Any]) -> bool:
+    """Whether an entry under `datasets:` means a built-in corpus, of which it says only `as_published`."""
+    return name in KNOWN and set(entry) == {"as_published"}
+
+
+def with_task(name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry under `datasets:`, with the task of the built-in corpus if it means one."""
+    return {"task": KNOWN[name].task, **entry} if is_built_in(name, entry) else dict(entry)

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from sentlm.data.corpora.corpus_copies import plain_units
 from sentlm.data.corpora.corpus_sample import lowest
 from sentlm.data.corpora.structured import StructuredDocument
 from sentlm.data.sentences import split_sentences
@@ -73,14 +74,27 @@ class _IndexWriter:
 
 
 def write_index(
-    documents: Iterable[StructuredDocument], folder: Path, *, held_out: int, unit: str, vocabulary: int, seed: int
+    documents: Iterable[StructuredDocument],
+    folder: Path,
+    *,
+    held_out: int,
+    unit: str,
+    vocabulary: int,
+    seed: int,
+    without_copies: bool = True,
 ) -> dict[str, int]:
-    """Index the documents, hold out some `documents` or `paragraphs`, and keep the commonest words of the rest."""
+    """Index the documents, hold out some `documents` or `paragraphs`, and keep the commonest words of the rest.
+
+    With `without_copies`, the copies of what is held out are in neither train nor dev.
+    """
+    texts = array("q")
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "words.bin").open("wb") as word_file, (folder / "rows.bin").open("wb") as row_file:
         writer = _IndexWriter(word_file, row_file)
         for document in documents:
             writer.add(document)
+            if without_copies:
+                texts.extend(map(hash, plain_units(document, unit)))
     spans = {name: np.array(bounds).reshape(-1, 4) for name, bounds in writer.spans.items()}
     if len(spans[unit]) <= held_out:
         raise InputError(
@@ -93,11 +107,20 @@ def write_index(
     counts = np.zeros(len(writer.numbers), np.int64)
     for chunk in chunks:
         np.add.at(counts, chunk, 1)
-    is_held_out = np.zeros(writer.rows_written, bool)
-    for first_row, first_word, end_row, end_word in spans[unit][lowest(range(len(spans[unit])), held_out, seed)]:
+    chosen = lowest(range(len(spans[unit])), held_out, seed)
+    hashes = np.asarray(texts)
+    untrained = np.flatnonzero(np.isin(hashes, hashes[chosen])) if without_copies else chosen
+    is_held_out, is_train = np.zeros(writer.rows_written, bool), np.ones(writer.rows_written, bool)
+    for first_row, _, end_row, _ in spans[unit][chosen]:
         is_held_out[first_row:end_row] = True
+    for first_row, first_word, end_row, end_word in spans[unit][untrained]:
+        is_train[first_row:end_row] = False
         np.subtract.at(counts, words[first_word:end_word], 1)
+    if not is_train.any():
+        raise InputError(f"all other {unit} are copies of those that are held out. Lower `held_out`, or add {unit}.")
     np.save(folder / "held_out.npy", is_held_out)
+    if len(untrained) > len(chosen):
+        np.save(folder / "train.npy", is_train)
 
     counts[UNKNOWN] = 0
     kept = np.argsort(-counts, kind="stable")[: min(vocabulary, int(np.count_nonzero(counts)))]
@@ -108,8 +131,8 @@ def write_index(
     words.flush()
     spelt = list(writer.numbers)
     (folder / "vocabulary.json").write_text(json.dumps(["<unk>", *(spelt[number] for number in kept)]))
-    dev = int(is_held_out.sum())
-    return {"documents": len(spans["documents"]), "train": len(is_held_out) - dev, "dev": dev, "vocabulary": len(kept)}
+    train, dev = int(is_train.sum()), int(is_held_out.sum())
+    return {"documents": len(spans["documents"]), "train": train, "dev": dev, "vocabulary": len(kept)}
 
 
 class StructureIndex:
@@ -119,7 +142,8 @@ class StructureIndex:
         self.vocabulary: list[str] = json.loads((folder / "vocabulary.json").read_text())
         self.rows = np.memmap(folder / "rows.bin", ROW, mode="r")
         held_out = np.load(folder / "held_out.npy")
-        self.train, self.dev = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        train = np.load(folder / "train.npy") if (folder / "train.npy").exists() else ~held_out
+        self.train, self.dev = np.flatnonzero(train), np.flatnonzero(held_out)
         self._words = np.memmap(folder / "words.bin", np.int32, mode="r").view(np.ndarray)
         self._ends = np.load(folder / "text_ends.npy", mmap_mode="r").view(np.ndarray)
 

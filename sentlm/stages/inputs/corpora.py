@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,22 +12,25 @@ from typing import Any, get_args
 
 from sentlm.config.schema import validate
 from sentlm.data import hub
-from sentlm.data.corpora import corpus_files, structured, triples
-from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask
+from sentlm.data.corpora import corpus_copies, corpus_files, structured, triples
+from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask, is_built_in, with_task
 from sentlm.data.tables import BINARY_FORMATS, format_of
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.resolver import (
+    NAME_OR_CONVERT,
     NAME_THE_ENCODING,
     Download,
+    check_guesses,
     encoding_warnings,
     guessed_encodings,
     resolve_data,
 )
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text.decoding import is_code_page
-from sentlm.text.lines import check_encoding, check_guess, read_lines
+from sentlm.text.lines import check_encoding, read_lines
+from sentlm.text.plain import plain
 from sentlm.utils.stamps import Stamps, digest_in
 
 log = logging.getLogger(__name__)
@@ -35,21 +38,56 @@ log = logging.getLogger(__name__)
 
 def check_corpora(catalogue: Catalogue) -> None:
     """Validate every corpus under `datasets:`, used or not. Opens no data."""
-    for entry in catalogue.datasets.values():
-        if entry.spec.get("task") in get_args(CorpusTask):
-            validate(CorpusSpec, dict(entry.spec), entry.where)
+    for name, entry in catalogue.datasets.items():
+        if corpus_task(catalogue, name) in get_args(CorpusTask):
+            validate(CorpusSpec, with_task(name, entry.spec), entry.where)
 
 
 def corpus_task(catalogue: Catalogue, name: str) -> Any:
     """The task of a sweep's entry or a built-in corpus. None for any other name."""
     if name in catalogue.datasets:
-        return catalogue.datasets[name].spec.get("task")
+        return with_task(name, catalogue.datasets[name].spec).get("task")
     return KNOWN[name].task if name in KNOWN else None
 
 
 def corpus_input(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
     """A corpus, known by the content of its files. One that is there and empty is refused."""
     return catalogue.once(("corpus", name, task), lambda: _resolve(catalogue, name, task))
+
+
+def is_as_published(catalogue: Catalogue, name: str) -> bool:
+    """Whether the entry of a corpus or a dataset asks that copies of what is held out stay in train."""
+    entry = catalogue.datasets.get(name)
+    return entry is not None and bool(entry.spec.get("as_published"))
+
+
+def marked_without_copies(data: Input) -> Input:
+    """An input whose runs leave copies out of train. They get other ids than those that train on them."""
+    mark = {"without_copies": True}
+    return replace(data, identity=data.identity | mark, location=data.location | mark)
+
+
+def corpus_to_hold_out(catalogue: Catalogue, name: str, unit: str) -> Input:
+    """A corpus of which some `sentences`, `paragraphs` or `documents` are held out, marked if these have copies."""
+    corpus = corpus_input(catalogue, name, "sentences" if unit == "sentences" else "structured")
+    if corpus.missing or is_as_published(catalogue, name):
+        return corpus
+
+    def has_copies() -> bool:
+        if unit == "sentences":
+            return corpus_copies.has_respelt_sentences(corpus_sentences(corpus.location))
+        return corpus_copies.has_repeated_units(corpus_documents(corpus.location), unit)
+
+    def resolve() -> Input:
+        found = catalogue.cached(f"corpus has copies {unit} {corpus.identity}", has_copies)
+        return marked_without_copies(corpus) if found else corpus
+
+    return catalogue.once(("corpus to hold out", name, unit), resolve)
+
+
+def sentence_form(location: Mapping[str, Any]) -> Callable[[str], str]:
+    """What gives the form that a sentence of this corpus shares with its copies."""
+    return plain if location.get("without_copies") else str
 
 
 def corpus_paths(location: Mapping[str, Any]) -> list[Path]:
@@ -86,7 +124,7 @@ def corpus_size(catalogue: Catalogue, corpus: Input, enough: int) -> int:
         match location["task"]:
             case "sentences":
                 seen: set[str] = set()
-                for sentence in corpus_sentences(location):
+                for sentence in map(sentence_form(location), corpus_sentences(location)):
                     seen.add(sentence)
                     if len(seen) == enough:
                         break
@@ -112,7 +150,8 @@ def _resolve(catalogue: Catalogue, name: str, task: CorpusTask) -> Input:
             declare = f"Declare your own as `datasets: {{NAME: {{task: {task}, path: FILE}}}}`."
             raise InputError(f"{unknown(f'dataset of {task}', name, fitting)} {declare}")
         raise InputError(f"dataset {name!r} has the task {its_task}, and {task} is needed. Use {' or '.join(fitting)}.")
-    if entry := catalogue.datasets.get(name):
+    entry = catalogue.datasets.get(name)
+    if entry and not is_built_in(name, entry.spec):
         spec = validate(CorpusSpec, dict(entry.spec), entry.where)
         own = entry.base / os.path.expanduser(spec.path) if spec.path else catalogue.data / name
         source = _Source(spec, [] if spec.hub else [own.absolute()], spec.files, "its files")
@@ -208,9 +247,7 @@ def _identity_of_text(catalogue: Catalogue, name: str, files: Stamps, named: str
         encodings = {path: named for path in files if format_of(path) not in BINARY_FORMATS and is_code_page(named)}
     else:
         encodings = guessed_encodings(catalogue, files)
-        for path, guess in encodings.items():
-            key = f"checked guess {digest_in(files, Path(path))} {guess}"
-            catalogue.cached(key, partial(check_guess, Path(path), guess))
+        check_guesses(catalogue, files, NAME_OR_CONVERT)
         for warning in encoding_warnings(encodings, NAME_THE_ENCODING):
             log.warning("dataset %s: %s.", name, warning)
     digests = []

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from sentlm.config.schema import validate
-from sentlm.data.corpora.corpus_spec import CorpusTask
+from sentlm.data.corpora.corpus_spec import CorpusTask, with_task
 from sentlm.data.datasets import copies, dataset_source, description
 from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.known import KNOWN
@@ -24,7 +24,7 @@ from sentlm.data.records import Dataset
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.error_subject import about
-from sentlm.stages.inputs.resolver import NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
+from sentlm.stages.inputs.resolver import NAME_OR_CONVERT, NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
 from sentlm.text.lines import check_guess
 from sentlm.utils import atomic
@@ -38,7 +38,7 @@ CORPUS_TASKS = get_args(CorpusTask)
 
 def _is_corpus(catalogue: Catalogue, name: str) -> bool:
     entry = catalogue.datasets.get(name)
-    return entry is not None and entry.spec.get("task") in CORPUS_TASKS
+    return entry is not None and with_task(name, entry.spec).get("task") in CORPUS_TASKS
 
 
 def without_size(name: str) -> str:
@@ -104,7 +104,7 @@ def _keep(path: Path, content: bytes) -> None:
 def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> dict[str, Any]:
     dataset, how = dataset_source.read(source)
     for path, encoding in how["guessed_encodings"].items():
-        check_guess(Path(path), encoding)
+        check_guess(Path(path), encoding, NAME_OR_CONVERT)
     content = dataset_source.encode(dataset)
     digest = hashlib.sha256(content).hexdigest()
     _keep(catalogue.store.cache(f"records {digest}"), content)

@@ -16,7 +16,14 @@ from sentlm.probes.mteb import local_files
 from sentlm.probes.mteb.names import HUB_RECORD, TYPES
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.locations import type_of
-from sentlm.stages.inputs.resolver import Download, NotAttempted, encoding_warnings, guessed_encodings, resolve_data
+from sentlm.stages.inputs.resolver import (
+    Download,
+    NotAttempted,
+    check_guesses,
+    encoding_warnings,
+    guessed_encodings,
+    resolve_data,
+)
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text import read_json
 from sentlm.utils.stamps import digest_in
@@ -186,6 +193,7 @@ def _own_files(catalogue: Catalogue, name: str, task_type: str, folder: Path) ->
     files = catalogue.stamps(paths.values())
     digests = {role: digest_in(files, path) for role, path in paths.items()}
     location: dict[str, Any] = {"type": "mteb files", "files": {role: str(path) for role, path in paths.items()}}
+    check_guesses(catalogue, files, "Save it as UTF-8.")
     catalogue.cached(f"mteb files are sound {task_type} {digests}", lambda: len(local_files.read(task_type, paths)))
     for warning in encoding_warnings(guessed_encodings(catalogue, files), "If it is wrong, save the text as UTF-8."):
         log.warning("MTEB task %s: %s", name, warning)

@@ -19,8 +19,15 @@ from sentlm.probes.from_documents import FROM_CORPUS
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ProbeKind, ProbeTask
 from sentlm.stages.inputs.caching import remembered
-from sentlm.stages.inputs.corpora import corpus_documents, corpus_input, corpus_sentences, corpus_task
-from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset
+from sentlm.stages.inputs.corpora import (
+    corpus_documents,
+    corpus_input,
+    corpus_sentences,
+    corpus_task,
+    is_as_published,
+    marked_without_copies,
+)
+from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset, without_size
 from sentlm.stages.inputs.locations import type_of
 from sentlm.stages.inputs.resolver import Download, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -55,7 +62,10 @@ def load_task(location: Mapping[str, Any]) -> ProbeTask:
     elif location["kind"] == from_labels.NAME:
         task = from_labels.build(load_dataset(location["dataset"]))
     else:
-        task = from_documents.build(location["kind"], _documents(location["form"], location["dataset"]))
+        documents = _documents(location["form"], location["dataset"])
+        if location.get("without_copies"):
+            documents = from_documents.without_copies(location["kind"], documents)
+        task = from_documents.build(location["kind"], documents)
     return task.sample(location["limit"]) if "limit" in location else task
 
 
@@ -173,10 +183,28 @@ def _from_corpus(catalogue: Catalogue, name: str, kind: str, dataset: str) -> In
     if data.missing:
         return Input(identity, missing=data.missing)
     location = {"type": "derived task", "kind": kind, "form": form, "dataset": data.location}
+    task = Input(identity, location, files=data.files)
+    as_published = is_as_published(catalogue, dataset if dataset in catalogue.datasets else without_size(dataset))
     try:
-        return _checked(catalogue, Input(identity, location, files=data.files))
+        if kind != from_labels.NAME and not as_published and _has_copies(catalogue, task):
+            task = marked_without_copies(task)
+        return _checked(catalogue, task)
     except InputError as error:
         raise InputError(f"cannot build {name}: {error}") from None
+
+
+def _has_copies(catalogue: Catalogue, task: Input) -> bool:
+    """Whether leaving out the copies that its splits share changes the rows of a task that is built from documents."""
+
+    def compare() -> bool:
+        kind, documents = task.location["kind"], _documents(task.location["form"], task.location["dataset"])
+        kept = from_documents.without_copies(kind, documents)
+        return (
+            kept != documents
+            and from_documents.build(kind, kept).splits != from_documents.build(kind, documents).splits
+        )
+
+    return remembered(catalogue, f"task has copies {task.identity}", compare)
 
 
 def _official(catalogue: Catalogue, name: str) -> Input:

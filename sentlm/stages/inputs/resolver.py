@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sentlm.data.tables import BINARY_FORMATS, format_of
 from sentlm.errors import MissingInput
 from sentlm.sweep.catalogue import Catalogue, Input
-from sentlm.text.lines import default_encoding, is_guess
-from sentlm.utils.stamps import Stamps
+from sentlm.text.lines import check_guess, default_encoding, is_guess
+from sentlm.utils.stamps import Stamps, digest_in
 from sentlm.utils.wording import some
 
 NAME_THE_ENCODING = "Confirm or correct it with `encoding:`"
+NAME_OR_CONVERT = "Name the right one with `encoding:`, or save it as UTF-8."
 _MOST_FAILED_DOWNLOADS = 3
 
 
@@ -71,6 +73,13 @@ def guessed_encodings(catalogue: Catalogue, files: Stamps) -> dict[str, str]:
         return {name: encoding for name, encoding in encodings.items() if is_guess(Path(name), encoding)}
 
     return catalogue.cached(f"guessed encodings {files}", detect)
+
+
+def check_guesses(catalogue: Catalogue, files: Stamps, remedy: str) -> None:
+    """Refuse a file whose guessed encoding is doubtful."""
+    for path, guess in guessed_encodings(catalogue, files).items():
+        key = f"checked guess {digest_in(files, Path(path))} {guess}"
+        catalogue.cached(key, partial(check_guess, Path(path), guess, remedy))
 
 
 def encoding_warnings(guessed: Mapping[str, str], remedy: str) -> Iterator[str]:
