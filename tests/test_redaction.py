@@ -6,7 +6,14 @@ import os
 import pytest
 
 from sentlm.errors import InputError
-from sentlm.utils.redaction import concealed_environment, redacted, redacted_data, redacted_output, revealed
+from sentlm.utils.redaction import (
+    concealed_environment,
+    holds_secret,
+    redacted,
+    redacted_data,
+    redacted_output,
+    revealed,
+)
 
 KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 
@@ -21,6 +28,8 @@ KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
         ("MY_TOKEN", "some-long-words", "<secret:MY_TOKEN>"),
         ("ANYTHING", "hf_" + "aB3" * 11, "<secret:ANYTHING>"),
         ("DB", f"postgres://bob:{KEY}@2@db/x", "postgres://bob:<secret:DB:password>@db/x"),
+        ("DB", "postgres://bob:{}@db/x".format("%40bcDEF123x"), "postgres://bob:<secret:DB:password>@db/x"),
+        ("DB", "postgres://bob:{}@db/x".format("$bcDEF123x"), "postgres://bob:<secret:DB:password>@db/x"),
         ("BLOB", f"https://h/a.zip?v=2&sig={KEY}", "https://h/a.zip?v=2&sig=<secret:BLOB:sig>"),
         ("REPO", f"https://{KEY}@h/a.git", "https://<secret:REPO:token>@h/a.git"),
     ],
@@ -66,6 +75,16 @@ def test_what_only_looks_like_a_secret_is_left_alone(monkeypatch, name, value):
         assert os.environ[name] == value
     data = {name: value, "command": [f"--{name}", value, f"--{name}={value}"]}
     assert redacted_data(data) == data
+
+
+def test_names_and_scores_under_a_doubtful_key_stay_as_they_are():
+    data = {"text_key": "sentence1lemmatized", "model_key": "Llama31Instruct8B", "pass_rate": "66.66666666666667%"}
+    data["command"] = ["--s3_key=data/train20240101.csv"]
+    assert redacted_data(data) == data
+
+
+def test_an_example_in_a_comment_is_no_secret():
+    assert not holds_secret("# https://USERNAME:PASSWORD@host or https://user:yourpassword@host", is_code=True)
 
 
 def test_a_plain_password_does_not_change_the_words_that_equal_it(monkeypatch):

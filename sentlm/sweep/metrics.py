@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
@@ -57,8 +58,9 @@ def means_loss(name: str) -> bool:
 
 def means_score(name: str) -> bool:
     """Whether the name plainly says that higher is better. Many names say neither this nor the opposite."""
-    words = [word for word in _words(name) if word not in _SPLITS and word not in _QUALIFIERS]
-    if not words or not (_LOSSES | _DERIVED).isdisjoint(words):
+    measured = takewhile(lambda word: word != "at", _words(name))  # `fpr_at_95_recall` is no recall
+    words = [word for word in measured if word not in _SPLITS and word not in _QUALIFIERS]
+    if not words or not (_LOSSES | _DERIVED).isdisjoint(_words(name)):
         return False
     if words[-1] == "score":  # `dev_score` and `f1_score`, but a score that is named after something may go either way
         words.pop()

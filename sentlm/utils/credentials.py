@@ -1,7 +1,8 @@
 """Recognises tokens, keys and passwords: by the name that they are given under, by their form, or inside a URL.
 
 A mistake costs either way. A secret that is missed is stored. An ordinary value that is taken for one stays out of run
-ids, so that a change of it goes unnoticed. So a name that could mean either, such as `X_KEY`, is judged by its value.
+ids, so that a change of it goes unnoticed. So a sweep may not take a long value from a name that could mean either,
+such as `X_KEY`, and elsewhere such a name is judged by its value.
 """
 
 import os
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 _PASSWORD_NAME = re.compile(r"(password|passwd|passphrase|_pwd|(db|sql|smtp|mail|proxy|ftp|redis|user)_pass)(_\d+)?$")
 _SECRET_NAME = re.compile(
-    r"(secret|jwt|credentials?|api_?key|(^|_)(api|access|secret|private|auth|account|subscription|bearer|refresh"
+    r"(secret|jwt|credentials?|api_?key(_[a-z]+)?|(^|_)(api|access|secret|private|auth|account|subscription|bearer|refresh"
     r"|openai|azure|anthropic|cohere|gemini|aws|hf|hub|wandb|github|gitlab)_?(key|token))(_?\d+)?$"
 )
 _ORDINARY_NAME = re.compile(
@@ -23,7 +24,14 @@ _DOUBTFUL_NAME = re.compile(
     r"(^|_)(key|apikey|token|secret|password|pass|pat|auth|authorization|credential|sig|signature|webhook)\d*(_|$)"
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12}|[A-Za-z]{24}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
-_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d{1,3})?")
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d{1,3})? ?%?")
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_SYLLABLES_OF_A_NAME = 6
+"""`Llama31Instruct8B` has five runs of letters or digits, and a random key of its length about eight."""
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_STAND_IN_FOR_A_PASSWORD = re.compile(r"\$[A-Z_][A-Z\d_]*|.*\$\{.*|\{[^{}]*\}|<.*|\[\w+\]|%s|%\(\w+\)s|\*+")
+_EXAMPLE = re.compile(r"(?i)passw(or)?d|token|secret")
 _STAND_IN = re.compile(r"<secret[:>]|\$\{|^[$<{\[%*`]|^([A-Z]+(_[A-Z]+)+|(?i:true|false|yes|no|on|off|none|null))$")
 """A placeholder, a variable's name, a switch or a special token such as `[PAD]`, where a secret could have stood."""
 
@@ -68,9 +76,25 @@ def _is_path(value: str) -> bool:
 def _is_named_as_secret(name: str, value: str) -> bool:
     if not value or _ORDINARY_NAME.search(name) or _is_path(value):
         return False
-    if _PASSWORD_NAME.search(name) or _SECRET_NAME.search(name):
-        return True
-    return bool(_DOUBTFUL_NAME.search(name) and _RANDOM.search(value) and not _NUMBER.fullmatch(value))
+    return _plainly_names_a_secret(name) or bool(_DOUBTFUL_NAME.search(name) and _is_drawn_at_random(value))
+
+
+def _plainly_names_a_secret(name: str) -> bool:
+    return bool(_PASSWORD_NAME.search(name) or _SECRET_NAME.search(name))
+
+
+def _is_drawn_at_random(value: str) -> bool:
+    syllables = (len(_SYLLABLE.findall(word)) for word in _LONG_WORD.findall(value))
+    return max(syllables, default=0) > _SYLLABLES_OF_A_NAME or bool(_UUID.search(value))
+
+
+def is_doubtful_variable(name: str, value: str) -> bool:
+    """Whether neither its name nor its form settles if an environment variable is a secret."""
+    plain = _snake_case(name)
+    if _plainly_names_a_secret(plain) or _ORDINARY_NAME.search(plain) or _is_path(value) or found_in(value):
+        return False
+    may_be_a_key = _DOUBTFUL_NAME.search(plain) and _RANDOM.search(value) and not _NUMBER.fullmatch(value)
+    return bool(may_be_a_key) or is_secret_variable(name, value)
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -94,7 +118,8 @@ def _candidates(text: str, is_code: bool) -> Iterator[Found]:
         if len(match["user"] or "") >= 20 and _RANDOM.search(match["user"]):
             yield Found("token", *match.span("user"))
         password = match["password"]
-        if password and not _STAND_IN.search(password) and not (is_code and is_guessable(password)):
+        is_example = is_code and password and (is_guessable(password) or _EXAMPLE.search(password))
+        if password and not _STAND_IN_FOR_A_PASSWORD.fullmatch(password) and not is_example:
             yield Found("password", *match.span("password"))
     for match in _ISSUED.finditer(text):
         yield Found("token", *match.span())

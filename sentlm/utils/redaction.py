@@ -71,6 +71,8 @@ class _Environment:
                 self.values[placeholder] = value[part.start : part.end]
                 placeholders.append(placeholder)
             self.concealed[name] = _replaced(value, parts, placeholders)
+        elif credentials.is_doubtful_variable(name, value):  # so that a sweep which uses it is seen, and refused
+            self.concealed[name] = f"<secret:{name}>"
 
 
 def _raw_environment() -> dict[bytes, bytes]:

@@ -103,6 +103,7 @@ def test_trace_on_the_store_shows_them_and_takes_the_keys_of_the_report(identify
         ("~someone/a.csv", "<path1>/a.csv"),
         ("jdoe/my-model", "<path1>/my-model"),
         ("http://gpu07:8000", "<path1>"),
+        ("someone@gpu07.example.org:/data/out", "<path1>/out"),
         ("senteval/past_present", None),
         ("data/train.csv and/or ~/dev.csv, 1 / 2", None),
         ("{checkpoints}/runs/metrics.json", None),
@@ -112,6 +113,13 @@ def test_trace_on_the_store_shows_them_and_takes_the_keys_of_the_report(identify
 def test_what_is_hidden_of_a_text(given, shown):
     anonymiser = Anonymiser({"jdoe"})
     assert anonymiser.text(given) == anonymiser.text(shown or given) == (shown or given)
+
+
+def test_a_users_name_is_hidden_where_it_names_a_person_and_not_where_it_is_a_word():
+    params = {"pooling": "max", "mode": "max", "wandb_entity": "max-lab", "user": "max"}
+    record = {"stage": "s", "params": params, "inputs": {}, "metrics": {}, "details": {}, "versions": {}}
+    shown = Anonymiser({"max"}).result(record | {"host": "", "job": ""})["params"]
+    assert shown == params | {"wandb_entity": "<hidden1>", "user": "<hidden2>"}
 
 
 def test_a_run_skips_what_an_anonymous_archive_brought(tmp_path):

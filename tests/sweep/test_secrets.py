@@ -220,3 +220,12 @@ def test_a_dataset_behind_a_password_is_downloaded(project):
     assert len(project.records()) == 1, said.stdout + said.stderr
     assert "404" in said.stdout + said.stderr and KEY not in said.stdout + said.stderr
     assert holders(project.store.parent, KEY) == []
+
+
+@pytest.mark.parametrize("value", ["qwen25coder7b", OTHER_KEY])
+def test_a_variable_that_may_or_may_not_be_a_secret_is_refused(project, value):
+    project.env["MODEL_KEY"] = value
+    experiment = {"stage": "mine:careless", "params": {"given": "${oc.env:MODEL_KEY}"}}
+    project.write("sweep.yaml", {"experiments": {"a": experiment}})
+    said = project.sentlm("run", "sweep", status=2).stderr
+    assert "Export it as MODEL_KEY_SECRET" in said and value not in said

@@ -176,7 +176,7 @@ def select(plan, project):
     return planned
 
 
-LOSSES = "eval_loss dev.loss val_error perplexity val_logloss valloss dev_mape val_bpb brier_score"
+LOSSES = "eval_loss dev.loss val_error perplexity val_logloss valloss dev_mape val_bpb brier_score val_fpr_at_95_recall"
 UNCLEAR = "dev val_ece_f1 dev_f1_std accuracy_drop one_minus_f1 davies_bouldin_score dev_score_gap dev_f1.seconds"
 SCORES = "dev_accuracy valacc dev.f1 eval_macro_f1 valF1Macro dev_score val/ndcg@10 dev_rougeL dev.ner.recall_at_5"
 

@@ -22,7 +22,11 @@ from sentlm.utils.redaction import flag_before, redacted_data
 
 _PART = r"""[^\s/"'`,;:=()\[\]<>|\\]+"""
 _URL = r"""\b[a-z][a-z0-9+]*://(?:<secret[^>]*>|[^\s"'`,;()<>|\\])+"""
-_PATH = re.compile(rf"<path\d+>/{_PART}|(?P<url>{_URL})|(?<![^\s\"'`,;:=(\[|<>])/?{_PART}(?:/+{_PART})+/?")
+_REMOTE_PATH = rf"[\w.-]+@[\w.-]+:[/~]?{_PART}(?:/+{_PART})+/?"
+"""As scp takes it: `jdoe@gpu01:/home/jdoe/out`."""
+_PATH = re.compile(
+    rf"<path\d+>/{_PART}|(?P<url>{_URL})|{_REMOTE_PATH}|(?<![^\s\"'`,;:=(\[|<>])/?{_PART}(?:/+{_PART})+/?"
+)
 _PATH_WITH_SPACES = re.compile(r"(?:/[^/\s]+(?: [^/\s-][^/\s]*)*)+/[^/\s]+")
 _PUBLIC_URL = re.compile(r"hf://|https://huggingface\.co/")
 _HOME = re.compile(r"(?:/home|/Users)/([\w.-]+)")
@@ -31,6 +35,10 @@ _COMMON_WORDS = frozenset({"root", "user", "admin", "data", "train", "dev", "val
 
 _JOB_KEY = re.compile(r"(?:.*[._-])?(?:job_?id|slurm_\w+)", re.IGNORECASE)
 _ORIGIN_KEY = re.compile(r"(?:.*[._-])?(?:host|host_?name|node_?name|node_?list|user_?name|git_\w+)", re.IGNORECASE)
+_PERSON_KEY = re.compile(
+    r"(?<![a-z])(?:user|owner|author|entity|account|team|login|email|by|who)(?![a-z])", re.IGNORECASE
+)
+"""Only under such a name is a word taken for a user's: elsewhere, `max` is a pooling and `bert` an encoder."""
 _COMMIT_KEY = re.compile(r"commit|(?<![a-z])git(?![a-z])", re.IGNORECASE)
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,40}(?:-dirty)?")
 _COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
@@ -71,7 +79,6 @@ class Anonymiser:
     """Replaces what identifies a sweep's author, and remembers each replacement."""
 
     def __init__(self, users: Collection[str]) -> None:
-        self._users = users
         names = "|".join(map(re.escape, users)) or "(?!)"
         self._user = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])")
         self._aliases: dict[str, dict[str, str]] = {"path": {}, "hidden": {}}
@@ -88,7 +95,7 @@ class Anonymiser:
     def _path(self, path: str) -> str:
         """A path or a URL with only its last part, and without that too where it may be a user or a server."""
         is_url = "://" in path
-        is_private = not _PUBLIC_URL.match(path) if is_url else re.match(r"/|~\w", path)
+        is_private = not _PUBLIC_URL.match(path) if is_url else re.match(rf"/|~\w|{_REMOTE_PATH}", path)
         if not (is_private or self._user.search(path)):
             return path
         folder, _, name = path.rstrip("/").rpartition("/")
@@ -109,7 +116,8 @@ class Anonymiser:
         if not text or text.startswith("<hidden") or _DECIMAL.fullmatch(text):
             return text
         is_commit = _COMMIT_KEY.search(name) and _SHORT_COMMIT.fullmatch(text)
-        if is_commit or _ORIGIN_KEY.fullmatch(name) or _is_job_key(name) or text in self._users:
+        is_user = _PERSON_KEY.search(name) and self._user.search(text)
+        if is_commit or is_user or _ORIGIN_KEY.fullmatch(name) or _is_job_key(name):
             return self._alias("hidden", text)
         text = self.text(text)
         if own_names and "revision" not in name:  # that of a public model or dataset

@@ -257,12 +257,14 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
             else:
                 OmegaConf.update(config, name, _marked(value), merge=False)
         with concealed_environment():
-            return _unmarked(OmegaConf.to_container(config, resolve=True))
+            resolved: dict[str, Any] = _unmarked(OmegaConf.to_container(config, resolve=True))
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
         full_key = str(getattr(error, "full_key", None) or "")  # such as `a.b[0]`
         key = tuple(full_key.replace("[", ".").replace("]", "").split("."))
         first_line = str(error).split("\n")[0]
         raise places.error(key if key[0] else (), f"{first_line}. Write \\${{ for a literal ${{.") from None
+    secrets.refuse_doubtful_variables(resolved, places)
+    return resolved
 
 
 def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:

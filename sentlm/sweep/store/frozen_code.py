@@ -211,9 +211,12 @@ class Code:
     def refuse_secrets(self) -> None:
         """Raise `InputError` if one of the user's files holds a token or a password."""
         for name, content in (self._user | {f"/{path}": content for path, content in self._files.items()}).items():
-            if holds_secret(content.decode(errors="replace"), is_code=True):
+            text = content.decode(errors="replace")
+            if holds_secret(text, is_code=True):
+                lines = enumerate(text.split("\n"), 1)
+                where = next((f" on line {number}" for number, line in lines if holds_secret(line, is_code=True)), "")
                 raise InputError(
-                    f"{name} holds a token or a password, and would be copied into the store. "
+                    f"{name} holds a token or a password{where}, and would be copied into the store. "
                     "Export it in your shell, which jobs inherit, and read it from the environment."
                 )
 
