@@ -27,7 +27,8 @@ def test_jobs_save_and_stop_the_mail_says_why_and_a_larger_budget_goes_on(lab, s
     lab.waiting(0)
     lab.waiting(1)
     [job] = slurm.workers(lab)
-    given = dict(each.split("=") for each in slurm.fields(job.id)["AllocTRES"].split(","))
+    allocated = slurm.fields(job.id)["TRES" if slurm.version == "22.05" else "AllocTRES"]
+    given = dict(each.split("=") for each in allocated.split(","))
     spent = lab.status("sweep")["spent"]
     assert spent["gpu_hours"] > 0
     assert spent["cpu_hours"] / spent["gpu_hours"] == pytest.approx(
