@@ -23,13 +23,13 @@ _ORDINARY_NAME = re.compile(
 _DOUBTFUL_NAME = re.compile(
     r"(^|_)(key|apikey|token|secret|password|pass|pat|auth|authorization|credential|sig|signature|webhook)\d*(_|$)"
 )
-_RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12}|[A-Za-z]{24}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{12}|[A-Za-z]{24}|" + _UUID.pattern)
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d{1,3})? ?%?")
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SYLLABLES_OF_A_NAME = 6
 """`Llama31Instruct8B` has five runs of letters or digits, and a random key of its length about eight."""
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
 _STAND_IN_FOR_A_PASSWORD = re.compile(r"\$[A-Z_][A-Z\d_]*|.*\$\{.*|\{[^{}]*\}|<.*|\[\w+\]|%s|%\(\w+\)s|\*+")
 _EXAMPLE = re.compile(r"(?i)passw(or)?d|token|secret")
 _STAND_IN = re.compile(r"<secret[:>]|\$\{|^[$<{\[%*`]|^([A-Z]+(_[A-Z]+)+|(?i:true|false|yes|no|on|off|none|null))$")

@@ -17,6 +17,7 @@ import orjson
 
 from sentlm.errors import InputError
 from sentlm.utils import credentials
+from sentlm.utils.environment import raw_environment
 
 PLACEHOLDER = re.compile(r"<secret:(?P<variable>[^\s:<>]+)(?::[\w-]+)?>")
 _SIGNS = re.compile("|".join(map(re.escape, credentials.SIGNS)).encode())
@@ -40,7 +41,7 @@ class _Environment:
     """The secrets in this process's environment at one moment."""
 
     def __init__(self) -> None:
-        self.snapshot = dict(_raw_environment())
+        self.snapshot = dict(raw_environment())
         self.values: dict[str, str] = {}
         """Each secret, by its placeholder."""
         self.concealed: dict[str, str] = {}
@@ -75,17 +76,12 @@ class _Environment:
             self.concealed[name] = f"<secret:{name}>"
 
 
-def _raw_environment() -> dict[bytes, bytes]:
-    """The dict behind `os.environ`, which can be compared in a microsecond."""
-    return os.environb._data  # type: ignore[attr-defined]
-
-
 _latest: _Environment | None = None
 
 
 def _environment() -> _Environment:
     global _latest
-    if _latest is None or _latest.snapshot != _raw_environment():
+    if _latest is None or _latest.snapshot != raw_environment():
         _latest = _Environment()
     return _latest
 

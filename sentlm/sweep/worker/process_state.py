@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 
 from sentlm.utils import atomic
+from sentlm.utils.environment import raw_environment
 
 _STREAMS = ("stdin", "stdout", "stderr")
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR2)
@@ -118,11 +119,6 @@ def _open_at(descriptor: int) -> str | None:
         return None
 
 
-def _environment() -> dict[bytes, bytes]:
-    """The dict behind `os.environ`. To copy the mapping itself would cost more than all else that a run costs here."""
-    return os.environb._data  # type: ignore[attr-defined]
-
-
 def _is_temporary(folder: str) -> bool:
     """Whether `tempfile` made this folder. torch puts such a folder of generated modules on the path."""
     above, name = os.path.split(folder)
@@ -151,7 +147,7 @@ class ProcessState:
     def __init__(self, own_modules: Collection[str]) -> None:
         self._own_modules = own_modules
         self._modules = set(sys.modules)
-        self._environment = dict(_environment())
+        self._environment = dict(raw_environment())
         self._streams = {name: getattr(sys, name) for name in _STREAMS}
         self._descriptors = {number: (os.dup(number), _open_at(number)) for number in (1, 2)}
         self._cwd, self._umask = os.getcwd(), atomic.umask()
@@ -222,7 +218,7 @@ class ProcessState:
         return added == of_libraries
 
     def _restore_environment(self) -> None:
-        now = _environment()
+        now = raw_environment()
         if now == self._environment:
             return
         for variable in now.keys() - self._environment.keys():
