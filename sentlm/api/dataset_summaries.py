@@ -11,10 +11,12 @@ from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.datasets import (
     class_warnings,
     dataset_base,
+    dataset_folds,
     dataset_input,
     dataset_names,
     dataset_summary,
     dataset_task,
+    entry_name,
     without_size,
 )
 from sentlm.sweep.catalogue import Catalogue
@@ -55,7 +57,7 @@ def _chosen(arguments: list[str], store: Path | None, data: Path | None) -> tupl
     sweep = sweep_file.load(names[0], overrides)
     catalogue = catalogue_of(sweep, Store(store), data, download=False)
     used = dict.fromkeys([*catalogue.datasets, *_words(sweep.definition["experiments"])])
-    chosen = [word for name in dataset_names(catalogue) for word in used if name in (word, without_size(word))]
+    chosen = [word for name in dataset_names(catalogue) for word in used if name == entry_name(catalogue, word)]
     return catalogue, names[1:] or chosen
 
 
@@ -82,6 +84,7 @@ def _describe(catalogue: Catalogue, name: str) -> dict[str, Any]:
 
 
 def describe(arguments: list[str], store: Path | None, data: Path | None) -> list[dict[str, Any]]:
-    """A row for each dataset. The arguments are datasets' names, or a sweep with any overrides."""
+    """A row for each dataset or fold. The arguments are datasets' names, or a sweep with any overrides."""
     catalogue, chosen = _chosen(arguments, store, data)
-    return [_describe(catalogue, name) for name in dict.fromkeys(chosen)]
+    names = (fold for name in chosen for fold in dataset_folds(catalogue, name) or [name])
+    return [_describe(catalogue, name) for name in dict.fromkeys(names)]

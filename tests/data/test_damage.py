@@ -66,7 +66,7 @@ def sound_or_refused(path, content, **options):
     path.write_bytes(content)
     files = {split: [str(path)] for split in ("train", "dev", "test")}
     try:
-        dataset, _ = dataset_source.read({"options": options | {"as_published": True}, "files": files})
+        [dataset], _ = dataset_source.read({"options": options | {"as_published": True}, "files": files})
     except InputError as error:
         assert str(error).startswith(str(path))
         return

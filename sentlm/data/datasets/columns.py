@@ -263,7 +263,7 @@ def documents(
         values = {_key(name): value for name, value in raw.items()}
         if not columns:
             columns, spelled = _columns(path, line, list(raw), options), {_key(name): name for name in raw}
-            if "split" not in columns and not options.resplit:
+            if "split" not in columns and not options.pooled:
                 splits_by_column = {key: set() for key in values.keys() - itertools.chain(*columns.values())}
         splits_by_column = _splits_named(splits_by_column, values)
         row = _Row(path, line, values, columns, names, spelled)

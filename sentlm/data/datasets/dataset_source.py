@@ -15,6 +15,7 @@ import orjson
 
 from sentlm.data.datasets import docstrings, layouts
 from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
+from sentlm.data.datasets.folds import prepare_folds
 from sentlm.data.datasets.prepare import prepare
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.datasets.unread_files import refuse_unread
@@ -31,8 +32,11 @@ def upgraded(source: DatasetSource) -> DatasetSource:
     return {"files": source["files"], "options": {"as_published": True, **options}}
 
 
-def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
-    """The dataset, and how it was read: its `layouts`, the splits `drawn` by the seed, and `guessed_encodings`."""
+def read(source: DatasetSource) -> tuple[list[Dataset], dict[str, Any]]:
+    """The dataset's folds, or else the one dataset, and how it was read.
+
+    That is its `layouts`, the splits `drawn` by the seed, and its `guessed_encodings`.
+    """
     options = Options(**source["options"])
     paths = {split: list(map(Path, names)) for split, names in (source["files"] or {}).items()}
     contents = layouts.read(itertools.chain(*paths.values()), options)
@@ -42,14 +46,18 @@ def read(source: DatasetSource) -> tuple[Dataset, dict[str, Any]]:
     if source["files"] is None:
         documents[UNSPLIT] = docstrings.documents(docstrings.source_files())
     refuse_unread(map(Path, source.get("beside", ())), documents, contents, options)
-    dataset, drawn = prepare(documents, options)
+    if options.folds:
+        datasets, drawn = prepare_folds(documents, options.folds, options), list(SPLITS)
+    else:
+        dataset, drawn = prepare(documents, options)
+        datasets = [dataset]
     guessed = {
         str(path): content.encoding
         for path, content in contents.items()
         if content.encoding and not options.encoding and is_guess(path, content.encoding)
     }
     used_layouts = sorted({content.layout for content in contents.values()})
-    return dataset, {"layouts": used_layouts, "drawn": drawn, "guessed_encodings": guessed}
+    return datasets, {"layouts": used_layouts, "drawn": drawn, "guessed_encodings": guessed}
 
 
 def _paths(source: DatasetSource) -> Iterator[Path]:

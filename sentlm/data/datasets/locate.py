@@ -29,6 +29,8 @@ class Declared:
     base: Path
     """The folder from which the entry's paths start."""
     known: KnownDataset | None
+    fold: int | None = None
+    """Which of its `folds` is meant, from 1."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -129,7 +131,7 @@ class Declared:
         # A paper's dataset that lacks a split is a copy that is not whole: holding one out would hide that.
         needed = SPLITS if self.known and not self._given else ("train",)
         absent = [split for split in needed if split not in files]
-        if absent and UNSPLIT not in files and not self.spec.resplit:
+        if absent and UNSPLIT not in files and not self.spec.pooled:
             where = os.path.commonpath([path.parent for paths in files.values() for path in paths])
             how = f" For the whole dataset, move those files away. {self._how(folder)}" if self.known else ""
             raise MissingInput(

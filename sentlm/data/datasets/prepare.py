@@ -65,7 +65,7 @@ def _split(document: Document, of_file: str, first: Document) -> str:
     return of_file
 
 
-def _rank(purpose: str, seed: int, texts: Iterable[str]) -> bytes:
+def seeded_rank(purpose: str, seed: int, texts: Iterable[str]) -> bytes:
     """A sort key for a seeded order that depends on content alone, not on the file's order or Python's version."""
     return hashlib.sha256("\n".join([purpose, str(seed), *texts]).encode()).digest()
 
@@ -75,7 +75,7 @@ def _draw(pool: list[Document], shares: dict[str, float], options: Options) -> S
     groups: dict[bytes, list[Document]] = {}
     for document in pool:
         texts = options.task_type.split_group(document)
-        groups.setdefault(_rank("split", options.seed, texts), []).append(document)
+        groups.setdefault(seeded_rank("split", options.seed, texts), []).append(document)
     if len(groups) < len(shares):
         noun = options.task_type.group_noun
         raise InputError(f"{len(groups)} different {noun}s are too few to make {len(shares)} splits. Add more.")
@@ -98,11 +98,11 @@ def _complete(splits: Splits, options: Options) -> Splits:
     return splits | (_draw(pool, shares, options) if len(shares) > 1 else {"train": pool})
 
 
-def _sampling_order(documents: list[Document], limit: int | None, options: Options) -> Sequence[int]:
+def sampling_order(documents: list[Document], limit: int | None, options: Options) -> Sequence[int]:
     """The documents' indices, in the order in which a sample takes them."""
     if limit is None or len(documents) <= limit:
         return range(len(documents))
-    ranks = [_rank("limit", options.seed, options.task_type.content(document)) for document in documents]
+    ranks = [seeded_rank("limit", options.seed, options.task_type.content(document)) for document in documents]
     return sorted(range(len(documents)), key=ranks.__getitem__)
 
 
@@ -118,7 +118,7 @@ def _examples(
     task, limit = options.task_type, options.limit.get(split)
     class_ids = {name: index for index, name in enumerate(classes)}
     taken: dict[int, list[Example]] = {}
-    for index in _sampling_order(documents, limit, options):
+    for index in sampling_order(documents, limit, options):
         labels = task.target.encode(documents[index], class_ids)
         for example in task.examples(documents[index], labels, options.max_sentences, counts):
             if held_out and copy_key(example, task) in held_out:
@@ -149,10 +149,9 @@ def _examples_by_split(
     return {split: examples[split] for split in SPLITS}
 
 
-def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]]:
-    """The dataset that these documents make, and the names of the splits that were drawn by the seed."""
+def checked_splits(by_file_split: Splits, options: Options, counts: Counter[str]) -> tuple[Splits, tuple[str, ...]]:
+    """The documents that the rules keep, by the split that the files give them, and the names of the classes."""
     task = options.task_type
-    counts: Counter[str] = Counter()
     splits: Splits = {}
     for file_split, documents in by_file_split.items():
         checked = (_checked(document, task, counts) for document in documents)
@@ -161,7 +160,7 @@ def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]
             raise fault(documents[0].path, documents[0].line, task.nothing_left(file_split))
         firsts = {document.path: document for document in reversed(kept)}
         for document in kept:
-            split = UNSPLIT if options.resplit else _split(document, file_split, firsts[document.path])
+            split = UNSPLIT if options.pooled else _split(document, file_split, firsts[document.path])
             splits.setdefault(split, []).append(document)
     if not ("train" in splits or UNSPLIT in splits):
         first = next(iter(splits.values()))[0]
@@ -171,7 +170,18 @@ def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]
     if counts["unlabelled"] and any(document.labels == ("+",) for document in training):
         cause = "`-` marks an example without a label, but beside `+` it seems to be a class, which would be left out."
         raise fault(training[0].path, None, f"{cause} Rename the two, for example to positive and negative.")
-    classes = task.target.classes(splits, training)
+    return splits, task.target.classes(splits, training)
+
+
+def applied_rules(counts: Counter[str]) -> dict[str, int]:
+    """The counts of the rules that applied, in the order of `RULES`."""
+    return {rule: counts[rule] for rule in RULES if counts[rule]}
+
+
+def prepare(by_file_split: Splits, options: Options) -> tuple[Dataset, list[str]]:
+    """The dataset that these documents make, and the names of the splits that were drawn by the seed."""
+    counts: Counter[str] = Counter()
+    splits, classes = checked_splits(by_file_split, options, counts)
     drawn = [split for split in SPLITS if split not in splits]
     examples = _examples_by_split(_complete(splits, options), options, classes, counts)
-    return Dataset(options.task, examples, classes, {rule: counts[rule] for rule in RULES if counts[rule]}), drawn
+    return Dataset(options.task, examples, classes, applied_rules(counts)), drawn

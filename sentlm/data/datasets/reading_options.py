@@ -54,6 +54,8 @@ class Options(BaseModel):
     """The encoding of its text files. By default each file's is detected."""
     resplit: bool = False
     """Whether to pool the splits that the files have and draw new ones."""
+    folds: Annotated[int, Field(ge=2, le=50)] | None = None
+    """The number of folds into which the pooled splits are divided, for cross-validation."""
     shares: Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)] = [0.8, 0.1, 0.1]
     """The relative sizes of train, dev and test, where splits are drawn."""
     seed: int = 0
@@ -63,6 +65,11 @@ class Options(BaseModel):
     as_published: bool = False
     """Whether to keep the training examples that are in dev or test too, and the dev examples that are in test."""
     max_sentences: Annotated[int, Field(ge=2)] = 64
+
+    @property
+    def pooled(self) -> bool:
+        """Whether the splits that the files have are ignored."""
+        return self.resplit or self.folds is not None
 
     @property
     def task_type(self) -> TaskType:

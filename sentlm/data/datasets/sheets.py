@@ -42,7 +42,7 @@ def _named_after_splits(path: Path, sheets: list[Sheet], table: TableOptions) ->
 
 
 def _in_split(document: Document, split: str, options: Options) -> Document:
-    if SPLIT_WORDS.get(document.split or "", split) != split and not options.resplit:
+    if SPLIT_WORDS.get(document.split or "", split) != split and not options.pooled:
         cause = f"the split is {document.split!r}, but this is a {split} sheet. Move the row, or remove the column."
         raise fault(document.path, document.line, cause)
     return document._replace(split=split)

@@ -10,6 +10,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -46,6 +47,47 @@ def without_size(name: str) -> str:
     return re.sub(r"(?<=.)@\d{1,12}$", "", name)
 
 
+def without_fold(name: str) -> str:
+    """A dataset's name without its `#N`. `reviews#2` is the second fold of `reviews`."""
+    return re.sub(r"(?<=.)#\d{1,12}(?=(@\d{1,12})?$)", "", name)
+
+
+def entry_name(catalogue: Catalogue, name: str) -> str:
+    """The name under `datasets:`, or of a built-in dataset, that a name with a fold or a size refers to."""
+    for candidate in (name, without_size(name)):
+        if candidate in catalogue.datasets:
+            return candidate
+    return without_fold(without_size(name))
+
+
+def dataset_folds(catalogue: Catalogue, name: str) -> list[str]:
+    """The names of a dataset's folds, each a dataset itself. Empty for any name but that of a dataset with `folds`."""
+    entry = entry_name(catalogue, name)
+    if entry not in catalogue.datasets or _is_corpus(catalogue, entry):
+        return []
+    declared = _declared(catalogue, name)
+    if declared.fold or not declared.spec.folds:
+        return []
+    return [f"{entry}#{fold}{name.removeprefix(entry)}" for fold in range(1, declared.spec.folds + 1)]
+
+
+def with_same_text(catalogue: Catalogue, name: str) -> str:
+    """One name for all the folds that hold the same sentences, so that they can share vectors. Others keep theirs."""
+    entry = entry_name(catalogue, name)
+    if entry == name or entry not in catalogue.datasets or _is_corpus(catalogue, entry):
+        return name
+    declared = _declared(catalogue, name)
+    return f"{entry}#1" if declared.fold and not declared.spec.limit else name
+
+
+def _one_fold(declared: Declared, fold: int) -> Declared:
+    if not declared.spec.folds:
+        raise InputError(f"{declared.name}#{fold} names a fold, and {declared.name} has none. Give it `folds: 5`.")
+    if not 1 <= fold <= declared.spec.folds:
+        raise InputError(f"{declared.name} has no fold {fold}. Write a number from 1 to {declared.spec.folds}.")
+    return replace(declared, fold=fold)
+
+
 def _resized(declared: Declared, size: int) -> Declared:
     if size < 1:
         raise InputError(f"{declared.name}@{size} has no training documents. Write a size of 1 or more.")
@@ -56,6 +98,8 @@ def _declared(catalogue: Catalogue, name: str) -> Declared:
     def declare() -> Declared:
         if name not in catalogue.datasets and without_size(name) != name:
             return _resized(_declared(catalogue, without_size(name)), int(name.rpartition("@")[2]))
+        if name not in catalogue.datasets and without_fold(name) != name:
+            return _one_fold(_declared(catalogue, without_fold(name)), int(name.rpartition("#")[2]))
         entry = catalogue.datasets.get(name)
         if entry is None and name not in KNOWN:
             raise unknown("dataset", name, dataset_names(catalogue))
@@ -101,10 +145,15 @@ def _keep(path: Path, content: bytes) -> None:
         atomic.write(path, content)
 
 
-def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> dict[str, Any]:
-    dataset, how = dataset_source.read(source)
+def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> list[dict[str, Any]]:
+    """Reads the files, keeps a copy of the records, and returns the summary of each fold, or of the one dataset."""
+    datasets, how = dataset_source.read(source)
     for path, encoding in how["guessed_encodings"].items():
         check_guess(Path(path), encoding, NAME_OR_CONVERT)
+    return [_keep_and_describe(catalogue, dataset) | how for dataset in datasets]
+
+
+def _keep_and_describe(catalogue: Catalogue, dataset: Dataset) -> dict[str, Any]:
     content = dataset_source.encode(dataset)
     digest = hashlib.sha256(content).hexdigest()
     _keep(catalogue.store.cache(f"records {digest}"), content)
@@ -115,7 +164,6 @@ def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> di
         **TASK_TYPES[dataset.task].target.summary(dataset),
         "counts": dataset.counts,
         "overlap": copies.overlap(dataset),
-        **how,
     }
 
 
@@ -148,10 +196,10 @@ def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _summary(catalogue: Catalogue, name: str, source: dataset_source.DatasetSource) -> dict[str, Any]:
-    def read() -> dict[str, Any]:
+    def read() -> list[dict[str, Any]]:
         return catalogue.cached(f"dataset {dataset_source.signature(source)}", lambda: _summarise(catalogue, source))
 
-    return catalogue.once(("dataset summary", name), read)
+    return catalogue.once(("dataset summary", name), read)[(_declared(catalogue, name).fold or 1) - 1]
 
 
 def _refuse_idle_keys(spec: DatasetSpec, summary: Mapping[str, Any]) -> None:
@@ -167,19 +215,22 @@ def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
     source = declared.source(catalogue.data)
     summary = _summary(catalogue, name, source)
     _refuse_idle_keys(declared.spec, summary)
+    whole = without_fold(name) if declared.fold else name
     for warning in _warnings(summary):
-        log.warning("dataset %s: %s.", name, warning)
+        catalogue.once(("dataset warning", whole, warning), partial(log.warning, "dataset %s: %s.", whole, warning))
     size = declared.spec.limit.get("train", 0)
-    if name != declared.name and summary["train"] < size:
+    if without_size(name) != name != declared.name and summary["train"] < size:
         raise InputError(
             f"{name} asks for {size:,} training documents, and there are only {summary['train']:,}. "
             f"Write a smaller size, or {declared.name} for all of them."
         )
     for warning in class_warnings(summary):
-        catalogue.warn(f"dataset {name}: {warning}.")
+        catalogue.warn(f"dataset {whole}: {warning}.")
     identity = {"records": summary["records"]}
     copy = catalogue.store.cache(f"records {summary['records']}")
     location = {"type": "dataset", "name": name, "copy": str(copy), "counts": summary["counts"], "source": source}
+    if declared.fold:
+        location |= {"fold": declared.fold, "folds": declared.spec.folds}
     return Input(identity, location | identity)
 
 
@@ -188,7 +239,12 @@ def dataset_input(catalogue: Catalogue, name: str) -> Input:
 
     def resolve() -> Input:
         declared = _declared(catalogue, name)
-        entry = catalogue.datasets.get(name)
+        if folds := dataset_folds(catalogue, name):
+            raise InputError(
+                f"{name} has `folds`, so each of its documents is tested in one of them, and it cannot be read whole "
+                f"here. Name one fold, such as {folds[0]}, or declare the files again without `folds`."
+            )
+        entry = catalogue.datasets.get(declared.name if declared.fold else name)
         with about(entry.where if entry else f"dataset {name}"):
             fetch = declared.pending_download(catalogue.data)
             return resolve_data(
@@ -214,6 +270,12 @@ def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
     if not (declared.known and declared.known.paper):
         return None
     train, dev, test, _, mean_sentences = declared.known.paper
+    if folds := declared.spec.folds:
+        train_share, dev_share, _ = declared.spec.shares
+        total = train + dev + test
+        test = total // folds
+        dev = round((total - test) * dev_share / (train_share + dev_share))
+        train = total - test - dev
     sizes = {"train": train, "dev": dev, "test": test}
     limited = {split: min(size, declared.spec.limit.get(split, size)) for split, size in sizes.items()}
     return limited | {"mean_sentences": mean_sentences}
@@ -227,7 +289,8 @@ def load_dataset(location: Mapping[str, Any]) -> Dataset:
     copy = Path(location["copy"])
     with contextlib.suppress(OSError, ValueError):
         return dataset_source.decode(copy.read_bytes(), location["counts"])
-    dataset, _ = dataset_source.read(dataset_source.upgraded(location["source"]))
+    datasets, _ = dataset_source.read(dataset_source.upgraded(location["source"]))
+    dataset = datasets[location.get("fold", 1) - 1]
     content = dataset_source.encode(dataset)
     if hashlib.sha256(content).hexdigest() != location["records"]:
         raise InputError(
