@@ -59,8 +59,12 @@ class Column(Generic[Row]):
     shown: bool = True
     """If not, only the CSV has it."""
     numeric: bool = True
+    over: tuple[str, ...] = ()
+    """The headings above its own, outermost first. Neighbours that have the same one share it."""
     under: str = ""
     """A second line of the heading."""
+    groups: bool = False
+    """Whether its values divide the rows into groups. A value is then shown once for its group."""
     prose: bool = False
     setting: bool = False
     """Whether it holds the winning value of a tuned axis."""
@@ -70,7 +74,12 @@ class Column(Generic[Row]):
 
     @property
     def csv_name(self) -> str:
-        return f"{self.head} {self.under}".strip() if self.csv is None else self.csv
+        return " ".join(filter(None, [*self.over, self.head, self.under])) if self.csv is None else self.csv
+
+    @property
+    def full_head(self) -> str:
+        """All its headings in one line, for a format that cannot nest them."""
+        return ", ".join(filter(None, [*self.over, self.head])) + (f" ({self.under})" if self.under else "")
 
     def cell(self, row: Row) -> Cell:
         """The row's cell. Without a format, a count has separators, and any other number two decimals too."""
