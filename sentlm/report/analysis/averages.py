@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from sentlm.errors import InputError
+from sentlm.report.analysis import across_seeds
 from sentlm.report.analysis.entries import as_text
 from sentlm.report.analysis.marks import Mark, union
 from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
@@ -25,7 +26,7 @@ def of_suite(suite: Suite) -> Average:
     )
 
 
-def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool) -> Point:
+def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point | None], spread: bool | str) -> Point:
     """The mean of some points. `members` has all that belong in it: None for those that the sweep lacks."""
     there = [point for point in members.values() if point]
     parts = [point for point in there if point.finished]
@@ -35,6 +36,8 @@ def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point
     result.is_mean, result.blocked = bool(parts), all(point.blocked for point in there)
     if spread and len(parts) == 1:
         result.sd, result.n, result.across = parts[0].sd, parts[0].n, parts[0].across
+    elif spread == "seeds":
+        across_seeds.set_spread(result)
     elif spread:
         result.sd = deviation(values)
     if parts and len(parts) < len(members):
@@ -187,7 +190,7 @@ def best_of(points: list[Point], axis: str, axes: Axes) -> list[Point]:
             choose = min if finished[0].axes[METRIC] in minimised else max
             best = choose(finished, key=lambda point: point.value)
             result.value = float(axes.value(best, axis) or "")
-            result.parts = finished
+            result.parts, result.how = finished, f"It is the {axis} at which these scores are best."
             result.remarks = (f"Each best {axis} is of {counted(len(finished), axis)}.", *remarks_of(finished))
             result.marks = union(point.marks for point in finished)
             if len(finished) < len(alike):

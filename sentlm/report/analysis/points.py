@@ -12,6 +12,7 @@ from sentlm.report.analysis.entries import Entry, as_text, spelt
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.statistics import Correlation
+from sentlm.report.labels import joined
 
 METRIC, EXPERIMENT = "@metric", "@experiment"
 """Axes that every point has. `metric` and `experiment` mean them too, unless a stage has such a parameter."""
@@ -55,6 +56,10 @@ class Point:
     """Whether it is one of an experiment's main scores whose datasets or tasks have different main metrics."""
     holds: Mapping[str, str] = field(default_factory=dict)
     """For an axis of groups, the members that this point's group holds, where they are few enough to name."""
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    """For an axis along which it was chosen on validation, the value that won."""
+    how: str = ""
+    """A sentence on how it follows from its parts, unless it is their mean or their difference."""
     correlation: Correlation | None = None
     interval: tuple[float, float] | None = None
     """Of a correlation or a difference, at 95%."""
@@ -143,6 +148,7 @@ class Axes:
     def __init__(self, file: Definitions) -> None:
         self._derived = file.axes
         self._labels = {**file.labels, METRIC: file.labels.get("metric", {})}
+        self._headings = file.headings
 
     def base(self, axis: str) -> str:
         """The sweep's axis that this one is derived from, or itself."""
@@ -190,9 +196,14 @@ class Axes:
         """How the report file wants a value shown."""
         return self._labels.get(axis, {}).get(value, value)
 
+    def heading(self, axis: str) -> str:
+        """How the report file wants an axis's name shown."""
+        name = axis.removeprefix("@")
+        return self._headings.get(name, name)
+
     def shown(self, axes: Sequence[str], place: Place) -> str:
         """The labels of a place's values, as one text."""
-        return ", ".join(self.label(axis, value) for axis, value in zip(axes, place, strict=True) if value)
+        return joined(", ", (self.label(axis, value) for axis, value in zip(axes, place, strict=True) if value))
 
     def named(self, axes: Sequence[str], place: Place, points: Iterable[Point]) -> str:
         """As shown, but a group that stands for all these points is followed by the members that it holds."""
@@ -201,8 +212,8 @@ class Axes:
             held = {point.holds[axis] for point in finished if axis in point.holds}
             members = f" ({held.pop()})" if len(held) == 1 else ""
             if value:
-                words.append(self.label(axis, value) + members)
-        return ", ".join(words)
+                words.append(joined("", [self.label(axis, value), members]))
+        return joined(", ", words)
 
     def ordered(self, axes: Sequence[str], places: Iterable[Place]) -> list[Place]:
         """The distinct places: labelled values in the order of their labels, then the others as they first appear."""

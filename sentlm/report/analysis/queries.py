@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sentlm.config.schema import Section
+from sentlm.report.labels import Text
 
 
 def _listed(value: Any) -> Any:
@@ -27,8 +28,8 @@ class Average(Section):
     overall: str | None = None
     """The name of one more group, which holds everything."""
     overall_of: Literal["members", "groups"] = "members"
-    spread: bool = True
-    """Whether the members are alike enough for their standard deviation to mean something."""
+    spread: bool | Literal["seeds"] = True
+    """Whether to give the standard deviation across the members. With `seeds`, it is that of each seed's mean."""
 
 
 class Query(Section):
@@ -40,6 +41,10 @@ class Query(Section):
     per: Names = []
     average: Average | str | None = None
     """Or the name of a suite that a stage declares."""
+    choose: str | None = None
+    """An axis, such as `layer`. Of the scores along it, the one that is best on validation is kept."""
+    choose_by: str | None = None
+    """The validation metric for that. By default it is the one that `select` names, or the score's twin."""
     best: str | None = None
     best_on_test: bool = False
     """Lets `best` choose on a test score, for tasks that have no validation split."""
@@ -100,8 +105,10 @@ class Definitions(Section):
 
     optional: bool = False
     """Whether the sweep may lack experiments and values that this file names. Their exhibits are then left out."""
-    labels: dict[str, dict[str, str]] = {}
+    labels: dict[str, dict[str, Text]] = {}
     """How the values of each axis are shown, and in what order."""
+    headings: dict[str, Text] = {}
+    """How the name of each axis is shown."""
     terms: dict[str, str] = {}
     """Abbreviations and what they stand for. An exhibit that shows one explains it."""
     axes: dict[str, DerivedAxis] = {}

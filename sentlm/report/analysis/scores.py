@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sentlm.errors import InputError, unknown
-from sentlm.report.analysis import averages, joining
+from sentlm.report.analysis import averages, choosing, joining
 from sentlm.report.analysis.contrasts import Contrasts
 from sentlm.report.analysis.correlating import Correlated, correlate
 from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text
@@ -298,6 +298,8 @@ class Scores:
             points = self._per(points, query.per)
         if average:
             points = averages.averaged(points, average, self.axes, self.detail, suite)
+        if query.choose:
+            points = choosing.on_validation(points, query.choose, query.choose_by, self.axes, self._point)
         if query.best and points:
             points = self._best(points, query.best, query.best_on_test)
         if not points:
