@@ -26,7 +26,7 @@ _OVERHEAD_SECONDS = 0.002
 
 @dataclass(kw_only=True)
 class Status:
-    """What `sentlm status --json` prints. The five states add up to `total`."""
+    """What `sentlm status --json` prints. The counts of the states, from `done` to `stale`, add up to `total`."""
 
     total: int
     done: int
@@ -34,6 +34,9 @@ class Status:
     pending: int
     failed: int
     blocked: int
+    cancelled: int
+    skipped: int
+    stale: int
     groups: list[dict[str, Any]] = field(repr=False)
     """The same counts for each experiment, or for each value of the axes that were asked for."""
     failures: list[dict[str, Any]] = field(repr=False)
@@ -169,7 +172,7 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
     if earlier := launch.earlier_at_work(store, manifest):
         sentences.append(
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
-            f"To drop them: {command('cancel', name)}, then {command('resume', name)}."
+            f"To stop them: {command('cancel', name, 'AXIS=VALUE')}."
         )
     codes = _results_by_code(state)
     changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
@@ -193,6 +196,7 @@ def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
     if state.damaged:
         example = store.result(state.damaged[0])
         sentences.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")
+    sentences += advice.about_withheld(name, state)
     sentences += advice.about_hardware(state.health)
     sentences += advice.about_last_job(name, now)
     if not state.settled:

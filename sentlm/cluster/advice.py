@@ -1,8 +1,12 @@
 """Sentences for `status` on why a launch does not go on, each with the site's words and the remedy."""
 
+from collections import Counter
+
 from sentlm.cluster.backend import LaunchStatus
 from sentlm.cluster.facts import Job, Phase, report_folder
 from sentlm.sweep.state.health import Health, describe_gpu_fault
+from sentlm.sweep.state.survey import State
+from sentlm.sweep.state.withholding import REASONS
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.wording import command, counted
@@ -17,6 +21,19 @@ def about_hardware(health: Health) -> list[str]:
     for fault in health.gpu_faults:
         if fault.node not in health.bad_nodes:
             sentences.append(f"In this launch, {describe_gpu_fault(fault)}.")
+    return sentences
+
+
+def about_withheld(name: str, state: State) -> list[str]:
+    """For each reason, how many runs the launch withholds, and how to do them after all."""
+    sentences = []
+    for reason, number in Counter(state.withheld.values()).items():
+        verb, *arguments = REASONS[reason].remedy
+        if verb == "run":
+            arguments += state.manifest.overrides
+        sentences.append(
+            f"{counted(number, 'run')} {REASONS[reason].explanation}. {command(verb, name, *arguments)} does them."
+        )
     return sentences
 
 

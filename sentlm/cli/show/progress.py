@@ -19,6 +19,7 @@ from sentlm.cli.show.console import console, note, table
 from sentlm.cli.show.problems import problems
 from sentlm.cluster.backend import LaunchStatus, Step
 from sentlm.sweep.state.survey import STATES, State
+from sentlm.sweep.state.withholding import REASONS
 from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
@@ -46,7 +47,9 @@ def _under_way(store: Store, state: State) -> Counter[str]:
 def progress_table(store: Store, state: State, by: Sequence[str] = (), *, bars: bool) -> Table:
     names = list(by) or ["experiment"]
     bar_heading = [""] if bars else []
-    made = table(*names, *bar_heading, *STATES, left=len(names))
+    reasons = set(state.withheld.values())
+    states = [name for name in STATES if name in reasons or name not in REASONS]
+    made = table(*names, *bar_heading, *states, left=len(names))
     under_way: Counter[str] = _under_way(store, state) if bars and not by else Counter()
     for key, counts in tally(state, by).items():
         total = counts.total()
@@ -54,7 +57,7 @@ def progress_table(store: Store, state: State, by: Sequence[str] = (), *, bars: 
         if bars:
             cells.append(ProgressBar(total=total, completed=counts["done"] + under_way[key[0]], width=12))
         cells.append(f"{counts['done']:,}/{total:,}")
-        for name in STATES[1:]:
+        for name in states[1:]:
             cells.append(Text(f"{counts[name]:,}", _STYLES.get(name, "")) if counts[name] else Text("-", "dim"))
         made.add_row(*cells)
     return made
@@ -64,7 +67,7 @@ def headline(state: State) -> str:
     counts = state.counts()
     name = f"{state.manifest.sweep} (trial)" if state.manifest.trial else state.manifest.sweep
     text = f"{name}: {counts['done']:,} of {counted(counts['total'], 'run')} done"
-    text += "".join(f", {counts[each]:,} {each}" for each in ("failed", "blocked") if counts[each])
+    text += "".join(f", {counts[each]:,} {each}" for each in ("failed", "blocked", *REASONS) if counts[each])
     if state.running:
         left = seconds_left(state)
         text += ", time left not measured yet" if left is None else f", about {units.duration(left)} left"

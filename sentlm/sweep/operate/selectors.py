@@ -1,6 +1,6 @@
 """Finds the runs of a launch that a user means, by id or by axis values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,16 @@ from sentlm.sweep.state.survey import STATES, State
 from sentlm.sweep.store.manifest import ABSENT, Block, Manifest
 
 Cells = dict[Block, list[int]]
+
+
+def as_terms(texts: Sequence[str], values: Mapping[str, Any]) -> list[str]:
+    """The terms for a call from Python, which may give them as on the command line or as keywords."""
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        raise InputError("each term is one text, such as 'lr=2' or a run's id. Keywords work too: lr=2.")
+    return [
+        *texts,
+        *(f"{name}={value if isinstance(value, str) else canonical(value)}" for name, value in values.items()),
+    ]
 
 
 def _by_id(manifest: Manifest, start: str) -> str:
@@ -86,33 +96,40 @@ def _parameters(blocks: Iterable[Block]) -> list[str]:
     return names
 
 
-def select(state: State, terms: Sequence[str]) -> list[str]:
-    """Ids, or their first characters, add up. Each `name=value` narrows; `a|b` is either value.
+def matching_cells(state: State, terms: Sequence[str], *, unlisted_as: str | None = None) -> Cells:
+    """The cells that terms mean. Ids, or their first characters, add up. Each `name=value` narrows; `a|b` is either.
 
-    Beside parameters, a name may be `experiment`, `stage` or `state`. Derived runs are chosen only by their ids, or
-    if no run of an experiment matches.
+    Beside parameters, a name may be `experiment`, `stage` or `state`. A run that tuning does not want, or not yet,
+    counts as being in the state `unlisted_as`. Without that, only its id can choose it.
     """
     manifest = state.manifest
-    ids = [_by_id(manifest, term) for term in terms if "=" not in term]
-    state_of = {run_id: name for name, found in state.by_state().items() for run_id in found}
-    cells = {block: [cell for cell, run_id in enumerate(block.ids) if run_id in state_of] for block in manifest.blocks}
+    ids = {_by_id(manifest, term) for term in terms if "=" not in term}
     conditions = [term for term in terms if "=" in term]
+    state_of = dict.fromkeys(manifest.runs, unlisted_as) if unlisted_as else {}
+    state_of |= {run_id: name for name, found in state.by_state().items() for run_id in found}
+    known = state_of if conditions or not ids else ids
+    cells = {block: [cell for cell, run_id in enumerate(block.ids) if run_id in known] for block in manifest.blocks}
     for condition in conditions:
         name, _, text = condition.partition("=")
         if name == "state" and name not in _parameters(manifest.blocks):
             cells = _in_state(cells, state_of, text)
         else:
             cells = _with_value(cells, name, text)
-    of_any_block = [block.ids[cell] for block, found in cells.items() for cell in found]
-    if not ids:
-        of_experiments = [block.ids[cell] for block in manifest.experiments for cell in cells[block]]
-        matched = of_experiments or of_any_block
-    elif conditions:
-        matched = [run_id for run_id in ids if run_id in of_any_block]
-    else:
-        matched = ids
-    if not matched:
+    if ids:
+        cells = {block: [cell for cell in found if block.ids[cell] in ids] for block, found in cells.items()}
+    if not any(cells.values()):
         raise InputError(
             f"no run has all of {' '.join(terms)}. Drop one of them; `sentlm status --by AXIS` counts runs."
         )
+    return cells
+
+
+def select(state: State, terms: Sequence[str]) -> list[str]:
+    """The runs that terms mean. Derived runs are chosen only by their ids, or if no run of an experiment matches."""
+    cells = matching_cells(state, terms)
+    matched = [block.ids[cell] for block, found in cells.items() for cell in found]
+    if ids := [_by_id(state.manifest, term) for term in terms if "=" not in term]:
+        matched = [run_id for run_id in ids if run_id in matched]
+    else:
+        matched = [block.ids[cell] for block in state.manifest.experiments for cell in cells[block]] or matched
     return list(dict.fromkeys(matched))

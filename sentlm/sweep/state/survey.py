@@ -3,16 +3,18 @@
 `Surveyor.survey` is a query, and changes no state. `Surveyor.settle` also writes down what the survey found out.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from sentlm.sweep import tuning
-from sentlm.sweep.state import claims, retry
+from sentlm.sweep.state import claims, retry, withholding
 from sentlm.sweep.state.claims import Liveness
 from sentlm.sweep.state.health import Health
 from sentlm.sweep.state.outcomes import Outcomes
 from sentlm.sweep.state.trial import trial_runs
+from sentlm.sweep.state.withholding import REASONS
 from sentlm.sweep.store import artifacts, attempts, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
 from sentlm.sweep.store.manifest import Manifest
@@ -20,14 +22,15 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, ResultIndex
 from sentlm.sweep.store.settings import Resources
 
-STATES = ("done", "running", "pending", "failed", "blocked")
+STATES = ("done", "running", "pending", "failed", "blocked", *REASONS)
+"""A withheld run is counted under its reason."""
 AskLiveness = Callable[[set[Owner]], Liveness]
 """Asks the scheduler, once, about the owners of some claims."""
 
 
 @dataclass
 class State:
-    """Each wanted run is in exactly one of `done`, `running`, `ready`, `waiting`, `failed` and `blocked`."""
+    """Each wanted run is in just one of `done`, `running`, `ready`, `waiting`, `failed`, `blocked` and `withheld`."""
 
     manifest: Manifest
     done: dict[str, DoneRun] = field(default_factory=dict)
@@ -36,14 +39,16 @@ class State:
     """With the resources that each needs, in the manifest's order."""
     waiting: set[str] = field(default_factory=set)
     undecided: dict[str, Sequence[str]] = field(default_factory=dict)
-    """Those of `waiting` and `blocked` that stand for a run whose setting is not chosen yet, with a run of each
-    setting that it may have."""
+    """Those of `waiting`, `blocked` and `withheld` that stand for a run whose setting is not chosen yet, with a run
+    of each setting that it may have."""
     last: set[str] = field(default_factory=set)
     """Runs that no reported score rests on, such as an audit's."""
     failed: dict[str, Ending] = field(default_factory=dict)
     """With the record of the last attempt."""
     blocked: dict[str, str] = field(default_factory=dict)
     """With the reason."""
+    withheld: dict[str, str] = field(default_factory=dict)
+    """The runs that the launch does not do, and those that need one, each with its key in `withholding.REASONS`."""
     histories: dict[str, list[Attempt]] = field(default_factory=dict)
     unsure: set[str] = field(default_factory=set)
     """Running, as far as can be known: the owner cannot be asked after from here."""
@@ -53,7 +58,8 @@ class State:
 
     def by_state(self) -> dict[str, Iterable[str]]:
         groups = (self.done, self.running, [*self.ready, *self.waiting], self.failed, self.blocked)
-        return dict(zip(STATES, groups, strict=True))
+        withheld = ([run_id for run_id, why in self.withheld.items() if why == reason] for reason in REASONS)
+        return dict(zip(STATES, (*groups, *withheld), strict=True))
 
     def counts(self) -> dict[str, int]:
         counts = {
@@ -62,13 +68,21 @@ class State:
             "pending": len(self.ready) + len(self.waiting),
             "failed": len(self.failed),
             "blocked": len(self.blocked),
+            **dict.fromkeys(REASONS, 0),
+            **Counter(self.withheld.values()),
         }
         return {"total": sum(counts.values()), **counts}
 
     @property
     def settled(self) -> bool:
-        """Whether every run is done, failed or blocked."""
+        """Whether every run is done, failed, blocked or withheld."""
         return not (self.running or self.ready or self.waiting)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every run is done that the launch was asked for."""
+        undone = any(REASONS[reason].leaves_incomplete for reason in set(self.withheld.values()))
+        return self.settled and not (self.failed or self.blocked or undone)
 
 
 @dataclass
@@ -127,7 +141,8 @@ class Surveyor:
         if manifest.sweep not in self._indexes:
             self._indexes[manifest.sweep] = ResultIndex(self.store, manifest.sweep)
         state.done, state.damaged = self._indexes[manifest.sweep].read(manifest.runs)
-        self._drop_unusable_upstream(state)
+        withheld = withholding.of_launch(self.store, manifest)
+        self._drop_unusable_upstream(state, withheld)
         for run_id, history in histories.items():
             owner = history[-1].owner
             is_held = owner is not None and alive[owner] is not False
@@ -147,7 +162,7 @@ class Surveyor:
             if history:
                 state.histories[run_id] = history
         state.health = Outcomes(self.store, manifest).health()
-        unrecorded.choices = _sort_wanted_runs(self.store, state)
+        unrecorded.choices = _sort_wanted_runs(self.store, state, withheld)
         return state
 
     def _read_histories(self, manifest: Manifest) -> dict[str, list[Attempt]]:
@@ -155,7 +170,7 @@ class Surveyor:
         histories = {run_id: attempts.history(self.store, run_id) for run_id in tried}
         return {run_id: history for run_id, history in histories.items() if history}
 
-    def _drop_unusable_upstream(self, state: State) -> None:
+    def _drop_unusable_upstream(self, state: State, withheld: dict[str, str]) -> None:
         """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
         if len(manifest.requirements) == 1:  # no run needs anything
@@ -163,7 +178,8 @@ class Surveyor:
         not_done = manifest.runs.keys() - state.done.keys()
         if not any(self._is_lost(run_id, state) for run_id in _needed_by(not_done, manifest)):
             return  # the usual case, in which the tuning protocols need not be asked
-        todo = list(_needed_by(tuning.still_to_do(self.store, manifest, state.done.keys()), manifest))
+        still_to_do = tuning.still_to_do(self.store, manifest, state.done.keys()) - withheld.keys()
+        todo = list(_needed_by(still_to_do, manifest))
         while todo:
             run_id = todo.pop()
             if self._is_lost(run_id, state):
@@ -185,7 +201,7 @@ def _needed_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
     return {needed for index in indexes for needed in manifest.requirements[index].needs.values()}
 
 
-_Group = Literal["done", "running", "ready", "waiting", "failed", "blocked"]
+_Group = Literal["done", "running", "ready", "waiting", "failed", "blocked", "withheld"]
 
 
 class _Readiness(NamedTuple):
@@ -193,41 +209,57 @@ class _Readiness(NamedTuple):
 
     blocked_by: str | None
     upstream_done: bool
+    withheld_as: str | None
+    """The reason for which one of the runs that they need is withheld."""
 
 
 class _Classifier:
     """Says in which group of `State` a run belongs, given those that are done and those that are running."""
 
-    def __init__(self, state: State) -> None:
-        self._state, self._manifest = state, state.manifest
+    def __init__(self, state: State, withheld: dict[str, str]) -> None:
+        self._state, self._manifest, self._withheld = state, state.manifest, withheld
         self._readiness: dict[int, _Readiness] = {}
         self._stopped = {state.manifest.blocks[index]: why for index, why in state.health.stopped_blocks.items()}
 
     def classify(self, run_id: str) -> tuple[_Group, Any]:
-        """Its group and, if it is ready, failed or blocked, what `State` keeps with it there."""
+        """Its group and, if it is ready, failed, blocked or withheld, what `State` keeps with it there."""
         state = self._state
         if run_id in state.done:
             return "done", None
+        if run_id in self._withheld:  # whoever may still be at it, this launch does not wait for them
+            return "withheld", self._withheld[run_id]
         if run_id in state.running:
             return "running", None
         block, cell = self._manifest.runs[run_id]
+        blocked_by, upstream_done, withheld_as = self._readiness_of(block.requirement_index[cell])
+        if withheld_as:
+            return "withheld", withheld_as
         resources: Resources | None = block.resources
         if history := state.histories.get(run_id):
             resources = retry.next_try(self._manifest, run_id, history, faulty_nodes=state.health.faulty_nodes)
             if resources is None:
                 return "failed", history[-1].record
-        blocked_by, upstream_done = self._readiness_of(block.requirement_index[cell])
         if reason := blocked_by or self._stopped.get(block):
             return "blocked", reason
         return ("ready", resources) if upstream_done else ("waiting", None)
 
     def is_over(self, run_id: str) -> bool:
-        return self.classify(run_id)[0] in ("done", "failed", "blocked")
+        """Whether tuning need not wait for a run."""
+        group, detail = self.classify(run_id)
+        return REASONS[detail].is_given_up if group == "withheld" else group in ("done", "failed", "blocked")
+
+    def withholds_choice(self, like_one_of: Sequence[str]) -> str | None:
+        """The reason for which no setting will be chosen among these runs, if it is that they are withheld."""
+        if not self._withheld:
+            return None
+        reasons = [detail for group, detail in map(self.classify, like_one_of) if group == "withheld"]
+        all_withheld = len(reasons) == len(like_one_of)
+        return next((reason for reason in reasons if all_withheld or not REASONS[reason].is_given_up), None)
 
     def _readiness_of(self, index: int) -> _Readiness:
         if index not in self._readiness:
             requirements = self._manifest.requirements[index]
-            blocked_by, upstream_done = requirements.missing, True
+            blocked_by, upstream_done, withheld_as = requirements.missing, True, None
             for needed in requirements.needs.values():
                 group, detail = self.classify(needed)
                 upstream_done = upstream_done and group == "done"
@@ -235,7 +267,9 @@ class _Classifier:
                     blocked_by = f"an upstream {self._manifest.runs[needed][0].stage} run failed: {detail['summary']}"
                 elif group == "blocked" and not blocked_by:
                     blocked_by = detail
-            self._readiness[index] = _Readiness(blocked_by, upstream_done)
+                elif group == "withheld":
+                    withheld_as = withheld_as or detail
+            self._readiness[index] = _Readiness(blocked_by, upstream_done, withheld_as)
         return self._readiness[index]
 
 
@@ -250,11 +284,12 @@ def _wanted_runs(store: Store, state: State, classifier: _Classifier) -> tuning.
     return tuning.wanted_of_launch(so_far)
 
 
-def _sort_wanted_runs(store: Store, state: State) -> list[Callable[[], bool]]:
+def _sort_wanted_runs(store: Store, state: State, withheld: dict[str, str]) -> list[Callable[[], bool]]:
     """Put each wanted run in its group, and leave the others out. Gives tuning's choices that are not on record."""
-    classifier = _Classifier(state)
+    classifier = _Classifier(state, withheld)
     wanted = _wanted_runs(store, state, classifier)
     groups: dict[_Group, dict[str, Any]] = {"ready": state.ready, "failed": state.failed, "blocked": state.blocked}
+    groups["withheld"] = state.withheld
     for run_id in state.manifest.runs:
         if run_id not in state.done and (wanted is None or run_id in wanted.ids):
             group, detail = classifier.classify(run_id)
@@ -262,6 +297,8 @@ def _sort_wanted_runs(store: Store, state: State) -> list[Callable[[], bool]]:
                 groups[group][run_id] = detail
             elif group == "waiting":
                 state.waiting.add(run_id)
+    state.running = {run_id: owner for run_id, owner in state.running.items() if run_id not in state.withheld}
+    state.unsure &= state.running.keys()
     if wanted is None:
         return []
     state.done = {run_id: run for run_id, run in state.done.items() if run_id in wanted.ids}
@@ -272,8 +309,14 @@ def _sort_wanted_runs(store: Store, state: State) -> list[Callable[[], bool]]:
         if run_id in wanted.ids:
             continue
         state.undecided[run_id] = placeholder.like_one_of
-        if placeholder.blocked_by:
+        if reason := classifier.withholds_choice(placeholder.like_one_of):
+            state.withheld[run_id] = reason
+        elif placeholder.blocked_by:
             state.blocked[run_id] = placeholder.blocked_by
         else:
             state.waiting.add(run_id)
+    awaited = next((reason for reason in state.withheld.values() if not REASONS[reason].is_given_up), None)
+    if awaited and not (state.ready or state.running):  # what still waits, waits for a choice among withheld runs
+        state.withheld |= dict.fromkeys(state.waiting, awaited)
+        state.waiting.clear()
     return wanted.to_record

@@ -3,9 +3,11 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
@@ -15,11 +17,44 @@ from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic, shipped
 from sentlm.utils.wording import command
 
+_WITHHELD = re.compile(r"(\d+)\.withheld\.[0-9a-f]+")
+
+
+class Listing(NamedTuple):
+    """What one look at the folder of a sweep's launches shows."""
+
+    names: list[str]
+
+    @property
+    def numbers(self) -> list[int]:
+        """Those of the launches, oldest first."""
+        stems = (name.removesuffix(".json") for name in self.names if name.endswith(".json"))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    def withheld_from(self, number: int) -> list[str]:
+        """The names of the records that withhold runs from a launch. A manifest that is not recorded has none."""
+        matches = filter(None, map(_WITHHELD.fullmatch, self.names))
+        return [match[0] for match in matches if 0 < number <= int(match[1])]
+
+
+def listing(store: Store, sweep: str) -> Listing:
+    return Listing(atomic.names(store.launches(sweep)))
+
 
 def numbers(store: Store, sweep: str) -> list[int]:
     """The numbers of a sweep's launches, oldest first."""
-    stems = (name.removesuffix(".json") for name in atomic.names(store.launches(sweep)) if name.endswith(".json"))
-    return sorted(int(stem) for stem in stems if stem.isdecimal())
+    return listing(store, sweep).numbers
+
+
+def withhold(store: Store, sweep: str, run_ids: Iterable[str], reason: str, *, up_to: int) -> None:
+    """Withhold runs from the launch `up_to` and from all before it. A later launch may do them again."""
+    name = f"{up_to}.withheld.{os.urandom(6).hex()}"
+    atomic.write_json(store.launches(sweep) / name, {reason: sorted(run_ids)})
+
+
+def read_withheld(store: Store, sweep: str, name: str) -> dict[str, list[str]]:
+    """The runs that one record withholds, by reason."""
+    return atomic.read_json(store.launches(sweep) / name) or {}
 
 
 def load(store: Store, sweep: str, number: int) -> Manifest:
@@ -44,6 +79,16 @@ def _field_of_latest(store: Store, sweep: str, field: str) -> str | None:
     return manifest.get(field) if isinstance(manifest, dict) else None
 
 
+def _is_gone(source: str) -> bool:
+    """Whether a launch's sweep file is known to be gone. One in a folder that this user cannot enter may be there."""
+    if not os.path.isabs(source):  # it was imported, and has only its file's name
+        return True
+    try:
+        return not atomic.exists(source)
+    except PermissionError:
+        return False
+
+
 def folder_for(store: Store, path: Path) -> str:
     """The sweep's folder in the store: the file's name, with a suffix if another file of that name is in use."""
     source = source_of(path)
@@ -53,7 +98,7 @@ def folder_for(store: Store, path: Path) -> str:
     holder = _field_of_latest(store, path.stem, "source")
     if holder is None or holder == source:
         return path.stem
-    if holder not in shipped.names("sweeps") and not Path(holder).is_file():  # that file is gone
+    if holder not in shipped.names("sweeps") and _is_gone(holder):
         return path.stem
     copied_with_the_store = _field_of_latest(store, path.stem, "from_store") == os.path.relpath(path, store.root)
     return path.stem if copied_with_the_store else suffixed
@@ -101,12 +146,13 @@ def _content(manifest: Manifest) -> bytes:
 
 
 def save(store: Store, manifest: Manifest) -> Manifest:
-    """Record a launch. If the latest one is the same in every way and still open, that one stands for it."""
+    """Record a launch. If the latest is the same in every way, and nothing of it is stopped, that stands for it."""
     store.create()
     created = manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
     while True:
-        last = max(numbers(store, manifest.sweep), default=0)
-        if last and not atomic.exists(store.closed(manifest.sweep, last)):
+        listed = listing(store, manifest.sweep)
+        last = max(listed.numbers, default=0)
+        if last and not listed.withheld_from(last) and not atomic.exists(store.closed(manifest.sweep, last)):
             previous = load(store, manifest.sweep, last)
             if _content(previous) == _content(manifest):
                 return previous
@@ -120,11 +166,23 @@ def closure(store: Store, sweep: str, number: int) -> dict[str, str] | None:
 
     `why` is cancelled, superseded, imported, out-of-budget, or no-progress for a launch whose jobs do no work.
     """
-    return atomic.read_json(store.closed(sweep, number))
+    closed = atomic.read_json(store.closed(sweep, number))
+    return closed and {"why": "cancelled", "message": "it was cancelled"} | closed
 
 
 def close(store: Store, sweep: str, number: int, why: str, message: str = "") -> None:
     atomic.write_json(store.closed(sweep, number), {"why": why, "message": message})
+
+
+def close_as_cancelled(store: Store, sweep: str, number: int, message: str) -> None:
+    """Close a launch, on a full disk too: any mark without a `why` means a cancellation, and a link needs no room."""
+    try:
+        close(store, sweep, number, "cancelled", message)
+    except OSError as error:
+        if not atomic.is_disk_full(error):
+            raise
+        atomic.remove(store.closed(sweep, number))
+        os.link(store.root / "store.json", store.closed(sweep, number))
 
 
 def open_numbers(store: Store, sweep: str) -> list[int]:
