@@ -6,10 +6,11 @@ target it has. A target's loss and scores are its `Objective`, in `sentlm/models
 """
 
 import difflib
+import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, Literal
@@ -34,8 +35,10 @@ class Target:
     """The main one comes first."""
     baselines: ClassVar[Mapping[str, str]] = {}
     """Metrics that say what guessing would score, each with its name in a table's note."""
-    probe_evaluation: ClassVar[Literal["split", "relatedness"] | None] = None
-    """How `probe` learns the labels, or None if it cannot. `split` is for classes, `relatedness` for 1 to 5."""
+    cell: ClassVar[Literal["class", "number", "set"]] = "class"
+    """What a file holds for each item: the name of a class, a number, or the names of any number of classes."""
+    probe_evaluation: ClassVar[Literal["split", "objective"] | None] = "objective"
+    """How `probe` learns the labels: by SentEval's classifier, by the target's own objective, or not at all."""
     unlabelled: ClassVar[tuple[str, ...]] = ("-",)
     """What a file has in place of the label of a text or a pair that has none."""
 
@@ -53,7 +56,7 @@ class Target:
 
     def label_text(self, label: Label, classes: Sequence[str]) -> str:
         """An example's label, as a probe's row holds it."""
-        return str(label)
+        return json.dumps(label)
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
         """What `sentlm data` says of the labels. Every dataset has these keys, and a target may add its own."""
@@ -67,6 +70,7 @@ class Order(Target):
     validation_metric = "dev_accuracy"
     test_metrics = ("test_accuracy", "test_tau", "test_perfect_match")
     baselines: ClassVar[Mapping[str, str]] = {"random_accuracy": "Chance"}
+    probe_evaluation = None
 
 
 class Classes(Target):
@@ -80,23 +84,14 @@ class Classes(Target):
 
     def classes(self, splits: Splits, training: Sequence[Document]) -> tuple[str, ...]:
         """The labels of the training documents, in an order that does not depend on the files'."""
-        seen = {label for document in training for label in document.labels}
-        if len(seen) > MAX_CLASSES:
-            raise fault(training[0].path, None, f"over {MAX_CLASSES:,} different labels. Check `columns:`.")
-        for split, documents in splits.items():
-            for document in documents:
-                for label in document.labels:
-                    if label not in seen:
-                        cause = f"the {split} label {label!r:.60} never occurs in training."
-                        hint = _choices(label, sorted(seen))
-                        raise fault(document.path, document.line, f"{cause} {hint} Mend it or remove it.")
+        seen = _training_labels(splits, training)
         if len(seen) == 1:
             raise fault(
                 training[0].path, None, f"every training label is {seen.pop()!r:.60}. A task needs two or more."
             )
         if seen <= set(_NLI):
             return tuple(name for name in _NLI if name in seen)
-        return tuple(sorted(seen, key=lambda label: (len(label) if label.isdigit() else 0, label)))
+        return _in_order(seen)
 
     def encode(self, document: Document, class_ids: Mapping[str, int]) -> tuple[Label, ...]:
         return tuple(class_ids[label] for label in document.labels)
@@ -105,14 +100,7 @@ class Classes(Target):
         return classes[label]
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
-        in_all = Counter(label for split in dataset.splits.values() for example in split for label in example.labels)
-        in_train = Counter(label for example in dataset.splits["train"] for label in example.labels)
-        # A class that occurs once, among a hundred labels or more, is usually a misspelling.
-        once = [name for class_id, name in enumerate(dataset.classes) if in_all[class_id] == 1]
-        return {
-            "classes": list(dataset.classes),
-            "rare_classes": once if in_all.total() >= 100 else [],
-            "class_counts": {name: in_train[class_id] for class_id, name in enumerate(dataset.classes)},
+        return _class_summary(dataset, lambda example: example.labels) | {
             "score_classes": list(dataset.classes) if _look_like_scores(dataset.classes) else [],
             "joined_classes": [name for name in dataset.classes if _looks_joined(name, dataset.classes)],
         }
@@ -134,6 +122,88 @@ class NliClasses(Classes):
             split: [pair._replace(labels=(names.get(pair.labels[0], pair.labels[0]),)) for pair in pairs]
             for split, pairs in splits.items()
         }
+
+
+class LabelSet(Target):
+    """Any number of the classes that occur in training, or none. An example holds one list of their indexes."""
+
+    name = "label_set"
+    validation_metric = "dev_micro_f1"
+    test_metrics = ("test_micro_f1", "test_macro_f1")
+    baselines: ClassVar[Mapping[str, str]] = {"constant_micro_f1": "Micro-F1 of the commonest labels"}
+    cell = "set"
+
+    def classes(self, splits: Splits, training: Sequence[Document]) -> tuple[str, ...]:
+        seen = _training_labels(splits, training)
+        if not seen:
+            raise fault(training[0].path, None, "no training example has a label. Check `columns:`.")
+        return _in_order(seen)
+
+    def encode(self, document: Document, class_ids: Mapping[str, int]) -> tuple[Label, ...]:
+        return (sorted({class_ids[label] for label in document.labels}),)
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        return super().summary(dataset) | _class_summary(dataset, lambda example: example.labels[0])
+
+
+class Score(Target):
+    """A number on any scale, such as a rating or a similarity."""
+
+    name = "score"
+    validation_metric = "dev_spearman"
+    test_metrics = ("test_spearman", "test_pearson", "test_mse")
+    baselines: ClassVar[Mapping[str, str]] = {"constant_mse": "MSE of the training mean"}
+    cell = "number"
+
+    def classes(self, splits: Splits, training: Sequence[Document]) -> tuple[str, ...]:
+        """No classes. Every score is checked here, since a sample of the dataset encodes only some."""
+        for documents in splits.values():
+            for document in documents:
+                self.encode(document, {})
+        if len({self.encode(document, {}) for document in training}) == 1:
+            cause = f"every training score is {training[0].labels[0]}. A task needs scores that differ."
+            raise fault(training[0].path, None, f"{cause} Check `columns:`.")
+        return ()
+
+    def encode(self, document: Document, class_ids: Mapping[str, int]) -> tuple[Label, ...]:
+        score = number(document.labels[0])
+        if score is None:
+            cause = f"the score {document.labels[0]!r:.60} is not a number."
+            raise fault(document.path, document.line, f"{cause} Mend it or, for classes, use `task: classification`.")
+        return (score,)
+
+
+def _training_labels(splits: Splits, training: Sequence[Document]) -> set[str]:
+    """The labels of the training documents. Raises `InputError` if any other document has one besides."""
+    seen = {label for document in training for label in document.labels}
+    if len(seen) > MAX_CLASSES:
+        raise fault(training[0].path, None, f"over {MAX_CLASSES:,} different labels. Check `columns:`.")
+    for split, documents in splits.items():
+        for document in documents:
+            for label in document.labels:
+                if label not in seen:
+                    cause = f"the {split} label {label!r:.60} never occurs in training."
+                    hint = _choices(label, sorted(seen))
+                    raise fault(document.path, document.line, f"{cause} {hint} Mend it or remove it.")
+    return seen
+
+
+def _in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Sorted, with whole numbers by their value."""
+    return tuple(sorted(labels, key=lambda label: (len(label) if label.isdigit() else 0, label)))
+
+
+def _class_summary(dataset: Dataset, class_ids: Callable[[Example], Iterable[int]]) -> dict[str, Any]:
+    """The classes, the rare ones, and the count of each in train. `class_ids` gives those of an example."""
+    in_all = Counter(label for split in dataset.splits.values() for example in split for label in class_ids(example))
+    in_train = Counter(label for example in dataset.splits["train"] for label in class_ids(example))
+    # A class that occurs once, among a hundred labels or more, is usually a misspelling.
+    once = [name for class_id, name in enumerate(dataset.classes) if in_all[class_id] == 1]
+    return {
+        "classes": list(dataset.classes),
+        "rare_classes": once if in_all.total() >= 100 else [],
+        "class_counts": {name: in_train[class_id] for class_id, name in enumerate(dataset.classes)},
+    }
 
 
 def _choices(label: str, classes: list[str]) -> str:
@@ -182,11 +252,12 @@ class TaskType(ABC):
 
     def checked(self, document: Document, counts: Counter[str]) -> Document | None:
         """The document, or None if a rule leaves it out, which `counts` then notes. Raises `InputError` if broken."""
-        if not (document.texts and document.labels and all(document.texts) and all(document.labels)):
+        has_labels = bool(document.labels) or self.target.cell == "set"
+        if not (document.texts and has_labels and all(document.texts) and all(document.labels)):
             raise fault(
                 document.path, document.line, "a sentence or a label is empty. Fill it in, or remove the example."
             )
-        if not self.per_sentence and document.labels[0] in self.target.unlabelled:
+        if not self.per_sentence and len(document.labels) == 1 and document.labels[0] in self.target.unlabelled:
             counts["unlabelled"] += 1
             return None
         return document
@@ -218,6 +289,12 @@ class TaskType(ABC):
         """The sentences of an example that follow each other in one text."""
         return example.sentences
 
+    def prediction_ids(self, examples: Sequence[Example]) -> tuple[list[str], list[str] | None]:
+        """What `Predictions.with_ids` takes: each example's text, and each pair's premise if any are shared."""
+        texts = [" ".join(example.sentences) for example in examples]
+        premises = [" ".join(self.running_text(example)) for example in examples]
+        return texts, premises if len(set(premises)) < len(set(texts)) else None
+
 
 class OrderingTask(TaskType):
     """A document's sentences, to be put in order."""
@@ -227,7 +304,7 @@ class OrderingTask(TaskType):
     shuffled = True
 
     def checked(self, document: Document, counts: Counter[str]) -> Document | None:
-        texts = _without_unused_columns(document).texts
+        texts = _without_unused_columns(document, at_least=0).texts
         counts["empty_sentences"] += texts.count("")
         sentences = tuple(filter(None, texts))
         if len(sentences) < 2:
@@ -251,7 +328,7 @@ class SentenceTask(TaskType):
     per_sentence = True
 
     def checked(self, document: Document, counts: Counter[str]) -> Document | None:
-        document = _without_unused_columns(document)
+        document = _without_unused_columns(document, at_least=len(document.labels))
         if len(document.texts) != len(document.labels):
             cause = f"{len(document.texts)} sentences but {len(document.labels)} labels."
             raise fault(document.path, document.line, f"{cause} Give each sentence one label.")
@@ -267,10 +344,10 @@ class SentenceTask(TaskType):
 
 
 class TextTask(TaskType):
-    """A text of one or more sentences, with one label."""
+    """A text of one or more sentences, with one prediction for the whole."""
 
     def checked(self, document: Document, counts: Counter[str]) -> Document | None:
-        return super().checked(_without_unused_columns(document), counts)
+        return super().checked(_without_unused_columns(document, at_least=1), counts)
 
     def content(self, document: Document) -> tuple[str, ...]:
         """The whole text, which is the same whether or not the file marks its sentences."""
@@ -321,10 +398,10 @@ def _premise_sentences(premise: str) -> tuple[str, ...]:
     return tuple(split_sentences(premise)) or (premise,)
 
 
-def _without_unused_columns(document: Document) -> Document:
+def _without_unused_columns(document: Document, at_least: int) -> Document:
     """The document without the empty texts at its end, which a table has where another row is longer."""
     end = len(document.texts)
-    while end > len(document.labels) and not document.texts[end - 1]:
+    while end > at_least and not document.texts[end - 1]:
         end -= 1
     return document._replace(texts=document.texts[:end])
 
@@ -334,4 +411,8 @@ TASK_TYPES: dict[str, TaskType] = {
     "labelling": SentenceTask(Classes(), columns=(("sentences", "labels"), ("text", "label", "document"))),
     "nli": PairTask(NliClasses(), columns=(("premise", "hypothesis", "label"),)),
     "classification": TextTask(Classes(), columns=(("sentences", "label"), ("text", "label"))),
+    "multilabel": TextTask(LabelSet(), columns=(("sentences", "labels"), ("text", "labels"))),
+    "regression": TextTask(Score(), columns=(("sentences", "label"), ("text", "label"))),
+    "pair_regression": PairTask(Score(), columns=(("premise", "hypothesis", "label"),)),
 }
+"""By name. A dataset whose `task` is `regression` gets `pair_regression` if its columns are those of a pair."""

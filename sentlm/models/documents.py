@@ -7,9 +7,19 @@ from typing import Self
 
 import numpy as np
 
-from sentlm.data.records import Example
+from sentlm.data.records import Example, Label
 from sentlm.data.task_types import TASK_TYPES, TaskType
 from sentlm.predictions import positions
+
+
+def label_array(task: str, labels: Sequence[Label], classes: int) -> np.ndarray:
+    """Items' labels as `Documents.labels` holds them."""
+    if TASK_TYPES[task].target.cell != "set":
+        return np.array(labels)
+    flags = np.zeros((len(labels), classes), dtype=bool)
+    for row, class_ids in zip(flags, labels, strict=True):
+        row[class_ids] = True
+    return flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +33,15 @@ class Documents:
     sentences: np.ndarray
     """A number for each sentence, by which a model finds its vector or its tokens."""
     labels: np.ndarray
-    """One for each item, which is a sentence or a document. For ordering, the sentence's true position from 0."""
+    """One for each item, which is a sentence or a document. For ordering, the sentence's true position from 0.
+    A set of labels is a row with a flag for each class."""
 
     @classmethod
-    def of(cls, task: str, examples: Sequence[Example], sentences: np.ndarray) -> Self:
-        """The documents of these examples, given a number for each of their sentences."""
+    def of(cls, task: str, examples: Sequence[Example], sentences: np.ndarray, classes: int = 0) -> Self:
+        """The documents of these examples, given a number for each of their sentences, and the number of classes."""
         lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
         if TASK_TYPES[task].labelled:
-            labels = np.array([label for example in examples for label in example.labels])
+            labels = label_array(task, [label for example in examples for label in example.labels], classes)
         else:
             labels = positions(lengths)
         return cls(task, lengths, sentences, labels)

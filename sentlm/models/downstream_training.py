@@ -1,7 +1,7 @@
 """Training and scoring on the downstream tasks, the same for sentence-level and token-level models."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,10 +23,12 @@ _TRAINING_SHUFFLES, _EVALUATION_SHUFFLES = 1, 2
 class Predictor(nn.Module):
     """A linear head on a body's states, with the objective's outputs and loss."""
 
-    def __init__(self, body: nn.Module, width: int, objective: Objective) -> None:
+    def __init__(self, body: nn.Module, width: int, objective: Objective, bias: np.ndarray | None = None) -> None:
         super().__init__()
         self.body, self.objective = body, objective
         self.head = Linear(width, objective.outputs)
+        if bias is not None:
+            self.head.bias.detach().copy_(torch.from_numpy(bias))
 
     def forward(self, targets: Tensor | None = None, **inputs: Any) -> Tensor:
         """The summed loss or, without targets, the outputs."""
@@ -43,6 +45,10 @@ class Problem:
 
     splits: Mapping[str, Documents]
     objective: Objective
+    classes: Sequence[str] = ()
+    """Their names, to keep with the predictions."""
+    test_ids: tuple[Sequence[str] | None, Sequence[str] | None] = (None, None)
+    """The names of the test documents and of their groups, likewise."""
     inputs: Callable[[Documents], dict[str, Any]]
     """The body's arguments for a batch."""
     padded_inputs: Callable[[Documents, Frame], dict[str, Any]] | None = None
@@ -59,23 +65,30 @@ class Problem:
         """The validation or test split, shuffled by `eval_seed` if the task is ordering."""
         return self.splits[split].shuffled([self.eval_seed, split == "test", _EVALUATION_SHUFFLES])
 
-    def predict(self, trainer: Trainer, model: Predictor, documents: Documents) -> np.ndarray:
-        """The model's labels for these documents."""
+    def outputs(self, trainer: Trainer, model: Predictor, documents: Documents) -> np.ndarray:
+        """The model's outputs for these documents."""
 
-        def outputs(indices: np.ndarray) -> list[np.ndarray]:
+        def of_batch(indices: np.ndarray) -> list[np.ndarray]:
             return [model(**trainer.to_device(self.inputs(documents.take(indices)))).cpu().numpy()]
 
-        joined = np.concatenate(trainer.predict(model, len(documents), outputs, self.eval_batch_size))
+        joined = np.concatenate(trainer.predict(model, len(documents), of_batch, self.eval_batch_size))
         if not np.isfinite(joined).all():
             raise FloatingPointError("the model's outputs are not finite. Try a lower learning rate.")
-        return self.objective.decode(joined, documents)
+        return joined
 
     def score(self, trainer: Trainer, model: Predictor) -> dict[str, float]:
-        """The metrics on the test split, beside their baselines. The predictions are kept with the result."""
-        test = self.held_out("test")
-        predicted = self.predict(trainer, model, test)
-        trainer.runtime.predictions = self.objective.predictions(predicted, test).encode()
-        return self.objective.test_metrics(predicted, test, self.splits["train"])
+        """The metrics on the test split, beside their baselines. The predictions are kept with the result.
+
+        An objective that has a threshold first chooses it on validation, and the model keeps that objective.
+        """
+        if self.objective.calibrates:
+            dev = self.held_out("dev")
+            model.objective = self.objective.calibrated(self.outputs(trainer, model, dev), dev)
+        objective, test = model.objective, self.held_out("test")
+        outputs = self.outputs(trainer, model, test)
+        trainer.runtime.details.update(objective.details())
+        trainer.runtime.predictions = objective.kept(outputs, test, self.classes).with_ids(*self.test_ids).encode()
+        return objective.test_metrics(objective.decode(outputs, test), test, self.splits["train"])
 
     def collates(self, seed: int, batch_size: int) -> tuple[int, Collate, Collate | None]:
         """The number of training examples, and what makes a batch of them: as it is, and padded."""
@@ -109,7 +122,9 @@ class Problem:
         dev = self.held_out("dev")
 
         def validate(_: nn.Module) -> float:
-            return self.objective.validation_score(self.predict(trainer, model, dev), dev)
+            outputs = self.outputs(trainer, model, dev)
+            objective = self.objective.calibrated(outputs, dev)
+            return objective.validation_score(objective.decode(outputs, dev), dev)
 
         examples, collate, padded_collate = self.collates(trainer.seed, trainer.recipe.batch_size)
         history = trainer.fit(model, examples, collate, validate=validate, padded_collate=padded_collate)

@@ -33,8 +33,9 @@ def random_problem(task: str, lengths: Sequence[int] | np.ndarray, vector_width:
     for length in lengths:
         items = length if task_type.per_sentence else 1
         label_count = items if task_type.labelled else 0
-        examples.append(Example(("",) * length, tuple(random.integers(0, CLASSES, label_count).tolist())))
-    documents = Documents.of(task, examples, np.arange(sum(lengths)))
+        labels = random.integers(0, CLASSES, (label_count, 1) if task_type.target.cell == "set" else label_count)
+        examples.append(Example(("",) * length, tuple(labels.tolist())))
+    documents = Documents.of(task, examples, np.arange(sum(lengths)), CLASSES)
     inputs = functools.partial(vector_inputs, random.standard_normal((sum(lengths), vector_width), dtype=np.float32))
     return Problem(
         splits={"train": documents}, objective=objective_for(task, CLASSES), inputs=inputs, padded_inputs=inputs

@@ -5,12 +5,13 @@ One matrix product therefore serves them all, and the final retraining would onl
 A step is too small for autograd to pay its way: the gradients are written out, and the tests hold them to it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.optim.adam import adam
 
@@ -35,6 +36,10 @@ class Fit:
     """Empty under cross-validation, where each fold has its own."""
     predicted: np.ndarray = field(compare=False)
     """The class id given to each test row."""
+    logits: np.ndarray = field(compare=False)
+    """Those of each test row."""
+    layers: list[Tensor] = field(compare=False)
+    """The classifier, for `outputs_of`. Empty under nested cross-validation, where each fold has its own."""
 
 
 @dataclass
@@ -46,8 +51,14 @@ class BestEpoch:
     weights: list[Tensor] = field(default_factory=list)
     passes: int = 0
 
-    def predict(self, x: Tensor) -> Tensor:
-        return _classes(self.weights, x)[0]
+    def logits(self, x: Tensor) -> Tensor:
+        """[rows, classes]."""
+        return torch.cat([logits[0].T for logits in _logits(self.weights, x)])
+
+    @property
+    def layers(self) -> list[Tensor]:
+        """The weight and the bias of each layer in turn."""
+        return [tensor[0, :, 0] if index % 2 else tensor[0] for index, tensor in enumerate(self.weights)]
 
 
 class Stack:
@@ -123,15 +134,24 @@ def _forward(weights: list[Tensor], x: Tensor, mask: Tensor | None = None) -> tu
     return hidden, torch.baddbmm(weights[3], weights[2], hidden)
 
 
-def _classes(weights: list[Tensor], x: Tensor) -> Tensor:
-    """The class that each model gives each row, [models, rows]."""
-    predicted = []
+def outputs_of(layers: Sequence[Tensor], x: Tensor) -> Tensor:
+    """One probe's outputs [rows, outputs], given the weight and the bias of each of its layers in turn."""
+    first = F.linear(x, *layers[:2])
+    return first if len(layers) == 2 else F.linear(first.sigmoid(), *layers[2:])
+
+
+def _logits(weights: list[Tensor], x: Tensor) -> Iterator[Tensor]:
+    """Each model's logits [models, classes, rows], for some of the rows at a time."""
     for rows in x.split(_SCORED_AT_ONCE):
         logits = _forward(weights, rows)[1]
         if not logits.isfinite().all():
             raise FloatingPointError("the probe's outputs are not finite: the vectors hold NaN or huge values")
-        predicted.append(logits.max(dim=1).indices)
-    return torch.cat(predicted, dim=1)
+        yield logits
+
+
+def _classes(weights: list[Tensor], x: Tensor) -> Tensor:
+    """The class that each model gives each row, [models, rows]."""
+    return torch.cat([logits.max(dim=1).indices for logits in _logits(weights, x)], dim=1)
 
 
 def percent(correct: int, total: int) -> float:
@@ -197,11 +217,12 @@ def fit(
 
     A split is float32 features [rows, size] and int64 class ids [rows].
     """
-    train, dev, (x, y) = (on_device(splits[split], device) for split in ("train", "dev", "test"))
+    train, dev, (x, _) = (on_device(splits[split], device) for split in ("train", "dev", "test"))
     trained = train_strengths(train, dev, classes, protocol, seed=seed, progress=progress)
     dev_by_l2 = {l2: percent(epoch.correct, len(dev[1])) for l2, epoch in trained.items()}
     l2 = max(dev_by_l2, key=dev_by_l2.__getitem__)  # the first of equals, so the smallest
-    predicted = trained[l2].predict(x)
+    logits = trained[l2].logits(x).cpu().numpy()
     passes_by_l2 = {strength: epoch.passes for strength, epoch in trained.items()}
-    test_accuracy = percent(int((predicted == y).sum()), len(y))
-    return Fit(l2, dev_by_l2[l2], test_accuracy, dev_by_l2, passes_by_l2, predicted.cpu().numpy())
+    predicted = logits.argmax(axis=1)
+    test_accuracy = percent(int((predicted == splits["test"][1]).sum()), len(predicted))
+    return Fit(l2, dev_by_l2[l2], test_accuracy, dev_by_l2, passes_by_l2, predicted, logits, trained[l2].layers)

@@ -53,9 +53,10 @@ class CrossValidation:
         final = _take(train, order[aside:]), _take(train, order[:aside])
         chosen = replace(self.protocol, strengths=(l2,))
         retrained = train_strengths(*final, self.classes, chosen, seed=self.seed, shuffles=shuffles)[l2]
-        predicted = retrained.predict(test[0])
-        accuracy = percent(int((predicted == test[1]).sum()), len(predicted))
-        return Fit(l2, dev_by_l2[l2], accuracy, dev_by_l2, {}, predicted.cpu().numpy())
+        logits = retrained.logits(test[0]).cpu().numpy()
+        predicted = logits.argmax(axis=1)
+        accuracy = percent(int((predicted == test[1].cpu().numpy()).sum()), len(predicted))
+        return Fit(l2, dev_by_l2[l2], accuracy, dev_by_l2, {}, predicted, logits, retrained.layers)
 
     def fit(self, train: Rows, test: Rows) -> Fit:
         """Choose the strength by folds of `train`, train on it again, and score on `test`."""
@@ -66,10 +67,10 @@ class CrossValidation:
 
         Scores are means over folds, and `l2` is the commonest choice.
         """
-        fits, predicted = [], np.empty(len(rows[1]), np.int64)
+        fits, logits = [], np.empty((len(rows[1]), self.classes), np.float32)
         for kept, held_out in self._folds(rows, _NESTED_SEED):
             fits.append(self._fit(_take(rows, kept), _take(rows, held_out), _NESTED_SEED))
-            predicted[held_out] = fits[-1].predicted
+            logits[held_out] = fits[-1].logits
 
         def mean(scores: list[float]) -> float:
             return float(round(np.mean(scores), 2))
@@ -80,5 +81,7 @@ class CrossValidation:
             test_accuracy=mean([fit.test_accuracy for fit in fits]),
             dev_by_l2={l2: mean([fit.dev_by_l2[l2] for fit in fits]) for l2 in self.protocol.strengths},
             passes_by_l2={},
-            predicted=predicted,
+            predicted=logits.argmax(axis=1),
+            logits=logits,
+            layers=[],
         )

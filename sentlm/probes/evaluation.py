@@ -1,6 +1,7 @@
 """Runs a task's protocol on its vectors, and gives the metrics, the details and the test predictions."""
 
 import itertools
+import json
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,10 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sentlm.predictions import Predictions
-from sentlm.probes import classifier
+from sentlm.data.records import Example
+from sentlm.data.task_types import TASK_TYPES
+from sentlm.models.documents import Documents, label_array
+from sentlm.models.objectives import ClassObjective, Objective, objective_for
+from sentlm.predictions import Predictions, softmax_log_odds
+from sentlm.probes import classifier, penalised
 from sentlm.probes.features import Lookup, combine, examples, official_order, part_vectors
-from sentlm.probes.tasks import ClassifierSettings, ProbeTask
+from sentlm.probes.tasks import ClassifierSettings, Features, ProbeTask
+
+
+class Head(NamedTuple):
+    """A trained probe, with all that it takes to go from vectors to labels."""
+
+    features: Features
+    layers: list[torch.Tensor]
+    objective: Objective
 
 
 class ProbeScores(NamedTuple):
@@ -20,6 +33,7 @@ class ProbeScores(NamedTuple):
     metrics: dict[str, float]
     details: dict[str, Any]
     predictions: Predictions | None = None
+    head: Head | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +52,8 @@ class Evaluator:
         """The result of the task's own protocol."""
         if self.task.kind.classifies:
             return self._classification()
+        if self.task.kind.evaluation == "objective":
+            return self._by_objective()
         return self._cosine() if self.task.kind.evaluation == "cosine" else self._relatedness()
 
     def _fit(self) -> classifier.Fit:
@@ -62,9 +78,12 @@ class Evaluator:
         task, fit = self.task, self._fit()
         ids = {label: number for number, label in enumerate(task.classes)}
         labels = np.array([ids[row.label] for row in task.splits["test"]])
-        predicted = np.empty_like(labels)
-        predicted[official_order(task, "test", self.seed)] = fit.predicted
+        as_read = np.argsort(official_order(task, "test", self.seed))
+        predicted = fit.predicted[as_read]
         predictions = Predictions.of_classes(predicted, labels, _document_lengths(task))
+        predictions = predictions.with_classes(task.classes, softmax_log_odds(fit.logits[as_read])).with_ids(
+            *_test_ids(task)
+        )
         trained_on = Counter(ids[row.label] for row in task.splits.get("train", task.splits["test"]))
         commonest = max(sorted(trained_on), key=trained_on.__getitem__)
         metrics = {
@@ -85,7 +104,54 @@ class Evaluator:
             for l2, accuracy in fit.dev_by_l2.items()
         ]
         details = {"classes": len(task.classes), "hidden": self.protocol.hidden, "l2": fit.l2, "strengths": strengths}
-        return ProbeScores(metrics, details, predictions)
+        head = Head(task.kind.features, fit.layers, ClassObjective(len(task.classes)))
+        return ProbeScores(metrics, details, predictions, head)
+
+    def _by_objective(self) -> ProbeScores:
+        """A probe that learns a dataset's labels by their own objective.
+
+        For a pair, validation also chooses whether it sees the two vectors themselves, or only how they compare.
+        """
+        task, task_type = self.task, str(self.task.kind.task_type)
+        labels = {split: self._labels(task_type, split) for split in task.splits}
+        parts = {split: part_vectors(rows, self.lookup) for split, rows in task.splits.items()}
+        objective = objective_for(task_type, len(task.classes)).fitted(labels["train"])
+
+        def fit(features: Features) -> penalised.PenalisedFit:
+            train, dev = (
+                (combine(features, parts[split]), objective.targets(labels[split])) for split in ("train", "dev")
+            )
+            blocks = train[0].shape[1] // parts["train"][0].shape[1]
+            options: dict[str, Any] = {"hidden": self.protocol.hidden, "seed": self.seed, "progress": self.progress}
+            return penalised.fit(train, dev, objective, blocks=blocks, device=self.device, **options)
+
+        candidates: list[Features] = ["symmetric", task.kind.features] if task.kind.parts == 2 else [task.kind.features]
+        fits = {features: fit(features) for features in candidates}
+        features = min(fits, key=lambda features: fits[features].dev_loss)
+        chosen = fits[features]
+
+        def outputs(split: str) -> np.ndarray:
+            rows = torch.from_numpy(combine(features, parts[split])).to(self.device)
+            return classifier.outputs_of(chosen.layers, rows).cpu().numpy()
+
+        dev, test = labels["dev"], labels["test"]
+        of_dev, of_test = outputs("dev"), outputs("test")
+        objective = objective.calibrated(of_dev, dev)
+        validation = objective.validation_score(objective.decode(of_dev, dev), dev)
+        metrics = {TASK_TYPES[task_type].target.validation_metric: validation}
+        metrics |= objective.test_metrics(objective.decode(of_test, test), test, labels["train"])
+        strengths = [{"l2": l2, "dev_loss": loss} for l2, loss in chosen.dev_loss_by_l2.items()]
+        details = {"hidden": self.protocol.hidden, "features": features, "l2": chosen.l2, "strengths": strengths}
+        predictions = objective.kept(of_test, test, task.classes).with_ids(*_test_ids(task))
+        return ProbeScores(
+            metrics, details | objective.details(), predictions, Head(features, chosen.layers, objective)
+        )
+
+    def _labels(self, task_type: str, split: str) -> Documents:
+        """A split's labels as an objective takes them, with each row as a document."""
+        rows = self.task.splits[split]
+        labels = label_array(task_type, [json.loads(row.label) for row in rows], len(self.task.classes))
+        return Documents(task_type, np.ones(len(rows), np.int64), np.arange(len(rows)), labels)
 
     def _gold(self, split: str) -> np.ndarray:
         return np.array([float(row.label) for row in self.task.splits[split]])
@@ -127,6 +193,16 @@ class Evaluator:
             metrics |= {f"{split}_{kind}": value for kind, value in by_kind.items()}
             metrics[f"{split}_score"] = by_kind["spearman"]
         return ProbeScores(metrics, {})
+
+
+def _test_ids(task: ProbeTask) -> tuple[list[str], list[str] | None]:
+    """The names of the test documents and their groups. On a dataset's labels, those that the models give them too."""
+    rows = iter(task.splits["test"])
+    documents = [
+        Example(tuple(text for row in itertools.islice(rows, length) for part in row.parts for text in part))
+        for length in _document_lengths(task)
+    ]
+    return TASK_TYPES[task.kind.task_type or "classification"].prediction_ids(documents)
 
 
 def _document_lengths(task: ProbeTask) -> list[int]:

@@ -20,6 +20,7 @@ def kind_of(task_type: str) -> ProbeKind:
         evaluation=task.target.probe_evaluation,
         features="relation" if task.pair else "side_by_side",
         parts=2 if task.pair else 1,
+        task_type=task_type,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 T = TypeVar("T")
 
 Features = Literal["side_by_side", "first_minus_each", "ordered_pair", "relation", "symmetric"]
-Evaluation = Literal["split", "folds", "nested_folds", "cosine", "relatedness"]
+Evaluation = Literal["split", "folds", "nested_folds", "cosine", "relatedness", "objective"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class ProbeKind:
     group: str
     evaluation: Evaluation = "split"
     """A classifier on given splits; one that is cross-validated on `train`, or on `test`, which is then all there is;
-    or, for scored pairs, the cosine or a trained regressor."""
+    for SentEval's scored pairs, the cosine or a trained regressor; or the objective of `task_type`."""
     features: Features = "side_by_side"
     order: Literal["as_read", "by_length", "shuffled_pairs"] = "as_read"
     """The order in which the official code hands rows to the classifier. With it, a seed gives the same batches."""
@@ -53,6 +53,8 @@ class ProbeKind:
     """Whether a task that is built from a dataset has sentences that the dataset has not."""
     positive: str | None = None
     """The class whose own F1 the official protocol reports."""
+    task_type: str | None = None
+    """For a dataset's own labels: its task, a key of `TASK_TYPES`."""
 
     @property
     def classifies(self) -> bool:
@@ -64,14 +66,14 @@ class ProbeKind:
 
     @property
     def has_training_split(self) -> bool:
-        return self.evaluation in ("split", "folds", "relatedness")
+        return self.evaluation in ("split", "folds", "relatedness", "objective")
 
 
 class ProbeRow(NamedTuple):
     """One example of a probing task."""
 
     label: str
-    """A class, or a pair's score."""
+    """A class or a score, or the JSON list of the numbers of several classes."""
     parts: tuple[tuple[str, ...], ...]
     """A part is one sentence, or in RST a span of units whose vectors are averaged."""
     origin: str = ""
@@ -96,7 +98,9 @@ class ProbeTask:
     @classmethod
     def of(cls, kind: ProbeKind, splits: Mapping[str, Sequence[ProbeRow]]) -> "ProbeTask":
         """The task with the kind's classes, or else with the rows' labels in order."""
-        return cls(kind, splits, kind.labels or tuple(sorted({row.label for rows in splits.values() for row in rows})))
+        if kind.labels is not None:
+            return cls(kind, splits, kind.labels)
+        return cls(kind, splits, tuple(sorted({row.label for rows in splits.values() for row in rows})))
 
     def sentences(self) -> Iterator[str]:
         """Every sentence of every row, with repeats."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from sentlm.data.records import Dataset
-from sentlm.data.task_types import TASK_TYPES
+from sentlm.data.task_types import TASK_TYPES, Target
 from sentlm.runtime import Execution
 from sentlm.stages.inputs.datasets import dataset_task
 from sentlm.stages.inputs.sizes import dataset_size
@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 FOR_ORDERING = ("shuffled", "ordering")
 
 
-def task_reporting() -> Reporting:
-    """What the report should know of the metrics that the task types give."""
-    targets = [task_type.target for task_type in TASK_TYPES.values()]
+def task_reporting(of_targets: Iterable[Target] | None = None) -> Reporting:
+    """What the report should know of the metrics that these targets give. By default, those of every task type."""
+    targets = list(of_targets or (task_type.target for task_type in TASK_TYPES.values()))
     validation = dict.fromkeys(target.validation_metric for target in targets)
-    test = dict.fromkeys(metric for target in targets for metric in target.test_metrics)
+    mains = [target.test_metrics[0] for target in targets]  # first, since one task's main metric may be another's extra
+    test = dict.fromkeys([*mains, *(metric for target in targets for metric in target.test_metrics)])
     baselines = {metric: title for target in targets for metric, title in target.baselines.items()}
     return Reporting(
         metrics=(*validation, *test, *baselines), headline=tuple(test), baselines=baselines, correlated_as="never"
@@ -48,6 +49,8 @@ class Numbered:
     classes: tuple[str, ...]
     splits: Mapping[str, "Documents"]
     counts: Mapping[str, int]
+    test_ids: tuple[list[str], list[str] | None]
+    """What the test documents and their groups are called in the kept predictions."""
 
     @classmethod
     def of(cls, dataset: Dataset, number: Callable[[Iterable[str]], "np.ndarray"]) -> "Numbered":
@@ -57,8 +60,9 @@ class Numbered:
         splits = {}
         for name, examples in dataset.splits.items():
             sentences = (sentence for example in examples for sentence in example.sentences)
-            splits[name] = Documents.of(dataset.task, examples, number(sentences))
-        return cls(dataset.task, dataset.classes, splits, dataset.counts)
+            splits[name] = Documents.of(dataset.task, examples, number(sentences), len(dataset.classes))
+        test_ids = TASK_TYPES[dataset.task].prediction_ids(dataset.splits["test"])
+        return cls(dataset.task, dataset.classes, splits, dataset.counts, test_ids)
 
     @property
     def longest(self) -> int:
@@ -171,11 +175,19 @@ class Downstream(Stage):
         from sentlm.training.timing import trainer_for
 
         eval_seed = self.seed if self.eval_seed is None else self.eval_seed
-        objective = objective_for(data.task, len(data.classes), self.ordering_accuracy)
-        problem = Problem(splits=data.splits, objective=objective, eval_seed=eval_seed, **options)
+        train = data.splits["train"]
+        objective = objective_for(data.task, len(data.classes), self.ordering_accuracy).fitted(train)
+        problem = Problem(
+            splits=data.splits,
+            objective=objective,
+            classes=data.classes,
+            test_ids=data.test_ids,
+            eval_seed=eval_seed,
+            **options,
+        )
         context.details.update(data.details())
         with trainer_for(context, self._recipe(), seed=self.seed) as trainer:
-            model = Predictor(*body(), objective)
+            model = Predictor(*body(), objective, objective.first_bias(train))
             metrics = problem.solve(trainer, model)
             if self.keep_weights and trainer.is_main:
                 write_tensors(context.artifact / "model.safetensors", weights_of(model))

@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 
 from pydantic import Field, StrictInt
 
+from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
+from sentlm.stages.downstream import task_reporting
 from sentlm.stages.inputs.probe_tasks import (
     check_folds,
     load_task,
@@ -70,6 +72,9 @@ _METRICS = (
     "test_weighted_pearson",
     "test_weighted_spearman",
 )
+_OF_TASK_TYPES = task_reporting(
+    task_type.target for task_type in TASK_TYPES.values() if task_type.target.probe_evaluation
+)
 _TERMS = {
     "SP": "sentence position",
     "BSO": "binary sentence ordering",
@@ -107,10 +112,10 @@ class Probe(Representation):
     costs = ("task", "limit", "hidden", "folds")
     preload = ("sentlm.probes.evaluation", "sentlm.hardware.devices")
     reporting: ClassVar[Reporting] = Reporting(
-        metrics=_METRICS,
+        metrics=tuple(dict.fromkeys([*_METRICS, *_OF_TASK_TYPES.metrics])),
         terms=_TERMS,
-        headline=("test_score", "test_accuracy"),
-        baselines={"random_accuracy": "Chance", "majority_accuracy": "Majority"},
+        headline=("test_score", "test_accuracy", "test_spearman", "test_micro_f1"),
+        baselines=_OF_TASK_TYPES.baselines,
         suites=_SUITES,
         caveats=(Caveat(detail="limit", says=_SAMPLED), Caveat(detail="sample_files", says=_SAMPLED)),
         correlated_as="predictor",
@@ -142,7 +147,9 @@ class Probe(Representation):
             untrained = f"{self.task} is scored by cosine, with no classifier"
             refuse_if_changed(self, "hidden", untrained)
             refuse_if_changed(self, "seed", f"{untrained}, so `repeats` would all be equal")
-        hidden = self.protocol(kind).hidden if kind.classifies else 0
+        if kind.evaluation == "objective":
+            refuse_if_changed(self, "dropout", f"the probe of {self.task} is regularised by its L2 penalty alone")
+        hidden = self.protocol(kind).hidden if kind.classifies or kind.evaluation == "objective" else 0
         if self.hidden and not hidden:
             refuse_if_changed(self, "hidden", f"the official protocol of {self.task} is always linear")
         if not hidden:

@@ -40,7 +40,7 @@ def train(folder, task="nli", *, problem=None, dropout=0.0, width=32, stop=None,
 
         def validate(_):
             """It evaluates between replays, and prefers the last epoch."""
-            problem.predict(trainer, model, problem.splits["train"])
+            problem.outputs(trainer, model, problem.splits["train"])
             validations.append(1)
             return len(validations) + runtime.details.get("resumed_at", 0)
 

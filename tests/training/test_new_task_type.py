@@ -24,13 +24,12 @@ from tests.tiny import tiny_bert
 
 
 class Rating(Target):
-    """A number from 1 to 5, which is the range that the probe for relatedness learns."""
+    """A number from 1 to 5."""
 
     name = "rating"
     validation_metric = "dev_pearson"
     test_metrics = ("test_pearson", "test_mse")
     baselines = {"mean_mse": "The mean"}
-    probe_evaluation = "relatedness"
 
     def encode(self, document, class_ids):
         if (rating := number(document.labels[0])) is None:
@@ -132,7 +131,7 @@ def test_both_models_learn_it_and_give_the_metrics_that_it_names(study, kind, ta
     assert "test_pearson" in task_reporting().headline
 
 
-def test_the_probe_learns_it_by_the_protocol_that_it_names(study, monkeypatch):
+def test_the_probe_learns_it_by_its_objective(study, monkeypatch):
     probe = Probe(encoder="tiny", task="corpus/labels/rating", pooling="mean", standardize=True)
     assert run_stage(probe, study, execution=CPU).metrics["test_pearson"] > 90
     monkeypatch.setattr(Rating, "probe_evaluation", None)
