@@ -119,6 +119,7 @@ class _Rules:
             self.cancel_held_jobs,
             self.end_a_batch,
             self.cancel_superseded_jobs,
+            self.cancel_jobs_for_withheld_runs,
             self.fail_retries_that_never_start,
             *([self.wind_down] if self.limits.out_of_budget else [self.submit_workers, self.refresh_queues]),
             *([self.cancel_needless_followers, self.carry_on] if self.limits.jobs_can_wait else [self.stop_if_stuck]),
@@ -174,6 +175,17 @@ class _Rules:
         newest = self.open[0]
         for batch in self.live_batches:
             if not self.works_like(batch, newest) and batch.queued <= wanted(newest.manifest):
+                yield from _cancel(self.jobs.workers_of(batch.number))
+
+    def cancel_jobs_for_withheld_runs(self) -> Iterator[Action]:
+        """Those that wait for runs that have all been cancelled."""
+        for batch in self.live_batches:
+            launch = self.by_number.get(batch.batch.launch)
+            if (
+                launch
+                and not launch.demand_on(batch.batch.queue)
+                and not batch.queued.isdisjoint(launch.state.withheld)
+            ):
                 yield from _cancel(self.jobs.workers_of(batch.number))
 
     def fail_retries_that_never_start(self) -> Iterator[Action]:
@@ -340,7 +352,7 @@ class _Rules:
         elif self.limits.out_of_budget and not state.settled:
             result = Result.OUT_OF_BUDGET
         else:
-            result = Result.FINISHED if len(state.done) == state.counts()["total"] else Result.INCOMPLETE
+            result = Result.FINISHED if state.is_complete else Result.INCOMPLETE
         is_wanted = newest.manifest.profile.mail or (report_folder(newest.manifest) and result is not Result.STOPPED)
         return result if is_wanted and result not in self.jobs.reported else None
 

@@ -1,5 +1,6 @@
 """The Slurm backend: what the commands do for a launch whose jobs run on a cluster."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -177,7 +178,9 @@ class SlurmBackend(Backend):
         return {array for array, _ in step.submitted}
 
     def cancel(self, sweep: str) -> int:
-        with lease.held(self.store, sweep, Owner.me(), self._slurm):  # a step that is under way finishes first
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # a full disk has no room for the lease, and the jobs must still stop
+                stack.enter_context(lease.held(self.store, sweep, Owner.me(), self._slurm))  # after any step under way
             listing = self.listing(sweep, set())
             if listing.error:
                 raise listing.error

@@ -46,7 +46,7 @@ def _outline_of(manifest: Manifest) -> Manifest:
         replace(block, ids=[], requirement_index=[], axes=[replace(axis, index=[]) for axis in block.axes])
         for block in manifest.blocks
     ]
-    return replace(manifest, blocks=blocks)
+    return replace(manifest, blocks=blocks, withheld={})
 
 
 def remove_unused(store: Store, sweep: str) -> None:

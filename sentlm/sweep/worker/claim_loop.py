@@ -1,5 +1,6 @@
 """The worker: it claims each free run of its queue, has it done, and records what came of it."""
 
+import contextlib
 import os
 import random
 import time
@@ -52,7 +53,7 @@ class Worker:
         self._queue.refresh()
         self._walk = QueueWalk(store, self._queue, self, self._chance)
         self._setups = {block: Setup.of(manifest, block.target, batch.resources) for block in manifest.blocks}
-        self._supervisor = Supervisor(store, host, stop)
+        self._supervisor = Supervisor(store, host, stop, self._is_withheld)
         self._recorder = Recorder(store, manifest, batch.resources, host, stopping=lambda: bool(stop))
         self._outcomes = Outcomes(store, manifest)
         self._handover = Handover(store, manifest)
@@ -121,6 +122,12 @@ class Worker:
         self._read_health()
         self._handover.refresh()
         self._upstream.clear()
+
+    def _is_withheld(self, assignment: Assignment) -> bool:
+        """Whether one of the runs that are under way has been cancelled since."""
+        with contextlib.suppress(OSError):  # a disk that does not answer must not cost the run
+            self._handover.refresh()
+        return any(run.id in self._handover.withheld for run in assignment.runs)
 
     def _read_health(self) -> None:
         self._health = self._outcomes.health()
@@ -252,6 +259,11 @@ class Worker:
             self._one_by_one.add(block)
             return self._attempt_each(claims)
         seconds = (time.monotonic() - started) / len(claims)
+        if self._supervisor.stopped_withheld_run:  # its siblings are claimed again
+            logs.say("sentlm: cancelled")
+            self._give_back(claims, seconds)
+            self._has_recorded = True
+            return True
         if answer["cause"] == "device":
             self._note_bad_gpu(answer)
             self._give_back(claims, seconds)
@@ -268,7 +280,7 @@ class Worker:
     def _attempt_each(self, claims: list[Claim]) -> bool:
         any_failed = False
         for claim in claims:
-            if self.must_end():
+            if self.must_end() or claim.run.id in self._handover.withheld:
                 self._give_back([claim])
             elif self._attempt([claim]):
                 any_failed = True

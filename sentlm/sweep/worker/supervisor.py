@@ -20,6 +20,8 @@ from sentlm.sweep.worker.warm_child import Children, WarmChild
 _SAVE_SECONDS = 120
 """What a run is given after SIGTERM."""
 _FIRST_WAIT_SECONDS = 0.05
+_LOOK_SECONDS = (2.0, 20.0)
+"""The least and the most time between two looks at whether a run is still wanted. It grows with the run's age."""
 _LAST_SECONDS = 6
 """What the worker keeps of the job's time, to record the attempt."""
 _GPU_TRIAL = "sentlm.hardware.devices:try_gpus"
@@ -92,8 +94,10 @@ class _MemoryWatch:
 class Supervisor:
     """Has a worker's assignments done in other processes, and ends those that go past their limits."""
 
-    def __init__(self, store: Store, host: Host, stop: Stop) -> None:
-        self._store, self._host, self._stop = store, host, stop
+    def __init__(self, store: Store, host: Host, stop: Stop, is_withheld: Callable[[Assignment], bool]) -> None:
+        self._store, self._host, self._stop, self._is_withheld = store, host, stop, is_withheld
+        self.stopped_withheld_run = False
+        """Whether the last assignment was told to stop because one of its runs is no longer wanted."""
         self._child: WarmChild | None = None
         self._born = time.monotonic()
         self._at_time_limit: bool | None = None
@@ -118,7 +122,11 @@ class Supervisor:
     def perform(self, assignment: Assignment) -> Finished | OneByOne | Ending:
         started = time.monotonic()
         self._at_time_limit = None
+        self.stopped_withheld_run = False
         answer = self._watch(self._start(assignment), assignment)
+        if self.stopped_withheld_run:
+            self.close()  # a child that was told to stop would stop its next run too
+            return answer if isinstance(answer, Finished) else ending("interrupted", "cancelled")
         if isinstance(answer, (Finished, OneByOne)):
             return answer
         if isinstance(answer, Stopped):
@@ -157,7 +165,15 @@ class Supervisor:
         passed_on = 0
         stop_deadline = math.inf
         memory = _MemoryWatch(children)
+        started = time.monotonic()
+        next_look = started + _LOOK_SECONDS[0]
         while (answer := children.poll(0.2)) is None:
+            if (now := time.monotonic()) >= next_look and not passed_on:
+                next_look = now + min(max((now - started) / 10, _LOOK_SECONDS[0]), _LOOK_SECONDS[1])
+                if self._is_withheld(assignment):
+                    self.stopped_withheld_run = True
+                    children.signal(signal.SIGTERM)
+                    next_look, stop_deadline = math.inf, now + _SAVE_SECONDS
             if stop.signal != passed_on:
                 passed_on = stop.signal
                 children.signal(passed_on)
