@@ -18,6 +18,8 @@ from sentlm.utils.stamps import Stamps
 Role = Literal["compared", "tuned", "replicated"]
 ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
+FOLD = "fold"
+"""The compared axis that the planner adds for datasets with `folds`. Its values are the names of their folds."""
 AxisIndexes = tuple[int, ...]
 """A cell's index on each of some axes."""
 
@@ -103,18 +105,27 @@ class Block:
     """What the experiment's tuning protocol settled when planning, as JSON. Only that protocol reads it."""
     pilot_of: str | None = None
     """For the extra runs that a tuning protocol adds: the experiment whose settings they help to choose."""
+    purpose: Literal["pilot", "tuning"] = "pilot"
+    """What such runs are: a pilot, all of which is run, or those from which each entry's search takes what it needs."""
+    folded: str | None = None
+    """The parameter that names a dataset with `folds`. The stage gets a cell's value on the axis `FOLD` in its place."""
 
     @property
     def label(self) -> str:
         """What tables and messages call it."""
         if self.pilot_of is not None:
-            return f"{self.pilot_of} (pilot)"
+            return f"{self.pilot_of} ({self.purpose})"
         return self.experiment or f"({self.stage})"
 
     @property
     def is_derived(self) -> bool:
         """Whether its runs are there only because others need them."""
         return self.experiment is None and self.pilot_of is None
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether it holds an experiment's cells on the seeds that choose settings. Most of them are never run."""
+        return self.purpose == "tuning"
 
     def varied(self, cell: int) -> dict[str, Any]:
         """A cell's value on each axis that it has."""
@@ -129,7 +140,9 @@ class Block:
         return self.as_arguments(self.params_of(cell))
 
     def as_arguments(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Parameters as the stage takes them: each of `nested` is inside its mapping."""
+        """Parameters as the stage takes them: a fold stands for its dataset, and each of `nested` is in its mapping."""
+        if self.folded and FOLD in params:
+            params = {name: value for name, value in params.items() if name != FOLD} | {self.folded: params[FOLD]}
         if not self.nested:
             return params
         arguments = copy.deepcopy({name: value for name, value in params.items() if name not in self.nested})
