@@ -35,6 +35,9 @@ class Stage(BaseModel):
     """Whether the profile's processes, nodes and strategy apply. Every rank calls `run`; rank 0's answer counts."""
     accumulates: ClassVar[bool] = True
     """Whether a training run that is out of GPU memory may be retried with more gradient accumulation."""
+    saves: ClassVar[bool] = False
+    """Whether a run that is stopped goes on from a checkpoint, as one that `trains` is taken to. If not, a worker
+    starts it only with enough of its job's time left."""
     costs: ClassVar[tuple[str, ...]] = ()
     """The parameters that set how long a run takes. A trial measures one run for each combination of them."""
     preload: ClassVar[tuple[str, ...]] = ()

@@ -46,6 +46,7 @@ class CommandAdapter(ClassAdapter):
         self.title = _title_of(self._arguments)
         self.name = f"command:{self.title}"
         self.version = version or 1
+        self.saves = "checkpoints" in placeholders(self._arguments)
         self.required = [name for name in self._placeholders if name not in OWN_PLACEHOLDERS]
         self.model = None  # `Script` takes any parameters
         self.reporting = None

@@ -56,6 +56,7 @@ class Adapter(ABC):
     select: Mapping[str, str] | None = None
     trains = False
     accumulates = True
+    saves = False
     costs: Sequence[str] = ()
     preload: Sequence[str] = ()
     reporting: Reporting | None = None

@@ -26,6 +26,7 @@ class ClassAdapter(Adapter):
         self.select = cls.select
         self.trains = bool(cls.trains)
         self.accumulates = bool(cls.accumulates)
+        self.saves = bool(cls.saves or cls.trains)
         self.costs = cls.costs
         self.preload = cls.preload
         self.reporting = cls.reporting

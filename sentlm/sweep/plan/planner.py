@@ -198,6 +198,8 @@ class Planner:
             resources=self._resources(name, stage.trains, experiment),
             trains=stage.trains,
             accumulates=stage.accumulates,
+            saves=stage.saves,
+            priority=self._sweep.experiments[experiment].priority if experiment else 0,
             costs=list(stage.costs),
             reporting=stage.reporting,
             params={},

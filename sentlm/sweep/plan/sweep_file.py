@@ -59,6 +59,7 @@ class Experiment(Section):
     protocol: str = "full"
     params: dict[str, Any] = Field(default_factory=dict)
     resources: dict[str, Any] = Field(default_factory=dict)
+    priority: int = 0
 
     @property
     def protocol_options(self) -> dict[str, Any]:

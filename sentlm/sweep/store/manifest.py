@@ -95,6 +95,10 @@ class Block:
     """What the profile and the experiment ask for each job."""
     trains: bool = False
     accumulates: bool = True
+    saves: bool = False
+    """Whether a run that is stopped can go on from a checkpoint."""
+    priority: int = 0
+    """The experiment's. Higher goes first."""
     costs: list[str] = field(default_factory=list)
     """The parameters that set how long a run takes."""
     reporting: Reporting | None = None
