@@ -74,3 +74,15 @@ def test_a_file_that_does_not_fit_on_the_disk_is_not_created(folder, monkeypatch
     with pytest.raises(OSError, match="No space left"):
         atomic.create(folder / "result", b"whole")
     assert os.listdir(folder) == []
+
+
+def test_a_lasting_error_is_waited_for_once_however_operations_nest(tmp_path, monkeypatch):
+    def broken(*arguments, **options):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    pauses = []
+    monkeypatch.setattr(atomic.time, "sleep", pauses.append)
+    monkeypatch.setattr(os, "makedirs", broken)
+    with pytest.raises(OSError, match="Input/output"):
+        atomic.write(tmp_path / "new" / "file", b"")
+    assert 7 < sum(pauses) < 8

@@ -36,7 +36,10 @@ def is_passing(error: BaseException) -> bool:
 
 
 def retried(operation: Callable[P, T]) -> Callable[P, T]:
-    """Makes an operation, which must be safe to repeat, outlast passing errors."""
+    """Makes an operation, which must be safe to repeat, outlast passing errors.
+
+    An error that has outlasted the retries of an inner operation is not waited for again by an outer one.
+    """
 
     @functools.wraps(operation)
     def patient(*arguments: P.args, **options: P.kwargs) -> T:
@@ -44,10 +47,14 @@ def retried(operation: Callable[P, T]) -> Callable[P, T]:
             try:
                 return operation(*arguments, **options)
             except OSError as error:
-                if not is_passing(error):
+                if not is_passing(error) or hasattr(error, "has_lasted"):
                     raise
             time.sleep(pause)
-        return operation(*arguments, **options)
+        try:
+            return operation(*arguments, **options)
+        except OSError as error:
+            vars(error)["has_lasted"] = True
+            raise
 
     return patient
 
