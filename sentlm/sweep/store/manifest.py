@@ -216,6 +216,12 @@ class Manifest:
     """The version of sentlm that launched it. Empty for 0.1 and 0.2, and for a sweep that was imported."""
     trial: bool = False
     """Whether only one run of each kind is wanted."""
+    only: list[str] = field(default_factory=list)
+    """The experiments that were asked for, if not all were."""
+    withheld: dict[str, list[str]] = field(default_factory=dict)
+    """The runs that it lists but does not do, by their reason in `sentlm.sweep.state.withholding.REASONS`."""
+    variant: str = ""
+    """A digest of all that chose its runs besides the sweep's files: overrides, variables and the data folder."""
     earlier_attempts: dict[str, int] = field(default_factory=dict)
     """Each run's last attempt before this launch. Failures up to it do not count against the run."""
     warnings: list[str] = field(default_factory=list)
