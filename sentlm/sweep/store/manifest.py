@@ -112,7 +112,7 @@ class Block:
     purpose: Literal["pilot", "tuning"] = "pilot"
     """What such runs are: a pilot, all of which is run, or those from which each entry's search takes what it needs."""
     folded: str | None = None
-    """The parameter that names a dataset with `folds`. The stage gets a cell's value on the axis `FOLD` in its place."""
+    """The parameter that names a dataset with `folds`. The stage gets the value on the axis `FOLD` in its place."""
 
     @property
     def label(self) -> str:
