@@ -27,6 +27,7 @@ class Options:
     workers: int | None = None
     wait: bool = False
     trial: bool = False
+    only: Sequence[str] = ()
     force: bool = False
     max_gpu_hours: float | None = None
     max_cpu_hours: float | None = None
@@ -69,7 +70,7 @@ def resume(name: str, store: Store, data: Path | None, options: Options) -> Star
         profile = replace(profile, max_jobs=options.workers)
     if data is None and last.data:
         data = Path(last.data)
-    options = replace(options, trial=last.trial)
+    options = replace(options, trial=last.trial, only=last.only)
     return _start(name, as_launched(last), store, data, profile, options, timing=is_timing(last), resumed=last)
 
 
@@ -94,7 +95,10 @@ def _start(
     limits = budget.limits(options.max_cpu_hours, options.max_gpu_hours)
     backend = launch.backend_for(store, profile)
     backend.require()
-    plan = make_plan(sweep, store, data, profile, download=True, fit=backend.fit, trial=options.trial, resumed=resumed)
+    trial, only = options.trial, options.only
+    plan = make_plan(
+        sweep, store, data, profile, download=True, fit=backend.fit, trial=trial, only=only, resumed=resumed
+    )
     if timing:
         plan.manifest = timing_manifest(name, plan)
         name = plan.manifest.sweep
@@ -124,3 +128,10 @@ def submit(store: Store, manifest: Manifest) -> Started:
 def cancel(name: str, store: Store) -> int:
     """Stop a sweep's jobs and followers, and count them."""
     return launch.cancel(store, launches.latest(store, name))
+
+
+def cancel_runs(name: str, terms: Sequence[str], store: Store) -> launch.CancelledRuns:
+    """Stop the runs that terms mean, and let the others go on."""
+    latest = launches.latest(store, name)
+    launch.refuse_beside_another_release(name, store, latest.sweep)  # its workers would not see the record
+    return launch.cancel_runs(name, store, latest, terms)

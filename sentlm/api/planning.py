@@ -14,10 +14,13 @@ from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
 from sentlm.stages.inputs.declarations import check_catalogue
+from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue
+from sentlm.sweep.operate import steering
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.planner import Planner, ResourcesFor
 from sentlm.sweep.plan.sweep_file import SweepFile
+from sentlm.sweep.state.withholding import SKIPPED
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
@@ -116,6 +119,7 @@ def make_plan(
     large: bool = False,
     fit: FitToSite | None = None,
     trial: bool = False,
+    only: Sequence[str] = (),
     resumed: Manifest | None = None,
 ) -> Plan:
     """The launch that `run` would record. One that resumes another keeps its name and its working folder.
@@ -148,6 +152,7 @@ def make_plan(
         secrets.refuse_in_settings(block.params, (), Places(Path(block.stage)), remedy)
     for text in catalogue.warnings:
         _log.warning(text)
+    variant = identity.digest([identity.canonical([sweep.overrides, sweep.environment, str(catalogue.data)])])
     manifest = Manifest(
         sweep=resumed.sweep if resumed else launches.folder_for(store, sweep.path),
         source=resumed.source if resumed else launches.source_of(sweep.path),
@@ -169,8 +174,12 @@ def make_plan(
         preload=code.slow_imports,
         release=__version__,
         trial=trial,
+        only=list(only),
+        variant=resumed.variant if resumed else variant,
         warnings=catalogue.warnings,
     )
+    if only:
+        manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
     return Plan(manifest, code, catalogue)
 
 
@@ -182,7 +191,8 @@ def plan_named(
     cluster: str | None = None,
     *,
     fetch: bool = False,
+    only: Sequence[str] = (),
 ) -> Plan:
     """The plan of a sweep and a profile that are given by name, as a user gives them."""
     profile = load_profile(cluster)
-    return make_plan(sweep_file.load(name, overrides), store, data, profile, download=fetch, large=fetch)
+    return make_plan(sweep_file.load(name, overrides), store, data, profile, download=fetch, large=fetch, only=only)

@@ -16,6 +16,7 @@ from sentlm.api.planning import plan_named
 from sentlm.api.status import Status
 from sentlm.errors import InputError, explain
 from sentlm.report.results.by_name import load_results
+from sentlm.sweep.operate import selectors
 from sentlm.sweep.store import frozen_code, launches
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import shipped
@@ -40,6 +41,10 @@ def _called_from_python() -> Iterator[None]:
 
 def _path_as_text(location: Location | None) -> str | None:
     return None if location is None else os.fspath(location)
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _checked(options: Options) -> Options:
@@ -87,11 +92,11 @@ class Sweep:
         return f"Sweep({self._name!r}, overrides={self._overrides!r}, store={str(self._store.root)!r})"
 
     @_called_from_python()
-    def plan(self, cluster: Location | None = None) -> Estimate:
+    def plan(self, cluster: Location | None = None, *, only: str | Sequence[str] = ()) -> Estimate:
         """What would run, and its price. Nothing is run or downloaded."""
-        return estimate(
-            self._store, plan_named(self._name, self._overrides, self._store, self._data, _path_as_text(cluster))
-        )
+        profile = _path_as_text(cluster)
+        plan = plan_named(self._name, self._overrides, self._store, self._data, profile, only=_names(only))
+        return estimate(self._store, plan)
 
     @_called_from_python()
     def run(
@@ -101,6 +106,7 @@ class Sweep:
         wait: bool = False,
         workers: int | None = None,
         trial: bool = False,
+        only: str | Sequence[str] = (),
         max_gpu_hours: float | None = None,
         max_cpu_hours: float | None = None,
     ) -> Status:
@@ -110,6 +116,7 @@ class Sweep:
             workers=workers,
             wait=wait,
             trial=trial,
+            only=_names(only),
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
@@ -156,9 +163,12 @@ class Sweep:
         return statuses.summarise(self._name, self._store, statuses.latest(self._name, self._store))
 
     @_called_from_python()
-    def cancel(self) -> None:
-        """Stop the sweep's jobs. Results and checkpoints are kept."""
-        launching.cancel(self._name, self._store)
+    def cancel(self, /, *terms: str, **where: object) -> None:
+        """Stop the sweep's jobs, or only some runs: `cancel("lr=2|3")` or `cancel(lr=2)`. Results are kept."""
+        if chosen := selectors.as_terms(terms, where):
+            launching.cancel_runs(self._name, chosen, self._store)
+        else:
+            launching.cancel(self._name, self._store)
 
     @_called_from_python()
     def results(self) -> "pd.DataFrame":

@@ -24,6 +24,10 @@ SelectorArgument = Annotated[
 ClusterOption = Annotated[
     str | None, typer.Option("--cluster", metavar="PROFILE", help="A profile file, or the name of a shipped one.")
 ]
+OnlyOption = Annotated[
+    list[str] | None,
+    typer.Option("--only", metavar="EXPERIMENT", help="Skip the other experiments. May be repeated."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WaitOption = Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the sweep ends, and keep it going.")]
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="The most jobs at once.", show_default=False)]

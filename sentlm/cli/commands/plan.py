@@ -4,13 +4,22 @@ from typing import Annotated
 
 import typer
 
-from sentlm.cli.options import ClusterOption, DataOption, JsonOption, OverridesArgument, StoreOption, SweepArgument
+from sentlm.cli.options import (
+    ClusterOption,
+    DataOption,
+    JsonOption,
+    OnlyOption,
+    OverridesArgument,
+    StoreOption,
+    SweepArgument,
+)
 
 
 def plan(
     sweep: SweepArgument,
     overrides: OverridesArgument = None,
     cluster: ClusterOption = None,
+    only: OnlyOption = None,
     scripts: Annotated[bool, typer.Option("--scripts", help="Print the sbatch scripts of the profile.")] = False,
     json: JsonOption = False,
     store: StoreOption = None,
@@ -29,7 +38,7 @@ def plan(
 
         print("\n".join(job_scripts(sweep, overrides or (), opened, data, cluster)))
         return
-    summary = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster))
+    summary = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster, only=only or ()))
     if json:
         print_json(summary)
     else:

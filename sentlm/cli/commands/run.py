@@ -9,7 +9,9 @@ import typer
 from sentlm.cli.options import (
     ClusterOption,
     DataOption,
+    OnlyOption,
     OverridesArgument,
+    SelectorArgument,
     StoreOption,
     SweepArgument,
     WaitOption,
@@ -32,6 +34,7 @@ def run(
     wait: WaitOption = False,
     workers: WorkersOption = None,
     trial: Annotated[bool, typer.Option("--trial", help="Do one run of each kind, so that `plan` can price.")] = False,
+    only: OnlyOption = None,
     max_gpu_hours: GpuHoursOption = None,
     max_cpu_hours: CpuHoursOption = None,
     store: StoreOption = None,
@@ -46,6 +49,7 @@ def run(
         workers=workers,
         wait=wait,
         trial=trial,
+        only=only or (),
         max_gpu_hours=max_gpu_hours,
         max_cpu_hours=max_cpu_hours,
     )
@@ -123,16 +127,21 @@ def show_launch(name: str, started: "Started") -> None:
         number = interrupt.signal if isinstance(interrupt, Terminated) else signal.SIGINT
         raise typer.Exit(128 + number) from None
     progress.say_ended(name, store, now)
-    if len(now.state.done) < now.state.counts()["total"]:
+    if not now.state.is_complete:
         raise typer.Exit(1)
 
 
-def cancel(sweep: SweepArgument, store: StoreOption = None, data: DataOption = None) -> None:
-    """Stop a sweep's jobs and followers. Results and checkpoints are kept."""
+def cancel(
+    sweep: SweepArgument, selector: SelectorArgument = None, store: StoreOption = None, data: DataOption = None
+) -> None:
+    """Stop a sweep's jobs and followers, or only the chosen runs. Results and checkpoints are kept."""
     from sentlm.api import launching
     from sentlm.cli.show.console import note
     from sentlm.sweep.store.paths import Store
 
+    if selector:
+        note(launching.cancel_runs(sweep, selector, Store(store)).in_words(sweep))
+        return
     jobs = launching.cancel(sweep, Store(store))
     queued = f" and its {counted(jobs, 'job')}" if jobs else ""
     note(f"Cancelled {sweep}{queued}. Continue with {command('resume', sweep)}.")

@@ -1,7 +1,9 @@
 """A sweep file, with its includes merged, its overrides applied and its `${...}` resolved."""
 
+import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -106,6 +108,8 @@ class SweepFile:
     folders: dict[str, str]
     """As `Manifest.folders`."""
     overrides: list[str]
+    environment: dict[str, str | None] = field(default_factory=dict)
+    """The variables that it reads with `${oc.env:NAME}`, a secret by its placeholder."""
 
     def __post_init__(self) -> None:
         secrets.refuse_in_settings(self.definition, (), self.places, _SECRET_REMEDY)
@@ -268,12 +272,19 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
     return resolved
 
 
+def _environment_read_by(data: Any) -> dict[str, str | None]:
+    names = re.findall(r"oc\.env:\W*(\w+)", orjson.dumps(data).decode())
+    with concealed_environment():
+        return {name: os.environ.get(name) for name in names}
+
+
 def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     """The sweep that a path or a shipped name means."""
     path = shipped.find("sweeps", name)
     definition: dict[str, Any] = {}
     places = Places(path)
     _gather(path, definition, places, set(), ())
+    environment = _environment_read_by([definition, [ascii(override) for override in overrides]])
     definition = _resolve(definition, overrides, places)
     for section in ("vars", "encoders", "datasets"):
         if definition.get(section, {}) is None:
@@ -288,4 +299,4 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
             if section == "datasets" and file.is_relative_to(shipped.folder("sweeps")):
                 file = path  # no data comes with sentlm, so a path in such an entry is the user's own
             folders[f"{section}.{entry}"] = str(file.parent)
-    return SweepFile(definition, places, folders, list(overrides))
+    return SweepFile(definition, places, folders, list(overrides), environment)
