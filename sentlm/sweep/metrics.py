@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
+_OR = " or "
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SPLITS = frozenset({"train", "dev", "val", "valid", "validation", "eval", "test", "predict"})
 _LOSSES = frozenset(
@@ -65,6 +66,23 @@ def means_score(name: str) -> bool:
     if words[-1] == "score":  # `dev_score` and `f1_score`, but a score that is named after something may go either way
         words.pop()
     return not words or words[-1] in _SCORES
+
+
+def first_of(names: Iterable[str]) -> str:
+    """The metric of a `select` by which each run is scored in the first of these that it has, as its task decides."""
+    return _OR.join(names)
+
+
+def alternatives(metric: str) -> list[str]:
+    """The names in the metric of a `select`. There is one, unless it is from `first_of`."""
+    return metric.split(_OR)
+
+
+def selected(numbers: Mapping[str, float | None], metric: str) -> float | None:
+    """A run's score in the metric of a `select`. None if it has none, or if that is not finite."""
+    if metric in numbers:
+        return numbers[metric]
+    return next((numbers[name] for name in alternatives(metric) if name in numbers), None)
 
 
 def flat(metrics: Mapping[str, Any]) -> Mapping[str, Any]:

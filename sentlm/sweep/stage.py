@@ -29,6 +29,8 @@ class Stage(BaseModel):
     """Parameters that stay out of the id: names and paths, whose content enters through `needs`."""
     added: ClassVar[Mapping[str, Any]] = {}
     """Parameters added later, with the value that older runs had. At that value they stay out of the id."""
+    same_result: ClassVar[Mapping[str, Any]] = {}
+    """Parameters that change only what a run leaves behind, each with the value that stands for it in every id."""
     select: ClassVar[Mapping[str, str] | None] = None
     """The default for an experiment's `select`, such as `{"metric": "dev_accuracy", "mode": "max"}`."""
     trains: ClassVar[bool] = False
@@ -54,6 +56,10 @@ class Stage(BaseModel):
 
     def check(self, execution: Execution) -> None:
         """Raise `InputError` if this run cannot be done that way."""
+
+    def selects_on(self, catalogue: Catalogue) -> str | None:
+        """The metric that takes the place of that in `select` for this run, where it depends on the run's data."""
+        return None
 
     def siblings(self) -> Hashable | None:
         """A key, or None. Runs of this stage that give the same key go to `run_together` in one call."""

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from sentlm.config import schema
 from sentlm.errors import InputError
-from sentlm.sweep import identity
+from sentlm.sweep import identity, metrics
 from sentlm.sweep.adapters.interface import Adapter, SharedNeeds
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.requirements import RequirementTables, Resolved
@@ -30,6 +30,7 @@ class Cells:
         self._axes = {axis.name: axis for axis in block.axes}
         self._reached_into = sorted({name.partition(".")[0] for name in block.nested})
         """The parameters of which a dotted name changes one key."""
+        self._selects_on: dict[str | None, None] = {}
 
     def give_ids(self, shared: SharedNeeds, tables: RequirementTables) -> None:
         """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong."""
@@ -47,6 +48,11 @@ class Cells:
         digests = map(identity.digest, zip(headings, *parameters, needs, strict=True))
         block.ids = [of_cell.id_prefix + digest for of_cell, digest in zip(resolved, digests, strict=True)]
         block.requirement_index = [of_cell.requirement_index for of_cell in resolved]
+
+    @property
+    def selects_on(self) -> str:
+        """After `give_ids`, the metric by which the cells ask to be selected. Empty if they leave it to the class."""
+        return metrics.first_of(filter(None, self._selects_on))
 
     def _fill_defaults(self) -> None:
         """Add the stage's defaults to the block's fixed parameters, and refuse a required one that a cell lacks."""
@@ -113,6 +119,7 @@ class Cells:
         execution = self._block.resources.execution
         given_booleans = self._names_given_booleans()
         defaults = _CommonDefaults(model)
+        heading = identity.heading(self._block.stage, self._block.version)
         lines, resolved = [], []
         for arguments in self._arguments():
             try:
@@ -126,7 +133,8 @@ class Cells:
                 raise self._grid.error_in(str(wrong[0]) if wrong else None, message) from None
             except InputError as error:
                 raise self._grid.error_in(_blamed(arguments, error), error) from None
-            lines.append(tables.parameter_lines(stage))
+            lines.append(tables.lines_in_store(stage, heading, resolved[-1]))
+            self._selects_on[tables.selects_on(stage)] = None
             defaults.note(stage, arguments)
         self._block.params |= defaults.as_json()
         return lines, resolved

@@ -115,7 +115,10 @@ class Planner:
             tables.freeze(path)
 
         def give_ids(block: Block, size: int) -> None:
-            Cells(block, size, stage, grid).give_ids(shared, tables)
+            cells = Cells(block, size, stage, grid)
+            cells.give_ids(shared, tables)
+            if block.experiment and block.select and cells.selects_on and not experiment.select:
+                block.select = block.select | {"metric": cells.selects_on}
             tables.watch(block, [path for path in files if path not in shared.frozen])
 
         give_ids(block, size)

@@ -15,6 +15,7 @@ from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import Axis, Block, Requirements, StoredInput
+from sentlm.utils import atomic
 from sentlm.utils.redaction import redacted
 
 
@@ -66,11 +67,14 @@ class _ParameterLines:
     def __init__(self, cls: type[Stage]) -> None:
         self._added = cls.added
         self._outside_id = set(cls.outside_id)
+        self._same_result = dict(cls.same_result)
         self._of_run: dict[bytes, str] = {}
         self._of_value: dict[tuple[str, type, Any], str] = {}
 
-    def of(self, stage: Stage) -> str:
+    def of(self, stage: Stage, *, as_given: bool = False) -> str:
         params = stage.model_dump(mode="json", exclude=self._outside_id)
+        if not as_given:
+            params.update(self._same_result)
         key = to_json(params)
         if key not in self._of_run:
             self._of_run[key] = "".join([self._line(name, params[name]) for name in sorted(params)])
@@ -113,6 +117,19 @@ class RequirementTables:
         if cls not in self._line_writers:
             self._line_writers[cls] = _ParameterLines(cls)
         return self._line_writers[cls].of(stage)
+
+    def lines_in_store(self, stage: Stage, heading: str, resolved: Resolved) -> str:
+        """The parameter lines of an experiment's run. One that was stored with `same_result` as given keeps that id."""
+        lines = self.parameter_lines(stage)
+        if any(getattr(stage, name) != value for name, value in stage.same_result.items()):
+            for candidate in (lines, self._line_writers[type(stage)].of(stage, as_given=True)):
+                if atomic.exists(self._catalogue.store.result(identity.digest([heading, candidate, resolved.lines]))):
+                    return candidate
+        return lines
+
+    def selects_on(self, stage: Stage) -> str | None:
+        """The metric by which a run asks to be selected."""
+        return stage.selects_on(self._catalogue)
 
     def resolve_stage(self, stage: Stage, execution: Execution) -> Resolved:
         """Check that a run can be done this way, and enter what it needs in the tables."""
