@@ -34,9 +34,12 @@ def choose_device(execution: Execution) -> torch.device:
 def try_gpus() -> dict[str, Any]:
     """Do the same operation on each GPU, and let the error through if one cannot. It returns no metrics.
 
-    A worker runs this in a new process after an error from CUDA, to tell a broken GPU from a broken run.
+    A worker runs this in a new process after an error from CUDA, to tell a broken GPU from a broken run. A rank tries
+    only its own GPU, since a site may give each GPU to one process at a time.
     """
-    for index in range(max(1, torch.cuda.device_count())):
+    count = max(1, torch.cuda.device_count())
+    rank = os.environ.get("LOCAL_RANK")
+    for index in [int(rank) % count] if rank else range(count):
         _multiply(torch.device("cuda", index))
     return {}
 

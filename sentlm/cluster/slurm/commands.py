@@ -16,9 +16,12 @@ from sentlm.sweep.store.settings import Profile
 RATE_LIMITED = re.compile(r"rate limit", re.I)
 PASSING = re.compile(
     r"timed out|Unable to contact|temporarily un|Connection refused|Zero Bytes|Transport endpoint|standby mode"
-    r"|rate limit",
+    r"|rate limit|temporarily disabled|job queue full|MaxJobCount limit"
+    r"|Protocol authentication error|Unexpected (message received|missing socket)|Connection reset"
+    r"|Communication (connection|shutdown) failure|Message (send|receive) failure",
     re.I,
 )
+"""What Slurm says when its controller is full, busy or out of reach. The same call may succeed later."""
 _RATE_LIMIT_PAUSES = (1, 2, 4, 8, 15, 30)
 
 

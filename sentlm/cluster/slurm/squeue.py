@@ -1,6 +1,7 @@
 """The jobs in Slurm's queue: reading them, what their names say of their role, and what their reasons to wait mean."""
 
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -25,7 +26,9 @@ _PASSING = {
     "JobHeldUser": "held; `scontrol release` frees them",
     "JobHeldAdmin": "held by an administrator",
     "PartitionDown": "the partition is down",
+    "PartitionNodeLimit": "too few of the partition's nodes are in service",
 }
+_WRONG_NODE_COUNT = "the site does not allow this number of `nodes`"
 _LASTING = [
     (r"QOSMinGRES", "the QOS demands more GPUs: set `gpus`, or another `qos`"),
     (r"QOSMin.*", "the QOS demands a larger job: raise `cpus`, `memory_gb` or `nodes`, or set another `qos`"),
@@ -34,7 +37,7 @@ _LASTING = [
     (r"\w+MaxCpuPer(Job|Node)\w*", "the job has more CPUs than the site allows: lower `cpus`"),
     (r"\w+MaxMem\w*Per(Job|Node)|MaxMemPerLimit", "the job has more memory than the site allows: lower `memory_gb`"),
     (r"\w+MaxGRESPer(Job|Node)", "the job has more GPUs than the site allows: lower `gpus`"),
-    (r"\w+MaxNodePerJobLimit|PartitionNodeLimit", "the site does not allow this number of `nodes`"),
+    (r"\w+MaxNodePerJobLimit", _WRONG_NODE_COUNT),
     (r"(QOS|Assoc)Max\w+Per(Job|Node)", "the job is larger than the site allows: ask for less"),
     (r"Invalid(Account|QOS)|(Account|QOS)NotAllowed|Job's.(account|QOS).not.*", "set another `account` or `qos`"),
     (r"BadConstraints|PartitionConfig", "no node of the partition can run such a job: check `constraint` and sizes"),
@@ -55,6 +58,8 @@ class QueuedJob(NamedTuple):
     partition: str
     reason: str
     name: str
+    breaks_node_limits: bool = False
+    """Whether it waits because its partition never runs a job of that many nodes."""
 
     @property
     def array(self) -> str:
@@ -74,10 +79,33 @@ def _seconds_left(text: str) -> float | None:
 def jobs(slurm: Slurm, *selection: str) -> list[QueuedJob]:
     """The jobs that these flags select. Rows of another shape, as an odd job name can cause, are passed over."""
     text = slurm.call("squeue", "--noheader", "--array", "--all", f"--Format={_FIELDS}", *selection)
-    return [
+    rows = [
         QueuedJob(job, state, int(restart), _seconds_left(left), int(user), *rest)
         for job, state, restart, left, user, *rest in _ROW.findall(text)
     ]
+    if limited := {row.array for row in rows if row.reason == "PartitionNodeLimit"}:
+        lasting = _breaking_node_limits(slurm, limited)
+        rows = [row._replace(breaks_node_limits=row.array in lasting) for row in rows]
+    return rows
+
+
+def _breaking_node_limits(slurm: Slurm, arrays: Iterable[str]) -> set[str]:
+    """Those of these jobs that ask for more or fewer nodes than their partition ever gives.
+
+    Slurm gives them the same reason as jobs whose nodes are only down or drained for now.
+    """
+    limits = {}
+    for line in slurm.try_call("scontrol", "--all", "--oneliner", "show", "partition").splitlines():
+        fields = dict(re.findall(r"(\S+?)=(\S*)", line))
+        most = [int(fields[key]) for key in ("MaxNodes", "TotalNodes") if fields.get(key, "").isdecimal()]
+        limits[fields.get("PartitionName")] = (int(fields.get("MinNodes", 0)), min(most, default=math.inf))
+    columns = "--Format=ArrayJobID:|,Partition:|,NumNodes:|"
+    text = slurm.try_call("squeue", "--noheader", "--all", "--states=PENDING", columns, f"--jobs={','.join(arrays)}")
+    return {
+        array
+        for array, partition, nodes in re.findall(r"^(\d+)\|([^|\n]*)\|(\d+)", text, re.MULTILINE)
+        if partition in limits and not limits[partition][0] <= int(nodes) <= limits[partition][1]
+    }
 
 
 def of_users(slurm: Slurm, users: Iterable[int]) -> list[QueuedJob]:
@@ -134,7 +162,9 @@ def _as_job(job: QueuedJob, end_of_name: str) -> Job:
     else:
         role, batch = {"poll": Role.POLL, "watchdog": Role.WATCHDOG}.get(end_of_name, Role.LAST), None
     remedy = next((remedy for pattern, remedy in _LASTING if re.fullmatch(pattern, job.reason)), None)
-    phase, meaning = Phase.WAITING, _PASSING.get(job.reason) or remedy
+    if job.breaks_node_limits:
+        remedy = _WRONG_NODE_COUNT
+    phase, meaning = Phase.WAITING, remedy or _PASSING.get(job.reason)
     if job.started:
         phase = Phase.STARTED
     elif job.state in ("REQUEUE_HOLD", "SPECIAL_EXIT") or _FAILED_LAUNCH.search(job.reason):

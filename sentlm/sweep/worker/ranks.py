@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -15,10 +16,13 @@ from sentlm.sweep.store.attempts import ending
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
-from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer
+from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer, encode_answer
 from sentlm.utils import atomic
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+_KILLED_FOR_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d+ oom[-_]kill event")
+"""What Slurm writes when a cgroup's limit ends a rank. srun then exits with 1, as it does after any other error."""
+_LOG_TAIL_BYTES = 1 << 20
 
 
 def _reserve_port() -> socket.socket:
@@ -33,13 +37,23 @@ class Ranks:
     """Fresh processes for one run. The first that fails ends them all."""
 
     def __init__(
-        self, store: Store, assignment: Assignment, command: Sequence[str], across_nodes: Sequence[str]
+        self,
+        store: Store,
+        assignment: Assignment,
+        command: Sequence[str],
+        across_nodes: Sequence[str],
+        log: Path | None = None,
     ) -> None:
-        """`command` runs `serve_rank` on the folder given after it. `across_nodes` is its launcher, if any."""
+        """`command` runs `serve_rank` on the folder given after it.
+
+        `across_nodes` is its launcher, if any, and `log` is the file that this process's output goes to.
+        """
         resources, run = assignment.setup.resources, assignment.runs[0]
         self._folder = store.exchange(run.id, run.attempt)
         self._size = size = resources.processes
         self._by_launcher = bool(across_nodes)
+        self._log = log if across_nodes and log and log.is_file() else None
+        self._log_start = self._log.stat().st_size if self._log else 0
         for each in assignment.runs:
             attempts.clear_folders(store, each.id, each.attempt)
         atomic.write(self._folder / "assignment.json", assignment.encode())
@@ -71,6 +85,8 @@ class Ranks:
             time.sleep(min(seconds, 0.1))
             return None
         self.kill()
+        if failed and _KILLED_FOR_MEMORY.search(self._launcher_said()):  # the other ranks only saw that one vanish
+            return Failed(ending("memory", "out of memory", "Slurm killed one of its ranks for memory"), died=True)
         if first_failure := self._answer("first-failure"):
             signalled = [code for code in failed if code < 0]
             if signalled:  # the rank that answered only saw this one vanish
@@ -89,6 +105,14 @@ class Ranks:
             return Failed(ending("interrupted", "its ranks did not stop together"))
         finished[0].cpu_seconds = sum(answer.cpu_seconds for answer in finished)
         return finished[0]
+
+    def _launcher_said(self) -> bytes:
+        """The end of what the launcher and its ranks have written to the log."""
+        if self._log:
+            with contextlib.suppress(OSError), self._log.open("rb") as stream:
+                stream.seek(max(self._log_start, stream.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+                return stream.read()
+        return b""
 
     def _answer(self, name: str) -> Answer | None:
         content = atomic.read(self._folder / f"{name}.json")
@@ -124,8 +148,10 @@ def serve_rank(store: Store, folder: Path) -> int:
     executor = Executor(store, rank=rank)
     executor.report_stacks()
     answer = executor.perform(assignment)
-    if isinstance(decode_answer(answer), Failed):
-        atomic.create(folder / "first-failure.json", answer)
+    if isinstance(failure := decode_answer(answer), Failed):
+        if not parent:  # started by srun, perhaps on another node than its worker's
+            failure.ending.update(node=os.environ.get("SLURMD_NODENAME", ""), host=socket.gethostname())
+        atomic.create(folder / "first-failure.json", encode_answer(failure))
         return 1
     atomic.write(folder / f"{rank}.json", answer)
     return 0
