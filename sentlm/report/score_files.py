@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from sentlm import text
+from sentlm.data import tables
+from sentlm.text.cells import UnreadableNumber, column_of_numbers
 
 MAX_OUTSIDE_ROWS = 100_000
 _BLANK = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "nan", "null", "none")
 _SPREAD = re.compile(r"\s*(?:(?:±|\+/?-)\s*[\d.,]+\s*%?|\(\s*±?\s*[\d.,]+\s*\))$")
 """The end of `38.3 ± 0.1` and of `38.3 (0.1)`."""
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MARKDOWN = re.compile(r"\*\*(.+)\*\*|\[([^]]+)\]\(\S+\)")
 
 
 @dataclass
@@ -25,78 +26,67 @@ class ScoreTable:
     """Columns that seem to hold numbers and cannot be read, each with the cause."""
 
 
-class _UnreadableError(Exception):
-    def __init__(self, line: int, remedy: str) -> None:
-        self.line, self.remedy = line, remedy
-
-
 def _bare(cell: str) -> str:
-    return _SPREAD.sub("", cell).removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
-
-
-def _number(cell: str) -> float | None:
-    if cell.isdecimal() and len(cell) < 16:
-        return int(cell)
-    value = float(cell)
-    return value if math.isfinite(value) else None
+    return _SPREAD.sub("", cell).removesuffix("%").strip()
 
 
 def _is_number(cell: str) -> bool:
     try:
-        _number(cell.removesuffix("%"))
+        float(cell.removesuffix("%"))
     except ValueError:
         return False
     return True
 
 
-def _column(cells: dict[int, str]) -> dict[int, float | None]:
-    """The numbers by line. All of a column's cells together say what a comma means."""
-    bare = {line: _bare(cell) for line, cell in cells.items()}
-    with_comma = {line: cell for line, cell in bare.items() if "," in cell}
-    has_point = any("." in cell for cell in bare.values())
-    if with_comma and not has_point and all(map(_EITHER.fullmatch, with_comma.values())):
-        raise _UnreadableError(min(with_comma), "Its comma may mark decimals or thousands. Write a point, or no comma.")
-    if all(map(_THOUSANDS.fullmatch, with_comma.values())):
-        bare = {line: cell.replace(",", "") for line, cell in bare.items()}
-    elif not has_point:
-        bare = {line: cell.replace(",", ".") for line, cell in bare.items()}
-    numbers = {}
-    for line, cell in bare.items():
-        try:
-            numbers[line] = _number(cell)
-        except ValueError:
-            raise _UnreadableError(line, "Write a number as the rest of its column does, or leave it empty.") from None
-    return numbers
+def _column(cells: dict[int, str]) -> dict[int, float]:
+    """The numbers by row. Those that are written as whole numbers stay so, and an infinite one is absent."""
+    bare = {row: _bare(cell) for row, cell in cells.items()}
+    return {
+        row: int(value) if re.fullmatch(r"\d{1,15}", bare[row].replace(",", "")) and value.is_integer() else value
+        for row, value in column_of_numbers(bare).items()
+        if math.isfinite(value)
+    }
+
+
+def _shown(cell: Any) -> str:
+    """A cell's text, without the link or the bold type that Markdown gives it."""
+    shown = "" if cell is None else str(cell).strip()
+    while marked := _MARKDOWN.fullmatch(shown):
+        shown = marked[1] or marked[2]
+    return shown
 
 
 def read_table(path: Path, axes: list[str]) -> ScoreTable:
-    """The scores in a file. A column of words, such as a link or a licence, is dropped."""
-    header = text.find_header(path, lambda keys: all(text.column_key(axis) in keys for axis in axes))
-    if header is None:
-        raise text.fault(path, 1, f"found no header with the columns {', '.join(axes)}. Add one, or change `axes`.")
+    """The scores in a file of any table format. A column of words, such as a link or a licence, is dropped."""
     spelt = {text.column_key(axis): axis for axis in axes}
-    rows: dict[int, dict[str, Any]] = {}
+    remedy = f"Give it a header with the columns {', '.join(axes)}, or change `axes`."
+    options = tables.TableOptions(is_header=lambda keys: spelt.keys() <= set(keys), remedy=remedy)
+    table = ScoreTable()
+    lines: list[int | str] = []
     columns: dict[str, dict[int, str]] = {}
-    for line, cells in text.rows_under(path, header):
-        row = rows[line] = {}
-        for key, cell in cells.items():
+    for line, cells in tables.read_table(path, options).rows:
+        row = {}
+        for key, cell in zip(cells, map(_shown, cells.values()), strict=True):
             if text.column_key(key) in spelt:
                 row[spelt[text.column_key(key)]] = cell
-            else:
-                filled = columns.setdefault(key, {})
-                if cell.lower() not in _BLANK:
-                    filled[line] = cell
-        if len(rows) > MAX_OUTSIDE_ROWS:
+            elif cell.lower() not in _BLANK:
+                columns.setdefault(key, {})[len(lines)] = cell
+        if len(row) < len(spelt):
+            raise text.fault(path, line, f"each row needs {', '.join(axes)}. Add it here, or change `axes`.")
+        table.rows.append(row)
+        lines.append(line)
+        if len(lines) > MAX_OUTSIDE_ROWS:
             raise text.fault(path, line, f"more than {MAX_OUTSIDE_ROWS:,} rows. Keep those that the report joins.")
-    table = ScoreTable(list(rows.values()))
+    if not lines:
+        raise text.fault(path, None, "it has no rows. Get the whole file again.")
     for key, column in columns.items():
         try:
-            for line, number in _column(column).items():
-                rows[line][key] = number
-        except _UnreadableError as error:
-            cause = f"{key} is {column[error.line]!r}. {error.remedy}"
+            for index, number in _column(column).items():
+                table.rows[index][key] = number
+        except UnreadableNumber as error:
+            cause = f"{key} is {column[error.key]!r}. {error}"
             if any(map(_is_number, column.values())):
-                raise text.fault(path, error.line, cause) from None
+                raise text.fault(path, lines[error.key], cause) from None
             if any(re.match(r"\W*\d", cell) for cell in column.values()):
-                table.unread[key] = f"{path.name}:{error.line}: {cause}"
+                table.unread[key] = f"{path.name}:{lines[error.key]}: {cause}"
     return table

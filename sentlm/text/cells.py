@@ -7,13 +7,26 @@ import math
 import re
 import tokenize
 import warnings
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 _NO_VALUE = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
 _LIST = re.compile(r"""\[\s*(['"].*|[\d.,\s-]*)\]|\((['"]).*\2(,|,\s*['"].*['"])\)""", re.DOTALL)
 _NUMPY_OBJECTS = re.compile(r"array\(\[.*\)|\[np\.\w+\(.*\]", re.DOTALL)
 _NUMPY_NUMBERS = re.compile(r"\[\s*[\d.-]+(\s+[\d.-]+)+\s*\]")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Key = TypeVar("Key")
+
+
+class UnreadableNumber(ValueError):
+    """The cell under `key` is no number, or could be either of two. The message is the remedy."""
+
+    def __init__(self, key: Any, remedy: str) -> None:
+        super().__init__(remedy)
+        self.key = key
 
 
 class PrintedByNumpy(ValueError):
@@ -37,6 +50,24 @@ def number(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return parsed if math.isfinite(parsed) else None
+
+
+def column_of_numbers(cells: Mapping[Key, str]) -> dict[Key, float]:
+    """The number in each of a column's cells, which together show whether a comma marks decimals or thousands."""
+    cells = {key: cell.replace("\N{MINUS SIGN}", "-") for key, cell in cells.items()}
+    with_comma = {key: cell for key, cell in cells.items() if "," in cell}
+    has_point = any("." in cell for cell in cells.values())
+    if with_comma and not has_point and all(map(_EITHER.fullmatch, with_comma.values())):
+        remedy = "Its comma may mark decimals or thousands. Write a point, or no comma."
+        raise UnreadableNumber(next(iter(with_comma)), remedy)
+    comma = "" if all(map(_THOUSANDS.fullmatch, with_comma.values())) else "," if has_point else "."
+    numbers = {}
+    for key, cell in cells.items():
+        try:
+            numbers[key] = float(cell.replace(",", comma))
+        except ValueError:
+            raise UnreadableNumber(key, "Write a number as the rest of its column does, or leave it empty.") from None
+    return numbers
 
 
 def list_in(cell: str) -> list[Any] | None:

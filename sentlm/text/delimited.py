@@ -3,16 +3,22 @@
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sentlm.text.lines import fault, read_lines
+from sentlm.text.lines import default_encoding, fault, read_lines
 
 NumberedRow = tuple[int, list[str]]
+_Lines = Callable[[], Iterator[tuple[int, str]]]
+"""Reads a file's lines afresh, so that several passes need not hold them in memory."""
 
 _DELIMITERS = "\t,;|"
 HEADER_WITHIN = 30
+_SAMPLE_LINES = 400
+_EXCEL_DELIMITER = re.compile(r"sep=([,;|\t])[,;|\t]*")
+_MARKDOWN_RULE = re.compile(r"(:?-+:?)?")
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SENTENCE = re.compile(r"\w \w+ ?[.?!]$")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
@@ -50,34 +56,41 @@ def _csv_rows(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, firs
         raise fault(path, number, cause) from None
 
 
-def _cells_across_lines(lines: list[tuple[int, str]]) -> list[NumberedRow] | None:
-    """Tab-separated rows with line breaks in quoted cells, if that is the one reading that gives a regular table."""
-    if len({line.count("\t") for _, line in lines if line.strip()}) < 2:
-        return None
+def _quoted_tab_rows(lines: Iterable[tuple[int, str]], first: int) -> Iterator[NumberedRow]:
     reader = csv.reader((line.replace("\r", " ") + "\n" for _, line in lines), delimiter="\t", strict=True)
-    rows, number = [], lines[0][0]
+    number = first
+    for cells in reader:
+        yield number, cells
+        number = first + reader.line_num
+
+
+def _has_cells_across_lines(lines: _Lines) -> bool:
+    """Whether line breaks in quoted cells are the one reading that makes tab-separated lines a regular table."""
+    if len({line.count("\t") for _, line in lines() if line.strip()}) < 2:
+        return False
+    widths = set()
     try:
-        for cells in reader:
-            rows.append((number, cells))
-            number = lines[0][0] + reader.line_num
+        for _, cells in _quoted_tab_rows(lines(), 1):
+            if any("\n" in cell and "\t" in cell for cell in cells):  # a lone quote has swallowed a row
+                return False
+            if any(cells):
+                widths.add(len(cells))
     except csv.Error:
-        return None
-    regular = len({len(cells) for _, cells in rows if any(cells)}) == 1
-    swallowed = any("\n" in cell and "\t" in cell for _, cells in rows for cell in cells)
-    return rows if regular and not swallowed else None
+        return False
+    return len(widths) == 1
 
 
-def _tab_rows(lines: list[tuple[int, str]]) -> Iterable[NumberedRow]:
+def _tab_rows(lines: _Lines, first: int) -> Iterable[NumberedRow]:
     """One row a line, so a lone quote swallows nothing. Quotes come off only where a CSV writer put them on."""
-    rows = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines]
-    bare = any('"' in cell and not _QUOTED.fullmatch(cell) for _, cells in rows for cell in cells)
-    if bare and (joined := _cells_across_lines(lines)):
-        return joined
+    with_quotes = (cell.strip() for _, line in lines() if '"' in line for cell in line.split("\t") if '"' in cell)
+    bare = not all(map(_QUOTED.fullmatch, with_quotes))
+    if bare and _has_cells_across_lines(lines):
+        return _quoted_tab_rows(lines(), first)
     # Where quotes stand bare, "Hello." is somebody speaking. Doubled quotes inside still show a CSV writer.
     most_quotes_kept = 2 if bare else 0
     return (
-        (number, [unquoted(cell) if cell.count('"') > most_quotes_kept else cell for cell in cells])
-        for number, cells in rows
+        (number, [unquoted(cell.strip()) if cell.count('"') > most_quotes_kept else cell for cell in line.split("\t")])
+        for number, line in lines()
     )
 
 
@@ -88,14 +101,18 @@ def read_rows(
 
     With `quoting` off, every `"` is text: that is right for formats that never quote, such as SentEval's.
     """
-    lines = itertools.islice(read_lines(path, encoding), first - 1, None)
+    encoding = encoding or default_encoding(path)
+
+    def lines() -> Iterator[tuple[int, str]]:
+        return itertools.islice(read_lines(path, encoding), first - 1, None)
+
     rows: Iterable[NumberedRow]
     if not quoting:
-        rows = ((number, line.split(delimiter)) for number, line in lines)
+        rows = ((number, line.split(delimiter)) for number, line in lines())
     elif delimiter == "\t":
-        rows = _tab_rows(list(lines))
+        rows = _tab_rows(lines, first)
     else:
-        rows = _csv_rows(path, lines, delimiter, first)
+        rows = _csv_rows(path, lines(), delimiter, first)
     for number, cells in rows:
         stripped = [cell.strip() for cell in cells]
         if any(stripped):
@@ -142,6 +159,8 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
     for number, cells in read_rows(path, header.delimiter, first=header.line, encoding=header.encoding):
         if number == header.line or (len(cells[0]) < 64 and _repeats(cells, keys)):
             continue
+        if header.delimiter == "|" and number == header.line + 1 and all(map(_MARKDOWN_RULE.fullmatch, cells)):
+            continue
         if any(cells[width:]):
             cause = f"this row has more cells than the header on line {header.line} has names ({width})."
             raise fault(path, number, f"{cause} Put quotes round any cell that holds {header.delimiter!r}.")
@@ -152,3 +171,29 @@ def rows_under(path: Path, header: Header) -> Iterator[tuple[int, dict[str, str]
 def _repeats(cells: list[str], keys: list[str]) -> bool:
     """Whether a row is the header again, as in files joined with `cat`."""
     return len(cells) == len(keys) and all(column_key(cell) == key for cell, key in zip(cells, keys, strict=True))
+
+
+def _regularity(lines: list[str], delimiter: str) -> float:
+    """The share of the rows that have the commonest number of cells, or 0 if that is one cell."""
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return 0
+    [(width, count)] = Counter(map(len, rows)).most_common(1)
+    return count / len(rows) if width > 1 else 0
+
+
+def rows_without_header(path: Path, encoding: str | None = None) -> Iterator[NumberedRow]:
+    """The rows of a file that has no header. Its delimiter is the one that gives the most regular table."""
+    filled = ((number, line) for number, line in read_lines(path, encoding) if line.strip(f" {_DELIMITERS}"))
+    top = list(itertools.islice(filled, _SAMPLE_LINES))
+    if not top:
+        return iter(())
+    if declared := _EXCEL_DELIMITER.fullmatch(top[0][1]):
+        return read_rows(path, declared[1], first=top[0][0] + 1, encoding=encoding)
+    lines = [line.replace("\r", " ") for _, line in top]
+    if sum("\t" in line for line in lines) * 2 >= len(lines):
+        return read_rows(path, encoding=encoding)
+    # A tie goes to the mark that is rarer in text. Where none divides the lines, each is one cell.
+    delimiter = max("\t;|,", key=lambda mark: _regularity(lines, mark))
+    return read_rows(path, delimiter, encoding=encoding)

@@ -1,5 +1,6 @@
 """JSON, JSON Lines and Parquet."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,13 @@ def _parse(path: Path, line: int | None, text: str) -> Any:
 def read_json(path: Path, encoding: str | None = None) -> Any:
     """The one JSON value in a file."""
     return _parse(path, None, read_text(path, encoding))
+
+
+def is_one_json_value(path: Path, encoding: str | None = None) -> bool:
+    """Whether a file holds one JSON value, which may span lines, and not a value on each of its lines."""
+    filled = (stripped for _, line in read_lines(path, encoding) if (stripped := line.strip()))
+    top = list(itertools.islice(filled, 2))
+    return len(top) == 1 or (len(top) == 2 and top[0][0] + top[0][-1] not in ("{}", "[]"))
 
 
 def read_jsonl(path: Path, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -1,7 +1,9 @@
 """Excel workbooks, through openpyxl. Cells come out as a CSV file would hold them."""
 
+import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -14,6 +16,7 @@ from sentlm.text.lines import fault, open_bytes, refuse_stand_in
 
 ENDINGS = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 1 << 30
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)["']""")
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,8 +40,11 @@ class Sheet:
 
     def header(self, fits: Callable[[list[str]], bool]) -> int | None:
         """The index in `rows` of the first row near the top whose `column_key`s satisfy `fits`."""
-        for index, (_, cells) in enumerate(self.rows[:HEADER_WITHIN]):
-            if fits([column_key(str(cell)) for cell in cells]):
+        top = [[column_key(str(cell)) for cell in cells] for _, cells in self.rows[:HEADER_WITHIN]]
+        for index, (keys, below) in enumerate(zip_longest(top, top[1:], fillvalue=())):
+            # In a header of two rows, some names are merged down, and the lower row has the others.
+            continues = any(key and key == lower for key, lower in zip(keys, below, strict=False))
+            if fits(list(keys)) and not (continues and fits(list(below))):
                 return index
         return None
 
@@ -51,6 +57,15 @@ class Sheet:
             if [column_key(str(cell)) for cell in cells] != keys:  # the header again
                 named = zip_longest(names, cells, fillvalue="")
                 yield self.where(line), {name: cell for name, cell in named if name}
+
+    @property
+    def width(self) -> int:
+        return max(len(cells) for _, cells in self.rows)
+
+    def full_rows(self) -> Iterator[tuple[str, list[Any]]]:
+        """Each row with a cell for every column, after its position for `fault`."""
+        width = self.width
+        return ((self.where(line), cells + [""] * (width - len(cells))) for line, cells in self.rows)
 
     def where(self, line: int) -> str:
         """A row's position, as an error shows it."""
@@ -69,6 +84,22 @@ def _value(cell: Any) -> Any:
     return unescape(str(cell.value)).strip()
 
 
+def _fill_merged(rows: list[tuple[int, list[Any]]], worksheet: Any) -> None:
+    """Gives a merged cell's value to each row that it spans. Across columns it stays in the first, as a title must."""
+    from openpyxl.utils import column_index_from_string
+
+    with worksheet._get_source() as source:  # openpyxl lists merged cells only where it loads every cell's style too
+        ranges = _MERGED.findall(source.read())
+    lines = [line for line, _ in rows]
+    for letters, top, bottom in ranges:
+        column = column_index_from_string(letters.decode()) - 1
+        spanned = rows[bisect_left(lines, int(top)) : bisect_right(lines, int(bottom))]
+        if spanned and spanned[0][0] == int(top) and column < len(spanned[0][1]):
+            for _, cells in spanned[1:]:
+                cells.extend([""] * (column + 1 - len(cells)))
+                cells[column] = spanned[0][1][column]
+
+
 def _sheet(path: Path, worksheet: Any) -> Sheet:
     worksheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
     rows = []
@@ -78,6 +109,7 @@ def _sheet(path: Path, worksheet: Any) -> Sheet:
             cells.pop()
         if cells:
             rows.append((line, cells))
+    _fill_merged(rows, worksheet)
     return Sheet(path, worksheet.title, rows)
 
 

@@ -117,7 +117,7 @@ def text_of(path: Path, where: int | str, value: Any) -> str:
 
 
 def read_sentences(paths: Iterable[Path], column: str | None = None, encoding: str | None = None) -> Iterator[str]:
-    """Each line or row that is not empty. Only a tab-separated table or a workbook is held in memory."""
+    """Each line or row that is not empty. Only a workbook or a JSON array is held in memory."""
     for path in paths:
         if tables.is_table(path):
             rows = read_columns(path, [[column]] if column else [["text"], ["sentence"]], encoding)

@@ -312,7 +312,7 @@ def _layout_of_text(path: Path, options: Options) -> str:
     if any(map(EOS.search, lines)):
         return "eos"
     if ending(path) == ".csv":
-        raise tables.no_header(path, *sample[0], _table_options(options))
+        raise tables.no_header(path, tables.first_cells(path, options.encoding), _table_options(options))
     return _prose_layout(path, sample)
 
 
