@@ -3,10 +3,10 @@
 The table is tuning_table/scores.csv: 12 representations, 2 datasets, 60 settings and 4 seeds. To make it anew, run
 tuning_table/table.yaml and give this script its store as an argument.
 
-Each of 24 draws has its own pilot entries, and its own order of the table's seeds. The last seed of that order answers
-for the pilot, so accuracies are compared on the other three. `full`, to which they are compared, is computed from the
-table directly, and one replay of it checks that computation. Its noise is the difference between its results on two
-disjoint pairs of seeds.
+Each of 24 draws has its own pilot entries, and its own order of the table's seeds. The table has no seeds to spare, so
+the last of that order also answer for the tuning seeds, and accuracies are compared on the others. `full`, to which
+they are compared, is computed from the table directly, and one replay of it checks that computation. Its noise is the
+difference between its results on two disjoint pairs of seeds.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ def replay(experiments):
         work.sentlm("run", "replay.yaml", "--workers", 1)
         study = sentlm.Sweep("replay.yaml", store=work.store)
         entries = pd.read_csv(study.report(file="report.yaml", tables_only=True) / "entries.csv")
-        runs = study.results()
+        runs = study.results().drop_duplicates("id")  # a pilot entry's runs are its screening too
     entries = entries[entries["metric"] == "test_accuracy"]
     return runs, runs.set_index("id").loc[[ids.split()[0] for ids in entries["runs"]]]
 
@@ -72,12 +72,12 @@ def settings_of(chosen):
     return list(chosen[ENTRY + SETTING].itertuples(index=False, name=None))
 
 
-def changes(chosen):
-    """From `full` on the same three seeds: a row for each entry, and a column for each draw."""
+def changes(chosen, tuning_seeds):
+    """From `full` on the seeds that did not answer for tuning: a row for each entry, and a column for each draw."""
     columns = []
     for draw, of_draw in chosen.groupby("draw"):
-        seeds = replayed.ORDERS[draw][:3]
-        columns.append(accuracy_of(settings_of(of_draw), seeds) - by_the_full_grid(seeds, seeds))
+        seeds = replayed.ORDERS[draw][:-tuning_seeds]
+        columns.append(accuracy_of(settings_of(of_draw), seeds) - by_the_full_grid(every_seed, seeds))
     return pd.concat(columns, axis=1)
 
 
@@ -126,16 +126,16 @@ middle = [(*entry, 16, 2e-5, 0.06) for entry in itertools.product(*(table[axis].
 lost = by_the_full_grid(every_seed, every_seed) - accuracy_of(middle, every_seed)
 report("one middle setting for all: mean loss", lost.mean(), "points")
 
-for protocol, draws in (
-    ("winner", [0, 9, 16, 18]),
-    ("shortlist", list(range(24))),
-):  # winner: each seed first, and last
+for protocol, draws, tuning_seeds in (
+    ("winner", [0, 9, 16, 18], 3),  # each seed comes first, and last
+    ("shortlist", list(range(24)), 2),
+):
     runs, chosen = on_the_table(protocol, draws)
     savings = full_runs["steps"].sum() / runs.groupby("draw")["steps"].sum()
     is_held_to_targets = protocol == "shortlist"
     report(f"{protocol}: fewer steps on 12 entries", savings.mean(), "times")
-    report(f"{protocol}: the same, in the worst draw", savings.min(), "times", ">= 6" if is_held_to_targets else None)
-    change = changes(chosen)
+    report(f"{protocol}: the same, in the worst draw", savings.min(), "times", ">= 5" if is_held_to_targets else None)
+    change = changes(chosen, tuning_seeds)
     moved = change.abs().to_numpy().mean()
     report(f"{protocol}: mean change in test accuracy, either way", moved, "points")
     report(f"{protocol}: that over full's own", moved / noise, "times", "<= 1.25" if is_held_to_targets else None)
@@ -144,4 +144,4 @@ for protocol, draws in (
         gap, p = favour(change.mean(axis=1), axis)
         report(f"{protocol}: widest gap in the change between two {axis}s", gap, "points")
         report(f"{protocol}: p of that gap, by permutation", p, "", ">= 0.05" if is_held_to_targets else None)
-report("shortlist: fewer steps on the paper's entries and sizes", saving_on_the_paper(), "times", ">= 10")
+report("shortlist: fewer steps on the paper's entries and sizes", saving_on_the_paper(), "times", ">= 8")

@@ -1,4 +1,4 @@
-# `paper`, tuned by shortlists, in about a tenth of the steps. Its runs on reported seeds are runs of `paper` too.
+# `paper`, tuned by shortlists, in about an eighth of the steps. Its runs on reported seeds are runs of `paper` too.
 include: [paper.yaml]
 report: paper
 experiments:

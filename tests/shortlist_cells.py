@@ -47,13 +47,13 @@ def _runs(project):
 
 
 def pilot_entries(project):
-    return {entry for entry, seed, _ in _runs(project) if seed == 1000}
+    """The entries that have tried most rates, as pilots and audits do."""
+    return {entry for entry, by_seed in by_entry(project).items() if len(by_seed.get(1000, ())) > 5}
 
 
 def by_entry(project):
-    """The rates that each entry has run with each reported seed."""
+    """The rates that each entry has run with each seed."""
     found = {}
     for entry, seed, lr in sorted(_runs(project)):
-        if seed != 1000:
-            found.setdefault(entry, {}).setdefault(seed, []).append(lr)
+        found.setdefault(entry, {}).setdefault(seed, []).append(lr)
     return found

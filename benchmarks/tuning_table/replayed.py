@@ -6,7 +6,8 @@ import itertools
 import math
 
 ORDERS = list(itertools.permutations(range(4)))
-"""For each draw, the table's seeds that answer for the sweep's. The last also answers for the pilot's."""
+"""For each draw, the table's seeds that answer for the sweep's. From its end, they answer for the tuning seeds too."""
+FIRST_TUNING_SEED = 1000
 AXES = ("dataset", "encoder", "layer", "pooling", "batch_size", "lr", "warmup_ratio", "seed")
 REPRESENTATIONS = list(
     itertools.product(["minilm", "distilbert"], ["first", "last"], ["mean", "max", "cls_before_pooler"])
@@ -29,7 +30,8 @@ def steps(documents, batch_size):
 
 
 def run(dataset, encoder, layer, pooling, batch_size, lr, warmup_ratio, seed, draw=0, documents=TABLE_DOCUMENTS):
-    row = scores()[dataset, encoder, layer, pooling, batch_size, lr, warmup_ratio, ORDERS[draw][min(seed, 3)]]
+    place = seed if seed < FIRST_TUNING_SEED else -1 - (seed - FIRST_TUNING_SEED)
+    row = scores()[dataset, encoder, layer, pooling, batch_size, lr, warmup_ratio, ORDERS[draw][place]]
     accuracies = {name: float(row[name]) for name in ("dev_accuracy", "test_accuracy")}
     return accuracies | {"steps": steps(documents, batch_size)}
 

@@ -159,7 +159,7 @@ def _protocols(manifest: Manifest, pricer: Pricer) -> list[ProtocolEstimate]:
         for block in tuned:
             expected = protocol.expected_runs(block)
             own_runs = _not_yet_counted(block, expected.own, counted) if shares_runs else expected.own
-            price = pricer.price(block, list(map(operator.add, own_runs, expected.pilot)))
+            price = pricer.price(block, list(map(operator.add, own_runs, expected.extra)))
             if not protocol.runs_every_cell:
                 price.assumptions.add("unchosen_settings")
             prices.append(price)

@@ -17,24 +17,28 @@ def test_a_shortlist_survives_a_cancel_and_a_grown_grid_and_follows_a_mended_pil
     lab.waiting(1000)
     lab.sentlm("cancel", "sweep")
     slurm.drain(lab)
-    assert not by_entry(lab)
+    assert {seed for by_seed in by_entry(lab).values() for seed in by_seed} <= {1000}
 
     lab.release()
     lab.sentlm("resume", "sweep")
     slurm.drain(lab)
-    assert lab.status("sweep").items() >= {"total": 30 + 6 * 5, "failed": 3, "pending": 0, "blocked": 0}.items()
+    assert (
+        lab.status("sweep").items()
+        >= {"total": 30 + 3 * 3 + 6 * (2 + 3), "failed": 3, "pending": 0, "blocked": 0}.items()
+    )
     before, pilots = by_entry(lab), pilot_entries(lab)
-    assert [by_seed[0] for by_seed in before.values()] == [[1, 6, 8]] * 6
-    assert all(len(by_seed[1]) == 1 and by_seed[1] == by_seed[2] for by_seed in before.values())
+    assert [before[entry][1000] for entry in before.keys() - pilots] == [[1, 6, 8]] * 3
+    assert all(len(by_seed[0]) == 1 and by_seed[0] == by_seed[1] == by_seed[2] for by_seed in before.values())
 
     fault.unlink()
     write_sweep(lab, grid=grid | {"encoder": [*"deabc"]}, shortlist=options)
     lab.launch()
     slurm.drain(lab)
-    assert lab.status("sweep").items() >= {"total": 30 + 10 * 5, "done": 30 + 10 * 5}.items()
+    total = 30 + 7 * 3 + 10 * (2 + 3)
+    assert lab.status("sweep").items() >= {"total": total, "done": total}.items()
     after = by_entry(lab)
     assert pilot_entries(lab) == pilots
-    assert [after[entry][0] for entry in before] == [[1, 5, 6, 8]] * 6
-    assert [after[entry][0] for entry in after.keys() - before.keys()] == [[1, 5, 8]] * 4
+    assert [after[entry][1000] for entry in before.keys() - pilots] == [[1, 5, 6, 8]] * 3
+    assert [after[entry][1000] for entry in after.keys() - before.keys()] == [[1, 5, 8]] * 4
     assert [after["x", "b", layer][1] for layer in (1, 2)] == [[5, 6]] * 2
     lab.sentlm("report", "sweep", "--tables-only", "--strict")

@@ -46,9 +46,8 @@ class Study(Project):
     def finish(self, experiment, only=lambda params: True, **fields):
         """Leave results as if the experiment's runs had been done."""
         manifest = self.planned(experiment).manifest
-        block = manifest.blocks[0]
-        for cell, run_id in enumerate(block.ids):
-            if not only(block.params_of(cell)):
+        for run_id, (block, cell) in manifest.runs.items():
+            if block.is_derived or not only(block.params_of(cell)):
                 continue
             inputs = {
                 name: manifest.inputs[at].identity for name, at in manifest.requirements_of(run_id).inputs.items()
@@ -184,7 +183,7 @@ def test_the_protocols_stand_side_by_side(study, capsys):
         study.finish(fit(rows=100, batch=batch), **PILOT | {"timings": timings})
     summary = study.estimate(tuned())
     entries, settings, mean_steps = 5, 10, (800 + 100) / 2
-    runs = {"full": entries * settings * 3, "winner": entries * (settings + 2)}
+    runs = {"full": entries * settings * 3, "winner": entries * (settings + 3 * 2 + 3)}
     shortlisted = study.estimate(tuned(protocol="shortlist"))
     runs["shortlist"] = sum(part.runs for part in shortlisted.parts if part.stage == "priced:Fit")
     assert runs["shortlist"] < runs["full"] and shortlisted.steps == runs["shortlist"] * mean_steps
@@ -194,17 +193,17 @@ def test_the_protocols_stand_side_by_side(study, capsys):
             assert row.steps == row.runs * mean_steps == pytest.approx(row.cpu_hours * 3600)
             assert ("unchosen_settings" in row.assumptions) == (row.protocol != "full")
     said = printed(summary, capsys)
-    assert "full (in use) 150 67,500 18.8 winner 60 ~ 27,000 ~ 7.5" in said and "an expectation" in said
+    assert "full (in use) 150 67,500 18.8 winner 95 ~ 42,750 ~ 11.9" in said and "an expectation" in said
 
 
 def test_a_setting_that_is_not_chosen_costs_the_mean_in_plan_and_status(study):
     experiment = tuned(protocol="winner", grid={"rows": [800]})
     study.finish({"stage": "priced:Table", "params": {"rows": 800}})
     for batch, seconds in ((1, 800), (8, 100)):
-        first = {"batch": batch, "lr": 1, "seed": 0}
+        first = {"batch": batch, "lr": 1, "seed": 1000}
         study.finish(experiment, lambda params, first=first: params.items() >= first.items(), seconds=seconds)
-    expected = 4 * 800 + 4 * 100 + 2 * 450
-    price = study.price(experiment)
+    expected = 4 * 800 + 4 * 100 + (3 * 2 + 3) * 450
+    price = study.estimate(experiment)
     assert (price.steps, price.cpu_hours * 3600) == (expected, pytest.approx(expected))
     assert price.assumptions == ["unchosen_settings"]
 
@@ -248,8 +247,8 @@ def test_a_trial_prices_a_protocol_that_does_not_want_its_run(study):
     experiment = {"stage": "priced:score", "tune": {"lr": [1, 2, 3]}, "repeats": 3, "protocol": "winner"}
     experiment["select"] = {"metric": "dev", "mode": "max"}
     study.finish(experiment, lambda params: params == {"lr": 2, "seed": 1}, seconds=720)
-    price = study.price(experiment)
-    assert (price.to_run, price.cpu_hours, price.steps, price.lower_bounds) == (5, pytest.approx(1), None, [])
+    price = study.estimate(experiment)
+    assert (price.to_run, price.cpu_hours, price.steps, price.lower_bounds) == (8, pytest.approx(1.6), None, [])
 
 
 def test_plan_opens_only_a_few_results_of_each_kind(study, monkeypatch):
@@ -279,6 +278,6 @@ def test_time_prices_a_sweep_and_does_none_of_it(study):
 
 
 def test_time_says_what_to_do_when_nothing_can_be_cut_short(study):
-    study.write("sweep.yaml", {"experiments": {"e": {"stage": "priced:score", "params": {"lr": 1, "seed": 0}}}})
+    study.write("sweep.yaml", {"experiments": {"e": {"stage": "priced:score", "params": {"lr": 1, "seed": 1000}}}})
     assert "--trial" in study.sentlm("time", "sweep", status=2).stderr
     assert not study.records()

@@ -8,7 +8,7 @@ from sentlm.errors import InputError
 from sentlm.sweep import tuning
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import winners
+from sentlm.sweep.tuning import searches
 from sentlm.sweep.tuning.interface import ExpectedRuns
 
 TUNED = {
@@ -61,7 +61,7 @@ def test_a_new_protocols_options_are_checked_at_their_line(plan, first_few, opti
 
 @pytest.mark.parametrize("name", [name for name, protocol in tuning.PROTOCOLS.items() if protocol.records_choices])
 def test_asking_a_protocol_writes_nothing(plan, project, monkeypatch, name):
-    monkeypatch.setattr(winners.results, "read", lambda store, run_id: {"metrics": {"dev": int(run_id, 16)}})
+    monkeypatch.setattr(searches.results, "read", lambda store, run_id: {"metrics": {"dev": int(run_id, 16)}})
     manifest, store = plan({"experiments": {"e": TUNED | {"protocol": name}}}), Store(project.store)
     block, done = manifest.blocks[0], set(manifest.runs)
     wanted = tuning.wanted_of_launch(tuning.SoFar(store=store, manifest=manifest, done=done, is_over=done.__contains__))
@@ -86,4 +86,7 @@ def test_a_winner_is_chosen_by_a_score_that_was_written_as_text(project):
     tuned = {"stage": "texts:fit", "tune": {"lr": [9, 10]}, "select": {"metric": "dev_f1"}, "repeats": 2}
     project.write("sweep.yaml", {"experiments": {"e": tuned | {"protocol": "winner"}}})
     project.sentlm("run", "sweep")
-    assert sorted(record["params"]["lr"] for record in project.records().values()) == [9, 10, 10]
+    assert sorted(record["params"]["lr"] for record in project.records().values() if record["params"]["seed"] < 2) == [
+        10,
+        10,
+    ]

@@ -55,7 +55,7 @@ def planned(project, **changes):
 
 
 def planned_pilots(manifest, *names):
-    [block] = [block for block in manifest.blocks if block.pilot_of]
+    [block] = [block for block in manifest.blocks if block.label == "main (pilot)"]
     return {tuple(block.params_of(cell)[name] for name in names) for cell in range(len(block.ids))}
 
 
@@ -78,7 +78,7 @@ def test_the_sweep_may_name_the_pilots_and_the_grouping(project):
     pilots = planned_pilots(planned(project, shortlist=options), "encoder", "dataset", "layer", "seed")
     assert pilots == {*((encoder, "x", 2, 1000) for encoder in "abc"), ("a", "y", 1, 1000)}
     assert len(planned_pilots(planned(project, shortlist={"per": []}), "encoder", "dataset", "layer")) == 4
-    assert not any(block.pilot_of for block in planned(project, shortlist={"size": 10}).blocks)
+    assert not any(block.label == "main (pilot)" for block in planned(project, shortlist={"size": 10}).blocks)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,10 @@ def test_the_sweep_may_name_the_pilots_and_the_grouping(project):
         ({"shortlist": {"from": "other"}}, "no other experiment of this sweep makes a shortlist"),
         ({"shortlist": {"from": "other", "size": 2}}, "so set it there"),
         ({"exclude": [{"encoder": "b", "lr": 3}]}, "would share a shortlist, and have different settings"),
-        ({"repeats": 1001, "grid": {"dataset": ["x"], "encoder": ["a"], "layer": [1]}}, "is the pilot's"),
+        (
+            {"repeats": 1001, "grid": {"dataset": ["x"], "encoder": ["a"], "layer": [1]}},
+            "seeds from 1000 choose the settings",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_with_its_place(project, changes, said):
@@ -116,11 +119,11 @@ def test_a_shortlist_is_lent_only_where_it_fits(project, changes, said):
 
 
 def test_the_expected_runs_of_each_protocol(project):
-    [block, pilot] = planned(project).blocks
+    [block, pilot, _] = planned(project).blocks
     totals = {name: [sum(each) for each in rule.expected_runs(block)] for name, rule in tuning.PROTOCOLS.items()}
     assert totals["full"] == [12 * 10 * 3, 0]
-    assert totals["winner"] == pytest.approx([12 * (10 + 2), 0])
-    assert totals["shortlist"] == pytest.approx([12 * (4 + 2), len(pilot.ids)])
+    assert totals["winner"] == pytest.approx([12 * 3, 12 * (10 + 3 * 2)])
+    assert totals["shortlist"] == pytest.approx([12 * 3, len(pilot.ids) + 4 * 4 + 12 * 2])
     [as_full] = planned(project, protocol="full").blocks
     assert tuning.named("shortlist").expected_runs(as_full) == tuning.named("shortlist").expected_runs(block)
 
@@ -135,7 +138,7 @@ def test_every_entry_gets_the_same_tuning_and_a_full_sweep_reuses_the_runs(proje
     write_sweep(project, shortlist={"size": 3, "pilots": 3}, others={"second": second})
     monkeypatch.chdir(project.folder)
     study = Sweep("sweep", store=project.store)
-    total = 2 * 3 * 10 + 16 * (3 + 2)
+    total = 2 * 3 * 10 + 10 * 3 + 16 * (2 + 3)  # the pilots need no screening
     assert study.plan().total == total
     assert study.run().done == total == len(project.records())
 
@@ -143,21 +146,25 @@ def test_every_entry_gets_the_same_tuning_and_a_full_sweep_reuses_the_runs(proje
     runs = by_entry(project)
     assert len(runs) == 16
     for entry, by_seed in runs.items():
-        assert by_seed[0] == sorted(BEST_RATE[entry[0]][encoder] for encoder in "abc")
-        winner = max(by_seed[0], key=lambda lr: score(*entry, lr, 0)["dev"])
-        assert by_seed[1] == by_seed[2] == [winner]
-    assert Counter(study.results()["experiment"]) == {"main": 60, "second": 20, "main (pilot)": 60}
+        shortlist = sorted(BEST_RATE[entry[0]][encoder] for encoder in "abc")
+        assert by_seed[1000] == (list(range(10)) if entry in pilot_entries(project) else shortlist)
+        ranked = sorted(shortlist, key=lambda lr: -score(*entry, lr, 0)["dev"])
+        assert by_seed[1001] == sorted(ranked[:2])
+        assert by_seed[0] == by_seed[1] == by_seed[2] == ranked[:1]
+    counts = Counter(study.results().drop_duplicates("id")["experiment"])
+    assert counts == {"main": 36, "second": 12, "main (pilot)": 60, "main (tuning)": 42, "second (tuning)": 20}
 
     report = study.report(project.folder / "report", tables_only=True)
     before = read_table(report, "entries")
     text = (report / "report.md").read_text()
     assert "all 10 settings were run once on 3 pilot entries that were fixed beforehand and balanced over" in text
     assert "3 pilot entries of main that" in text
+    assert "The best 2 by dev ran with 1 more seed, and the best mean won. None of those runs is reported" in text
     assert "unequal" not in text
 
     # Encoder d does best with a rate that is on no shortlist. Its runs of that rate must not give it an advantage.
     everything = Sweep("sweep", [f"experiments.{name}.protocol=full" for name in ("main", "second")], project.store)
-    assert everything.plan().to_run == 16 * 10 * 3 - 16 * 5
+    assert everything.plan().to_run == 16 * 10 * 3 - 16 * 3
     everything.run()
     assert study.run().total == total
     assert read_table(study.report(report, tables_only=True), "entries") == before
@@ -173,9 +180,8 @@ def test_the_audit_gives_the_regret_by_encoder_and_changes_no_result(project, mo
     monkeypatch.chdir(project.folder)
     study = Sweep("sweep", store=project.store)
     status = study.run()
-    whole = {entry for entry, by_seed in by_entry(project).items() if len(by_seed[0]) == 10}
+    whole = pilot_entries(project) - {("x", "a", 1), ("x", "a", 2), ("x", "b", 1)}
     assert len(whole) == 2
-    assert whole.isdisjoint(pilot_entries(project))
     report = study.report(project.folder / "report", tables_only=True)
     assert {row["setting"] for row in read_table(report, "entries")} == {"lr=1", "lr=5"}
     rows = {row["encoder"]: row for row in read_table(report, "appendix/audit_main")}
@@ -208,9 +214,9 @@ def test_the_choices_travel_in_an_archive_and_outlast_a_grown_grid(project, monk
     project.sentlm("import", "results.zip", "--store", "other")
     write_sweep(project, shortlist={"size": 2, "audit": 1}, grid=EXPERIMENT["grid"] | {"encoder": [*"defabc"]})
     for store in (project.store, "other"):
-        assert Sweep("sweep", store=store).plan().to_run == 12 * (2 + 2)
+        assert Sweep("sweep", store=store).plan().to_run == 12 * (2 + 2 + 3)
     fresh = plan_named("sweep", [], Store("fresh"), None).manifest
-    assert planned_pilots(fresh, "dataset", "encoder", "layer") != pilot_entries(project)
+    assert planned_pilots(fresh, "dataset", "encoder", "layer") - pilot_entries(project)
 
 
 def test_too_few_pilot_runs_block_their_group_until_they_are_mended(project, monkeypatch):
@@ -219,11 +225,11 @@ def test_too_few_pilot_runs_block_their_group_until_they_are_mended(project, mon
     broken = [project.write(f"fail-x-{lr}-1000", "") for lr in range(6)]
     study = Sweep("sweep", store=project.store)
     status = study.run()
-    assert (status.failed, status.blocked, status.pending) == (6, 6 * (4 + 2), 0)
+    assert (status.failed, status.blocked, status.pending) == (6, 5 * 4 + 6 * (2 + 3), 0)
     assert "only 4 of 10 pilot runs have a dev" in " ".join(
         project.sentlm("status", "sweep", status=None).stdout.split()
     )
-    assert {dataset for dataset, _, _ in by_entry(project)} == {"y"}
+    assert {dataset for (dataset, _, _), by_seed in by_entry(project).items() if 0 in by_seed} == {"y"}
     for path in broken:
         path.unlink()
     assert study.resume().done == status.total

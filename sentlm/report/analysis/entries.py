@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,12 @@ from sentlm.report.analysis.audits import Audit, audits_of
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity, tuning
-from sentlm.sweep.metrics import means_loss
+from sentlm.sweep.metrics import means_loss, selected
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.manifest import ABSENT, Axis, Block
+from sentlm.sweep.tuning import runoff
+from sentlm.sweep.tuning.interface import Basis, Evidence, Scores, Trial
+from sentlm.utils.wording import counted
 
 
 def as_text(value: Any) -> str:
@@ -47,6 +50,10 @@ class Entry:
     runs: list[str] = field(default_factory=list)
     """The finished runs of its best setting."""
     setting: dict[str, str] = field(default_factory=dict)
+    basis: Basis = "none"
+    """What the setting is chosen on. With `all seeds` and `first seed`, those runs are also reported."""
+    tuning_runs: list[list[str]] = field(default_factory=list)
+    """The finished runs by which each setting was compared, in order of seed: the winner's, then the finalists'."""
     validation: float = math.nan
     """The score that won, among `contenders` settings, as a mean over `seeds` seeds."""
     contenders: int = 0
@@ -63,6 +70,13 @@ class Entry:
     def data(self) -> str:
         """The dataset or task that it was measured on. Empty if its experiment has no such axis."""
         return " ".join(self.axes[axis] for axis in self.experiment.reporting.measured_on if axis in self.axes)
+
+    @property
+    def chosen_on(self) -> str:
+        """The end of "best of 12 settings on ..."."""
+        if self.basis == "run-off":
+            return counted(self.seeds, "unreported seed")
+        return "the first seed" if self.basis == "first seed" else counted(self.seeds, "seed")
 
     def values(self, metric: str) -> list[float]:
         """One metric of each run, where it is finite."""
@@ -89,7 +103,8 @@ class ExperimentResults:
     undecided: int = 0
     """How many more it will need once its settings are chosen."""
     compared_runs: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """By cell, the finished runs among which settings were chosen: `entry`, `setting`, `seed` and `score`."""
+    """The finished runs among which settings were chosen: `run`, `entry`, `setting`, `seed` and `score`, with
+    `screening` false for those of a run-off. A row's index is a cell of the block that has its entry and setting."""
     audits: list[Audit] = field(default_factory=list)
     pilot: "ExperimentResults | None" = None
     """Its own pilot runs, as an experiment that tries every setting."""
@@ -140,6 +155,21 @@ class ExperimentResults:
     @property
     def selects_on(self) -> str | None:
         return self.block.select["metric"] if self.block.select else None
+
+    @cached_property
+    def choice_in_words(self) -> str:
+        """How its settings are chosen, as the words after "Settings are chosen"."""
+        metric, bases = self.selects_on, [entry.basis for entry in self.entries]
+        on_first_seed = f"on the first seed’s {metric}"  # noqa: RUF001
+        if self.protocol.runs_every_cell:
+            how = f"on mean {metric}"
+        elif "run-off" not in bases:
+            how = on_first_seed
+        else:
+            how = f"on the {metric} of seeds that are not reported"
+            if earlier := bases.count("first seed"):
+                how += f", but in {counted(earlier, 'entry')} {on_first_seed}"
+        return self.protocol.chooses_from + how
 
     @cached_property
     def headline(self) -> list[str]:
@@ -209,36 +239,48 @@ def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
     return at_edge
 
 
-def _choices(experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame) -> pd.DataFrame:
-    """The winner of each entry among the runs that its protocol compares. A choice on record overrules it."""
-    block = experiment.block
-    chosen = selection.choose(ran[["entry", "setting", "seed", "score"]], (block.select or {}).get("mode", "max"))
-    chosen["recorded"] = False
-    if on_record := set(experiment.choices.winners):
-        named = cells[[run_id in on_record for run_id in block.ids]].drop_duplicates("entry").set_index("entry")
-        named = named[named["score"].notna() & named.index.isin(chosen.index)]
-        chosen.loc[named.index, ["setting", "score"]] = named[["setting", "score"]]
-        chosen.loc[named.index, "recorded"] = True
-    return chosen
-
-
 def _cells(experiment: ExperimentResults) -> pd.DataFrame:
     """A row for each cell of the grid, with the numbers of its `entry`, `setting` and `seed`."""
-    block, summaries = experiment.block, experiment.source.summaries
-    of_cells = [summaries.get(run_id) for run_id in block.ids]
+    block = experiment.block
     axes = {"entry": experiment.compared, "setting": experiment.tuned}
     axes["seed"] = [axis.name for axis in block.axes if axis.role == "replicated"]
     cells = pd.DataFrame(
-        {key: _codes([axis for axis in block.axes if axis.name in names], len(of_cells)) for key, names in axes.items()}
+        {
+            key: _codes([axis for axis in block.axes if axis.name in names], len(block.ids))
+            for key, names in axes.items()
+        }
     )
-    cells["done"] = np.array([summary is not None for summary in of_cells], dtype=bool)
-    metric = experiment.selects_on or ""
-    cells["score"] = np.array([summary.metrics.get(metric) if summary else None for summary in of_cells], dtype=float)
-    cells["contends"] = experiment.protocol.contenders(block, experiment.source.manifest, experiment.choices)
-    # With one setting there is nothing to choose, and so no need of a validation score.
     cells["settings"] = cells.groupby("entry")["setting"].transform("nunique")
-    cells.loc[cells["settings"] == 1, "score"] = 0.0
     return cells
+
+
+def _finished(trials: Iterable[Trial], cells: pd.DataFrame, scores: Scores) -> pd.DataFrame:
+    """A row for each of these trials that has finished, in the form of `compared_runs`."""
+    done = [trial for trial in trials if trial.run_id in scores]
+    runs = cells.loc[[trial.cell for trial in done], ["entry", "setting", "settings"]].assign(
+        seed=np.array([trial.seed for trial in done], dtype=int),
+        score=np.array([scores[trial.run_id] for trial in done], dtype=float),
+        run=np.array([trial.run_id for trial in done], dtype=object),
+    )
+    # With one setting there is nothing to choose, and so no need of a validation score.
+    runs["score"] = runs["score"].mask(runs.pop("settings") == 1, 0.0)
+    return runs
+
+
+def _choices(experiment: ExperimentResults, first_round: pd.DataFrame, last_round: pd.DataFrame) -> pd.DataFrame:
+    """The winner of each entry's last round, unless a choice on record overrules it."""
+    mode = "min" if experiment.minimises else "max"
+    chosen = selection.choose(last_round, mode)
+    if last_round is not first_round:
+        chosen["contenders"] = selection.choose(first_round, mode)["contenders"].reindex(chosen.index)
+    chosen["recorded"] = False
+    named = first_round[first_round["run"].isin(experiment.choices.winners) & first_round["score"].notna()]
+    named = named.drop_duplicates("entry").set_index("entry")
+    named = named[named.index.isin(chosen.index)]
+    overruled = named[named["setting"] != chosen.loc[named.index, "setting"]]
+    chosen.loc[overruled.index, ["setting", "score"]] = overruled[["setting", "score"]]
+    chosen.loc[named.index, "recorded"] = True
+    return chosen
 
 
 class _AxisTexts:
@@ -272,24 +314,39 @@ def _add_entries(experiment: ExperimentResults, cells: pd.DataFrame, texts: _Axi
         experiment.entries.append(entry)
 
 
+def _runs_by_setting(compared_runs: pd.DataFrame) -> dict[int, dict[int, list[str]]]:
+    """The compared runs, by the numbers of their entry and their setting."""
+    runs: dict[int, dict[int, list[str]]] = {}
+    for entry, setting, run_id in zip(
+        *(compared_runs[key].tolist() for key in ("entry", "setting", "run")), strict=True
+    ):
+        runs.setdefault(entry, {}).setdefault(setting, []).append(run_id)
+    return runs
+
+
 def _choose_settings(
-    experiment: ExperimentResults, cells: pd.DataFrame, ran: pd.DataFrame, texts: _AxisTexts
+    experiment: ExperimentResults,
+    cells: pd.DataFrame,
+    chosen: pd.DataFrame,
+    evidence: Sequence[Evidence],
+    texts: _AxisTexts,
 ) -> list[str]:
     """Give each entry its best setting, runs and marks. Returns all the runs of those settings, finished or not."""
-    block, protocol = experiment.block, experiment.protocol
-    chosen = _choices(experiment, cells, ran)
+    block, ran = experiment.block, experiment.compared_runs
     edges = _edges(cells, [axis for axis in block.axes if axis.name in experiment.tuned])
     won = cells[cells["setting"] == cells["entry"].map(chosen["setting"])]
     winning_cells: dict[int, dict[str, int]] = {}  # by entry and run
     for cell, number in zip(won.index.tolist(), won["entry"].tolist(), strict=True):
         winning_cells.setdefault(number, {}).setdefault(block.ids[cell], cell)
     not_finite = ran[ran["score"].isna()].groupby("entry")["setting"].nunique().to_dict()
-    most_settings = protocol.settings_compared(block, int(cells["settings"].max()))
+    compared = _runs_by_setting(ran)
+    most_settings = max(of_entry.settings for of_entry in evidence)
     for number, choice in zip(chosen.index.tolist(), chosen.to_dict("records"), strict=True):
         entry, runs = experiment.entries[number], winning_cells[number]
-        cell = next(iter(runs.values()))
-        seeds_to_compare = protocol.seeds_compared(entry.repeats)
         entry.runs = [run_id for run_id in runs if run_id in experiment.source.summaries]
+        if not entry.runs:  # only its tuning runs have finished
+            continue
+        cell = next(iter(runs.values()))
         entry.repeats = len(runs)
         entry.setting = texts.at(cell, experiment.tuned)
         entry.contenders, entry.seeds, entry.recorded = choice["contenders"], choice["seeds"], choice["recorded"]
@@ -297,9 +354,11 @@ def _choose_settings(
         tried = entry.contenders + not_finite.get(number, 0)
         if entry.settings > 1:
             entry.validation = choice["score"]
+            winners_runs = compared[number].pop(choice["setting"])
+            entry.tuning_runs = [winners_runs, *sorted(compared[number].values(), key=len, reverse=True)]
         reasons = {
             Mark.REPEATS: len(entry.runs) < entry.repeats,
-            Mark.TUNING: tried < most_settings or (entry.settings > 1 and entry.seeds < seeds_to_compare),
+            Mark.TUNING: tried < most_settings or (entry.settings > 1 and entry.seeds < evidence[number].seeds),
             Mark.EDGE: bool(entry.edges),
         }
         entry.marks = frozenset(mark for mark, applies in reasons.items() if applies)
@@ -309,39 +368,52 @@ def _choose_settings(
     return [run_id for runs in winning_cells.values() for run_id in runs]
 
 
-def _count_runs(experiment: ExperimentResults, contending: pd.DataFrame, winning_runs: list[str]) -> None:
+def _count_runs(
+    experiment: ExperimentResults, evidence: Sequence[Evidence], chosen: Container[int], winning_runs: list[str]
+) -> None:
     """Say which runs the experiment needs, which of those are done, and how many more it will need."""
-    block, protocol = experiment.block, experiment.protocol
-    contending_runs = [block.ids[cell] for cell in contending.index.tolist()]
-    audited_runs = [run_id for audit in experiment.audits for run_id in (*audit.tried, *audit.best)]
-    experiment.needed = list(dict.fromkeys([*contending_runs, *winning_runs, *audited_runs]))
+    needed = [trial.run_id for of_entry in evidence for trial in (*of_entry.first_round, *of_entry.runoff)]
+    needed += winning_runs
+    needed += [run_id for audit in experiment.audits for run_id in (*audit.tried, *audit.best)]
+    experiment.needed = list(dict.fromkeys(needed))
     experiment.done = [run_id for run_id in experiment.needed if run_id in experiment.source.summaries]
-    first_runs_known = {*contending["entry"].tolist(), *(audit.entry for audit in experiment.audits)}
-    for entry in experiment.entries:
-        if not entry.runs:
-            experiment.undecided += entry.repeats - protocol.seeds_compared(entry.repeats)
-        if entry.number not in first_runs_known:
-            experiment.undecided += protocol.settings_compared(block, entry.settings)
+    for number, of_entry in enumerate(evidence):
+        experiment.undecided += of_entry.tuning_to_come + (0 if number in chosen else of_entry.repeats)
 
 
-def _fill(experiment: ExperimentResults) -> None:
-    cells, texts = _cells(experiment), _AxisTexts(experiment.block)
-    seeds_compared = experiment.protocol.seeds_compared(int(cells["seed"].max()) + 1)
-    contending = cells[cells["contends"] & (cells["seed"] < seeds_compared)]
-    experiment.compared_runs = contending[contending["done"]]
-    experiment.audits = audits_of(experiment.block, experiment.source.summaries)
+def _fill(experiment: ExperimentResults, scores: Scores) -> None:
+    """Give an experiment its entries. `scores` are those of its finished runs, and of its tuning runs."""
+    block, manifest, protocol = experiment.block, experiment.source.manifest, experiment.protocol
+    cells, texts = _cells(experiment), _AxisTexts(block)
     _add_entries(experiment, cells, texts)
-    winning_runs = _choose_settings(experiment, cells, experiment.compared_runs, texts)
-    _count_runs(experiment, contending, winning_runs)
+    roles = [replace(axis, role="compared") if axis.name in experiment.compared else axis for axis in block.axes]
+    evidence = list(protocol.evidence(replace(block, axes=roles), manifest, experiment.choices, scores))
+    for entry, of_entry in zip(experiment.entries, evidence, strict=True):
+        entry.basis = of_entry.basis
+    first_round = last_round = _finished(
+        (trial for of_entry in evidence for trial in of_entry.first_round), cells, scores
+    )
+    experiment.compared_runs = first_round.assign(screening=True)
+    if any(of_entry.runoff for of_entry in evidence):
+        last_round = _finished((trial for of_entry in evidence for trial in of_entry.last_round), cells, scores)
+        further = _finished((trial for of_entry in evidence for trial in of_entry.runoff), cells, scores)
+        experiment.compared_runs = pd.concat([experiment.compared_runs, further.assign(screening=False)])
+    experiment.audits = audits_of(block, manifest, experiment.choices, scores)
+    chosen = _choices(experiment, first_round, last_round)
+    winning_runs = _choose_settings(experiment, cells, chosen, evidence, texts)
+    _count_runs(experiment, evidence, set(chosen.index), winning_runs)
 
 
 def _experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> ExperimentResults:
     """One block's results. Without a rule for selecting, tuned axes are shown like compared ones."""
     tuned = [axis.name for axis in block.axes if axis.role == "tuned" and block.select]
+    tuning_block, metric = runoff.tuning_block(block, source.manifest), (block.select or {}).get("metric", "")
     given: dict[str, Any] = {}
-    for run_id in block.ids:
+    scores = {}
+    for run_id in (*block.ids, *(tuning_block.ids if tuning_block else ())):
         if summary := source.summaries.get(run_id):
             given.update(summary.metrics)
+            scores[run_id] = selected(summary.metrics, metric)
     experiment = ExperimentResults(
         source=source,
         block=block,
@@ -352,9 +424,9 @@ def _experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> 
         metrics=list(given),
     )
     if block.ids:
-        _fill(experiment)
+        _fill(experiment, scores)
     for other in source.manifest.blocks:
-        if other.pilot_of == block.label:
+        if other.pilot_of == block.label and not other.is_tuning:
             experiment.pilot = _experiment_of(source, other, reporting)
     return experiment
 

@@ -1,4 +1,4 @@
-"""The protocol `shortlist` as a paper states it: the method, the shortlists with their pilots, and the audit."""
+"""The protocols `winner` and `shortlist` as a paper states them: the method, the shortlists, and the audit."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,8 +11,9 @@ from sentlm.report.analysis.entries import ExperimentResults, as_text, spelt
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.tables import Column
 from sentlm.report.results.stored import SweepResults
+from sentlm.sweep.metrics import selected
 from sentlm.sweep.store.manifest import ABSENT
-from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.tuning import runoff, shortlists
 from sentlm.sweep.tuning.shortlists import Pilot
 from sentlm.utils.wording import counted
 
@@ -40,6 +41,39 @@ def _pilot_entries(pilot: Pilot, per: Sequence[str]) -> list[str]:
     return named
 
 
+def _search_in_words(experiment: ExperimentResults, *, shortlisted: bool) -> str:
+    """How each entry of `winner` or `shortlist` chose its setting, as sentences for a paper."""
+    metric, size = experiment.selects_on, runoff.size_of(experiment.block)
+    entries = experiment.entries
+    repeats = max(entry.repeats for entry in entries)
+    ran = "then ran the same shortlist" if shortlisted else "ran every setting"
+    earlier = sum(entry.basis == "first seed" for entry in entries)
+    repeated = f"was repeated, for {repeats} seeds in all." if repeats > 1 else "is reported."
+    on_first_seed = f"{ran} with its first seed, and its best setting by {metric} {repeated}"
+    if not (size and any(entry.basis == "run-off" for entry in entries)):
+        return f"Every entry {on_first_seed}"
+    who = f"Of {len(entries):,} entries, {len(entries) - earlier:,}" if earlier else "Every entry"
+    sentences = [f"{who} {ran} with one seed."]
+    if size.seeds:
+        further = counted(size.seeds, "more seed")
+        sentences.append(f"The best {size.finalists} by {metric} ran with {further}, and the best mean won.")
+    else:
+        sentences.append(f"The best by {metric} won.")
+    sentences.append(f"None of those runs is reported: the winner then ran with {counted(repeats, 'other seed')}.")
+    if earlier:
+        sentences.append(f"Each of the other {earlier:,}, which had been tuned before, {on_first_seed}")
+    return " ".join(sentences)
+
+
+def method_without_pilot(experiment: ExperimentResults) -> list[str]:
+    """The method, if entries have a run-off among all their settings. `method_exhibit` has that of a shortlist."""
+    facts = shortlists.facts_of(experiment.block)
+    has_pilot = facts is not None and any(entry.settings > facts.size for entry in experiment.entries)
+    if has_pilot or not any(entry.basis == "run-off" for entry in experiment.entries):
+        return []
+    return [_search_in_words(experiment, shortlisted=False)]
+
+
 def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
     asked, block = shortlists.facts_of(experiment.block), pilots[0].block
     assert asked and block.select
@@ -54,16 +88,13 @@ def _method(experiment: ExperimentResults, pilots: Sequence[Pilot]) -> str:
         f"and balanced over {_joined_with_and(axes)}" if axes and shortlists.Shortlisting.of(block).balanced else "",
     ]
     has_seed = any(axis.role == "replicated" for axis in block.axes)
-    repeats = max(entry.repeats for entry in experiment.entries)
     return " ".join(
         [
             " ".join(filter(None, opening)) + (", with a seed that is not reported." if has_seed else "."),
             f"The settings were ranked by {block.select['metric']} within each pilot entry, and a shortlist of "
             f"{asked.size} was picked greedily: each pick most lowered the mean, over those entries, of the best rank "
             "picked so far.",
-            "Every entry then ran the same shortlist with its first seed, and its best setting by",
-            str(experiment.selects_on),
-            f"was repeated, for {repeats} seeds in all." if repeats > 1 else "is reported.",
+            _search_in_words(experiment, shortlisted=True),
         ]
     )
 
@@ -144,7 +175,7 @@ def _regret(experiment: ExperimentResults, audit: Audit) -> _Regret | None:
 
     def lost(metric: str, seeds: int) -> float | None:
         ours, best = (
-            [summaries[run].metrics.get(metric) if run in summaries else None for run in runs[:seeds]]
+            [selected(summaries[run].metrics, metric) if run in summaries else None for run in runs[:seeds]]
             for runs in (entry.runs, audit.best)
         )
         gaps = [high - low for low, high in zip(ours, best, strict=False) if low is not None and high is not None]
@@ -190,10 +221,14 @@ def audit_exhibit(experiment: ExperimentResults, name: str, context: Context) ->
         Column("mean regret", lambda row: fmean(regret.test for regret in row.regrets), ".3g", under=metric),
         Column("worst regret", lambda row: max(regret.test for regret in row.regrets), ".3g", under=metric),
     ]
+    if any(experiment.entries[audit.entry].basis == "first seed" for audit in experiment.audits):
+        how, luck = "ran every setting with its first seed", "On the seed that chose it, luck adds to the regret. "
+    else:
+        how, luck = "chose among all its settings in the same way", ""
     note = (
-        "An audited entry also ran every setting with its first seed, and repeated the best. Regret is how much better "
-        "that setting scores than the shortlist's. On the seed that chose it, luck adds to the regret. The other "
-        "columns are means over all seeds, and can be negative. Reported scores are the shortlist's in either case."
+        f"An audited entry also {how}, and repeated the best. Regret is how much better that setting scores than the "
+        f"shortlist's. {luck}The {'other' if luck else 'test'} columns are means over all seeds, and can be negative. "
+        "Reported scores are the shortlist's in either case."
     )
     title = f"What the shortlist lost in {experiment.name}"
     return Exhibit(context.tables.build(f"{APPENDIX}audit_{name}", title, rows, columns, notes=[note], sortable=False))

@@ -29,7 +29,7 @@ def _levels(axis: Axis) -> np.ndarray:
 
 def effect_of(experiment: ExperimentResults, axis: Axis) -> tuple[float, float] | None:
     """The gap between its best and worst value, and its share of the variance between settings: means over entries."""
-    runs = experiment.compared_runs
+    runs = experiment.compared_runs[experiment.compared_runs["screening"]]
     runs = runs.assign(level=_levels(axis)[runs.index]).dropna(subset="score")
     settings = runs.groupby(["entry", "setting"]).agg(score=("score", "mean"), level=("level", "first")).reset_index()
     settings = settings[settings.groupby("entry")["level"].transform("nunique") > 1]

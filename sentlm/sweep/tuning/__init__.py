@@ -45,19 +45,20 @@ def of(block: Block) -> TuningProtocol:
 
 
 def plan(experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
-    """Let each protocol plan the experiments that follow it. Returns the blocks of pilot runs that they add."""
-    pilots = []
+    """Let each protocol plan the experiments that follow it. Returns the blocks of extra runs that they add."""
+    extra = []
     for name, protocol in PROTOCOLS.items():
         if its_own := [experiment for experiment in experiments if experiment.block.protocol == name]:
-            pilots += protocol.plan(its_own, store, sweep_file)
-    return pilots
+            extra += protocol.plan(its_own, store, sweep_file)
+    return extra
 
 
 def wanted_of_launch(so_far: SoFar) -> WantedRuns:
     """The runs that the protocols of all a launch's blocks want now. It writes nothing."""
     wanted = WantedRuns()
     for block in so_far.manifest.blocks:
-        wanted.add(of(block).wanted(block, so_far))
+        if not block.is_tuning:  # its experiment's protocol names those of its runs that are wanted
+            wanted.add(of(block).wanted(block, so_far))
     return wanted
 
 

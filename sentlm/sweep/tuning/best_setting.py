@@ -51,3 +51,13 @@ def choose(scores: Mapping[Setting, Mapping[int, float | None]], mode: str) -> C
 
     best = min(means, key=rounded) if mode == "min" else max(means, key=rounded)
     return Choice(best, means[best], contenders=len(contenders), seeds=len(shared))
+
+
+def finalists(scores: Mapping[Setting, float | None], mode: str, count: int) -> list[Setting]:
+    """The `count` settings with the best scores on one seed, best first. Ties and absent scores go as in `choose`."""
+    left = {setting: {0: score} for setting, score in scores.items()}
+    best: list[Setting] = []
+    while len(best) < count and (choice := choose(left, mode)):
+        best.append(choice.setting)
+        del left[choice.setting]
+    return best

@@ -4,14 +4,18 @@ An entry is one combination of an experiment's compared axes, and a setting is o
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from sentlm.errors import InputError
-from sentlm.sweep.store.manifest import Axis, Block, Manifest
+from sentlm.sweep.store.manifest import Axis, AxisIndexes, Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.utils.wording import counted
+
+Scores = Mapping[str, float | None]
+"""The validation score of each finished run, or None for one that has no finite score."""
+Basis = Literal["none", "all seeds", "first seed", "run-off"]
+"""What a setting is chosen on: nothing, for want of a rival; all reported seeds; the first; or tuning seeds."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,18 +47,40 @@ class PlannedExperiment:
         if takes_seed and all(axis.name != "seed" for axis in axes):
             axes.append(Axis(name="seed", role="replicated", values=[seed], index=[0] * len(chosen)))
             params.pop("seed", None)
-        pilot = replace(
-            block,
+        return self._extra_block("pilot", params, axes, len(chosen))
+
+    def tuning_block(self, seeds: Sequence[int]) -> Block:
+        """A block with each entry and setting on other seeds. Only the runs that the protocol names are wanted.
+
+        Its compared and tuned axes have the experiment's indexes. The experiment must have `repeats`.
+        """
+        block = self.block
+        keys = zip(block.keys("compared"), block.keys("tuned"), strict=True)
+        cells = list({key: cell for cell, key in enumerate(keys)}.values())
+        axes = [
+            replace(axis, values=list(seeds), index=list(range(len(seeds))) * len(cells))
+            if axis.role == "replicated"
+            else replace(axis, index=[axis.index[cell] for cell in cells for _ in seeds])
+            for axis in block.axes
+        ]
+        return self._extra_block("tuning", dict(self.given_params), axes, len(cells) * len(seeds))
+
+    def _extra_block(
+        self, purpose: Literal["pilot", "tuning"], params: dict[str, Any], axes: list[Axis], cells: int
+    ) -> Block:
+        extra = replace(
+            self.block,
             experiment=None,
-            pilot_of=block.label,
-            protocol=Block.protocol,  # the default, which wants every cell
+            pilot_of=self.block.label,
+            purpose=purpose,
+            protocol=Block.protocol,
             params=params,
             axes=axes,
             ids=[],
             requirement_index=[],
         )
-        self.give_ids(pilot, len(chosen))
-        return pilot
+        self.give_ids(extra, cells)
+        return extra
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +128,7 @@ class Choices:
     """What a protocol has put on record for one experiment, in a form that an archive carries."""
 
     winners: list[str] = field(default_factory=list)
-    """For each entry whose choice is on record, a run of the chosen setting."""
+    """For each entry whose choice is on record, the run of the chosen setting on the seed that screened it."""
     shortlisted: list[str] = field(default_factory=list)
     """A pilot run of each setting that the pilot kept, in the order of picking."""
 
@@ -111,8 +137,39 @@ class ExpectedRuns(NamedTuple):
     """For each cell of a block, how many runs like it a protocol will do, if all settings are as likely to win."""
 
     own: list[float]
-    pilot: list[float]
-    """Those on the pilot's seed, which are not the block's."""
+    extra: list[float]
+    """Those on seeds that are not reported, which are not the block's."""
+
+
+class Trial(NamedTuple):
+    """A run by which a setting is compared with others."""
+
+    cell: int
+    """A cell of the experiment that has its entry and setting."""
+    seed: int
+    """Its number among the seeds that are compared, from 0."""
+    run_id: str
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    """The runs on which one entry's setting is chosen, finished or not."""
+
+    basis: Basis
+    settings: int
+    """How many settings it is to choose from."""
+    seeds: int
+    """On how many seeds the last round is to compare them."""
+    first_round: list[Trial]
+    """The runs in which all those settings are compared."""
+    last_round: list[Trial]
+    """The runs of the settings that can still win. The best mean over them does."""
+    runoff: list[Trial] = field(default_factory=list)
+    """The runs that are needed beyond the first round."""
+    tuning_to_come: int = 0
+    """How many more runs the choice will need, whose settings are not known yet."""
+    repeats: int = 0
+    """How many runs the winner will need after that."""
 
 
 class TuningProtocol(ABC):
@@ -130,7 +187,8 @@ class TuningProtocol(ABC):
     records_choices: ClassVar[bool] = False
     """Whether the engine puts each choice on record. A record overrules what the report would choose."""
     choice_in_words: ClassVar[str] = "on mean"
-    """The words before the metric's name in "Settings are chosen ..."."""
+    chooses_from: ClassVar[str] = ""
+    """What follows "Settings are chosen" in a caption, if an entry does not choose from all its settings."""
 
     # What the planner asks.
 
@@ -140,7 +198,7 @@ class TuningProtocol(ABC):
             raise InputError(f"`{self.name}` needs `tune` and `select`. Add them.")
 
     def plan(self, experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
-        """The blocks of pilot runs for a sweep's experiments that follow this protocol.
+        """The blocks of extra runs for a sweep's experiments that follow this protocol.
 
         What jobs and the report will need to know goes into each block's `protocol_facts`.
         """
@@ -161,21 +219,25 @@ class TuningProtocol(ABC):
     def check_stored(self, block: Block, manifest: Manifest) -> None:  # noqa: B027
         """Raise `ValueError` if a block that was read from an archive lacks what this protocol relies on."""
 
-    def contenders(self, block: Block, manifest: Manifest, choices: Choices) -> list[bool]:
-        """For each cell, whether its setting is one of those that its entry chooses from."""
-        return [True] * len(block.ids)
-
-    def settings_compared(self, block: Block, settings: int) -> int:
-        """How many of an entry's settings it chooses from."""
-        return settings
-
-    def seeds_compared(self, repeats: int) -> int:
-        """On how many of an entry's seeds, from the first, its settings are compared."""
-        return repeats
+    def evidence(self, block: Block, manifest: Manifest, choices: Choices, scores: Scores) -> Iterable[Evidence]:
+        """For each entry, in the order of the cells, the runs that choose its setting."""
+        by_entry: dict[AxisIndexes, list[Trial]] = {}
+        cells = zip(block.keys("compared"), block.keys("replicated"), block.ids, strict=True)
+        for cell, (entry, seed, run_id) in enumerate(cells):
+            by_entry.setdefault(entry, []).append(Trial(cell, sum(seed), run_id))
+        settings = block.keys("tuned")
+        for trials in by_entry.values():
+            count = len({settings[trial.cell] for trial in trials})
+            yield Evidence(
+                basis="all seeds" if count > 1 else "none",
+                settings=count,
+                seeds=len({trial.seed for trial in trials}),
+                first_round=trials,
+                last_round=trials,
+            )
 
     def seeds_in_words(self, seeds: int) -> str:
-        """The end of "best of 12 settings on ..."."""
-        return counted(seeds, "seed")
+        return f"{seeds} seeds"
 
     def recorded(self, block: Block, manifest: Manifest, store: Store, done: Container[str]) -> Choices:
         """The choices that are on record for a block."""

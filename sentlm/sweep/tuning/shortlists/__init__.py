@@ -5,12 +5,23 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import winners
-from sentlm.sweep.tuning.interface import Choices, ExpectedRuns, Placeholder, PlannedExperiment, SoFar, WantedRuns
+from sentlm.sweep.tuning import runoff, winners
+from sentlm.sweep.tuning.interface import (
+    Choices,
+    Evidence,
+    ExpectedRuns,
+    Placeholder,
+    PlannedExperiment,
+    Scores,
+    SoFar,
+    WantedRuns,
+)
+from sentlm.sweep.tuning.searches import Search, missing_input, searches
 from sentlm.sweep.tuning.shortlists import planning
 from sentlm.sweep.tuning.shortlists.pilots import (
     Pilot,
@@ -21,9 +32,9 @@ from sentlm.sweep.tuning.shortlists.pilots import (
     settings_by_cell,
     values_by_cell,
 )
-from sentlm.sweep.tuning.winners import RepeatTheWinner, Search, missing_input
+from sentlm.sweep.tuning.winners import RepeatTheWinner
 
-__all__ = ["Pilot", "Shortlist", "Shortlisting", "facts_of", "pilots_for", "values_by_cell"]
+__all__ = ["Pilot", "Shortlist", "Shortlisting", "audits", "facts_of", "pilots_for", "values_by_cell"]
 
 
 class _PilotOutcome(NamedTuple):
@@ -40,10 +51,14 @@ class Shortlist(RepeatTheWinner):
 
     name = "shortlist"
     options = planning.OPTIONS
-    choice_in_words = "from a shortlist, on the first seed’s"  # noqa: RUF001
+    chooses_from = "from a shortlist, "
 
     def plan(self, experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
-        return planning.plan(experiments, fixed_entries(store, sweep_file))
+        extra = planning.plan(experiments, fixed_entries(store, sweep_file))
+        for experiment in experiments:
+            facts, settings = Shortlisting.of(experiment.block), winners.settings_by_entry(experiment.block)
+            extra += runoff.plan(experiment, min(facts.size, max(settings.values())))
+        return extra
 
     def expected_runs(self, block: Block) -> ExpectedRuns:
         facts = facts_of(block)
@@ -56,21 +71,24 @@ class Shortlist(RepeatTheWinner):
             facts = Shortlisting(source=block.label, size=planning.DEFAULT_SIZE, pilots=pilots)
         audited_runs = set(facts.audited)
         audited = {entry for entry, run_id in zip(entries, block.ids, strict=True) if run_id in audited_runs}
-        on_first_seed, on_later_seed, in_pilot = {}, {}, {}
-        for entry, settings in winners.settings_by_entry(block).items():
-            group, share = group_of[entry], min(1.0, facts.size / settings)
-            on_first_seed[entry] = 1.0 if entry in audited else share
-            # An audit's winner has repeats of its own unless it is on the shortlist.
-            on_later_seed[entry] = (2 - share if entry in audited else 1) / settings
-            in_pilot[entry] = facts.pilots.get(group, 0) / group_sizes[group] if share < 1 else 0.0
-        is_first_seed = block.is_first_seed()
-        return ExpectedRuns(
-            [
-                (on_first_seed if first else on_later_seed)[entry]
-                for entry, first in zip(entries, is_first_seed, strict=True)
-            ],
-            [in_pilot[entry] if first else 0.0 for entry, first in zip(entries, is_first_seed, strict=True)],
-        )
+        settings = winners.settings_by_entry(block)
+        size = self._runoff_size(block, min(facts.size, max(settings.values())))
+        listed = {entry: min(facts.size, count) for entry, count in settings.items()}
+        expected = winners.expected_of_searches(block, listed, size)
+        of_audits = winners.expected_of_searches(block, settings, size) if audited else expected
+        for cell, (entry, is_first_seed) in enumerate(zip(entries, block.is_first_seed(), strict=True)):
+            share = listed[entry] / settings[entry]
+            if share == 1:  # it needs no pilot
+                continue
+            is_screened_apart = expected.extra[cell] > 0
+            if entry in audited:
+                # Beyond the screening, an audit has runs of its own for the settings that are not on the shortlist.
+                expected.own[cell] += (1 - share) * of_audits.own[cell]
+                expected.extra[cell] += (1 - share) * of_audits.extra[cell] if is_screened_apart else 0
+            if is_first_seed:
+                pilots_share = facts.pilots.get(group_of[entry], 0) / group_sizes[group_of[entry]]
+                expected.extra[cell] += pilots_share * (1 - share if is_screened_apart else 1)
+        return expected
 
     def wanted(self, block: Block, so_far: SoFar) -> WantedRuns:
         facts = Shortlisting.of(block)
@@ -81,30 +99,30 @@ class Shortlist(RepeatTheWinner):
         group_of = dict(zip(block.keys("compared"), values_by_cell(block, facts.per), strict=True))
         indexes_of = dict(zip(settings_by_cell(block), block.keys("tuned"), strict=True))
         audited = set(facts.audited)
-        for whole in winners.searches(block):
+        for whole in searches(block, so_far.manifest):
             outcome = outcomes.get(group_of[whole.entry])
-            first_seed_runs = list(whole.first_seed_runs)
-            blocked_by = missing_input(first_seed_runs[:1], so_far.manifest)
+            blocked_by = missing_input(whole.candidates[0].reported[:1], so_far.manifest)
             if blocked_by is None and outcome is not None:
                 blocked_by = outcome.blocked_by
-            later = Placeholder(first_seed_runs, blocked_by)
-            is_over = False
-            if outcome is None:  # its group has so few settings that it needs no pilot
-                is_over = whole.want(so_far, wanted)
-            elif outcome.settings is not None:
-                is_over = whole.among({indexes_of[setting] for setting in outcome.settings}).want(so_far, wanted)
-            else:
-                wanted.placeholders |= dict.fromkeys(first_seed_runs[: facts.size], later)
-                whole.await_winner(wanted, blocked_by)
-            if audited.isdisjoint(first_seed_runs):
+            if outcome is not None and outcome.settings is None:
+                search, is_over = whole, False
+                any_shortlist = list(whole.screening)[: facts.size]
+                wanted.placeholders |= dict.fromkeys(any_shortlist, Placeholder(list(whole.screening), blocked_by))
+                whole.await_finalists(wanted, blocked_by)
+            else:  # a group with few enough settings has no pilot
+                listed = whole.among({indexes_of[name] for name in outcome.settings or ()}) if outcome else whole
+                search = listed.as_recorded(so_far.store, so_far.done)
+                is_over = search.want(so_far, wanted)
+            if not _is_audited(whole, audited):
                 continue
+            audit = _audit_of(search, whole)
             if is_over:
-                audit = WantedRuns()
-                whole.want(so_far, audit)
-                audit.last = audit.ids - wanted.ids
-                wanted.add(audit)
+                of_audit = WantedRuns()
+                audit.want(so_far, of_audit)
+                of_audit.last = of_audit.ids - wanted.ids
+                wanted.add(of_audit)
             else:
-                wanted.placeholders |= dict.fromkeys(first_seed_runs, later)
+                wanted.placeholders |= dict.fromkeys(audit.screening, Placeholder(list(audit.screening), blocked_by))
         return wanted
 
     def check_stored(self, block: Block, manifest: Manifest) -> None:
@@ -112,28 +130,25 @@ class Shortlist(RepeatTheWinner):
             Shortlisting.of(part)
             if not part.select:
                 raise ValueError(f"the shortlist of {part.label} is incomplete")
+        super().check_stored(block, manifest)
 
-    def contenders(self, block: Block, manifest: Manifest, choices: Choices) -> list[bool]:
-        pilots = pilots_for(block, manifest)
-        listed = {group: set(pilot.settings_of(choices.shortlisted)) for group, pilot in pilots.items()}
-        cells = zip(values_by_cell(block, Shortlisting.of(block).per), settings_by_cell(block), strict=True)
-        return [group not in listed or setting in listed[group] for group, setting in cells]
-
-    def settings_compared(self, block: Block, settings: int) -> int:
-        return min(settings, Shortlisting.of(block).size)
-
-    def _shortlisted_searches(self, block: Block, manifest: Manifest, choices: Choices) -> Iterator[Search]:
-        """Each entry's search over its shortlist, whose winner is the one that is reported."""
-        cells = zip(block.keys("compared"), block.keys("tuned"), self.contenders(block, manifest, choices), strict=True)
-        listed = {(entry, setting) for entry, setting, contends in cells if contends}
-        for whole in winners.searches(block):
-            yield whole.among({setting for setting in whole.repeats if (whole.entry, setting) in listed})
+    def evidence(self, block: Block, manifest: Manifest, choices: Choices, scores: Scores) -> Iterator[Evidence]:
+        size, chosen = Shortlisting.of(block).size, set(choices.winners)
+        for whole, listed in _searches_with_shortlists(block, manifest, choices):
+            if listed:
+                yield listed.as_chosen(chosen).evidence(scores)
+                continue
+            any_shortlist = replace(whole, candidates=whole.candidates[:size]).as_chosen(())
+            unknown = any_shortlist.evidence({})
+            screening = [run_id for run_id in any_shortlist.screening if manifest.runs[run_id][0].is_tuning]
+            to_screen = len(screening) if any_shortlist.size else unknown.settings  # a pilot entry has those runs
+            yield replace(unknown, first_round=[], last_round=[], tuning_to_come=unknown.tuning_to_come + to_screen)
 
     def recorded(self, block: Block, manifest: Manifest, store: Store, done: Container[str]) -> Choices:
         choices = Choices()
         for pilot in pilots_for(block, manifest).values():
             choices.shortlisted += pilot.recorded(store) or []
-        choices.winners = winners.recorded_winners(self._shortlisted_searches(block, manifest, choices), store, done)
+        choices.winners = winners.recorded_winners(_shortlisted_searches(block, manifest, choices), store, done)
         return choices
 
     def restore(self, block: Block, manifest: Manifest, store: Store, done: Container[str], choices: Choices) -> None:
@@ -144,7 +159,43 @@ class Shortlist(RepeatTheWinner):
                 scores = pilot.scores(store, done)
                 follows_from_them = pilot.settings_of(pilot.shortlist_from(scores)) == pilot.settings_of(shortlist)
                 pilot.record(store, shortlist, scores if follows_from_them else {})
-        winners.restore_winners(self._shortlisted_searches(block, manifest, choices), store, done, choices.winners)
+        winners.restore_winners(_shortlisted_searches(block, manifest, choices), store, done, choices.winners)
+
+
+def _searches_with_shortlists(
+    block: Block, manifest: Manifest, choices: Choices
+) -> Iterator[tuple[Search, Search | None]]:
+    """Each entry's search over all its settings, and the one over its shortlist, which is None until that is picked."""
+    listed = {group: pilot.settings_of(choices.shortlisted) for group, pilot in pilots_for(block, manifest).items()}
+    groups, names = values_by_cell(block, Shortlisting.of(block).per), settings_by_cell(block)
+    for whole in searches(block, manifest):
+        shortlist = listed.get(groups[whole.candidates[0].cell])
+        settings = {own.setting for own in whole.candidates if shortlist is None or names[own.cell] in shortlist}
+        yield whole, whole.among(settings) if settings else None
+
+
+def _shortlisted_searches(block: Block, manifest: Manifest, choices: Choices) -> list[Search]:
+    """The searches whose winners are reported."""
+    return [listed for _, listed in _searches_with_shortlists(block, manifest, choices) if listed]
+
+
+def _is_audited(whole: Search, audited: Container[str]) -> bool:
+    return any(candidate.reported[0] in audited for candidate in whole.candidates)
+
+
+def _audit_of(search: Search, whole: Search) -> Search:
+    """The search over all of an entry's settings that chooses in the way that its own search does."""
+    return replace(whole, size=search.size)
+
+
+def audits(block: Block, manifest: Manifest, choices: Choices) -> Iterator[Search]:
+    """The search over all settings of each audited entry. An experiment of another protocol has none."""
+    facts = facts_of(block)
+    if facts and facts.audited:
+        audited, chosen = set(facts.audited), set(choices.winners)
+        for whole, listed in _searches_with_shortlists(block, manifest, choices):
+            if _is_audited(whole, audited):
+                yield _audit_of((listed or whole).as_chosen(chosen), whole)
 
 
 def facts_of(block: Block) -> Shortlisting | None:

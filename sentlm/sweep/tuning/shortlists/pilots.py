@@ -10,7 +10,7 @@ import msgspec
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning.winners import selection_scores
+from sentlm.sweep.tuning.searches import selection_scores
 from sentlm.utils import atomic
 
 
@@ -163,7 +163,7 @@ def pilots_for(block: Block, manifest: Manifest) -> dict[str, Pilot]:
     facts = Shortlisting.of(block)
     by_group: dict[str, Pilot] = {}
     for pilot in manifest.blocks:
-        if pilot.pilot_of == facts.source:
+        if pilot.pilot_of == facts.source and not pilot.is_tuning:
             groups = values_by_cell(pilot, facts.per)
             cells = zip(pilot.ids, groups, pilot.keys("compared"), settings_by_cell(pilot), strict=True)
             for run_id, group, entry, setting in cells:

@@ -11,12 +11,12 @@ import orjson
 from sentlm.config.rules import Count, Rule
 from sentlm.errors import InputError, unknown
 from sentlm.sweep import identity
-from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.store.manifest import FOLD, Block
+from sentlm.sweep.tuning import runoff
 from sentlm.sweep.tuning.interface import PlannedExperiment
 from sentlm.sweep.tuning.shortlists.pilots import Shortlisting, settings_by_cell, values_by_cell
 from sentlm.utils.wording import pairs
 
-PILOT_SEED = 1000
 DEFAULT_PILOTS = 4
 DEFAULT_SIZE = 4
 DEFAULT_GROUPING = "dataset"
@@ -29,6 +29,7 @@ OPTIONS = {
     "per": str | list[str] | None,
     "audit": Annotated[int, Rule(ge=0)] | EntryRules,
     "from": str | None,
+    **runoff.OPTIONS,
 }
 """The keys under `shortlist` in an experiment. docs/tuning.md explains them."""
 EarlierEntries = Mapping[str, Sequence[Sequence[str]]]
@@ -44,7 +45,7 @@ def plan(experiments: Sequence[PlannedExperiment], earlier: EarlierEntries) -> l
         facts, pilot_cells = _ShortlistPlanner(experiment, earlier).with_own_pilot()
         experiment.block.protocol_facts = asdict(facts)
         if pilot_cells:
-            pilots.append(experiment.pilot_block(pilot_cells, PILOT_SEED))
+            pilots.append(experiment.pilot_block(pilot_cells, runoff.FIRST_TUNING_SEED))
     for experiment in borrowers:
         facts = _ShortlistPlanner(experiment, earlier).borrowing(
             {lender.block.label: lender.block for lender in lenders}
@@ -55,7 +56,13 @@ def plan(experiments: Sequence[PlannedExperiment], earlier: EarlierEntries) -> l
 
 def default_grouping(block: Block) -> list[str]:
     """The axes that make a group where the sweep gives no `per`."""
-    return [axis.name for axis in block.axes if axis.role == "compared" and axis.name == DEFAULT_GROUPING]
+    per = [axis.name for axis in block.axes if axis.role == "compared" and axis.name == DEFAULT_GROUPING]
+    return _within_folds(block, per)
+
+
+def _within_folds(block: Block, per: list[str]) -> list[str]:
+    """The axes of a group, with that of the folds. One fold's validation documents are another's test documents."""
+    return [*per, FOLD] if block.folded and FOLD not in per else per
 
 
 @dataclass(eq=False)
@@ -140,10 +147,6 @@ class _ShortlistPlanner:
         self._block, self._options = experiment.block, experiment.options
         self._compared = [axis.name for axis in self._block.axes if axis.role == "compared"]
         self._fixed: dict[str, list[str]] = {}
-        if any(axis.role == "replicated" and len(axis.values) > PILOT_SEED for axis in self._block.axes):
-            raise experiment.error(
-                ("repeats",), f"seed {PILOT_SEED} is the pilot's, so `shortlist` takes at most that many repeats."
-            )
 
     def _error(self, key: str, problem: str | InputError) -> InputError:
         return self._experiment.error(("shortlist", key), problem)
@@ -155,8 +158,8 @@ class _ShortlistPlanner:
         per = self._options.get("per")
         if per is None:
             per = default_grouping(self._block)
-        elif isinstance(per, str):
-            per = [per]
+        else:
+            per = _within_folds(self._block, [per] if isinstance(per, str) else per)
         for name in per:
             if name not in self._compared and name not in self._block.params:
                 raise self._error("per", unknown("compared axis", name, self._compared))
