@@ -20,6 +20,7 @@ class VectorDecoder(nn.Module):
         super().__init__()
         # Deleted, because generation cannot do with None, and DDP cannot do with weights that get no gradient.
         del t5.encoder
+        t5.config.num_layers = t5.config.num_decoder_layers  # generation sizes its cache by the encoder's depth
         onednn.use_in(t5)
         self.t5 = t5
         self.project = nn.Linear(width, t5.config.d_model, bias=False)

@@ -36,6 +36,17 @@ def test_t5_large_has_the_papers_parameters():
     assert sum(each.numel() for each in model.parameters()) == 436_416_000
 
 
+@pytest.mark.parametrize("encoder_layers", [1, 3])
+def test_the_depth_of_the_dropped_encoder_does_not_matter(encoder_layers):
+    def decoder(layers):
+        sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_heads": 2, "vocab_size": 50, "num_decoder_layers": 2}
+        return VectorDecoder(T5ForConditionalGeneration(T5Config(num_layers=layers, **sizes)), 8).eval()
+
+    even, uneven, vectors = decoder(2), decoder(encoder_layers), torch.randn(3, 8)
+    uneven.load_state_dict(even.state_dict())
+    assert uneven.generate(vectors, beams=2, max_tokens=5) == even.generate(vectors, beams=2, max_tokens=5)
+
+
 def test_loss_is_that_of_a_whole_t5_on_each_sentence_alone(workspace, model, targets):
     sentences = ["the red cat hides from the rain .", "the owl", "a"]
     vectors = torch.randn(3, 32)
