@@ -30,6 +30,8 @@ _TRIAL_LR = 1e-3  # the run's own may be too small to move a weight
 _TOLERANCE = 0.05  # of the size of a step's change. A GPU does not always add in the same order
 _COMPARED = 1_000_000  # about this many weights, evenly spaced, and their moments
 _WEIGHTS, _LR = "the loss's weights", "the learning rate"  # no argument of a model can have these names
+_failed_recordings: dict[torch.device, str] = {}
+"""Why a recording failed on each device. torch keeps its memory until the process ends, so no later run tries again."""
 
 
 def obstacle(execution: Execution, device: torch.device, precision: str) -> str | None:
@@ -77,6 +79,10 @@ def _shape_of(batch: Batch) -> Hashable:
     )
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 @functools.cache
 def _recording_stream(device: torch.device) -> torch.cuda.Stream:
     """The stream on which graphs are recorded. There is one a process, since cuBLAS keeps a workspace for each."""
@@ -99,6 +105,8 @@ class GraphedStep:
         self._pool = torch.cuda.graph_pool_handle()
         self._loss = torch.zeros((), dtype=torch.float64, device=self._device)
         details["cuda_graphs"] = 0
+        if cause := _failed_recordings.get(self._device):
+            self._give_up(f"an earlier run in this process could not record a graph: {cause}")
 
     def __call__(self, shares: Sequence[Share], lr: float, seed: int) -> Tensor:
         if self._failed:
@@ -113,8 +121,10 @@ class GraphedStep:
         if shape.graph is None and shape.warmed == WARM_UP_STEPS:
             try:
                 shape.graph = self._checked(self._record(shape), shape, batch, seed)
+            except _Unfaithful as error:
+                self._give_up(str(error))
             except RuntimeError as error:  # CUDA's own errors are of this kind, and so is a lack of memory
-                self._give_up(error)
+                self._give_up(f"a graph could not be made: {_first_line(error)}")
             else:
                 self._details["cuda_graphs"] += 1
         if self._failed:
@@ -160,7 +170,8 @@ class GraphedStep:
             # A recording that fails does not leave its stream, so the outer block does.
             with torch.cuda.stream(self._stream), torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
                 self._step(shape)
-        except RuntimeError:
+        except RuntimeError as error:
+            _failed_recordings[self._device] = _first_line(error)
             generator.graphsafe_set_state(unrecorded)  # or it may refuse to draw outside a recording ever after
             raise
         return graph
@@ -196,10 +207,7 @@ class GraphedStep:
                 raise _Unfaithful(f"a replay and an eager step differ in the {kind}, by {difference:.3g} of {size:.3g}")
         return graph
 
-    def _give_up(self, error: RuntimeError) -> None:
-        reason = str(error).strip().partition("\n")[0]
-        if not isinstance(error, _Unfaithful):
-            reason = f"a graph could not be made: {reason}"
+    def _give_up(self, reason: str) -> None:
         log.warning("going on with eager steps, because %s", reason)
         self._details.update(cuda_graphs=0, cuda_graphs_fallback=reason)
         self._failed = True

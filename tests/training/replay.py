@@ -7,6 +7,7 @@ numbers that they had, and runs none of the code around them. Reading a tensor's
 import contextlib
 from unittest import mock
 
+import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -83,4 +84,10 @@ def simulate_graphs(monkeypatch, graph_class=Graph):
         monkeypatch.setattr(torch.cuda, name, replacement)
     monkeypatch.setattr(graphs, "_recording_stream", lambda device: stream)
     monkeypatch.setattr(graphs, "DEVICE_TYPE", "cpu")
+    monkeypatch.setattr(graphs, "_failed_recordings", {})
     return recorded
+
+
+def simulate_graphs_in_this_process():
+    """For a process that a test starts, which ends with the test."""
+    simulate_graphs(pytest.MonkeyPatch())

@@ -103,6 +103,20 @@ def test_a_step_that_cannot_be_recorded_falls_back(monkeypatch, tmp_path):
     assert_same(run, train(tmp_path))
 
 
+def test_after_a_recording_that_fails_the_process_starts_no_other(monkeypatch, tmp_path):
+    """Each would keep its memory until the process ends."""
+
+    class Invalidated(Graph):
+        def __torch_dispatch__(self, *_, **__):
+            raise RuntimeError("CUDA error: operation failed due to a previous error during capture")
+
+    simulate_graphs(monkeypatch, Invalidated)
+    runs = [train(tmp_path, cuda_graphs=True) for _ in range(2)]
+    assert torch.cuda.graph.call_count == 1
+    assert all("previous error during capture" in run.details["cuda_graphs_fallback"] for run in runs)
+    assert_same(runs[1], train(tmp_path))
+
+
 def test_where_graphs_do_not_apply_the_result_says_why(tmp_path):
     assert train(tmp_path, cuda_graphs=True).details["cuda_graphs_fallback"] == "the run is not on a GPU"
     assert "sentence-level" in toy.train(tmp_path, cuda_graphs=True)["details"]["cuda_graphs_fallback"]
