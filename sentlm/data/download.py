@@ -45,16 +45,22 @@ def _refuse_if_offline(url: str) -> None:
         raise ValueError(f"{variable} is set")
 
 
+def _certificates() -> str | bool:
+    """The certificates to trust: those that the user names to `requests`, else the system's, which has a site's own."""
+    named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    system = ssl.get_default_verify_paths()
+    return named or system.cafile or system.capath or True
+
+
 def _save(url: str, path: Path, sha256: str | None) -> None:
     import pooch
 
-    system = ssl.get_default_verify_paths()  # a site's own certificates are there, and not in those of `requests`
     # Not `pooch.retrieve`: only their owner may read its files, and a data folder is shared.
     fetch = pooch.HTTPDownloader(
         progressbar=sys.stderr.isatty(),
         chunk_size=1 << 18,
         timeout=TIMEOUT_SECONDS,
-        verify=system.cafile or system.capath or True,
+        verify=_certificates(),
         headers={"User-Agent": "sentlm"},
     )
     fetch(revealed(url), path, None)

@@ -5,7 +5,10 @@ import hashlib
 import io
 import os
 import random
+import shutil
 import socket
+import ssl
+import subprocess
 import tarfile
 import zipfile
 
@@ -17,6 +20,7 @@ from sentlm.errors import MissingInput
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, FILES, catalogue_of, records, stories, write
 from tests.servers import Quiet, serving
+from tests.support import require
 
 SPLITS = ("train", "dev", "test")
 STAGE = """
@@ -200,3 +204,32 @@ def test_an_xz_archive_that_is_damaged_far_from_its_start_is_refused(tmp_path):
     path.write_bytes(packed[:100_000] + bytes(1000) + packed[101_000:])
     with pytest.raises(MissingInput, match=r"could not unpack data\.tar\.xz"):
         download.unpack(path, tmp_path / "unpacked")
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_certificate_that_the_user_names_is_trusted(tmp_path, monkeypatch, variable):
+    require(shutil.which("openssl"), "needs openssl")
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    with serving(Handler, tls) as secure:
+        secure.files, secure.asked = {"a.txt": b"some text"}, []
+        with pytest.raises(MissingInput, match="certificate verify failed"):
+            download.download(f"{secure.url}/a.txt", tmp_path / "a.txt")
+        monkeypatch.setenv(variable, str(certificate))
+        download.download(f"{secure.url}/a.txt", tmp_path / "a.txt")
+    assert (tmp_path / "a.txt").read_bytes() == b"some text"
+
+
+def test_another_archive_at_anlis_address_is_refused(tmp_path, server, monkeypatch):
+    (digest,) = KNOWN["anli"].downloads.values()
+    server.files["anli_v1.0.zip"] = zipped({"anli_v1.0/R1/train.jsonl": "{}"})
+    here = dataclasses.replace(KNOWN["anli"], downloads={f"{server.url}/anli_v1.0.zip": digest})
+    monkeypatch.setitem(KNOWN, "anli", here)
+    assert "the SHA-256 differs" in dataset_input(catalogue_of(tmp_path, download=True), "anli").missing

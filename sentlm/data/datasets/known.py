@@ -77,7 +77,8 @@ KNOWN = {
     "anli": KnownDataset(
         task="nli",
         patterns=("anli/anli_v1.0", "anli"),
-        downloads={_ANLI: None},
+        # Not stated by the publisher: it is the sum on which the public projects that check this archive agree.
+        downloads={_ANLI: "e5c058f2bb4e6190b0651badca2c590e45db95248f8b28cde674615ee40820bf"},
         how=f"Unpack {_ANLI} in {{folder}}.",
         paper=(162865, 3200, 3200, 18, 4),
     ),
