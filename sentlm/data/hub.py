@@ -7,14 +7,58 @@ of a repository's files, which are streamed as they are.
 import contextlib
 import os
 import re
+import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sentlm.data import saved_datasets
 from sentlm.data.download import TIMEOUT_SECONDS, offline
 from sentlm.errors import InputError, MissingInput
 from sentlm.utils import atomic
+
+T = TypeVar("T")
+_MOST_WAITS = 3
+_LONGEST_WAIT_SECONDS = 600
+"""The hub counts calls in windows of five minutes."""
+_UNSTATED_WAIT_SECONDS = 20
+_LOG_IN = "Log in with `hf auth login`, since anonymous users share one allowance for each address"
+
+
+def refusal_in(error: BaseException) -> Any:
+    """The HTTP response behind an error, or None. The hub's client and `datasets` wrap it in errors of their own."""
+    cause: BaseException | None = error
+    while cause is not None and getattr(cause, "response", None) is None:
+        cause = cause.__cause__ or cause.__context__
+    return getattr(cause, "response", None)
+
+
+def within_rate_limit(ask: Callable[[], T]) -> T:
+    """The result of a call to the hub, which is repeated after the time that a rate limit (HTTP 429) names.
+
+    The hub's client waits by itself only for files, and not for the listings that come before them.
+    """
+    waits = 0
+    while True:
+        try:
+            return ask()
+        except Exception as error:
+            response = refusal_in(error)
+            if getattr(response, "status_code", None) != 429:
+                raise
+            seconds = _seconds_to_wait(response.headers)
+            if waits == _MOST_WAITS or seconds > _LONGEST_WAIT_SECONDS:
+                raise ConnectionError(f"the hub limits the rate of calls. {_LOG_IN}, or try again later") from error
+        print(f"The hub limits the rate of calls, so sentlm waits {seconds} s. {_LOG_IN}.", file=sys.stderr)
+        time.sleep(seconds)
+        waits += 1
+
+
+def _seconds_to_wait(headers: Mapping[str, str]) -> int:
+    stated = re.search(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))
+    stated = stated or re.fullmatch(r"(\d+)", headers.get("Retry-After", ""))
+    return int(stated[1]) + 1 if stated else _UNSTATED_WAIT_SECONDS
 
 
 def is_dataset_name(name: str) -> bool:
@@ -48,7 +92,7 @@ def save_splits(name: str, config: str | None, revision: str | None, folder: Pat
         if Path(name).exists():
             remedy = "Give it as `path`, or move it."
             raise InputError(f"`datasets` would read the local {name} in place of the hub's. {remedy}")
-        splits = datasets.load_dataset(name, config, revision=revision)
+        splits = within_rate_limit(lambda: datasets.load_dataset(name, config, revision=revision))
         with atomic.writing(folder, replace=False) as temporary:
             splits.save_to_disk(str(temporary))
 
@@ -59,7 +103,7 @@ def download_files(name: str, revision: str, choose: Callable[[list[str]], list[
 
     client = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
     with _downloading(name, client.endpoint, "`hub` and `revision`"):
-        listing = client.dataset_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
+        listing = within_rate_limit(lambda: client.dataset_info(name, revision=revision, timeout=TIMEOUT_SECONDS))
         files = choose([file.rfilename for file in listing.siblings or ()])
         for file in files:
             client.hf_hub_download(name, file, repo_type="dataset", revision=listing.sha)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+from sentlm.data.hub import refusal_in, within_rate_limit
 from sentlm.encoders import pipeline
 from sentlm.encoders.folder import model_files, needed_files, transformer_folder
 from sentlm.errors import InputError, MissingInput
@@ -70,7 +71,7 @@ def _download(name: str, revision: str, choose: Callable[[str, list[str]], list[
     """Fetch some files of a repository. `choose` is given each folder and its files' names, and picks them."""
     from huggingface_hub import HfApi, snapshot_download
 
-    try:
+    def download() -> Path:
         listing = HfApi().model_info(name, revision=revision, timeout=_ANSWER_SECONDS)
         by_folder = defaultdict(list)
         for file in listing.siblings or ():
@@ -78,16 +79,16 @@ def _download(name: str, revision: str, choose: Callable[[str, list[str]], list[
             by_folder[path.parent].append(path.name)
         wanted = [str(folder / pick) for folder, names in by_folder.items() for pick in choose(str(folder), names)]
         return Path(snapshot_download(name, revision=revision, allow_patterns=wanted)).absolute()
+
+    try:
+        return within_rate_limit(download)
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         raise MissingInput(_reason(error)) from error
 
 
 def _reason(error: BaseException) -> str:
-    cause: BaseException | None = error
-    while cause is not None:
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        if status in (401, 403, 404):
-            return f"the hub answered {status}: the name or revision is wrong, or it needs `hf auth login`"
-        cause = cause.__cause__
+    status = getattr(refusal_in(error), "status_code", None)
+    if status in (401, 403, 404):
+        return f"the hub answered {status}: the name or revision is wrong, or it needs `hf auth login`"
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}".rstrip(".")
