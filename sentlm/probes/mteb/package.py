@@ -4,29 +4,38 @@ Importing this takes several seconds, but does not load torch.
 """
 
 import random
+import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import mteb
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, DatasetDict
+from datasets import Dataset, DatasetDict, load_dataset_builder
+from datasets.naming import filenames_for_dataset_split
 from mteb._create_dataloaders import create_dataloader
 from mteb.abstasks import AbsTaskClusteringLegacy, AbsTaskRetrieval
+from mteb.abstasks.retrieval_dataset_loaders import RetrievalDatasetLoader
 from mteb.types import PromptType
 
+from sentlm.data.hub import within_rate_limit
 from sentlm.encoders.shape import Role
 from sentlm.errors import InputError, unknown
+from sentlm.probes.mteb import by_query
 from sentlm.probes.mteb.names import BENCHMARK, TYPES
 
 _CORPUS = pa.schema(dict.fromkeys(("id", "title", "text"), pa.string()))
 _CANDIDATE_BYTES = 40
 """What the ids of one candidate for reranking take, about."""
+_MAIN_SCORE = re.compile(r"(max_over_subqueries_)?(map|ndcg|recall)_at_(\d+)")
+_TREC_MEASURES = {"map": "map_cut", "ndcg": "ndcg_cut", "recall": "recall"}
 
 
 @contextmanager
@@ -125,16 +134,85 @@ def corpus_table(documents: Iterable[Mapping[str, str]], path: Path) -> Dataset:
 
 
 @contextmanager
-def loaded_data(task: Any) -> Iterator[Any]:
-    """Download a task's data, and give it as the package prepares it for scoring."""
+def loaded_data(task: Any, folder: Path) -> Iterator[Any]:
+    """Download a task's data, and give it as the package prepares it for scoring.
+
+    The judgements and candidates of a reranking task go straight to files in `folder`, and are given as those.
+    """
     try:
-        with keeping_random_state():
-            task.load_data()
+        with ExitStack() as stack:
+            stack.enter_context(keeping_random_state())
+            if task.metadata.type == "Reranking" and _inherits(task, "load_data", "dataset_transform"):
+                stack.enter_context(_loading_into_files(folder))
+            within_rate_limit(task.load_data)
         if isinstance(task, AbsTaskRetrieval):
             task.convert_v1_dataset_format_to_v2(num_proc=None)
         yield task.dataset
     finally:
         task.unload_data()
+
+
+def _inherits(task: Any, *methods: str) -> bool:
+    """Whether a task does these steps as all retrieval tasks do."""
+    return all(getattr(type(task), name, None) is getattr(AbsTaskRetrieval, name) for name in methods)
+
+
+def _loading_into_files(folder: Path) -> Any:
+    """A context in which the package's loader gives `by_query.File`s. Its own dicts take 200 bytes a candidate."""
+    paths = (path for number in count() if not (path := folder / f"by-query-{number}.parquet").exists())
+
+    def judgements(loader: Any, *_: Any) -> by_query.File:
+        config = "default" if "default" in loader.dataset_configs else "qrels"
+        config = f"{loader.config}-qrels" if loader.config else config
+        return by_query.save_judgements(_hub_rows(loader, config), next(paths))
+
+    def candidates(loader: Any, *_: Any) -> by_query.File:
+        config = f"{loader.config}-top_ranked" if loader.config else "top_ranked"
+        return by_query.save_candidates(_hub_rows(loader, config), next(paths))
+
+    return mock.patch.multiple(RetrievalDatasetLoader, _load_qrels=judgements, _load_top_ranked=candidates)
+
+
+def _hub_rows(loader: Any, config: str) -> Iterator[pa.RecordBatch]:
+    """The rows of one of a repository's tables. `load_dataset` would map all of its gigabytes into memory."""
+    split = loader._get_split(config)
+    builder = load_dataset_builder(loader.hf_repo, config, revision=loader.revision)
+    builder.download_and_prepare()
+    shards = builder.info.splits[split].shard_lengths
+    for name in filenames_for_dataset_split(builder.cache_dir, builder.dataset_name, split, "arrow", shards):
+        with pa.OSFile(name) as file:
+            yield from pa.ipc.open_stream(file)
+
+
+@dataclass(frozen=True)
+class RankingMetric:
+    """A main score that is the mean over queries of one of trec_eval's measures."""
+
+    measure: str
+    """As trec_eval names it, such as `map_cut.1000`."""
+    top_k: int
+    """How many of a query's best candidates count."""
+    merges_subqueries: bool
+    """Whether queries whose ids differ only after the last `_` are one, in which a document has its best score."""
+
+
+def ranking_metric(task: Any) -> RankingMetric | None:
+    """The main score of a reranking task. None for another kind of task, or one with rules of its own."""
+    if task.metadata.type != "Reranking" or not _inherits(task, "evaluate", "_evaluate_subset"):
+        return None
+    name = _MAIN_SCORE.fullmatch(task.metadata.main_score)
+    if not name or task.ignore_identical_ids or task.skip_first_result:
+        return None
+    merges = bool(name[1])
+    if not (merges or _inherits(task, "task_specific_scores")):
+        return None
+    return RankingMetric(f"{_TREC_MEASURES[name[2]]}.{name[3]}", max(task.k_values), merges)
+
+
+def score_splits_with(task: Any, main_score: Callable[[Mapping[str, Any]], float]) -> None:
+    """Have a function of each split's data give the task's main score. The package still averages the splits."""
+    name = task.metadata.main_score
+    task._evaluate_subset = lambda _, split, **__: {name: round(main_score(split), 5)}  # rounded as its own are
 
 
 def attach_data(task: Any, data: Any) -> None:

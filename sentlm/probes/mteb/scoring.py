@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from mteb.models import ModelMeta
 from sentlm.encoders.encoder import CHUNK, Encoder, standardized
 from sentlm.encoders.standardizing import Standardizer, evenly_spaced
 from sentlm.encoders.writing import Target
-from sentlm.probes.mteb import local_files, package, search, task_download
+from sentlm.probes.mteb import local_files, package, reranking, search, task_download
 from sentlm.probes.mteb.shared_pass import SharedPass, saved
 from sentlm.runtime import Interrupted
 from sentlm.utils import atomic
@@ -62,7 +63,7 @@ class _Adapter:
         self, queries: Any, *, task_metadata: Any, hf_split: str, hf_subset: str, top_k: int, top_ranked: Any, **_: Any
     ) -> search.Scores:
         if top_ranked is not None:
-            return search.rerank(self._shared, self._corpus, queries, task_metadata, top_k, top_ranked)
+            return reranking.rerank(self._shared, self._corpus, queries, task_metadata, top_k, top_ranked)
         part = f"{task_metadata.name} {hf_subset} {hf_split}"
         return search.retrieve(self._shared, self._corpus, queries, task_metadata, top_k, part, self._device)
 
@@ -113,10 +114,13 @@ def _evaluate(
 ) -> tuple[float | None, dict[str, Any]]:
     task = package.open_task(name)
     try:
+        metric = None if task.is_aggregate else package.ranking_metric(task)
         if isinstance(data, Path):
-            task_download.attach(task, data)
+            task_download.attach(task, data, streamed=metric is not None)
         else:
             package.attach_files(task, data)
+        if metric:
+            package.score_splits_with(task, partial(reranking.main_score, shared, task.metadata, metric))
         # The result cache knows a model by name alone: it would answer for one layer with another's score.
         results = mteb.evaluate(
             _Adapter(shared, task, device),

@@ -1,7 +1,7 @@
-"""Retrieval and reranking by cosine. In retrieval, only each query's best documents are kept of a corpus."""
+"""Retrieval by cosine. Only each query's best documents are kept of a corpus."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -160,27 +160,3 @@ def _groups(batches: Iterable[EncodedBatch]) -> Iterator[list[EncodedBatch]]:
     remaining = iter(batches)
     while group := list(islice(remaining, _BATCHES_A_MERGE)):
         yield group
-
-
-def rerank(
-    shared: SharedPass,
-    corpus: Dataset,
-    queries: Dataset,
-    metadata: Any,
-    top_k: int,
-    candidates: Mapping[str, Sequence[str]],
-) -> Scores:
-    """The first target's scores of each query's candidates. The vectors stay on disk."""
-    query_texts = retrieval_texts(queries, metadata, "query")
-    document_texts = retrieval_texts(corpus, metadata, "passage")
-    of_queries = shared.vectors(query_texts, "query")[0]
-    of_documents = shared.vectors(document_texts, "passage")[0]
-    row_of = dict(zip(corpus["id"], of_documents.rows(document_texts).tolist(), strict=True))
-    reranked: Scores = {}
-    for query, row in zip(queries["id"], of_queries.rows(query_texts), strict=True):
-        ids = candidates.get(query) or []
-        documents = of_documents.array[[row_of[document] for document in ids]]
-        cosines = unit_rows(of_queries.array[[row]]) @ unit_rows(documents).T
-        scores, best = cosines[0].topk(min(top_k, len(ids)))
-        reranked[query] = {ids[index]: score for index, score in zip(best.tolist(), scores.tolist(), strict=True)}
-    return reranked

@@ -24,8 +24,8 @@ def fetch(name: str, folder: Path) -> None:
     try:
         with atomic.writing(folder, replace=False) as aside:
             for task in members(open_task(name)):
-                with loaded_data(task) as data:
-                    aside.mkdir(parents=True, exist_ok=True)
+                aside.mkdir(parents=True, exist_ok=True)
+                with loaded_data(task, aside) as data:
                     index[task.metadata.name] = _save(data, aside)
                 sources[task.metadata.name] = {key: task.metadata.dataset[key] for key in ("path", "revision")}
             (aside / _INDEX).write_text(json.dumps(index))
@@ -37,15 +37,20 @@ def fetch(name: str, folder: Path) -> None:
         raise MissingInput(f"could not download it: {reason}.") from None
 
 
-def attach(task: Any, folder: Path) -> None:
-    """Give a task the data that `fetch` saved. Its tables are memory-mapped."""
+def attach(task: Any, folder: Path, *, streamed: bool = False) -> None:
+    """Give a task the data that `fetch` saved. Its tables are memory-mapped.
+
+    If `streamed`, judgements and candidates stay on disk as `by_query.File`s, which the package cannot score.
+    """
     index = json.loads((folder / _INDEX).read_bytes())
     for member in members(task):
-        attach_data(member, _load(index[member.metadata.name], folder))
+        attach_data(member, _load(index[member.metadata.name], folder, streamed))
 
 
 def _save(data: Any, folder: Path, key: str = "") -> dict[str, Any]:
     name = f"table-{len(list(folder.iterdir()))}"
+    if isinstance(data, by_query.File):
+        return {"by_query": data.path.name}
     if isinstance(data, Mapping) and key in _BY_QUERY:
         by_query.save(data, folder / f"{name}.parquet")
         return {"by_query": f"{name}.parquet"}
@@ -57,12 +62,13 @@ def _save(data: Any, folder: Path, key: str = "") -> dict[str, Any]:
     return {"plain": data}
 
 
-def _load(saved: Mapping[str, Any], folder: Path) -> Any:
+def _load(saved: Mapping[str, Any], folder: Path, streamed: bool) -> Any:
     if "table" in saved:
         return load_from_disk(folder / saved["table"])
     if "by_query" in saved:
-        return by_query.load(folder / saved["by_query"])
+        file = by_query.File(folder / saved["by_query"])
+        return file if streamed else file.load()
     if "plain" in saved:
         return saved["plain"]
-    parts = {key: _load(part, folder) for key, part in saved["parts"].items()}
+    parts = {key: _load(part, folder, streamed) for key, part in saved["parts"].items()}
     return DatasetDict(parts) if all(isinstance(part, Dataset) for part in parts.values()) else parts
