@@ -1,10 +1,11 @@
 PYTHON ?= python3
-TORCH_INDEX ?=
+INSTALLED_INDEX := $(shell cat .venv/torch-index 2>/dev/null)
+TORCH_INDEX ?= $(INSTALLED_INDEX)
 SLURM_VERSIONS ?= 22.05 24.11 26.05
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: install demo test slow-tests gpu faults lint wheel benchmarks
+.PHONY: install demo test slow-tests gpu gpu-rehearsal faults lint wheel benchmarks remove-torch
 
 install: .venv/core
 
@@ -13,7 +14,18 @@ install: .venv/core
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	echo '$(TORCH_INDEX)' >.venv/torch-index
 	touch $@
+
+# Every build satisfies the pinned version, so pip installs one from another index only once the old one is gone.
+ifneq ($(TORCH_INDEX),$(INSTALLED_INDEX))
+.venv/core: remove-torch
+endif
+
+remove-torch:
+	rm -f .venv/core .venv/torch-index
+	test ! -x $(BIN)/pip || $(BIN)/pip uninstall --quiet --yes torch \
+		$$($(BIN)/pip list --format=freeze | grep -E '^(triton|nvidia-|cuda-)' | cut -d= -f1)
 
 .venv/dev: .venv/core
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,datasets,deepspeed,mteb,native]"
@@ -29,9 +41,12 @@ test: .venv/dev
 slow-tests: .venv/dev
 	$(PYTEST) -m "slow and not slow_fault"
 
+# Time on a GPU is hard to get, so the benchmarks run even after a test has failed.
 gpu: .venv/dev
-	$(BIN)/pytest -m gpu tests/gpu tests/encoders/test_gpu.py
-	$(BIN)/python -m benchmarks gpu embedding_gpu
+	$(BIN)/pytest -m gpu tests/gpu; tests=$$?; $(BIN)/python -m benchmarks gpu embedding_gpu && exit $$tests
+
+gpu-rehearsal: .venv/dev
+	$(BIN)/pytest -m "not gpu" tests/gpu
 
 faults: .venv/dev
 	slurm/test-cluster.sh install $(SLURM_VERSIONS)

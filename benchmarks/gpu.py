@@ -5,14 +5,16 @@ Documents are random, of five sentences, and the precision is the profile's `aut
 default AdamW and clipping at the same precision; it is given batches that are already on the GPU, and its loss is never
 read.
 
-The memory floor is the time that this GPU takes to move 50 bytes a parameter, at the speed of a large copy: AdamW moves
-28, and the norm, the casts and the matrix products about 22. Workers are processes, timed together.
+The memory floor is the time that this GPU takes to move 55 bytes a parameter, at the speed of a large copy: AdamW moves
+32, since it also writes back each clipped gradient, and the norm, the casts and the matrix products about 23. Workers
+are processes, timed together. This process never uses the GPU, which a site may give to one process at a time.
 """
 
 import multiprocessing
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +29,8 @@ from sentlm.models import random_runs
 from sentlm.runtime import Execution, Runtime
 from sentlm.training.hardware import choose_precision
 
-BYTES_A_PARAMETER = 50
+ADAMW_BYTES = 32
+BYTES_A_PARAMETER = ADAMW_BYTES + 23
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Setting:
     timed: int = 200
     batch_sizes: tuple = (4, 32)
     workers: tuple = (1, 2, 4)
-    start: str = "spawn"  # a forked process cannot use CUDA
+    prepare: Callable[[], None] | None = None
+    """Called first in each process that measures."""
 
 
 def ours(setting, batch_size, cuda_graphs, on_start=lambda: None):
@@ -99,14 +103,18 @@ def worker(setting, barrier):
         raise
 
 
+def processes(setting, count):
+    """New ones, since a forked process cannot use CUDA."""
+    return ProcessPoolExecutor(count, mp_context=multiprocessing.get_context("spawn"), initializer=setting.prepare)
+
+
 def together(setting, workers):
-    context = multiprocessing.get_context(setting.start)
-    with context.Manager() as manager, ProcessPoolExecutor(workers, mp_context=context) as pool:
+    with multiprocessing.Manager() as manager, processes(setting, workers) as pool:
         barrier = manager.Barrier(workers)
         return np.sum(list(pool.map(worker, [setting] * workers, [barrier] * workers)), axis=0)
 
 
-def measure(setting):
+def alone(setting):
     device = choose_device(Execution(gpus=setting.gpus))
     print(f"on {device_name(device)}, with torch {torch.__version__}", file=sys.stderr)
     problem = random_runs.random_problem("ordering", [random_runs.TIMED_SENTENCES], setting.width)
@@ -126,7 +134,11 @@ def measure(setting):
             f"graphed against BertEncoder, {at}", theirs / graphed, "times as fast", ">= 5" if batch_size == 4 else None
         )
         report(f"graphed against the memory floor, {at}", graphed / floor, "times as long")
-    torch.cuda.empty_cache()
+
+
+def measure(setting):
+    with processes(setting, 1) as pool:
+        pool.submit(alone, setting).result()
     for workers in setting.workers:
         eager, graphed = together(setting, workers)
         report(f"eager steps at batch 4, {workers} at once", eager, "a second, in all")

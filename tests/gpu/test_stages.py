@@ -35,15 +35,18 @@ def toy(tmp_path_factory):
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_gives_the_cpus_losses(toy, gpus, stage):
     expected = run_stage(STAGES[stage], toy, execution=Execution(gpus=0)).details["loss_curve"]
-    for precision, tolerance in ({"fp32": 0.005, "auto": 0.05} if gpus else {"auto": 0}).items():
+    lower = "auto" if gpus else "bf16"  # which is what `auto` means on a GPU that has it
+    for precision, tolerance in {"fp32": 0.005 if gpus else 0, lower: 0.05}.items():
         run = run_stage(STAGES[stage], toy, execution=Execution(gpus=gpus, precision=precision))
         assert (run.details["device"] == "cpu") == (not gpus)
         assert run.details["loss_curve"] == pytest.approx(expected, rel=tolerance)
 
 
 def test_the_self_test_finds_no_fault(catalogue, gpus):
-    stage = SelfTest(model_layers=12) if gpus else SelfTest(model_layers=1, model_width=16)
-    run = run_stage(stage, catalogue, execution=Execution(gpus=gpus, cuda_graphs=True))
+    stage = SelfTest(model_layers=12) if gpus else SelfTest(model_layers=2, model_width=16)
+    run = run_stage(
+        stage, catalogue, execution=Execution(gpus=gpus, cuda_graphs=True, precision="auto" if gpus else "bf16")
+    )
     assert [each for each in run.details["findings"] if not each["good"]] == []
     assert run.metrics["eager_ms"] > 0 and run.metrics["graphed_ms"] > 0
 
@@ -64,11 +67,12 @@ def test_two_ranks_pass_the_self_test(tmp_path, gpus):
 def test_t5_large_trains_in_bf16_and_generates(tmp_path, gpus, bf16):
     """With random weights, at the paper's batch size and the longest sentences that the stage writes."""
     large = {"d_model": 1024, "d_kv": 64, "d_ff": 4096, "num_decoder_layers": 24, "num_heads": 16, "vocab_size": 32128}
-    tiny = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_decoder_layers": 1, "num_heads": 2, "vocab_size": 50}
+    tiny = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_decoder_layers": 2, "num_heads": 2, "vocab_size": 50}
     config = T5Config(num_layers=1, **large if gpus else tiny)
     batch_size, tokens = (32, 128) if gpus else (4, 6)
     runtime = Runtime(checkpoints=tmp_path, execution=Execution(gpus=gpus, precision="bf16"))
-    recipe = Recipe(epochs=12, batch_size=batch_size, lr=1e-4 if gpus else 1e-2, schedule="constant")
+    lr = 0.1 / config.d_model  # a wider model needs a lower rate
+    recipe = Recipe(epochs=12, batch_size=batch_size, lr=lr, schedule="constant")
     with Trainer(runtime, recipe, seed=0) as trainer:
         with trainer.device:
             model = VectorDecoder(T5ForConditionalGeneration(config), 768)

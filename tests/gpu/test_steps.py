@@ -9,12 +9,24 @@ from sentlm.runtime import Execution, Interrupted, Runtime
 from sentlm.training.engine import Engine
 from tests.training.sentence_runs import RECIPE, problem_of, train
 
-WIDE = {"width": 128}  # two heads of 64, as the real model's are
+WIDTH = 128  # two heads of 64, as the real model's are
 
 
 @pytest.fixture
 def options(gpus):
-    return {"gpus": gpus} | (WIDE if gpus else {})
+    return {"gpus": gpus, "width": WIDTH}
+
+
+@pytest.fixture
+def learnable():
+    """A problem with one label throughout. On random labels, whether the loss falls in 33 steps is a matter of luck."""
+    problem = problem_of("nli")
+    problem.splits["train"].labels[:] = 0
+    return problem
+
+
+def assert_learns(run):
+    assert sum(run.losses[-11:]) < sum(run.losses[:11]) / 2
 
 
 @pytest.mark.parametrize("task", TASK_TYPES)
@@ -40,7 +52,8 @@ def test_a_graphed_run_in_bf16_with_dropout_resumes(tmp_path, options, bf16):
     assert resumed.losses == pytest.approx(whole.losses, abs=0.02)
 
 
-def test_fp16_trains_and_resumes_with_its_loss_scale(tmp_path, options, monkeypatch):
+def test_fp16_trains_and_resumes_with_its_loss_scale(tmp_path, options, learnable, monkeypatch):
+    options["problem"] = learnable
     if options["gpus"]:
         options["precision"] = "fp16"
     else:  # Accelerate scales losses only on a GPU, so it is handed a scaler
@@ -55,8 +68,9 @@ def test_fp16_trains_and_resumes_with_its_loss_scale(tmp_path, options, monkeypa
     with pytest.raises(Interrupted):
         train(tmp_path / "1", stop=14, **options)
     resumed = train(tmp_path / "2", earlier=[tmp_path / "1"], **options)
-    assert sum(whole.losses[-11:]) < sum(whole.losses[:11])
+    assert_learns(whole)
     assert resumed.losses == pytest.approx(whole.losses, abs=0.02)
+    assert resumed.losses[14:] == pytest.approx(whole.losses[14:], rel=0.2)  # which are small by then
 
 
 @pytest.mark.parametrize("cuda_graphs", [False, True])
@@ -75,7 +89,7 @@ def test_the_host_does_not_wait_in_a_step(tmp_path, gpus, cuda_graphs):
     assert len(losses) == 33 and runtime.details.get("cuda_graphs", 0) == cuda_graphs
 
 
-def test_training_goes_on_after_a_recording_that_fails(tmp_path, options, monkeypatch):
+def test_training_goes_on_after_a_recording_that_fails(tmp_path, options, learnable, monkeypatch):
     update = Engine.update
 
     def update_after_waiting(engine):
@@ -83,6 +97,6 @@ def test_training_goes_on_after_a_recording_that_fails(tmp_path, options, monkey
         update(engine)
 
     monkeypatch.setattr(Engine, "update", update_after_waiting)
-    run = train(tmp_path, cuda_graphs=True, dropout=0.1, **options)
+    run = train(tmp_path, problem=learnable, cuda_graphs=True, dropout=0.1, **options)
     assert run.details["cuda_graphs"] == 0 and run.details["cuda_graphs_fallback"]
-    assert sum(run.losses[-11:]) < sum(run.losses[:11])
+    assert_learns(run)
