@@ -89,7 +89,7 @@ def test_plan_shows_the_scripts_where_no_cluster_answers(tmp_path):
     ("settings", "flags"),
     [
         ({"gpu_type": "a100"}, {"--gres=gpu:a100:4", "--mem=8192M"}),
-        ({"gpus_as": "gpus", "memory_as": "mem-per-cpu"}, {"--gpus=8", "--mem-per-cpu=1024M"}),
+        ({"gpus_as": "gpus", "memory_as": "mem-per-cpu"}, {"--gpus=8", "--gpus-per-node=4", "--mem-per-cpu=1024M"}),
         ({"gpus_as": "gpus-per-node", "memory_as": "mem-per-gpu"}, {"--gpus-per-node=4", "--mem-per-gpu=2048M"}),
         ({"gpus_as": "gpus-per-task", "gpu_type": 3090, "memory_as": "cpus"}, {"--gpus-per-task=3090:1"}),
         ({"gpus": 0, "gpu_type": "a100", "memory_as": "mem-per-gpu"}, {"--mem=8192M"}),

@@ -55,6 +55,8 @@ def warning_seconds(time_minutes: int | None) -> int:
 def srun(resources: Resources, tasks: int) -> list[str]:
     """The words that start `tasks` copies of a Python command on the job's nodes."""
     each_node = tasks // resources.nodes
+    # --gpus-per-task hides the node's other GPUs from a task, and a rank picks its own by its number on the node.
+    unbound = ["--gpu-bind=none"] if each_node > 1 and resources.gpus and resources.gpus_as == "gpus-per-task" else []
     return [
         "srun",
         "--unbuffered",
@@ -64,6 +66,7 @@ def srun(resources: Resources, tasks: int) -> list[str]:
         f"--ntasks={tasks}",
         f"--ntasks-per-node={each_node}",
         f"--cpus-per-task={max(1, resources.cpus // each_node)}",
+        *unbound,
         *split_flags(resources.srun),
         *resources.run_inside,
     ]
@@ -96,7 +99,10 @@ def _gpu_flags(resources: Resources) -> dict[str, str]:
         "gpus-per-node": resources.gpus,
         "gpus-per-task": resources.gpus // tasks_per_node(resources),
     }
-    return {resources.gpus_as: f"{kind}{counts[resources.gpus_as]}"}
+    flags: list[str] = [resources.gpus_as]
+    if resources.gpus_as == "gpus" and resources.nodes > 1:  # a total alone may be spread unevenly
+        flags.append("gpus-per-node")
+    return {flag: f"{kind}{counts[flag]}" for flag in flags}
 
 
 def _memory_flags(resources: Resources, cpus_per_node: int) -> dict[str, str]:
