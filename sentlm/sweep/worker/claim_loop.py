@@ -302,13 +302,14 @@ class Worker:
     def _note_bad_gpu(self, record: Ending) -> None:
         host = self._host
         message = record["message"].strip().partition("\n")[0] or record["summary"]
+        node = record.get("node") or host.node  # a rank may have been on another of the job's nodes
         fault = Outcome(
             kind="device",
-            node=host.node,
+            node=node,
             subject=host.owner.name,
             message=message,
-            host=host.owner.host,
-            gpus=os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+            host=record.get("host") or host.owner.host,
+            gpus=os.environ.get("CUDA_VISIBLE_DEVICES", "") if node == host.node else "",
             shared=host.shares_gpu,
             queue=self._batch.queue,
         )

@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType
 
@@ -111,7 +111,7 @@ class Supervisor:
         resources = assignment.setup.resources
         if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
-            return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes)
+            return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes, self._host.log)
         if self._child and not _may_share_a_process(self._child.target, assignment.setup.target):
             self.close()
         if self._child is None or not self._child.alive:
@@ -140,19 +140,26 @@ class Supervisor:
             record["memory_gb"] = self._host.memory_gb
         elif record["cause"] == "crash" and not self._store.has_room():
             return ending("disk_full", "the disk is full", record["summary"])
-        elif answer.doubts_gpu and not self._gpu_works(assignment):
+        elif answer.doubts_gpu and (fault := self._gpu_fault(assignment)):
             record["cause"] = "device"
+            if "node" in fault:
+                record["node"], record["host"] = fault["node"], fault["host"]
         return record
 
-    def _gpu_works(self, failed: Assignment) -> bool:
-        resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=failed.setup.resources.workers_per_job)
+    def _gpu_fault(self, failed: Assignment) -> Ending | None:
+        """The failure of a trial of the GPUs on all of the job's nodes, or None if they work."""
+        had = failed.setup.resources
+        resources = Resources(run_minutes=_GPU_TRIAL_MINUTES, workers_per_job=had.workers_per_job)
+        if had.nodes > 1:
+            resources = replace(resources, nodes=had.nodes, processes=had.processes)
         trial = Assignment(Setup(target=_GPU_TRIAL, resources=resources), [AssignedRun(failed.runs[0].id, attempt=0)])
         self.close()
         answer = self._watch(self._start(trial), trial)
         self.close()
         if not isinstance(answer, Failed) or self._stop:
-            return True
-        return answer.ending["cause"] in ("memory", "cuda_memory")  # it is full, which is no fault
+            return None
+        is_full = answer.ending["cause"] in ("memory", "cuda_memory")  # which is no fault
+        return None if is_full else answer.ending
 
     def _watch(self, children: Children, assignment: Assignment) -> Answer:
         """Wait for the answer, pass signals on, and end what goes past its limits."""
