@@ -282,20 +282,20 @@ def test_the_cheaper_protocol_survives_a_cancel_and_a_full_sweep_reuses_it(proje
     }
     experiment |= {"tune": {"lr": {"range": [0, 10]}, "width": {"range": [0, 6]}}, "protocol": "winner"}
     project.write("sweep.yaml", {"experiments": {"e": experiment}})
-    assert project.plan("sweep")["experiments"] == {"e": 2 * 63}
+    assert project.plan("sweep")["total"] == 2 * 70
     project.hold("repeats")
     project.launch()
-    project.started("1-1-5-1")
+    project.started("1-1-5-0")
     project.sentlm("cancel", "sweep")
     slurm.drain(project)
-    assert project.status("sweep").items() >= {"total": 126, "done": 120, "pending": 6}.items()
+    assert project.status("sweep").items() >= {"total": 140, "done": 132, "pending": 8}.items()
     project.release()
     project.sentlm("resume", "sweep")
     slurm.drain(project)
     rows = [row["params"] for row in project.results("sweep")]
-    assert len(rows) == project.status("sweep")["done"] == 126
-    assert {(row["model"], row["lr"], row["width"]) for row in rows if row["seed"]} == {(1, 1, 5), (5, 5, 5)}
-    assert project.plan("sweep", "experiments.e.protocol=full")["to_run"] == 2 * (240 - 63)
+    assert len(rows) == project.status("sweep")["done"] == 140
+    assert {(row["model"], row["lr"], row["width"]) for row in rows if row["seed"] < 4} == {(1, 1, 5), (5, 5, 5)}
+    assert project.plan("sweep", "experiments.e.protocol=full")["to_run"] == 2 * (240 - 4)
 
 
 def test_text_reaches_the_run_as_text(open_folder, slurm):

@@ -87,13 +87,14 @@ def _upstream(manifest: Manifest, ids: list[str], known: set[str]) -> Iterator[s
 def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = ()) -> list[str]:
     """These runs in the order in which to do them. A round starts with the upstream runs that it needs.
 
-    Pilots come first, a dataset at a time, since its other runs wait for them. `last` are those that matter least.
+    Pilots and tuning runs come first, a dataset at a time, since others wait for them. `last` matter least.
     """
     rounds: dict[int, list[str]] = {_PILOTS: [], _LAST: []}
     for block in manifest.blocks:
         if block.pilot_of is not None:
             cells = sorted(range(len(block.ids)), key=_datasets(block).__getitem__)
-            rounds[_PILOTS] += [block.ids[cell] for cell in cells]
+            for run_id in map(block.ids.__getitem__, cells):
+                rounds[_LAST if run_id in last else _PILOTS].append(run_id)
     for block in manifest.experiments:
         for number, own in _rounds(block):
             rounds.setdefault(number, []).extend(run_id for run_id in own if run_id not in last)
