@@ -58,11 +58,11 @@ def echo(**parameters):
 
 
 def tuned(model, lr, width, seed):
-    """On seed 0 the best `lr` is `model`. On other seeds it is another."""
+    """On the tuning seeds the best `lr` is `model`. On the reported seeds it is another."""
     _begin(f"{model}-{lr}-{width}-{seed}")
-    while seed and _held("repeats"):
+    while seed < 1000 and _held("repeats"):
         time.sleep(0.05)
-    return {"dev": -abs(lr - model - seed) + width / 100, "test": lr}
+    return {"dev": -abs(lr - model - (seed < 1000)) + width / 100, "test": lr}
 
 
 class Source(Stage):
