@@ -106,7 +106,7 @@ def dropped_by(later: Manifest, earlier: Sequence[Manifest]) -> set[str]:
     if later.trial or not earlier:
         return set()
     dropped = {run_id for manifest in earlier for run_id in _excluded(manifest, later)}
-    other_variants = [manifest for manifest in earlier if manifest.overrides != later.overrides]
+    other_variants = [manifest for manifest in earlier if manifest.variant != later.variant]
     dropped -= later.runs.keys()
     unused = _left_without_a_use(other_variants, dropped)
     in_use = set().union(*(manifest.runs.keys() for manifest in other_variants)) - dropped - unused

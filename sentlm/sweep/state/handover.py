@@ -12,7 +12,7 @@ from sentlm.sweep.store.paths import Store
 def wanted(manifest: Manifest) -> Set[str]:
     """The runs that a launch may do."""
     listed = set(trial_runs(manifest)) if manifest.trial else manifest.runs.keys()
-    return listed - withholding.from_the_start(manifest).keys() if withholding.from_the_start(manifest) else listed
+    return listed - withholding.from_the_start(manifest).keys() if manifest.withheld else listed
 
 
 def alike(one: Manifest, other: Manifest) -> bool:

@@ -46,7 +46,7 @@ def _by_run(ids_by_reason: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 def from_the_start(manifest: Manifest) -> dict[str, str]:
     """The reason for each run that the manifest itself withholds."""
-    return _by_run(getattr(manifest, "withheld", {}))
+    return _by_run(manifest.withheld)
 
 
 def since_the_start(store: Store, sweep: str, records: Iterable[str]) -> dict[str, str]:
