@@ -55,6 +55,27 @@ def test_policy(causes, expected):
     assert after(*causes) == expected
 
 
+def after_time_limits(count, refused_at=None):
+    """The minutes of the next job for a run that wrote files, but no steps, before each of so many time limits."""
+    resources = resources_for(PROFILE, "s", True, {})
+    block = Block(
+        experiment="e", stage="s", target="s", params={}, axes=[], ids=["a"], requirement_index=[0], resources=resources
+    )
+    records = [ending("time", "", progressed=True, steps=None, refused=at == refused_at) for at in range(count)]
+    history = [Attempt(number, record=record) for number, record in enumerate(records, 1)]
+    found = next_try(Manifest(sweep="s", blocks=[block]), "a", history)
+    return found and found.time_minutes
+
+
+def test_a_run_that_may_be_starting_over_gets_more_time_and_in_the_end_fails():
+    assert [after_time_limits(count) for count in range(1, 9)] == [10, 20, 20, 40, 40, 80, 80, 80]
+    assert after_time_limits(25) is None
+
+
+def test_a_run_that_saves_goes_on_where_the_site_gives_no_more_time():
+    assert [after_time_limits(count, refused_at=2) for count in (3, 4, 10)] == [10, 10, 10]
+
+
 def test_a_stage_that_cannot_accumulate_is_never_made_to():
     assert "accumulation" not in after(*["cuda_memory"] * 3, accumulates=False)
 

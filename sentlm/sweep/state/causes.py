@@ -121,6 +121,8 @@ CAUSES: dict[str, Cause] = {
         patterns=(
             "DefaultCPUAllocator: (can't allocate|not enough) memory",
             "Cannot allocate memory",
+            r"exitcode\s*: -9\b",  # torchrun and accelerate, of a process that was killed
+            r"died with <Signals\.SIGKILL",
             "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED",
         ),
         retries=_only_if_unknown("memory_gb"),

@@ -201,7 +201,7 @@ def end(store: Store, run_id: str, number: int, record: Ending) -> None:
 
 def _holds_a_file(folder: atomic.StrPath) -> bool:
     paths = (os.path.join(folder, name) for name in atomic.names(folder))
-    return any(not os.path.isdir(path) or _holds_a_file(path) for path in paths)
+    return any(os.path.islink(path) or not os.path.isdir(path) or _holds_a_file(path) for path in paths)
 
 
 def has_saved(store: Store, run_id: str, number: int) -> bool:

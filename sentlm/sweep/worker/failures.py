@@ -28,6 +28,13 @@ _NO_GPU = _any_of(
 )
 """A fault of the device only in a job that was given one."""
 _FROM_A_GPU = _any_of("CUDA", "CUBLAS", "CUDNN", "cuDNN", "NCCL")
+_ERROR_LINE = re.compile(r"^(?:\[\w+\]: ?)?([\w.]*(?:Error|Exception))(?::|$)", re.MULTILINE)
+"""The last line of a Python traceback, with the rank before it if torch has put one there."""
+_OF_A_LAUNCHER = ("ChildFailedError", "CalledProcessError", "ProcessRaisedException", "ProcessExitedException")
+"""These only say that a process failed. Its own error comes before them."""
+_RAISED_FROM = "The above exception was the direct cause"
+_FATAL_SIGNALS = (signal.SIGKILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+"""A shell reports a child that died of one of these with the status 128 plus its number."""
 _LIMIT = 8000
 
 
@@ -35,8 +42,24 @@ def _is_between_ranks(error: BaseException) -> bool:
     return isinstance(error, getattr(sys.modules.get("torch.distributed"), "DistError", ()))
 
 
-def _cause(error: BaseException, has_gpu: bool) -> str:
-    message = str(error)
+def _from_last_error(output: str) -> str:
+    """A program's output from the error that ended it, since it may have got over earlier ones. All, if none shows."""
+    output = output.partition("\n")[2] or output  # the first line repeats the last
+    starts = [match.start() for match in _ERROR_LINE.finditer(output) if not match[1].endswith(_OF_A_LAUNCHER)]
+    while len(starts) > 1 and _RAISED_FROM in output[starts[-2] : starts[-1]]:
+        starts.pop()
+    return output[starts[-1] :] if starts else output
+
+
+def _cause_of_program(error: ProgramFailed, has_gpu: bool) -> str:
+    status = 128 - error.status if error.status - 128 in _FATAL_SIGNALS else error.status
+    cause = _cause(error, _from_last_error(str(error)), has_gpu)
+    if cause == "lost":  # one process loses another that has failed, so an earlier error says more
+        cause = _cause(error, str(error), has_gpu)
+    return from_exit(status)["cause"] if cause == "exception" and status < 0 else cause
+
+
+def _cause(error: BaseException, message: str, has_gpu: bool) -> str:
     if has_gpu and _NO_GPU.search(message):
         return "device"
     by_class = (name for name, cause in CAUSES.items() if cause.is_raised_as(error))
@@ -55,10 +78,9 @@ def _printable(text: str) -> str:
 
 def from_exception(error: BaseException, *, has_gpu: bool = False) -> Ending:
     """The record for an exception. Its summary names the deepest line that is not a library's."""
-    cause, message = _cause(error, has_gpu), _printable(redacted(str(error)))
+    message = _printable(redacted(str(error)))
     if isinstance(error, ProgramFailed):  # its message ends with what the program said last
-        if cause == "exception" and error.status < 0:
-            cause = from_exit(error.status)["cause"]
+        cause = _cause_of_program(error, has_gpu)
         return ending(cause, _printable(redacted(error.summary)), message[-_LIMIT:], traceback=message[-_LIMIT:])
     frames = traceback.extract_tb(error.__traceback__)
     stdlib = sysconfig.get_path("stdlib")
@@ -71,7 +93,7 @@ def from_exception(error: BaseException, *, has_gpu: bool = False) -> Ending:
     frame = (own or frames)[-1]
     name = f"sys.exit({error.code!r})" if isinstance(error, SystemExit) else type(error).__name__
     return ending(
-        cause,
+        _cause(error, str(error), has_gpu),
         redacted(f"{name[:60]} at {os.path.basename(frame.filename)}:{frame.lineno}"),
         message[:_LIMIT],
         traceback=_printable(redacted("".join(traceback.format_exception(error))))[-_LIMIT:],
