@@ -89,6 +89,11 @@ def about_purged_code(name: str) -> str:
 def about_unfinished(name: str, store: Store, now: LaunchStatus, out_of_budget: str = "") -> list[str]:
     """What stands in the way of a launch with runs left. `out_of_budget` has the figures, if the budget is spent."""
     sentences = _about_owners(name, now)
+    if not store.has_room():
+        sentences.append(
+            f"The disk of the store {store.root} is full, or your quota is, so nothing can be recorded. Free some "
+            f"space, as with `sentlm clean --finished`, or stop the jobs with {command('cancel', name)}."
+        )
     if frozen_code.is_purged(store, now.state.manifest.code):
         sentences.append(f"This launch's {about_purged_code(name)}")
     if out_of_budget:

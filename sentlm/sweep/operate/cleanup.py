@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sentlm.sweep import tuning
 from sentlm.sweep.state.claims import Liveness, tidy
+from sentlm.sweep.state.survey import Surveyor
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
@@ -116,15 +117,21 @@ def _temporaries(store: Store, *, at_work: bool) -> list[Leftover]:
 def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finished: bool) -> list[Leftover]:
     """Artifacts, checkpoints and temporary files that nothing needs.
 
-    With `finished`, also derived artifacts whose readers are done.
+    With `finished`, also derived artifacts whose readers are done, and the checkpoints of runs that have failed.
     """
     # Listed before the claims and launches that protect them, so that nothing newer than those is taken for unneeded.
     artifacts = {name for name in atomic.names(store.artifacts) if not name.endswith(".tmp")}
     scratch = set(atomic.names(store.scratch))
     running, done = held(store, liveness), results.present(store)
     needed, unfinished = set(running), set(running)
+    failed: set[str] = set()
     for manifest in current(store):
-        unfinished |= manifest.runs.keys() - done
+        not_done = manifest.runs.keys() - done
+        if finished and not scratch.isdisjoint(not_done):
+            failed_here = Surveyor(store).survey(manifest, liveness).failed.keys()
+            failed |= failed_here
+            not_done -= failed_here
+        unfinished |= not_done
         left = tuning.still_to_do(store, manifest, done)
         needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
@@ -137,5 +144,6 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         what = f"{result['stage']} artifact" if result else "unfinished artifact"
         found.append(Leftover(store.artifacts / name, what, _size(store.artifacts / name)))
     for name in sorted(scratch - unfinished):
-        found.append(Leftover(store.scratch / name, "checkpoints", _size(store.scratch / name)))
+        what = "checkpoints of a failed run" if name in failed else "checkpoints"
+        found.append(Leftover(store.scratch / name, what, _size(store.scratch / name)))
     return found + _temporaries(store, at_work=bool(running))

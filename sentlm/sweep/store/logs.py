@@ -3,9 +3,11 @@
 import contextlib
 import mmap
 import os
+import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import orjson
 
@@ -15,6 +17,11 @@ _JOB = b"=== sentlm job, start "
 _MARK = b"\n=== sentlm "
 _RUN_MARK = _MARK + b"run "
 _TAIL_BYTES = 20_000
+MAX_OUTPUT = 4 << 20
+"""The characters of an attempt's output that go into the log as they come."""
+_KEPT_END = 100_000
+_SHOW_END_SECONDS = 60
+_SHOWN_MEANWHILE = 1000
 JobFacts = Circumstances
 """What a job says of itself as it starts. It goes into the record of an attempt that the job's death ends."""
 
@@ -37,6 +44,59 @@ def mark_runs(ids: Sequence[str], attempt: int) -> None:
 
 def mark_end(reason: str) -> None:
     say(f"\n=== sentlm worker ends: {reason}")
+
+
+class OutputCap:
+    """Keeps a loud run from filling the disk.
+
+    Past `MAX_OUTPUT`, the log gets the run's latest lines once a minute, and the end of its output when it is over.
+    """
+
+    def __init__(self) -> None:
+        self._room = MAX_OUTPUT
+        self._latest: deque[str] = deque()
+        self._latest_size = self._unshown = 0
+        self._next_show = 0.0
+
+    def apply_to(self, stream: TextIO) -> None:
+        """Cap all that Python code writes to a stream from now on, which includes a script's output."""
+        write = stream.write
+
+        def write_capped(text: str) -> int:
+            if not isinstance(text, str) or len(text) <= self._room:
+                self._room -= len(text)
+                return write(text)
+            self._hold_back(text)
+            return len(text)
+
+        stream.write = write_capped  # type: ignore[method-assign]
+
+    def _hold_back(self, text: str) -> None:
+        self._room = 0
+        self._unshown += len(text)
+        self._latest.append(text[-_KEPT_END:])
+        self._latest_size += len(self._latest[-1])
+        while self._latest_size > _KEPT_END and len(self._latest) > 1:
+            self._latest_size -= len(self._latest.popleft())
+        if time.monotonic() >= self._next_show:
+            self._next_show = time.monotonic() + _SHOW_END_SECONDS
+            self._show_end(_SHOWN_MEANWHILE)
+
+    def _show_end(self, characters: int) -> None:
+        latest = "".join(list(self._latest))[-characters:]
+        if left_out := self._unshown - len(latest):
+            say(
+                f"\nsentlm: {left_out:,} characters are left out, since the run printed more than {MAX_OUTPUT >> 20} MB"
+            )
+        say(latest.removesuffix("\n"))
+        self._latest.clear()
+        self._latest_size = self._unshown = 0
+
+    def end_of_run(self) -> None:
+        """Write the end of what was held back, and give the next run its own allowance."""
+        if self._unshown:
+            self._show_end(_KEPT_END)
+        self._room, self._next_show = MAX_OUTPUT, 0.0
 
 
 @contextlib.contextmanager
