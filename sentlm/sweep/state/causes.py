@@ -106,7 +106,9 @@ CAUSES: dict[str, Cause] = {
     ),
     "cuda_memory": Cause(
         patterns=(
-            "(CUDA|HIP) (error: )?out of memory",
+            "(CUDA|HIP) ((driver )?error: )?out of memory",
+            # On a MIG slice, torch's allocator fails while it writes its report of the shortage.
+            "NVML_SUCCESS == r INTERNAL ASSERT FAILED.{0,200}CUDACachingAllocator",
             "(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_(ALLOC_FAILED|NOT_INITIALIZED)",
             "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
             "(?i:cuda failure) (2 )?'out of memory'",
