@@ -161,17 +161,17 @@ def test_redo_decides_the_winner_again(lab):
     lab.sentlm("run", "sweep")
     lab.write("f.py", "def f(lr, seed):\n    return {'dev': lr}  # mended")
     lab.sentlm("redo", "sweep", "state=done", "--yes")
-    assert [row["params"]["lr"] for row in lab.results("sweep") if row["params"]["seed"]] == [2]
+    assert [row["params"]["lr"] for row in lab.results("sweep") if row["params"]["seed"] < 2] == [2, 2]
 
 
 def test_a_query_changes_nothing_in_the_store(lab):
-    """There is a dead claim to close, a damaged result to set aside, and a winner to record."""
+    """There is a dead claim to close, a damaged result to set aside, and finalists and a winner to record."""
     tuned = {"stage": "cells:tuned", "params": {"model": 1, "width": 0}, "tune": {"lr": [1, 2]}, "repeats": 2}
     tuned |= {"select": {"metric": "dev", "mode": "max"}, "protocol": "winner"}
     lab.write("sweep.yaml", {"experiments": {"e": tuned, "plain": {"stage": "cells:plain", "params": {"i": 0}}}})
     lab.hold("repeats")
     with lab.start("run", "sweep", "--workers", 1) as pool:
-        lab.started("1-1-0-1")
+        lab.started("1-1-0-0")
         pool.kill()
     wait_for(lambda: not lab.status("sweep")["running"])
     shutil.rmtree(lab.store / "winners")
@@ -187,4 +187,4 @@ def test_a_query_changes_nothing_in_the_store(lab):
     assert contents() == before
     lab.release()
     lab.sentlm("resume", "sweep")
-    assert (len(list(lab.store.glob("winners/*"))), len(list(lab.store.glob("set-aside/*")))) == (1, 1)
+    assert (len(list(lab.store.glob("winners/*"))), len(list(lab.store.glob("set-aside/*")))) == (2, 1)

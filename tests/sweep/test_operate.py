@@ -7,7 +7,7 @@ from sentlm.sweep.operate import cleanup, selectors
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Axis, Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import winners
+from sentlm.sweep.tuning.searches import searches
 
 
 def tuned_block():
@@ -25,13 +25,12 @@ def tuned_block():
     )
 
 
-@pytest.mark.parametrize("scores", [{"a1": 0.5}, {}], ids=["its score was NaN", "the choice was imported"])
-def test_redoing_a_run_that_lost_without_a_score_reopens_the_choice(tmp_path, scores):
-    store, done = Store(tmp_path), {"a1", "a2"}
-    [search] = winners.searches(tuned_block())
-    search.record(store, done, "a1", scores)
+def test_redoing_a_run_that_lost_without_a_score_reopens_the_choice(tmp_path):
+    store, done, block = Store(tmp_path), {"a1", "a2"}, tuned_block()
+    [search] = searches(block, Manifest(sweep="s", blocks=[block]))
+    search.restore(store, done, "a1")
     cleanup.forget_winners(store, {"another"})
-    assert search.winner(store, done) == (0,)
+    assert search.winner(store, done) == "a1"
     cleanup.forget_winners(store, {"a2"})
     assert search.winner(store, done) is None
 

@@ -42,7 +42,7 @@ def _by_id(manifest: Manifest, start: str) -> str:
 
 def _column(block: Block, name: str) -> tuple[list[Any], list[int]]:
     """The values that a name takes in a block, and each cell's place among them."""
-    fixed = {"experiment": block.experiment or block.label, "stage": block.stage} | block.params
+    fixed = {"experiment": block.pilot_of if block.is_tuning else block.label, "stage": block.stage} | block.params
     axis = {each.name: each for each in block.axes}.get(name)
     values = axis.values if axis else []
     index = axis.index if axis else [ABSENT] * len(block.ids)
@@ -131,5 +131,7 @@ def select(state: State, terms: Sequence[str]) -> list[str]:
     if ids := [_by_id(state.manifest, term) for term in terms if "=" not in term]:
         matched = [run_id for run_id in ids if run_id in matched]
     else:
-        matched = [block.ids[cell] for block in state.manifest.experiments for cell in cells[block]] or matched
+        own = [block.ids[cell] for block in state.manifest.experiments for cell in cells[block]]
+        own += [run_id for run_id in matched if state.manifest.runs[run_id][0].is_tuning]
+        matched = own or matched
     return list(dict.fromkeys(matched))

@@ -27,10 +27,11 @@ def _with_upstream(manifest: Manifest, run_ids: Iterable[str]) -> set[str]:
 
 
 def _in_use(manifest: Manifest, withheld: set[str]) -> set[str]:
-    """The runs that a launch still has a use for: its experiments' other runs, their pilots, and what those need."""
+    """The runs that a launch still has a use for: its experiments' other runs, their tuning, and what those need."""
     kept = [block for block in manifest.experiments if not withheld.issuperset(block.ids)]
     piloted = {facts.source if (facts := shortlists.facts_of(block)) else block.experiment for block in kept}
-    kept += [block for block in manifest.blocks if block.pilot_of in piloted]
+    tuned = {block.experiment for block in kept}
+    kept += [block for block in manifest.blocks if block.pilot_of in (tuned if block.is_tuning else piloted)]
     own = {run_id for block in kept for run_id in block.ids} - withheld
     return _with_upstream(manifest, own)
 
