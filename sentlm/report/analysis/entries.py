@@ -2,23 +2,24 @@
 
 import math
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import orjson
 import pandas as pd
 
-from sentlm.report.analysis import main_metric, selection
+from sentlm.report.analysis import joined_runs, main_metric, selection
 from sentlm.report.analysis.audits import Audit, audits_of
-from sentlm.report.analysis.marks import NONE, Mark, Marks
+from sentlm.report.analysis.marks import NONE, Mark, Marks, union
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity, tuning
 from sentlm.sweep.metrics import means_loss, selected
 from sentlm.sweep.reporting import Reporting
-from sentlm.sweep.store.manifest import ABSENT, Axis, Block
+from sentlm.sweep.store.manifest import ABSENT, FOLD, Axis, Block
 from sentlm.sweep.tuning import runoff
 from sentlm.sweep.tuning.interface import Basis, Evidence, Scores, Trial
 from sentlm.utils.wording import counted
@@ -48,7 +49,9 @@ class Entry:
     blocked: bool = False
     """Whether its data or model was missing at launch, so that no result is on its way."""
     runs: list[str] = field(default_factory=list)
-    """The finished runs of its best setting."""
+    """The finished runs of its best setting. On a dataset with folds, the joined run of each seed that has them all."""
+    folds: list["Entry"] = field(default_factory=list)
+    """On a dataset with folds, the entry of each in `experiment.by_fold`, with its own setting and runs."""
     setting: dict[str, str] = field(default_factory=dict)
     basis: Basis = "none"
     """What the setting is chosen on. With `all seeds` and `first seed`, those runs are also reported."""
@@ -72,11 +75,16 @@ class Entry:
         return " ".join(self.axes[axis] for axis in self.experiment.reporting.measured_on if axis in self.axes)
 
     @property
+    def stored_runs(self) -> list[str]:
+        """Its finished runs as the store has them, with those of its folds apart."""
+        return [run_id for fold in self.folds or [self] for run_id in fold.runs]
+
+    @property
     def chosen_on(self) -> str:
         """The end of "best of 12 settings on ..."."""
-        if self.basis == "run-off":
-            return counted(self.seeds, "unreported seed")
-        return "the first seed" if self.basis == "first seed" else counted(self.seeds, "seed")
+        seeds = counted(self.seeds, "unreported seed" if self.basis == "run-off" else "seed")
+        within = f", within each of {len(self.folds)} folds" if self.folds else ""
+        return ("the first seed" if self.basis == "first seed" else seeds) + within
 
     def values(self, metric: str) -> list[float]:
         """One metric of each run, where it is finite."""
@@ -108,6 +116,8 @@ class ExperimentResults:
     audits: list[Audit] = field(default_factory=list)
     pilot: "ExperimentResults | None" = None
     """Its own pilot runs, as an experiment that tries every setting."""
+    by_fold: "ExperimentResults | None" = None
+    """If a dataset of it has folds, the same experiment with an entry for each fold, as it was run and tuned."""
 
     @property
     def wanted(self) -> int:
@@ -169,7 +179,7 @@ class ExperimentResults:
             how = f"on the {metric} of seeds that are not reported"
             if earlier := bases.count("first seed"):
                 how += f", but in {counted(earlier, 'entry')} {on_first_seed}"
-        return self.protocol.chooses_from + how
+        return ("within each fold, " if self.by_fold else "") + self.protocol.chooses_from + how
 
     @cached_property
     def headline(self) -> list[str]:
@@ -431,6 +441,57 @@ def _experiment_of(source: SweepResults, block: Block, reporting: Reporting) -> 
     return experiment
 
 
+def _joined_entry(folds: list[Entry], experiment: ExperimentResults, seeds: Mapping[str, int]) -> Entry:
+    """The next entry of `experiment`, from the entries of its folds. `seeds` has the number of each run's seed."""
+    first, number = folds[0], len(experiment.entries)
+    if FOLD not in first.axes:
+        return replace(first, experiment=experiment, number=number)
+    by_seed = [{seeds[run_id]: run_id for run_id in fold.runs} for fold in folds]
+    whole_seeds = [seed for seed in by_seed[0] if all(seed in runs for runs in by_seed)]
+    entry = Entry(
+        experiment=experiment,
+        number=number,
+        axes={axis: value for axis, value in first.axes.items() if axis != FOLD},
+        settings=first.settings,
+        repeats=first.repeats,
+        blocked=any(fold.blocked for fold in folds),
+        runs=[joined_runs.id_of([runs[seed] for runs in by_seed]) for seed in whole_seeds],
+        folds=folds,
+        basis=first.basis,
+    )
+    if not entry.runs:
+        return entry
+    for axis in dict.fromkeys(axis for fold in folds for axis in fold.setting):
+        values = [fold.setting.get(axis, "") for fold in folds]
+        entry.setting[axis] = values[0] if len(set(values)) == 1 else "/".join(values)
+    entry.validation = fmean(fold.validation for fold in folds)
+    entry.contenders, entry.seeds = min(fold.contenders for fold in folds), min(fold.seeds for fold in folds)
+    entry.recorded = all(fold.recorded for fold in folds)
+    entry.edges = tuple(dict.fromkeys(axis for fold in folds for axis in fold.edges))
+    entry.marks = union(fold.marks for fold in folds)
+    return entry
+
+
+def _with_folds_joined(by_fold: ExperimentResults) -> ExperimentResults:
+    """The experiment with one entry for all the folds of a dataset."""
+    block = by_fold.block
+    compared = [axis for axis in by_fold.compared if axis != FOLD]
+    experiment = replace(by_fold, compared=compared, entries=[], by_fold=by_fold)
+    alike: dict[tuple[str | None, ...], list[Entry]] = {}
+    for entry in by_fold.entries:
+        alike.setdefault(tuple(map(entry.axes.get, compared)), []).append(entry)
+    seeds = dict(zip(block.ids, map(sum, block.keys("replicated")), strict=True))
+    for folds in alike.values():
+        experiment.entries.append(_joined_entry(folds, experiment, seeds))
+    numbers = {fold.number: number for number, folds in enumerate(alike.values()) for fold in folds}
+    experiment.compared_runs = by_fold.compared_runs.assign(entry=by_fold.compared_runs["entry"].map(numbers))
+    experiment.audits = []
+    joined = [run_id for entry in experiment.entries if entry.folds for run_id in entry.runs]
+    experiment.source = joined_runs.with_joined_runs(by_fold.source, block, joined)
+    return experiment
+
+
 def experiments_of(source: SweepResults) -> list[ExperimentResults]:
     """A sweep's experiments, each with its entries and their chosen settings."""
-    return [_experiment_of(source, block, block.reporting or Reporting()) for block in source.manifest.experiments]
+    as_run = [_experiment_of(source, block, block.reporting or Reporting()) for block in source.manifest.experiments]
+    return [_with_folds_joined(experiment) if experiment.block.folded else experiment for experiment in as_run]

@@ -195,7 +195,8 @@ class _Audited(NamedTuple):
 
 
 def audit_exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
-    """What the audited entries lost by the shortlist."""
+    """What the audited entries lost by the shortlist. Each fold of a dataset counts as an entry."""
+    experiment = experiment.by_fold or experiment
     if not (experiment.audits and experiment.headline):
         return None
     metric, family = ", ".join(experiment.rival_metrics[:1] or experiment.main_metrics), experiment.reporting.family
