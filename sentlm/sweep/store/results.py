@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, NotRequired, TypedDict, cast
+from functools import lru_cache
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import orjson
 
@@ -33,6 +35,17 @@ class Timings(TypedDict):
     parts: dict[str, tuple[float, float]]
     """For each part of the work, the units done and their seconds."""
     other_seconds: float
+
+
+class ResultRevision(TypedDict):
+    """The user's code and data that made a result."""
+
+    code: str
+    """The digest of the code that the run could reach."""
+    reads: str
+    """The digest of the list of what it read. It is empty if that is nothing."""
+    salt: int
+    """The part of its id's salt that is its own."""
 
 
 class Result(TypedDict):
@@ -71,7 +84,16 @@ class Result(TypedDict):
     """The run's share of its job."""
     finished: str
     versions: dict[str, str]
+    """Of sentlm, of Python, and of the main libraries that the run used."""
+    packages: NotRequired[str]
+    """The digest of the list of all the packages that its Python had."""
+    commit: NotRequired[str]
+    """The git commit of the project at launch, with `-dirty` if it had changes."""
     code: str
+    """The fingerprint of its launch's frozen code."""
+    revision: NotRequired[ResultRevision]
+    fault: NotRequired[str]
+    """A fault of the release that made it, for which it must be done again. It is set as the record is read."""
     host: str
     job: str
     attempt: int
@@ -80,6 +102,30 @@ class Result(TypedDict):
 
 
 _KEYS_OF_EVERY_RELEASE = Result.__required_keys__ - {"device", "precision"}
+
+
+class Origin(NamedTuple):
+    """All that decides whether a result counts today. Thousands of results share one."""
+
+    salt: int = 0
+    code: str = ""
+    reads: str = ""
+    fault: str = ""
+
+    @staticmethod
+    def text_of(result: Result) -> str:
+        """A result's origin as one text, for the index. It is empty for most runs of built-in stages."""
+        revision = result.get("revision")
+        if not isinstance(revision, dict):
+            return f"0   {result['fault']}" if "fault" in result else ""
+        return sys.intern(f"{revision.get('salt')} {revision.get('code')} {revision.get('reads')} ")
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def parse(text: str) -> "Origin":
+        """The origin that `text_of` wrote."""
+        salt, *others = text.split(" ", 3)
+        return Origin(int(salt) if salt.isdecimal() else 0, *others)
 
 
 def details_of(result: Result | None) -> dict[str, Any]:

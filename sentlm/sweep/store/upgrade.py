@@ -12,6 +12,9 @@ from sentlm.sweep.store.settings import Resources
 
 Record = dict[str, Any]
 _LISTS_OF_NAMES = [key.name for key in fields(Reporting) if key.type == tuple[str, ...]]
+STAGES_WITH_FAULTS = ("token_model", "simcse")
+"""Those of which an earlier release may have stored a wrong result."""
+_RESUMED_WRONGLY = "sentlm (0.1 could lose weights when it resumed this stage)"
 
 
 def result(stored: Record) -> Record:
@@ -19,6 +22,8 @@ def result(stored: Record) -> Record:
     if "device" not in stored:
         details = stored["details"] if isinstance(stored["details"], dict) else {}
         stored |= {"device": details.get("device"), "precision": details.get("precision")}
+        if stored["stage"] in STAGES_WITH_FAULTS and details.get("resumed_at"):
+            stored["fault"] = _RESUMED_WRONGLY
     return stored
 
 
