@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
 from pydantic import ConfigDict
 
 from sentlm.runtime import Interrupted, ProgramFailed
@@ -27,6 +28,8 @@ PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")
 MAX_METRICS_BYTES = 8 << 20
 _LAST_LINES = 30
 _SAVE_CHECK_SECONDS = 10
+_LOG = re.compile(r"(\.(log|out|err)|(^|[/_.-])(logs?|std(out|err))\.(txt|csv|jsonl?))$|tfevents|(^|/)(logs?|wandb)/")
+"""Matches the path of a file that a program writes as it goes, and cannot continue from."""
 
 
 def placeholders(texts: Iterable[str]) -> list[str]:
@@ -55,14 +58,13 @@ def named_file(argument: str, folder: Path) -> tuple[str, str]:
 
 
 def _contents(folder: Path) -> set[tuple[str, int]]:
-    """The path and the modification time of every file below a folder."""
+    """The path and the modification time of every file below a folder that may be a checkpoint."""
     stamps = set()
     for below, _, names in os.walk(folder):
         for path in (Path(below, name) for name in names):
-            try:
-                stamps.add((str(path), path.stat().st_mtime_ns))
-            except FileNotFoundError:  # the program is replacing a checkpoint
-                continue
+            if not _LOG.search(str(path.relative_to(folder))):
+                with contextlib.suppress(OSError):  # the program may be replacing a checkpoint
+                    stamps.add((str(path), path.lstat().st_mtime_ns))
     return stamps
 
 
@@ -108,6 +110,14 @@ class _Program:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, number)
 
+    def _group_is_alive(self) -> bool:
+        """Whether any process of its group is left. A helper that has detached itself is not of it."""
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if os.getpgid(pid) == self._process.pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                    return True
+        return False
+
     def wait(self, should_stop: Callable[[], bool], now_and_then: Callable[[], None]) -> int:
         """Its exit status. It is sent SIGTERM, once, when the job must end."""
         told = False
@@ -125,8 +135,9 @@ class _Program:
                     due = time.monotonic() + _SAVE_CHECK_SECONDS
                     now_and_then()
         finally:
-            if told:  # a shell that wraps the program ends at once, while the program is still saving
-                self._reader.join()
+            # A shell that wraps the program ends at once, while the program is still saving.
+            while told and self._reader.is_alive() and self._group_is_alive():
+                self._reader.join(0.5)
             self._signal(signal.SIGKILL)
             self._process.wait()
             self._reader.join(5)

@@ -53,7 +53,9 @@ def redo(
 
 
 def clean(
-    finished: Annotated[bool, typer.Option("--finished", help="Also vectors whose readers are all done.")] = False,
+    finished: Annotated[
+        bool, typer.Option("--finished", help="Also vectors whose readers are done, and failed runs' checkpoints.")
+    ] = False,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
     store: StoreOption = None,
@@ -66,7 +68,8 @@ def clean(
     opened = Store(store)
     found = removal.leftovers(opened, finished=finished)
     if not found:
-        print("Nothing to clean: a sweep or a job needs all that is there.")
+        more = "" if finished else " --finished may find more."
+        print(f"Nothing to clean: a sweep or a job needs all that is there.{more}")
         return
     for each in sorted(found, key=lambda each: -each.size)[:_MOST_LISTED]:
         print(f"{size(each.size):>8}  {each.what}  {each.path.relative_to(opened.root)}")

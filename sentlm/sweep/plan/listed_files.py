@@ -8,6 +8,7 @@ from pathlib import Path
 from sentlm.errors import InputError
 
 MAX_FILE_BYTES = 50 << 20
+MAX_FILES = 20_000
 
 
 def listed_files(patterns: Iterable[str], folder: Path) -> list[str]:
@@ -15,21 +16,24 @@ def listed_files(patterns: Iterable[str], folder: Path) -> list[str]:
     paths: set[str] = set()
     size = 0
     for pattern in patterns:
-        if (folder / pattern).exists():
-            matches = [pattern]
-        else:
-            matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
-        if not matches:
-            raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")
-        for match in (Path(os.path.normpath(folder / name)) for name in matches):
-            for path in _files_in(match):
-                size += path.stat().st_size
-                if size > MAX_FILE_BYTES:
-                    raise InputError(
-                        f"they hold more than {MAX_FILE_BYTES >> 20} MB. List code and settings, not data."
-                    )
+        for path in _matches(pattern, folder):
+            if str(path) not in paths:
                 paths.add(str(path))
+                size += path.stat().st_size
+            if size > MAX_FILE_BYTES or len(paths) > MAX_FILES:
+                limit = f"{MAX_FILE_BYTES >> 20} MB" if size > MAX_FILE_BYTES else f"{MAX_FILES:,} files"
+                raise InputError(f"they hold more than {limit}. List code and settings, not data.")
     return sorted(paths)
+
+
+def _matches(pattern: str, folder: Path) -> Iterable[Path]:
+    """The files of one pattern as they are found, so that one that matches too much is refused early."""
+    names = [pattern] if (folder / pattern).exists() else glob.iglob(pattern, root_dir=folder, recursive=True)
+    name = None
+    for name in names:
+        yield from _files_in(Path(os.path.normpath(folder / name)))
+    if name is None:
+        raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")
 
 
 def _files_in(path: Path) -> Iterable[Path]:

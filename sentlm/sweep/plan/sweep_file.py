@@ -18,6 +18,7 @@ from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
 from sentlm.sweep import tuning
 from sentlm.sweep.catalogue import Declaration
+from sentlm.sweep.plan.expansion import check_size
 from sentlm.sweep.plan.overrides import Override, check_effect
 from sentlm.utils import shipped
 from sentlm.utils.redaction import concealed_environment, revealed
@@ -261,6 +262,7 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
                 OmegaConf.select(config, grid)[axis] = _marked(value)
             else:
                 OmegaConf.update(config, name, _marked(value), merge=False)
+        check_size(_unmarked(OmegaConf.to_container(config)), places)
         with concealed_environment():
             resolved: dict[str, Any] = _unmarked(OmegaConf.to_container(config, resolve=True))
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:

@@ -17,6 +17,7 @@ from sentlm.sweep import adapters, targets
 from sentlm.sweep.adapters.interface import Adapter, Call, Returned
 from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.store import attempts, logs
+from sentlm.sweep.store.logs import OutputCap
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.messages import (
@@ -58,6 +59,7 @@ class Executor:
         self._stop = False
         self._listening = False
         """Whether the run has asked `should_stop`, and so may want to save before it ends."""
+        self._output_cap = OutputCap()
         self._reseeded = False
         self._steps: int | None = None
         self._next_report = 0.0
@@ -76,9 +78,10 @@ class Executor:
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
     def report_stacks(self) -> None:
-        """Say in the log where each thread was, on a crash and when the worker asks. Keep secrets out of the log."""
-        redact_stream(sys.stdout)
-        redact_stream(sys.stderr)
+        """Say in the log where each thread was, on a crash and when the worker asks. Cap and redact the output."""
+        for stream in (sys.stdout, sys.stderr):
+            self._output_cap.apply_to(stream)
+            redact_stream(stream)
         faulthandler.enable()
         faulthandler.register(guard.SHOW_STACKS)
 
@@ -123,6 +126,8 @@ class Executor:
             # An error can leave CUDA's context unusable.
             usable = restored and record["cause"] == "exception" and not uses_cuda()
             return encode_answer(Failed(record, needs_new_process=not usable, doubts_gpu=doubts_gpu))
+        finally:
+            self._output_cap.end_of_run()
 
     def _restore(self) -> bool:
         """Undo what the run did to this process. False if that cannot be done."""
