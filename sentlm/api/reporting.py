@@ -123,7 +123,7 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
         experiments = build(source, spec).experiments
     except InputError as error:
         raise InputError(f"{error} Mend that, or export with --default.") from None
-    chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.runs}
+    chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.stored_runs}
     return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check)
 
 

@@ -61,6 +61,14 @@ class Stage(BaseModel):
         """The metric that takes the place of that in `select` for this run, where it depends on the run's data."""
         return None
 
+    @classmethod
+    def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
+        """If this value of a parameter names a dataset with `folds`, the value that names each fold. Otherwise empty.
+
+        The stage is then run once with each, and the report joins the runs.
+        """
+        return ()
+
     def siblings(self) -> Hashable | None:
         """A key, or None. Runs of this stage that give the same key go to `run_together` in one call."""
         return None

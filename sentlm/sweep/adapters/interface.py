@@ -10,7 +10,7 @@ from sentlm.sweep.context import Context
 from sentlm.sweep.reporting import Reporting, check_reporting
 
 if TYPE_CHECKING:
-    from sentlm.sweep.catalogue import Input
+    from sentlm.sweep.catalogue import Catalogue, Input
     from sentlm.sweep.stage import Stage
 
 
@@ -102,6 +102,10 @@ class Adapter(ABC):
         They must include those of `reached_into`, the parameters of which a dotted axis changes one key.
         """
         return {}
+
+    def folds_of(self, catalogue: "Catalogue", name: str, value: str) -> Sequence[str]:
+        """What stands for each fold in a parameter whose value names a dataset with `folds`. Otherwise empty."""
+        return self.model.folds_of(catalogue, name, value) if self.model else ()
 
     def shared_needs(self, values: Iterable[Any], listed_files: Collection[str]) -> SharedNeeds:
         """What every run needs, in an experiment with these values of its parameters and these `files`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 from sentlm.config.document import Key
@@ -11,7 +12,7 @@ from sentlm.sweep.adapters.command import CommandAdapter
 from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.plan import readings, selecting
+from sentlm.sweep.plan import folds, readings, selecting
 from sentlm.sweep.plan.cells import Cells
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.listed_files import listed_files
@@ -74,6 +75,7 @@ class Planner:
         """`built_in` and `upstream_only` give the `module:name` of stages that have a short name."""
         self._sweep, self._store, self._built_in, self._resources = sweep, catalogue.store, built_in, resources
         self._short_names = {target: name for name, target in {**built_in, **upstream_only}.items()}
+        self._catalogue = catalogue
         self._tables = RequirementTables(catalogue, self._upstream_block)
 
     def plan(self) -> PlannedRuns:
@@ -108,6 +110,8 @@ class Planner:
         size, block.axes = grid.expand()
         block.params = dict(settled.params)
         self._set_tuning(block, stage, experiment, key)
+        folds_of = partial(stage.folds_of, self._catalogue)
+        size = folds.expand(block, size, folds_of, grid, self._sweep.max_runs)
 
         values = [*block.params.values(), *(value for axis in block.axes for value in axis.values)]
         shared = stage.shared_needs(values, files)
