@@ -33,7 +33,7 @@ def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
     scores = Scores(source, experiments, Definitions())
     terms = {axis: as_text(value) for axis, value in where.items()}
     points = systems.matching(systems.all_points(experiments, None, scores), terms, scores.axes)
-    return [point.entry for point in points if point.entry and point.entry.runs]
+    return [fold for point in points if point.entry for fold in point.entry.folds or [point.entry] if fold.runs]
 
 
 def _check_files(manifest: Manifest, run_id: str) -> None:

@@ -1,7 +1,7 @@
 """What the stages `sentence_model` and `token_model` share: the tasks, the recipe and the scoring."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -10,7 +10,7 @@ from pydantic import Field
 from sentlm.data.records import Dataset
 from sentlm.data.task_types import TASK_TYPES, Target
 from sentlm.runtime import Execution
-from sentlm.stages.inputs.datasets import dataset_task
+from sentlm.stages.inputs.datasets import dataset_folds, dataset_task
 from sentlm.stages.inputs.sizes import dataset_size
 from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue
@@ -116,6 +116,10 @@ class Downstream(Stage):
     """Whether a segment embedding marks an NLI hypothesis."""
     keep_weights: bool = False
     """Whether to leave the reported epoch's weights in the run's artifact."""
+
+    @classmethod
+    def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
+        return dataset_folds(catalogue, value) if name == "dataset" else ()
 
     def check(self, execution: Execution) -> None:
         feasibility.check(execution, self.batch_size)

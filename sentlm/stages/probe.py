@@ -1,6 +1,6 @@
 """Stage `probe`: how well a small classifier reads a property off frozen sentence vectors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,13 +11,16 @@ from sentlm.errors import InputError, blaming
 from sentlm.probes.sources import OFFICIAL
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind
 from sentlm.stages.downstream import task_reporting
+from sentlm.stages.inputs.datasets import with_same_text
 from sentlm.stages.inputs.probe_tasks import (
     check_folds,
     load_task,
     rearranged_dataset,
+    task_folds,
     task_input,
     task_kind,
     task_rows,
+    task_with_same_text,
 )
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.stages.unused_parameters import refuse_if_changed
@@ -136,9 +139,15 @@ class Probe(Representation):
             self._refuse_unused(task_kind(catalogue, self.task))
             check_folds(catalogue, task, self.folds)
         dataset = rearranged_dataset(catalogue, name) if self.limit is None else None
+        if self.limit is None and not self.standardize:  # else each fold has its own sample, or its own statistics
+            name, dataset = task_with_same_text(catalogue, name), dataset and with_same_text(catalogue, dataset)
         if dataset:
             return {"task": task, "vectors": self.vectors(dataset=dataset)}
         return {"task": task, "vectors": self.vectors(task=name)}
+
+    @classmethod
+    def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
+        return task_folds(catalogue, value) if name == "task" else ()
 
     def _refuse_unused(self, kind: ProbeKind) -> None:
         if not kind.cross_validates:

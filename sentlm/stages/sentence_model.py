@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sentlm.errors import blaming
 from sentlm.stages.downstream import Downstream, Numbered
-from sentlm.stages.inputs.datasets import dataset_input, load_dataset
+from sentlm.stages.inputs.datasets import dataset_input, load_dataset, with_same_text
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.stage import Context, Stage
@@ -51,7 +51,8 @@ class SentenceModel(Downstream, Representation):
             with blaming("dataset"):
                 dataset = dataset_input(catalogue, self.dataset)
             self._refuse_unused(catalogue)
-            return {"dataset": dataset, "vectors": self.vectors(dataset=self.dataset)}
+            embedded = self.dataset if self.standardize else with_same_text(catalogue, self.dataset)
+            return {"dataset": dataset, "vectors": self.vectors(dataset=embedded)}
 
         return catalogue.once((SentenceModel, _DECIDES_NEEDS(self)), find)
 

@@ -27,7 +27,14 @@ from sentlm.stages.inputs.corpora import (
     is_as_published,
     marked_without_copies,
 )
-from sentlm.stages.inputs.datasets import dataset_input, dataset_task, load_dataset, without_size
+from sentlm.stages.inputs.datasets import (
+    dataset_folds,
+    dataset_input,
+    dataset_task,
+    load_dataset,
+    with_same_text,
+    without_size,
+)
 from sentlm.stages.inputs.locations import type_of
 from sentlm.stages.inputs.resolver import Download, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -132,6 +139,18 @@ def _corpus_of(name: str) -> tuple[str, str] | None:
     if not dataset:
         raise InputError(f"the task {name!r} names no dataset. Write it as corpus/{kind}/<dataset>.")
     return kind, dataset
+
+
+def task_folds(catalogue: Catalogue, name: str) -> list[str]:
+    """The task on each fold of its dataset. Empty unless it is built from a dataset with `folds`."""
+    parts = _corpus_of(name)
+    return [f"corpus/{parts[0]}/{fold}" for fold in dataset_folds(catalogue, parts[1])] if parts else []
+
+
+def task_with_same_text(catalogue: Catalogue, name: str) -> str:
+    """One name for the task of a dataset's labels on all its folds, so that they share vectors. Others keep theirs."""
+    kind, dataset = _corpus_of(name) or (None, "")
+    return f"corpus/{kind}/{with_same_text(catalogue, dataset)}" if kind == from_labels.NAME else name
 
 
 def rearranged_dataset(catalogue: Catalogue, name: str) -> str | None:
