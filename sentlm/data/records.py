@@ -1,5 +1,6 @@
 """The plain records that every layout is read into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,6 +52,10 @@ class Document(NamedTuple):
     """What the file's `split` column says, if it has one."""
     whole: bool = False
     """Whether its one text is still to be split into sentences. That is slow, so it waits until after sampling."""
+    joined: bool = False
+    """Whether its one label is a cell that may hold several. It takes the whole dataset to tell how they are joined."""
+    columns: Mapping[str, list[str]] | None = None
+    """For each role, the columns that it was read from, as the file spells them."""
 
 
 Splits = dict[str, list[Document]]

@@ -178,7 +178,7 @@ def read_one_sheet(path: Path, sheets: list[workbooks.Sheet], options: TableOpti
         return Table(iter(()))
     if len(chosen) > 1:
         names = ", ".join(sheet.name for sheet in chosen)
-        remedy = "Name one or several with `sheet:` if this is a dataset, and otherwise hide the others."
+        remedy = "Hide the others, or save the right one as CSV."
         raise fault(path, None, f"several sheets could hold the data ({names}). {remedy}")
     [sheet] = chosen
     if options.by_position:

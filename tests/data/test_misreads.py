@@ -131,17 +131,14 @@ def test_a_list_that_numpy_printed_is_named(tmp_path, column, cell):
 @pytest.mark.parametrize(
     ("labels", "warning"),
     [
-        ([0.5, 3.25, 4, 5], "look like scores"),
-        (["0,5", "3,25", "4", "5"], "look like scores"),
         ([10, 35, 70, 100], "look like scores"),
-        (["a", "b", "a|b", "b"], "several labels in one cell.*: a|b"),
-        (["a", "b", "a, b", "b"], "several labels in one cell"),
-        (["['a']", "['b']", "['a' 'b']", "['b']"], "several labels in one cell"),
+        (["a", "b", "a|c", "b"], r"several labels in one cell.*: a\|c"),
+        (["a", "b", "a+b", "b"], "several labels in one cell"),
         ([1, 2, 3, 4], None),
         (["research and development", "sales", "a/b testing", "sales"], None),
     ],
 )
-def test_labels_that_are_no_classes_get_a_warning(tmp_path, labels, warning):
+def test_labels_that_may_be_no_classes_get_a_warning(tmp_path, labels, warning):
     rows = jsonl({"premise": f"P{n}.", "hypothesis": "H.", "label": label} for n, label in enumerate(labels * 3))
     write(tmp_path, {"rows.jsonl": rows})
     catalogue = catalogue_of(tmp_path, mine={"task": "nli", "path": "rows.jsonl"})

@@ -42,10 +42,16 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     Console(width=200, markup=False, emoji=False, highlight=False).print(table)
 
 
-def _print_classes(rows: list[dict[str, Any]]) -> None:
+def _print_labels(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         if classes := [f"{name} ({count:,})" for name, count in row.get("class_counts", {}).items()]:
             typer.echo(f"{row['name']} has {len(classes):,} classes, with their counts in train: {some(classes, 24)}")
+        if each := row.get("labels_each"):
+            counts = f"{each['mean']:.2f} labels on average and {each['most']:,} at most"
+            typer.echo(f"{row['name']} gives a training example {counts}. Examples with none: {each['with_none']:,}")
+        if scores := row.get("scores"):
+            spread = "from {lowest:g} to {highest:g}, with mean {mean:.4g} and standard deviation {deviation:.4g}"
+            typer.echo(f"{row['name']} has scores in train {spread.format(**scores)}")
 
 
 def data(
@@ -59,9 +65,9 @@ def data(
         print(json.dumps(rows, indent=2))
     elif rows:
         _print_table(rows)
-        _print_classes(rows)
+        _print_labels(rows)
     else:
-        typer.echo("This sweep names no dataset for ordering, labelling, NLI or classification.", err=True)
+        typer.echo("This sweep names no dataset, other than corpora of text.", err=True)
     for row in rows:
         if row["missing"]:
             typer.echo(f"missing: {row['missing']}", err=True)

@@ -1,46 +1,75 @@
 """Turns rows with named columns (JSON, CSV, TSV, Parquet) into documents. The names show what a row is."""
 
 import itertools
+import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from sentlm.data.datasets.discovery import SPLIT_WORDS
 from sentlm.data.datasets.reading_options import Options
+from sentlm.data.datasets.row import ColumnNames, Row, flag
 from sentlm.data.records import Document
-from sentlm.data.sentences import document_sentences
-from sentlm.text import column_key, fault, list_in
-from sentlm.text.cells import PrintedByNumpy
+from sentlm.text import column_key, fault
 
-ColumnNames = dict[str, list[str]]
-"""For each role that a file fills, the `column_key`s of its columns."""
+RawRows = Iterable[tuple[int | str, Mapping[str, Any]]]
 
-_USUAL = {
+LABEL_ROLES = ("label", "labels")
+_USUAL: dict[str, tuple[str, ...]] = {
     "sentences": ("sentences", "origsents", "sents"),
     "labels": ("labels", "label", "tags"),
     "text": ("text", "sentence", "abstract", "story", "paragraph"),
-    "premise": ("premise", "context", "sentence1"),
-    "hypothesis": ("hypothesis", "sentence2"),
+    "premise": ("premise", "context", "sentence1", "sentencea", "text1"),
+    "hypothesis": ("hypothesis", "sentence2", "sentenceb", "text2"),
     "label": ("goldlabel", "label", "labels", "target", "category", "class", "sentiment"),
     "document": ("documentid", "docid", "abstractid", "storyid", "document", "doc"),
     "position": ("position", "sentenceid", "sentenceindex", "linenumber"),
     "split": ("split",),
 }
+_SCORES = ("score", "rating", "stars", "similarity", "similarityscore", "relatednessscore", "label", "labels", "target")
+_USUAL_BY_CELL = {
+    "class": _USUAL,
+    "number": _USUAL | {"label": _SCORES},
+    "set": _USUAL | {"labels": (*_USUAL["labels"], "categories", "classes", "topics", "genres", "emotions")},
+}
 _NUMBERED = {"sentences": re.compile(r"(?:sentence|sent|s)(\d{1,4})"), "labels": re.compile(r"label(\d{1,4})")}
-_LIST_OF_TEXTS = re.compile(r"""\s*(array\()?\[\s*(['"]|np\.str_)""")
+_ID = re.compile(r"|(row|text|doc|document|comment|tweet|sentence|example|pair|u|gu|uu)?id|idx|index|unnamed\d+|split")
 _key = lru_cache(maxsize=1024)(column_key)
 
 
-def match(keys: Collection[str], options: Options) -> ColumnNames | None:
-    """Which of a row's columns hold what the task needs, or None if they do not."""
-    given: ColumnNames = {role: [column_key(name) for name in names] for role, names in options.columns.items()}
+class HoldsPairs(Exception):
+    """A dataset whose task is `regression` has the columns of a pair, and is to be read as `pair_regression`."""
+
+
+def for_pairs(options: Options) -> Options:
+    """The options with which a `regression` of pairs is read."""
+    return options.model_copy(update={"task": "pair_regression"})
+
+
+def _given(options: Options) -> dict[str, list[str | int]]:
+    """`columns:`, with the role that the task has for its labels, whichever of the words for it was written."""
+    own = {"class": None, "number": "label", "set": "labels"}[options.task_type.target.cell]
+    return {own if own and role in (*LABEL_ROLES, "score") else role: at for role, at in options.columns.items()}
+
+
+def unused(keys: Iterable[str], columns: ColumnNames) -> list[str]:
+    """The columns that have no role, and are not ids."""
+    used = set(itertools.chain(*columns.values()))
+    return [key for key in keys if key not in used and not _ID.fullmatch(key)]
+
+
+def _match(keys: Collection[str], options: Options, labelled: bool) -> ColumnNames | None:
+    task = options.task_type
+    left_out = () if labelled else (*LABEL_ROLES, "split")
+    given = {
+        role: [_key(str(name)) for name in names] for role, names in _given(options).items() if role not in left_out
+    }
     if any(key not in keys for names in given.values() for key in names):
         return None
     by_role: ColumnNames = {}
-    for role, usual in _USUAL.items():
+    for role, usual in _USUAL_BY_CELL[task.target.cell].items():
         if present := [name for name in usual if name in keys]:
             by_role[role] = present[:1]
     for role, pattern in _NUMBERED.items():
@@ -48,148 +77,63 @@ def match(keys: Collection[str], options: Options) -> ColumnNames | None:
         if len(hits) > 1 and role not in by_role:
             by_role[role] = [hit[0] for hit in hits]
     by_role |= given
-    for shape in options.task_type.columns:
+    if task.target.cell == "set" and "labels" not in by_role and not options.by_position:
+        texts: ColumnNames = {role: by_role[role] for role in ("sentences", "text", "split") if role in by_role}
+        if len(one_each := unused(keys, texts)) > 1:
+            by_role["labels"] = one_each
+    for shape in task.columns:
         optional = ("split", "position") if "document" in shape else ("split",)
-        roles = (*shape, *optional)
-        if all(role in by_role for role in shape) and all(role in roles for role in given):
+        roles = [role for role in (*shape, *optional) if role not in left_out]
+        if all(role in by_role or role in left_out for role in shape) and all(role in roles for role in given):
             return {role: by_role[role] for role in roles if role in by_role}
     return None
 
 
+def match(keys: Collection[str], options: Options, labelled: bool = True) -> ColumnNames | None:
+    """Which of a row's columns hold what the task needs, or None if they do not. Unless `labelled`, only the texts."""
+    may_be_pairs = options.task == "regression" and ("sentence3" not in keys or "premise" in options.columns)
+    of_pairs = _match(keys, for_pairs(options), labelled) if may_be_pairs else None
+    return of_pairs or _match(keys, options, labelled)
+
+
+def is_usual(key: str, roles: Collection[str] = _USUAL) -> bool:
+    """Whether a `column_key` is a usual name for one of these roles."""
+    return any(key in usual[role] for usual in _USUAL_BY_CELL.values() for role in roles)
+
+
 def all_usual(keys: Collection[str]) -> bool:
     """Whether a row is a header by the look of it, even if it lacks a column that the task needs."""
-    return len(keys) > 1 and all(any(key in usual for usual in _USUAL.values()) for key in keys)
+    return len(keys) > 1 and all(map(is_usual, keys))
+
+
+def as_line(columns: Mapping[str, Sequence[str | int]]) -> str:
+    """The `columns:` line of a sweep file that gives these columns."""
+
+    def written(name: str | int) -> str:
+        is_plain = isinstance(name, int) or re.fullmatch(r"[^\W\d][\w -]*", name)
+        return str(name) if is_plain else json.dumps(name, ensure_ascii=False)
+
+    listed = {role: ", ".join(map(written, names)) for role, names in columns.items()}
+    roles = (f"{role}: {names}" if len(columns[role]) == 1 else f"{role}: [{names}]" for role, names in listed.items())
+    return f"`columns: {{{', '.join(roles)}}}`"
 
 
 def expected(options: Options) -> str:
     """The sentence that tells a user which columns the task needs."""
-    shapes = "; or ".join(" and ".join(f"`{role}`" for role in shape) for shape in options.task_type.columns)
-    given = ", ".join(f"{role}: {' '.join(names)}" for role, names in options.columns.items())
+    of_pairs = for_pairs(options).task_type.columns if options.task == "regression" else ()
+    shapes = "; or ".join(
+        " and ".join(f"`{role}`" for role in shape) for shape in (*options.task_type.columns, *of_pairs)
+    )
+    given = ", ".join(f"{role}: {' '.join(map(str, names))}" for role, names in options.columns.items())
     remedy = f"`columns:` names {given}." if given else "Rename them, or give their names with `columns:`."
     return f"The {options.task} task needs {shapes}. {remedy}"
 
 
-@dataclass
-class _Row:
-    """One row, whose values are checked as they are taken."""
-
-    path: Path
-    line: int | str
-    values: dict[str, Any]
-    columns: ColumnNames
-    class_names: Mapping[str, list[str]]
-    spelled: Mapping[str, str]
-    """Each column's name as the file writes it."""
-
-    def _wrong(self, key: str, value: Any, wanted: str, remedy: str = "Mend or remove the row") -> Exception:
-        shown = "empty" if value is None or value == "" else f"{value!r:.60}"
-        cause = f"`{self.spelled.get(key, key)}` must hold {wanted}, and it is {shown}. {remedy}."
-        return fault(self.path, self.line, cause)
-
-    def _list(self, key: str) -> list[Any] | None:
-        """A list, or the list that a cell spells."""
-        value = self.values.get(key)
-        if not isinstance(value, str):
-            return value if isinstance(value, list) else None
-        wanted = 'a list such as ["One.", "Two."]'
-        try:
-            return list_in(value)
-        except PrintedByNumpy as error:
-            raise self._wrong(key, value, wanted, str(error)) from None
-        except ValueError:
-            raise self._wrong(key, value, wanted) from None
-
-    def text(self, role: str) -> str:
-        return " ".join(part for key in self.columns[role] for part in self._texts(key, self._prose(key)))
-
-    def _prose(self, key: str) -> Any:
-        """A cell's text. If it spells a list of texts, those: the brackets would mark the first and the last."""
-        value = self.values.get(key)
-        if not (isinstance(value, str) and _LIST_OF_TEXTS.match(value)):
-            return value
-        try:
-            return list_in(value) or value
-        except PrintedByNumpy as error:
-            raise self._wrong(key, value, "text", str(error)) from None
-        except ValueError:
-            return value
-
-    def _texts(self, key: str, value: Any) -> list[str]:
-        parts = value if isinstance(value, list) else [value]
-        if not all(isinstance(part, str) for part in parts):
-            raise self._wrong(key, value, "text")
-        return parts
-
-    def sentences(self) -> list[str]:
-        keys = self.columns["sentences"]
-        if len(keys) > 1:
-            return [part for key in keys for part in self._texts(key, self.values.get(key) or "")]
-        if (listed := self._list(keys[0])) is None:
-            return list(self.whole("sentences"))
-        shuffled = self._list("shufsents") if keys == ["origsents"] else None
-        if shuffled is None or not all(re.fullmatch(r"\s*-?\d{1,9}\s*", str(position)) for position in listed):
-            return self._texts(keys[0], listed)
-        order = [int(position) for position in listed]
-        if sorted(order) != list(range(len(shuffled))):
-            raise self._wrong("orig_sents", listed, f"each of the {len(shuffled)} positions in `shuf_sents` once")
-        return self._texts("shuf_sents", [shuffled[index] for index in order])
-
-    def _label(self, key: str, value: Any) -> str:
-        if not isinstance(value, str | int | float) or value == "" or value != value:  # only NaN is unlike itself
-            raise self._wrong(key, value, "a label")
-        names = self.class_names.get(key, [])
-        if names and value == -1 and key in self.columns.get("label", ()) and "document" not in self.columns:
-            return "-"  # how Hugging Face marks an example without a label
-        return names[value] if isinstance(value, int) and 0 <= value < len(names) else str(value)
-
-    def label(self, role: str = "label") -> str:
-        key = self.columns[role][0]
-        return self._label(key, self.values.get(key))
-
-    def labels(self, sentences: int = 1) -> list[str]:
-        """The row's list of labels, its one label, or none, as its columns have it."""
-        if "labels" not in self.columns:
-            return [self.label()] if "label" in self.columns else []
-        keys = self.columns["labels"]
-        if len(keys) > 1:
-            return ["" if self.values.get(key) in (None, "") else self._label(key, self.values[key]) for key in keys]
-        if (listed := self._list(keys[0])) is None:
-            cell = self.label("labels").strip()
-            if re.fullmatch(r"\[[^][]*\]", cell):  # a list without quotes
-                cell = cell[1:-1]
-            if re.search(r"[,;|]", cell):
-                listed = re.split(r"[,;|]", cell)
-            else:
-                listed = [cell] if sentences == 1 else cell.split()
-        return [self._label(keys[0], label) for label in listed]
-
-    def document(self) -> str:
-        key = self.columns["document"][0]
-        if (value := self.values.get(key)) is None or not str(value).strip():
-            raise self._wrong(key, value, "the name of the row's document")
-        return str(value).strip()
-
-    def position(self) -> float:
-        key = self.columns["position"][0]
-        if not re.fullmatch(r"-?\d{1,15}(\.0*)?", str(self.values.get(key)).strip()):
-            raise self._wrong(key, self.values.get(key), "a whole number")
-        return float(self.values[key])
-
-    def split(self) -> str | None:
-        return str(self.values.get(self.columns["split"][0])).strip().lower() if "split" in self.columns else None
-
-    def whole(self, role: str) -> tuple[str, ...]:
-        return document_sentences(self.path, self.line, self.text(role))
-
-    def as_document(self, texts: Iterable[str], labels: Iterable[str] = ()) -> Document:
-        return Document(self.path, self.line, tuple(texts), tuple(labels), self.split())
-
-
-def _joined(rows: list[_Row]) -> Document:
+def _joined(rows: list[Row]) -> Document:
     """The document that rows of one sentence each make."""
     first = rows[0]
     if "position" in first.columns:
-        by_position: dict[float, _Row] = {}
+        by_position: dict[float, Row] = {}
         for row in rows:
             if by_position.setdefault(row.position(), row) is not row:
                 cause = f"document {row.document()!r} has two sentences at position {row.position():g}."
@@ -202,8 +146,8 @@ def _joined(rows: list[_Row]) -> Document:
     return first.as_document([row.text("text") for row in rows], labels)
 
 
-def _grouped(rows: list[_Row]) -> list[Document]:
-    groups: dict[str, list[_Row]] = {}
+def _grouped(rows: list[Row]) -> list[Document]:
+    groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.document(), []).append(row)
     columns = rows[0].columns
@@ -211,17 +155,23 @@ def _grouped(rows: list[_Row]) -> list[Document]:
     if "label" not in columns and "position" not in columns and not 1 < len(groups) <= 0.9 * len(rows):
         return [row.as_document(row.whole("text")) for row in rows]
     if "position" not in columns:
-        for name, run in itertools.groupby(rows, _Row.document):
+        for name, run in itertools.groupby(rows, Row.document):
             if (row := next(run)) is not groups[name][0]:
                 cause = f"document {name!r} starts again here. Keep its rows together, or add a `position` column."
                 raise fault(row.path, row.line, cause)
     return [_joined(group) for group in groups.values()]
 
 
-def _columns(path: Path, line: int | str, names: list[str], options: Options) -> ColumnNames:
+def _columns(path: Path, line: int | str, names: list[str], options: Options, labelled: bool) -> ColumnNames:
     keys = {_key(name): name for name in names}
-    if (columns := match(keys, options)) is None:
+    if (columns := match(keys, options, labelled)) is None:
         raise fault(path, line, f"the columns are {', '.join(names[:12]) or 'none'}. {expected(options)}")
+    if "premise" in columns and not options.task_type.pair and labelled:
+        raise HoldsPairs
+    scores = [keys[key] for key in _SCORES if key in keys]
+    if labelled and options.task_type.target.cell == "number" and len(scores) > 1 and "label" not in _given(options):
+        remedy = f"Name the one to predict, as in {as_line({'label': scores[:1]})}."
+        raise fault(path, line, f"{' and '.join(f'`{name}`' for name in scores)} could each be the score. {remedy}")
     order = next((keys[key] for key in ("order", "goldorder", "permutation") if key in keys), None)
     if order and options.task_type.shuffled and not (options.columns or "shuffledsentences" in keys):
         raise fault(
@@ -247,39 +197,89 @@ def _refuse_unread_splits(path: Path, splits_by_column: Mapping[str, set[str]], 
             raise fault(path, None, f"`{name}` holds the names of splits, and would be ignored. {remedy}")
 
 
+def _rows(path: Path, rows: RawRows, options: Options, labelled: bool, names: Mapping[str, list[str]]) -> Iterator[Row]:
+    """Each row with the columns of the first. In JSON, a later row may have more numbered keys or labels."""
+    first: Row | None = None
+    for line, raw in rows:
+        values = {_key(name): value for name, value in raw.items()}
+        if first and (values.keys() <= first.values.keys() or all(len(keys) == 1 for keys in first.columns.values())):
+            yield Row(path, line, values, first.columns, names, first.spelled, first.read_from)
+            continue
+        spelled = {**(first.spelled if first else {}), **{_key(name): name for name in raw}}
+        columns = _columns(path, line, list(spelled.values()), options, labelled)
+        read_from = {role: [spelled[key] for key in keys] for role, keys in columns.items()}
+        row = Row(path, line, values, columns, names, spelled, read_from)
+        first = first or row
+        yield row
+
+
+def _are_flags(rows: list[Row]) -> bool:
+    """Whether each of several columns stands for a label. Numbered ones, such as `tag1` and `tag2`, may hold names."""
+    keys = rows[0].columns["labels"]
+    if len(keys) == 1:
+        return False
+    is_numbered = len({key.rstrip("0123456789") for key in keys}) == 1
+    filled = [cell for row in rows for key in keys if (cell := row.values.get(key)) not in (None, "")]
+    return not is_numbered or sum(flag(cell) is not None for cell in filled) >= 0.9 * len(filled)
+
+
+def _texts(row: Row, options: Options) -> Document:
+    """The document that one row makes, without its labels."""
+    if "premise" in row.columns:
+        return row.as_document([row.text("premise"), row.text("hypothesis")])
+    if "sentences" in row.columns:
+        return row.as_document(row.sentences())
+    if options.task_type.labelled:
+        return row.as_document([row.text("text")])._replace(whole=True)
+    return row.as_document(row.whole("text"))
+
+
 def documents(
-    path: Path,
-    rows: Iterable[tuple[int | str, Mapping[str, Any]]],
-    options: Options,
-    class_names: Mapping[str, list[str]] | None = None,
+    path: Path, raw_rows: RawRows, options: Options, class_names: Mapping[str, list[str]] | None = None
 ) -> Iterator[Document]:
     """The documents in a file's rows. The first row's columns say what every row must hold."""
     names = {column_key(column): listed for column, listed in (class_names or {}).items()}
-    columns: ColumnNames = {}
-    spelled: dict[str, str] = {}
+    cell = options.task_type.target.cell
+    rows: Iterable[Row] = _rows(path, raw_rows, options, True, names)
+    as_flags = False
+    if cell == "set" and (rows := list(rows)):
+        as_flags = _are_flags(rows)
+    first: Row | None = None
     splits_by_column: dict[str, set[str]] = {}
     one_a_row = []
-    for line, raw in rows:
-        values = {_key(name): value for name, value in raw.items()}
-        if not columns:
-            columns, spelled = _columns(path, line, list(raw), options), {_key(name): name for name in raw}
-            if "split" not in columns and not options.pooled:
-                splits_by_column = {key: set() for key in values.keys() - itertools.chain(*columns.values())}
-        splits_by_column = _splits_named(splits_by_column, values)
-        row = _Row(path, line, values, columns, names, spelled)
-        if "document" in columns:
+    for row in rows:
+        if first is None and "split" not in row.columns and not options.pooled:
+            splits_by_column = {key: set() for key in row.values.keys() - itertools.chain(*row.columns.values())}
+        first = first or row
+        splits_by_column = _splits_named(splits_by_column, row.values)
+        if "document" in row.columns:
             one_a_row.append(row)
-        elif "premise" in columns:
-            yield row.as_document([row.text("premise"), row.text("hypothesis")], row.labels())
-        elif "sentences" in columns:
-            if len(columns["sentences"]) > 1:  # in JSON, a later row may have more numbered keys than the first
-                row.columns = match(values, options) or columns
-            sentences = row.sentences()
-            yield row.as_document(sentences, row.labels(len(sentences)))
-        elif options.task_type.labelled:
-            yield row.as_document([row.text("text")], row.labels())._replace(whole=True)
+            continue
+        document = _texts(row, options)
+        if cell == "set":
+            yield row.with_label_set(document, as_flags)
         else:
-            yield row.as_document(row.whole("text"))
-    _refuse_unread_splits(path, splits_by_column, spelled)
+            labels = [row.score()] if cell == "number" else row.labels(len(document.texts))
+            yield document._replace(labels=tuple(labels))
+    _refuse_unread_splits(path, splits_by_column, first.spelled if first else {})
     if one_a_row:
         yield from _grouped(one_a_row)
+
+
+def unlabelled(path: Path, raw_rows: RawRows, options: Options) -> Iterator[tuple[list[Mapping[str, Any]], Document]]:
+    """Each document of rows that need have no labels, after the rows that it was made of, in the order of its texts.
+
+    It holds one document at a time, so rows of one sentence each must stand together.
+    """
+    for_cells, kept = itertools.tee(raw_rows)
+    pairs = zip(_rows(path, for_cells, options, False, {}), (raw for _, raw in kept), strict=True)
+    numbers = itertools.count()
+    for _, run in itertools.groupby(
+        pairs, lambda pair: pair[0].document() if "document" in pair[0].columns else next(numbers)
+    ):
+        group = list(run)
+        if "position" in group[0][0].columns:
+            group.sort(key=lambda pair: pair[0].position())
+        rows = [row for row, _ in group]
+        is_whole = "document" not in rows[0].columns or (len(rows) == 1 and not options.task_type.labelled)
+        yield [raw for _, raw in group], _texts(rows[0], options) if is_whole else _joined(rows)

@@ -13,9 +13,10 @@ from typing import Any
 
 import orjson
 
-from sentlm.data.datasets import docstrings, layouts
-from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT
+from sentlm.data.datasets import columns, docstrings, labels, layouts, secret_labels
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, UNSPLIT, Files
 from sentlm.data.datasets.folds import prepare_folds
+from sentlm.data.datasets.layouts import FileContent
 from sentlm.data.datasets.prepare import prepare
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.datasets.unread_files import refuse_unread
@@ -27,25 +28,45 @@ DatasetSource = Mapping[str, Any]
 
 
 def upgraded(source: DatasetSource) -> DatasetSource:
-    """The source from which to read a launch's records again. Releases 0.1 and 0.2 read every dataset as published."""
+    """The source from which to read a launch's records again.
+
+    Releases 0.1 and 0.2 read every dataset as published, and took any labels for classes.
+    """
     options = {name: value for name, value in source["options"].items() if name in Options.model_fields}
-    return {"files": source["files"], "options": {"as_published": True, **options}}
+    return {"files": source["files"], "options": {"as_published": True, "as_classes": True, **options}}
+
+
+def _contents(paths: Files, options: Options) -> tuple[Files, dict[Path, FileContent]]:
+    """The files to use, and their content. Where the test labels are secret, dev takes the place of test."""
+    without_test = {split: files for split, files in paths.items() if split != "test"}
+    if "test" in paths and "train" in paths and (marks := secret_labels.marks(paths["test"], options)) is not None:
+        contents = layouts.read(itertools.chain(*without_test.values()), options)
+        training = (document for path in paths["train"] for document in contents[path].documents)
+        if not secret_labels.are_labels(marks, training, options):
+            return {"test" if split == "dev" else split: files for split, files in without_test.items()}, contents
+    return paths, layouts.read(itertools.chain(*paths.values()), options)
 
 
 def read(source: DatasetSource) -> tuple[list[Dataset], dict[str, Any]]:
     """The dataset's folds, or else the one dataset, and how it was read.
 
-    That is its `layouts`, the splits `drawn` by the seed, and its `guessed_encodings`.
+    That is its `layouts`, the `columns` of each role, the `spellings` of its classes, the splits `drawn` by the seed,
+    its `guessed_encodings`, and the test files whose labels are `secret`.
     """
     options = Options(**source["options"])
-    paths = {split: list(map(Path, names)) for split, names in (source["files"] or {}).items()}
-    contents = layouts.read(itertools.chain(*paths.values()), options)
+    given = {split: list(map(Path, names)) for split, names in (source["files"] or {}).items()}
+    try:
+        paths, contents = _contents(given, options)
+    except columns.HoldsPairs:
+        options = columns.for_pairs(options)
+        paths, contents = _contents(given, options)
     documents: Splits = {
         split: [document for path in paths[split] for document in contents[path].documents] for split in paths
     }
     if source["files"] is None:
         documents[UNSPLIT] = docstrings.documents(docstrings.source_files())
     refuse_unread(map(Path, source.get("beside", ())), documents, contents, options)
+    documents = labels.settled(documents, options)
     if options.folds:
         datasets, drawn = prepare_folds(documents, options.folds, options), list(SPLITS)
     else:
@@ -56,8 +77,14 @@ def read(source: DatasetSource) -> tuple[list[Dataset], dict[str, Any]]:
         for path, content in contents.items()
         if content.encoding and not options.encoding and is_guess(path, content.encoding)
     }
-    used_layouts = sorted({content.layout for content in contents.values()})
-    return datasets, {"layouts": used_layouts, "drawn": drawn, "guessed_encodings": guessed}
+    return datasets, {
+        "layouts": sorted({content.layout for content in contents.values()}),
+        "columns": next(iter(documents.values()))[0].columns or {},
+        "spellings": labels.spellings(documents, datasets[0].classes),
+        "drawn": drawn,
+        "guessed_encodings": guessed,
+        "secret": [path.name for path in given.get("test", ()) if path not in contents],
+    }
 
 
 def _paths(source: DatasetSource) -> Iterator[Path]:

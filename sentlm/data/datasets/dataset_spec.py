@@ -46,6 +46,15 @@ class DatasetSpec(Options):
     revision: Name | None = None
 
     @model_validator(mode="after")
+    def _keys_fit_the_task(self) -> Self:
+        task = self.task_type
+        if self.separator and task.target.cell != "set":
+            raise ValueError("`separator` joins the labels of `task: multilabel`. Remove it, or write that task.")
+        if self.as_classes and not (task.labelled and task.target.cell == "class"):
+            raise ValueError(f"`as_classes` has no effect on the {self.task} task. Remove it.")
+        return self
+
+    @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.hub is None:
             if self.config or self.revision:

@@ -1,6 +1,7 @@
 """Finds a dataset's files in a folder, and the split of each from its name."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Collection
@@ -23,11 +24,16 @@ SPLIT_WORDS = {
 }
 DOCUMENT_FOLDERS = ("txt_tokenized", "sentences")
 """Where Logeswaran's archives keep a file for each document, in order of preference."""
-_YEAR_LISTS = {"2013le_papers": "train", "2014_papers": "dev", "2015_papers": "test"}
+_PUBLISHED_NAMES = {"2013le_papers": "train", "2014_papers": "dev", "2015_papers": "test", "TREC_10.label": "test"}
+"""The files of well-known datasets whose names do not say their split."""
 _ENDINGS = {"", ".txt", ".tsv", ".tab", ".csv", ".jsonl", ".ndjson", ".json", ".parquet", ".lower", ".dat"}
+_RARE_ENDINGS = {".train", ".dev", ".valid", ".test", ".all", ".label", ".labels", ".text", ".in"}
+"""Those of `stsa.binary.train` and `train_5500.label`. They count where no other file is named after a split."""
+_WORDS_FOR_LABELS = {"label", "labels", "y", "target", "targets", "tags", "scores", "gs"}
+_WORDS_FOR_TEXTS = {"text", "texts", "sentence", "sentences", "x", "data", "input", "inputs", "seq", "in"}
 UNREADABLE_ENDINGS = {".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".pkl", ".feather"}
 """Those of files that often hold data, and that no layout reads."""
-_MAY_BE_DATA = {*_ENDINGS, *workbooks.ENDINGS, *UNREADABLE_ENDINGS, ".arrow", ".text"}
+_MAY_BE_DATA = {*_ENDINGS, *workbooks.ENDINGS, *UNREADABLE_ENDINGS, *_RARE_ENDINGS, ".arrow"}
 _NOT_DATA = re.compile(
     r"[._~].*|(readme|licen[cs]e|notice|copying|citation|changelog|makefile|dataset_(infos?|dict)|state\.json)\b.*",
     re.IGNORECASE,
@@ -46,7 +52,7 @@ def _words(name: str) -> list[str]:
 def split_named(name: str) -> str:
     """The one split that the words of a file's or a sheet's name give, or else `UNSPLIT`."""
     named = {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
-    return named.pop() if len(named) == 1 else _YEAR_LISTS.get(name, UNSPLIT)
+    return named.pop() if len(named) == 1 else _PUBLISHED_NAMES.get(name, UNSPLIT)
 
 
 def meant_for(path: Path) -> str:
@@ -67,13 +73,39 @@ def _data_files(folder: Path, endings: Collection[str]) -> list[Path]:
     if is_saved(folder):
         return [folder]
     # A link that leads nowhere counts, so that reading it fails aloud.
-    return [path for path in _entries(folder) if (is_saved(path) if path.is_dir() else ending(path) in endings)]
+    entries = _entries(folder)
+    files = [path for path in entries if (is_saved(path) if path.is_dir() else ending(path) in endings)]
+    if endings is not _ENDINGS:
+        return files
+    rare = [path for path in entries if ending(path) in _RARE_ENDINGS and not path.is_dir()]
+    partners = set(itertools.chain(*label_files([*files, *rare]).items()))
+    has_splits = any(split_named(path.name) != UNSPLIT for path in files)
+    named = (path for path in rare if not has_splits and (not files or split_named(path.name) != UNSPLIT))
+    return sorted({*files, *named, *partners})
+
+
+def label_files(paths: Collection[Path]) -> dict[Path, Path]:
+    """For each of these files that holds only texts, the one with their labels, as their names show it.
+
+    The two names differ only in a word for texts or for labels, as train_text.txt and train_labels.txt do.
+    """
+    alike: dict[tuple[object, ...], dict[bool, list[Path]]] = {}
+    for path in paths:
+        words = _words(re.sub(r"(\.(txt|csv|tsv|jsonl|json|parquet|xlsx|dat))?(\.gz)?$", "", path.name))
+        rest = (word for word in words if word not in _WORDS_FOR_LABELS | _WORDS_FOR_TEXTS)
+        holds_labels = not _WORDS_FOR_LABELS.isdisjoint(words)
+        alike.setdefault((path.parent, *rest), {False: [], True: []})[holds_labels].append(path)
+    return {both[False][0]: both[True][0] for both in alike.values() if len(both[False]) == len(both[True]) == 1}
 
 
 def _is_ambiguous(split: str, paths: list[Path]) -> bool:
     """Whether these may be alternatives, and not the parts of one whole."""
+    with_labels = label_files(paths).values()
+    paths = [path for path in paths if path not in with_labels]
     if len(paths) == 1:
         return False
+    if ending(paths[0]) == ".label":  # TREC's train_1000.label is the start of its train_5500.label
+        return True
     if any(re.search(r"\(\d+\)", path.name) for path in paths):  # a copy, such as train (1).csv
         return True
     if split == UNSPLIT:

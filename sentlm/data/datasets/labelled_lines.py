@@ -8,16 +8,20 @@ from pathlib import Path
 from sentlm.data.datasets.plain_text import cells_of, first_lines, has_full_stop, most
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
-from sentlm.text import fault, read_rows
+from sentlm.text import fault, number, read_rows
 
 _MARK = re.compile('"?###')
 _ENOUGH_TO_REPEAT = 20
+_OTHER_LAYOUTS = (
+    "If the file has more columns, give their positions, as in `columns: {text: 2, label: 3}`. "
+    "If a space follows each label, add `layout: label_space_text`."
+)
 
 
 def _delimiter(lines: Sequence[str]) -> str | None:
     """What cuts most lines in two: a tab, or what a spreadsheet put in its place."""
     unmarked = [line for line in lines if not _MARK.match(line)]
-    for delimiter in "\t;,":
+    for delimiter in "\t" if most(unmarked, lambda line: "\t" in line.strip()) else "\t;,":
         counts = [sum(bool(cell.strip()) for cell in cells_of(line, delimiter)) for line in unmarked]
         if counts and counts.count(2) * 2 >= len(counts):
             return delimiter
@@ -47,19 +51,19 @@ def read(path: Path, options: Options) -> Iterator[Document]:
     marked = any(cells[0].startswith("###") for _, cells in rows)
     documents: list[list[tuple[int, str, str]]] = [] if marked else [[]]
     previous = 0
-    for number, cells in rows:
+    for line, cells in rows:
         filled = [cell for cell in cells if cell]
         opens = marked and filled[0].startswith("###")
-        if opens or (not marked and number > previous + 1):
+        if opens or (not marked and line > previous + 1):
             documents.append([])
-        previous = number
+        previous = line
         is_title = not documents and not (len(filled) == 2 and filled[1].endswith((".", "?", "!")))
         if opens or is_title:
             continue
         if len(filled) != 2 or not documents:
             cause = "expected `###id`, or a label and a sentence with a tab between them."
-            raise fault(path, number, f"{cause} Mend the line.")
-        documents[-1].append((number, filled[0], filled[1]))
+            raise fault(path, line, f"{cause} Mend the line.")
+        documents[-1].append((line, filled[0], filled[1]))
     for document in filter(None, documents):
         numbers, labels, sentences = zip(*document, strict=True)
         yield Document(path, numbers[0], sentences, labels)
@@ -69,26 +73,34 @@ def read_each(path: Path, options: Options) -> Iterator[Document]:
     """A document a line, with one label. `find_labels` turns the two round if the label is not the first."""
     if options.task_type.pair:
         raise fault(path, None, f"the lines layout cannot hold the {options.task} task. Add a header.")
-    for number, cells in _rows(path, options):
-        filled = [cell for cell in cells if cell]
+    several = options.task_type.target.cell == "set"
+    for line, cells in _rows(path, options):
+        filled = cells if several and len(cells) == 2 else [cell for cell in cells if cell]
         if len(filled) != 2:
-            raise fault(path, number, "expected a label and a text with a tab between them. Mend the line.")
-        yield Document(path, number, (filled[1],), (filled[0],), whole=True)
+            cause = f"expected a label and a text with a tab between them, and found {', '.join(cells)!r:.60}."
+            raise fault(path, line, f"{cause} Mend the line. {_OTHER_LAYOUTS}")
+        yield Document(path, line, (filled[1],), (filled[0],), whole=True, joined=several)
 
 
-def _sentence_likeness(cells: Sequence[str]) -> tuple[int, int, int]:
-    """Sentences vary more than labels. Where there are too few to tell, they have full stops and are longer."""
-    return len(set(cells)), sum(map(has_full_stop, cells)), sum(map(len, cells))
+def _sentence_likeness(cells: Sequence[str], options: Options) -> tuple[int, int, int]:
+    """Sentences vary more than labels, and are not scores. Failing that, they have full stops and are longer."""
+    is_score = options.task_type.target.cell == "number"
+    return (
+        len({cell for cell in cells if not is_score or number(cell) is None}),
+        sum(map(has_full_stop, cells)),
+        sum(map(len, cells)),
+    )
 
 
 def find_labels(documents: list[Document], options: Options) -> list[Document]:
     """Decides which column holds the labels. One file may be too short to show it, so this sees all of them."""
     first = [cell for document in documents for cell in document.labels]
     second = [cell for document in documents for cell in document.texts]
-    if _sentence_likeness(first) > _sentence_likeness(second):
+    if _sentence_likeness(first, options) > _sentence_likeness(second, options):
         documents = [document._replace(texts=document.labels, labels=document.texts) for document in documents]
     _refuse_header(documents)
-    _refuse_stray_lines(documents)
+    if options.task_type.target.cell != "number":
+        _refuse_stray_lines(documents, options)
     if not options.task_type.labelled:
         return [document._replace(labels=()) for document in documents]
     return documents
@@ -108,7 +120,7 @@ def _refuse_header(documents: list[Document]) -> None:
         raise fault(top.path, top.line, "this looks like a header. Remove it, or name its columns with `columns:`.")
 
 
-def _refuse_stray_lines(documents: list[Document]) -> None:
+def _refuse_stray_lines(documents: list[Document], options: Options) -> None:
     lines = {line for document in documents for line in zip(document.texts, document.labels, strict=True)}
     sentences_with = Counter(label for _, label in lines)
     for document in documents:
@@ -118,4 +130,6 @@ def _refuse_stray_lines(documents: list[Document]) -> None:
                 raise fault(document.path, document.line, f"{cause} Put the labels on one side.")
     if len(lines) >= _ENOUGH_TO_REPEAT and len(sentences_with) > 0.9 * len(lines):
         cause = "each line has two cells, but neither repeats as labels do. Check `task:`, or add a header."
+        if not options.task_type.per_sentence:
+            cause += f" For scores, write `task: regression`. {_OTHER_LAYOUTS}"
         raise fault(documents[0].path, documents[0].line, cause)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from sentlm import text
 from sentlm.data import saved_datasets, tables
-from sentlm.data.datasets import columns, labelled_lines, sheets
-from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS
+from sentlm.data.datasets import columns, headerless, labelled_lines, parts, prefixed_lines, two_files
+from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, label_files
 from sentlm.data.datasets.plain_text import (
     SAMPLE_LINES,
     blocks_of,
@@ -161,38 +161,40 @@ def _vist(path: Path, content: Any, options: Options) -> Iterator[Document]:
     names = {"text": ["original_text"], "document": ["story_id"], "position": ["worker_arranged_photo_order"]}
     rows = (row[0] if isinstance(row, list) and len(row) == 1 else row for row in annotations)
     options = options.model_copy(update={"columns": names | options.columns})
-    return columns.documents(path, _objects(path, rows, "annotation"), options)
-
-
-def _objects(path: Path, values: Any, noun: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    for number, value in enumerate(values, 1):
-        if not isinstance(value, dict):
-            raise fault(path, f"{noun} {number}", "this must be a JSON object. Mend or remove it.")
-        yield f"{noun} {number}", value
+    return _documents_in(path, options, tables.json_table(path, list(rows), _table_options(options), "annotation"))
 
 
 def _json(path: Path, options: Options) -> Iterator[Document]:
     content = text.read_json(path, options.encoding)
     if options.layout == "vist" or (isinstance(content, dict) and "annotations" in content):
         return _vist(path, content, options)
-    return columns.documents(path, _objects(path, content if isinstance(content, list) else [content], "item"), options)
+    return parts.of_json(path, content, _table_options(options), partial(_documents_in, path, options), options)
 
 
 def _table_options(options: Options) -> tables.TableOptions:
     return tables.TableOptions(
         is_header=lambda keys: columns.match(keys, options) is not None,
-        remedy=columns.expected(options),
+        remedy=partial(headerless.advice, options=options),
+        by_position=options.by_position,
         encoding=options.encoding,
     )
 
 
+def _documents_in(path: Path, options: Options, table: tables.Table) -> Iterator[Document]:
+    rows = headerless.below_any_header(path, table.rows, options) if options.by_position else table.rows
+    return columns.documents(path, rows, options, table.class_names)
+
+
 def _table(file_format: str, path: Path, options: Options) -> Iterator[Document]:
-    table = tables.read_table(path, _table_options(options), file_format)
-    return columns.documents(path, table.rows, options, table.class_names)
+    return _documents_in(path, options, tables.read_table(path, _table_options(options), file_format))
+
+
+def _sts_benchmark(path: Path, options: Options) -> Iterator[Document]:
+    return columns.documents(path, tables.read_sts_benchmark(path, options.encoding), options)
 
 
 def _workbook(path: Path, options: Options) -> Iterator[Document]:
-    return sheets.documents(path, _table_options(options), options)
+    return parts.of_workbook(path, _table_options(options), partial(_documents_in, path, options), options)
 
 
 def _header(path: Path, options: Options) -> Header | None:
@@ -219,6 +221,10 @@ def _any_task(task: TaskType) -> bool:
     return True
 
 
+def _one_text(task: TaskType) -> bool:
+    return not (task.per_sentence or task.pair)
+
+
 _CONTAINERS = ("datasets", "xlsx", "parquet", "logeswaran")
 
 READERS = {
@@ -233,6 +239,9 @@ READERS = {
     "rocstories": Reader(partial(_table, "table")),
     "pubmed": Reader(labelled_lines.read, lambda task: task.per_sentence, labelled_lines.find_labels),
     "lines": Reader(labelled_lines.read_each, lambda task: not task.per_sentence, labelled_lines.find_labels),
+    "label_space_text": Reader(prefixed_lines.read, _one_text, prefixed_lines.refuse_numbered_lines),
+    "fasttext": Reader(prefixed_lines.read_fasttext, _one_text),
+    "sts_benchmark": Reader(_sts_benchmark, lambda task: task.target.cell == "number"),
     "jsonl": Reader(partial(_table, "jsonl"), _any_task),
     "json": Reader(_json, _any_task),
     "csv": Reader(partial(_table, "table"), _any_task),
@@ -298,8 +307,14 @@ def _layout_of_text(path: Path, options: Options) -> str:
         return "jsonl"
     if options.task_type.per_sentence and labelled_lines.has_marks(lines):
         return "pubmed"
-    if _header(path, options) or options.columns:
+    if not options.by_position and _header(path, options):
         return "csv"
+    if _one_text(options.task_type) and (prefixed := prefixed_lines.layout_of(lines)):
+        return prefixed
+    if options.columns:
+        return "csv"
+    if lines[0].startswith("main-") and tables.is_sts_benchmark(path, options.encoding):
+        return "sts_benchmark"
     if options.task_type.labelled:
         has_header = text.find_header(path, columns.all_usual, options.encoding) is not None
         if has_header or options.task_type.pair or not labelled_lines.has_two_cells(lines):
@@ -325,14 +340,17 @@ class FileContent(NamedTuple):
     """None for a container, unless the dataset names one."""
 
 
+def _encoding(path: Path, options: Options) -> str:
+    if options.encoding:
+        check_encoding(path, options.encoding)
+    return options.encoding or detect_encoding(path)
+
+
 def open_documents(path: Path, options: Options) -> tuple[Iterator[Document], str, str | None]:
     """A file's documents, which may be read only as they are taken, with its layout and its encoding."""
     layout = _layout_of_container(path) if options.layout == "auto" else options.layout
     if layout not in _CONTAINERS:
-        if options.encoding:
-            check_encoding(path, options.encoding)
-        else:
-            options = options.model_copy(update={"encoding": detect_encoding(path)})
+        options = options.model_copy(update={"encoding": _encoding(path, options)})
     layout = layout or _layout_of_text(path, options)
     if not READERS[layout].holds(options.task_type):
         fitting = ", ".join(name for name, reader in READERS.items() if reader.holds(options.task_type))
@@ -349,9 +367,28 @@ def _read_file(path: Path, options: Options) -> FileContent:
     return FileContent(documents, layout, encoding)
 
 
+def _read_two_files(path: Path, labels: Path, options: Options) -> dict[Path, FileContent]:
+    """The file of texts gets the documents, and that of labels none."""
+    encodings = {file: _encoding(file, options) for file in (path, labels) if not _layout_of_container(file)}
+    documents = list(two_files.read(path, labels, options))
+    if not documents:
+        raise fault(path, None, "the file holds no documents. Copy it again, or remove it.")
+    return {
+        path: FileContent(documents, "two files", encodings.get(path)),
+        labels: FileContent([], "two files", encodings.get(labels)),
+    }
+
+
 def read(paths: Iterable[Path], options: Options) -> dict[Path, FileContent]:
     """The content of each of a dataset's files."""
-    contents = {path: _read_file(path, options) for path in dict.fromkeys(paths)}
+    files = list(dict.fromkeys(paths))
+    labels_of = label_files(files)
+    contents: dict[Path, FileContent] = {}
+    for path in files:
+        if path in labels_of:
+            contents |= _read_two_files(path, labels_of[path], options)
+        elif path not in labels_of.values():
+            contents[path] = _read_file(path, options)
     for layout, reader in READERS.items():
         alike = {path: content for path, content in contents.items() if content.layout == layout}
         if not (alike and reader.together):

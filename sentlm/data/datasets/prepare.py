@@ -2,13 +2,12 @@
 
 import hashlib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from sentlm.data.datasets.copies import CopyKey, copy_key
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT
+from sentlm.data.datasets.labels import plain_label, refuse_unlike_classes
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import MAX_CHARACTERS, SPLITS, Dataset, Document, Example, Splits
 from sentlm.data.task_types import TaskType
@@ -28,19 +27,10 @@ RULES = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@lru_cache(maxsize=4096)
-def _label(raw: str) -> str:
-    """One spelling for a label, whatever its case, spaces or final full stop, and for `1`, `1.0` and `1e0`."""
-    label = tidy(unicodedata.normalize("NFKC", raw)).casefold()
-    if re.fullmatch(r"[-+]?\d{1,9}(\.\d*)?(e[-+]?\d\d?)?", label) and float(label).is_integer():
-        return str(int(float(label)))
-    return label.removesuffix(".") if label[:1].isalpha() else label
-
-
 def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Document | None:
     """The document in its plain form, or None if a rule leaves it out."""
     path, line = document.path, document.line
-    texts, labels = [tidy(text) for text in document.texts], [_label(text) for text in document.labels]
+    texts, labels = [tidy(text) for text in document.texts], [plain_label(text) for text in document.labels]
     while labels and not labels[-1]:  # the unused columns of a table
         labels.pop()
     if any(len(text) > MAX_CHARACTERS for text in texts):
@@ -170,6 +160,7 @@ def checked_splits(by_file_split: Splits, options: Options, counts: Counter[str]
     if counts["unlabelled"] and any(document.labels == ("+",) for document in training):
         cause = "`-` marks an example without a label, but beside `+` it seems to be a class, which would be left out."
         raise fault(training[0].path, None, f"{cause} Rename the two, for example to positive and negative.")
+    refuse_unlike_classes(splits, training, options)
     return splits, task.target.classes(splits, training)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from sentlm.data import tables
-from sentlm.data.datasets import layouts
+from sentlm.data.datasets import columns, layouts
 from sentlm.data.datasets.discovery import UNREADABLE_ENDINGS, meant_for
 from sentlm.data.datasets.layouts import FileContent
 from sentlm.data.datasets.reading_options import Options
@@ -23,7 +23,7 @@ def _adds_examples(
     path: Path, contents: Mapping[Path, FileContent], known: set[frozenset[str]], options: Options
 ) -> bool:
     """Whether a file reads as data for the task, and has a labelled document that is not `known`."""
-    with contextlib.suppress(InputError):  # it is no data, such as a list of labels
+    with contextlib.suppress(InputError, columns.HoldsPairs):  # it is no data, such as a list of labels
         documents, layout, _ = layouts.open_documents(path, options)
         # Nearly any text reads in some layout without a header, so such a file has to be like the dataset's own.
         alike = {(tables.ending(other), content.layout) for other, content in contents.items()}

@@ -16,7 +16,7 @@ from typing import Any, get_args
 
 from sentlm.config.schema import validate
 from sentlm.data.corpora.corpus_spec import CorpusTask, with_task
-from sentlm.data.datasets import copies, dataset_source, description
+from sentlm.data.datasets import copies, dataset_source, description, labels
 from sentlm.data.datasets.dataset_spec import DatasetSpec
 from sentlm.data.datasets.known import KNOWN
 from sentlm.data.datasets.locate import Declared
@@ -136,8 +136,12 @@ def dataset_base(catalogue: Catalogue, name: str) -> str:
 
 
 def dataset_task(catalogue: Catalogue, name: str) -> str:
-    """The dataset's task, a key of `TASK_TYPES`. It is known while the data is missing, too."""
-    return _declared(catalogue, name).spec.task
+    """The dataset's task, a key of `TASK_TYPES`. While its data is missing, a `regression` is taken to be of texts."""
+    task = _declared(catalogue, name).spec.task
+    if task != "regression":
+        return task
+    summary = dataset_summary(catalogue, next(iter(dataset_folds(catalogue, name)), name))
+    return summary["task"] if summary else task
 
 
 def _keep(path: Path, content: bytes) -> None:
@@ -150,6 +154,8 @@ def _summarise(catalogue: Catalogue, source: dataset_source.DatasetSource) -> li
     datasets, how = dataset_source.read(source)
     for path, encoding in how["guessed_encodings"].items():
         check_guess(Path(path), encoding, NAME_OR_CONVERT)
+    are_meant = source["options"]["as_classes"] or TASK_TYPES[datasets[0].task].target.cell != "class"
+    how |= labels.doubts(() if are_meant else datasets[0].classes)
     return [_keep_and_describe(catalogue, dataset) | how for dataset in datasets]
 
 
@@ -159,9 +165,11 @@ def _keep_and_describe(catalogue: Catalogue, dataset: Dataset) -> dict[str, Any]
     _keep(catalogue.store.cache(f"records {digest}"), content)
     return {
         "records": digest,
+        "task": dataset.task,
         **description.table3(dataset),
         "distinct_sentences": len(dataset.sentences()),
         **TASK_TYPES[dataset.task].target.summary(dataset),
+        **description.of_labels(dataset),
         "counts": dataset.counts,
         "overlap": copies.overlap(dataset),
     }
@@ -177,7 +185,13 @@ def _warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"these labels occur only once, and may be misspelt: {', '.join(rare[:10])}"
     yield from encoding_warnings(summary["guessed_encodings"], NAME_THE_ENCODING)
     drawn = summary["drawn"]
-    if drawn and "train" not in drawn:
+    if secret := summary["secret"]:
+        instead = {
+            1: "dev takes its place, and a new dev is held out of train",
+            2: "dev and test are held out of train",
+        }
+        yield f"{some(secret)} has no labels, so {instead.get(len(drawn), 'it is not read')}"
+    elif drawn and "train" not in drawn:
         yield f"it has no {' or '.join(drawn)} file, so part of train is held out. To name one, use `{drawn[0]}:`"
 
 
@@ -186,12 +200,12 @@ def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
     if scores := summary["score_classes"]:
         yield (
             f"its labels look like scores ({some(scores, 6)}), and each of the {len(scores):,} values is taken for a "
-            "class of its own. Put them into a few named classes, or choose another column with `columns:`"
+            "class of its own. To predict a score, write `task: regression`. `as_classes: true` ends this warning"
         )
     if joined := summary["joined_classes"]:
         yield (
             f"these look like several labels in one cell, and each is taken for a class of its own: {some(joined, 6)}. "
-            "Give each example one label"
+            "For several labels to a text, write `task: multilabel`. `as_classes: true` ends this warning"
         )
 
 
@@ -207,7 +221,7 @@ def _refuse_idle_keys(spec: DatasetSpec, summary: Mapping[str, Any]) -> None:
         raise InputError(
             "`shares` has no effect, since the files have all three splits. Remove it, or set `resplit: true`."
         )
-    if spec.sheet and "xlsx" not in summary["layouts"]:
+    if spec.sheet and {"xlsx", "json"}.isdisjoint(summary["layouts"]):
         raise InputError("`sheet` has no effect, since no workbook is read. Remove it, or name the workbook as `path`.")
 
 
@@ -229,6 +243,7 @@ def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
     identity = {"records": summary["records"]}
     copy = catalogue.store.cache(f"records {summary['records']}")
     location = {"type": "dataset", "name": name, "copy": str(copy), "counts": summary["counts"], "source": source}
+    location |= {"spellings": summary["spellings"], "columns": summary["columns"]}
     if declared.fold:
         location |= {"fold": declared.fold, "folds": declared.spec.folds}
     return Input(identity, location | identity)
