@@ -34,7 +34,8 @@ def with_progress(store: Store, run_id: str, number: int, record: Ending) -> End
         earlier = (attempt.record for attempt in attempts.history(store, run_id))
         progressed = all(other.get("steps") != steps for other in earlier if other)
     if progressed:
-        return {**record, "cause": "interrupted", "steps": steps, "progressed": True}
+        may_lack_time = steps is None and record["cause"] == "time"  # nobody can tell whether it gets any further
+        return {**record, "cause": "time" if may_lack_time else "interrupted", "steps": steps, "progressed": True}
     return {**record, "steps": steps}
 
 
