@@ -23,11 +23,11 @@ from benchmarks.measure import report
 from sentlm.api.reporting import built_in_reporting
 from sentlm.predictions import Predictions
 from sentlm.report import direct_comparison, report_file
+from sentlm.report.analysis import verdicts
 from sentlm.report.analysis.entries import experiments_of
 from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import CorrelationGap, correlate
-from sentlm.report.exhibits import findings
 from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.exhibits.tables import TableBuilder
 from sentlm.report.results import upgrade
@@ -235,9 +235,9 @@ def rules(trials, *, of_equality):
     }
     for scores in _studies(planted.manifest_of("paper", one_setting), answer, file, trials):
         for name, rule in tried.items():
-            verdict = findings.outcome_of(rule, scores).verdict
-            assert verdict is not findings.Verdict.UNKNOWN, name
-            held[name] += verdict is findings.Verdict.HOLDS
+            verdict = verdicts.outcome_of(rule, scores).verdict
+            assert verdict is not verdicts.UNKNOWN, name
+            held[name] += verdict is verdicts.HOLDS
     return {name: held[name] / trials for name in tried}
 
 

@@ -81,7 +81,7 @@ def main() -> None:
         first, memory = measure(store.root, "--tables-only")
         again, _ = measure(store.root, "--tables-only")
         everything, most_memory = measure_first(store.root)
-        assert "resampled together" in (store.root / "report/tables/scorecard.md").read_text()
+        assert "by the jackknife" in (store.root / "report/tables/scorecard.md").read_text()
         unpack_release(folder)
         compileall.compile_dir(Path(folder, "sentlm"), quiet=1)
         shutil.rmtree(store.root / "predictions")

@@ -1,7 +1,6 @@
 """Differences between systems, against independent computations."""
 
 import json
-import math
 import random
 
 import numpy as np
@@ -11,8 +10,6 @@ from scipy import stats
 from sentlm.api import reporting
 from sentlm.errors import InputError
 from sentlm.predictions import Predictions
-from sentlm.report.analysis import resampling
-from sentlm.report.analysis.resampling import DocumentDraws, Replicates
 from sentlm.report.results import archive
 from sentlm.report.results.merging import merge
 from sentlm.sweep.store.paths import Store
@@ -83,23 +80,13 @@ def test_with_many_pretraining_seeds_the_interval_is_the_multi_bootstraps(study,
     assert sum(shares) == pytest.approx(1, abs=1e-3) and (shares[2] < 0.05 if paired else shares[2] > 0.25)
 
 
-def test_the_draws_themselves_are_the_multi_bootstraps_with_five_seeds():
-    sides, draws, terms = [outcomes("a", range(5)), outcomes("b", range(5, 10))], DocumentDraws(), []
-    for sign, side in zip((1, -1), sides, strict=True):
-        runs = [Predictions.of_classes(run, np.ones_like(run), LENGTHS) for seed in side for run in seed]
-        shifts = draws.shifts("one test set", runs, "test_accuracy").reshape(5, 2, -1).mean(axis=1)
-        terms.append(Replicates(values=sign * 100 * side.mean(axis=(1, 2)), shifts=sign * shifts))
-    ours, theirs = sum(resampling.multi_bootstrap(terms)), plain_multi_bootstrap(*sides, paired=False)
-    assert stats.ks_2samp(ours, theirs).pvalue > 0.05 and ours.std() == pytest.approx(theirs.std(), rel=0.05)
-    assert resampling.estimate(0, terms, DOCUMENTS).margin() > 1.1 * 1.96 * theirs.std()  # five seeds need more
-
-
 def test_documents_and_seeds_are_resampled_together(study):
     items = compared(study.plant(answer, fit=GRID), "model=a", "model=b")
     assert [(item["dataset"], item["resampled"]) for item in items] == [(name, ["documents", "seeds"]) for name in "xy"]
     sides = [np.array([[is_right(model, seed=seed)] for seed in range(4)]) for model in "ab"]
-    spread = plain_multi_bootstrap(*sides, paired=False).std()
-    assert 1.9 * spread < items[0]["high"] - items[0]["difference"] < 2.6 * spread
+    of_documents = plain_multi_bootstrap(*(side.swapaxes(0, 1) for side in sides), paired=False).std()
+    with_seeds_again = plain_multi_bootstrap(*sides, paired=False).std()  # it counts each run's own errors twice
+    assert 1.9 * of_documents < items[0]["high"] - items[0]["difference"] < 2.2 * with_seeds_again
     assert (
         max(item["p_holm"] for item in items) < 0.05 < min(item["p"] for item in compared(study, "model=a", "model=c"))
     )
@@ -188,7 +175,7 @@ def test_the_command_prints_a_table_or_json_and_warns_of_missing_runs(study):
     assert first["low"] < first["difference"] < first["high"] and second["difference"] is None
     assert "20 of 24 runs finished" in done.stderr
     shown = study.project.sentlm("compare", "study", "model=a", "model=b").stdout
-    assert f"[{first['low']:.2f}, {first['high']:.2f}]" in shown and "resampled together" in " ".join(shown.split())
+    assert f"[{first['low']:.2f}, {first['high']:.2f}]" in shown and "by the jackknife" in " ".join(shown.split())
 
 
 def test_a_report_file_compares_as_the_command_does_and_corrects_over_its_family(study):
@@ -207,15 +194,16 @@ def test_a_report_file_compares_as_the_command_does_and_corrects_over_its_family
     assert "ab/x/interval" in report.numbers
 
 
-def test_a_mean_over_datasets_has_the_variance_of_its_parts(study):
+def test_a_mean_over_datasets_has_the_variance_of_each_seeds_mean(study):
     report = study.plant(scores_only, fit=GRID).report("""
         scores: {means: {from: fit, average: {over: dataset}}}
         comparisons: {ab: {left: {from: means, where: {model: a}}, right: {from: means, where: {model: b}}}}
     """)
-    parts = [np.var([50 * is_right(m, 0, s, d).mean() for s in range(4)], ddof=1) / 4 for m in "ab" for d in "xy"]
-    margin = stats.t.ppf(0.975, 3 * sum(parts) ** 2 / sum(np.square(parts))) * math.sqrt(sum(parts))
+    means = [[np.mean([100 * is_right(m, 0, s, d).mean() for d in "xy"]) for s in range(4)] for m in "ab"]
     row = record(report, "ab")
-    assert row["high"] - row["difference"] == pytest.approx(margin, rel=1e-4)
+    assert (row["low"], row["high"]) == pytest.approx(
+        stats.ttest_ind(*means, equal_var=False).confidence_interval(), rel=1e-4
+    )
 
 
 def test_tables_mark_numbers_against_a_baseline_or_the_best(study):
@@ -229,9 +217,9 @@ def test_tables_mark_numbers_against_a_baseline_or_the_best(study):
         cells = [row[1] for row in report.tables[name].rows]
         return ["".join(mark.letter for mark in cell.marks) + "*" * cell.strong for cell in cells]
 
-    assert shown("baseline") == ["", "\N{MINUS SIGN}", ""] and shown("best") in (["*", "", "="], ["=", "", "*"])
+    assert shown("baseline") == ["", "\N{MINUS SIGN}", ""] and shown("best") in (["*", "", "?"], ["?", "", "*"])
     lowest = min((row for row in records(report, "best") if "best_p" in row), key=lambda row: row["best_p"])
-    assert lowest["best_p_holm"] == pytest.approx(6 * lowest["best_p"], rel=1e-4)  # all pairs, since any might have won
+    assert lowest["best_p_holm"] == pytest.approx(3 * lowest["best_p"], rel=1e-4)  # all pairs, since any might have won
     with pytest.raises(InputError, match="no number has a baseline with model=z"):
         study.report("tables: {t: {from: fit, rows: model, columns: dataset, against: {model: z}}}")
 
@@ -246,10 +234,3 @@ def test_an_archive_carries_the_predictions_of_the_chosen_settings_only(study, t
     imported = reporting.compare("study", tmp_path / "elsewhere", "model=a", "model=b").items
     assert imported == compared(study, "model=a", "model=b", path) == compared(study, "model=a", "model=b")
     assert imported[0]["resampled"] == ["documents", "seeds"]
-
-
-def test_a_test_set_too_large_to_keep_gets_the_same_draws(monkeypatch):
-    runs = [answer("", model="a", seed=0)["predictions"]]
-    kept = DocumentDraws().shifts("set", runs, "test_macro_f1")
-    monkeypatch.setattr(resampling, "_KEPT_COUNTS", 0)
-    assert kept.std() > 0 and np.array_equal(DocumentDraws().shifts("set", runs, "test_macro_f1"), kept)

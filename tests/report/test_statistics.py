@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sentlm.report.analysis.families import Family
+from sentlm.report.analysis.families import AgainstBest, Family
 from sentlm.report.analysis.statistics import Correlation, correlate
 
 SCIPY = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
@@ -124,11 +124,22 @@ def test_holm_on_a_worked_example_leaves_out_what_is_undefined():
     assert list(map(family.p_holm, tests)) == pytest.approx([0.06, 0.03, math.nan, 0.06, 0.02], nan_ok=True)
 
 
-def test_a_family_that_is_larger_than_its_tests_corrects_for_its_size():
-    low, high = Correlation(n=9, p=0.005), Correlation(n=9, p=0.02)
-    family = Family([high, low], size=6)
-    assert (family.p_holm(low), family.p_holm(high)) == pytest.approx((0.03, 0.1))
-    assert (family.is_significant(low), family.is_significant(high)) == (True, False)
+def test_against_the_best_the_correction_shrinks_as_rivals_drop_out():
+    tests = [Correlation(n=9, p=p) for p in (0.001, 0.01, 0.04)]
+    family = AgainstBest(tests, rivals=4)
+    assert list(map(family.p_holm, tests)) == pytest.approx([6 * 0.001, 3 * 0.01, 0.04])
+
+
+@pytest.mark.parametrize("method", SCIPY)
+def test_an_interval_leaves_out_zero_just_where_p_is_below_its_level(method):
+    generator = np.random.default_rng(0)
+    for n in (5, 6, 7):
+        for _ in range(80):
+            x = generator.normal(size=n)
+            found = correlate(list(x), list(generator.choice([-2, 2]) * x + generator.normal(size=n)), method)
+            for alpha in (0.05, 0.02):
+                low, high = found.bounds(alpha)
+                assert low <= found.coefficient <= high and (low > 0 or high < 0) == (found.p < alpha)
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=3, max_size=6))

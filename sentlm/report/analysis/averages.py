@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sentlm.errors import InputError
 from sentlm.report.analysis import across_seeds
 from sentlm.report.analysis.entries import as_text
-from sentlm.report.analysis.marks import Mark, union
+from sentlm.report.analysis.marks import Mark, inherited
 from sentlm.report.analysis.points import METRIC, Axes, Point, deviation, matches, mean, remarks_of
 from sentlm.report.analysis.queries import Average
 from sentlm.sweep.reporting import Suite
@@ -32,7 +32,7 @@ def mean_of(axes: dict[str, str], name: str, noun: str, members: dict[str, Point
     parts = [point for point in there if point.finished]
     values = [point.value for point in parts]
     result = Point(axes=axes, fixed=there[0].fixed, value=mean(values), n=len(parts), across=noun, parts=parts)
-    result.marks, result.remarks = union(point.marks for point in parts), remarks_of(parts)
+    result.marks, result.remarks = inherited(point.marks for point in parts), remarks_of(parts)
     result.is_mean, result.blocked = bool(parts), all(point.blocked for point in there)
     if spread and len(parts) == 1:
         result.sd, result.n, result.across = parts[0].sd, parts[0].n, parts[0].across
@@ -192,7 +192,7 @@ def best_of(points: list[Point], axis: str, axes: Axes) -> list[Point]:
             result.value = float(axes.value(best, axis) or "")
             result.parts, result.how = finished, f"It is the {axis} at which these scores are best."
             result.remarks = (f"Each best {axis} is of {counted(len(finished), axis)}.", *remarks_of(finished))
-            result.marks = union(point.marks for point in finished)
+            result.marks = inherited(point.marks for point in finished)
             if len(finished) < len(alike):
                 result.marks |= {Mark.UNFINISHED}
         peaks.append(result)

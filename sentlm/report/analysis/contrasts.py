@@ -2,28 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from sentlm.predictions import Predictions
-from sentlm.report.analysis import resampling
+from sentlm.report.analysis import differences, tuning_luck
+from sentlm.report.analysis.differences import Difference, Term, TuningLuck
 from sentlm.report.analysis.entries import Entry
+from sentlm.report.analysis.own_metrics import MetricFailed, OwnMetrics
 from sentlm.report.analysis.points import METRIC, Axes, Point
-from sentlm.report.analysis.resampling import Difference, Replicates
-from sentlm.report.results.stored import SweepResults
-from sentlm.sweep import metrics
+from sentlm.report.analysis.repeats import Joined, Repeats, Seeds, UnequalSeeds, Weighted
+from sentlm.report.analysis.run_shifts import RunShifts, UndefinedOnPart
 from sentlm.utils.wording import counted, some
 
-_RUNS_AT_ONCE = 48
-_ROUNDING = 0.05
-"""How far, in points, a recorded score may be from that of its predictions: some protocols round theirs."""
-Weighted = tuple[float, Point]
-"""An entry's score, and what it is multiplied by in a difference."""
-RunShifts = dict[tuple[str, str], np.ndarray]
-"""By metric and run."""
+ONE_RUN = "one run without test predictions shows no spread"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -33,121 +27,72 @@ class Contrast:
     left: Point
     right: Point | None
     difference: Difference
+    joined: Sequence[Joined] = ()
+    """The runs of each of the difference's terms."""
     without_predictions: list[Entry] = field(default_factory=list)
     """Entries whose runs kept no predictions of the metric, so that no documents are resampled."""
-    one_seed: bool = False
-    """Whether an entry has a single run, so that its spread over seeds is not in the interval."""
+    one_run: bool = False
+    """Whether a side rests on one run or one upstream run, so that what another seed would change is left out."""
     pretraining: str | None = None
-    """`paired` or `unpaired`, where pretraining seeds are resampled."""
+    """`paired` or `unpaired`, where pretraining seeds are the repeats."""
     quoted: bool = False
     """Whether a published number is taken as exact."""
+    out_of_line: bool = False
+    """Whether predictions without ids were paired by position, though their labels do not line up."""
+    tuning_left_out: bool = False
+    """Whether a setting was chosen in a way whose luck the runs cannot show."""
 
     @property
     def p(self) -> float:
         return self.difference.p
 
 
-@dataclass
-class _Shifts:
-    """How far each run's score moves as the documents are resampled."""
-
-    by_run: dict[str, np.ndarray]
-    documents: int
-
-
-class _Waiting(NamedTuple):
-    """A run that is about to be resampled."""
-
-    id: str
-    predictions: Predictions
-    scale: float
-    into: _Shifts
-
-
-def _key(point: Point) -> tuple[str, ...]:
-    return point.axes[METRIC], *point.by_run
-
-
 def _leaves(point: Point, weight: float) -> Iterator[Weighted]:
     if point.is_mean:
         for part in point.parts:
             yield from _leaves(part, weight / len(point.parts))
+    elif point.is_difference:
+        for sign, part in zip((1, -1), point.parts, strict=True):
+            yield from _leaves(part, sign * weight)
     else:
         yield weight, point
-
-
-def _averages_metrics(side: Sequence[Weighted]) -> bool:
-    """Two metrics of one run are not independent, as the terms of a difference must be."""
-    scores = {(run_id, point.axes[METRIC]) for _, point in side for run_id in point.by_run}
-    return len(scores) > len({run_id for run_id, _ in scores})
-
-
-def _kept_as(runs: Sequence[Predictions], point: Point) -> tuple[str, float] | None:
-    """Which of the predictions' metrics is the point's, and its scale. It must give every run's recorded score."""
-    metric = point.axes[METRIC]
-    if metric not in runs[0].metrics and not _is_of_test_split(point):
-        return None
-    rounding = 1e-6 if runs[0].kind == "scores" else _ROUNDING
-    for name in [metric] if metric in runs[0].metrics else runs[0].metrics:
-        if not all(name in run.metrics for run in runs):
-            continue
-        scores = np.array([run.score(name) for run in runs])
-        for scale in (1.0, 0.01):
-            if np.allclose(scale * scores, list(point.by_run.values()), rtol=1e-4, atol=rounding * scale):
-                return name, scale
-    return None
 
 
 class Contrasts:
     """Tests differences between points. Each run's predictions are resampled once, however often it is compared."""
 
-    def __init__(self, source: SweepResults, axes: Axes, pretraining: str | None) -> None:
-        self._source, self._axes, self._pretraining = source, axes, pretraining
-        self._draws = resampling.DocumentDraws()
-        self._known: dict[tuple[str, ...], _Shifts | None] = {}
+    def __init__(self, axes: Axes, pretraining: str | None, own: OwnMetrics) -> None:
+        self._axes, self._pretraining, self._own = axes, pretraining, own
+        self._shifts, self._repeats = RunShifts(own), Repeats()
+        self._lucks: dict[tuple[Entry, str], TuningLuck | None] = {}
 
     def of_pairs(self, pairs: Sequence[tuple[Point, Point | None]]) -> list[Contrast]:
         """For each pair, the test of its first point minus its second, or of the first alone."""
-        self._prepare(point for pair in pairs for point in pair if point)
         return [self._between(left, right) for left, right in pairs]
 
-    def _predictions(self, point: Point) -> list[Predictions] | None:
-        try:
-            runs = [Predictions.decode(self._source.read_predictions(run_id) or b"") for run_id in point.by_run]
-        except ValueError:
-            return None
-        return runs if min(len(run.lengths) for run in runs) > 1 else None
+    def _between(self, left: Point, right: Point | None) -> Contrast:
+        value = left.value - (right.value if right else 0.0)
+        contrast = Contrast(left=left, right=right, difference=Difference(value=value))
+        if math.isnan(value):
+            contrast.difference.untested = "there is no result"
+            return contrast
+        leaves = [*_leaves(left, 1.0), *(_leaves(right, -1.0) if right else ())]
+        if not all(point.entry or point.source for _, point in leaves):
+            contrast.difference.untested = "it is not a mean of scores"
+            return contrast
+        contrast.quoted = any(point.source for _, point in leaves)
+        if measured := [(weight, point) for weight, point in leaves if point.entry and point.n]:  # the others are exact
+            try:
+                self._test(contrast, measured)
+            except UnequalSeeds:
+                contrast.difference.untested = "its runs share the luck of some seeds, but do not have the same seeds"
+            except UndefinedOnPart:
+                contrast.difference.untested = "the metric is not defined on every part of the test set"
+        return contrast
 
-    def _prepare(self, points: Iterable[Point]) -> None:
-        """Resample the runs behind points that will be compared. Many at once cost little more than one."""
-        waiting: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
-        leaves = [leaf for point in points for _, leaf in _leaves(point, 1.0)]
-        for point in leaves:
-            if not (point.entry and point.n) or _key(point) in self._known:
-                continue
-            self._known[_key(point)] = None
-            runs = self._predictions(point)
-            kept = _kept_as(runs, point) if runs else None
-            if not (runs and kept):
-                continue
-            name, scale = kept
-            shifts = self._known[_key(point)] = _Shifts({}, min(len(run.lengths) for run in runs))
-            for run_id, run in zip(point.by_run, runs, strict=True):
-                key = (run.shape_digest, name)
-                waiting[key].append(_Waiting(run_id, run, scale, shifts))
-                if len(waiting[key]) == _RUNS_AT_ONCE:
-                    self._resample(*key, waiting.pop(key))
-        for key, some_runs in waiting.items():
-            self._resample(*key, some_runs)
-
-    def _resample(self, test_set: str, metric: str, runs: Sequence[_Waiting]) -> None:
-        drawn = self._draws.shifts(test_set, [run.predictions for run in runs], metric)
-        for run, moved in zip(runs, drawn, strict=True):
-            run.into.by_run[run.id] = run.scale * moved
-
-    def _by_pretraining_seed(self, side: Sequence[Weighted]) -> tuple[dict[str, list[Weighted]], list[Weighted]]:
+    def _by_pretraining_seed(self, side: Sequence[Weighted]) -> tuple[Seeds, list[Weighted]]:
         """A side's scores by pretraining seed, if it has several of those, and its other scores."""
-        seeds: dict[str, list[Weighted]] = defaultdict(list)
+        seeds: Seeds = defaultdict(list)
         others: list[Weighted] = []
         for weight, point in side:
             seed = self._axes.listed_value(point, self._pretraining) if self._pretraining else None
@@ -157,123 +102,104 @@ class Contrasts:
                 seeds[seed].append((weight, point))
         return (seeds, others) if len(seeds) > 1 else ({}, list(side))
 
-    def _between(self, left: Point, right: Point | None) -> Contrast:
-        value = left.value - (right.value if right else 0.0)
-        contrast = Contrast(left=left, right=right, difference=Difference(value=value))
-        sides = [list(_leaves(left, 1.0)), list(_leaves(right, -1.0)) if right else []]
-        leaves = [point for side in sides for _, point in side]
-        if math.isnan(value):
-            contrast.difference.untested = "there is no result"
-        elif not all(point.entry or point.source for point in leaves):
-            contrast.difference.untested = "it is not a mean of scores"
-        elif any(map(_averages_metrics, sides)):
-            contrast.difference.untested = "it averages several metrics of the same runs"
-        else:
-            contrast.quoted = any(point.source for point in leaves)
-            measured = [[(weight, point) for weight, point in side if point.entry and point.n] for side in sides]
-            self._test(contrast, measured)
-        return contrast
-
-    def _test(self, contrast: Contrast, sides: Sequence[Sequence[Weighted]]) -> None:
-        points = [point for side in sides for _, point in side]
-        if not points:
-            return  # facts and published numbers are exact
-        shifts = [self._known[_key(point)] for point in points]
-        lacking = [point for point, own in zip(points, shifts, strict=True) if own is None]
-        contrast.without_predictions = [point.entry for point in lacking if point.entry and _is_of_test_split(point)]
-        by_run, documents = None, None
-        if not lacking:
-            by_run = {
-                (point.axes[METRIC], run_id): shift
-                for point, own in zip(points, shifts, strict=True)
-                for run_id, shift in (own.by_run if own else {}).items()
-            }
-            documents = min(own.documents for own in shifts if own)
-
-        (left_seeds, left_others), (right_seeds, right_others) = map(self._by_pretraining_seed, sides)
+    def _join(self, contrast: Contrast, measured: Sequence[Weighted]) -> None:
+        left_seeds, left_others = self._by_pretraining_seed([own for own in measured if own[0] > 0])
+        right_seeds, right_others = self._by_pretraining_seed([own for own in measured if own[0] < 0])
         pretrained = [seeds for seeds in (left_seeds, right_seeds) if seeds]
         if left_seeds and left_seeds.keys() == right_seeds.keys():
             pretrained = [{seed: left_seeds[seed] + right_seeds[seed] for seed in left_seeds}]
             contrast.pretraining = "paired"
         elif pretrained:
             contrast.pretraining = "unpaired"
-        terms = [_over_pretraining(seeds, by_run) for seeds in pretrained]
-        terms += _over_seeds([*left_others, *right_others], by_run)
+        contrast.joined, one_upstream = self._repeats.terms([*left_others, *right_others], pretrained)
+        contrast.one_run = one_upstream or any(term.repeats == 1 and term.seeded for term in contrast.joined)
 
-        contrast.one_seed = any(len(term.values) == 1 for term in terms)
-        if not terms:
+    def _test(self, contrast: Contrast, measured: Sequence[Weighted]) -> None:
+        lacking = [point for _, point in measured if not self._shifts.has(point)]
+        contrast.without_predictions = [own.entry for own in lacking if own.entry and self._shifts.is_of_test(own)]
+        self._join(contrast, measured)
+        if not contrast.joined:
             contrast.difference.untested = "both sides are the same runs"
-        elif lacking and contrast.one_seed:
-            contrast.difference.untested = "one run without test predictions shows no spread"
-        elif lacking and not any(term.variance for term in terms):
-            contrast.difference.untested = "the seeds all give the same difference"
-        else:
-            contrast.difference = resampling.estimate(contrast.difference.value, terms, documents)
-
-
-def _is_of_test_split(point: Point) -> bool:
-    metric = point.axes[METRIC]
-    return point.entry is not None and (metrics.is_test(metric) or metric in point.entry.experiment.headline)
-
-
-def _over_pretraining(seeds: dict[str, list[Weighted]], by_run: RunShifts | None) -> Replicates:
-    """The runs under one pretraining seed are averaged, not resampled."""
-    values, shifts, variance_from_runs = [], [], 0.0
-    for seed in sorted(seeds):
-        values.append(len(seeds) * sum(weight * point.value for weight, point in seeds[seed]))
-        variance_from_runs += sum((weight * point.sd) ** 2 / point.n for weight, point in seeds[seed] if point.n > 1)
-        if by_run is not None:
-            moved = (
-                weight / point.n * by_run[point.axes[METRIC], run_id]
-                for weight, point in seeds[seed]
-                for run_id in point.by_run
+            return
+        documents, own_errors = None, [0.0] * len(contrast.joined)
+        if not lacking:
+            documents, own_errors = self._shifts.variances(contrast.joined)
+            contrast.out_of_line = self._shifts.are_out_of_line(measured)
+        terms = [
+            Term(
+                repeats=term.repeats,
+                spread=term.spread,
+                own_errors=errors,
+                seeded=term.seeded,
+                pretraining=term.pretraining,
+                spread_from_runs=term.spread_from_runs,
             )
-            shifts.append(len(seeds) * sum(moved))
-    return Replicates(
-        values=np.array(values),
-        shifts=np.array(shifts) if shifts else None,
-        pretraining=True,
-        variance_from_runs=variance_from_runs,
-    )
+            for term, errors in zip(contrast.joined, own_errors, strict=True)
+        ]
+        value, varies = contrast.difference.value, any(term.spread for term in terms)
+        if lacking and any(term.repeats == 1 for term in terms):
+            contrast.difference.untested = ONE_RUN
+        elif lacking and not varies:
+            contrast.difference.untested = "the seeds all give the same difference"
+        elif documents and not (varies or documents.variance) and abs(value) < 1e-12:
+            contrast.difference.untested = "no test document tells the two apart"
+        else:
+            contrast.difference = differences.estimate(value, terms, documents, self._tuning(contrast, measured))
 
+    def _score_of(self, metric: str, entry: Entry, run_id: str) -> float | None:
+        if metric not in self._own:
+            return entry.experiment.source.summaries[run_id].metrics.get(metric)
+        try:
+            return self._own.of_run(entry, run_id, metric)
+        except MetricFailed:
+            return None
 
-def _over_seeds(scores: Sequence[Weighted], by_run: RunShifts | None) -> list[Replicates]:
-    """One term for each entry. A run on both sides cancels, and entries that differ only in `seed` are one."""
-    weights: dict[tuple[str, str], float] = defaultdict(float)
-    origins: dict[tuple[str, str], Point] = {}
-    for weight, point in scores:
-        for run_id in point.by_run:
-            weights[point.axes[METRIC], run_id] += weight / point.n
-            origins.setdefault((point.axes[METRIC], run_id), point)
-    alike: dict[object, list[tuple[str, str]]] = defaultdict(list)
-    for run in sorted(weights):
-        entry = origins[run].entry
-        if entry and abs(weights[run]) > 1e-12:
-            others = tuple(item for item in entry.axes.items() if item[0] != "seed")
-            alike[entry.experiment.name, others, run[0], round(weights[run], 12)].append(run)
-    terms = []
-    for runs in alike.values():
-        scale = weights[runs[0]] * len(runs)
-        values = scale * np.array([origins[run].by_run[run[1]] for run in runs], dtype=float)
-        shifts = None if by_run is None else scale * np.array([by_run[run] for run in runs])
-        terms.append(Replicates(values=values, shifts=shifts))
-    return terms
+    def _tuning(self, contrast: Contrast, measured: Sequence[Weighted]) -> TuningLuck:
+        """The luck of all the choices behind a difference. Two names for the same runs had one choice."""
+        weights: dict[tuple[str, str], float] = defaultdict(float)
+        entries: dict[str, Entry] = {}
+        for weight, point in measured:
+            if point.entry and point.entry.settings > 1:
+                weights[point.entry.runs[0], point.axes[METRIC]] += weight
+                entries.setdefault(point.entry.runs[0], point.entry)
+        lucks = []
+        for (run_id, metric), weight in weights.items():
+            entry = entries[run_id]
+            if (entry, metric) not in self._lucks:
+                self._lucks[entry, metric] = tuning_luck.luck_of(entry, partial(self._score_of, metric))
+            if luck := self._lucks[entry, metric]:
+                lucks.append((weight, luck))
+            elif not np.isclose(weight, 0):
+                contrast.tuning_left_out = True
+        return tuning_luck.combined(lucks)
 
 
 def method_notes(contrasts: Sequence[Contrast]) -> list[str]:
     """What a caption must say of how these were tested."""
     tested = [contrast for contrast in contrasts if contrast.difference.variances]
-    with_documents = [contrast for contrast in tested if "documents" in contrast.difference.variances]
+    with_documents = [contrast for contrast in tested if contrast.difference.documents]
     notes = []
-    if any(len(contrast.difference.variances) > 1 for contrast in with_documents):
-        notes.append(f"Test documents and seeds are resampled together, {resampling.DRAWS:,} times.")
+    if any(term.repeats > 1 for contrast in with_documents for term in contrast.joined):
+        notes.append("Intervals allow for the luck of the test documents, by the jackknife, and for that of the seeds.")
     elif with_documents:
-        notes.append(f"Test documents are resampled {resampling.DRAWS:,} times.")
-    if any(contrast.one_seed for contrast in tested):
-        notes.append("Where an entry has one run, the interval leaves out what another seed would change.")
+        notes.append("Intervals allow for the luck of the test documents, by the jackknife.")
+    if any("tuning" in contrast.difference.variances for contrast in tested):
+        notes.append("The luck of choosing the settings is allowed for.")
+    if any(contrast.tuning_left_out for contrast in tested):
+        notes.append("The luck of choosing a setting is left out where no runs show it, as when one seed chose.")
+    if any(contrast.one_run for contrast in tested):
+        notes.append(
+            "Where a side rests on one run or one upstream run, the interval is about those models, and leaves out "
+            "what another seed would change."
+        )
+    if any(contrast.out_of_line for contrast in tested):
+        notes.append(
+            "Predictions without ids are paired by position, and some have their labels in another order, which "
+            "widens the intervals. Give the predictions `ids`."
+        )
     pairings = sorted({contrast.pretraining for contrast in tested if contrast.pretraining})
     if pairings:
-        notes.append(f"Pretraining seeds are resampled by the Multi-Bootstrap, {' or '.join(pairings)}.")
+        notes.append(f"Pretraining seeds are the repeats, {' or '.join(pairings)}.")
     lacking = list(dict.fromkeys(entry for contrast in contrasts for entry in contrast.without_predictions))
     if len(with_documents) < len(tested):
         which = "The others are" if with_documents else "Scores are"

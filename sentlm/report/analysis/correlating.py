@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from sentlm.report.analysis import families, joining, marks, statistics
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Place, Point, remarks_of
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Place, Point, entries_of, remarks_of
 from sentlm.report.analysis.queries import Correlations
 from sentlm.utils.wording import some
 
 MAX_CORRELATIONS = 2_000
 X, Y = "x", "y"
 """The axes of a correlation's point: its row and its column, as they are shown."""
+ACROSS = "@across"
+"""What a correlation's entries differ in, in words."""
 
 
 def sides_of(
@@ -40,7 +42,7 @@ def paired_entries(xs: dict[Place, Point], ys: dict[Place, Point]) -> tuple[list
     finished = [(x, y) for x, y in shared if x.finished and y.finished]
     pairs = list({(_runs_behind(x), _runs_behind(y)): (x, y) for x, y in finished}.values())
     parts = [point for pair in pairs for point in pair]
-    shared_marks = marks.union(point.marks for point in parts) - {Mark.EDGE, Mark.PUBLISHED}
+    shared_marks = marks.inherited(point.marks for point in parts) - {Mark.EDGE, Mark.PUBLISHED}
     if len(finished) < len(shared):
         shared_marks |= {Mark.UNFINISHED}
     point = Point(axes={}, n=len(pairs), across="entry", marks=shared_marks, remarks=remarks_of(parts), parts=parts)
@@ -57,14 +59,30 @@ class Correlated:
     unmatched: list[str]
     """Entries with a score on one side only."""
     warnings: list[str]
+    within: str | None
+    """The axis within whose values the coefficients are taken."""
+    shared: str | None
+    """An axis whose values several entries share, though the report file has them taken as independent."""
 
 
-def _correlation(pairs: list[tuple[Point, Point]], spec: Correlations, axes: Axes) -> statistics.Correlation:
+def _shared_family(points: list[Point], over: list[str], axes: Axes) -> str | None:
+    """The axis that stages declare as their family, if these entries have several of its values and share some."""
+    for family in dict.fromkeys(entry.experiment.reporting.family for entry in entries_of(points)):
+        of_entries = {_runs_behind(point): point for point in {axes.place(own, over): own for own in points}.values()}
+        values = [value for point in of_entries.values() if (value := axes.value(point, family))]
+        if 1 < len(set(values)) < len(values):
+            return family
+    return None
+
+
+def _correlation(
+    pairs: list[tuple[Point, Point]], spec: Correlations, within: str | None, axes: Axes
+) -> statistics.Correlation:
     xs, ys = [x.value for x, _ in pairs], [y.value for _, y in pairs]
     groups = views = None
-    if spec.within:
-        rest = [axis for axis in spec.over if axes.base(axis) != axes.base(spec.within)]
-        groups = [axes.value(x, spec.within) or "" for x, _ in pairs]
+    if within:
+        rest = [axis for axis in spec.over if axes.base(axis) != axes.base(within)]
+        groups = [axes.value(x, within) or "" for x, _ in pairs]
         views = [axes.place(x, rest) for x, _ in pairs] if rest else None
     correlation = statistics.correlate(xs, ys, spec.method, groups, views)
     correlation.scores = {axes.place(x, spec.over): (x.value, y.value) for x, y in pairs}
@@ -94,15 +112,20 @@ def correlate(name: str, spec: Correlations, x_points: list[Point], y_points: li
         )
     if spec.within:
         axes.require(x_points, [spec.within])
+    opposite = {axes.place(point, spec.over) for point in y_points}
+    on_both = [point for point in x_points if axes.place(point, spec.over) in opposite]
+    shared = None if spec.within else _shared_family(on_both, spec.over, axes)
+    within = shared if spec.within is None else spec.within or None
     points = []
     for (column, ys), (row, xs) in itertools.product(columns.items(), rows.items()):
         pairs, point = paired_entries(xs, ys)
-        correlation = _correlation(pairs, spec, axes)
+        correlation = _correlation(pairs, spec, within, axes)
         point.correlation = correlation
         point.value, point.n, point.interval = correlation.coefficient, correlation.n, correlation.interval
         point.axes = dict(zip([*spec.rows, *spec.columns], row + column, strict=True))
         point.axes |= {METRIC: spec.method, EXPERIMENT: name}
         point.fixed = {
+            ACROSS: f"across {', '.join(axis for axis in spec.over if axis != within)}",
             "@x": "/".join(row),
             "@y": "/".join(column),
             X: axes.named(spec.rows, row, xs.values()) or axes.label(METRIC, x_points[0].axes[METRIC]),
@@ -119,4 +142,4 @@ def correlate(name: str, spec: Correlations, x_points: list[Point], y_points: li
     only_y = [entry for entry in y_entries if entry not in x_entries]
     unmatched = [axes.shown(spec.over, entry) for entry in (*only_x, *only_y)]
     warnings = _misspelt(name, x_points, only_x, only_y) or _misspelt(name, y_points, only_y, only_x)
-    return Correlated(name, spec, points, unmatched, warnings)
+    return Correlated(name, spec, points, unmatched, warnings, within, None if within else shared)

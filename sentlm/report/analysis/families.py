@@ -1,7 +1,7 @@
 """A family of tests: how points are paired for testing, and how a set of tests is corrected for its size.
 
 Every exhibit that tests takes the same steps. It pairs its points, `Contrasts.of_pairs` or `statistics.correlate`
-tests the pairs, and `Family` or `conjunction_levels` allows for the number of tests.
+tests the pairs, and `Family`, `AgainstBest` or `verdicts` allows for the number of tests.
 """
 
 import math
@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from sentlm.report.analysis import joining
+from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.points import Axes, Place, Point
-from sentlm.report.analysis.resampling import ALPHA
 from sentlm.utils.wording import counted
 
 
@@ -46,19 +46,20 @@ class Test(Protocol):
 
 
 class Family:
-    """Tests that share one Holm correction. Those without a p-value do not count.
+    """Tests that share one Holm correction. Those without a p-value do not count."""
 
-    `size` is the number of tests to correct for, where more could have been made than were.
-    """
-
-    def __init__(self, tests: Iterable[Test], size: int | None = None) -> None:
+    def __init__(self, tests: Iterable[Test]) -> None:
         ranked = sorted((test for test in tests if not math.isnan(test.p)), key=lambda test: test.p)
-        self.size = size or len(ranked)
+        self.size = len(ranked)
         self._adjusted: dict[Test, float] = {}
         highest = 0.0
         for rank, test in enumerate(ranked):
-            highest = max(highest, min(1.0, (self.size - rank) * test.p))
+            highest = max(highest, min(1.0, self._chances(rank) * test.p))
             self._adjusted[test] = highest
+
+    def _chances(self, passed: int) -> int:
+        """How many tests could be significant by luck, once so many have passed."""
+        return self.size - passed
 
     def p_holm(self, test: Test) -> float:
         """The corrected p-value of one of its tests."""
@@ -73,10 +74,17 @@ class Family:
         return f"Holm's correction is over the {counted(self.size, 'test')} of {where}."
 
 
-def conjunction_levels(needed: int, tests: int) -> tuple[float, float]:
-    """The levels at which a test counts for, and against, the claim that `needed` of so many tests hold.
+class AgainstBest(Family):
+    """The tests of some rivals against the best of them. Those that it leaves are a model confidence set.
 
-    A claim on k of m tests has m - k + 1 chances to hold by luck and k to fail, so each level is divided. This is
-    Bonferroni's test of a partial conjunction (Benjamini and Heller, 2008).
+    The best is known only after the fact, so any two rivals might have been tested. But one that is shown to be behind
+    drops out, and the next test is corrected only for the pairs among those that are left (Hansen et al., 2011, with
+    Bonferroni's bound). All that are truly best stay in with a chance of 95%.
     """
-    return ALPHA / (tests - needed + 1), ALPHA / needed
+
+    def __init__(self, tests: Iterable[Test], rivals: int) -> None:
+        self._rivals = rivals
+        super().__init__(tests)
+
+    def _chances(self, passed: int) -> int:
+        return math.comb(self._rivals - passed, 2)

@@ -19,7 +19,10 @@ class Mark(Enum):
     PUBLISHED = ("p", "ᵖ", "published, not measured here")
     ABOVE = ("+", "⁺", "significantly above the baseline")
     BELOW = ("\N{MINUS SIGN}", "⁻", "significantly below the baseline")
-    TIED = ("=", "⁼", "tied: not significantly behind the best")
+    EQUAL = ("=", "⁼", "about equal: shown to be within the stated margin")
+    OPEN = ("?", "ˀ", "not shown to differ from the best, nor to equal it")
+    ALONE = ("c", "ᶜ", "differs when tested alone, but not after the correction for this table's tests")
+    ONE_RUN = ("o", "ᵒ", "rests on one run or one upstream run, so another seed could change it")
     SEEDS_ALONE = ("s", "ˢ", "tested over seeds alone, for want of test predictions")
     UNTESTED = ("x", "ˣ", "untested, since its runs show no spread to test by")
 
@@ -31,6 +34,8 @@ Marks = frozenset[Mark]
 NONE: Marks = frozenset()
 UNSETTLED: Marks = frozenset({Mark.REPEATS, Mark.TUNING, Mark.UNEVEN, Mark.UNFINISHED})
 """A number with one of these will change when the sweep is finished, so no finding rests on it."""
+OF_TESTS: Marks = frozenset({Mark.ABOVE, Mark.BELOW, Mark.EQUAL, Mark.OPEN, Mark.ALONE, Mark.UNTESTED})
+"""The outcomes of a number's own test, which say nothing of a number that is computed from it."""
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,8 @@ def raised(marks: Marks) -> str:
 
 def union(sets: Iterable[Marks]) -> Marks:
     return NONE.union(*sets)
+
+
+def inherited(sets: Iterable[Marks]) -> Marks:
+    """The marks of a number that is computed from numbers with these."""
+    return union(sets) - OF_TESTS

@@ -52,6 +52,10 @@ class Point:
     """The points that this one was computed from."""
     is_mean: bool = False
     """Whether it is the plain mean of its parts."""
+    is_difference: bool = False
+    """Whether it is its first part minus its second."""
+    minimised: bool | None = None
+    """For a metric of the user's own, whether lower is better, if the report file says."""
     metric_varies: bool = False
     """Whether it is one of an experiment's main scores whose datasets or tasks have different main metrics."""
     holds: Mapping[str, str] = field(default_factory=dict)
@@ -73,6 +77,8 @@ class Point:
         leaf = next(self.leaves())
         if leaf.entry is None or self.correlation or not (self.metric_varies or leaf.axes[METRIC] == self.axes[METRIC]):
             return False
+        if leaf.minimised is not None:
+            return leaf.minimised
         return leaf.axes[METRIC] == SECONDS or leaf.entry.experiment.lower_is_better(leaf.axes[METRIC])
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sentlm.config.schema import Section
 from sentlm.report.labels import Text
@@ -57,11 +57,28 @@ class Number(Query):
     digits: int | None = Field(default=None, ge=0, le=12)
 
 
+class Comparison(Section):
+    """`left` minus `right`, for each pair that agrees on the axes in `pair`. It is an exhibit, and a source too."""
+
+    title: Text = ""
+    note: Text = ""
+    left: Query
+    right: Query
+    names: list[Text] | None = Field(default=None, min_length=2, max_length=2)
+    """What to call the two sides. By default it is what they differ in."""
+    pair: Names = []
+    gap: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The least difference that matters. The table then says how many seeds or test documents would show it."""
+    digits: int | None = Field(default=None, ge=0, le=12)
+    family: str | None = None
+    """Comparisons that name the same family share one Holm correction."""
+
+
 class Correlations(Section):
     """Correlations between two sets of scores. They are an exhibit, and a source for other queries too."""
 
-    title: str = ""
-    note: str = ""
+    title: Text = ""
+    note: Text = ""
     x: Query
     y: Query
     over: Names = Field(min_length=1)
@@ -69,7 +86,8 @@ class Correlations(Section):
     rows: Names = []
     """Axes of `x`, and `columns` are axes of `y`: there is a correlation for each combination."""
     columns: Names = []
-    within: str | None = None
+    within: str | Literal[False] | None = None
+    """By default it is the encoder, if entries share one. False takes all entries as independent."""
     method: Literal["spearman", "pearson", "kendall"] = "spearman"
     family: str | None = None
     """Exhibits that name the same family share one Holm correction."""
@@ -100,6 +118,28 @@ class DerivedAxis(Section):
     values: dict[str, Values]
 
 
+class OwnMetric(Section):
+    """A metric of the user's own: a function that is given a run's `Predictions`, and returns a number."""
+
+    function: str
+    """As `module:name`."""
+    mode: Literal["max", "min"] | None = None
+    """Whether higher or lower is better. By default the metric's name says."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _function_alone(cls, given: Any) -> Any:
+        return {"function": given} if isinstance(given, str) else given
+
+    @field_validator("function")
+    @classmethod
+    def _names_a_function(cls, function: str) -> str:
+        module, _, name = function.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), *name.split("."))):
+            raise ValueError(f"{function!r} names no function. Write module:name, as in my_metrics:matthews.")
+        return function
+
+
 class Definitions(Section):
     """The keys of a report file that queries depend on."""
 
@@ -115,5 +155,7 @@ class Definitions(Section):
     pretraining: str | None = None
     """The axis whose values are pretraining seeds. A test on a mean over several of them resamples them."""
     outside: dict[str, Outside] = {}
+    metrics: dict[str, OwnMetric] = {}
     scores: dict[str, Query] = {}
+    comparisons: dict[str, Comparison] = {}
     correlations: dict[str, Correlations] = {}

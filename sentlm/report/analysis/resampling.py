@@ -1,181 +1,212 @@
-"""The uncertainty of a difference between systems, from resampling test documents and seeds together.
+"""The jackknife over test documents: how far each run's score moves as documents are left out.
 
-This is the Multi-Bootstrap of Sellam et al. (2022), with one change. Resampling four or five seeds understates their
-spread, so that a 95% percentile interval covers about 80%. The seeds' own part of the draws is therefore replaced by
-Student's t, and the two parts' margins are added in quadrature, which is conservative whichever is the larger
-(Banerjee, 1961). With many seeds it is the Multi-Bootstrap's interval. Without documents it is Welch's t-test.
+What is left out at once is a *unit*: the documents that share an id or a group, in whichever test set. A run's *shifts*
+are scaled so that their squares add up to the variance of its score. The shifts of several runs can then be weighted
+and added unit by unit, which pairs the runs, and the squares of that sum give the variance of any difference or mean.
+
+To take two independent documents for one unit costs a little precision and no validity. So predictions without ids are
+paired by position wherever their documents have the same lengths.
 """
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from sentlm.predictions import Predictions
+from sentlm.report.analysis.differences import ALPHA as ALPHA
+from sentlm.report.analysis.differences import Documents
 
-DRAWS = 2_000
-ALPHA = 0.05
-LEAST_P = 1e-12
-_BATCH_COUNTS = 200_000
+BLOCKS, ROUNDS = 10, 20
+"""A metric that is no function of sums is scored without each of so many random blocks, in so many rounds."""
+_BATCH_CELLS = 200_000
 """So few that a batch stays in the processor's cache."""
-_KEPT_COUNTS = 100_000_000
-"""How many counts of drawn documents stay in memory, at one byte each."""
+_FEW_UNITS = 10
 
 
-class DocumentDraws:
-    """Scores runs on resamplings of their test documents. All runs on one test set get the same resamplings."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, list[np.ndarray]] = {}
-
-    def _batches(self, test_set: str, documents: int) -> Iterator[np.ndarray]:
-        """How often each document is drawn: a row for each draw."""
-        generator = np.random.default_rng(list(hashlib.sha256(test_set.encode()).digest()))
-        step = max(1, _BATCH_COUNTS // documents)
-        for start in range(0, DRAWS, step):
-            rows = min(step, DRAWS - start)
-            drawn = generator.integers(0, documents, (rows, documents)) + documents * np.arange(rows)[:, None]
-            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8)
-
-    def _counts(self, test_set: str, documents: int) -> Iterator[np.ndarray]:
-        if documents * DRAWS > _KEPT_COUNTS:
-            return self._batches(test_set, documents)
-        batches = self._kept.pop(test_set, None) or list(self._batches(test_set, documents))
-        self._kept[test_set] = batches  # the latest used stands last
-        while DRAWS * sum(kept[0].shape[1] for kept in self._kept.values()) > _KEPT_COUNTS:
-            del self._kept[next(iter(self._kept))]
-        return iter(batches)
-
-    def shifts(self, test_set: str, runs: Sequence[Predictions], metric: str) -> np.ndarray:
-        """How far each run's score moves in each draw: (runs, DRAWS)."""
-        tallies = [run.tallies(metric) for run in runs]
-        batches = (counts.astype(np.float32) for counts in self._counts(test_set, len(runs[0].lengths)))
-
-        def scores(totals: Sequence[np.ndarray]) -> np.ndarray:
-            return np.array([run.from_totals(metric, own.astype(float)) for run, own in zip(runs, totals, strict=True)])
-
-        if isinstance(tallies[0], np.ndarray):
-            together = np.hstack(tallies).astype(np.float32)
-            drawn = scores(np.hsplit(np.vstack([counts @ together for counts in batches]), len(runs)))
-        else:  # sparse, with columns for every class: the totals of all draws at once could be large
-            drawn = np.hstack([scores([counts @ tally for tally in tallies]) for counts in batches])
-        return drawn - drawn.mean(axis=1, keepdims=True)
+def _digest(*arrays: np.ndarray | None) -> bytes:
+    return hashlib.sha256(b"|".join(b"" if array is None else array.tobytes() for array in arrays)).digest()
 
 
-@dataclass(kw_only=True)
-class Replicates:
-    """Exchangeable repeats, whose mean is one term of a difference: an entry's seeds, or some pretraining seeds."""
+def _components(ids: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A number for each document, from 0. It is the same for those that a chain of shared ids and groups links."""
+    names, numbers = np.unique(np.concatenate([ids, groups]), return_inverse=True)
+    of_ids, of_groups = np.split(numbers, 2)
+    if np.array_equal(of_ids, of_groups):
+        return of_ids
+    from scipy.sparse import coo_array, csgraph
 
-    values: np.ndarray
-    """Signed and weighted as the difference has them."""
-    shifts: np.ndarray | None = None
-    """How far each one moves in each draw of the documents: (repeats, DRAWS)."""
-    pretraining: bool = False
-    variance_from_runs: float = 0.0
-    """For pretraining seeds: how much of the variance of their mean the runs under each one explain."""
+    links = coo_array((np.ones(len(ids)), (of_ids, of_groups)), shape=(len(names), len(names)))
+    return csgraph.connected_components(links, directed=False)[1][of_ids]
+
+
+@dataclass(frozen=True, eq=False)
+class TestSet:
+    """The documents that some runs were scored on."""
+
+    shape: bytes
+    """A digest of their lengths."""
+    ids: np.ndarray
+    groups: np.ndarray
+    has_ids: bool
+    """If not, `ids` stand for positions in a test set of this shape."""
+    contents: np.ndarray | None
+    """Where documents have several labels, a number for each one's sequence of them."""
+
+    def place_in(self, whole: "TestSet") -> list[int] | None:
+        """The index of each of its documents in a larger test set, if it is that one with some left out."""
+        if self.contents is None or whole.contents is None or not len(self.ids) < len(whole.ids) < 4 * len(self.ids):
+            return None
+        remaining = enumerate(whole.contents.tolist())
+        places = [next((at for at, theirs in remaining if theirs == own), -1) for own in self.contents.tolist()]
+        return None if places[-1] < 0 else places
 
     @cached_property
-    def variance(self) -> float:
-        """Of the mean, as far as the repeats show it."""
-        if np.ptp(self.values) <= 1e-10 * np.abs(self.values).max():  # rounding is no spread
-            return 0.0
-        return float(self.values.var(ddof=1)) / len(self.values)
-
-
-@lru_cache(maxsize=256)
-def _seed_weights(repeats: int, term: int) -> np.ndarray:
-    return np.random.default_rng([repeats, term]).multinomial(repeats, np.full(repeats, 1 / repeats), DRAWS) / repeats
-
-
-def multi_bootstrap(terms: Sequence[Replicates]) -> tuple[np.ndarray, np.ndarray]:
-    """Each draw of the difference, as two parts that add up to it.
-
-    The first is what the drawn seeds score on all documents. The second is how far the drawn documents move that.
-    """
-    of_seeds, of_documents = np.zeros(DRAWS), np.zeros(DRAWS)
-    for number, term in enumerate(terms):
-        weights = _seed_weights(len(term.values), number)
-        of_seeds += weights @ term.values
-        if term.shifts is not None:
-            of_documents += np.einsum("dr,rd->d", weights, term.shifts)
-    return of_seeds, of_documents
-
-
-def _quantile(degrees: float, alpha: float) -> float:
-    return -float(special.stdtrit(degrees, alpha / 2))
-
-
-@dataclass(kw_only=True)
-class Difference:
-    """One score minus another, with its uncertainty."""
-
-    value: float
-    untested: str | None = None
-    """Why there is no interval."""
-    parts: list[tuple[float, float]] = field(default_factory=list)
-    """The variance and the degrees of freedom of each source that has its own margin."""
-    variances: dict[str, float] = field(default_factory=dict)
-    """By source: `documents`, `seeds` and `pretraining`, of those that were resampled."""
-
-    def margin(self, alpha: float = ALPHA) -> float:
-        """Half the width of the interval at a level."""
-        if self.untested:
-            return math.nan
-        return math.sqrt(sum(variance * _quantile(degrees, alpha) ** 2 for variance, degrees in self.parts))
-
-    def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
-        margin = self.margin(alpha)
-        return self.value - margin, self.value + margin
+    def units(self) -> np.ndarray:
+        """The number of each document's unit, within this test set."""
+        return _components(self.ids, self.groups)
 
     @cached_property
-    def p(self) -> float:
-        """Two-sided: the level at which the interval just reaches 0."""
-        if self.untested or not self.variances:
-            return math.nan
-        if abs(self.value) < 1e-12:
-            return 1.0
-        low, high = math.log(LEAST_P), 0.0
-        for _ in range(40):
-            middle = (low + high) / 2
-            if self.margin(math.exp(middle)) > abs(self.value):
-                low = middle
-            else:
-                high = middle
-        return math.exp(high)
+    def count(self) -> int:
+        return int(self.units.max()) + 1
+
+
+def _ids_by_shape(test_sets: Sequence[TestSet]) -> dict[bytes, np.ndarray]:
+    """The ids for a test set that has none: those of one of its shape, or of one that it is a part of, or its own."""
+    ids = {own.shape: own.ids for own in test_sets if own.has_ids}
+    largest_first = sorted(test_sets, key=lambda own: -len(own.ids))
+    for own in largest_first:
+        if own.shape not in ids:
+            parts = (ids[whole.shape][places] for whole in largest_first if (places := own.place_in(whole)))
+            ids[own.shape] = next(parts, own.ids)
+    return ids
+
+
+def _contents(run: Predictions) -> np.ndarray | None:
+    if run.kind != "classes" or run.lengths.mean() < 2:
+        return None
+    by_place = np.random.default_rng(0).integers(1, 2**31, run.lengths.max())
+    return np.add.reduceat((run.labels + 1) * by_place[run.places], run.lengths.cumsum() - run.lengths)
+
+
+class Units:
+    """The units of the test sets behind one difference, numbered together."""
+
+    def __init__(self, test_sets: Iterable[TestSet]) -> None:
+        ordered = sorted(test_sets, key=lambda own: (own.shape, _digest(own.ids, own.groups, own.contents)))
+        by_shape = _ids_by_shape(ordered)
+        ids = [own.ids if own.has_ids else by_shape[own.shape] for own in ordered]
+        groups = [np.where(own.groups == own.ids, names, own.groups) for own, names in zip(ordered, ids, strict=True)]
+        numbers = _components(np.concatenate(ids), np.concatenate(groups))
+        parts = np.split(numbers, np.cumsum([len(own.ids) for own in ordered])[:-1])
+        self.count = int(numbers.max()) + 1
+        self.fewest = min(len(np.unique(part)) for part in parts)
+        """How many the smallest test set has."""
+        self._of_documents = dict(zip(ordered, parts, strict=True))
+        self._of_own_units = {}
+        for own, part in self._of_documents.items():
+            self._of_own_units[own] = np.empty(own.count, dtype=np.intp)
+            self._of_own_units[own][own.units] = part
+
+    def placed(self, test_set: TestSet, shifts: np.ndarray) -> np.ndarray:
+        """Rows of shifts over a test set's own units, as rows over all these."""
+        if len(self._of_documents) == 1:
+            return shifts
+        return np.array([np.bincount(self._of_own_units[test_set], row, self.count) for row in shifts])
+
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        """The block of each unit in each round."""
+        generator = np.random.default_rng(0)
+        return np.array([generator.permutation(self.count) for _ in range(ROUNDS)]) % self._blocks_a_round
 
     @property
-    def shares(self) -> dict[str, float]:
-        total = sum(self.variances.values())
-        return {source: variance / total for source, variance in self.variances.items()} if total else {}
+    def _blocks_a_round(self) -> int:
+        return min(BLOCKS, self.count)
+
+    def in_blocks(self, shifts: np.ndarray) -> np.ndarray:
+        """Rows of shifts over these units, as rows over the blocks of all rounds."""
+        blocks = self._blocks_a_round
+        summed = np.array([np.concatenate([np.bincount(own, row, blocks) for own in self._blocks]) for row in shifts])
+        return summed * math.sqrt(blocks / (blocks - 1) * (self.count - 1) / self.count / ROUNDS)
+
+    def block_shifts(self, test_set: TestSet, run: Predictions, score: Callable[[Predictions], float]) -> np.ndarray:
+        """A run's shifts over the blocks of all rounds, for any metric.
+
+        Unlike single units, blocks also suit a metric that moves in steps, such as a median.
+        """
+        blocks = self._blocks_a_round
+        scores = np.empty((ROUNDS, blocks))
+        for own, of_documents in zip(scores, self._blocks[:, self._of_documents[test_set]], strict=True):
+            for block in range(blocks):
+                kept = np.flatnonzero(of_documents != block)
+                own[block] = score(run.take(kept)) if len(kept) else math.nan
+        return (scores.mean(axis=1, keepdims=True) - scores).ravel() * math.sqrt((blocks - 1) / blocks / ROUNDS)
+
+    def documents(self, shifts: np.ndarray, *, in_blocks: bool) -> Documents:
+        """What the test sets add to a difference that has these shifts."""
+        variance, degrees = float(shifts @ shifts), self.fewest - 1.0
+        if in_blocks:
+            degrees = 1 / (1 / degrees + 1 / (ROUNDS * (self._blocks_a_round - 1)))
+        elif variance:
+            # Where a handful of many units carry all the variance, it is known only as well as from that handful.
+            carrying = 1 / float(np.sum((shifts**2 / variance) ** 2))
+            if carrying < min(_FEW_UNITS, self.fewest / _FEW_UNITS):
+                degrees = max(carrying - 1, 3.0)
+        return Documents(variance=variance, count=self.fewest, degrees=degrees)
 
 
-def estimate(value: float, terms: Sequence[Replicates], documents: int | None = None) -> Difference:
-    """A difference with its uncertainty. `documents` is the size of the smallest test set, where terms have shifts."""
-    difference = Difference(value=value)
-    of_seeds = sum(term.variance for term in terms)
-    if of_seeds:
-        squares = sum(term.variance**2 / (len(term.values) - 1) for term in terms if term.variance)
-        degrees = of_seeds**2 / squares  # Welch and Satterthwaite's
-        if documents:
-            # Those run high where one system's few runs vary far more than the other's, so one side's share counts.
-            degrees = max(degrees / 2, min(len(term.values) - 1 for term in terms if term.variance))
-        difference.parts.append((of_seeds, degrees))
-    of_pretraining = sum(max(0.0, term.variance - term.variance_from_runs) for term in terms if term.pretraining)
-    of_runs = of_seeds - of_pretraining
-    if documents:
-        unbiased = documents / (documents - 1)
-        _, of_documents = multi_bootstrap(terms)
-        moved = unbiased * float(of_documents.var())
-        difference.parts.append((moved, documents - 1))
-        alone = sum(term.shifts.mean(axis=0) for term in terms if term.shifts is not None)
-        difference.variances["documents"] = min(moved, unbiased * float(np.var(alone)))
-        of_runs += moved - difference.variances["documents"]  # each run errs on documents of its own
-    if any(len(term.values) > 1 for term in terms):
-        difference.variances["seeds"] = max(0.0, of_runs)
-    if any(term.pretraining for term in terms):
-        difference.variances["pretraining"] = of_pretraining
-    return difference
+class TestSets:
+    """Gives runs on the same documents one `TestSet`, and each choice of test sets one `Units`."""
+
+    def __init__(self) -> None:
+        self._test_sets: dict[bytes, TestSet] = {}
+        self._units: dict[frozenset[TestSet], Units] = {}
+
+    def of(self, run: Predictions) -> TestSet:
+        contents = _contents(run)
+        key = _digest(run.lengths, run.ids, run.groups, contents)
+        if key not in self._test_sets:
+            shape = _digest(run.lengths)
+            above_all_ids = (1 + int.from_bytes(shape[:3])) << 32
+            ids = above_all_ids + np.arange(len(run.lengths)) if run.ids is None else run.ids.astype(np.int64)
+            groups = ids if run.groups is None else run.groups.astype(np.int64)
+            self._test_sets[key] = TestSet(shape, ids, groups, has_ids=run.ids is not None, contents=contents)
+        return self._test_sets[key]
+
+    def units(self, test_sets: Iterable[TestSet]) -> Units:
+        key = frozenset(test_sets)
+        if key not in self._units:
+            self._units[key] = Units(key)
+        return self._units[key]
+
+
+def unit_shifts(test_set: TestSet, run: Predictions, metric: str) -> np.ndarray:
+    """A run's shifts over its test set's own units, for a metric that is a function of sums."""
+    tallies, count = run.tallies(metric), test_set.count
+    if isinstance(tallies, np.ndarray) and count == len(test_set.units):
+        by_unit = np.empty(tallies.shape)
+        by_unit[test_set.units] = tallies
+    else:
+        from scipy import sparse
+
+        documents = np.arange(len(test_set.units))
+        by_unit = sparse.csr_array((np.ones(len(documents)), (test_set.units, documents))) @ tallies
+    total, step = np.asarray(by_unit.sum(axis=0)).ravel(), max(1, _BATCH_CELLS // tallies.shape[-1])
+    scores = np.concatenate(
+        [run.from_totals(metric, total - by_unit[start : start + step]) for start in range(0, count, step)]
+    )
+    if np.ptp(scores) <= 1e-12 * np.abs(scores).max():  # rounding is no shift
+        return np.zeros(count)
+    return (scores.mean() - scores) * math.sqrt((count - 1) / count)
+
+
+def label_pattern(run: Predictions) -> bytes:
+    """A digest of the true classes in their order, whatever their numbers. Empty where ids show the order."""
+    if run.kind != "classes" or run.ids is not None:
+        return b""
+    _, first, numbers = np.unique(run.labels, return_index=True, return_inverse=True)
+    return _digest(first[numbers])

@@ -1,14 +1,20 @@
 """Answers a report file's queries: from experiments, outside tables and other scores to points."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from sentlm.config.document import Places
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import averages, choosing, joining
-from sentlm.report.analysis.contrasts import Contrasts
+from sentlm.report.analysis.comparing import Compared, as_source, compare
+from sentlm.report.analysis.contrasts import Contrast, Contrasts
 from sentlm.report.analysis.correlating import Correlated, correlate
 from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text
+from sentlm.report.analysis.families import Family
 from sentlm.report.analysis.marks import NONE, Mark
+from sentlm.report.analysis.own_metrics import MetricFailed, OwnMetrics
 from sentlm.report.analysis.points import (
     EXPERIMENT,
     METRIC,
@@ -39,29 +45,43 @@ def require_main_metric(experiment: ExperimentResults, option: str) -> None:
 
 
 class Scores:
-    """A sweep's scores as a report file defines them. Named scores and correlations are made once, on first use."""
+    """A sweep's scores as a report file defines them. What it names is made once, on first use.
 
-    def __init__(self, source: SweepResults, experiments: list[ExperimentResults], file: Definitions) -> None:
+    `places` says where the file's keys were written. Without it, the file's own metrics are never computed.
+    """
+
+    def __init__(
+        self,
+        source: SweepResults,
+        experiments: list[ExperimentResults],
+        file: Definitions,
+        places: Places | None = None,
+    ) -> None:
         self.axes = Axes(file)
         self.pretraining = file.pretraining
-        self.contrasts = Contrasts(source, self.axes, file.pretraining)
-        self.lenient = file.optional or not all(
-            entry.runs for experiment in experiments for entry in experiment.entries
-        )
+        self._own = OwnMetrics(file.metrics, places)
+        self.contrasts = Contrasts(self.axes, file.pretraining, self._own)
+        is_finished = all(entry.runs for experiment in experiments for entry in experiment.entries)
+        self.lenient = file.optional or not is_finished or self._own.are_withheld
         """Whether a query that finds nothing is to be expected, and so is no error."""
         self.warnings: dict[str, None] = {}
         """About what the queries so far have read, each once."""
         self._source, self._file = source, file
         self._experiments = {experiment.name: experiment for experiment in experiments}
+        entries = (entry for experiment in experiments for entry in experiment.entries)
+        self._source_of = {run: entry.experiment.source for entry in entries if entry.folds for run in entry.runs}
+        """The results that know each run that was joined from folds."""
         self._named: dict[str, list[Point] | None] = {}
         self._correlated: dict[str, Correlated | Absent] = {}
+        self._compared: dict[str, Compared | Absent] = {}
+        self._failures: dict[tuple[Entry | None, str], MetricFailed] = {}
         self._measured: dict[tuple[str, str], list[Point]] = {}
         self._details: dict[str, dict[str, Any]] = {}
 
     def detail_of(self, run_id: str, name: str) -> Any:
         """A fact from a run's details. `data.train` is `train` in `data`."""
         if run_id not in self._details:
-            self._details[run_id] = details_of(self._source.read(run_id))
+            self._details[run_id] = details_of(self._source_of.get(run_id, self._source).read(run_id))
         detail: Any = self._details[run_id]
         for part in name.split("."):
             detail = detail.get(part) if isinstance(detail, dict) else None
@@ -73,7 +93,9 @@ class Scores:
 
     def _by_run(self, entry: Entry, metric: str) -> dict[str, float | None]:
         """The value of each run that has this metric. It is None if it is not finite."""
-        summaries = {run_id: self._source.summaries[run_id] for run_id in entry.runs}
+        if metric in self._own:
+            return self._own.by_run(entry, metric)
+        summaries = {run_id: entry.experiment.source.summaries[run_id] for run_id in entry.runs}
         if metric not in entry.experiment.metrics:
             if metric == SECONDS:
                 return {
@@ -94,7 +116,12 @@ class Scores:
         point = self._without_score(entry, metric)
         if not entry.runs:
             return point
-        given = self._by_run(entry, metric)
+        point.minimised = self._own.is_minimised(metric)
+        try:
+            given = self._by_run(entry, metric)
+        except MetricFailed as failure:  # it is an error only if this entry is asked for
+            self._failures[entry, metric] = failure
+            return point
         if not given:
             return None
         point.by_run = {run_id: value for run_id, value in given.items() if value is not None}
@@ -107,6 +134,18 @@ class Scores:
             point.marks |= {Mark.NOT_FINITE}
         point.value, point.sd, point.n, point.across = mean(values), deviation(values), len(values), "seed"
         return point
+
+    def require_computed(self, points: Iterable[Point]) -> None:
+        """Raise `InputError` if a metric of the user's own failed on one of these entries' runs."""
+        for point in points if self._failures else ():
+            if failure := self._failures.get((point.entry, point.axes[METRIC])):
+                raise failure
+
+    def unknown_metric(self, metric: str, known: Iterable[str]) -> InputError:
+        """The error for a metric that no run has."""
+        if metric in self._own:
+            return InputError(f"no run kept predictions that give {metric}. Its stage must set `context.predictions`.")
+        return unknown("metric", metric, [*known, *self._file.metrics])
 
     def measured(self, experiment: ExperimentResults, metric: str) -> list[Point]:
         """Each entry's score in a metric."""
@@ -140,7 +179,7 @@ class Scores:
         points = [point for metric in chosen for point in self.measured(experiment, metric)]
         lacking = [metric for metric in chosen if not self.measured(experiment, metric)]
         if lacking and not (points and self._file.optional):
-            raise Absent(f"in {experiment.name}, {unknown('metric', lacking[0], experiment.metrics)}")
+            raise Absent(f"in {experiment.name}, {self.unknown_metric(lacking[0], experiment.metrics)}")
         return points
 
     def _outside(self, name: str) -> list[Point]:
@@ -200,6 +239,34 @@ class Scores:
             raise correlated
         return correlated
 
+    def compared(self, name: str) -> Compared:
+        """The differences that the report file has under this name."""
+        if name not in self._compared:
+            self._compared[name] = Absent(f"{name!r} is made from itself.")  # for as long as it is being made
+            spec = self._file.comparisons[name]
+            try:
+                sides = self.points(spec.left), self.points(spec.right)
+                self._compared[name] = compare(name, spec, *sides, self.contrasts, self.axes)
+            except Absent as reason:
+                self._compared[name] = reason
+            except InputError:
+                del self._compared[name]
+                raise
+        compared = self._compared[name]
+        if isinstance(compared, Absent):
+            raise compared
+        return compared
+
+    def _differences(self, name: str) -> list[Point]:
+        """A comparison's differences, marked as its own table decides them."""
+        compared, specs = self.compared(name), self._file.comparisons
+        tests: list[Contrast] = []
+        for other, spec in specs.items():
+            if (spec.family or other) == (specs[name].family or name):
+                with suppress(Absent):
+                    tests += self.compared(other).contrasts.values()
+        return as_source(compared, Family(tests), self.axes)
+
     def _from(self, name: str, metrics: list[str], inside: str | None) -> list[Point]:
         """The points of one source. A score hides an experiment of its name, except from itself."""
         means_experiment = name == inside and (name in self._experiments or self._file.optional)
@@ -214,10 +281,13 @@ class Scores:
                 points = self.correlated(name).points
             except Absent:  # its own exhibit says why
                 raise Absent(f"the sweep has no {name}.") from None
+        elif name in self._file.comparisons:
+            points = self._differences(name)
         elif self._file.optional:
             raise Absent(f"the sweep has no {name}.")
         else:
-            raise unknown("source", name, [*self._experiments, *self._file.scores, *self._file.outside])
+            named = [*self._file.scores, *self._file.outside, *self._file.comparisons, *self._file.correlations]
+            raise unknown("source", name, [*self._experiments, *named])
         kept = [point for point in points if not metrics or point.axes[METRIC] in metrics]
         if points and not kept:
             known = dict.fromkeys(point.axes[METRIC] for point in points)
@@ -294,6 +364,7 @@ class Scores:
             raise reasons[0]
         if query.where:
             points = self._where(points, query.where)
+        self.require_computed(points)
         if query.per:
             points = self._per(points, query.per)
         if average:

@@ -11,9 +11,10 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from sentlm.report.analysis.resampling import ALPHA
+from sentlm.report.analysis.differences import ALPHA
 
 Method = Literal["spearman", "pearson", "kendall"]
+SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
 EXACT_UP_TO = 50_000
 """Every permutation is tried when there are no more than this: up to n = 8 without groups."""
 LEAST_N = 3
@@ -25,6 +26,10 @@ _MOST_FOR_ALL_PAIRS = 50
 _BATCH_VALUES = 1_000_000
 Blocks = tuple[tuple[int, ...], ...]
 """Numbers that a permutation exchanges only with others of their block."""
+
+
+def name_of(method: Method) -> str:
+    return f"{method.capitalize()}'s {SYMBOLS[method]}"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,6 +64,8 @@ class Correlation:
         """By Fisher's z, with the variances of Bonett and Wright (2000) for ranks.
 
         Ranks move in steps, so each bound starts half a step out. Otherwise tau's would cover too little at n = 7.
+        Whether 0 is inside is for the permutation test to say. Where Fisher's z says otherwise, the bound on that
+        side is the one that the p-value implies (Altman and Bland, 2011).
         """
         n, r = self.effective_n, self.coefficient
         if self.method == "spearman":
@@ -70,7 +77,11 @@ class Correlation:
         margin = -float(special.ndtri(alpha / 2)) * math.sqrt(variance)
         low = math.tanh(math.atanh(r - half_step) - margin) if r - half_step > -1 else -1.0
         high = math.tanh(math.atanh(r + half_step) + margin) if r + half_step < 1 else 1.0
-        return low, high
+        if math.isnan(self.p) or (self.p < alpha) == (low > 0 or high < 0):
+            return low, high
+        share = float(special.ndtri(alpha / 2) / special.ndtri(min(self.p, 0.999) / 2))
+        implied = math.tanh(math.atanh(r * (1 - half_step)) * (1 - share))
+        return (implied, high) if r > 0 else (low, implied)
 
 
 def is_constant(values: Sequence[float]) -> bool:

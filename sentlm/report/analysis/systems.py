@@ -64,7 +64,8 @@ def all_points(experiments: Sequence[ExperimentResults], metric: str | None, sco
         for point in (scores.measured(experiment, metric) if metric else scores.main(experiment))
     ]
     if not any(point.finished for point in points) and metric:
-        raise unknown("metric", metric, dict.fromkeys(name for experiment in finished for name in experiment.metrics))
+        scores.require_computed(points)
+        raise scores.unknown_metric(metric, dict.fromkeys(name for own in finished for name in own.metrics))
     return points
 
 
@@ -138,6 +139,7 @@ def pair_up(
     for left, right in agreeing:
         place = tuple(ours or theirs or "" for ours, theirs in zip(left[:-1], right[:-1], strict=True))
         one, other = grouped[0][left], grouped[1][right]
+        scores.require_computed([*one, *other])
         pairs[place] = (_one_score(one, a, pretraining, axes), _one_score(other, b, pretraining, axes))
     if not pairs:
         ours, theirs = (dict.fromkeys(point.axes[METRIC] for point in side) for side in sides)

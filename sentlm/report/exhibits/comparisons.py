@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from pydantic import Field
-
-from sentlm.config.schema import Section
-from sentlm.report.analysis import families, marks
+from sentlm.report.analysis import marks
+from sentlm.report.analysis.comparing import Compared
 from sentlm.report.analysis.contrasts import Contrast, method_notes
+from sentlm.report.analysis.differences import ALPHA, Difference
 from sentlm.report.analysis.families import Family
+from sentlm.report.analysis.forecasts import EITHER_SIGN
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Place, Point, remarks_of
-from sentlm.report.analysis.queries import Names, Query
-from sentlm.report.analysis.resampling import Difference
-from sentlm.report.analysis.scores import Scores
-from sentlm.report.exhibits import charts
+from sentlm.report.analysis.points import METRIC, Axes, Place, Point
+from sentlm.report.analysis.queries import Comparison
+from sentlm.report.exhibits import charts, outlook
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
+from sentlm.report.exhibits.outlook import Advice, Outlook
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
@@ -28,61 +26,18 @@ from sentlm.report.exhibits.tables import (
     heading,
     interval_text,
     key_of,
+    of_part,
     p_cell,
     rounded,
     six_figures,
     style_for,
 )
+from sentlm.report.labels import joined
+from sentlm.utils.wording import counted
 
-_SOURCES = {"documents": "documents", "seeds": "seeds", "pretraining": "pretraining seeds"}
+_SOURCES = {"documents": "documents", "seeds": "seeds", "pretraining": "pretraining seeds", "tuning": "tuning"}
 """The sources of variance, each with its heading."""
-
-
-class Comparison(Section):
-    """`left` minus `right`, for every pair of them that agrees on the axes in `pair`."""
-
-    title: str = ""
-    note: str = ""
-    left: Query
-    right: Query
-    pair: Names = []
-    digits: int | None = Field(default=None, ge=0, le=12)
-    family: str | None = None
-    """Comparisons that name the same family share one Holm correction."""
-
-
-@dataclass(kw_only=True)
-class Compared:
-    """One exhibit's differences, before the correction over its family."""
-
-    name: str
-    title: str
-    by: list[str]
-    contrasts: dict[Place, Contrast]
-    sides: tuple[str, str] = ("left", "right")
-    note: str = ""
-    digits: int | None = None
-
-
-def contrasts_by_place(
-    pairs: Mapping[Place, tuple[Point, Point]], by: list[str], scores: Scores
-) -> dict[Place, Contrast]:
-    """The test of the pair at each place on the axes `by`, in the order in which a table shows them."""
-    places = scores.axes.ordered(by, pairs)
-    return dict(zip(places, scores.contrasts.of_pairs([pairs[place] for place in places]), strict=True))
-
-
-def _compare(name: str, spec: Comparison, scores: Scores) -> Compared:
-    """The difference at each place that both sides have."""
-    axes, by = scores.axes, spec.pair
-    lefts, rights = families.spelt_alike(scores.points(spec.left), scores.points(spec.right), by, axes)
-    for side in (lefts, rights):
-        axes.index(side, by, "`pair`, `where` or `average`")  # refuses two points at one place
-    pairs = {axes.place(left, by): (left, right) for left, right in families.pair_up(lefts, rights, by, axes)}
-    contrasts = contrasts_by_place(pairs, by, scores)
-    if all(math.isnan(contrast.difference.value) for contrast in contrasts.values()):
-        raise Absent("no pair has a result on both sides.")
-    return Compared(name=name, title=spec.title or name, by=by, contrasts=contrasts, note=spec.note, digits=spec.digits)
+_MOST_ADVISED = 12
 
 
 class _Row(NamedTuple):
@@ -92,15 +47,17 @@ class _Row(NamedTuple):
     """The difference. Its parts are the two sides."""
     p_holm: float
     style: str
+    outlook: Outlook
 
     @property
     def difference(self) -> Difference:
         return self.contrast.difference
 
-    def cell(self, point: Point, *, marked: bool = True) -> Cell:
+    def cell(self, point: Point) -> Cell:
         if not point.finished:
             return Cell(MISSING)
-        return Cell(rounded(point.value, self.style), point.value, point, point.marks if marked else marks.NONE)
+        own = point.marks & {Mark.ONE_RUN} if point is self.point else point.marks  # the sides show the others
+        return Cell(rounded(point.value, self.style), point.value, point, own)
 
     def interval_cell(self) -> Cell:
         interval = self.point.interval
@@ -114,25 +71,18 @@ def _rows(compared: Compared, family: Family) -> list[_Row]:
     styles = {metric: style_for(points, compared.digits) for metric, points in lefts.items()}
     rows = []
     for place, contrast in compared.contrasts.items():
-        sides, metric = [side for side in (contrast.left, contrast.right) if side], contrast.left.axes[METRIC]
-        point = Point(
-            axes=dict(zip(compared.by, place, strict=True)) | {METRIC: metric, EXPERIMENT: compared.name},
-            value=contrast.difference.value,
-            marks=marks.union(side.marks for side in sides) - {Mark.EDGE},
-            remarks=remarks_of(sides),
-            parts=sides,
-            holds=contrast.left.holds,
-            interval=None if contrast.difference.untested else contrast.difference.bounds(),
-        )
-        rows.append(_Row(place, contrast, point, family.p_holm(contrast), styles[metric]))
+        style, regions = styles[contrast.left.axes[METRIC]], None if contrast.p < ALPHA else EITHER_SIGN
+        ahead = Outlook(contrast, style, regions, compared.gap)
+        rows.append(_Row(place, contrast, compared.points[place], family.p_holm(contrast), style, ahead))
     return rows
 
 
 def _axis_column(index: int, axis: str, axes: Axes) -> Column[_Row]:
     return Column(
-        heading(axis),
+        axes.heading(axis),
         None if axis == METRIC else lambda row: row.place[index],  # the CSV has the metric in any case
         lambda row: Cell(axes.named([axis], (row.place[index],), [row.point])),
+        csv=heading(axis),
         axis=True,
         numeric=False,
     )
@@ -171,9 +121,11 @@ def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Colum
     return [
         *(_axis_column(index, axis, axes) for index, axis in enumerate(compared.by)),
         csv_only("metric", lambda row: row.point.axes[METRIC]),
+        csv_only("left_name", lambda row: compared.sides[0]),
+        csv_only("right_name", lambda row: compared.sides[1]),
         _side_column(0, "left", compared.sides[0]),
         _side_column(1, "right", compared.sides[1]),
-        Column("difference", lambda row: row.point.value, lambda row: row.cell(row.point, marked=False)),
+        Column("difference", lambda row: row.point.value, lambda row: row.cell(row.point)),
         Column("95% interval", format=_Row.interval_cell, key=("interval",)),
         csv_only("low", lambda row: six_figures(row.difference.bounds()[0])),
         csv_only("high", lambda row: six_figures(row.difference.bounds()[1])),
@@ -196,6 +148,8 @@ def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Colum
         *(_share_column(source, shown=source in sources and len(sources) > 1) for source in _SOURCES),
         csv_only("resampled", lambda row: " ".join(row.difference.variances)),
         csv_only("pretraining_seeds", lambda row: row.contrast.pretraining),
+        csv_only("one_run", lambda row: row.contrast.one_run),
+        *of_part(lambda row: row.outlook, [*outlook.FIELDS, *(outlook.GAP_FIELDS if compared.gap else ())]),
         csv_only("without_predictions", _runs_without_predictions),
         Column(
             "why untested",
@@ -211,15 +165,32 @@ def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Colum
     ]
 
 
+def _advice(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Advice]:
+    """A line for each row that is open, or for each row if the user named a gap. Rows with one advice share it."""
+    named: dict[tuple[str, str], list[str]] = {}
+    for row in rows:
+        if any(words := (row.outlook.words(), row.outlook.words_on_gap())):
+            named.setdefault(words, []).append(axes.named(compared.by, row.place, [row.point]))
+    lines = []
+    for (to_decide, on_gap), names in named.items():
+        which = names[0] if len(names) == 1 else counted(len(names), "row")
+        start = f"What would decide {which or 'it'}?" if to_decide else which and f"{which}:"
+        lines.append(joined(" ", [start, to_decide, on_gap]))
+    if len(lines) > _MOST_ADVISED:
+        lines[_MOST_ADVISED:] = ["The CSV and the JSON have this for the other rows."]
+    return list(map(Advice, lines))
+
+
 def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, tables: TableBuilder) -> Exhibit:
     rows = _rows(compared, family)
     points = [row.point for row in rows]
     metrics = list(dict.fromkeys(axes.label(METRIC, point.axes[METRIC]) for point in points))
     lefts = [row.contrast.left for row in rows]
     losses = dict.fromkeys(axes.label(METRIC, left.axes[METRIC]) for left in lefts if left.lower_is_better)
+    minus = joined(" minus ", compared.sides)
     notes = [
         compared.note,
-        f"The difference is {' minus '.join(compared.sides)} in {', '.join(metrics)}; p is two-sided.",
+        joined("", ["The difference is ", minus, " in ", joined(", ", metrics), "; p is two-sided."]),
         f"Lower is better in {', '.join(losses)}." if losses else "",
         *method_notes([row.contrast for row in rows]),
         f"{correction} Intervals are not corrected.",
@@ -230,12 +201,12 @@ def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, ta
         rows,
         _columns(compared, rows, axes),
         key=lambda row: row.place,
-        notes=[*notes, *cautions(points)],
+        notes=[*notes, *cautions(points), *_advice(compared, rows, axes)],
     )
     if len(metrics) > 1 or sum(point.finished for point in points) < 2:
         return Exhibit(table)
     significant = {row.point for row in rows if family.is_significant(row.contrast)}
-    unit = f"Difference in {metrics[0]}"
+    unit = f"{minus}, in {metrics[0]}"
     chart = charts.of_intervals("difference", points, [], compared.by, axes, significant=significant, unit=unit)
     return Exhibit(table, chart)
 
@@ -243,11 +214,11 @@ def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, ta
 def corrected_together(members: Sequence[Compared], axes: Axes, tables: TableBuilder) -> list[Exhibit]:
     """The exhibits of comparisons that are one family of tests."""
     family = Family(contrast for compared in members for contrast in compared.contrasts.values())
-    correction = family.note([compared.name for compared in members])
+    correction = family.note([compared.title for compared in members])
     return [_exhibit(compared, family, correction, axes, tables) for compared in members]
 
 
 def exhibits(specs: Mapping[str, Comparison], context: Context) -> Iterator[Exhibit]:
     """The exhibits of a report file's `comparisons`."""
-    for members in context.make_families("comparisons", specs, lambda name, spec: _compare(name, spec, context.scores)):
+    for members in context.make_families("comparisons", specs, lambda name, _: context.scores.compared(name)):
         yield from corrected_together(members, context.scores.axes, context.tables)

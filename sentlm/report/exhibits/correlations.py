@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sentlm.report.analysis import marks, statistics
 from sentlm.report.analysis.correlating import Correlated, X, Y
+from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.families import Family
 from sentlm.report.analysis.points import Absent, Axes, Place, Point
 from sentlm.report.analysis.queries import Correlations
-from sentlm.report.analysis.resampling import ALPHA
-from sentlm.report.analysis.statistics import Correlation
+from sentlm.report.analysis.statistics import SYMBOLS, Correlation
 from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.charts import Chart
@@ -28,8 +28,6 @@ from sentlm.report.exhibits.tables import (
     span_text,
 )
 from sentlm.utils.wording import counted, some
-
-SYMBOLS = {"spearman": "\N{GREEK SMALL LETTER RHO}", "pearson": "r", "kendall": "\N{GREEK SMALL LETTER TAU}"}
 
 
 class _Row(NamedTuple):
@@ -53,30 +51,26 @@ def _rows(correlated: Correlated) -> list[_Row]:
     return [_Row(point, point.correlation) for point in correlated.points if point.correlation]
 
 
-def _coefficient_name(spec: Correlations) -> str:
-    return f"{spec.method.capitalize()}'s {SYMBOLS[spec.method]}"
-
-
 def _pooled_differs(correlations: list[Correlation]) -> bool:
     return any(result.pooled != result.coefficient for result in correlations if not math.isnan(result.pooled))
 
 
-def _method_note(spec: Correlations, correlations: list[Correlation]) -> list[str]:
+def _method_note(spec: Correlations, within: str | None, correlations: list[Correlation]) -> list[str]:
     tested = [result for result in correlations if result.permutations]
-    coefficient, entries = _coefficient_name(spec), f"n entries ({', '.join(spec.over)})"
+    coefficient, entries = statistics.name_of(spec.method), f"n entries ({', '.join(spec.over)})"
     notes = [f"{coefficient} over {entries}."]
-    if spec.within:
+    if within:
         least = statistics.LEAST_N
-        notes = [f"The mean of {coefficient} within each {spec.within} that has {least} or more of the {entries}."]
+        notes = [f"The mean of {coefficient} within each {within} that has {least} or more of the {entries}."]
     if _pooled_differs(correlations):
-        notes.append(f"Pooled is over all entries at once: it mixes in how each {spec.within} differs, and has no p.")
+        notes.append(f"Pooled is over all entries at once: it mixes in how each {within} differs, and has no p.")
     if tested:
         kinds = {"all" if result.exact else f"{result.permutations:,} random" for result in tested}
-        together = f", each applied alike within every {spec.within}" if spec.within else ""
+        together = f", each applied alike within every {within}" if within else ""
         exact = " (exact)" if kinds == {"all"} else ""
         notes.append(f"p is two-sided, from {' or '.join(sorted(kinds))} permutations{exact}{together}.")
     if any(result.interval for result in correlations):
-        notes.append("Intervals are by Fisher's z, and are not corrected.")
+        notes.append("Intervals are by Fisher's z, and are not corrected. One leaves out 0 just where p < 0.05.")
     elif tested:
         notes.append(f"Intervals need n ≥ {statistics.INTERVAL_FROM}.")
     return notes
@@ -112,7 +106,8 @@ def _side_column(side: str, axes: list[str]) -> Column[_Row]:
     )
 
 
-def _columns(spec: Correlations, correlations: list[Correlation], family: Family) -> list[Column[_Row]]:
+def _columns(correlated: Correlated, correlations: list[Correlation], family: Family) -> list[Column[_Row]]:
+    spec = correlated.spec
     return [
         _side_column(X, spec.rows),
         _side_column(Y, spec.columns),
@@ -129,7 +124,7 @@ def _columns(spec: Correlations, correlations: list[Correlation], family: Family
         ),
         csv_only("permutations", lambda row: row.correlation.permutations),
         csv_only("exact", lambda row: row.correlation.exact),
-        csv_only("within", lambda row: spec.within),
+        csv_only("within", lambda row: correlated.within),
         Column("95% interval", format=_Row.interval_cell, shown=any(result.interval for result in correlations)),
         csv_only("low", lambda row: row.point.interval[0] if row.point.interval else math.nan),
         csv_only("high", lambda row: row.point.interval[1] if row.point.interval else math.nan),
@@ -152,25 +147,27 @@ def _chart(correlated: Correlated, family: Family, axes: Axes) -> Chart | None:
     if not sizes:
         return None
     note = f"n = {span_text(str(sizes[0]), str(sizes[-1]))} entries"
-    note += f", as the mean within each {spec.within}." if spec.within else "."
+    note += f", as the mean within each {correlated.within}." if correlated.within else "."
     significant = {row.point for row in _rows(correlated) if family.is_significant(row.correlation)}
-    unit = _coefficient_name(spec)
+    unit = statistics.name_of(spec.method)
     return charts.of_intervals("correlation", points, [Y], [X], axes, significant=significant, unit=unit, note=note)
 
 
 def _exhibit(correlated: Correlated, family: Family, correction: str, context: Context) -> Exhibit:
     spec, rows = correlated.spec, _rows(correlated)
     correlations = [row.correlation for row in rows]
-    notes = [spec.note, *_method_note(spec, correlations)]
+    notes = [spec.note, *_method_note(spec, correlated.within, correlations)]
     if any(result.permutations for result in correlations):
         notes.append(correction)
+    if correlated.shared:
+        notes.append(f"Entries with the same {correlated.shared} are taken as independent, so p may be far too small.")
     if correlated.unmatched:
         notes.append(f"Left out, being on one side only: {some(correlated.unmatched, separator='; ')}.")
     table = context.tables.build(
         correlated.name,
         spec.title or correlated.name,
         rows,
-        _columns(spec, correlations, family),
+        _columns(correlated, correlations, family),
         key=_Row.key,
         notes=[*notes, *map(Caution, _too_few_note(correlations, family)), *cautions(correlated.points)],
         warnings=correlated.warnings,
@@ -190,6 +187,6 @@ def exhibits(specs: Mapping[str, Correlations], context: Context) -> Iterator[Ex
 
     for members in context.make_families("correlations", specs, worth_showing):
         family = Family(row.correlation for correlated in members for row in _rows(correlated))
-        correction = family.note([correlated.name for correlated in members])
+        correction = family.note([correlated.spec.title or correlated.name for correlated in members])
         for correlated in members:
             yield _exhibit(correlated, family, correction, context)

@@ -1,30 +1,28 @@
-"""The scorecard: tests each finding of a report file on the results at hand. The rules are all in that file."""
+"""The scorecard's tables: the verdict on each finding, its pairs, and what would decide the open ones."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from pydantic import Field, model_validator
-
-from sentlm.config.schema import Section
-from sentlm.report.analysis import families, marks
+from sentlm.report.analysis import marks, verdicts
+from sentlm.report.analysis.comparing import difference_point
 from sentlm.report.analysis.contrasts import Contrast, method_notes
-from sentlm.report.analysis.marks import NONE, UNSETTLED, Mark, Marks
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Point, mean, remarks_of
-from sentlm.report.analysis.queries import Names, Query
-from sentlm.report.analysis.resampling import Difference
+from sentlm.report.analysis.differences import ALPHA
+from sentlm.report.analysis.marks import Marks
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, mean, remarks_of
 from sentlm.report.analysis.scores import Scores
-from sentlm.report.analysis.statistics import CorrelationGap
+from sentlm.report.analysis.statistics import CorrelationGap, name_of
+from sentlm.report.analysis.verdicts import Finding, FindingOutcome, Kind, Pair, RuleOutcome, Verdict
+from sentlm.report.exhibits import outlook
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.outlook import Outlook
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
     Column,
-    LongForm,
     Table,
     csv_only,
     interval_text,
@@ -32,215 +30,47 @@ from sentlm.report.exhibits.tables import (
     rounded,
     six_figures,
 )
+from sentlm.utils.wording import counted, some
 
 SCORECARD = "scorecard"
+_MOST_NAMED = 4
 
 
-class Rule(Section):
-    """A test of `left` minus `right`, on every pair of them that agrees on the axes in `pair`."""
-
-    says: str
-    left: Query
-    right: Query | None = None
-    pair: Names = []
-    above: float | None = None
-    below: float | None = None
-    share: float = Field(default=1.0, gt=0, le=1)
-    """The share of pairs that must pass."""
-    min_pairs: int = Field(default=1, ge=1)
-    min_n: int = Field(default=1, ge=1)
-    """The least n of each number: seeds, members of an average, or entries of a correlation."""
-
-    @model_validator(mode="after")
-    def _has_margin(self) -> Self:
-        if self.above is None and self.below is None:
-            raise ValueError("a rule needs its margin. Add `above`, `below` or both.")
-        return self
-
-
-class Finding(Section):
-    """A claim, which holds when all its rules do."""
-
-    claim: str
-    rules: list[Rule] = Field(min_length=1)
-
-
-class Verdict(StrEnum):
-    """The answer to a pair, a rule or a finding. A finding has the first of these that any of its rules has."""
-
-    FAILS = "does not hold"
-    UNKNOWN = "too little data"
-    CLOSE = "too close to call"
-    HOLDS = "holds"
-
-    @property
-    def rank(self) -> int:
-        return list(Verdict).index(self)
-
-
-def _derived(value: float, parts: list[Point], n: int = 0, across: str = "") -> Point:
+def _derived(value: float, parts: Sequence[Point]) -> Point:
     """A number of the scorecard, with the marks of the points that it is computed from."""
     return Point(
         axes={METRIC: parts[0].axes[METRIC], EXPERIMENT: SCORECARD},
         value=value,
-        n=n,
-        across=across,
-        marks=marks.union(part.marks for part in parts) - {Mark.EDGE},
+        marks=marks.inherited(part.marks for part in parts),
         remarks=remarks_of(parts),
         parts=parts,
     )
 
 
-@dataclass
-class Pair:
-    """One test of a rule: a left score minus a right one, or a left one alone."""
-
-    left: Point
-    right: Point | None
-    tested: Difference | CorrelationGap
-    contrast: Contrast | None = None
-    verdict: Verdict = Verdict.UNKNOWN
-
-    @cached_property
-    def point(self) -> Point | None:
-        """The difference, if both sides have a result."""
-        if math.isnan(self.tested.value):
-            return None
-        sides = [side for side in (self.left, self.right) if side]
-        return _derived(self.tested.value, sides)
-
-    def cell(self) -> Cell:
-        """The difference with its interval."""
-        if self.point is None:
-            return Cell(MISSING)
-        bare = rounded(self.point.value, ".2f")
-        text = bare if self.tested.untested else f"{bare} {interval_text(self.tested.bounds(), '.2f')}"
-        return Cell(text, self.point.value, self.point, self.point.marks, bare=bare)
+def _tested_point(contrast: Contrast) -> Point:
+    """Here a difference keeps the mark of a setting at the edge of its grid, since a verdict rests on it."""
+    point = difference_point(contrast, {METRIC: contrast.left.axes[METRIC], EXPERIMENT: SCORECARD})
+    point.marks |= marks.inherited(part.marks for part in point.parts)
+    return point
 
 
-@dataclass
-class RuleOutcome:
-    """A rule with its tested pairs."""
-
-    rule: Rule
-    pairs: list[Pair] = field(default_factory=list)
-
-    @property
-    def known(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair.verdict is not Verdict.UNKNOWN]
-
-    @property
-    def needed(self) -> int:
-        return max(1, math.ceil(self.rule.share * len(self.pairs) - 1e-9))
-
-    def count(self, verdict: Verdict) -> int:
-        return sum(pair.verdict is verdict for pair in self.pairs)
-
-    @property
-    def verdict(self) -> Verdict:
-        """The rule's verdict. One is given only if the pairs that are still unknown cannot change it."""
-        if len(self.known) < self.rule.min_pairs:
-            return Verdict.UNKNOWN
-        if self.count(Verdict.HOLDS) >= self.needed:
-            return Verdict.HOLDS
-        if self.count(Verdict.FAILS) > len(self.pairs) - self.needed:
-            return Verdict.FAILS
-        return Verdict.UNKNOWN if self.count(Verdict.UNKNOWN) else Verdict.CLOSE
-
-    @property
-    def deciding(self) -> Pair | None:
-        """With the pairs in order of how well they meet the rule, the last one that it needs."""
-        above, below = _margins(self.rule)
-
-        def merit(pair: Pair) -> tuple[int, float]:
-            low, high = pair.tested.bounds()
-            return pair.verdict.rank, min(low - above, below - high)
-
-        ranked = sorted(self.known, key=merit, reverse=True)
-        return ranked[min(self.needed, len(ranked)) - 1] if ranked else None
+def _pair_point(pair: Pair) -> Point | None:
+    """A pair's difference with its interval, if both sides have a result."""
+    if math.isnan(pair.tested.value):
+        return None
+    if pair.contrast:
+        return _tested_point(pair.contrast)
+    point = _derived(pair.tested.value, [side for side in (pair.left, pair.right) if side])
+    point.interval = None if pair.tested.untested else pair.tested.bounds()
+    return point
 
 
-def _margins(rule: Rule) -> tuple[float, float]:
-    above = -math.inf if rule.above is None else rule.above
-    below = math.inf if rule.below is None else rule.below
-    return above, below
-
-
-def _why_unsettled(point: Point, rule: Rule) -> str | None:
-    if not point.finished:
-        return (point.correlation and point.correlation.undefined) or "there is no result"
-    if point.marks & UNSETTLED:
-        return "the numbers may still change"
-    return f"n = {point.n} is below {rule.min_n}" if 0 < point.n < rule.min_n else None
-
-
-def _without_resampling(left: Point, right: Point | None, rule: Rule) -> Pair | None:
-    """The pair, if it cannot be tested yet, or if it is of correlations, which have their own intervals."""
-    for point in (left, right):
-        reason = _why_unsettled(point, rule) if point else None
-        if reason:
-            return Pair(left, right, Difference(value=left.value - (right.value if right else 0), untested=reason))
-    if left.correlation and (right is None or right.correlation):
-        return Pair(left, right, CorrelationGap(left.correlation, right.correlation if right else None))
-    return None
-
-
-def _tested(sides: Sequence[tuple[Point, Point | None]], rule: Rule, scores: Scores) -> list[Pair]:
-    pairs = {both: _without_resampling(*both, rule) for both in sides}
-    for contrast in scores.contrasts.of_pairs([both for both, pair in pairs.items() if pair is None]):
-        pairs[contrast.left, contrast.right] = Pair(contrast.left, contrast.right, contrast.difference, contrast)
-    return [pair for both in sides if (pair := pairs[both])]
-
-
-def _decide(outcome: RuleOutcome) -> None:
-    """Give each tested pair its verdict, on intervals that allow for the number of pairs."""
-    above, below = _margins(outcome.rule)
-    for pair in outcome.pairs:
-        if pair.tested.untested:
-            continue
-        to_hold, to_fail = families.conjunction_levels(outcome.needed, len(outcome.pairs))
-        low, high = pair.tested.bounds(to_hold)
-        lowest, highest = pair.tested.bounds(to_fail)
-        if round(low, 10) > above and round(high, 10) < below:
-            pair.verdict = Verdict.HOLDS
-        elif round(highest, 10) <= above or round(lowest, 10) >= below:
-            pair.verdict = Verdict.FAILS
-        else:
-            pair.verdict = Verdict.CLOSE
-
-
-def outcome_of(rule: Rule, scores: Scores) -> RuleOutcome:
-    """Test a rule. It has no pairs where the sweep cannot give one of its sides yet."""
-    try:
-        lefts = scores.points(rule.left)
-        rights = scores.points(rule.right) if rule.right else []
-    except Absent:
-        if not scores.lenient:
-            raise
-        return RuleOutcome(rule)
-    axes = scores.axes
-    for side in (lefts, rights):
-        axes.require(side, rule.pair)
-    sides: Sequence[tuple[Point, Point | None]]
-    if rule.right:
-        sides = families.pair_up(*families.spelt_alike(lefts, rights, rule.pair, axes), rule.pair, axes)
-    else:
-        sides = [(left, None) for left in lefts]
-    outcome = RuleOutcome(rule, _tested(sides, rule, scores))
-    _decide(outcome)
-    return outcome
-
-
-def _verdict_of(outcomes: list[RuleOutcome]) -> Verdict:
-    return min((outcome.verdict for outcome in outcomes), key=lambda verdict: verdict.rank)
-
-
-def _marks_of(outcomes: list[RuleOutcome]) -> Marks:
-    """What a reader must know of a verdict on these rules."""
-    if _verdict_of(outcomes) is Verdict.UNKNOWN:
-        return NONE
-    contrasts = [pair.contrast for outcome in outcomes for pair in outcome.known if pair.contrast]
-    return frozenset({Mark.SEEDS_ALONE}) if any(contrast.without_predictions for contrast in contrasts) else NONE
+def _cell(point: Point | None, otherwise: str = "") -> Cell:
+    if point is None:
+        return Cell(otherwise)
+    bare = rounded(point.value, ".2f")
+    text = f"{bare} {interval_text(point.interval, '.2f')}" if point.interval else bare
+    return Cell(text, point.value, point, point.marks, bare=bare)
 
 
 def _requirement(outcome: RuleOutcome) -> str:
@@ -261,23 +91,73 @@ def _requirement(outcome: RuleOutcome) -> str:
     return f"This needs {'a difference' if rule.right else 'a value'} {margin}{where}."
 
 
-def _mean_point(sides: list[Point]) -> Point | None:
-    """The mean of one side over a rule's pairs."""
-    if not sides:
-        return None
-    return _derived(mean([side.value for side in sides]), list(dict.fromkeys(sides)), len(sides), "pair")
+def _pair_names(outcome: RuleOutcome, axes: Axes) -> dict[Pair, str]:
+    """What sets each pair of a rule apart: where it is paired, and if need be the values that vary on one side."""
+    paired = outcome.rule.pair
+    names = {pair: [axes.named(paired, axes.place(pair.left, paired), [pair.left])] for pair in outcome.pairs}
+    if outcome.rule.right and len({words[0] for words in names.values()}) == len(names):
+        return {pair: words[0] for pair, words in names.items()}
+    for side in ({pair: pair.left for pair in names}, {pair: pair.right for pair in names if pair.right}):
+        others = dict.fromkeys(axis for point in side.values() for axis in point.axes if axis not in paired)
+        own = [axis for axis in others if len({point.axes.get(axis) for point in side.values()}) > 1]
+        if not outcome.rule.right:
+            own = [axis for axis in others if axis in own or axis not in (METRIC, EXPERIMENT)]
+        for pair, point in side.items():
+            names[pair].append(axes.named(own, axes.place(point, own), [point]))
+    return {pair: ", ".join(filter(None, words)) for pair, words in names.items()}
 
 
-def _mean_cell(point: Point | None) -> Cell:
-    return Cell(rounded(point.value, ".2f"), point.value, point, point.marks) if point else Cell("")
+def _mean_of(sides: Sequence[Point]) -> Point:
+    point = _derived(mean([side.value for side in sides]), sides)
+    point.n, point.across, point.is_mean = len(sides), "pair", True
+    return point
 
 
-def _notes(outcomes: list[RuleOutcome]) -> list[str]:
-    pairs = [pair for outcome in outcomes for pair in outcome.known]
+@dataclass(eq=False)
+class _Rule:
+    """A rule as the tables show it."""
+
+    finding: FindingOutcome
+    number: str
+    """Such as `2.1`."""
+    outcome: RuleOutcome
+    scores: Scores
+
+    @cached_property
+    def names(self) -> dict[Pair, str]:
+        return _pair_names(self.outcome, self.scores.axes)
+
+    @cached_property
+    def means(self) -> tuple[Point | None, Point | None, Point | None]:
+        """Left, right and their difference, each as the mean over the pairs that are known."""
+        known = self.outcome.known
+        if not known:
+            return None, None, None
+        rights = [pair.right for pair in known if pair.right]
+        left, right = _mean_of([pair.left for pair in known]), _mean_of(rights) if rights else None
+        if len(known) == 1:
+            return left, right, _pair_point(known[0])
+        [contrast] = self.scores.contrasts.of_pairs([(left, right)])
+        return left, right, _tested_point(contrast)
+
+    def by_pair(self) -> str:
+        """Which pairs are for, against and open."""
+        lists = []
+        for word, kind in (("For", Kind.HOLDS), ("Against", Kind.FAILS), ("Open", Kind.OPEN)):
+            if names := [self.names[pair] for pair in self.outcome.having(kind)]:
+                named = some(names, _MOST_NAMED, "; ") if all(names) else counted(len(names), "pair")
+                lists.append(f"{word}: {named.removesuffix('.')}.")
+        heterogeneity = self.outcome.heterogeneity
+        if heterogeneity and heterogeneity[1] < ALPHA:
+            lists.append("The gaps differ in size.")
+        return " ".join(lists) or MISSING
+
+
+def _notes(rules: Sequence[_Rule]) -> list[str]:
+    pairs = [pair for rule in rules for pair in rule.outcome.known]
     notes = [
-        "A pair holds if its whole interval meets the margin, does not hold if none of it does, and is otherwise too "
-        "close to call. Intervals are shown at 95%; a rule over several pairs is decided on wider ones, which allow "
-        "for their number.",
+        "A pair holds if its whole interval meets the margin, does not hold if none of it does, and is otherwise open. "
+        "Intervals are shown at 95%, and a rule's pairs are decided after Holm's correction for their number.",
         *method_notes([pair.contrast for pair in pairs if pair.contrast]),
     ]
     if any(isinstance(pair.tested, CorrelationGap) for pair in pairs):
@@ -285,171 +165,215 @@ def _notes(outcomes: list[RuleOutcome]) -> list[str]:
     return notes
 
 
-def _described(point: Point | None, axes: Axes) -> str:
-    if point is None:
-        return ""
-    names = [axis for axis in point.axes if axis not in (METRIC, EXPERIMENT)]
-    return axes.named(names, axes.place(point, names), [point]) or point.axes.get(EXPERIMENT, "")
-
-
-class _Evidence(NamedTuple):
-    """One pair of a rule of a finding. A rule without pairs stands for itself."""
-
-    finding: int
-    finding_verdict: Verdict
-    rule: str
-    """Its number, such as `2.1`."""
-    outcome: RuleOutcome
-    pair: Pair | None
-
-
-def _evidence(outcomes: list[list[RuleOutcome]]) -> Iterator[_Evidence]:
-    for finding, of_rules in enumerate(outcomes, 1):
-        verdict = _verdict_of(of_rules)
-        for rule, outcome in enumerate(of_rules, 1):
-            pairs: Sequence[Pair | None] = outcome.pairs or [None]
-            for pair in pairs:
-                yield _Evidence(finding, verdict, f"{finding}.{rule}", outcome, pair)
-
-
-_PAIR_FIELDS: list[Column[Pair]] = [
-    csv_only("left", lambda pair: str(pair.left)),
-    csv_only("right", lambda pair: str(pair.right or "")),
-    csv_only("left_value", lambda pair: pair.left.value),
-    csv_only("right_value", lambda pair: pair.right.value if pair.right else None),
-    csv_only("difference", lambda pair: pair.tested.value),
-    csv_only("low", lambda pair: six_figures(pair.tested.bounds()[0])),
-    csv_only("high", lambda pair: six_figures(pair.tested.bounds()[1])),
-    csv_only("pair_verdict", lambda pair: str(pair.verdict)),
-    csv_only("untested", lambda pair: pair.tested.untested),
-]
-_SCORECARD_FIELDS: list[Column[_Evidence]] = [
-    csv_only("finding", lambda row: row.finding),
-    csv_only("finding_verdict", lambda row: str(row.finding_verdict)),
-    csv_only("rule", lambda row: row.rule),
-    csv_only("says", lambda row: row.outcome.rule.says),
-    csv_only("margin", lambda row: _requirement(row.outcome)),
-    csv_only("rule_verdict", lambda row: str(row.outcome.verdict)),
-    *of_part(lambda row: row.pair, _PAIR_FIELDS),
-]
-
-
 class _Line(NamedTuple):
     """A line of the scorecard: a finding, or one of its rules."""
 
-    number: str
-    text: str
-    verdict: Verdict
-    marks: Marks
-    is_finding: bool = False
-    holding: str = ""
-    left: Point | None = None
-    right: Point | None = None
-    deciding: Pair | None = None
+    finding: FindingOutcome
+    rule: _Rule | None = None
+
+    @property
+    def number(self) -> str:
+        return self.rule.number if self.rule else str(self.finding.number)
+
+    @property
+    def text(self) -> str:
+        if not self.rule:
+            return self.finding.finding.claim
+        return f"{self.rule.outcome.rule.says.rstrip('.')}. {_requirement(self.rule.outcome)}"
+
+    @property
+    def verdict(self) -> Verdict:
+        return (self.rule.outcome if self.rule else self.finding).verdict
+
+    @property
+    def marks(self) -> Marks:
+        return (self.rule.outcome if self.rule else self.finding).marks
+
+    def mean(self, index: int) -> Point | None:
+        return self.rule.means[index] if self.rule else None
 
 
-def _rule_line(number: str, outcome: RuleOutcome) -> _Line:
-    known = outcome.known
-    return _Line(
-        number,
-        f"{outcome.rule.says.rstrip('.')}. {_requirement(outcome)}",
-        outcome.verdict,
-        _marks_of([outcome]),
-        holding=f"{outcome.count(Verdict.HOLDS)} of {len(outcome.pairs)}" if known else MISSING,
-        left=_mean_point([pair.left for pair in known]),
-        right=_mean_point([pair.right for pair in known if pair.right]),
-        deciding=outcome.deciding,
+def _mean_column(index: int, name: str, under: str = "") -> Column[_Line]:
+    return Column(
+        name,
+        lambda line: point.value if (point := line.mean(index)) else None,
+        lambda line: _cell(line.mean(index)),
+        csv=name,
+        key=(name,),
+        over=("mean over the pairs",),
+        under=under,
+        terminal=bool(under),
     )
 
 
-def _scorecard(findings: Sequence[Finding], outcomes: list[list[RuleOutcome]], context: Context) -> Exhibit:
+_INTERVAL_FIELDS: list[Column[Point]] = [
+    csv_only("low", lambda point: six_figures(point.interval[0]) if point.interval else None),
+    csv_only("high", lambda point: six_figures(point.interval[1]) if point.interval else None),
+]
+_HETEROGENEITY_FIELDS: list[Column[tuple[float, float]]] = [
+    csv_only("q", lambda test: six_figures(test[0])),
+    csv_only("q_p", lambda test: six_figures(test[1])),
+]
+
+
+def _scorecard(findings: Sequence[FindingOutcome], rules: Sequence[_Rule], context: Context) -> Exhibit:
     lines = []
-    for number, (finding, of_rules) in enumerate(zip(findings, outcomes, strict=True), 1):
-        lines.append(_Line(str(number), finding.claim, _verdict_of(of_rules), _marks_of(of_rules), is_finding=True))
-        lines += [_rule_line(f"{number}.{rule}", outcome) for rule, outcome in enumerate(of_rules, 1)]
+    for finding in findings:
+        lines += [_Line(finding), *(_Line(finding, rule) for rule in rules if rule.finding is finding)]
     columns: list[Column[_Line]] = [
-        Column("no.", lambda line: line.number, numeric=False),
-        Column("finding and its rules", lambda line: line.text, numeric=False, prose=True),
-        Column("verdict", format=lambda line: Cell(str(line.verdict), marks=line.marks), numeric=False),
-        Column("pairs", lambda line: line.holding, under="that hold"),
-        Column("left", format=lambda line: _mean_cell(line.left), key=("left",), terminal=False),
-        Column("right", format=lambda line: _mean_cell(line.right), key=("right",), terminal=False),
+        Column("no.", format=lambda line: Cell(line.number), numeric=False),
+        Column("finding and its rules", lambda line: line.text, csv="says", numeric=False, prose=True),
         Column(
-            "deciding pair",
-            format=lambda line: line.deciding.cell() if line.deciding else Cell(""),
-            key=("deciding",),
-            under="95% interval",
+            "verdict",
+            lambda line: str(line.verdict),
+            lambda line: Cell(str(line.verdict), marks=line.marks),
+            numeric=False,
+            prose=True,
         ),
+        Column("pairs", lambda line: line.rule.by_pair() if line.rule else "", numeric=False, prose=True),
+        _mean_column(0, "left"),
+        _mean_column(1, "right"),
+        _mean_column(2, "difference", "95% interval"),
+        *of_part(lambda line: line.mean(2), _INTERVAL_FIELDS),
+        *of_part(lambda line: line.rule.outcome.heterogeneity if line.rule else None, _HETEROGENEITY_FIELDS),
+        csv_only("finding", lambda line: line.finding.number),
+        csv_only("rule", lambda line: line.rule.number if line.rule else ""),
+        csv_only("finding_verdict", lambda line: str(line.finding.verdict)),
+        csv_only("scope", lambda line: line.finding.scope),
+        csv_only("marks", lambda line: marks.letters(line.marks)),
     ]
-    points = [point for line in lines for point in (line.left, line.right, line.deciding and line.deciding.point)]
     table = context.tables.build(
         SCORECARD,
         "Scorecard",
         lines,
         columns,
         key=lambda line: (line.number,),
-        strong=lambda line: line.is_finding,
-        csv=LongForm(list(_evidence(outcomes)), _SCORECARD_FIELDS),
+        strong=lambda line: line.rule is None,
         notes=[
-            "A finding holds when all its rules do. A rule tests left minus right, which are shown as means over its "
-            "pairs. The deciding pair is the weakest that the rule needs.",
-            *_notes([outcome for of_rules in outcomes for outcome in of_rules]),
-            *cautions([point for point in points if point]),
+            "A finding holds when all its rules do. A rule tests left minus right in each of its pairs. The means "
+            "over those pairs are for orientation, and decide nothing. A mixed rule does not hold as it is stated.",
+            *_notes(rules),
+            *cautions([point for rule in rules for point in rule.means if point]),
         ],
         sortable=False,
     )
-    return Exhibit(table, verdicts=[(line.text, line.verdict, line.marks) for line in lines if line.is_finding])
+    return Exhibit(table, verdicts=[(own.finding.claim, own.verdict, own.marks) for own in findings])
 
 
-class _PairRow(NamedTuple):
-    rule: str
+@dataclass
+class _PairRow:
+    rule: _Rule
     number: int
     """Among the rule's pairs, from 1."""
     pair: Pair
 
-    def verdict_cell(self) -> Cell:
-        verdict, untested = self.pair.verdict, self.pair.tested.untested
-        return Cell(f"{verdict}: {untested}" if untested else str(verdict))
+    @cached_property
+    def point(self) -> Point | None:
+        return _pair_point(self.pair)
+
+    def key(self) -> tuple[str, str]:
+        return self.rule.number, str(self.number)
+
+    def compared(self) -> str:
+        """The two sides, and what they are measured in."""
+        left, sides = self.pair.left, self.rule.outcome.sides
+        unit = (
+            name_of(left.correlation.method)
+            if left.correlation
+            else self.rule.scores.axes.label(METRIC, left.axes[METRIC])
+        )
+        return f"{sides[0]} minus {sides[1]}, in {unit}" if self.pair.right else unit
+
+    def explained(self) -> str:
+        """The verdict, with the reason wherever the interval that is shown suggests another."""
+        pair, rule = self.pair, self.rule.outcome.rule
+        if pair.tested.untested:
+            return f"{pair.verdict} ({pair.tested.untested})"
+        if pair.of_these_runs:
+            return f"{pair.verdict} (it {pair.of_these_runs} for these runs)"
+        (above, below), (low, high) = rule.limits, pair.tested.bounds()
+        if pair.verdict.kind is Kind.HOLDS and not (above < low and high < below):
+            return f"{pair.verdict} (by {self._interval(rule.level_to_hold(pair.alpha))}, as a test of equivalence)"
+        if pair.verdict.kind is Kind.OPEN and (rule.is_met(pair.tested, ALPHA) or rule.is_missed(pair.tested, ALPHA)):
+            alpha = rule.level_to_hold(pair.alpha) if rule.is_met(pair.tested, ALPHA) else pair.alpha
+            return f"{pair.verdict} ({self._interval(alpha)}, which allows for the other pairs)"
+        return pair.verdict
+
+    def _interval(self, alpha: float) -> str:
+        return f"{interval_text(self.pair.tested.bounds(alpha), '.2f')} at {100 * (1 - alpha):.3g}%"
 
 
-def _pairs_table(outcomes: list[list[RuleOutcome]], context: Context) -> Table:
+_PAIR_NAMES: list[Column[_PairRow]] = [
+    Column("rule", lambda row: row.rule.number, numeric=False, groups=True),
+    Column("of", _PairRow.compared, csv="compared", numeric=False, prose=True),
+    Column("pair", lambda row: row.rule.names[row.pair], numeric=False, prose=True),
+]
+
+
+def _pairs_table(rows: Sequence[_PairRow], rules: Sequence[_Rule], context: Context) -> Table:
     """The evidence for each verdict."""
-    axes = context.scores.axes
-    rows = [
-        _PairRow(f"{finding}.{rule}", number, pair)
-        for finding, of_rules in enumerate(outcomes, 1)
-        for rule, outcome in enumerate(of_rules, 1)
-        for number, pair in enumerate(outcome.pairs, 1)
-    ]
     columns: list[Column[_PairRow]] = [
-        Column("rule", lambda row: row.rule, numeric=False),
-        Column("left", format=lambda row: Cell(_described(row.pair.left, axes)), numeric=False),
-        Column("right", format=lambda row: Cell(_described(row.pair.right, axes)), numeric=False),
-        Column("difference", format=lambda row: row.pair.cell(), under="95% interval"),
-        Column("verdict", format=_PairRow.verdict_cell, numeric=False),
-        *of_part(lambda row: row.pair, _PAIR_FIELDS),
-        csv_only("trace", lambda row: row.pair.point or ""),
+        *_PAIR_NAMES,
+        Column("difference", format=lambda row: _cell(row.point, MISSING), under="95% interval"),
+        Column("verdict", format=lambda row: Cell(row.explained()), numeric=False, prose=True),
+        csv_only("left", lambda row: str(row.pair.left)),
+        csv_only("right", lambda row: str(row.pair.right or "")),
+        csv_only("left_value", lambda row: row.pair.left.value),
+        csv_only("right_value", lambda row: row.pair.right.value if row.pair.right else None),
+        csv_only("difference", lambda row: row.pair.tested.value),
+        csv_only("low", lambda row: six_figures(row.pair.tested.bounds()[0])),
+        csv_only("high", lambda row: six_figures(row.pair.tested.bounds()[1])),
+        csv_only("pair_verdict", lambda row: str(row.pair.verdict)),
+        csv_only("rule_verdict", lambda row: str(row.rule.outcome.verdict)),
+        csv_only("finding_verdict", lambda row: str(row.rule.finding.verdict)),
+        csv_only("untested", lambda row: row.pair.tested.untested),
+        csv_only("marks", lambda row: marks.letters(row.point.marks) if row.point else ""),
+        csv_only("trace", lambda row: row.point or ""),
     ]
     return context.tables.build(
         f"{APPENDIX}scorecard_pairs",
         "The scorecard's pairs",
         rows,
         columns,
-        key=lambda row: (row.rule, str(row.number)),
-        notes=[
-            *_notes([outcome for of_rules in outcomes for outcome in of_rules]),
-            *cautions([row.pair.point for row in rows if row.pair.point]),
-        ],
+        key=_PairRow.key,
+        notes=[*_notes(rules), *cautions([row.point for row in rows if row.point])],
     )
+
+
+def _open_table(rows: Sequence[_PairRow], context: Context) -> Table:
+    """What would decide each open pair of scores."""
+    outlooks = {}
+    for row in rows:
+        assert row.pair.contrast
+        regions = row.rule.outcome.rule.regions(row.pair.alpha)
+        outlooks[row.pair] = Outlook(row.pair.contrast, ".2f", regions)
+    columns: list[Column[_PairRow]] = [
+        *_PAIR_NAMES,
+        Column("what would decide it", lambda row: outlooks[row.pair].words(), csv="advice", numeric=False, prose=True),
+        *of_part(lambda row: outlooks[row.pair], outlook.FIELDS),
+    ]
+    title = "What would decide the scorecard's open pairs"
+    return context.tables.build(f"{APPENDIX}scorecard_open", title, rows, columns, notes=[outlook.NOTE])
 
 
 def exhibits(findings: Sequence[Finding], context: Context) -> Iterator[Exhibit]:
     """The scorecard of a report file's `findings`, and its pairs for the appendix."""
-    outcomes: list[list[RuleOutcome]] = [[] for _ in findings]
+    scores, outcomes = context.scores, []
     for number, finding in enumerate(findings):
+        of_rules = []
         for index, rule in enumerate(finding.rules):
             with context.part("findings", number, "rules", index):
-                outcomes[number].append(outcome_of(rule, context.scores))
-    yield _scorecard(findings, outcomes, context)
-    if any(outcome.pairs for of_rules in outcomes for outcome in of_rules):
-        yield Exhibit(_pairs_table(outcomes, context))
+                of_rules.append(verdicts.outcome_of(rule, scores))
+        scope = finding.scope or verdicts.scope_of(of_rules, scores.axes)
+        outcomes.append(FindingOutcome(finding, number + 1, of_rules, scope))
+    rules = [
+        _Rule(finding, f"{finding.number}.{number}", outcome, scores)
+        for finding in outcomes
+        for number, outcome in enumerate(finding.rules, 1)
+    ]
+    yield _scorecard(outcomes, rules, context)
+    rows = [_PairRow(rule, number, pair) for rule in rules for number, pair in enumerate(rule.outcome.pairs, 1)]
+    if rows:
+        yield Exhibit(_pairs_table(rows, rules, context))
+    if open_rows := [row for row in rows if row.pair.verdict.kind is Kind.OPEN and row.pair.contrast]:
+        yield Exhibit(_open_table(open_rows, context))

@@ -16,16 +16,16 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Place, Poi
 from sentlm.report.analysis.queries import Names, Query, Values
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.correlations import SYMBOLS
 from sentlm.report.exhibits.tables import MISSING, Cell, Column, csv_only, rounded
+from sentlm.report.labels import Text
 from sentlm.utils.wording import counted
 
 
 class Stability(Query):
     """For each value of `rows`, how well the values of `between` agree on the ranking of the entries in `over`."""
 
-    title: str = ""
-    note: str = ""
+    title: Text = ""
+    note: Text = ""
     rows: str
     between: str
     over: Names = Field(min_length=1)
@@ -83,7 +83,7 @@ def _row(name: str, spec: Stability, task: str, seeds: dict[Place, dict[Place, P
 
 
 def _exhibit(name: str, spec: Stability, context: Context) -> Exhibit:
-    axes, rho = context.scores.axes, SYMBOLS["spearman"]
+    axes, rho = context.scores.axes, statistics.SYMBOLS["spearman"]
     points = context.scores.points(spec)
     if spec.between in spec.over:
         raise InputError(f"{spec.between} is in both `between` and `over`. Take it out of `over`.")

@@ -1,18 +1,18 @@
 """Tests a table's numbers against a baseline, or against the best of their rivals."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sentlm.errors import InputError
 from sentlm.report.analysis import families
+from sentlm.report.analysis.comparing import mark_of
 from sentlm.report.analysis.contrasts import Contrast
+from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.entries import as_text, spelt
-from sentlm.report.analysis.families import Family
+from sentlm.report.analysis.families import AgainstBest, Family
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point, matches
-from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits.tables import Column, csv_only, six_figures
 from sentlm.utils.wording import counted
@@ -20,13 +20,13 @@ from sentlm.utils.wording import counted
 
 @dataclass(kw_only=True)
 class CellTests:
-    """One family of tests among a table's numbers, and how the table shows its outcome."""
+    """Some tests among a table's numbers, and how the table shows their outcomes."""
 
     prefix: str
     """How the names of its CSV columns start."""
     contrasts: dict[Point, Contrast]
     """The test of each number that was set against another."""
-    family: Family
+    p_holm: dict[Contrast, float]
     marks: dict[Point, Mark]
     note: str
     bold: set[Point] = field(default_factory=set)
@@ -38,7 +38,7 @@ class CellTests:
             csv_only(f"{self.prefix}_low", lambda test: six_figures(test.difference.bounds()[0])),
             csv_only(f"{self.prefix}_high", lambda test: six_figures(test.difference.bounds()[1])),
             csv_only(f"{self.prefix}_p", lambda test: six_figures(test.p)),
-            csv_only(f"{self.prefix}_p_holm", lambda test: six_figures(self.family.p_holm(test))),
+            csv_only(f"{self.prefix}_p_holm", lambda test: six_figures(self.p_holm[test])),
         ]
 
 
@@ -54,8 +54,18 @@ def _rivals(
     return [group for group in families.grouped(measured, others, axes).values() if len(group) > 1]
 
 
+def _equal_note(equal_within: float | None) -> str:
+    return (
+        "" if equal_within is None else f" About equal means that the gap's 90% interval is within ±{equal_within:g}."
+    )
+
+
 def against_baseline(
-    points: Sequence[Point], shown: list[str], baseline: Mapping[str, Any], scores: Scores
+    points: Sequence[Point],
+    shown: list[str],
+    baseline: Mapping[str, Any],
+    scores: Scores,
+    equal_within: float | None = None,
 ) -> CellTests:
     """Tests each number against the one that has the baseline's values and is otherwise in its place."""
 
@@ -72,41 +82,40 @@ def against_baseline(
     if not (pairs or scores.lenient):
         raise InputError(f"no number has a baseline with {named} beside it. Check `against`.")
     contrasts = {contrast.left: contrast for contrast in scores.contrasts.of_pairs(pairs)}
-    family, marks = Family(contrasts.values()), {}
-    for point, contrast in contrasts.items():
-        if math.isnan(contrast.p):
-            marks[point] = Mark.UNTESTED
-        elif family.is_significant(contrast):
-            marks[point] = Mark.ABOVE if contrast.difference.value > 0 else Mark.BELOW
-    tests = counted(family.size, "test")
-    note = f"The baseline is {named}. A mark means p < {ALPHA} after Holm's correction over {tests}."
-    return CellTests(prefix="against", contrasts=contrasts, family=family, marks=marks, note=note if pairs else "")
+    family = Family(contrasts.values())
+    marks = {point: mark for point, test in contrasts.items() if (mark := mark_of(test, family, equal_within))}
+    note = (
+        f"The baseline is {named}. Above and below mean p < {ALPHA} after Holm's correction over "
+        f"{counted(family.size, 'test')}. A number without such a mark is not shown to differ, nor to be equal."
+    )
+    return CellTests(
+        prefix="against",
+        contrasts=contrasts,
+        p_holm={test: family.p_holm(test) for test in contrasts.values()},
+        marks=marks,
+        note=note + _equal_note(equal_within) if pairs else "",
+    )
 
 
-def against_best(points: Sequence[Point], shown: list[str], along: list[str], scores: Scores) -> CellTests:
-    """Tests each number against the best of those that differ from it only along some axes.
-
-    The best is known only after the fact, so any two rivals might have been tested: the family has all pairs.
-    """
-    pairs, bold, all_pairs = [], set(), 0
+def against_best(
+    points: Sequence[Point], shown: list[str], along: list[str], scores: Scores, equal_within: float | None = None
+) -> CellTests:
+    """Tests each number against the best of those that differ from it only along some axes."""
+    tests = CellTests(prefix="best", contrasts={}, p_holm={}, marks={}, note="")
     for group in _rivals(points, shown, along, "bold_best", scores.axes):
         choose = min if group[0].lower_is_better else max
         best = choose(group, key=lambda point: point.value)
-        bold |= {point for point in group if point.value == best.value}
-        pairs += [(point, best) for point in group if point.value != best.value]
-        all_pairs += math.comb(len(group), 2)
-    contrasts = {contrast.left: contrast for contrast in scores.contrasts.of_pairs(pairs)}
-    family, marks = Family(contrasts.values(), all_pairs), {}
-    for point, contrast in contrasts.items():
-        if math.isnan(contrast.p):
-            marks[point] = Mark.UNTESTED
-        elif not family.is_significant(contrast):
-            marks[point] = Mark.TIED
-    note = ""
-    if all_pairs:
-        note = (
-            f"Bold is the best of those that differ only in {', '.join(along)}. Unless it is marked as "
-            f"tied or untested, each other is behind it at p < {ALPHA}, after Holm's correction over all "
-            f"{counted(all_pairs, 'pair')}."
-        )
-    return CellTests(prefix="best", contrasts=contrasts, family=family, marks=marks, note=note, bold=bold)
+        tests.bold |= {point for point in group if point.value == best.value}
+        contrasts = scores.contrasts.of_pairs([(point, best) for point in group if point.value != best.value])
+        family = AgainstBest(contrasts, len(group))
+        for contrast in contrasts:
+            tests.contrasts[contrast.left], tests.p_holm[contrast] = contrast, family.p_holm(contrast)
+            mark = mark_of(contrast, family, equal_within) or Mark.OPEN
+            if mark not in (Mark.ABOVE, Mark.BELOW):
+                tests.marks[contrast.left] = mark
+    if tests.bold:
+        tests.note = (
+            f"Bold is the best of those that differ only in {', '.join(along)}. One with no mark of this test is "
+            f"behind it at p < {ALPHA}, after a correction for the best being picked from all of them."
+        ) + _equal_note(equal_within)
+    return tests
