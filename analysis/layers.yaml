@@ -52,6 +52,7 @@ tables:
     from: [mean_best, published_best]
     rows: [encoder, pooling]
     columns: suite
+    unit: Mean best layer
     digits: 1
   best_layer:
     title: Best layer of each probe, on validation (USS on test)

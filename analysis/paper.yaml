@@ -9,10 +9,15 @@ labels:
   layer: {first: first, last: last}
   pooling: {mean: mean, max: max, cls: CLS, cls_before_pooler: CLS-BP}
   dataset: {nips: NIPS, aan: AAN, sind: SIND, rocstories: ROCStories, csabstruct: CSAbstruct, anli: ANLI}
-  metric: {test_accuracy: Accuracy (%), test_tau: Kendall's τ (×100), test_perfect_match: Perfect match (%),
+  metric: {dev_accuracy: Validation accuracy (%), test_accuracy: Accuracy (%), test_tau: Kendall's τ (×100),
+           test_perfect_match: Perfect match (%),
            bleu: BLEU, rouge1: ROUGE-1, rouge2: ROUGE-2, rougeL: ROUGE-L, bertscore: BERTScore,
-           details.data.max_sentences: Longest, details.data.mean_sentences: Mean,
+           details.data.max_sentences: Most, details.data.mean_sentences: Mean,
            details.data.train: Train, details.data.dev: Dev, details.data.test: Test}
+  origin: {here: this study, paper: the paper}
+
+headings: {encoder: Encoder, layer: Layer, pooling: Pooling, dataset: Dataset, kind: Task, domain: Task and domain,
+           probe: Probe, metric: Metric, model: Model, checkpoint: Pretraining seed, origin: Counted in, level: Level}
 
 terms:
   CLS: the pooler's output for the [CLS] token
@@ -21,15 +26,24 @@ terms:
   SBERT: Sentence-BERT
   SBERT-NLI: Sentence-BERT fine-tuned on natural language inference
   SciBERT-NLI: SciBERT fine-tuned on natural language inference
+  BLEU: overlap of the decoded sentence's word n-grams with the original's, from 0 to 100
   NLI: natural language inference
   MTEB: the Massive Text Embedding Benchmark
   STS: semantic textual similarity
   sci.: scientific text
   gen.: general text
+  SO: sentence ordering
+  SSC: sequential sentence classification
   Random: the expected score of a uniform guess
   Majority: the score of always giving the commonest training class
 
 axes:
+  kind: {of: dataset, values: {SO: [nips, aan, sind, rocstories], SSC: ["csabstruct*"], NLI: [anli]}}
+  counted:
+    of: "@metric"
+    values:
+      Sentences in an example: ["*_sentences"]
+      Examples: ["*.train", "*.dev", "*.test"]
   model:
     of: encoder
     values:
@@ -115,7 +129,7 @@ tables:
     title: "Table 3: sentences in an example, and examples in each split"
     from: [sizes, their_sizes]
     rows: [dataset, origin]
-    columns: metric
+    columns: [counted, metric]
   table4:
     title: "Table 4: accuracy (%) of token-level and sentence-level models"
     note: >-
@@ -123,8 +137,9 @@ tables:
       The paper's splits are as published, so 26 of CSAbstruct's 226 test abstracts are in its training split.
       The shipped sweep reads them likewise.
     from: [random, majority, token, sentence_level, published_accuracy]
-    rows: dataset
+    rows: [kind, dataset]
     columns: level
+    unit: Accuracy (%)
     digits: 2
   encoder_accuracy:
     title: Accuracy (%) by encoder and dataset
@@ -194,7 +209,7 @@ figures:
     where: *encoders
     rows: encoder
     panels: metric
-    unit: Score
+    unit: Score (0 to 100)
   figure9_poolings:
     title: "Figure 9: decodability by pooling"
     from: decoded
@@ -202,7 +217,7 @@ figures:
     rows: pooling
     columns: encoder
     panels: metric
-    unit: Score
+    unit: Score (0 to 100)
   figure10: &probe_map
     title: "Figure 10: probe scores by encoder"
     from: probes
@@ -244,7 +259,7 @@ figures:
 comparisons:
   bert_against_simcse:
     title: BERT against SimCSE, over the pretraining seeds
-    note: Left is the mean of BERT's last layer, and right is the CLS of the SimCSE trained from the same seed.
+    note: BERT gives the mean of its last layer. SimCSE, which was trained from the same seed, gives its CLS.
     left: {from: multiberts, where: {model: BERT, layer: last, pooling: mean}, average: {over: encoder}}
     right: {from: multiberts, where: {model: SimCSE, layer: last, pooling: cls}, average: {over: encoder}}
     pair: dataset
@@ -383,9 +398,8 @@ findings:
         left: {from: figure8, where: {metric: bertscore, domain: ["Labelling*", "NLI*"]}}
         above: 0.7
         min_n: 7
-      - says: BERTScore correlates weakly to moderately with ordering
+      - says: BERTScore does not correlate strongly with ordering
         left: {from: figure8, where: {metric: bertscore, domain: "Ordering*"}}
-        above: 0
         below: 0.7
         min_n: 7
   - claim: Sentence-level models equal or beat token-level ones on ordering and labelling, and lose on NLI.

@@ -11,9 +11,10 @@ from sentlm.report.analysis.points import Absent
 from sentlm.report.analysis.queries import Number
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import completeness
+from sentlm.report.exhibits.cautions import unequal_tuning
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
-from sentlm.report.exhibits.tables import Cell, Table, TableBuilder, rounded, style_for
+from sentlm.report.exhibits.tables import NUMBERED, Cell, Table, TableBuilder, rounded, style_for
 from sentlm.report.report_file import KINDS, ReportSpec
 from sentlm.report.results.stored import SweepResults
 from sentlm.utils.wording import some
@@ -74,10 +75,28 @@ def _exhibits(spec: ReportSpec, context: Context) -> list[Exhibit]:
 
 
 def _tables_in_order(exhibits: Iterable[Exhibit], spec: ReportSpec) -> dict[str, Table]:
-    """The tables by name: those that the file names, in its order, then the others, and last those for look-up."""
+    """The tables by name: those that the file names, in its order, then the others, and last those for look-up.
+
+    Those whose titles number them, as in `Figure 2: ...`, stand together in the order of their numbers.
+    """
     order = {name: index for index, (_, name) in enumerate(spec.exhibits)}
     ordered = sorted(exhibits, key=lambda exhibit: (exhibit.for_look_up, order.get(exhibit.table.name, len(order))))
-    return {exhibit.table.name: exhibit.table for exhibit in ordered}
+    first_of_series: dict[str, int] = {}
+    places = {}
+    for index, exhibit in enumerate(ordered):
+        places[exhibit.table.name] = (index, 0)
+        if number := NUMBERED.match(exhibit.table.title):
+            series = f"{number['kind']} {number['prefix']}"
+            places[exhibit.table.name] = (first_of_series.setdefault(series, index), int(number["number"]))
+    return {table.name: table for table in sorted((one.table for one in ordered), key=lambda one: places[one.name])}
+
+
+def _called(name: str, titles: Mapping[str, str]) -> str:
+    """An exhibit as a reader knows it: by its number if no other has that, or else by its title."""
+    title = titles.get(name) or name
+    if (number := NUMBERED.match(title)) and sum(other.startswith(number[0]) for other in titles.values()) == 1:
+        return number[0].removesuffix(": ")
+    return name if title == name else f"\N{LEFT DOUBLE QUOTATION MARK}{title}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
 def _macros(numbers: Mapping[str, Number], context: Context) -> dict[str, Cell]:
@@ -92,21 +111,30 @@ def _macros(numbers: Mapping[str, Number], context: Context) -> dict[str, Cell]:
     return {name: Cell("??") for name in numbers} | context.make_all("numbers", numbers, macro)
 
 
-def _notices(tables: Mapping[str, Table], macros: Mapping[str, Cell], context: Context) -> Iterator[Notice]:
+def _notices(
+    tables: Mapping[str, Table], macros: Mapping[str, Cell], spec: ReportSpec, context: Context
+) -> Iterator[Notice]:
     """The warnings about what the report shows, and about what it lacks."""
+    titles = {name: getattr(getattr(spec.file, section)[name], "title", "") for section, name in spec.exhibits}
+
+    def listed(names: Iterable[str]) -> str:
+        return some([_called(name, titles) for name in names], 8)
+
     for mark, what in ((Mark.PARTIAL, "only part of their set"), (Mark.UNEVEN, "different sets")):
         marked = [name for name, table in tables.items() if mark in table.legend]
         marked += [name for name, cell in macros.items() if mark in cell.marks]
         if marked:
             gap = mark is Mark.UNEVEN or not context.optional
-            yield Notice(f"Averages are over {what} in {some(marked, 6)}.", gap)
+            yield Notice(f"Averages are over {what} in {listed(marked)}.", gap)
+    if settings := {name: count for table in tables.values() for name, count in table.unequal_tuning.items()}:
+        yield Notice(unequal_tuning(settings))
     of_tables = [warning for table in tables.values() for warning in table.warnings]
     yield from map(Notice, dict.fromkeys([*of_tables, *context.scores.warnings, *context.warnings]))
     for reason, names in context.left_out.items():
         # What the sweep does not contain is no gap in it, and its unfinished runs have their own warning.
-        yield Notice(f"Left out {some(names, 8)}: {reason}", gap=not context.optional)
+        yield Notice(f"Left out {listed(names)}: {reason}", gap=not context.optional)
     if context.not_drawn:
-        yield Notice(f"Not drawn, with one point a panel: {some(context.not_drawn, 8)}.", gap=False)
+        yield Notice(f"Not drawn, with one point a panel: {listed(context.not_drawn)}.", gap=False)
 
 
 def _charts(exhibits: Iterable[Exhibit]) -> dict[str, Chart]:
@@ -125,7 +153,7 @@ def build(source: SweepResults, spec: ReportSpec | None = None) -> Report:
         source=source,
         experiments=experiments,
         scores=Scores(source, experiments, file),
-        tables=TableBuilder(terms),
+        tables=TableBuilder(terms, file.bare),
         places=spec.places,
         optional=file.optional,
     )
@@ -138,7 +166,7 @@ def build(source: SweepResults, spec: ReportSpec | None = None) -> Report:
         source=source,
         experiments=experiments,
         scores=context.scores,
-        notices=[*completeness.of_sweep(source, experiments), *_notices(tables, macros, context)],
+        notices=[*completeness.of_sweep(source, experiments), *_notices(tables, macros, spec, context)],
         tables=tables,
         charts=_charts(body),
         appendix=_tables_in_order(appendix, spec),

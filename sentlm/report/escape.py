@@ -9,6 +9,10 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _PLAIN = re.compile(r"[A-Za-z0-9. ]*")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi "
+    "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
 _LATEX = {
     **{special: f"\\{special}" for special in "_%&#${}"},
     **{bracket: f"{{{bracket}}}" for bracket in "[]*`"},  # after \\ these start an option; ` makes ligatures
@@ -23,8 +27,19 @@ _LATEX = {
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
     "\N{MINUS SIGN}": r"\ensuremath{-}",
     "\N{MULTIPLICATION SIGN}": r"\ensuremath{\times}",
-    "\N{GREEK SMALL LETTER RHO}": r"\ensuremath{\rho}",
-    "\N{GREEK SMALL LETTER TAU}": r"\ensuremath{\tau}",
+    "\N{LEFT DOUBLE QUOTATION MARK}": "``",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": "''",
+    "…": r"\ldots{}",
+    "†": r"\dag{}",
+    "↑": r"\ensuremath{\uparrow}",
+    "↓": r"\ensuremath{\downarrow}",
+    "→": r"\ensuremath{\rightarrow}",
+    **{
+        unicodedata.lookup(f"GREEK {'CAPITAL' if name.istitle() else 'SMALL'} LETTER {name.replace('mbda', 'mda')}"): (
+            f"\\ensuremath{{\\{name}}}"
+        )
+        for name in _GREEK.split()
+    },
     "±": r"\ensuremath{\pm}",
     "≥": r"\ensuremath{\geq}",
     "≤": r"\ensuremath{\leq}",

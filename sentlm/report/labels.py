@@ -46,7 +46,9 @@ class Latex(str):
 
 def as_latex(text: str) -> str:
     """A label's own LaTeX, or any other text escaped."""
-    return text.source if isinstance(text, Latex) else escape.latex(text)
+    if not isinstance(text, Latex):
+        return escape.latex(text)
+    return f"{{{text.source}}}" if text.source.startswith(("[", "*")) else text.source  # after \\ these start an option
 
 
 def joined(separator: str, texts: Iterable[str]) -> str:
@@ -56,6 +58,11 @@ def joined(separator: str, texts: Iterable[str]) -> str:
     if not any(isinstance(part, Latex) for part in parts):
         return plain
     return Latex(plain, escape.latex(separator).join(map(as_latex, parts)))
+
+
+def mid_sentence(label: str) -> str:
+    """A heading such as `Layer` as it stands in a sentence. One such as `SimCSE step` keeps its capitals."""
+    return label if isinstance(label, Latex) or not label[1:].islower() else label.lower()
 
 
 def _symbol(command: re.Match[str]) -> str:

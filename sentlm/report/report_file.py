@@ -46,6 +46,8 @@ class ReportFile(Definitions):
     numbers: dict[str, Number] = {}
     findings: list[Finding] = []
     appendix: bool = True
+    bare: bool = False
+    """Whether each table's LaTeX is the tabular alone, without a float or a caption."""
 
 
 class ReportSpec:
@@ -68,6 +70,8 @@ class ReportSpec:
         for section, name in (*sources, *self.exhibits):
             if section in KINDS and not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}", name):
                 raise self.places.error((section, name), "this names a file. Use letters, digits, - and _ only.")
+            if section in KINDS and name.lower().endswith(".shown"):
+                raise self.places.error((section, name), "that is how another table's CSV is named. Rename it.")
             if name.lower() in taken:
                 raise self.places.error((section, name), f"the name is taken by {taken[name.lower()]}. Rename one.")
             taken[name.lower()] = f"{section}.{name}"

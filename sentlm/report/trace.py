@@ -7,16 +7,58 @@ from typing import Any
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import Entry, as_text, spelt
-from sentlm.report.analysis.points import METRIC, Point, matches_typed
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Point, matches_typed, mean
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
 from sentlm.report.results.stored import SweepResults
-from sentlm.utils.wording import counted
+from sentlm.utils.wording import counted, some
+
+_MOST_STEPS = 12
 
 
 def _finite(value: float) -> float | None:
     return None if math.isnan(value) else value
+
+
+def exact(value: float) -> str:
+    """A number with all its whole digits, and at least six figures."""
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def _name(point: Point) -> str:
+    """What a part is called in the steps of a number, as the entries under them are."""
+    experiment = point.entry.experiment.name if point.entry else point.axes.get(EXPERIMENT, "")
+    return f"{experiment} {point}".strip() or point.axes[METRIC]
+
+
+def _step(point: Point) -> str:
+    """How a point follows from its parts, if it is their mean or their difference."""
+    values = [part.value for part in point.parts]
+    if point.correlation:
+        return f"It is a correlation over {counted(point.n, 'entry')}, between the scores below."
+    if not values or values == [point.value]:
+        return ""
+    if not point.is_mean and len(values) == 2 and math.isclose(point.value, values[0] - values[1], abs_tol=1e-12):
+        one, other = (f"{_name(part)} ({exact(part.value)})" for part in point.parts)
+        return f"It is {one} minus {other}."
+    if math.isclose(point.value, mean(values), abs_tol=1e-12):
+        listed = some([f"{_name(part)} ({exact(part.value)})" for part in point.parts], _MOST_STEPS, "; ")
+        return f"It is the mean of {len(values):,}: {listed}."
+    return ""
+
+
+def steps(point: Point) -> list[str]:
+    """How a point was computed from the entries' scores, outermost first."""
+    said: list[str] = []
+    waiting = [point]
+    while waiting and len(said) < _MOST_STEPS:
+        current = waiting.pop(0)
+        for step in filter(None, [current.how, _step(current) if current.chosen or not current.how else ""]):
+            said.append(step if current is point else f"{_name(current)}: {step}")
+        if not current.correlation:
+            waiting += [part for part in current.parts if part.parts or part.how]
+    return said
 
 
 def _inputs(source: SweepResults, run_id: str) -> list[dict[str, str]]:
@@ -38,11 +80,10 @@ def of_entry(entry: Entry) -> dict[str, Any]:
     source = entry.experiment.source
     chosen = None
     if entry.settings > 1 and entry.runs:
-        seeds = entry.experiment.protocol.seeds_in_words(entry.seeds)
         direction = "lowest" if entry.experiment.minimises else "highest"
         chosen = (
             f"best of {counted(entry.contenders, 'setting')} by {entry.experiment.selects_on} "
-            f"({direction}: {entry.validation:.6g}) on {seeds}{', as recorded' if entry.recorded else ''}"
+            f"({direction}: {entry.validation:.6g}) on {entry.chosen_on}{', as recorded' if entry.recorded else ''}"
         )
     runs = []
     for run_id in entry.runs:
@@ -77,6 +118,7 @@ def of_number(cell: Cell) -> dict[str, Any]:
         "sd": _finite(point.sd),
         "n": point.n,
         "across": point.across,
+        "steps": steps(point),
         "remarks": [*(f"{mark.meaning.capitalize()}." for mark in marks.in_order(point.marks)), *point.remarks],
     }
 
@@ -144,12 +186,12 @@ def find(report: Report, name: str, selectors: list[str]) -> list[Cell]:
 
 def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
     if "published" in part:
-        value = "is undefined" if part["value"] is None else f"{part['value']:.6g}"
+        value = "is undefined" if part["value"] is None else exact(part["value"])
         yield f"{part['axes']['of']}: {part['metric']} {value}. {part['published']}"
         return
     yield f"{part['experiment']}: {spelt(part['axes'])}".rstrip(": ")
     if part["value"] is not None:
-        yield f"  score     {part['metric']} {part['value']:.6g}"
+        yield f"  score     {part['metric']} {exact(part['value'])}"
     if part["setting"]:
         yield f"  setting   {spelt(part['setting'])}"
     if part["chosen"]:
@@ -161,7 +203,7 @@ def _entry_lines(part: dict[str, Any]) -> Iterator[str]:
     for run in part["runs"]:
         value = part["by_run"].get(run["id"])
         seed = "" if run["seed"] is None else f"  seed {run['seed']}"
-        yield f"  run       {run['id']}{seed}" + ("" if value is None else f"  {value:.6g}")
+        yield f"  run       {run['id']}{seed}" + ("" if value is None else f"  {exact(value)}")
         precision = f", {run['precision']}" if run["precision"] else ""
         where = f"job {run['job']} on {run['host']}, " if run["host"] else ""
         yield f"            {where}code {str(run['code'])[:8]}{precision}"
@@ -177,7 +219,7 @@ def as_lines(traced: dict[str, Any]) -> Iterator[str]:
     """The text form of what `whole` gives."""
     count = f"  (n = {counted(traced['n'], traced['across'])})" if traced["n"] else ""
     yield f"{traced['key']} = {traced['shown']}{count}"
-    yield from map(one_line, traced["remarks"])
+    yield from map(one_line, [*traced["steps"], *traced["remarks"]])
     for part in traced["entries"]:
         yield ""
         yield from map(one_line, _entry_lines(part))

@@ -55,7 +55,7 @@ def test_run_report_trace_export_and_import(project, tmp_path):
     other.sentlm("import", project.folder / "study.zip")
     other.sentlm("report", "study", "--strict")
     assert contents(other.folder / "sentlm-report/study") == contents(project.folder / "sentlm-report/study")
-    assert other.status("study")["done"] == 20
+    assert other.status("study")["done"] == 4 * (3 + 2 + 2) + 4
 
     [damaged] = project.store.glob(f"results/*/{entry['runs'][1]['id']}.json")
     os.truncate(damaged, 9)

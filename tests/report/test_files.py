@@ -183,7 +183,7 @@ def test_a_lone_page_gives_each_tables_files_and_each_figures_pdf(paper, paper_f
         saved = papers_page.download(f'a[download="{wanted}"]', tmp_path / "saved")
         assert saved.read_bytes() == (paper_folder[0] / name).read_bytes()
     links = papers_page.run("return document.querySelectorAll('a[download]').length")
-    assert links == 2 * len(paper.all_tables) + len(paper.all_charts)
+    assert links == 3 * len(paper.all_tables) + len(paper.all_charts)
 
 
 def test_no_trace_is_blank(papers_page):
@@ -321,5 +321,5 @@ def test_a_new_report_removes_its_stale_files_and_no_others(study):
     output.write(study.report("tables: {old: {from: fit, rows: model}}"), folder)
     (folder / "tables/mine.csv").write_text("kept")
     output.write(study.report("tables: {new: {from: fit, rows: model}}"), folder, tables_only=True)
-    assert sorted(path.name for path in folder.glob("tables/*.csv")) == ["mine.csv", "new.csv"]
+    assert sorted(path.name for path in folder.glob("tables/*.csv")) == ["mine.csv", "new.csv", "new.shown.csv"]
     assert not (folder / "index.html").exists()

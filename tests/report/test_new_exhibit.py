@@ -7,7 +7,7 @@ from sentlm.report import report_file
 from sentlm.report.analysis.queries import Query
 from sentlm.report.exhibits.context import Exhibit
 from sentlm.report.exhibits.tables import Column
-from sentlm.report.render import formats, latex
+from sentlm.report.render import formats, tabular
 
 
 class Leaders(Query):
@@ -42,7 +42,7 @@ def study(study, monkeypatch):
 def test_a_new_exhibit_is_asked_for_in_a_report_file_and_drawn_in_every_format(study):
     table = study.report("leaders: {best: {from: fit, metric: test, top: 2}}").tables["best"]
     assert formats.as_csv(table.records).split() == ["model,score", "b_b,3", "cc,2"]
-    assert r"b\_b & 3.0" in latex.as_latex(table)
+    assert r"b\_b & 3.0" in tabular.as_latex(table)
 
 
 def test_its_keys_are_checked_at_their_line(study):

@@ -142,7 +142,7 @@ def test_a_part_of_the_paper_shows_nothing_that_it_lacks(tmp_path):
     small += ["vars.mteb_tasks=[STS12, STS14, SciFact]", "experiments.multiberts=null", "experiments.token_level=null"]
     report = report_on(tmp_path, "paper", overrides=[*planted.SMALL_PAPER, *small])
     assert not {"figure5", "figure14", "figure15a", "figure15b"} & report.tables.keys() and not report.gaps
-    assert "Left out figure15a: there is no result for encoder=simcse." in [each.text for each in report.notices]
+    assert "Left out Figure 15a: there is no result for encoder=simcse." in [each.text for each in report.notices]
     figure = report.charts["figure4"]
     assert figure.panels == ["Ordering, sci. (NIPS)", "Ordering, gen. (SIND)"] and figure.shared_scale
     assert not figure.doubtful and figure.note.count("only part of its set") == 1

@@ -54,7 +54,7 @@ def test_a_finer_csv_has_its_own_rows_which_lack_the_fields_of_a_part_that_they_
 
 
 def test_cautions_and_terms_reach_the_caption_and_a_warning_reaches_the_report():
-    notes = ["Plain.", "", Caution("Careful."), Caution("Unequal.", warns=True)]
+    notes = ["Plain.", "", Caution("Careful."), Caution("Unequal.", (("a", 2), ("b", 3)))]
     table = TableBuilder({"c": "a model", "unused": "a term"}).build("t", "T", ROWS, [MODEL], notes=notes)
     assert table.notes == ["Plain.", "Careful.", "Unequal.", "c: a model."]
-    assert (table.caption, table.warnings) == (table.notes[1:], ["Unequal."])
+    assert (table.caption, table.unequal_tuning) == (table.notes[1:], {"a": 2, "b": 3})

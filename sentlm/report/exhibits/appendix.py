@@ -11,6 +11,7 @@ from sentlm.report.analysis.scores import DETAILS, Scores
 from sentlm.report.escape import slug
 from sentlm.report.exhibits import curves, shortlists, tuning_effects
 from sentlm.report.exhibits.cautions import selection_note
+from sentlm.report.exhibits.completeness import counted_under, finished_runs
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.exhibits.tables import Column, span_text
@@ -33,43 +34,64 @@ def _hardware(setups: Sequence[Setup]) -> str:
 class _Cost(NamedTuple):
     label: str
     runs: int
+    """The finished runs that it needs, as the table of completeness counts them."""
+    shared: int
+    """Those of them whose time counts in another row."""
+    spare: int
+    """Finished runs that nothing needs, such as repeats of a setting that no longer wins."""
     failed: Spent
     spent: Spent
     """By all attempts, failed or not."""
     hardware: str
 
 
-def _costs(source: SweepResults) -> list[_Cost]:
-    """What each block's runs took. A run that several experiments name counts with the first."""
-    labels = dict.fromkeys(block.label for block in source.manifest.blocks)
-    runs: Counter[str] = Counter()
+def _costs(source: SweepResults, experiments: list[ExperimentResults]) -> list[_Cost]:
+    """What each block's runs took. The time of a run that several blocks name counts with the first."""
+    rows = {block.label: counted_under(block) for block in source.manifest.blocks}
+    labels = dict.fromkeys(rows.values())
+    done = finished_runs(source, experiments)
+    needed = {run_id for runs in done.values() for run_id in runs}
+    spare: Counter[str] = Counter()
     seconds: dict[str, dict[Setup, float]] = {label: {} for label in labels}
-    lost = {label: [source.failed_attempts.get(label, Spent())] for label in labels}
+    lost = {label: [source.failed_attempts.get(own, Spent()) for own in rows if rows[own] == label] for label in labels}
     for run_id, summary in source.summaries.items():
-        label = source.manifest.runs[run_id][0].label
-        runs[label] += 1
+        label = rows[source.manifest.runs[run_id][0].label]
+        spare[label] += run_id not in needed
         seconds[label][summary.setup] = seconds[label].get(summary.setup, 0.0) + summary.seconds
         if summary.earlier:
             lost[label].append(summary.earlier)
-    costs = []
+    costs, counted_above = [], set[str]()
     for label in labels:
-        failed = total(lost[label])
+        failed, runs = total(lost[label]), done[label]
         finished = [Spent(0, time, time * setup.gpus, time * setup.cpus) for setup, time in seconds[label].items()]
-        if runs[label] or failed.attempts:
-            costs.append(_Cost(label, runs[label], failed, total([failed, *finished]), _hardware(list(seconds[label]))))
+        if runs or finished or failed.attempts:
+            counts = len(runs), len(counted_above.intersection(runs)), spare[label]
+            costs.append(_Cost(label, *counts, failed, total([failed, *finished]), _hardware(list(seconds[label]))))
+        counted_above.update(runs)
     return costs
 
 
 def _compute(context: Context) -> Exhibit | None:
-    costs = _costs(context.source)
+    costs = _costs(context.source, context.experiments)
     if not costs:
         return None
-    everything = total(cost.spent for cost in costs)
-    runs, failed = sum(cost.runs for cost in costs), total(cost.failed for cost in costs)
+    everything, failed = total(cost.spent for cost in costs), total(cost.failed for cost in costs)
+    shared, spare = sum(cost.shared for cost in costs), sum(cost.spare for cost in costs)
     unit, length = ("hours", 3600) if everything.seconds >= 1800 else ("seconds", 1)
     columns: list[Column[_Cost]] = [
         Column("experiment", lambda cost: cost.label, numeric=False),
         Column("finished", lambda cost: cost.runs, under="runs"),
+    ]
+    notes = ["Every setting that was tried is counted."]
+    if shared:
+        columns.append(Column("shared", lambda cost: cost.shared or None, under="runs"))
+        notes.append(
+            "Shared runs are finished runs that a row above has too. Their time and the total count them once."
+        )
+    if spare:
+        columns.append(Column("spare", lambda cost: cost.spare or None, under="runs"))
+        notes.append("Spare runs finished too, and their time counts, but the sweep no longer needs them.")
+    columns += [
         Column("other", lambda cost: int(cost.failed.attempts), under="attempts"),
         Column("all attempts", lambda cost: cost.spent.seconds / length, under=unit),
         Column("other attempts", lambda cost: cost.failed.seconds / length, under=unit),
@@ -77,14 +99,16 @@ def _compute(context: Context) -> Exhibit | None:
         Column("CPU core", lambda cost: cost.spent.cpu_seconds / length, under=unit),
         Column("hardware", lambda cost: cost.hardware, numeric=False, prose=True),
     ]
-    note = (
-        "Every setting that was tried is counted. A name in brackets is a stage that the experiments needed. Other "
-        "attempts failed or were interrupted; those whose time was not recorded add none. GPUs and CPU cores are each "
-        "run's share of its job, used or not."
+    notes.append(
+        "A name in brackets is a stage that the experiments needed. Other attempts failed or were interrupted; those "
+        "whose time was not recorded add none. GPUs and CPU cores are each run's share of its job, used or not."
     )
-    rows = [*costs, _Cost("total", runs, failed, everything, "")]
+    whole = _Cost("total", sum(cost.runs for cost in costs) - shared, 0, spare, failed, everything, "")
+    name, title = f"{APPENDIX}compute", "Compute spent"
     return Exhibit(
-        context.tables.build(f"{APPENDIX}compute", "Compute spent", rows, columns, notes=[note], sortable=False)
+        context.tables.build(
+            name, title, [*costs, whole], columns, total=lambda cost: cost is whole, notes=notes, sortable=False
+        )
     )
 
 
@@ -102,10 +126,8 @@ def _search_rows(experiment: ExperimentResults, scores: Scores) -> Iterator[tupl
         yield f"{axis.name} ({role})", some([as_text(value) for value in axis.values], _MOST_VALUES)
     if experiment.tuned:
         settings = counted(max(entry.settings for entry in experiment.entries), "setting")
-        yield (
-            "search",
-            f"{settings} an entry, by the protocol {experiment.block.protocol}. {selection_note(experiment)}",
-        )
+        search = f"{settings} an entry, by the protocol {experiment.block.protocol}. {selection_note(experiment)}"
+        yield "search", " ".join([search, *shortlists.method_without_pilot(experiment)])
     if experiment.fixed:
         yield "fixed", spelt(experiment.fixed)
     counts = sorted({round(point.value) for point in _parameter_counts(experiment, scores)})
@@ -129,7 +151,7 @@ def _search_space(context: Context) -> Exhibit | None:
     if not rows:
         return None
     columns: list[Column[_Searched]] = [
-        Column("experiment", lambda row: row.experiment, numeric=False),
+        Column("experiment", lambda row: row.experiment, numeric=False, groups=True),
         Column("what", lambda row: row.what, numeric=False),
         Column("values", lambda row: row.values, numeric=False, prose=True),
     ]
@@ -168,7 +190,7 @@ def _versions(context: Context) -> Exhibit | None:
             used[package, version] += runs
     rows = sorted(_Version(package, version, runs) for (package, version), runs in used.items())
     columns: list[Column[_Version]] = [
-        Column("package", lambda row: row.package, numeric=False),
+        Column("package", lambda row: row.package, numeric=False, groups=True),
         Column("version", lambda row: row.version, numeric=False),
         Column("runs", lambda row: row.runs),
     ]

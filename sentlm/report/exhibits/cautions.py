@@ -1,7 +1,7 @@
 """What a table must say of its numbers, whatever its layout: how they were chosen, and where they come from."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sentlm.report.analysis.entries import Entry, ExperimentResults
 from sentlm.report.analysis.points import Point, credit, entries_of, remarks_of, sources_of
@@ -16,7 +16,7 @@ _MOST_REMARKS = 12
 def selection_note(experiment: ExperimentResults) -> str:
     """The sentence that says how an experiment's settings are chosen."""
     direction = "lower" if experiment.minimises else "higher"
-    note = f"Settings are chosen {experiment.protocol.choice_in_words} {experiment.selects_on} ({direction} is better)."
+    note = f"Settings are chosen {experiment.choice_in_words} ({direction} is better)."
     if is_test(experiment.selects_on or ""):
         note += " That is a test score, so the test scores are an upper bound."
     return note
@@ -52,6 +52,12 @@ def mixed_precision(summaries: Iterable[Summary], of: str) -> list[str]:
     return _mixture((summary.precision for summary in summaries), "precision", of)
 
 
+def unequal_tuning(settings: Mapping[str, int]) -> str:
+    """The sentence that says how many settings each of these experiments tried."""
+    listed = ", ".join(f"{name} has {count} settings" for name, count in settings.items())
+    return f"Tuning is unequal: {listed}."
+
+
 def cautions(points: Sequence[Point]) -> list[Caution]:
     """The notes that any table of these points needs."""
     credits = [credit(source) for source in sources_of(points)]
@@ -72,6 +78,5 @@ def cautions(points: Sequence[Point]) -> list[Caution]:
     tuned = {name: count for name, count in settings.items() if count > 1}
     stated = [Caution(note) for note in notes]
     if len(set(tuned.values())) > 1:
-        listed = ", ".join(f"{name} has {count} settings" for name, count in tuned.items())
-        stated.append(Caution(f"Tuning is unequal: {listed}.", warns=True))
+        stated.append(Caution(unequal_tuning(tuned), tuple(tuned.items())))
     return stated

@@ -1,8 +1,9 @@
 """What a figure shows, ready to draw. It imports no plotting library."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from sentlm.report.analysis import marks
@@ -10,7 +11,9 @@ from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.queries import Names, Number
 from sentlm.report.analysis.resampling import ALPHA
-from sentlm.report.exhibits.tables import heading, span_text, style_for
+from sentlm.report.exhibits.tables import is_bare_value, span_text, style_for
+from sentlm.report.labels import Text, joined
+from sentlm.utils.wording import some
 
 _MOST_NAMED = 8
 Spot = tuple[int, int, int]
@@ -24,12 +27,12 @@ class Drawing(Number):
     columns: Names = []
     panels: Names = []
     draw: Literal["points", "lines", "heatmap"] | None = None
-    unit: str = ""
-    """The label of a figure's scale."""
+    unit: Text = ""
+    """What the numbers are: the label of a figure's scale, and the heading over a table's scores."""
     shade: Literal["all", "rows", "columns"] = "all"
     """What a heat map's shades are relative to."""
     scale: Literal["shared", "own"] | None = None
-    """Of a figure's panels. By default they share one if they show the same metric."""
+    """Of a figure's panels. By default they share one if they show the same metric, and each fills half of it."""
 
     @property
     def shown_axes(self) -> list[str]:
@@ -78,6 +81,31 @@ class Chart(Layout):
         return all(len(self.in_panel(panel)) < 2 for panel in range(len(self.panels)))
 
 
+def head_of(axis: str, value: str, points: Iterable[Point], axes: Axes) -> str:
+    """A value as it heads a column or a panel of these points. A bare number follows its axis's name: `layer 2`."""
+    label = axes.named([axis], (value,), points)
+    return joined(" ", [axes.heading(axis), label]) if is_bare_value(label) else label
+
+
+def _kind(point: Point) -> str:
+    """`score`, `difference`, or `other` for what only has its metric's name, such as the number of a best layer."""
+    if point.is_mean:
+        return _kind(point.parts[0])
+    if not point.parts or point.correlation:
+        return "score"
+    return "other" if point.how else "difference"
+
+
+def unit_of(spec: Drawing, points: Sequence[Point], axes: Axes) -> str:
+    """What these numbers are, if one name fits them all."""
+    if spec.unit or spec.best:
+        return spec.unit or joined(" ", ["best", axes.heading(spec.best or "")])
+    metrics, kinds = {point.axes[METRIC] for point in points}, {_kind(point) for point in points if point.finished}
+    if len(metrics) > 1 or len(kinds) > 1 or "other" in kinds:
+        return ""
+    return joined(" ", ["Difference in" if "difference" in kinds else "", axes.label(METRIC, metrics.pop())])
+
+
 def _bars(points: Sequence[Point]) -> str:
     counts: dict[str, set[int]] = {}
     for point in points:
@@ -92,6 +120,8 @@ def _error_note(layout: Layout) -> str:
     for number, panel in enumerate(layout.short_panels):
         where.setdefault(_bars(layout.in_panel(number)), []).append(panel)
     kinds = [bars if len(where) == 1 else f"{bars} ({'; '.join(at)})" for bars, at in where.items() if bars]
+    if any(point.interval for point in layout.points.values()):
+        return "Error bars: 95% interval."
     return f"Error bars: standard deviation across {' or '.join(kinds)}." if kinds else ""
 
 
@@ -124,13 +154,20 @@ def _doubts(layout: Layout) -> tuple[set[Spot], list[str]]:
     return doubtful, notes
 
 
-def _numbered(points: Sequence[Point], names: list[str], axes: Axes) -> tuple[list[str], list[int]]:
-    """The labels of the places on these axes, in order, and the number of each point's place among them."""
+def _numbered(points: Sequence[Point], names: list[str], axes: Axes, *, alone: bool) -> tuple[list[str], list[int]]:
+    """The labels of the places on these axes, in order, and the number of each point's place among them.
+
+    Labels that stand `alone` have no axis title that says what their numbers are.
+    """
     places = [axes.place(point, names) for point in points]
     at: dict[Place, list[Point]] = {place: [] for place in axes.ordered(names, places)}
     for place, point in zip(places, points, strict=True):
         at[place].append(point)
-    labels = [axes.named(names, place, alike) for place, alike in at.items()]
+    labels = []
+    for place, alike in at.items():
+        words = dict.fromkeys(head_of(axis, value, alike, axes) for axis, value in zip(names, place, strict=True))
+        is_mean = len(words) < len(names) and alike[0].is_mean  # which has its name on each axis that it spans
+        labels.append(joined(", ", words) if alone or is_mean else axes.named(names, place, alike))
     numbers = {place: number for number, place in enumerate(at)}
     return labels, [numbers[place] for place in places]
 
@@ -139,9 +176,9 @@ def _layout(points: Sequence[Point], panels: list[str], rows: list[str], columns
     """A panel with no finished point is left out."""
     filled = {axes.place(point, panels) for point in points if point.finished}
     points = [point for point in points if axes.place(point, panels) in filled]
-    panel_labels, panel_numbers = _numbered(points, panels, axes)
-    row_labels, row_numbers = _numbered(points, rows, axes)
-    column_labels, column_numbers = _numbered(points, columns, axes)
+    panel_labels, panel_numbers = _numbered(points, panels, axes, alone=True)
+    row_labels, row_numbers = _numbered(points, rows, axes, alone=False)
+    column_labels, column_numbers = _numbered(points, columns, axes, alone=False)
     spots = zip(panel_numbers, row_numbers, column_numbers, strict=True)
     panel_places = axes.ordered(panels, (axes.place(point, panels) for point in points))
     return Layout(
@@ -153,32 +190,68 @@ def _layout(points: Sequence[Point], panels: list[str], rows: list[str], columns
     )
 
 
-def chart_of(spec: Drawing, points: list[Point], axes: Axes) -> Chart:
-    """The figure of a table's scores."""
+def _title_of(names: Iterable[str], axes: Axes) -> str:
+    return joined(", ", map(axes.heading, names))
+
+
+def _fill_a_shared_scale(layout: Layout) -> bool:
+    """Whether each panel's numbers would take half of a scale that all share. On less, their gaps are hard to see."""
+    values = [[point.value for point in layout.in_panel(panel)] for panel in range(len(layout.panels))]
+    whole = max(map(max, values), default=0) - min(map(min, values), default=0)
+    return all(2 * (max(own) - min(own)) >= whole for own in values if len(own) > 1)
+
+
+def _is_spaced_unevenly(labels: list[str]) -> bool:
+    try:
+        steps = {round(right - left, 12) for left, right in pairwise(map(float, labels))}
+    except ValueError:
+        return False
+    return len(steps) > 1
+
+
+def _comparable(spec: Drawing, points: list[Point], axes: Axes) -> tuple[list[Point], str]:
+    """The points without the means that are over other things than their neighbours', and a note that names those."""
+    uneven = [point for point in points if Mark.UNEVEN in point.marks]
+    if not uneven or spec.draw == "heatmap":
+        return points, ""
+    names = [*spec.panels, *(spec.columns if spec.draw == "lines" and spec.columns else [*spec.rows, *spec.columns])]
+    named = some(list(dict.fromkeys(axes.shown(names, axes.place(point, names)) for point in uneven)), 4, "; ")
+    kept = [point for point in points if Mark.UNEVEN not in point.marks]
+    return kept, f"Means over other sets than their neighbours' are not drawn: {named}."
+
+
+def chart_of(spec: Drawing, points: list[Point], axes: Axes, note: str = "") -> Chart:
+    """The figure of a table's scores. `note` is drawn under it."""
+    points, not_drawn = _comparable(spec, points, axes)
     layout = _layout(points, spec.panels, spec.rows, spec.columns, axes)
-    metrics = {point.axes[METRIC] for point in points}
     kind, several = spec.draw or "points", len(layout.panels) > 1
-    shared_scale = len(metrics) == 1 if spec.scale is None else spec.scale == "shared"
-    notes = []
+    shared_scale = spec.scale == "shared"
+    if spec.scale is None and len({point.axes[METRIC] for point in points}) == 1:
+        shared_scale = kind == "heatmap" or _fill_a_shared_scale(layout)
+    notes = [note, not_drawn]
     if kind != "heatmap":
         if spec.columns and len(layout.columns) == 1:  # a lone series has no legend
-            notes.append(f"Only {layout.columns[0]} is shown.")
+            [only] = layout.columns
+            notes.append(f"Only {f'{_title_of(spec.columns, axes)} ' if is_bare_value(only) else ''}{only} is shown.")
         notes.append(_error_note(layout))
-    if kind == "heatmap" and spec.shade != "all":
-        notes.append(f"Shades compare within each {spec.shade.removesuffix('s')}{' of a panel' if several else ''}.")
-    elif several and not shared_scale:
+    if kind == "lines" and _is_spaced_unevenly(layout.rows):
+        notes.append("The horizontal axis is not to scale.")
+    if kind == "heatmap":
+        within = f", within each {spec.shade.removesuffix('s')}{' of a panel' if several else ''}"
+        notes.append(f"Darker is higher{'' if spec.shade == 'all' else within}.")
+    if several and not shared_scale and (kind != "heatmap" or spec.shade == "all"):
         notes.append("Each panel has its own scale.")
     doubtful, about_marks = _doubts(layout)
-    percent = max(abs(point.value) for point in layout.points.values()) >= 10
+    percent = any(abs(point.value) >= 10 for point in layout.points.values())
     return Chart(
         **vars(layout),
         kind=kind,
-        unit=spec.unit or (axes.label(METRIC, metrics.pop()) if len(metrics) == 1 else "score"),
+        unit=(unit_of(spec, points, axes) if points else "") or "score",
         note=" ".join(note for note in (*notes, *about_marks) if note),
         doubtful=doubtful,
         shared_scale=shared_scale,
-        row_axis=", ".join(map(heading, spec.rows)),
-        column_axis=", ".join(map(heading, spec.columns)),
+        row_axis=_title_of(spec.rows, axes),
+        column_axis=_title_of(spec.columns, axes),
         style=style_for(points, 1 if percent and spec.digits is None else spec.digits),
         shade=spec.shade,
     )
@@ -200,7 +273,7 @@ def of_intervals(
     notes = [note, "Bars: 95% interval."] if any(point.interval for point in points) else [note]
     notes.append(f"Filled: p < {ALPHA} after Holm's correction.")
     doubtful, about_marks = _doubts(layout)
-    text, row_axis = " ".join([*notes, *about_marks]).strip(), ", ".join(map(heading, rows))
+    text, row_axis = " ".join([*notes, *about_marks]).strip(), _title_of(rows, axes)
     filled = {spot for spot, point in layout.points.items() if point in significant}
     return Chart(
         **vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, significant=filled, row_axis=row_axis

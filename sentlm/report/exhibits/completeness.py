@@ -8,6 +8,7 @@ from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults, written_select
 from sentlm.sweep import metrics
+from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.tuning import shortlists
 from sentlm.utils.wording import counted, some
 
@@ -26,10 +27,28 @@ class RunCount:
 def count_runs(source: SweepResults, experiments: list[ExperimentResults]) -> RunCount:
     """How many of a sweep's runs are done, of how many."""
     named = {run_id for experiment in experiments for run_id in experiment.needed}
-    upstream = {run_id for block in source.manifest.blocks if not block.experiment for run_id in block.ids} - named
+    always_run = [block for block in source.manifest.blocks if not (block.experiment or block.is_tuning)]
+    upstream = {run_id for block in always_run for run_id in block.ids} - named
     upstream_done = len(upstream & source.summaries.keys())
     total = len(named) + len(upstream) + sum(experiment.undecided for experiment in experiments)
     return RunCount(len(named & source.summaries.keys()) + upstream_done, total, len(upstream), upstream_done)
+
+
+def counted_under(block: Block) -> str:
+    """The name under which a block's runs are counted. Those that only choose settings count with their experiment."""
+    return block.pilot_of if block.is_tuning and block.pilot_of else block.label
+
+
+def finished_runs(source: SweepResults, experiments: list[ExperimentResults]) -> dict[str, list[str]]:
+    """By the label of each block, the finished runs that it needs. Every count of a block's runs is of these."""
+    done = {experiment.name: experiment.done for experiment in experiments}
+    others: dict[str, dict[str, None]] = {}
+    for block in source.manifest.blocks:
+        if counted_under(block) not in done:
+            others.setdefault(block.label, {}).update(
+                dict.fromkeys(run for run in block.ids if run in source.summaries)
+            )
+    return done | {label: list(runs) for label, runs in others.items()}
 
 
 def _of_select(experiment: ExperimentResults) -> Iterator[Notice]:
@@ -128,8 +147,9 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
     for experiment in experiments:
         notices += [*_of_select(experiment), *_of_shortlists(experiment), *_of_experiment(experiment)]
     mixed, code_is_named = [], False
-    for block in source.manifest.blocks:
-        summaries = [source.summaries[run_id] for run_id in dict.fromkeys(block.ids) if run_id in source.summaries]
+    done = finished_runs(source, experiments)
+    for block in {block.label: block for block in source.manifest.blocks if not block.is_tuning}.values():
+        summaries = [source.summaries[run_id] for run_id in done[block.label]]
         name = f"the {block.stage} stage" if block.is_derived else block.label
         of_code = mixed_code(summaries, name)
         code_is_named = code_is_named or bool(of_code)

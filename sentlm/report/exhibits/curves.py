@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from sentlm.report.analysis.entries import Entry, ExperimentResults
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Point, mean
+from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Place, Point, mean
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.pivot import Pivot, pivot
+from sentlm.report.labels import mid_sentence
+from sentlm.utils.wording import some
 
 _DETAIL = "dev_curve"
 _MOST_SERIES, _MOST_PANELS, _MOST_STEPS, _MOST_ENTRIES = 8, 12, 16, 2_000
@@ -45,12 +48,36 @@ def _other_axes(experiment: ExperimentResults, entries: list[Entry], panels: lis
     return [axis for axis in experiment.varying if count([*panels, axis]) > count(panels)]
 
 
-def _series_axes(others: list[str], family: str, entries: list[Entry]) -> list[str]:
-    """A line for each entry where that is legible, else for each family, else one for all."""
-    for axes in (others, [axis for axis in others if axis == family]):
-        if len({tuple(map(entry.axes.get, axes)) for entry in entries}) <= _MOST_SERIES:
-            return axes
-    return []
+def _place(entry: Entry, axes: Iterable[str]) -> Place:
+    return tuple(entry.axes.get(axis, "") for axis in axes)
+
+
+def _lines(others: list[str], family: str, panels: list[str], entries: list[Entry]) -> tuple[list[str], list[Entry]]:
+    """The axes that name a line, and the entries to draw.
+
+    Each entry has a line where that is legible. Otherwise each family has one, from the entries that all families
+    have, so that the lines are means over the same things. Failing that, a panel has one line.
+    """
+    if len({_place(entry, others) for entry in entries}) <= _MOST_SERIES:
+        return others, entries
+    if family in others and len({_place(entry, [family]) for entry in entries}) <= _MOST_SERIES:
+        pooled = [axis for axis in others if axis != family]
+        of_lines: dict[Place, set[Place]] = defaultdict(set)
+        for entry in entries:
+            of_lines[_place(entry, [*panels, family])].add(_place(entry, pooled))
+        if shared := set.intersection(*of_lines.values()):
+            return [family], [entry for entry in entries if _place(entry, pooled) in shared]
+    return [], entries
+
+
+def _what_a_line_is(pooled: list[str], entries: list[Entry], axes: Axes) -> str:
+    values = {
+        axis: list(dict.fromkeys(axes.label(axis, *_place(entry, [axis])) for entry in entries)) for axis in pooled
+    }
+    fixed = [f"{mid_sentence(axes.heading(axis))} {own[0]}" for axis, own in values.items() if len(own) == 1]
+    over = [f"{mid_sentence(axes.heading(axis))} ({some(own, 4)})" for axis, own in values.items() if len(own) > 1]
+    note = f"The validation score of the chosen settings, as a mean over {', '.join([*over, 'seeds'])}."
+    return f"{note} Every line is with {' and '.join(fixed)}." if fixed else note
 
 
 def exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhibit | None:
@@ -64,12 +91,11 @@ def exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhib
     clock = "@epoch" if isinstance(first, list) else "@step"
     panels = [axis for axis in experiment.varying if axis in experiment.reporting.measured_on]
     others = _other_axes(experiment, entries, panels)
-    series = _series_axes(others, experiment.reporting.family, entries)
-    lines: dict[tuple[str, ...], list[dict[int, Point]]] = defaultdict(list)
+    of_entries = {entry: curve for entry in entries if (curve := _entry_curve(entry, metric, scores))}
+    series, entries = _lines(others, experiment.reporting.family, panels, list(of_entries))
+    lines: dict[Place, list[dict[int, Point]]] = defaultdict(list)
     for entry in entries:
-        curve = _entry_curve(entry, metric, scores)
-        if curve:
-            lines[tuple(entry.axes.get(axis, "") for axis in (*panels, *series))].append(curve)
+        lines[_place(entry, [*panels, *series])].append(of_entries[entry])
     steps = sorted({step for curves in lines.values() for curve in curves for step in curve})
     stride = max(1, math.ceil(len(steps) / _MOST_STEPS))
     points = []
@@ -79,14 +105,13 @@ def exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhib
                 parts = [curve[step] for curve in curves]
                 axes = dict(zip([*panels, *series], place, strict=True))
                 axes |= {clock: str(step), METRIC: metric, EXPERIMENT: experiment.name}
-                points.append(Point(axes=axes, value=mean([part.value for part in parts]), parts=parts))
+                points.append(Point(axes=axes, value=mean([part.value for part in parts]), parts=parts, is_mean=True))
     if not points:
         return None
-    pooled = [axis for axis in others if axis not in series]
-    note = f"The validation score of the chosen settings, as a mean over {', '.join([*pooled, 'seeds'])}."
+    note = _what_a_line_is([axis for axis in others if axis not in series], entries, scores.axes)
     layout = {"from": experiment.name, "rows": [clock], "columns": series, "panels": panels, "draw": "lines"}
     words = {"title": f"Learning curves of {experiment.name}", "note": note, "scale": "own"}
     spec = Pivot.model_validate(layout | words)
-    chart = charts.chart_of(spec, points, scores.axes)
+    chart = charts.chart_of(spec, points, scores.axes, note)
     table = pivot(f"{APPENDIX}curves_{name}", spec, points, scores, context.tables)
     return Exhibit(table, chart if len(chart.panels) <= _MOST_PANELS else None)

@@ -1,56 +1,34 @@
 """The `tables` and `figures` of a report file: scores laid out by rows and columns."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
-from sentlm.report.analysis import joining, marks
+from sentlm.report.analysis import joining
 from sentlm.report.analysis.contrasts import method_notes
 from sentlm.report.analysis.entries import Entry, ExperimentResults, as_text, spelt
-from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import METRIC, Absent, Axes, Place, Point, entries_of, sources_of
+from sentlm.report.analysis.points import Absent, Axes, Point, entries_of
 from sentlm.report.analysis.queries import Alternatives, Names
 from sentlm.report.analysis.scores import Scores
-from sentlm.report.exhibits import charts, tested_cells
+from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.cautions import cautions
-from sentlm.report.exhibits.charts import Drawing
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.tables import (
-    MISSING,
-    NO_FIELD,
-    Cell,
-    Column,
-    LongForm,
-    Table,
-    TableBuilder,
-    csv_only,
-    heading,
-    of_part,
-    rounded,
-    span_text,
-    style_for,
-)
-from sentlm.report.exhibits.tested_cells import CellTests
-from sentlm.utils.wording import counted
+from sentlm.report.exhibits.grid import Grid, GridKeys
+from sentlm.report.exhibits.tables import MISSING, LongForm, Table, TableBuilder, span_text
+from sentlm.report.labels import Text
 
 
-class Pivot(Drawing):
+class Pivot(GridKeys):
     """A table or a figure of a report file."""
 
-    title: str = ""
-    note: str = ""
-    settings: bool = False
-    """Whether each row also shows its winning setting."""
+    note: Text = ""
     terminal: bool | None = None
+    bare: bool | None = None
+    """Whether its LaTeX is the tabular alone, without a float or a caption. By default, as the report file says."""
     needs: Alternatives = []
     """Each must match a score that was measured here, or the exhibit is left out."""
     compares: Names = []
     """Axes that must have two values with a score, or the exhibit is left out."""
-    against: dict[str, Any] = {}
-    """The baseline: each number is tested against the one that has these values and is otherwise in its place."""
-    bold_best: Names = []
-    """The axes along which numbers compete. The best is bold, and those not clearly behind it are marked."""
 
 
 def _size_note(points: Sequence[Point], scores: Scores) -> list[str]:
@@ -86,207 +64,20 @@ def _with_own_spelling(points: list[Point], shown: list[str], axes: Axes) -> lis
     return joined if len({axes.place(point, shown) for point in joined}) == len(joined) else points
 
 
-class _Count(NamedTuple):
-    """A point's n, and what it counts."""
-
-    n: int
-    across: str
-
-    def __str__(self) -> str:
-        return counted(self.n, self.across)
-
-
-def _counts(points: Iterable[Point | None]) -> set[_Count]:
-    return {_Count(point.n, point.across) for point in points if point and point.n}
-
-
-def _only(counts: set[_Count], *, with_noun: bool = True) -> str:
-    """The one count, or nothing if there is none."""
-    if not counts:
-        return ""
-    [count] = counts
-    return str(count) if with_noun else f"{count.n:,}"
-
-
-def _where_to_say_n(by_column: list[set[_Count]], by_row: list[set[_Count]]) -> str:
-    """The highest place that can state each n once: a note, a heading, a row's end, or else the number's cell."""
-    if len({count for counts in by_column for count in counts}) < 2:
-        return "note"
-    if all(len(counts) < 2 for counts in by_column):
-        return "column"
-    if all(len(counts) < 2 for counts in by_row):
-        return "row"
-    return "cell"
-
-
-def _spread_note(points: Sequence[Point], where_n: str, counts: set[_Count], kinds: set[str]) -> str:
-    spread = any(not math.isnan(point.sd) for point in points)
-    if counts == {_Count(1, "seed")}:
-        return "One run each (n = 1)."
-    start = "Mean ± standard deviation across" if spread else "Mean of"
-    if where_n == "note":
-        return f"{start} n = {_only(counts)}."
-    what = f"the n {next(iter(kinds))}s" if len(kinds) == 1 else "what is counted"
-    where = {"column": "under each heading", "row": "in each row", "cell": "in brackets"}[where_n]
-    return f"{start} {what} {where}."
-
-
-class _Row(NamedTuple):
-    place: Place
-    points: list[Point | None]
-    """One for each column of scores."""
-
-
-class _Score(NamedTuple):
-    """A cell that has a point. The CSV has a record for each."""
-
-    place: Place
-    point: Point
-
-
-class _Grid:
-    """Points by rows and columns, and the columns of the table that shows them."""
-
-    def __init__(self, spec: Pivot, points: list[Point], scores: Scores) -> None:
-        self._spec, self._points, self._axes = spec, points, scores.axes
-        self._down = [*spec.panels, *spec.rows] if spec.columns else spec.rows
-        self._along = spec.columns or spec.panels
-        split = len(self._down)
-        at = self._axes.index(points, [*self._down, *self._along], "`rows`, `columns`, `where` or `average`")
-        self._heads = self._axes.ordered(self._along, (place[split:] for place in at))
-        self.rows = [
-            _Row(start, [at.get(start + head) for head in self._heads])
-            for start in self._axes.ordered(self._down, (place[:split] for place in at))
-        ]
-        self.cells = [
-            _Score(row.place + head, point)
-            for row in self.rows
-            for head, point in zip(self._heads, row.points, strict=True)
-            if point
-        ]
-
-        self._by_column = [_counts(column) for column in zip(*(row.points for row in self.rows), strict=True)]
-        self._where_n = _where_to_say_n(self._by_column, [_counts(row.points) for row in self.rows])
-        self._counted = {point.across for point in points if point.n}
-        by_metric: dict[str, list[Point]] = {}
-        for point in points:
-            by_metric.setdefault(point.axes[METRIC], []).append(point)
-        self._styles = {metric: style_for(alike, spec.digits) for metric, alike in by_metric.items()}
-
-        in_order = [cell.point for cell in self.cells]
-        self.tests: list[CellTests] = []
-        if spec.against:
-            self.tests.append(tested_cells.against_baseline(in_order, spec.shown_axes, spec.against, scores))
-        if spec.bold_best:
-            self.tests.append(tested_cells.against_best(in_order, spec.shown_axes, spec.bold_best, scores))
-
-    def spread_note(self) -> str:
-        counts = set().union(*self._by_column)
-        return _spread_note(self._points, self._where_n, counts, self._counted) if counts else ""
-
-    def _cell(self, point: Point | None) -> Cell:
-        if point is None:
-            return Cell("")
-        if not point.finished:
-            return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE})
-        whole = point.is_published and isinstance(point.value, int)  # it gains no decimals by being quoted
-        style = ".0f" if whole else self._styles[point.axes[METRIC]]
-        bare = rounded(point.value, style)
-        text = bare if math.isnan(point.sd) else f"{bare} ± {rounded(point.sd, style)}"
-        if self._where_n == "cell" and point.n:
-            text += f" ({point.n if len(self._counted) == 1 else counted(point.n, point.across)})"
-        cell = Cell(text, point.value, point, point.marks, bare=bare)
-        for tests in self.tests:
-            cell.strong = cell.strong or point in tests.bold
-            if point in tests.marks:
-                cell.marks |= {tests.marks[point]}
-        return cell
-
-    def _name_column(self, index: int, axis: str) -> Column[_Row]:
-        def name(row: _Row) -> str:
-            return self._axes.named([axis], (row.place[index],), filter(None, row.points))
-
-        return Column(heading(axis), name, numeric=False)
-
-    def _score_column(self, index: int, head: Place) -> Column[_Row]:
-        points = [point for row in self.rows if (point := row.points[index])]
-        only_metric = self._axes.label(METRIC, next(iter(self._styles))) if len(self._styles) == 1 else "score"
-        return Column(
-            self._axes.named(self._along, head, points) or only_metric,
-            format=lambda row: self._cell(row.points[index]),
-            key=head,
-            under=_only(self._by_column[index]) if self._where_n == "column" else "",
-            lowest_first=points[0].lower_is_better,
-        )
-
-    def columns(self) -> list[Column[_Row]]:
-        """Those that are shown: the names of a row, its scores, its n and its winning setting."""
-        tuned = [axis for entry in entries_of(self._points) for axis in entry.setting] if self._spec.settings else []
-        with_noun = len(self._counted) > 1
-        return [
-            *(self._name_column(index, axis) for index, axis in enumerate(self._down)),
-            *(self._score_column(index, head) for index, head in enumerate(self._heads)),
-            Column("n", lambda row: _only(_counts(row.points), with_noun=with_noun), shown=self._where_n == "row"),
-            *map(_setting_column, dict.fromkeys(tuned)),
-        ]
-
-    def csv_columns(self) -> list[Column[_Score]]:
-        axes = [*self._down, *self._along]
-        return [
-            *(_axis_field(index, axis) for index, axis in enumerate(axes) if axis != METRIC),
-            *_SCORE_FIELDS,
-            *(column for tests in self.tests for column in _test_fields(tests)),
-        ]
-
-
-def _setting_column(axis: str) -> Column[_Row]:
-    def setting(row: _Row) -> str:
-        entries = entries_of(filter(None, row.points))
-        return entries[0].setting.get(axis, "") if len(entries) == 1 else ""
-
-    return Column(axis, setting, under="best", setting=True)
-
-
-def _axis_field(index: int, axis: str) -> Column[_Score]:
-    def value(cell: _Score) -> Any:
-        means_the_metric = axis == "metric" and axis not in cell.point.axes  # which has its own column
-        return NO_FIELD if means_the_metric else cell.place[index]
-
-    return csv_only(heading(axis), value, axis=True)
-
-
-def _test_fields(tests: CellTests) -> list[Column[_Score]]:
-    return of_part(lambda cell: tests.contrasts.get(cell.point), tests.columns)
-
-
-_SCORE_FIELDS: list[Column[_Score]] = [
-    csv_only("metric", lambda cell: cell.point.axes[METRIC]),
-    csv_only("mean", lambda cell: cell.point.value),
-    csv_only("sd", lambda cell: cell.point.sd),
-    csv_only("n", lambda cell: cell.point.n or None),
-    csv_only("across", lambda cell: f"{cell.point.across}s" if cell.point.n else ""),
-    csv_only("setting", lambda cell: spelt(cell.point.entry.setting) if cell.point.entry else ""),
-    csv_only("marks", lambda cell: marks.letters(cell.point.marks)),
-    csv_only("published", lambda cell: " ".join(sources_of([cell.point])) if cell.point.is_published else ""),
-    csv_only("trace", lambda cell: cell.point),
-]
-
-
-def pivot(
-    name: str, spec: Pivot, points: list[Point], scores: Scores, builder: TableBuilder, *, terminal: bool = True
-) -> Table:
-    """The table of some points, with the tests that `spec` asks for."""
-    grid = _Grid(spec, points, scores)
-    return builder.build(
+def _table(name: str, spec: Pivot, grid: Grid, scores: Scores, builder: TableBuilder, *, terminal: bool) -> Table:
+    points = grid.points
+    table = builder.build(
         name,
         spec.title or name,
         grid.rows,
         grid.columns(),
-        key=lambda row: row.place,
+        key=grid.row_key,
+        total=grid.is_mean,
+        banner=grid.banner,
         csv=LongForm(grid.cells, grid.csv_columns()),
         notes=[
             spec.note,
-            grid.spread_note(),
+            *grid.notes,
             *_size_note(points, scores),
             *cautions(points),
             "" if all(point.finished for point in points) else f"{MISSING} has no result.",
@@ -295,6 +86,12 @@ def pivot(
         ],
         terminal=terminal,
     )
+    return table if spec.bare is None else replace(table, bare=spec.bare)
+
+
+def pivot(name: str, spec: Pivot, points: list[Point], scores: Scores, builder: TableBuilder) -> Table:
+    """The table of some points, with the tests that `spec` asks for."""
+    return _table(name, spec, Grid(spec, points, scores), scores, builder, terminal=True)
 
 
 def _points_to_show(spec: Pivot, context: Context) -> list[Point]:
@@ -316,10 +113,10 @@ def _points_to_show(spec: Pivot, context: Context) -> list[Point]:
 
 
 def _exhibit(name: str, spec: Pivot, context: Context, *, is_figure: bool) -> Exhibit:
-    points = _points_to_show(spec, context)
+    grid = Grid(spec, _points_to_show(spec, context), context.scores)
     terminal = not is_figure if spec.terminal is None else spec.terminal
-    table = pivot(name, spec, points, context.scores, context.tables, terminal=terminal)
-    chart = charts.chart_of(spec, points, context.scores.axes) if is_figure or spec.draw else None
+    table = _table(name, spec, grid, context.scores, context.tables, terminal=terminal)
+    chart = charts.chart_of(spec, grid.points, context.scores.axes) if is_figure or spec.draw else None
     if chart and chart.compares_nothing:
         if is_figure and context.optional:
             raise Absent("each panel would have one point, and so nothing to compare.")

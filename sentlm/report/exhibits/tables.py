@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import groupby, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sentlm.report.analysis import marks
@@ -19,6 +20,11 @@ from sentlm.report.escape import slug
 MISSING = "\N{EN DASH}"
 NO_FIELD = object()
 """The value of a column that does not apply to a row. The row's record then lacks the field."""
+NUMBERED = re.compile(r"(?P<kind>Table|Figure) (?P<prefix>[A-Z]?)(?P<number>\d{1,4})[\w.]*: ")
+"""The start of a title that numbers its exhibit, such as `Figure 15a: `."""
+_FEW_GROUPS = 4
+_DEVIATION = re.compile(r" ± \S+")
+_BARE_VALUE = re.compile(r"[\d.,+-]+(e[+-]?\d+)?|true|false|null")
 Row = TypeVar("Row")
 Part = TypeVar("Part")
 
@@ -76,10 +82,10 @@ class Column(Generic[Row]):
     def csv_name(self) -> str:
         return " ".join(filter(None, [*self.over, self.head, self.under])) if self.csv is None else self.csv
 
-    @property
-    def full_head(self) -> str:
-        """All its headings in one line, for a format that cannot nest them."""
-        return ", ".join(filter(None, [*self.over, self.head])) + (f" ({self.under})" if self.under else "")
+    def flat_head(self, without: str = "") -> str:
+        """Its headings in one line, for a format that cannot nest them. `without` is one that is said elsewhere."""
+        over = self.over[1:] if self.over[:1] == (without,) else self.over
+        return ", ".join(filter(None, [*over, self.head])) + (f" ({self.under})" if self.under else "")
 
     def cell(self, row: Row) -> Cell:
         """The row's cell. Without a format, a count has separators, and any other number two decimals too."""
@@ -118,8 +124,29 @@ class Caution(NamedTuple):
     """A table's note that its figure's caption needs too."""
 
     text: str
-    warns: bool = False
-    """Whether it is a warning about the whole report as well."""
+    unequal_tuning: tuple[tuple[str, int], ...] = ()
+    """If that is what it is about, each experiment with its number of settings. The report then warns of it once."""
+
+
+class Span(NamedTuple):
+    """A heading over neighbouring columns. Its text is empty where they have none at its level."""
+
+    text: str
+    start: int
+    stop: int
+
+
+def spans(columns: Sequence[Column[Any]]) -> list[list[Span]]:
+    """The rows of headings above the columns' own, from the top. Each row covers all the columns."""
+    levels = []
+    for depth in range(1, max((len(column.over) for column in columns), default=0) + 1):
+        level, start = [], 0
+        for over, alike in groupby(column.over[:depth] for column in columns):
+            stop = start + len(list(alike))
+            level.append(Span(over[-1] if len(over) == depth else "", start, stop))
+            start = stop
+        levels.append(level)
+    return levels
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -131,6 +158,14 @@ class Table:
     columns: list[Column[Any]]
     """Those that are shown."""
     rows: list[list[Cell]]
+    row_keys: list[str]
+    """What the trace keys of each row start with."""
+    rules: frozenset[int]
+    """The rows that start a group, and so have a rule above them."""
+    totals: frozenset[int]
+    """The rows that sum up those above them."""
+    banner: str
+    """The outermost heading of all its columns of scores, which a format without nested headings says once."""
     records: list[dict[str, Any]]
     """The same numbers unrounded, for CSV."""
     notes: list[str]
@@ -138,8 +173,36 @@ class Table:
     """Those of its notes that its figure's caption needs too."""
     warnings: list[str]
     """What it adds to the warnings about the whole report."""
+    unequal_tuning: dict[str, int]
     terminal: bool
     sortable: bool
+    bare: bool
+    """Whether its LaTeX is the tabular alone."""
+
+    @property
+    def name_columns(self) -> int:
+        """How many of its first columns name a row. A table that is set in parts has those in each."""
+        return next((index for index, column in enumerate(self.columns) if column.numeric), 1)
+
+    def deviation_room(self, column: int) -> str:
+        """Text as wide as a column's deviations. A number without one leaves that room, to stand under the means."""
+        cells = [row[column] for row in self.rows if row[column].bare]
+        tails = [match[0] for cell in cells if (match := _DEVIATION.fullmatch(cell.text, len(cell.bare)))]
+        if not tails:
+            return ""
+        tail, longest = min(tails, key=len), max(len(cell.text) for cell in cells)
+        fits = all(len(cell.text) + len(tail) <= longest for cell in cells if cell.text == cell.bare)
+        return re.sub(r"\d", "0", tail) if fits else ""
+
+    def repeated(self, row: int) -> int:
+        """How many of a row's first cells only repeat the names of its group, from the row above."""
+        count = 0
+        if row and row not in self.totals:
+            for column, above, cell in zip(self.columns, self.rows[row - 1], self.rows[row], strict=True):
+                if not column.groups or above.text != cell.text:
+                    break
+                count += 1
+        return count
 
     @property
     def numbers(self) -> list[Cell]:
@@ -185,12 +248,32 @@ def _records(rows: Iterable[Row], columns: Sequence[Column[Row]], keys: Mapping[
     return records
 
 
+def _add_marks(records: list[dict[str, Any]], body: list[list[Cell]]) -> None:
+    """Put the marks that each row shows in its record, with those that it has there already."""
+    shown = [marks.union(cell.marks for cell in cells) for cells in body]
+    if any(shown):
+        for record, of_row in zip(records, shown, strict=True):
+            given = frozenset(mark for mark in Mark if mark.letter in record.get("marks", ""))
+            record["marks"] = marks.letters(of_row | given)
+
+
+def _group_starts(columns: Sequence[Column[Any]], body: list[list[Cell]]) -> set[int]:
+    """The rows at which the first name changes. Where groups are many, those of one row are not ruled off."""
+    if not (columns and columns[0].groups):
+        return set()
+    starts = [0, *(row for row in range(1, len(body)) if body[row][0].text != body[row - 1][0].text), len(body)]
+    sizes = [stop - start for start, stop in pairwise(starts)]
+    few = len(sizes) <= _FEW_GROUPS and max(sizes) > 1
+    return {start for start, pair in zip(starts[1:], pairwise(sizes), strict=False) if few or max(pair) > 1}
+
+
 @dataclass(frozen=True)
 class TableBuilder:
     """Makes the tables of one report."""
 
     terms: Mapping[str, str] = field(default_factory=dict)
     """Abbreviations and what they stand for. A table that shows one explains it."""
+    bare: bool = False
 
     def build(
         self,
@@ -201,6 +284,8 @@ class TableBuilder:
         *,
         key: Callable[[Row], Place] = lambda row: (),
         strong: Callable[[Row], bool] = lambda row: False,
+        total: Callable[[Row], bool] = lambda row: False,
+        banner: str = "",
         csv: LongForm | None = None,
         notes: Iterable[str | Caution] = (),
         warnings: Iterable[str] = (),
@@ -209,33 +294,48 @@ class TableBuilder:
     ) -> Table:
         """A table with a line for each row. Empty notes are dropped.
 
-        A number's trace key is the table's name, then its row's `key`, then its column's. `strong` rows are bold.
+        A number's trace key is the table's name, then its row's `key`, then its column's. `strong` rows are bold, and
+        they and `total` rows have a rule above them.
         """
         shown = [column for column in columns if column.shown]
         endings = [key_of("", *column.key) for column in shown]
-        keys, body = _TraceKeys(), []
+        keys, body, row_keys = _TraceKeys(), [], []
         for row in rows:
             cells, start = [column.cell(row) for column in shown], key_of(name, *key(row))
             for cell, ending in zip(cells, endings, strict=True):
                 if cell.point:
                     cell.key = keys.take(start + ending, cell.point)
+            row_keys.append(start)
             body.append([replace(cell, strong=True) for cell in cells] if strong(row) else cells)
 
         words = {cell.text for cells in body for cell in cells if cell.number is None}
-        explained = terms_note("\n".join([title, *(column.head for column in shown), *words]), self.terms)
+        explained = terms_note("\n".join([title, *(column.flat_head() for column in shown), *words]), self.terms)
         stated = [note for note in (*notes, explained and Caution(explained)) if note]
         cautions = [note for note in stated if isinstance(note, Caution)]
+        records = _records(*(csv or LongForm(rows, columns)), keys.of_point)
+        if csv is None:
+            _add_marks(records, body)
+        totals = {index for index, row in enumerate(rows) if total(row)}
+        apart = {
+            index for index, row in enumerate(rows) if strong(row) or (index in totals and index - 1 not in totals)
+        }
         return Table(
             name=name,
             title=title,
             columns=shown,
             rows=body,
-            records=_records(*(csv or LongForm(rows, columns)), keys.of_point),
+            row_keys=row_keys,
+            rules=frozenset(_group_starts(shown, body) | apart) - {0},
+            totals=frozenset(totals),
+            banner=banner,
+            records=records,
             notes=[note.text if isinstance(note, Caution) else note for note in stated],
             caption=[caution.text for caution in cautions],
-            warnings=[*(caution.text for caution in cautions if caution.warns), *warnings],
+            warnings=list(warnings),
+            unequal_tuning=dict(pair for caution in cautions for pair in caution.unequal_tuning),
             terminal=terminal,
             sortable=sortable,
+            bare=self.bare,
         )
 
 
@@ -245,8 +345,13 @@ def key_of(name: str, *values: str) -> str:
 
 
 def heading(axis: str) -> str:
-    """An axis's name as a reader sees it."""
+    """An axis's name as a CSV has it."""
     return axis.removeprefix("@")
+
+
+def is_bare_value(label: str) -> bool:
+    """Whether a label says nothing without the name of its axis, as `2` and `true` do not."""
+    return bool(_BARE_VALUE.fullmatch(label))
 
 
 def style_for(points: Sequence[Point], digits: int | None) -> str:

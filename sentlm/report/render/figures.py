@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -13,11 +14,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import MaxNLocator
 
 from sentlm.report.analysis.points import Point
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits.charts import Chart
+from sentlm.report.exhibits.tables import is_bare_value
+from sentlm.report.labels import Latex, joined, plain_text
 
 WIDTH = 3.03
 """Inches: a column of the ACL style."""
@@ -48,19 +52,46 @@ _STYLE = {
     "grid.linewidth": 0.4,
     "figure.constrained_layout.h_pad": 0.03,
     "figure.constrained_layout.w_pad": 0.04,
-    "text.parse_math": False,
+    "mathtext.default": "regular",
     "pdf.fonttype": 42,
 }
 
 
+def _as_text(text: str) -> str:
+    """Text in which matplotlib finds no formula."""
+    return text.replace("$", r"\$")
+
+
+def _with_formulas(label: Latex) -> str | None:
+    """A label with its formulas as matplotlib sets them, or None if it has none or they are beyond matplotlib."""
+    parts = re.split(r"(?<!\\)\$", label.source)
+    if len(parts) == 1:
+        return None
+    try:
+        for at, part in enumerate(parts):
+            if at % 2:
+                parts[at] = "$" + re.sub(r"\\text(?:rm|sc|normal)?(?=\{)", r"\\mathrm", part) + "$"
+            else:
+                text = plain_text(part)
+                parts[at] = " " * (part[:1] == " " and bool(text)) + _as_text(text) + " " * (part[-1:] == " ")
+        drawn = "".join(parts).strip()
+        MathTextParser("path").parse(drawn)
+    except ValueError:
+        return None
+    return drawn
+
+
 def _wrap(label: str, width: int, lines: int = 2) -> str:
-    return "\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…"))
+    """A label as it is drawn, in lines of some characters. One with a formula stays on one line, if it is not long."""
+    if isinstance(label, Latex) and len(label) <= 1.25 * width and (drawn := _with_formulas(label)):
+        return drawn
+    return _as_text("\n".join(textwrap.wrap(one_line(label), width, max_lines=lines, placeholder="…")))
 
 
 def _title(label: str, width: int) -> str:
     """What a panel holds goes on a line of its own."""
     name, bracket, held = label.partition(" (")
-    if bracket and len(label) > width:
+    if bracket and len(label) > width and not isinstance(label, Latex):
         return f"{_wrap(name, width)}\n{_wrap(f'({held}', width + 2)}"
     return _wrap(label, width)
 
@@ -84,25 +115,31 @@ def _in_panel(chart: Chart, panel: int) -> Iterator[tuple[int, int, Point]]:
 
 
 def _longest(labels: list[str]) -> int:
-    return max(len(line) for label in labels for line in label.split("\n"))
+    """The most characters that a line of these labels shows, of which a formula's commands are none."""
+    shown = (
+        re.sub(r"\\math[a-z]+|\\[A-Za-z]+(?=[A-Za-z])|[${}_^]", "", label) if "$" in label else label
+        for label in labels
+    )
+    return max(len(line) for label in shown for line in label.split("\n"))
 
 
 def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[Figure, list[Axes]]:
     """A figure with its panels, the legend above them and the note below. `height` is that of a row of panels."""
     down = math.ceil(len(chart.panels) / across)
-    names = [f"{chart.column_axis} {name}" if name[:1].isdigit() else name for name in chart.columns]
+    bare = any(is_bare_value(name.partition(",")[0]) for name in chart.columns) and "," not in chart.column_axis
+    names = [joined(" ", [chart.column_axis, name]) if bare else name for name in chart.columns]
     names = [_wrap(name, 44) for name in names] if legend and len(names) > 1 else []
     legend_rows = math.ceil(len(names) / max(1, int(WIDTH / (_longest([*names, ""]) * _CHARACTER + 0.28))))
-    if sum(len(name) * _CHARACTER + 0.28 for name in names) < WIDTH:
+    if sum(_longest([name]) * _CHARACTER + 0.28 for name in names) < WIDTH:
         legend_rows = min(legend_rows, 1)
-    note = textwrap.wrap(chart.note, 66)
+    note = textwrap.wrap(one_line(chart.note), 66)
     below = 0.1 * len(note) + 0.03
     titles = [_title(title, 36 // across + 2) for title in chart.panels]
     above = 0.05 + 0.11 * max(len(title.split("\n")) for title in titles) if any(titles) else 0
-    total = down * (height + above) + 0.13 * legend_rows + below
+    total = down * (height + above) + 0.13 * (legend_rows + bool(names and not bare)) + below
     figure = Figure(figsize=(WIDTH, total + 0.15), dpi=DPI)
     figure.set_layout_engine("constrained", rect=(0, below / (total + 0.15), 1, 1 - below / (total + 0.15)))
-    figure.text(0.01, 0.02 / total, "\n".join(note), fontsize=5.8, va="bottom", color="#333333")
+    figure.text(0.01, 0.02 / total, _as_text("\n".join(note)), fontsize=5.8, va="bottom", color="#333333")
     grid = list(figure.subplots(down, across, squeeze=False).flat)
     for axes in grid[len(chart.panels) :]:
         axes.remove()
@@ -113,10 +150,23 @@ def _frame(chart: Chart, across: int, height: float, *, legend: bool) -> tuple[F
         handles = [Line2D([], [], ls=dash, lw=0.8, **_series_style(n)) for n, dash in enumerate(dashes)]
         spacing = {"handletextpad": 0.3, "handlelength": 1.7, "columnspacing": 0.8, "labelspacing": 0.25}
         columns = math.ceil(len(names) / legend_rows)
+        of_series = None if bare else _wrap(chart.column_axis, 44, 1)
         figure.legend(
-            handles, names, loc="outside upper center", ncols=columns, borderpad=0.1, frameon=False, **spacing
+            handles,
+            names,
+            title=of_series,
+            loc="outside upper center",
+            ncols=columns,
+            borderpad=0.1,
+            frameon=False,
+            **spacing,
         )
     return figure, grid[: len(chart.panels)]
+
+
+def _bar(point: Point) -> tuple[float, float]:
+    """The ends of a point's error bar: its interval, or else its standard deviation on each side."""
+    return point.interval or (point.value - point.sd, point.value + point.sd)
 
 
 def _question_mark(axes: Axes, x: float, y: float) -> None:
@@ -129,13 +179,15 @@ def _dots(chart: Chart) -> Figure:
     series = len(chart.columns)
     step = max(0.125, 0.07 * series + 0.04, 0.22 if any("\n" in label for label in labels) else 0)
     across = 2 if len(chart.panels) > 1 else 1
-    figure, panels = _frame(chart, across, step * len(labels) + 0.22, legend=True)
+    unit = _wrap(chart.unit, 36 // across, 4)
+    figure, panels = _frame(
+        chart, across, max(0.45, step * len(labels)) + 0.22 + 0.1 * len(unit.splitlines()), legend=True
+    )
     for number, axes in enumerate(panels):
         for row, column, point in _in_panel(chart, number):
             y, style = row + (column - (series - 1) / 2) * 0.75 / series, _series_style(column)
-            low, high = point.value - point.sd, point.value + point.sd
+            low, high = _bar(point)
             if chart.kind in ("correlation", "difference"):
-                low, high = point.interval or (math.nan, math.nan)
                 style["mfc"] = "black" if (number, row, column) in chart.significant else "white"
             axes.plot([low, high], [y, y], color=style["color"], lw=0.7, marker="|", ms=2.5, mew=0.6)
             axes.plot([point.value], [y], ls="", **style)
@@ -144,8 +196,8 @@ def _dots(chart: Chart) -> Figure:
         for row in range(1, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", lw=0, zorder=0)
         axes.set_yticks(range(len(labels)), labels if number % across == 0 else [""] * len(labels))
-        if number % across == 0 and any(label[:1].isdigit() for label in labels):
-            axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
+        if number % across == 0:
+            axes.set_ylabel(_wrap(chart.row_axis, max(10, int(step * len(labels) / _CHARACTER)), 3), labelpad=2)
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.margins(x=0.1)
@@ -153,10 +205,9 @@ def _dots(chart: Chart) -> Figure:
         axes.grid(axis="x")
         if chart.kind == "correlation":
             axes.set(xlim=(-1.15, 1.15), xticks=[-1, 0, 1])
-        if chart.kind in ("correlation", "difference"):
+        if any(point.interval for point in chart.points.values()) or chart.kind != "points":
             axes.axvline(0, color="#888888", lw=0.5, zorder=1.6)
-        if number >= len(panels) - across:
-            axes.set_xlabel(_wrap(chart.unit, 36 // across), labelpad=2)
+        axes.set_xlabel(unit, labelpad=2)
     if chart.shared_scale and chart.kind == "points":
         _share_limits(panels, "x")
     return figure
@@ -173,7 +224,8 @@ def _lines(chart: Chart) -> Figure:
         for column in range(len(chart.columns)):
             points = [chart.points.get((number, row, column)) for row in range(len(chart.rows))]
             values = [point.value if point else math.nan for point in points]
-            bars = [point.sd if point else math.nan for point in points]
+            ends = np.array([_bar(point) if point else (math.nan, math.nan) for point in points])
+            bars = np.abs(ends.T - values)
             dash = _DASHES[column % len(_DASHES)]
             # Series with error bars stand a little apart, so that one bar does not hide another.
             shift = 0 if np.isnan(bars).all() else (column - (len(chart.columns) - 1) / 2) * 0.5 / len(chart.columns)
@@ -196,7 +248,7 @@ def _lines(chart: Chart) -> Figure:
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
         if number % across == 0:
-            axes.set_ylabel(_wrap(chart.unit, 24), labelpad=2)
+            axes.set_ylabel(_wrap(chart.unit, 24, 3), labelpad=2)
         if number >= len(panels) - across:
             axes.set_xlabel(_wrap(chart.row_axis, 36 // across), labelpad=2)
     if chart.shared_scale:
@@ -207,10 +259,10 @@ def _lines(chart: Chart) -> Figure:
 def _heat(chart: Chart) -> Figure:
     """Shades run from light to dark, and each cell has its number."""
     rows, columns = ([_wrap(label, 22, 1) for label in labels] for labels in (chart.rows, chart.columns))
-    cell = (WIDTH - 0.25 - _longest(rows) * _CHARACTER) / len(columns)
+    cell = (WIDTH - 0.3 - _longest(rows) * _CHARACTER) / len(columns)
     slanted = (_longest(columns) + 0.5) * _CHARACTER > cell
     heads = _longest(columns) * _CHARACTER * 0.8 if slanted else 0.1
-    figure, panels = _frame(chart, 1, 0.135 * len(rows) + heads + 0.2, legend=False)
+    figure, panels = _frame(chart, 1, 0.135 * len(rows) + heads + 0.3, legend=False)
     for number, axes in enumerate(panels):
         values = np.ma.masked_all((len(rows), len(columns)))
         for row, column, point in _in_panel(chart, number):
@@ -238,11 +290,9 @@ def _heat(chart: Chart) -> Figure:
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        axes.set_title(_wrap(": ".join(filter(None, [chart.panels[number], chart.unit])), 40))
-        if any(label[:1].isdigit() for label in rows):
-            axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
-        if any(label[:1].isdigit() for label in columns):
-            axes.set_xlabel(_wrap(chart.column_axis, 36), labelpad=2)
+        axes.set_title(_wrap(joined(": ", [chart.panels[number], chart.unit]), 40))
+        axes.set_ylabel(_wrap(chart.row_axis, 24), labelpad=2)
+        axes.set_xlabel(_wrap(chart.column_axis, 36), labelpad=2)
     return figure
 
 

@@ -52,6 +52,27 @@ def legend_of(table: Table) -> list[str]:
     return [f"{mark.raised} {mark.meaning}." for mark in table.legend]
 
 
+def as_shown_csv(table: Table) -> str:
+    """A table cell for cell as it is shown, then its title and notes. A star stands for bold type."""
+
+    def field(cell: Cell) -> Any:
+        text = cell.text + marks.raised(cell.marks)
+        if cell.number is None:
+            return csv_cell(text)
+        text += "*" if cell.strong else ""
+        if csv_cell(text) != text:  # a sign that would start a formula, as in -1.5 ± 0.2
+            text = text.removeprefix("+").replace("-", "\N{MINUS SIGN}", text.startswith("-"))
+        return csv_cell(text)
+
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow(csv_cell(column.flat_head()) for column in table.columns)
+    writer.writerows(map(field, row) for row in table.rows)
+    bold = ["* is bold."] if any(cell.strong and cell.number is not None for row in table.rows for cell in row) else []
+    writer.writerows([[], *([csv_cell(note)] for note in (table.title, *table.notes, *legend_of(table), *bold))])
+    return "\N{BYTE ORDER MARK}" + stream.getvalue()  # without which Excel misreads ±
+
+
 def _markdown_cell(cell: Cell) -> str:
     text = markdown(cell.text)
     if cell.strong and text:
@@ -60,7 +81,7 @@ def _markdown_cell(cell: Cell) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    heads = [markdown(f"{column.head} ({column.under})" if column.under else column.head) for column in table.columns]
+    heads = [markdown(column.flat_head(without=table.banner)) for column in table.columns]
     rows = [[_markdown_cell(cell) for cell in row] for row in table.rows]
     widths = [max(3, *map(len, column)) for column in zip(heads, *rows, strict=True)]
     numeric = [column.numeric for column in table.columns]
@@ -71,5 +92,6 @@ def as_markdown(table: Table) -> str:
 
     rule = line(["-" * (width - 1) + (":" if right else "-") for width, right in zip(widths, numeric, strict=True)])
     notes = " ".join(map(markdown, [*table.notes, *legend_of(table)]))
-    lines = [f"### {markdown(table.title)}", "", line(heads), rule, *map(line, rows), "", notes]
+    banner = [markdown(f"{table.banner}:"), ""] if table.banner else []
+    lines = [f"### {markdown(table.title)}", "", *banner, line(heads), rule, *map(line, rows), "", notes]
     return "\n".join(lines).rstrip() + "\n"

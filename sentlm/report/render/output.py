@@ -7,7 +7,7 @@ from pathlib import Path
 from sentlm.errors import InputError
 from sentlm.report.build import Report
 from sentlm.report.escape import markdown
-from sentlm.report.render import formats, latex
+from sentlm.report.render import formats, latex, tabular
 from sentlm.utils import atomic
 
 _WRITTEN = ".written.json"
@@ -19,7 +19,8 @@ def _files(report: Report, tables_only: bool) -> Iterator[tuple[str, str | bytes
     whole = [f"# {markdown(report.title)}\n", "".join(f"- {markdown(notice.text)}\n" for notice in report.notices)]
     downloads: dict[str, dict[str, bytes]] = {}
     for name, table in report.all_tables.items():
-        texts = {"csv": formats.as_csv(table.records), "md": formats.as_markdown(table), "tex": latex.as_latex(table)}
+        texts = {"csv": formats.as_csv(table.records), "shown.csv": formats.as_shown_csv(table)}
+        texts |= {"md": formats.as_markdown(table), "tex": tabular.as_latex(table)}
         downloads[name] = {ending: text.encode() for ending, text in texts.items()}
         yield from ((f"{latex.path_of(name, 'tables')}.{ending}", text) for ending, text in texts.items())
         whole.append(texts["md"])

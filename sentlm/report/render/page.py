@@ -1,7 +1,6 @@
 """The report as one HTML page that needs no network and no other file."""
 
 import base64
-import math
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -15,7 +14,7 @@ from sentlm.report.analysis.points import METRIC
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits import completeness
-from sentlm.report.exhibits.tables import Table, terms_note
+from sentlm.report.exhibits.tables import Table, spans, terms_note
 
 MOST_ROWS = 2_000
 """Of a table. The CSV has them all."""
@@ -23,8 +22,6 @@ _OF_A_RUN = ("id", "seed", "code", "precision")
 """What the page shows of a run. Its host, job and log stay in the store."""
 _LONGEST_WORD = 24
 """Characters of a name past which it is broken."""
-_PROSE = 26
-"""The fewest characters in a line of prose."""
 
 
 def _traces(report: Report) -> dict[str, Any]:
@@ -65,26 +62,13 @@ def _is_long(text: str) -> bool:
     return len(text) > _LONGEST_WORD and any(len(word) > _LONGEST_WORD for word in text.split())
 
 
-def _span(word: str) -> float:
-    """Its width in digits, or somewhat more. A long word is broken."""
-    if len(word) > _LONGEST_WORD:
-        return _LONGEST_WORD
-    return sum(1.0 if letter.isascii() and not letter.isupper() and letter not in "mw%" else 1.6 for letter in word)
-
-
-def _width(table: Table) -> int:
-    """The characters that a table needs side by side, in steps of four. In less room each row becomes a card."""
-    needed = 0.0
-    for index, column in enumerate(table.columns):
-        cells = [row[index] for row in table.rows[:MOST_ROWS]]
-        words = f"{column.head} {column.under}".split()
-        if column.numeric:
-            widest = max((len(cell.text) + len(cell.marks) for cell in cells), default=0) * 0.9
-        else:
-            words += [word for cell in cells for word in cell.text.split()]
-            widest = _PROSE if column.prose else min(12, max((len(cell.text) for cell in cells), default=0))
-        needed += max(widest, max(map(_span, set(words)), default=0)) + 2
-    return 4 * math.ceil(needed / 4)
+def _hanging_marks(table: Table) -> list[int]:
+    """For each column, the most marks that one of its numbers has. They hang to the right of the numbers."""
+    rows = table.rows[:MOST_ROWS]
+    return [
+        max((len(row[index].marks) for row in rows), default=0) if column.numeric else 0
+        for index, column in enumerate(table.columns)
+    ]
 
 
 def _menu(report: Report) -> dict[str, str]:
@@ -108,14 +92,15 @@ def as_html(report: Report, files: dict[str, dict[str, bytes]]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"letters": marks.letters, "in_order": marks.in_order, "one_line": one_line}
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters |= {"spans": spans, "hanging_marks": _hanging_marks}
     environment.tests["long"] = _is_long
     return environment.get_template("page.html").render(
         report=report,
         runs=completeness.count_runs(report.source, report.experiments),
         terms_of_findings=terms_note("\n".join(claim for claim, _, _ in report.verdicts), report.terms),
         files=files,
+        linked=set(),
         menu=_menu(report),
-        widths={name: _width(table) for name, table in report.all_tables.items()},
         traces=_traces(report),
         most_rows=MOST_ROWS,
     )

@@ -33,6 +33,13 @@ def _column(cells: list[Cell], numeric: bool) -> list[Text]:
     return texts
 
 
+def _head(column: Column[Any], banner: str) -> list[str]:
+    """The lines of a column's heading. Those that it shares are repeated, since parts may divide its neighbours."""
+    over = column.over[1:] if banner else column.over
+    lines = [one_line(line) for line in (*over, column.head, column.under) if line]
+    return lines[::-1] if column.setting else lines
+
+
 def _parts(widths: list[int], name_columns: int, available: int) -> list[list[int]]:
     """The indexes of the columns in each part. The leading columns, which name a row, are in all of them."""
     parts: list[list[int]] = [list(range(name_columns))]
@@ -75,8 +82,7 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
     shown = [at for at, column in enumerate(table.columns) if column.terminal]
     columns, rows = [table.columns[at] for at in shown], [[row[at] for at in shown] for row in table.rows[:most_rows]]
     texts = [_column([row[at] for row in rows], column.numeric) for at, column in enumerate(columns)]
-    heads = [[one_line(line) for line in (column.head, column.under) if line] for column in columns]
-    heads = [lines[::-1] if column.setting else lines for lines, column in zip(heads, columns, strict=True)]
+    heads = [_head(column, table.banner) for column in columns]
     widths = [
         max(1, *map(cell_len, head), *(text.cell_len for text in cells))
         for head, cells in zip(heads, texts, strict=True)
@@ -84,6 +90,8 @@ def show_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> No
     name_columns = next((at for at, column in enumerate(columns) if column.numeric), 0)
     widths = _fitted(columns, widths, name_columns, console.width)
     _paragraph(console, table.title, "bold")
+    if table.banner:
+        _paragraph(console, f"{table.banner}:")
     for number, indexes in enumerate(_parts(widths, name_columns, console.width)):
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for at in indexes:

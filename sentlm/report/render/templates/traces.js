@@ -1,4 +1,4 @@
-"use strict";
+// Shows where a number comes from.
 const traces = JSON.parse(document.getElementById("traces").textContent);
 const dialog = document.getElementById("trace");
 
@@ -10,7 +10,12 @@ function add(parent, tag, text = "") {
 }
 
 const spelt = (axes) => Object.entries(axes).map(([axis, value]) => `${axis}=${value}`).join(" ");
-const short = (value) => (typeof value === "number" ? String(Number(value.toPrecision(6))) : (value ?? ""));
+
+// A number with all its whole digits, and at least six figures.
+function short(value) {
+  if (typeof value !== "number") return value ?? "";
+  return Math.abs(value) >= 1e5 ? value.toFixed(0) : String(Number(value.toPrecision(6)));
+}
 
 function describe(parent, part, open) {
   const score = `${part.metric} ${short(part.value)}`;
@@ -42,37 +47,15 @@ function trace(key) {
   body.replaceChildren();
   add(body, "h2", `${key} = ${number.shown}`);
   add(add(body, "p"), "code", `sentlm trace ${traces.sweep} ${key}`);
+  for (const step of number.steps) add(body, "p", step).className = "step";
   for (const remark of number.remarks) add(body, "p", remark);
   number.parts.forEach((place, at) => describe(body, traces.parts[place], at === 0 || number.parts.length < 3));
   dialog.showModal();
-}
-
-function sort(heading) {
-  const body = heading.closest("table").tBodies[0];
-  const now = heading.getAttribute("aria-sort");
-  const sign = (now ? now === "descending" : heading.dataset.first === "ascending") ? 1 : -1;
-  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const numeric = heading.classList.contains("n");
-  const keyed = [...body.rows].map((row) => {
-    const cell = row.cells[heading.cellIndex];
-    const text = cell.textContent.trim();
-    return { row, text, value: numeric ? parseFloat(cell.dataset.value ?? text) : Number(text || NaN) };
-  });
-  // Cells without a number go last, whichever way the column is sorted.
-  keyed.sort(
-    (a, b) =>
-      isNaN(a.value) - isNaN(b.value) ||
-      sign * (a.value - b.value || a.text.localeCompare(b.text, "en", { numeric: true })),
-  );
-  body.append(...keyed.map(({ row }) => row));
+  dialog.scrollTop = 0;
 }
 
 document.addEventListener("click", ({ target }) => {
-  if (target.dataset.key) trace(target.dataset.key);
-  else if (target.closest(".sortable th")) sort(target.closest("th"));
+  const number = target.closest("[data-key]");
+  if (number) trace(number.dataset.key);
+  else if (target === dialog) dialog.close(); // on the backdrop
 });
-for (const heading of document.querySelectorAll(".sortable th")) {
-  heading.tabIndex = 0;
-  heading.addEventListener("keydown", ({ key }) => key === "Enter" && sort(heading));
-}
