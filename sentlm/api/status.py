@@ -4,16 +4,17 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import repeat
 from typing import Any
 
 from sentlm.api import budget
-from sentlm.cluster import advice, launch
+from sentlm.cluster import advice, launch, profile
 from sentlm.cluster.backend import LaunchStatus
 from sentlm.errors import unknown
 from sentlm.prices.pricer import Pricer
-from sentlm.sweep.operate import diagnosis
+from sentlm.sweep.operate import diagnosis, usage
+from sentlm.sweep.operate.leaders import leaders
 from sentlm.sweep.state.survey import STATES, State, Surveyor
 from sentlm.sweep.store import frozen_code, launches, spending
 from sentlm.sweep.store.manifest import ABSENT, Block
@@ -42,6 +43,14 @@ class Status:
     failures: list[dict[str, Any]] = field(repr=False)
     """Failed runs, grouped by cause."""
     blocked_by: dict[str, int] = field(repr=False)
+    leaders: list[dict[str, Any]] = field(repr=False)
+    """The settings with the best validation scores so far."""
+    retried: list[dict[str, Any]] = field(repr=False)
+    """The runs that are still to finish after many attempts."""
+    resources: list[dict[str, Any]] = field(repr=False)
+    """For each stage, what its jobs ask for, what its runs used, and the keys that would fit."""
+    profile_line: str | None = field(repr=False)
+    """The profile's `stages` with those keys."""
     jobs: list[dict[str, str]] = field(repr=False)
     codes: dict[str, int] = field(repr=False)
     """How many results each version of the code gave."""
@@ -67,10 +76,15 @@ def _groups(state: State, by: Sequence[str]) -> list[dict[str, Any]]:
     return rows
 
 
+def resources_used(state: State) -> list[usage.Usage]:
+    return usage.usage(state, profile.max_jobs(state.manifest.profile))
+
+
 def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()) -> Status:
     """The figures of `status`, with counts by these axes."""
     state = now.state
     account = spending.account(store, state.manifest.sweep)
+    usages = resources_used(state)
     return Status(
         **state.counts(),
         groups=_groups(state, by),
@@ -87,6 +101,10 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
             for group in diagnosis.groups(state)
         ],
         blocked_by=dict(Counter(state.blocked.values())),
+        leaders=[asdict(leader) for leader in leaders(state, by)],
+        retried=[asdict(run) for run in diagnosis.retried(state)],
+        resources=[asdict(row) for row in usages],
+        profile_line=usage.profile_line(state.manifest, usages),
         jobs=[{"id": job.id, "name": job.name, "state": job.state, "reason": job.reason} for job in now.jobs],
         codes=dict(_results_by_code(state)),
         seconds_left=seconds_left(state),

@@ -172,10 +172,12 @@ class CancelledRuns:
 
 
 def cancel_runs(name: str, store: Store, manifest: Manifest, terms: Sequence[str]) -> CancelledRuns:
-    """Withhold the runs that terms mean from all the sweep's launches so far. `manifest` is the latest."""
+    """Withhold the runs that terms mean from a launch, and from the earlier ones that are still at work."""
     sweep, backend = manifest.sweep, backend_for(store, manifest.profile)
     _refuse_for_another_users_jobs(name, store, backend, sweep)
-    earlier = {*launches.open_numbers(store, sweep), *_at_work(store, sweep)} - {manifest.number}
+    earlier = {
+        number for number in (*launches.open_numbers(store, sweep), *_at_work(store, sweep)) if number < manifest.number
+    }
     manifests = [manifest, *(launches.load(store, sweep, number) for number in sorted(earlier, reverse=True))]
     surveyor = Surveyor(store)
     now = backend.status(manifest, surveyor)

@@ -16,7 +16,7 @@ from sentlm.sweep.operate import diagnosis
 from sentlm.sweep.state import causes
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.paths import Store
-from sentlm.utils.wording import as_typed, command, counted
+from sentlm.utils.wording import as_typed, command, counted, pairs
 
 _SHOWN = 8
 
@@ -56,6 +56,21 @@ def _blocked(state: State) -> Iterator[RenderableType]:
         yield indented(f"and {counted(len(reasons) - _SHOWN, 'more reason')}: `sentlm plan` lists all that is missing")
 
 
+def _retried(name: str, state: State) -> Iterator[RenderableType]:
+    runs = diagnosis.retried(state)
+    if runs:
+        yield Text("\nTried many times", "bold yellow")
+    for run in runs[:_SHOWN]:
+        endings = ", ".join(f"{number} {summary}" for summary, number in run.endings.items())
+        who = " ".join(filter(None, [run.id[:8], run.experiment, pairs(run.params)]))
+        yield indented(f"{who}: {run.attempts} attempts, {units.duration(run.seconds)} so far ({endings})")
+    if len(runs) > _SHOWN:
+        yield indented(f"and {counted(len(runs) - _SHOWN, 'more run')}: `status --json` lists all")
+    if doubtful := next((run for run in runs if run.may_start_over), None):
+        check = command("logs", name, doubtful.id[:8])
+        yield indented(f"Check that it continues from its checkpoint, and does not start over: {check}", "dim")
+
+
 def _job_lines(now: LaunchStatus) -> list[str]:
     workers = now.workers
     if not workers and (now.state.settled or not now.jobs):
@@ -72,7 +87,7 @@ def _job_lines(now: LaunchStatus) -> list[str]:
 
 
 def problems(name: str, store: Store, now: LaunchStatus) -> list[RenderableType]:
-    shown = [*_failures(name, now.state), *_blocked(now.state)]
+    shown = [*_failures(name, now.state), *_blocked(now.state), *_retried(name, now.state)]
     lines = [*_job_lines(now), *advice.about_report(now), *warnings(name, store, now)]
     if lines:
         shown.append(Text(units.printable("\n" + "\n".join(lines))))

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from sentlm.api import budget
 from sentlm.api.status import about_other_launches, seconds_left, tally
-from sentlm.cli.show import units
+from sentlm.cli.show import so_far, units
 from sentlm.cli.show.console import console, note, table
 from sentlm.cli.show.problems import problems
 from sentlm.cluster.backend import LaunchStatus, Step
@@ -83,7 +83,8 @@ def _heading(store: Store, state: State) -> list[Text]:
 
 def status_display(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
     shown = progress_table(store, now.state, by, bars=bars)
-    return Group(*_heading(store, now.state), "", shown, *problems(name, store, now))
+    findings = [*so_far.leading_scores(now.state, by), *so_far.resources(now.state)]
+    return Group(*_heading(store, now.state), "", shown, *findings, *problems(name, store, now))
 
 
 def say_submitted(name: str, store: Store, step: Step) -> None:
@@ -122,8 +123,8 @@ class Progress:
     def show(self, state: State) -> None:
         now = time.monotonic()
         if self._live:
-            so_far = f"{units.printable(headline(state))} ({units.duration(now - self._started)} so far)\n"
-            line = Text("" if state.settled else so_far)
+            text = f"{units.printable(headline(state))} ({units.duration(now - self._started)} so far)\n"
+            line = Text("" if state.settled else text)
             self._live.update(Group(progress_table(self._store, state, bars=True), line), refresh=True)
         elif now - self._said > max(15, (now - self._started) / 10) and not state.settled:
             self._said = now

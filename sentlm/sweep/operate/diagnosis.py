@@ -1,6 +1,6 @@
-"""Groups failures by cause, and finds the axis values that each group has in common."""
+"""Groups failures by cause, with the axis values that each group shares, and finds runs that are tried many times."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from sentlm.sweep.store.manifest import ABSENT, Block
 _GROUPS_EXPLAINED = 50
 """Finding what a group shares takes a pass over its experiment, so it is done for the largest only."""
 _MOST_VALUES_NAMED = 8
+MANY_ATTEMPTS = 3
 
 
 @dataclass
@@ -63,3 +64,41 @@ def groups(state: State) -> list[Group]:
         )
         for place, ((cause, summary, block), cells) in enumerate(largest_first)
     ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retried:
+    """A run that is still to finish after many attempts."""
+
+    id: str
+    experiment: str
+    params: dict[str, Any]
+    attempts: int
+    """With the one that is under way."""
+    seconds: float
+    """Of those that have ended."""
+    endings: dict[str, int]
+    """How many ended in each way."""
+    may_start_over: bool
+    """Whether it keeps saving without reporting steps, so that nothing shows that it gets further."""
+
+
+def retried(state: State) -> list[Retried]:
+    """The most attempts first."""
+    found = []
+    for run_id, history in state.histories.items():
+        if len(history) >= MANY_ATTEMPTS and (run_id in state.running or run_id in state.ready):
+            block, cell = state.manifest.runs[run_id]
+            records = [attempt.record for attempt in history if attempt.record]
+            blind_saves = sum(1 for record in records if record.get("progressed") and record.get("steps") is None)
+            run = Retried(
+                id=run_id,
+                experiment=block.label,
+                params=block.varied(cell),
+                attempts=len(history),
+                seconds=sum(record.get("seconds", 0) for record in records),
+                endings=dict(Counter(record["summary"] for record in records).most_common()),
+                may_start_over=blind_saves > 1,
+            )
+            found.append(run)
+    return sorted(found, key=lambda run: (-run.attempts, run.id))

@@ -105,7 +105,7 @@ class Surveyor:
 
     def survey(self, manifest: Manifest, ask_liveness: AskLiveness) -> State:
         """The state of a launch. Nothing is written but the index of results, which is a cache."""
-        return self._survey(manifest, ask_liveness, _Unrecorded())
+        return self._survey(manifest, ask_liveness, _Unrecorded(), scored=True)
 
     def settle(self, manifest: Manifest, ask_liveness: AskLiveness) -> State:
         """The state of a launch, with dead claims closed, damaged results set aside and tuning's choices recorded."""
@@ -130,7 +130,9 @@ class Surveyor:
             results.set_aside(store, run_id)
         return still_holds and all(record_choice() for record_choice in unrecorded.choices)
 
-    def _survey(self, manifest: Manifest, ask_liveness: AskLiveness, unrecorded: _Unrecorded) -> State:
+    def _survey(
+        self, manifest: Manifest, ask_liveness: AskLiveness, unrecorded: _Unrecorded, *, scored: bool = False
+    ) -> State:
         # The order matters. Claims are read before the scheduler is asked, so an owner that it omits is truly dead.
         # Results are read last, since a worker writes its result before it drops its claim.
         state = State(manifest)
@@ -140,7 +142,7 @@ class Surveyor:
         alive = {owner: liveness.alive(owner) for owner in owners}
         if manifest.sweep not in self._indexes:
             self._indexes[manifest.sweep] = ResultIndex(self.store, manifest.sweep)
-        state.done, state.damaged = self._indexes[manifest.sweep].read(manifest.runs)
+        state.done, state.damaged = self._indexes[manifest.sweep].read(manifest.runs, scored=scored)
         withheld = withholding.of_launch(self.store, manifest)
         self._drop_unusable_upstream(state, withheld)
         for run_id, history in histories.items():

@@ -14,7 +14,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -22,7 +22,7 @@ import orjson
 
 from sentlm.sweep import metrics
 from sentlm.sweep.store import results
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.manifest import Manifest, Run
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 
@@ -36,6 +36,15 @@ _SMALL_SWEEP = 200
 _FEWEST_PART_ROWS = 10
 _MOST_PART_ROWS = 2000
 _SAVE_EVERY_SECONDS = 60
+_VALIDATION = frozenset({"dev", "val", "valid", "validation", "eval"})
+
+
+@functools.lru_cache(maxsize=1024)
+def _validation_metric(names: tuple[str, ...]) -> str:
+    """The first of these names that plainly is a validation score or, failing that, a validation loss."""
+    on_validation = [name for name in names if not _VALIDATION.isdisjoint(metrics.words_and_numbers(name))]
+    ranking = (*filter(metrics.means_score, on_validation), *filter(metrics.means_loss, on_validation))
+    return next((name for name in ranking if not metrics.is_test(name)), "")
 
 
 class DoneRun(NamedTuple):
@@ -50,10 +59,19 @@ class DoneRun(NamedTuple):
     gpus: float
     earlier_seconds: float
     """Those of the attempts before the one that finished."""
+    origin: str = ""
+    """As `Origin.text_of` gives it."""
+    cpu_seconds: float = 0.0
+    peak_memory_mb: float = 0.0
+    metric: str = ""
+    """The one that its experiment selects by or, without a `select`, one that is named as a validation score."""
+    score: float | None = None
     inode: int = 0
 
     @classmethod
-    def of(cls, result: results.Result, inode: int = 0) -> "DoneRun":
+    def of(cls, result: results.Result, inode: int = 0, select: Mapping[str, str] | None = None) -> "DoneRun":
+        numbers = metrics.as_numbers(result["metrics"])
+        metric = select["metric"] if select else _validation_metric(tuple(numbers))
         return cls(
             seconds=result["seconds"],
             startup_seconds=result.get("startup_seconds", 0.0),
@@ -63,6 +81,11 @@ class DoneRun(NamedTuple):
             cpus=result["cpus"],
             gpus=result["gpus"],
             earlier_seconds=result["earlier"]["seconds"] if "earlier" in result else 0.0,
+            origin=results.Origin.text_of(result),
+            cpu_seconds=amount(result["cpu_seconds"]),
+            peak_memory_mb=amount(result["peak_memory_mb"]),
+            metric=metric,
+            score=metrics.selected(numbers, metric),
             inode=inode,
         )
 
@@ -134,7 +157,7 @@ def _setup(written: bytes) -> Setup:
 
 Row = TypeVar("Row", DoneRun, Summary)
 """An extract of a result. Its last field is its file's stamp."""
-_SHARED_FIELDS: dict[str, Any] = {"setup": list[Setup], "earlier": list[Spent | None]}
+_SHARED_FIELDS: dict[str, Any] = {"setup": list[Setup], "earlier": list[Spent | None], "metric": list[str]}
 """Fields whose value many rows share, each with the type of its list of values. Each value is stored once."""
 
 
@@ -197,26 +220,60 @@ class ResultIndex:
         self._unsaved = 0
         self._next_save = 0.0
 
-    def read(self, ids: Collection[str]) -> tuple[dict[str, DoneRun], list[str]]:
-        """Those of these runs that are done, and those whose result file is damaged."""
-        indexed = len(ids) > _SMALL_SWEEP
+    def read(self, runs: Mapping[str, Run], *, scored: bool = False) -> tuple[dict[str, DoneRun], list[str]]:
+        """Those of these runs that are done, and those whose result file is damaged.
+
+        With `scored`, a row is made anew if its score is not in the metric that its experiment now selects by.
+        """
+        indexed = len(runs) > _SMALL_SWEEP
         if indexed:
             self._load_new_files()
+        for run_id, (block, _) in runs.items() if scored else ():
+            if block.select and run_id in self._rows and self._rows[run_id].metric != block.select["metric"]:
+                del self._rows[run_id]
+
+        def extract(result: results.Result, inode: int) -> DoneRun:
+            return DoneRun.of(result, inode, runs[result["id"]][0].select)
+
+        inodes = self.list_results()
+        done, damaged, renewed = self._current(runs, self._rows, extract, inodes.get, results.read)
+        self._unsaved += renewed
+        if indexed:
+            self.save_if_worth_it(inodes)
+        return done, damaged
+
+    def list_results(self) -> dict[str, int]:
+        """The inode of every result file in the store, by run id."""
         inodes: dict[str, int] = {}
         for shard in atomic.names(self._store.results):
             inodes |= _inodes_in(self._store, shard)
-        done, damaged, renewed = self._current(ids, self._rows, DoneRun, inodes.get, results.read)
-        self._unsaved += renewed
-        worth_saving = self._unsaved > len(self._rows) // 500
-        if indexed and worth_saving and time.monotonic() >= self._next_save:
+        return inodes
+
+    def row(self, run_id: str, inode: int) -> DoneRun | None:
+        """One result that `list_results` gave, or None if it is damaged or private. For a reader who seeks its ids."""
+        if not self._loaded:
+            self._load_new_files()
+            self._loaded.add(_WHOLE)
+        row = self._rows.get(run_id)
+        if row is None or row.inode != inode:
+            result = results.read_if_allowed(self._store, run_id)
+            if result is None:
+                return None
+            row = self._rows[run_id] = DoneRun.of(result, inode)
+            self._unsaved += 1
+        return row
+
+    def save_if_worth_it(self, inodes: dict[str, int]) -> None:
+        """Write the index, if enough of its rows are new."""
+        is_worth_it = len(self._rows) > _SMALL_SWEEP and self._unsaved > len(self._rows) // 500
+        if is_worth_it and time.monotonic() >= self._next_save:
             self._save(inodes)
-        return done, damaged
 
     def summaries(self, ids: Iterable[str]) -> tuple[dict[str, Summary], list[str]]:
         """The summaries of those of these runs that are done, and the runs whose file is damaged, even in place."""
         path = self._folder / _SUMMARIES
         stamp_of = functools.partial(_change_stamp, self._store)
-        done, damaged, renewed = self._current(ids, _load(path, Summary), Summary, stamp_of, results.read_if_allowed)
+        done, damaged, renewed = self._current(ids, _load(path, Summary), Summary.of, stamp_of, results.read_if_allowed)
         if renewed:
             with contextlib.suppress(OSError):  # a store that cannot be written is only slower
                 _write(path, done, Summary)
@@ -226,7 +283,7 @@ class ResultIndex:
         self,
         ids: Iterable[str],
         rows: dict[str, Row],
-        row_type: type[Row],
+        extract: Callable[[results.Result, Any], Row],
         stamp_of: Callable[[str], Any],
         read: Callable[[Store, str], results.Result | None],
     ) -> tuple[dict[str, Row], list[str], int]:
@@ -243,7 +300,7 @@ class ResultIndex:
             if row is not None and row[-1] == stamp:
                 done[run_id] = row
             elif result := read(self._store, run_id):
-                done[run_id] = rows[run_id] = row_type.of(result, stamp)
+                done[run_id] = rows[run_id] = extract(result, stamp)
                 renewed += 1
             elif atomic.exists(self._store.result(run_id)):
                 damaged.append(run_id)
@@ -279,9 +336,9 @@ class IndexParts:
         self._store, self._folder = store, store.index(sweep)
         self._rows: dict[str, DoneRun] = {}
 
-    def add(self, result: results.Result) -> None:
+    def add(self, result: results.Result, select: Mapping[str, str] | None = None) -> None:
         with contextlib.suppress(OSError):
-            self._rows[result["id"]] = DoneRun.of(result, os.stat(self._store.result(result["id"])).st_ino)
+            self._rows[result["id"]] = DoneRun.of(result, os.stat(self._store.result(result["id"])).st_ino, select)
         if len(self._rows) >= _MOST_PART_ROWS:
             self.flush()
 
