@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -119,21 +119,47 @@ def _by_source(store: Store, name: str, launched: list[str]) -> str:
     return stem
 
 
-def latest(store: Store, name: str) -> Manifest:
-    """The latest launch of the sweep that `name` means. The sweep's file need not exist."""
-    launched = sorted(sweep for sweep in atomic.names(store.sweeps) if numbers(store, sweep))
+def _without_number(name: str) -> tuple[str, int | None]:
+    """The sweep and the launch in `SWEEP@N`."""
+    sweep, _, number = name.rpartition("@")
+    return (sweep, int(number)) if sweep and number.isdecimal() and not os.path.exists(f"{name}.yaml") else (name, None)
+
+
+def file_of(name: str) -> Path | None:
+    """The sweep file that a name means, if it is there."""
     try:
-        path = shipped.find("sweeps", name)
+        return shipped.find("sweeps", _without_number(name)[0])
     except InputError:
-        path = None
-    if path:
+        return None
+
+
+def with_overrides(store: Store, name: str, overrides: Sequence[str]) -> str:
+    """The name of the latest launch that had these overrides: the sweep's own, or `SWEEP@N` for an earlier launch."""
+    last = latest(store, name)
+    for number in reversed(numbers(store, last.sweep)):
+        if (last if number == last.number else load(store, last.sweep, number)).overrides == list(overrides):
+            return name if number == last.number else f"{name}@{number}"
+    raise InputError(
+        f"{name} has not been launched with the overrides {list(overrides)}. "
+        f"Run it, or give those of its latest launch: {last.overrides}."
+    )
+
+
+def latest(store: Store, name: str) -> Manifest:
+    """The latest launch of the sweep that `name` means, or launch N for `SWEEP@N`. The sweep's file need not exist."""
+    name, number = _without_number(name)
+    launched = sorted(sweep for sweep in atomic.names(store.sweeps) if numbers(store, sweep))
+    if path := file_of(name):
         sweep = folder_for(store, path)
     elif name in launched:
         sweep = name
     else:
         sweep = _by_source(store, name, launched)
     if sweep in launched:
-        return load(store, sweep, numbers(store, sweep)[-1])
+        known = numbers(store, sweep)
+        if number not in (None, *known):
+            raise InputError(f"{name} has no launch {number}. Its latest is {known[-1]}.")
+        return load(store, sweep, number or known[-1])
     start = f"{name!r} has not been launched in the store {store.root}."
     if path or not launched:
         others = f" Launched there: {', '.join(launched)}." if launched else ""
