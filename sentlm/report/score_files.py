@@ -8,7 +8,7 @@ from typing import Any
 
 from sentlm import text
 from sentlm.data import tables
-from sentlm.text.cells import UnreadableNumber, column_of_numbers
+from sentlm.text.cells import UnreadableNumber, column_of_numbers, names_a_total
 
 MAX_OUTSIDE_ROWS = 100_000
 _BLANK = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "nan", "null", "none")
@@ -50,7 +50,7 @@ def _column(cells: dict[int, str]) -> dict[int, float]:
 
 def _shown(cell: Any) -> str:
     """A cell's text, without the link or the bold type that Markdown gives it."""
-    shown = "" if cell is None else str(cell).strip()
+    shown = "" if cell is None else text.tidy(str(cell))
     while marked := _MARKDOWN.fullmatch(shown):
         shown = marked[1] or marked[2]
     return shown
@@ -65,20 +65,21 @@ def read_table(path: Path, axes: list[str]) -> ScoreTable:
     lines: list[int | str] = []
     columns: dict[str, dict[int, str]] = {}
     for line, cells in tables.read_table(path, options).rows:
-        row = {}
-        for key, cell in zip(cells, map(_shown, cells.values()), strict=True):
-            if text.column_key(key) in spelt:
-                row[spelt[text.column_key(key)]] = cell
-            elif cell.lower() not in _BLANK:
-                columns.setdefault(key, {})[len(lines)] = cell
+        shown = {key: _shown(cell) for key, cell in cells.items()}
+        row = {spelt[text.column_key(key)]: cell for key, cell in shown.items() if text.column_key(key) in spelt}
         if len(row) < len(spelt):
             raise text.fault(path, line, f"each row needs {', '.join(axes)}. Add it here, or change `axes`.")
+        if all(not name.strip("`") or names_a_total(name) for name in row.values()):
+            continue  # a row of sums or units, or the fence round a pasted table
+        for key, cell in shown.items():
+            if text.column_key(key) not in spelt and cell.lower() not in _BLANK:
+                columns.setdefault(key, {})[len(lines)] = cell
         table.rows.append(row)
         lines.append(line)
         if len(lines) > MAX_OUTSIDE_ROWS:
             raise text.fault(path, line, f"more than {MAX_OUTSIDE_ROWS:,} rows. Keep those that the report joins.")
     if not lines:
-        raise text.fault(path, None, "it has no rows. Get the whole file again.")
+        raise text.fault(path, None, f"no row has a value for {', '.join(axes)}. Get the whole file again.")
     for key, column in columns.items():
         try:
             for index, number in _column(column).items():

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import tokenize
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from itertools import pairwise
@@ -16,6 +17,7 @@ _LIST = re.compile(r"""\[\s*(['"].*|[\d.,\s-]*)\]|\((['"]).*\2(,|,\s*['"].*['"])
 _NUMPY_OBJECTS = re.compile(r"array\(\[.*\)|\[np\.\w+\(.*\]", re.DOTALL)
 _NUMPY_NUMBERS = re.compile(r"\[\s*[\d.-]+(\s+[\d.-]+)+\s*\]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Key = TypeVar("Key")
@@ -36,6 +38,11 @@ class PrintedByNumpy(ValueError):
         super().__init__("numpy printed this array. Call `.tolist()` on each cell before saving the table")
 
 
+def names_a_total(cell: str) -> bool:
+    """Whether a cell is what a spreadsheet has beside the sums in its last row."""
+    return bool(re.fullmatch(r"(grand )?(totals?|sum):?", cell.strip(), re.IGNORECASE))
+
+
 def is_absent(value: Any) -> bool:
     """Whether a cell that should hold a number is empty, or says that there is none."""
     return value is None or str(value).strip().lower() in _NO_VALUE
@@ -52,9 +59,25 @@ def number(value: Any) -> float | None:
     return parsed if math.isfinite(parsed) else None
 
 
+def _plain_digits(cell: str) -> str:
+    """A number without typeset signs and digits, and without spaces between its thousands."""
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return cell.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(cell) else cell
+
+
+def _refuse_thousands_points(cells: Mapping[Key, str]) -> None:
+    """Beside 850, the cell 1.100 may be 1100: a program that writes three decimals there would write 850.000."""
+    with_point = {key: cell for key, cell in cells.items() if "." in cell}
+    has_hundreds = any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells.values())
+    if with_point and has_hundreds and all(_EITHER.fullmatch(cell.replace(".", ",")) for cell in with_point.values()):
+        remedy = "Its point may mark decimals or thousands. Write thousands without it, or give it a fourth decimal."
+        raise UnreadableNumber(next(iter(with_point)), remedy)
+
+
 def column_of_numbers(cells: Mapping[Key, str]) -> dict[Key, float]:
     """The number in each of a column's cells, which together show whether a comma marks decimals or thousands."""
-    cells = {key: cell.replace("\N{MINUS SIGN}", "-") for key, cell in cells.items()}
+    cells = {key: _plain_digits(cell) for key, cell in cells.items()}
+    _refuse_thousands_points(cells)
     with_comma = {key: cell for key, cell in cells.items() if "," in cell}
     has_point = any("." in cell for cell in cells.values())
     if with_comma and not has_point and all(map(_EITHER.fullmatch, with_comma.values())):

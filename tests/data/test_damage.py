@@ -1,6 +1,7 @@
 """Whatever happens to a file, a reader gives sound records or a clear error."""
 
 import io
+import math
 
 import pyarrow
 import pyarrow.parquet
@@ -41,6 +42,10 @@ SHAPES = [
     ("classification", ["text", "label"]),
     ("classification", ["sentences", "label"]),
     ("nli", ["premise", "hypothesis", "label"]),
+    ("multilabel", ["text", "labels"]),
+    ("multilabel", ["text", "anger", "fear"]),
+    ("regression", ["text", "score"]),
+    ("regression", ["sentence1", "sentence2", "score"]),
 ]
 
 
@@ -74,9 +79,13 @@ def sound_or_refused(path, content, **options):
     for example in dataset.splits["test"]:
         count = len(example.sentences)
         assert all(sentence and sentence == " ".join(sentence.split()) for sentence in example.sentences)
-        assert len(example.labels) == {"ordering": 0, "labelling": count, "nli": 1, "classification": 1}[dataset.task]
-        assert count >= (1 if dataset.task in ("labelling", "classification") else 2)
-        assert all(0 <= label < len(dataset.classes) for label in example.labels)
+        assert len(example.labels) == {"ordering": 0, "labelling": count}.get(dataset.task, 1)
+        assert count >= (2 if dataset.task in ("ordering", "nli", "pair_regression") else 1)
+        if dataset.task.endswith("regression"):
+            assert math.isfinite(example.labels[0])
+        else:
+            labels = example.labels[0] if dataset.task == "multilabel" else example.labels
+            assert all(0 <= label < len(dataset.classes) for label in labels)
 
 
 @pytest.mark.parametrize("name", CLEAN)

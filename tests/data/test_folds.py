@@ -130,3 +130,10 @@ def test_an_id_stays_when_a_label_is_corrected(reviews):
     before = example_ids(load(reviews, task="classification", path="a.csv"))
     write(reviews, {"b.csv": table([("text", "label"), (REVIEWS[0][0], "common"), *REVIEWS[1:]])})
     assert example_ids(load(reviews, task="classification", path="b.csv")) == before
+
+
+def test_the_data_command_has_a_row_for_each_fold(project):
+    sweep = {"datasets": {"mine": SPEC}, "experiments": {"e": {"stage": "embed", "params": {"encoder": "bert"}}}}
+    write(project.folder, {"a.csv": table([("text", "label"), *REVIEWS]), "mine.yaml": json.dumps(sweep)})
+    rows = json.loads(project.sentlm("data", "mine.yaml", "--json").stdout)
+    assert [(row["name"], row["test"]) for row in rows] == [(f"mine#{fold}", 20) for fold in range(1, 6)]

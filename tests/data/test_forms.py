@@ -113,6 +113,11 @@ def test_splits_are_kept(tmp_path, files):
     assert by_split(read(tmp_path, files)) == PARTS
 
 
+def test_a_list_of_classes_beside_a_table_is_no_file_of_labels(tmp_path):
+    files = {f"{split}.csv": table([("text", "label"), *items]) for split, items in PARTS.items()}
+    assert by_split(read(tmp_path, files | {"train.labels": "0\n1\n", "labels.txt": "0\n1\n"})) == PARTS
+
+
 def test_a_further_list_in_an_object_of_splits_is_refused_until_the_lists_are_named(tmp_path):
     files = {"a.json": json.dumps({"oos_test": ITEMS[:1], **PARTS})}
     spec = {"columns": {"text": 1, "label": 2}}

@@ -82,7 +82,7 @@ def test_fasttext_holds_several_labels(tmp_path):
     [
         (".jsonl", objects(SCORES, "label"), {}),
         (".csv", column(SCORES, "Rating"), {}),
-        (".csv", column(["0,5", "1250", "\N{MINUS SIGN}3,25", "4,0"], "score", ";"), {}),
+        (".csv", column(["0,5", "1\N{NO-BREAK SPACE}250", "\N{MINUS SIGN}3,25", "4,0"], "score", ";"), {}),
         (".csv", column(["0.5", "1,250", "-3.25", "4e0"], "price"), {"columns": {"score": "price"}}),
         (".tsv", with_texts([], [[score] for score in SCORES], "\t"), {}),
         (".txt", "".join(f"{score} {text}\n" for score, text in zip(SCORES, TEXTS, strict=True)), {}),
@@ -117,6 +117,8 @@ def test_a_regression_is_of_pairs_if_its_columns_are(tmp_path, content, spec):
 REFUSED = [
     ("regression", column(["1", "2", "1,250", "3"], "score"), "line 4: the score is '1,250'. Its comma may mark"),
     ("regression", column(["1.5", "2,5", "1", "3"], "score"), "line 3: the score is '2,5'. Write a number as the rest"),
+    ("regression", column(["850", "1.100", "12", "3"], "score"), "line 3: .*Its point may mark decimals or thousands"),
+    ("regression", column([1, 2, 3, 4.5], "score") + "Total,10.5\n", "line 6: this row holds the sum of the others"),
     ("regression", column(["1", "good", "1", "3"], "score"), "line 3: .*`task: classification`"),
     ("regression", column(["1", "inf", "1", "3"], "score"), "line 3: .*not a number"),
     ("regression", with_texts([("text", "label", "score")], [[1, 2]] * 4), "`score` and `label` could each be"),
@@ -124,6 +126,7 @@ REFUSED = [
     ("multilabel", column(["a|b, c", "a", "b, c", "a"]), "line 2: labels are joined by ',' and '|'"),
     ("multilabel", column(["3", "3.7", "7", "7"]), "line 3: .*'3.7' may be one label or more"),
     ("multilabel", "text,label\nOne.,a\nOne.,b\nTwo.,a\n", "line 3: this text has a row for each of its labels"),
+    ("multilabel", column(SETS) + "```\n", "line 6: the row '```' is no example"),
     ("multilabel", SET_FORMS["named columns"][1], r"`author` must hold 0 or 1.*labels: \[anger, fear, good cheer\]"),
     ("classification", column(["3", "7", "3,7", "7"]), "line 4: the label '3,7' holds several.*`task: multilabel`"),
     ("classification", column(["a", "b", "a|b", "b"]), "line 4: .*`task: multilabel`"),

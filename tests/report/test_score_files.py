@@ -13,6 +13,7 @@ MARKDOWN = """# Our leaderboard
 |:--|--:|---|---|
 | [bert](https://example.org/bert) | 38.33 | 110 | MIT |
 | **e5** | **61.5** | - | |
+| Total | 99.83 | 110 | |
 """
 WRITERS = {
     "a.csv": lambda frame, path: frame.to_csv(path),

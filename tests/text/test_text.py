@@ -163,3 +163,13 @@ def test_memory_does_not_grow_with_a_large_file(file, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
     finally:
         tracemalloc.stop()
+
+
+def test_tab_separated_rows_are_not_held_in_memory(tmp_path):
+    (tmp_path / "a.tsv").write_text(f'{"word " * 60}\tA 5" nail\n' * 10_000)
+    tracemalloc.start()
+    count = sum(1 for _ in read_rows(tmp_path / "a.tsv", encoding="utf-8"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 10_000
+    assert peak < 1_000_000

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -12,7 +13,8 @@ from sentlm.data.datasets.discovery import SPLIT_WORDS
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.datasets.row import ColumnNames, Row, flag
 from sentlm.data.records import Document
-from sentlm.text import column_key, fault
+from sentlm.text import column_key, fault, number
+from sentlm.text.cells import names_a_total
 
 RawRows = Iterable[tuple[int | str, Mapping[str, Any]]]
 
@@ -234,6 +236,18 @@ def _texts(row: Row, options: Options) -> Document:
     return row.as_document(row.whole("text"))
 
 
+def _refuse_totals(row: Row, document: Document, above: list[Any]) -> None:
+    """Refuse a row "Total" whose label is the sum of those `above`, to which this row's is then added."""
+    if "label" not in row.columns:
+        return
+    label = row.values.get(row.columns["label"][0])
+    if len(above) > 2 and document.texts and names_a_total(document.texts[0]) and label not in above:
+        total = number(label)
+        if total is not None and math.isclose(total, sum(number(cell) or 0 for cell in above), rel_tol=0.01):
+            raise fault(row.path, row.line, "this row holds the sum of the others, and is no example. Remove it.")
+    above.append(label)
+
+
 def documents(
     path: Path, raw_rows: RawRows, options: Options, class_names: Mapping[str, list[str]] | None = None
 ) -> Iterator[Document]:
@@ -247,6 +261,7 @@ def documents(
     first: Row | None = None
     splits_by_column: dict[str, set[str]] = {}
     one_a_row = []
+    labels_so_far: list[Any] = []
     for row in rows:
         if first is None and "split" not in row.columns and not options.pooled:
             splits_by_column = {key: set() for key in row.values.keys() - itertools.chain(*row.columns.values())}
@@ -256,6 +271,7 @@ def documents(
             one_a_row.append(row)
             continue
         document = _texts(row, options)
+        _refuse_totals(row, document, labels_so_far)
         if cell == "set":
             yield row.with_label_set(document, as_flags)
         else:

@@ -1,14 +1,13 @@
 """Finds a dataset's files in a folder, and the split of each from its name."""
 
 import glob
-import itertools
 import os
 import re
 from collections.abc import Collection
 from pathlib import Path
 
 from sentlm.data.saved_datasets import is_saved
-from sentlm.data.tables import ending
+from sentlm.data.tables import ending, is_table
 from sentlm.errors import InputError
 from sentlm.text import workbooks
 
@@ -78,7 +77,7 @@ def _data_files(folder: Path, endings: Collection[str]) -> list[Path]:
     if endings is not _ENDINGS:
         return files
     rare = [path for path in entries if ending(path) in _RARE_ENDINGS and not path.is_dir()]
-    partners = set(itertools.chain(*label_files([*files, *rare]).items()))
+    partners = {path for pair in label_files([*files, *rare]).items() if not is_table(pair[0]) for path in pair}
     has_splits = any(split_named(path.name) != UNSPLIT for path in files)
     named = (path for path in rare if not has_splits and (not files or split_named(path.name) != UNSPLIT))
     return sorted({*files, *named, *partners})

@@ -9,7 +9,7 @@ from functools import lru_cache
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document, Splits
 from sentlm.text import fault, number, tidy
-from sentlm.text.cells import UnreadableNumber, column_of_numbers
+from sentlm.text.cells import UnreadableNumber, column_of_numbers, names_a_total
 
 NO_LABEL = "-"
 _MARKS = ",;|"
@@ -90,6 +90,7 @@ def _label_sets(documents: list[Document], separator: str | None) -> list[tuple[
     if separator is None:
         _refuse_other_marks(joined)
     _refuse_a_row_for_each_label(documents, sets)
+    _refuse_stray_rows(documents, sets)
     return [tuple(sorted(labels, key=plain_label)) for labels in sets]
 
 
@@ -117,6 +118,13 @@ def _refuse_a_row_for_each_label(documents: list[Document], sets: list[list[str]
         if first.setdefault((document.path, document.texts), labels) != labels:
             cause = "this text has a row for each of its labels, and no row has two."
             raise fault(document.path, document.line, f"{cause} Give it one row, with the labels joined by commas.")
+
+
+def _refuse_stray_rows(documents: list[Document], sets: list[list[str]]) -> None:
+    """What stands below a table reads like a text without labels."""
+    for document, labels in zip(documents, sets, strict=True):
+        if not labels and (names_a_total(text := " ".join(document.texts)) or text == "```"):
+            raise fault(document.path, document.line, f"the row {text!r} is no example. Remove it.")
 
 
 def _parts(label: str, marks: str) -> list[str]:

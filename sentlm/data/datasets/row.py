@@ -161,7 +161,8 @@ class Row:
     def document(self) -> str:
         key = self.columns["document"][0]
         if (value := self.values.get(key)) is None or not str(value).strip():
-            raise self._wrong(key, value, "the name of the row's document")
+            remedy = "Repeat the name on each of its rows or, in a workbook, merge those cells"
+            raise self._wrong(key, value, "the name of the row's document", remedy)
         return str(value).strip()
 
     def position(self) -> float:
