@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sentlm import text
-from sentlm.data import tables
+from sentlm.text import tables
 from sentlm.text.cells import UnreadableNumber, column_of_numbers, names_a_total
 
 MAX_OUTSIDE_ROWS = 100_000

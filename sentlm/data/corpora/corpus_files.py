@@ -5,11 +5,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sentlm.data import saved_datasets, tables
 from sentlm.data.corpora.corpus_spec import CorpusSpec
-from sentlm.data.tables import format_of
 from sentlm.errors import MissingInput
-from sentlm.text import column_key, fault, read_lines, tidy
+from sentlm.text import column_key, fault, read_lines, saved_datasets, tables, tidy
+from sentlm.text.tables import format_of
 
 _READABLE = {
     "sentences": ("text", "jsonl", "table", "parquet"),

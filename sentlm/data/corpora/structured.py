@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sentlm.data.corpora.corpus_files import text_of
-from sentlm.data.tables import TableOptions, format_of, read_table
 from sentlm.text import fault, read_lines, tidy
+from sentlm.text.tables import TableOptions, format_of, read_table
 
 Paragraph = str | tuple[str, ...]
 """Text, or its sentences where the file already has them apart."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sentlm.data import tables
+from sentlm.data import benchmark_files
 from sentlm.data.corpora.corpus_files import read_columns, text_of
 from sentlm.text import fault, is_absent, number
 
@@ -39,9 +39,9 @@ def count_unscored(paths: Iterable[Path], encoding: str | None = None) -> int:
 
 def _pair_cells(path: Path, encoding: str | None) -> Iterator[tuple[int | str, list[Any]]]:
     """The two sentences and the score of each row."""
-    if not tables.is_sts_benchmark(path, encoding):
+    if not benchmark_files.is_sts_benchmark(path, encoding):
         return read_columns(path, _PAIR_COLUMNS, encoding)
-    rows = tables.read_sts_benchmark(path, encoding)
+    rows = benchmark_files.read_sts_benchmark(path, encoding)
     return ((line, [row["sentence1"], row["sentence2"], row["score"]]) for line, row in rows)
 
 

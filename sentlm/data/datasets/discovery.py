@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from sentlm.data.saved_datasets import is_saved
-from sentlm.data.tables import ending, is_table
 from sentlm.errors import InputError
 from sentlm.text import workbooks
+from sentlm.text.saved_datasets import is_saved
+from sentlm.text.tables import ending, is_table
 
 Files = dict[str, list[Path]]
 """By split. The key `all` holds files that belong to no split, and `beside` the unread ones that may be data."""

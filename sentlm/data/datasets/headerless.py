@@ -9,9 +9,9 @@ from typing import Any
 from sentlm.data.datasets import columns
 from sentlm.data.datasets.plain_text import has_full_stop
 from sentlm.data.datasets.reading_options import Options
-from sentlm.data.tables import Rows
 from sentlm.text import column_key, fault, number
 from sentlm.text.delimited import HEADER_WITHIN
+from sentlm.text.tables import Rows
 
 _SPACED = "If each line is a label, a space and a text, add `layout: label_space_text`."
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentlm import text
-from sentlm.data import saved_datasets, tables
+from sentlm.data import benchmark_files
 from sentlm.data.datasets import columns, headerless, labelled_lines, parts, prefixed_lines, two_files
 from sentlm.data.datasets.discovery import DOCUMENT_FOLDERS, label_files
 from sentlm.data.datasets.plain_text import (
@@ -24,11 +24,11 @@ from sentlm.data.datasets.plain_text import (
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.data.sentences import EOS, document_sentences, split_sentences
-from sentlm.data.tables import ending
 from sentlm.data.task_types import TaskType
-from sentlm.text import fault, workbooks
+from sentlm.text import fault, saved_datasets, tables, workbooks
 from sentlm.text.delimited import Header, unquoted
 from sentlm.text.lines import check_encoding, detect_encoding, open_bytes
+from sentlm.text.tables import ending
 
 _SHORT_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,12})?")
 _OBJECT = re.compile(r'\{\s*["\'].*\}')
@@ -190,7 +190,7 @@ def _table(file_format: str, path: Path, options: Options) -> Iterator[Document]
 
 
 def _sts_benchmark(path: Path, options: Options) -> Iterator[Document]:
-    return columns.documents(path, tables.read_sts_benchmark(path, options.encoding), options)
+    return columns.documents(path, benchmark_files.read_sts_benchmark(path, options.encoding), options)
 
 
 def _workbook(path: Path, options: Options) -> Iterator[Document]:
@@ -313,7 +313,7 @@ def _layout_of_text(path: Path, options: Options) -> str:
         return prefixed
     if options.columns:
         return "csv"
-    if lines[0].startswith("main-") and tables.is_sts_benchmark(path, options.encoding):
+    if lines[0].startswith("main-") and benchmark_files.is_sts_benchmark(path, options.encoding):
         return "sts_benchmark"
     if options.task_type.labelled:
         has_header = text.find_header(path, columns.all_usual, options.encoding) is not None

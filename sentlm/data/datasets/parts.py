@@ -5,13 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentlm.data import tables
 from sentlm.data.datasets import columns
 from sentlm.data.datasets.discovery import SPLIT_WORDS, UNSPLIT, split_named
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.errors import unknown
-from sentlm.text import column_key, fault
+from sentlm.text import column_key, fault, tables
 from sentlm.text.workbooks import read_sheets
 
 ReadTable = Callable[[tables.Table], Iterator[Document]]

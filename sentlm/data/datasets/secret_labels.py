@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sentlm.data import saved_datasets, tables
 from sentlm.data.datasets import columns
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.errors import InputError
-from sentlm.text import column_key, number
+from sentlm.text import column_key, number, saved_datasets, tables
 
 
 def _label_cells(path: Path, options: Options) -> Iterator[list[Any] | None]:

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sentlm import text
-from sentlm.data import tables
 from sentlm.data.datasets import columns
 from sentlm.data.datasets.plain_text import filled_lines, most
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
-from sentlm.text import column_key, fault
+from sentlm.text import column_key, fault, tables
 from sentlm.text.delimited import unquoted
 
 _Rows = list[tuple[int | str, dict[str, Any]]]

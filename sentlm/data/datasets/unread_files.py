@@ -4,14 +4,13 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sentlm.data import tables
 from sentlm.data.datasets import columns, layouts
 from sentlm.data.datasets.discovery import UNREADABLE_ENDINGS, meant_for
 from sentlm.data.datasets.layouts import FileContent
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document, Splits
 from sentlm.errors import InputError
-from sentlm.text import fault, tidy
+from sentlm.text import fault, tables, tidy
 
 
 def _cells(document: Document) -> frozenset[str]:

@@ -14,7 +14,6 @@ from sentlm.config.schema import validate
 from sentlm.data import hub
 from sentlm.data.corpora import corpus_copies, corpus_files, structured, triples
 from sentlm.data.corpora.corpus_spec import KNOWN, CorpusSpec, CorpusTask, is_built_in, with_task
-from sentlm.data.tables import BINARY_FORMATS, format_of
 from sentlm.errors import InputError, MissingInput, unknown
 from sentlm.stages.inputs.caching import remembered
 from sentlm.stages.inputs.error_subject import about
@@ -31,6 +30,7 @@ from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text.decoding import is_code_page
 from sentlm.text.lines import check_encoding, read_lines
 from sentlm.text.plain import plain
+from sentlm.text.tables import BINARY_FORMATS, format_of
 from sentlm.utils.stamps import Stamps, digest_in
 
 log = logging.getLogger(__name__)
