@@ -11,10 +11,10 @@ from sentlm.config.document import Key, Places
 from sentlm.config.schema import validate
 from sentlm.errors import InputError
 from sentlm.report.analysis.queries import Definitions, Number
+from sentlm.report.analysis.verdicts import Finding
 from sentlm.report.exhibits import appendix, comparisons, correlations, findings, pivot, stability
-from sentlm.report.exhibits.comparisons import Comparison
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.findings import SCORECARD, Finding
+from sentlm.report.exhibits.findings import SCORECARD
 from sentlm.report.exhibits.pivot import Pivot
 from sentlm.report.exhibits.stability import Stability
 from sentlm.report.score_files import read_table
@@ -41,7 +41,6 @@ class ReportFile(Definitions):
     title: str = ""
     tables: dict[str, Pivot] = {}
     figures: dict[str, Pivot] = {}
-    comparisons: dict[str, Comparison] = {}
     stability: dict[str, Stability] = {}
     numbers: dict[str, Number] = {}
     findings: list[Finding] = []

@@ -115,9 +115,9 @@ def test_the_scorecard_tells_planted_truths_from_planted_falsehoods(paper):
     found = verdicts(paper)
     false = ["1", "1.5", "3", "3.2", "6", "6.2", "10", "10.1", "12", "12.1"]
     assert [name for name, verdict in found.items() if verdict == "does not hold"] == false
-    assert set(found.values()) == {"holds", "does not hold", "too close to call"}
-    # Two seeds cannot show CLS-BP's 0.17 over the mean on one dataset, nor seven encoders a correlation of -0.79.
-    assert [name for name, verdict in found.items() if verdict == "too close to call"] == ["11", "11.1", "13", "13.1"]
+    assert set(found.values()) == {"holds", "does not hold", "holds in part", "open: needs more seeds"}
+    # Two seeds cannot show CLS-BP's 0.17 over the mean on one dataset. A correlation of -0.79 has an exact p of 0.048.
+    assert [name for name, verdict in found.items() if verdict.startswith("open")] == ["11.1"]
     assert {str(n) for n in range(1, 15)} <= found.keys()
     assert [row["difference"] for row in records(paper, "scorecard", rule="7.2")] == [pytest.approx(-3)]
 

@@ -193,13 +193,13 @@ def test_quoted_numbers_become_macros_and_can_be_traced(study):
     ("margin", "unfinished", "verdict"),
     [
         ("above: 0.9", None, "holds"),  # each pair is 4 [0.96, 7.04], and 4 [-0.39, 8.39] at 97.5%
-        ("above: 1", None, "too close to call"),
-        ("above: 0.9, share: 0.5", None, "too close to call"),
-        ("above: 8.3", None, "too close to call"),
+        ("above: 1", None, "open: needs more seeds"),
+        ("above: 0.9, share: 0.5", None, "open: needs more seeds"),
+        ("above: 8.3", None, "open: needs more seeds"),
         ("above: 8.4", None, "does not hold"),
         ("above: 7.1, share: 0.5", None, "does not hold"),
-        ("above: 0.9, below: 7.1", None, "holds"),
-        ("above: 0.9, below: 7", None, "too close to call"),
+        ("above: 1.9, below: 6.1", None, "holds"),  # between two limits it is the 90% interval, [1.94, 6.06]
+        ("above: 1.9, below: 6", None, "open: needs more seeds"),
         ("above: 0.9, min_n: 3", None, "too little data"),
         ("above: 0.9, min_pairs: 3", None, "too little data"),
         ("above: 0.9", "y", "too little data"),
@@ -297,7 +297,7 @@ def test_a_correlation_of_no_entries_can_be_traced(study):
     assert "spearman is undefined" in "\n".join(trace.as_lines(trace.whole(cell)))
 
 
-def test_a_mean_over_metrics_is_shown_but_not_tested(study):
+def test_a_mean_over_metrics_is_tested_on_each_runs_mean(study):
     report = plant(study).report("""
         scores: {both: {from: fit, metric: [val_f1, test_f1], where: {dataset: x}, average: {over: metric}}}
         tables: {t: {from: both, rows: model}}
@@ -305,14 +305,14 @@ def test_a_mean_over_metrics_is_shown_but_not_tested(study):
     """)
     assert record(report, "t", model="d", metric="mean")["mean"] == 8.5
     row = record(report, "c")
-    assert (row["difference"], row["untested"]) == (4, "it averages several metrics of the same runs")
+    assert (row["difference"], row["untested"]) == (4, None) and row["low"] < 4 < row["high"]
 
 
 def test_a_finding_may_rest_on_a_mean_over_experiments(study):
     study.plant(lambda name, seed: {"test": len(name) + seed}, one={"repeats": 2}, other={"repeats": 2})
     rule = "{says: s, left: {from: [one, other], average: {over: experiment}}, above: 0}"
     report = study.report(f"findings: [{{claim: c, rules: [{rule}]}}]")
-    assert record(report, "scorecard")["difference"] == 4.5
+    assert record(report, "scorecard", rule="1.1")["difference"] == 4.5
 
 
 def test_average_and_best_work_over_a_derived_axis(study):

@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Literal
 
 from sentlm.report.analysis import marks
+from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.queries import Names, Number
-from sentlm.report.analysis.resampling import ALPHA
 from sentlm.report.exhibits.tables import is_bare_value, span_text, style_for
 from sentlm.report.labels import Text, joined
 from sentlm.utils.wording import some
