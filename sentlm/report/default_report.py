@@ -10,6 +10,7 @@ from sentlm.report.analysis.points import METRIC
 from sentlm.report.escape import slug
 from sentlm.report.exhibits.findings import SCORECARD
 from sentlm.report.report_file import ReportSpec
+from sentlm.sweep.metrics import alternatives
 from sentlm.sweep.reporting import Suite
 
 _LONG_UP_TO = 30
@@ -77,7 +78,7 @@ class _DefaultReport:
         panels = len(_values(experiment, along[0])) if along else 1
         constant = [f"{axis} {value}" for axis, value in experiment.entries[0].axes.items() if axis not in varying]
         title = name + (f" ({', '.join(constant)})" if constant else "")
-        validation = [metric for metric in experiment.metrics if metric == experiment.selects_on]
+        validation = [metric for metric in experiment.metrics if metric in alternatives(experiment.selects_on or "")]
         shows_everything = not experiment.reporting.metrics  # of a stage that names none, any may matter
         everything = list(dict.fromkeys([*headline, *validation, *(experiment.metrics if shows_everything else ())]))
         main = [*experiment.main_metrics, *validation] if experiment.tuned and not shows_everything else everything

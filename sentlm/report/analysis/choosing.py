@@ -9,7 +9,7 @@ from sentlm.report.analysis import main_metric
 from sentlm.report.analysis.entries import Entry
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point, mean
-from sentlm.sweep.metrics import is_test
+from sentlm.sweep.metrics import alternatives, is_test
 from sentlm.utils.wording import counted
 
 Measure = Callable[[Entry, str], Point | None]
@@ -23,7 +23,10 @@ def _validation_metric(entry: Entry, asked: str | None) -> str:
         raise InputError(f"in {experiment.name}, {unknown('metric', asked, experiment.metrics)}")
     main = experiment.main_metrics_of(entry)[0]
     twins = [name for name in experiment.metrics if main_metric.are_twins(name, main) and name != main]
-    metric = asked or experiment.selects_on or (twins[0] if len(twins) == 1 else None)
+    own = next(
+        (name for name in alternatives(experiment.selects_on or "") if entry.values(name)), experiment.selects_on
+    )
+    metric = asked or own or (twins[0] if len(twins) == 1 else None)
     if metric is None:
         raise InputError(f"`choose` finds no validation score in {experiment.name}. Name one with `choose_by`.")
     if is_test(metric):

@@ -16,6 +16,7 @@ from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.exhibits.tables import Column, span_text
 from sentlm.report.results.stored import SweepResults, total
+from sentlm.sweep.metrics import alternatives
 from sentlm.sweep.store.result_index import Setup, Spent
 from sentlm.utils.wording import counted, some
 
@@ -165,7 +166,7 @@ def _chosen_settings(experiment: ExperimentResults, name: str, context: Context)
     selects_on = experiment.selects_on
     if not (selects_on and (experiment.tuned or experiment.block.trains)) or len(experiment.entries) > _MOST_ENTRIES:
         return None
-    metrics = dict.fromkeys([selects_on, *experiment.main_metrics])
+    metrics = dict.fromkeys([*alternatives(selects_on), *experiment.main_metrics])
     points = [point for metric in metrics for point in scores.measured(experiment, metric)]
     if not any(point.finished for point in points):
         return None

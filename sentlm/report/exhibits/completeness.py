@@ -8,6 +8,7 @@ from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
 from sentlm.report.results.stored import SweepResults, written_select
 from sentlm.sweep import metrics
+from sentlm.sweep.metrics import alternatives
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.tuning import shortlists
 from sentlm.utils.wording import counted, some
@@ -98,7 +99,7 @@ def _of_experiment(experiment: ExperimentResults) -> Iterator[Notice]:
         yield Notice(f"{name}: {finished} finished.", gap=False)  # every entry has the same shortlist all the same
     if not experiment.done:
         return
-    if experiment.tuned and experiment.selects_on not in experiment.metrics:
+    if experiment.tuned and set(alternatives(experiment.selects_on or "")).isdisjoint(experiment.metrics):
         given = some(experiment.metrics, 8) or "none"
         yield Notice(f"{name}: no run has {experiment.selects_on}, which `select` names. Its metrics: {given}.")
         return
