@@ -1,16 +1,16 @@
 """Follows a number of the report back to its entries, their winning settings, runs, jobs and data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sentlm.errors import InputError, unknown
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import Entry, as_text, spelt
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Point, matches_typed, mean
+from sentlm.report.analysis.points import METRIC, Point, matches_typed
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
-from sentlm.report.exhibits.tables import Cell, key_of, rounded, style_for
+from sentlm.report.exhibits.tables import Cell, heading, key_of, rounded, style_for
 from sentlm.report.results.stored import SweepResults
 from sentlm.utils.wording import counted, some
 
@@ -26,38 +26,41 @@ def exact(value: float) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
-def _name(point: Point) -> str:
-    """What a part is called in the steps of a number, as the entries under them are."""
-    experiment = point.entry.experiment.name if point.entry else point.axes.get(EXPERIMENT, "")
-    return f"{experiment} {point}".strip() or point.axes[METRIC]
+def _names(parts: Sequence[Point]) -> list[str]:
+    """A name for each part of a number: its values on the axes in which the parts differ."""
+    axes = dict.fromkeys(axis for part in parts for axis in part.axes)
+    differing = [axis for axis in axes if len({part.axes.get(axis) for part in parts}) > 1]
+    names = [spelt({heading(axis): part.axes[axis] for axis in differing if axis in part.axes}) for part in parts]
+    return [name or str(part) or part.axes[METRIC] for name, part in zip(names, parts, strict=True)]
 
 
-def _step(point: Point) -> str:
-    """How a point follows from its parts, if it is their mean or their difference."""
-    values = [part.value for part in point.parts]
+def _step(point: Point, names: list[str]) -> str:
+    """How a point follows from its parts, if it is their mean, their difference or their correlation."""
+    terms = [f"{name} ({exact(part.value)})" for name, part in zip(names, point.parts, strict=True)]
     if point.correlation:
         return f"It is a correlation over {counted(point.n, 'entry')}, between the scores below."
-    if not values or values == [point.value]:
-        return ""
-    if not point.is_mean and len(values) == 2 and math.isclose(point.value, values[0] - values[1], abs_tol=1e-12):
-        one, other = (f"{_name(part)} ({exact(part.value)})" for part in point.parts)
-        return f"It is {one} minus {other}."
-    if math.isclose(point.value, mean(values), abs_tol=1e-12):
-        listed = some([f"{_name(part)} ({exact(part.value)})" for part in point.parts], _MOST_STEPS, "; ")
-        return f"It is the mean of {len(values):,}: {listed}."
+    if point.is_difference:
+        return f"It is {' minus '.join(terms)}."
+    if point.is_mean and len(terms) > 1:
+        return f"It is the mean of {len(terms):,} numbers: {some(terms, _MOST_STEPS, '; ')}."
     return ""
 
 
 def steps(point: Point) -> list[str]:
-    """How a point was computed from the entries' scores, outermost first."""
+    """How a point was computed from the entries' scores, outermost first. A part's step starts with its name."""
     said: list[str] = []
-    waiting = [point]
+    waiting = [("", point)]
     while waiting and len(said) < _MOST_STEPS:
-        current = waiting.pop(0)
-        for step in filter(None, [current.how, _step(current) if current.chosen or not current.how else ""]):
-            said.append(step if current is point else f"{_name(current)}: {step}")
+        name, current = waiting.pop(0)
+        names = _names(current.parts)
+        said += [f"{name}: {step}" if name else step for step in (current.how, _step(current, names)) if step]
         if not current.correlation:
-            waiting += [part for part in current.parts if part.parts or part.how]
+            inner = zip(names, current.parts, strict=True)
+            waiting += [
+                (f"{name} {own}".strip() if len(names) > 1 else name, part)
+                for own, part in inner
+                if part.parts or part.how
+            ]
     return said
 
 

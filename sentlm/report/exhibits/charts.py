@@ -8,7 +8,7 @@ from typing import Literal
 
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.differences import ALPHA
-from sentlm.report.analysis.marks import Mark
+from sentlm.report.analysis.marks import OF_TESTS, Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.queries import Names, Number
 from sentlm.report.exhibits.tables import is_bare_value, span_text, style_for
@@ -91,9 +91,9 @@ def _kind(point: Point) -> str:
     """`score`, `difference`, or `other` for what only has its metric's name, such as the number of a best layer."""
     if point.is_mean:
         return _kind(point.parts[0])
-    if not point.parts or point.correlation:
-        return "score"
-    return "other" if point.how else "difference"
+    if point.is_difference:
+        return "difference"
+    return "score" if not point.parts or point.correlation else "other"
 
 
 def unit_of(spec: Drawing, points: Sequence[Point], axes: Axes) -> str:
@@ -132,7 +132,7 @@ def _doubts(layout: Layout) -> tuple[set[Spot], list[str]]:
     """
     doubtful: set[Spot] = set()
     notes, at_points = [], []
-    for mark in marks.in_order(marks.union(point.marks for point in layout.points.values()) - {Mark.EDGE}):
+    for mark in marks.in_order(marks.union(point.marks for point in layout.points.values()) - {Mark.EDGE, *OF_TESTS}):
         unsaid = {spot for spot, point in layout.points.items() if mark in point.marks}
         unmarked = layout.points.keys() - unsaid
         if not unmarked:
@@ -267,13 +267,18 @@ def of_intervals(
     significant: Container[Point],
     unit: str,
     note: str = "",
+    row_axis: str | None = None,
 ) -> Chart:
-    """A dot plot of correlations or differences. At least one point must be finished."""
+    """A dot plot of correlations or differences. At least one point must be finished.
+
+    `row_axis` says what the rows are, where the names of their axes do not.
+    """
     layout = _layout(points, panels, rows, [], axes)
     notes = [note, "Bars: 95% interval."] if any(point.interval for point in points) else [note]
     notes.append(f"Filled: p < {ALPHA} after Holm's correction.")
     doubtful, about_marks = _doubts(layout)
-    text, row_axis = " ".join([*notes, *about_marks]).strip(), _title_of(rows, axes)
+    text = " ".join([*notes, *about_marks]).strip()
+    row_axis = _title_of(rows, axes) if row_axis is None else row_axis
     filled = {spot for spot, point in layout.points.items() if point in significant}
     return Chart(
         **vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, significant=filled, row_axis=row_axis

@@ -11,6 +11,7 @@ from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Marks
 from sentlm.report.analysis.points import Absent
 from sentlm.report.analysis.scores import Scores
+from sentlm.report.analysis.verdicts import FindingOutcome
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.tables import Table, TableBuilder
 from sentlm.report.results.stored import SweepResults
@@ -38,7 +39,8 @@ class Exhibit:
     for_look_up: bool = False
     """Whether it goes after the others."""
     verdicts: Sequence[tuple[str, str, Marks]] = ()
-    """The claims that it decides, each with its verdict and that one's marks. The page opens with them."""
+    findings: Sequence[FindingOutcome] = ()
+    """The findings that it decides. The page opens with them, and links to the rows that have their numbers as keys."""
 
 
 @dataclass(kw_only=True, repr=False)

@@ -14,6 +14,7 @@ from sentlm.report.analysis.entries import as_text, spelt
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point, matches, mean
 from sentlm.report.analysis.queries import Names
+from sentlm.report.labels import mid_sentence
 from sentlm.utils.wording import counted
 
 
@@ -46,11 +47,11 @@ class Averaged:
     sizes: set[int] = field(default_factory=set)
     has_gaps: bool = False
 
-    @property
-    def note(self) -> str:
-        over = self.spec.over.removeprefix("@")
-        members = f"the {counted(min(self.sizes), over)}" if len(self.sizes) == 1 else f"each {over}"
-        within = f" of its {', '.join(self.spec.within)}" if self.spec.within else ""
+    def note(self, axes: Axes) -> str:
+        """What the means are over."""
+        over, *groups = (mid_sentence(axes.heading(axis)) for axis in (self.spec.over, *self.spec.within))
+        members = f"the {counted(min(self.sizes), over)}" if len(self.sizes) == 1 else f"every {over}"
+        within = f" of its {' and '.join(groups)}" if groups else ""
         note = f"{self.spec.name} is the unweighted mean over {members}{within}"
         if any(point.across == "seed" and point.n > 1 for point in self.points):
             note += ", taken for each seed"
@@ -132,8 +133,10 @@ def differences(
         for point in group:
             if bases and point is not bases[0]:
                 sides, value = [point, bases[0]], point.value - bases[0].value
-                doubts = marks.union(side.marks for side in sides) - {Mark.EDGE}
-                of_points[point] = Point(axes=point.axes, fixed=point.fixed, value=value, parts=sides, marks=doubts)
+                doubts = marks.inherited(side.marks for side in sides) - {Mark.EDGE}
+                of_points[point] = Point(
+                    axes=point.axes, fixed=point.fixed, value=value, parts=sides, marks=doubts, is_difference=True
+                )
     return of_points
 
 

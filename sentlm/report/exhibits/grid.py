@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pydantic import Field
+
 from sentlm.errors import InputError
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.entries import as_text, spelt
@@ -49,6 +51,8 @@ class GridKeys(Drawing):
     """The baseline: each number is tested against the one that has these values and is otherwise in its place."""
     bold_best: Names = []
     """The axes along which numbers compete. The best is bold, and those not clearly behind it are marked."""
+    equal_within: float | None = Field(default=None, gt=0)
+    """The margin within which those tests mark a number as about equal."""
     mean: Means = []
     delta: dict[str, Any] = {}
     """The baseline that is subtracted, named as in `against`."""
@@ -178,14 +182,12 @@ class Grid:
 
         self.tests: list[CellTests] = []
         if spec.against:
-            self.tests.append(
-                tested_cells.against_baseline(self._rivals(spec.against), spec.shown_axes, spec.against, scores)
-            )
+            rivals = self._rivals(spec.against)
+            self.tests.append(tested_cells.against_baseline(rivals, shown, spec.against, scores, spec.equal_within))
         if spec.bold_best:
-            self.tests.append(
-                tested_cells.against_best(self._rivals(spec.bold_best), spec.shown_axes, spec.bold_best, scores)
-            )
-        self._notes = [means.note for means in self._means]
+            rivals = self._rivals(spec.bold_best)
+            self.tests.append(tested_cells.against_best(rivals, shown, spec.bold_best, scores, spec.equal_within))
+        self._notes = [means.note(self._axes) for means in self._means]
         self._beside = [*self._choices(), *self._differences(scores.lenient), *self._ranks()]
 
     def _name_of(self, axis: str) -> str:
