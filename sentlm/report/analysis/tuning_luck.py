@@ -12,6 +12,7 @@ import numpy as np
 
 from sentlm.report.analysis.differences import TuningLuck
 from sentlm.report.analysis.entries import Entry
+from sentlm.sweep.metrics import selected
 
 _RIVAL_WITHIN = 3
 """A setting could have won if it is within so many standard errors of the winner on validation."""
@@ -80,7 +81,7 @@ def _luck(entry: Entry, score_of: ScoreOf) -> TuningLuck | None:
 
     def finite(rows: Sequence[list[str]]) -> list[tuple[list[str], np.ndarray]]:
         """Those whose validation scores are all finite, with those scores turned so that higher is better."""
-        tables = (np.array([summaries[run].metrics.get(metric) for run in runs], dtype=float) for runs in rows)
+        tables = (np.array([selected(summaries[run].metrics, metric) for run in runs], dtype=float) for runs in rows)
         turned = zip(rows, (-row if experiment.minimises else row for row in tables), strict=True)
         return [(runs, row) for runs, row in turned if np.isfinite(row).all()]
 
