@@ -117,7 +117,7 @@ def with_joined_runs(source: SweepResults, block: Block, run_ids: Sequence[str])
     return replace(
         source,
         manifest=replace(source.manifest, blocks=[*source.manifest.blocks, _first_folds(block, run_ids)]),
-        summaries=source.summaries | summaries,
+        summaries={**source.summaries, **summaries},
         read=read,
         read_predictions=read_predictions,
     )
