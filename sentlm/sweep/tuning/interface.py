@@ -186,7 +186,6 @@ class TuningProtocol(ABC):
     runs_every_cell: ClassVar[bool]
     records_choices: ClassVar[bool] = False
     """Whether the engine puts each choice on record. A record overrules what the report would choose."""
-    choice_in_words: ClassVar[str] = "on mean"
     chooses_from: ClassVar[str] = ""
     """What follows "Settings are chosen" in a caption, if an entry does not choose from all its settings."""
 
@@ -235,9 +234,6 @@ class TuningProtocol(ABC):
                 first_round=trials,
                 last_round=trials,
             )
-
-    def seeds_in_words(self, seeds: int) -> str:
-        return f"{seeds} seeds"
 
     def recorded(self, block: Block, manifest: Manifest, store: Store, done: Container[str]) -> Choices:
         """The choices that are on record for a block."""

@@ -60,7 +60,6 @@ class RepeatTheWinner(TuningProtocol):
     options = runoff.OPTIONS
     runs_every_cell = False
     records_choices = True
-    choice_in_words = "on the first seed’s"  # noqa: RUF001
 
     def plan(self, experiments: Sequence[PlannedExperiment], store: Store, sweep_file: str) -> list[Block]:
         return [
