@@ -246,14 +246,6 @@ class Predictions:
         """Those that have `tallies`."""
         return tuple(metric for metric in self.metrics if metric != SPEARMAN or self.kind != "values")
 
-    @property
-    def shape_digest(self) -> str:
-        """The same for all runs on one test split."""
-        digest = hashlib.sha256(self.lengths.astype("<i8").tobytes())
-        if self.kind in ("classes", "label_sets", "values"):
-            digest.update(self.labels.astype("<f8" if self.kind == "values" else "<i8").tobytes())
-        return digest.hexdigest()[:16]
-
     def score(self, metric: str) -> float:
         """The metric on all the documents. Accuracies, F1 and correlations are times 100."""
         _require(metric, self.metrics)

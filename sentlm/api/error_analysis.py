@@ -23,7 +23,8 @@ Examples = tuple[list[str], tuple[str, ...]]
 """A text for each item of a test split, and the names of the classes."""
 
 
-def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
+def matching_entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
+    """The entries that have these values and a finished run."""
     from sentlm.report.analysis import systems
     from sentlm.report.analysis.entries import as_text, experiments_of
     from sentlm.report.analysis.queries import Definitions
@@ -33,7 +34,7 @@ def _entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
     scores = Scores(source, experiments, Definitions())
     terms = {axis: as_text(value) for axis, value in where.items()}
     points = systems.matching(systems.all_points(experiments, None, scores), terms, scores.axes)
-    return [fold for point in points if point.entry for fold in point.entry.folds or [point.entry] if fold.runs]
+    return [point.entry for point in points if point.entry and point.entry.stored_runs]
 
 
 def _check_files(manifest: Manifest, run_id: str) -> None:
@@ -44,6 +45,13 @@ def _check_files(manifest: Manifest, run_id: str) -> None:
 
 def _locations(manifest: Manifest, run_id: str) -> dict[str, Any]:
     return {name: manifest.inputs[index].location for name, index in manifest.requirements_of(run_id).inputs.items()}
+
+
+def _as_spelt(examples: Examples | None, locations: Mapping[str, Any]) -> Examples | None:
+    """The examples, with a dataset's classes as its files spell them, which is how `predict` gives them too."""
+    task = locations.get("task") or {}
+    dataset = task["dataset"] if task.get("kind") == "labels" else locations.get("dataset") or {}
+    return examples and (examples[0], tuple(dataset.get("spellings") or examples[1]))
 
 
 def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -> "pd.DataFrame":
@@ -57,9 +65,20 @@ def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -
     columns["text"] = texts or None
     if predictions.kind == "scores":
         return pd.DataFrame(columns | dict(predictions.arrays))
-    for name, numbers in (("label", predictions.labels), ("predicted", predictions.predicted)):
-        columns[name] = np.array(classes, dtype=object)[numbers] if classes else numbers
-    return pd.DataFrame(columns | {"correct": predictions.predicted == predictions.labels})
+    labels, predicted = predictions.labels, predictions.predicted
+    if predictions.kind == "values":
+        return pd.DataFrame(columns | {"label": labels, "predicted": predicted, "error": predicted - labels})
+    names = np.array(classes or predictions.classes, dtype=object)
+    if predictions.kind == "label_sets":
+        names = names if len(names) else np.arange(labels.shape[1])
+        columns["label"], columns["predicted"] = ([names[row].tolist() for row in rows] for rows in (labels, predicted))
+        columns["correct"] = (predicted == labels).all(axis=1)
+    else:
+        columns["label"], columns["predicted"] = (names[each] if len(names) else each for each in (labels, predicted))
+        columns["correct"] = predicted == labels
+    if (shares := predictions.probabilities) is not None and shares.shape[1] == len(names):
+        columns |= {f"probability_{name}": own for name, own in zip(names, shares.astype(np.float32).T, strict=True)}
+    return pd.DataFrame(columns)
 
 
 def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) -> tuple["pd.DataFrame", list[str]]:
@@ -74,7 +93,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     lacking = []
     rows = 0
     read: dict[str, Examples | None] = {}
-    for entry in _entries(source, where):
+    for entry in (fold for whole in matching_entries(source, where) for fold in whole.folds or [whole]):
         for run_id in entry.runs:
             try:
                 predictions = Predictions.decode(source.read_predictions(run_id) or b"")
@@ -91,7 +110,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
                 is_here = block.stage in BUILT_IN and None not in locations.values()
                 if is_here:
                     _check_files(source.manifest, run_id)
-                read[key] = held_out_examples(locations) if is_here else None
+                read[key] = _as_spelt(held_out_examples(locations), locations) if is_here else None
             frame = _frame(predictions, read[key], run_id)
             params = entry.axes | {"seed": block.params_of(cell).get("seed")}
             taken = {"id", "experiment", *frame.columns}

@@ -7,7 +7,6 @@ target it has. A target's loss and scores are its `Objective`, in `sentlm/models
 
 import difflib
 import json
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -60,7 +59,7 @@ class Target:
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
         """What `sentlm data` says of the labels. Every dataset has these keys, and a target may add its own."""
-        return {"classes": [], "rare_classes": [], "class_counts": {}, "score_classes": [], "joined_classes": []}
+        return {"classes": [], "rare_classes": [], "class_counts": {}}
 
 
 class Order(Target):
@@ -100,10 +99,7 @@ class Classes(Target):
         return classes[label]
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
-        return _class_summary(dataset, lambda example: example.labels) | {
-            "score_classes": list(dataset.classes) if _look_like_scores(dataset.classes) else [],
-            "joined_classes": [name for name in dataset.classes if _looks_joined(name, dataset.classes)],
-        }
+        return _class_summary(dataset, lambda example: example.labels)
 
 
 class NliClasses(Classes):
@@ -143,7 +139,7 @@ class LabelSet(Target):
         return (sorted({class_ids[label] for label in document.labels}),)
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
-        return super().summary(dataset) | _class_summary(dataset, lambda example: example.labels[0])
+        return _class_summary(dataset, lambda example: example.labels[0])
 
 
 class Score(Target):
@@ -212,23 +208,6 @@ def _choices(label: str, classes: list[str]) -> str:
     return f"Did you mean {near[0]!r}? {valid}" if near else valid
 
 
-def _look_like_scores(classes: Sequence[str]) -> bool:
-    """Whether most classes are numbers that have fractions, or that do not run without gaps."""
-    numbers = [parsed for name in classes if (parsed := number(name)) is not None]
-    if len(numbers) * 2 <= len(classes):
-        return False
-    fractions = not all(score.is_integer() for score in numbers)
-    gaps = len(numbers) > 3 and max(numbers) - min(numbers) >= 1.1 * len(numbers)
-    return fractions or gaps
-
-
-def _looks_joined(name: str, classes: Sequence[str]) -> bool:
-    """Whether a class looks like several labels in one cell: `a|b`, a list, or other classes joined by any mark."""
-    parts = [part.strip() for part in re.split(r"[,;+/&]| and ", name)]
-    of_classes = len(parts) > 1 and number(name) is None and all(part in classes for part in parts)
-    return of_classes or bool(re.search(r"\S ?[|;] ?\S|^[\[{].*[, ].*[\]}]$", name))
-
-
 @dataclass(frozen=True)
 class TaskType(ABC):
     """A task: how a file's documents become examples, and what is predicted for them."""
@@ -289,11 +268,10 @@ class TaskType(ABC):
         """The sentences of an example that follow each other in one text."""
         return example.sentences
 
-    def prediction_ids(self, examples: Sequence[Example]) -> tuple[list[str], list[str] | None]:
-        """What `Predictions.with_ids` takes: each example's text, and each pair's premise if any are shared."""
-        texts = [" ".join(example.sentences) for example in examples]
-        premises = [" ".join(self.running_text(example)) for example in examples]
-        return texts, premises if len(set(premises)) < len(set(texts)) else None
+    def test_groups(self, examples: Sequence[Example]) -> list[str] | None:
+        """Each example's text or premise, since those that share it are not independent. None if all differ."""
+        shared = [" ".join(self.running_text(example)) for example in examples]
+        return shared if len(set(shared)) < len(shared) else None
 
 
 class OrderingTask(TaskType):

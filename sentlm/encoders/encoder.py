@@ -1,6 +1,6 @@
 """What every kind of encoder offers, and one representation of it for stages that encode as they go."""
 
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -95,17 +95,19 @@ def _unit_length(array: np.ndarray) -> np.ndarray:
 
 
 class SentenceEncoder:
-    """One representation of a frozen encoder. One that standardises is fitted on the sentences of `train`."""
+    """One representation of a frozen encoder. One that standardises is fitted on `train`, unless it is told how."""
 
-    def __init__(self, encoder: Encoder, view: View, train: Iterable[str] = ()) -> None:
+    def __init__(
+        self, encoder: Encoder, view: View, train: Iterable[str] = (), *, standardizer: Standardizer | None = None
+    ) -> None:
         self._encoder, self._view = encoder, view
         self.details = dict(encoder.details)
         """Where it computes and in what precision, for a run's result."""
         self.truncated = 0
         """Sentences that were cut short, over all calls."""
-        self._standardizer = None
-        if view.standardize:
-            self._standardizer = Standardizer.fit([self._vectors(list(dict.fromkeys(train)), "text")])
+        self.standardizer = standardizer
+        if view.standardize and standardizer is None:
+            self.standardizer = Standardizer.fit(self._unscaled(_chunks(list(dict.fromkeys(train))), "text"))
             self.truncated = 0
 
     @cached_property
@@ -123,19 +125,38 @@ class SentenceEncoder:
         """
         if not len(sentences):
             return np.empty((0, self.width), np.float32)
-        array = self._vectors(sentences, role)
-        return standardized(array, self._view, self._standardizer) if self._standardizer else array
+        rows = _rows_of(sentences)
+        array = np.concatenate(list(self.encode_each(_chunks(list(rows)), role)))
+        return array[[rows[sentence] for sentence in sentences]]
 
-    def _vectors(self, sentences: Sequence[str], role: Role) -> np.ndarray:
-        distinct = list(dict.fromkeys(sentences))
-        chunks = (distinct[start : start + CHUNK] for start in range(0, len(distinct), CHUNK))
-        rows: dict[str, int] = {}
-        arrays = []
-        with closing(in_batches(self._encoder, chunks, role)) as prepared:
-            for chunk, batches in prepared:
+    def encode_each(self, chunks: Iterable[Sequence[str]], role: Role = "text") -> Iterator[np.ndarray]:
+        """The vectors of each chunk of a stream. No chunk may be empty, and the next is tokenised meanwhile."""
+        for array in self._unscaled(chunks, role):
+            yield standardized(array, self._view, self.standardizer) if self.standardizer else array
+
+    def _unscaled(self, chunks: Iterable[Sequence[str]], role: Role) -> Iterator[np.ndarray]:
+        waiting: list[Sequence[str]] = []
+
+        def distinct() -> Iterator[dict[str, int]]:
+            for sentences in chunks:
+                waiting.append(sentences)
+                yield _rows_of(sentences)
+
+        with closing(in_batches(self._encoder, distinct(), role)) as prepared:
+            for rows, batches in prepared:
+                arrays, places = [], []
                 for batch in batches:
                     arrays += vectors_of(self._encoder, batch, [self._view])
+                    places += batch.places
                     self.truncated += batch.truncated
-                    for index in batch.places:
-                        rows[chunk[index]] = len(rows)
-        return np.concatenate(arrays)[[rows[sentence] for sentence in sentences]]
+                computed_as = np.argsort(places)
+                yield np.concatenate(arrays)[computed_as[[rows[sentence] for sentence in waiting.pop(0)]]]
+
+
+def _rows_of(sentences: Iterable[str]) -> dict[str, int]:
+    """A number for each distinct sentence, in order."""
+    return {sentence: row for row, sentence in enumerate(dict.fromkeys(sentences))}
+
+
+def _chunks(sentences: list[str]) -> Iterator[list[str]]:
+    return (sentences[start : start + CHUNK] for start in range(0, len(sentences), CHUNK))

@@ -46,6 +46,13 @@ class Documents:
             labels = positions(lengths)
         return cls(task, lengths, sentences, labels)
 
+    @classmethod
+    def unlabelled(cls, task: str, examples: Sequence[Example]) -> Self:
+        """New documents, whose sentences are numbered in order. In place of labels, so are their items."""
+        lengths = np.array([len(example.sentences) for example in examples], dtype=np.int64)
+        items = lengths.sum() if TASK_TYPES[task].per_sentence else len(lengths)
+        return cls(task, lengths, np.arange(lengths.sum()), np.arange(items))
+
     def __len__(self) -> int:
         return len(self.lengths)
 

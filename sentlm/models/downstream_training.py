@@ -7,36 +7,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sentlm.models.documents import Documents
 from sentlm.models.objectives import Objective
 from sentlm.models.packing import Frame, padded_targets
-from sentlm.models.sentence_level import Linear
+from sentlm.models.predictor import Predictor
 from sentlm.training.batches import Batch, Collate, Share
 from sentlm.training.loop import Trainer
 
 # Each use of a seed draws from its own stream. The loop's order of examples has two numbers, and these have three.
 _TRAINING_SHUFFLES, _EVALUATION_SHUFFLES = 1, 2
-
-
-class Predictor(nn.Module):
-    """A linear head on a body's states, with the objective's outputs and loss."""
-
-    def __init__(self, body: nn.Module, width: int, objective: Objective, bias: np.ndarray | None = None) -> None:
-        super().__init__()
-        self.body, self.objective = body, objective
-        self.head = Linear(width, objective.outputs)
-        if bias is not None:
-            self.head.bias.detach().copy_(torch.from_numpy(bias))
-
-    def forward(self, targets: Tensor | None = None, **inputs: Any) -> Tensor:
-        """The summed loss or, without targets, the outputs."""
-        states = self.body(**inputs)
-        # bf16 has three digits, too few to keep the predicted positions of a document apart.
-        with torch.autocast(states.device.type, enabled=False):
-            outputs = self.head(states.float())
-            return outputs if targets is None else self.objective.loss(outputs, targets)
 
 
 @dataclass(frozen=True, kw_only=True)

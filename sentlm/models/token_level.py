@@ -69,6 +69,12 @@ class Tokens:
         self._pieces, self._sizes = np.concatenate(pieces), np.array(sizes, dtype=np.int64)
         self._starts = self._sizes.cumsum() - self._sizes
 
+    def sizes(self, documents: Documents) -> np.ndarray:
+        """The tokens of each document before any is cut, special ones included."""
+        starts = documents.lengths.cumsum() - documents.lengths
+        words = np.add.reduceat(self._sizes[documents.sentences], starts)
+        return words + _special_tokens(documents.task_type, documents.lengths)
+
     def count_shortened(self, splits: Iterable[Documents]) -> int:
         """The number of documents that do not fit whole. Raises `InputError` for one that cannot be made to fit."""
         count = 0
@@ -80,8 +86,7 @@ class Tokens:
                     f"a document has {split.lengths.max()} sentences, which need at least {needed} tokens, and the "
                     f"model reads {self.max_length}. Raise max_length, or lower the dataset's max_sentences."
                 )
-            sizes = np.add.reduceat(self._sizes[split.sentences], split.lengths.cumsum() - split.lengths)
-            count += int((sizes + special > self.max_length).sum())
+            count += int((self.sizes(split) > self.max_length).sum())
         return count
 
     def inputs(self, documents: Documents) -> dict[str, Tensor]:

@@ -198,11 +198,11 @@ class Evaluator:
 def _test_ids(task: ProbeTask) -> tuple[list[str], list[str] | None]:
     """The names of the test documents and their groups. On a dataset's labels, those that the models give them too."""
     rows = iter(task.splits["test"])
-    documents = [
-        Example(tuple(text for row in itertools.islice(rows, length) for part in row.parts for text in part))
-        for length in _document_lengths(task)
-    ]
-    return TASK_TYPES[task.kind.task_type or "classification"].prediction_ids(documents)
+    documents = [list(itertools.islice(rows, length)) for length in _document_lengths(task)]
+    texts = [Example(tuple(text for row in own for part in row.parts for text in part)) for own in documents]
+    if task.kind.task_type is None:
+        return ["\n".join(example.sentences) for example in texts], None
+    return [own[0].origin for own in documents], TASK_TYPES[task.kind.task_type].test_groups(texts)
 
 
 def _document_lengths(task: ProbeTask) -> list[int]:

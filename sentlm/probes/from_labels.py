@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sentlm.data.datasets.example_ids import example_ids
 from sentlm.data.records import Dataset, Example
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
@@ -27,12 +28,12 @@ def kind_of(task_type: str) -> ProbeKind:
 def build(dataset: Dataset) -> ProbeTask:
     """A dataset's labels as a task. A row is a sentence, a document as one text, or a premise and its hypothesis."""
     kind = replace(kind_of(dataset.task), labels=dataset.classes)
-    return ProbeTask.of(kind, {split: list(_rows(dataset, examples)) for split, examples in dataset.splits.items()})
+    ids = example_ids(dataset)
+    return ProbeTask.of(kind, {split: list(_rows(dataset, own, ids[split])) for split, own in dataset.splits.items()})
 
 
-def _rows(dataset: Dataset, examples: Sequence[Example]) -> Iterator[ProbeRow]:
+def _rows(dataset: Dataset, examples: Sequence[Example], ids: Sequence[str]) -> Iterator[ProbeRow]:
     task = TASK_TYPES[dataset.task]
-    for number, example in enumerate(examples):
-        origin = f"document {number}" if task.per_sentence else ""
+    for origin, example in zip(ids, examples, strict=True):
         for label, texts in zip(example.labels, task.items(example), strict=True):
             yield ProbeRow.of(task.target.label_text(label, dataset.classes), *texts)._replace(origin=origin)

@@ -1,17 +1,18 @@
 """What the stages `sentence_model` and `token_model` share: the tasks, the recipe and the scoring."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from sentlm.data.datasets.example_ids import example_ids
 from sentlm.data.records import Dataset
 from sentlm.data.task_types import TASK_TYPES, Target
 from sentlm.runtime import Execution
 from sentlm.stages.inputs.datasets import dataset_folds, dataset_task
 from sentlm.stages.inputs.sizes import dataset_size
+from sentlm.stages.kept.artifact import keep
 from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.reporting import Reporting
@@ -61,7 +62,7 @@ class Numbered:
         for name, examples in dataset.splits.items():
             sentences = (sentence for example in examples for sentence in example.sentences)
             splits[name] = Documents.of(dataset.task, examples, number(sentences), len(dataset.classes))
-        test_ids = TASK_TYPES[dataset.task].prediction_ids(dataset.splits["test"])
+        test_ids = example_ids(dataset)["test"], TASK_TYPES[dataset.task].test_groups(dataset.splits["test"])
         return cls(dataset.task, dataset.classes, splits, dataset.counts, test_ids)
 
     @property
@@ -80,6 +81,7 @@ class Downstream(Stage):
     """A stage that trains a model on a downstream dataset, and scores it on the test split."""
 
     select = {"metric": "dev_accuracy", "mode": "max"}
+    same_result: ClassVar[Mapping[str, Any]] = {"keep_weights": False}
     reporting = task_reporting()
     trains = True
     costs: ClassVar[tuple[str, ...]] = ("dataset", "batch_size", "epochs", "keep_weights")
@@ -115,7 +117,7 @@ class Downstream(Stage):
     segments: bool = True
     """Whether a segment embedding marks an NLI hypothesis."""
     keep_weights: bool = False
-    """Whether to leave the reported epoch's weights in the run's artifact."""
+    """Whether to leave the reported epoch's weights in the run's artifact, so that `predict` need not train again."""
 
     @classmethod
     def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
@@ -123,6 +125,12 @@ class Downstream(Stage):
 
     def check(self, execution: Execution) -> None:
         feasibility.check(execution, self.batch_size)
+
+    def selects_on(self, catalogue: Catalogue) -> str:
+        def of_task() -> str:
+            return TASK_TYPES[dataset_task(catalogue, self.dataset)].target.validation_metric
+
+        return catalogue.once(("validation metric", self.dataset), of_task)
 
     def _refuse_unused(self, catalogue: Catalogue) -> None:
         """Refuse the parameters that only another type of task reads."""
@@ -166,15 +174,21 @@ class Downstream(Stage):
         )
 
     def _solve(
-        self, context: Context, data: Numbered, body: Callable[[], tuple["nn.Module", int]], **options: Any
+        self,
+        context: Context,
+        data: Numbered,
+        body: Callable[[], tuple["nn.Module", int]],
+        *,
+        facts: Mapping[str, Any] = {},
+        **options: Any,
     ) -> Mapping[str, Any]:
         """Train a head and the body under it, which `body` builds and returns with its width.
 
-        `options` are further fields of `Problem`.
+        `facts` are kept with the weights, and `options` are further fields of `Problem`.
         """
-        from sentlm.models.downstream_training import Predictor, Problem
+        from sentlm.models.downstream_training import Problem
         from sentlm.models.objectives import objective_for
-        from sentlm.training.checkpoints import write_tensors
+        from sentlm.models.predictor import Predictor
         from sentlm.training.engine import weights_of
         from sentlm.training.timing import trainer_for
 
@@ -194,7 +208,6 @@ class Downstream(Stage):
             model = Predictor(*body(), objective, objective.first_bias(train))
             metrics = problem.solve(trainer, model)
             if self.keep_weights and trainer.is_main:
-                write_tensors(context.artifact / "model.safetensors", weights_of(model))
-                described = {"task": data.task, "classes": data.classes, "params": self.model_dump(mode="json")}
-                (context.artifact / "model.json").write_text(json.dumps(described, indent=2))
+                described = {"task": data.task, "classes": data.classes, "objective": model.objective, **facts}
+                keep(context.artifact, self, weights_of(model), **described)
         return metrics

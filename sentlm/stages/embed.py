@@ -154,7 +154,8 @@ def _has_training_split(kind: str, location: Any) -> bool:
     return has_training_split(location) if kind == "task" else kind == "dataset"
 
 
-def _training_sentences(kind: str, location: Any) -> Iterable[str]:
+def training_sentences(kind: str, location: Any) -> Iterable[str]:
+    """The sentences of the training split of a `dataset` or a `task`, on which `standardize` is fitted."""
     if kind == "task":
         return task_training_sentences(location)
     return (sentence for example in load_dataset(location).splits["train"] for sentence in example.sentences)
@@ -184,7 +185,7 @@ def _one_pass(contexts: Sequence[Context]) -> list[dict[str, int]]:
         contexts[0].add_timing("encoding", sentences * layers, seconds)
         raise TimedEnough
     counts = write_vectors(
-        timed, lambda: sentences_of(kind, text), targets, train=lambda: _training_sentences(kind, text)
+        timed, lambda: sentences_of(kind, text), targets, train=lambda: training_sentences(kind, text)
     )
     taken = timed.so_far()
     for context in contexts:

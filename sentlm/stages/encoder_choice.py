@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt
@@ -11,6 +11,7 @@ from sentlm.encoders.encoder_spec import REVISION
 from sentlm.encoders.poolings import AUTO, POOLINGS
 from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
+from sentlm.runtime import Execution
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.locations import type_of
@@ -159,7 +160,11 @@ def in_shared_passes(
 
 def view_of(context: Context) -> View:
     """The layer, pooling and the like that a run asks of its encoder."""
-    resolved = context.inputs["representation"]
+    return view_from(context.inputs["representation"])
+
+
+def view_from(resolved: Mapping[str, Any]) -> View:
+    """The view that a run's input `representation` describes."""
     return View(
         layer=resolved["layer"],
         pooling=resolved["pooling"],
@@ -175,19 +180,31 @@ def _prompts(context: Context) -> dict[Role, str]:
 
 def encoder_of(contexts: Sequence[Context]) -> "Encoder":
     """The encoder of runs that share a pass."""
+    representations = [context.inputs["representation"] for context in contexts]
+    pipeline = next(
+        (context.inputs["native_modules"] for context in contexts if "native_modules" in context.inputs), None
+    )
+    return encoder_at(location_of(contexts[0], "encoder"), representations, pipeline, contexts[0].execution)
+
+
+def encoder_at(
+    location: Mapping[str, Any],
+    representations: Sequence[Mapping[str, Any]],
+    pipeline: Mapping[str, Any] | None,
+    execution: Execution,
+) -> "Encoder":
+    """The encoder at a location, for representations that share a pass. `pipeline` is an input `native_modules`."""
     from sentlm.encoders.opening import open_location
 
-    first = contexts[0]
-    resolved = first.inputs["representation"]
-    pipelines = [context.inputs["native_modules"] for context in contexts if "native_modules" in context.inputs]
+    resolved = representations[0]
     return open_location(
-        location_of(first, "encoder"),
-        first.execution,
+        location,
+        execution,
         max_length=resolved["max_length"],
-        poolings={view_of(context).pooling for context in contexts},
-        prompts=dict.fromkeys(get_args(Role), "") | _prompts(first),
+        poolings={each["pooling"] for each in representations},
+        prompts=dict.fromkeys(get_args(Role), "") | resolved.get("prompts", {}),
         dtype=resolved.get("dtype", "float32"),
-        pipeline=pipelines[0] if pipelines else None,
+        pipeline=pipeline,
     )
 
 

@@ -22,6 +22,7 @@ from sentlm.stages.inputs.probe_tasks import (
     task_rows,
     task_with_same_text,
 )
+from sentlm.stages.kept.artifact import keep
 from sentlm.stages.representation import SUBJECT, SUBJECT_IF_VARIED, Representation
 from sentlm.stages.unused_parameters import refuse_if_changed
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -108,8 +109,10 @@ class Probe(Representation):
     """Sets the classifier's first weights and its batches, never the task's rows."""
     folds: StrictInt = Field(default=10, ge=2, le=100)
     """For the tasks that are cross-validated."""
+    keep_weights: bool = False
+    """Whether to leave a probe of a dataset's labels in the run's artifact, so that `predict` need not train again."""
 
-    outside_id = Representation.outside_id | {"task"}
+    outside_id = Representation.outside_id | {"task", "keep_weights"}
     select: ClassVar[Mapping[str, str] | None] = {"metric": "dev_accuracy", "mode": "max"}
     added: ClassVar[Mapping[str, Any]] = {**Representation.added, "folds": 10}
     costs = ("task", "limit", "hidden", "folds")
@@ -149,7 +152,16 @@ class Probe(Representation):
     def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
         return task_folds(catalogue, value) if name == "task" else ()
 
+    def selects_on(self, catalogue: Catalogue) -> str:
+        def of_task() -> str:
+            task_type = task_kind(catalogue, self.task).task_type
+            return TASK_TYPES[task_type].target.validation_metric if task_type else "dev_accuracy"
+
+        return catalogue.once(("probe's validation metric", self.task), of_task)
+
     def _refuse_unused(self, kind: ProbeKind) -> None:
+        if kind.task_type is None:
+            refuse_if_changed(self, "keep_weights", "only a probe of corpus/labels can label new text")
         if not kind.cross_validates:
             refuse_if_changed(self, "folds", f"{self.task} is not cross-validated")
         if kind.evaluation == "cosine":
@@ -170,7 +182,7 @@ class Probe(Representation):
             return None
         rows = task_rows(catalogue, task)
         split = "train" if "train" in rows else "test"
-        return Work(unit=f"rows.{split}", amount=rows[split], size_params=("limit",), leaves_artifact=False)
+        return Work(unit=f"rows.{split}", amount=rows[split], size_params=("limit",), leaves_artifact=self.keep_weights)
 
     def protocol(self, kind: ProbeKind) -> ClassifierSettings:
         """The task's official classifier, with this run's `hidden` and `dropout`."""
@@ -210,4 +222,16 @@ class Probe(Representation):
             context.details["sample_files"] = True
         if scores.predictions is not None:
             context.predictions = scores.predictions.encode()
+        if self.keep_weights:
+            assert scores.head and task.kind.task_type
+            keep(
+                context.artifact,
+                self,
+                {str(index): layer for index, layer in enumerate(scores.head.layers)},
+                task=task.kind.task_type,
+                classes=task.classes,
+                objective=scores.head.objective,
+                features=scores.head.features,
+                first_vector=vectors.array[vectors.rows(task.splits["train"][0].parts[0][:1])[0]].tolist(),
+            )
         return scores.metrics

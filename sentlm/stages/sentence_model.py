@@ -88,7 +88,8 @@ class SentenceModel(Downstream, Representation):
             return model, width
 
         inputs = functools.partial(vector_inputs, array)
-        return self._solve(context, data, body, inputs=inputs, padded_inputs=inputs)
+        facts = {"first_vector": array[data.splits["train"].sentences[0]].tolist()}
+        return self._solve(context, data, body, facts=facts, inputs=inputs, padded_inputs=inputs)
 
 
 def _stored_vectors(context: Context) -> tuple[Numbered, "np.ndarray"]:

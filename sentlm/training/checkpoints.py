@@ -21,7 +21,7 @@ INDEX = "checkpoint.json"
 _OS_ERROR = re.compile(r"\(os error (\d+)\)")  # safetensors gives the number only in its message
 
 
-def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
     """Write a whole safetensors file that has the mode that the umask gives, or fail with an `OSError`."""
     plain, seen = {}, set()
     for name, tensor in tensors.items():
@@ -33,7 +33,7 @@ def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
         temporary.touch()
         mode = temporary.stat().st_mode
         try:
-            save_file(plain, temporary)
+            save_file(plain, temporary, metadata)
         except SafetensorError as error:  # a full disk must be known for what it is
             match = _OS_ERROR.search(str(error))
             if match is None:

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from sentlm.data.records import Example
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.models.documents import Documents
-from sentlm.models.downstream_training import Predictor, Problem
+from sentlm.models.downstream_training import Problem
 from sentlm.models.objectives import objective_for
 from sentlm.models.packing import packed, vector_inputs
+from sentlm.models.predictor import Predictor
 from sentlm.models.sentence_level import SentenceLevel
 from sentlm.runtime import Execution, Runtime
 from sentlm.training.loop import Trainer

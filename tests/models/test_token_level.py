@@ -8,8 +8,8 @@ from sentlm.data.records import Example
 from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.errors import InputError
 from sentlm.models.documents import Documents
-from sentlm.models.downstream_training import Predictor
 from sentlm.models.objectives import objective_for
+from sentlm.models.predictor import Predictor
 from sentlm.models.token_level import TokenLevel, Tokens, shortened
 from tests.tiny import tiny_bert
 

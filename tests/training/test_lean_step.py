@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.encoders.loading import load_model, load_tokenizer
 from sentlm.models import contrastive
-from sentlm.models.downstream_training import Predictor
+from sentlm.models.predictor import Predictor
 from sentlm.models.token_level import TokenLevel, Tokens
 from sentlm.runtime import Execution, Runtime
 from sentlm.training import graphs, loop
