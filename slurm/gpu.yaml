@@ -2,6 +2,7 @@
 partition: gpu
 # account: my-lab
 time_minutes: 720
+# min_time_minutes: 120
 cpus: 8
 gpus: 1
 # gpu_type: a100

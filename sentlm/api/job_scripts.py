@@ -44,14 +44,15 @@ def _answering_site(slurm: Slurm) -> Site | None:
 def _scripts(store: Store, manifest: Manifest, site: Site | None) -> Iterator[str]:
     ready = {run_id: manifest.runs[run_id][0].resources for run_id in in_order(manifest, manifest.runs)}
     for number, demand in enumerate(Launch(State(manifest, ready=ready)).demands, 1):
-        resources = replace(demand.resources, time_minutes=demand.resources.time_minutes or DEFAULT_MINUTES)
-        jobs = min(math.ceil(demand.units / resources.workers_per_job), profiles.max_jobs(manifest.profile))
+        jobs = min(math.ceil(demand.units / demand.resources.workers_per_job), profiles.max_jobs(manifest.profile))
         labels = dict.fromkeys(manifest.runs[run_id][0].label for run_id in demand.runs)
-        yield f"# Workers for {as_typed(' '.join(labels))}"
-        request = worker_request(store, manifest, number, resources, jobs)
-        if site:
-            request = replace(request, resources=site.as_asked(resources), has_grace_time=site.has_grace_time)
-        yield request.show(store)
+        for placed in demand.resources.placed():
+            resources = replace(placed, time_minutes=placed.time_minutes or DEFAULT_MINUTES)
+            yield f"# Workers for {as_typed(' '.join(labels))}"
+            request = worker_request(store, manifest, number, resources, jobs)
+            if site:
+                request = replace(request, resources=site.as_asked(resources), has_grace_time=site.has_grace_time)
+            yield request.show(store)
     if manifest.profile.followers:
         yield "# The follower of each array"
         follower = SubmitSmall(role=Role.FOLLOWER, launch=0, workers=manifest.blocks[0].resources, batch=1)

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 from sentlm.cluster.decide import Submit, SubmitSmall
 from sentlm.cluster.facts import BatchEnding, Job, Launch, Limits, OpenBatch, Phase, Result, Role
+from sentlm.cluster.outlook import Outlook
 from sentlm.errors import InputError
 from sentlm.sweep.state.batches import Batch, BatchFolder
 from sentlm.sweep.state.claims import Liveness
@@ -67,6 +68,10 @@ class Scheduler(ABC):
 
     def submit_small(self, manifest: Manifest, action: SubmitSmall) -> None:
         """Asked only of a scheduler whose jobs can wait."""
+        raise NotImplementedError
+
+    def announce(self, outlook: Outlook) -> None:
+        """Put the outlook where the jobs find it. Asked only of a scheduler whose jobs can wait."""
         raise NotImplementedError
 
     def reported(self) -> frozenset[Result]:
@@ -151,6 +156,9 @@ class Backend(ABC):
 
     def require(self) -> None:  # noqa: B027
         """Raise `InputError` if nothing can be launched from here."""
+
+    def require_accepted(self, manifest: Manifest) -> None:  # noqa: B027
+        """Raise `InputError` if a launch would take over from an earlier one, and its own jobs would be refused."""
 
     def fit(self, resources: Resources) -> Resources:
         """The resources, inside the site's limits."""

@@ -2,6 +2,7 @@
 
 `decide` is a pure function of the facts, and the same for every backend. It gives the actions of the first rule that
 has any. `reconcile` carries them out, brings the facts up to date and asks again, until there is nothing to do.
+`look_ahead`, which is as pure, then says what the jobs that are running should do.
 """
 
 import math
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sentlm.cluster.facts import Demand, Job, Jobs, Launch, Limits, OpenBatch, Phase, Result, Role, report_folder
+from sentlm.cluster.outlook import Offer, Outlook
 from sentlm.sweep.state.handover import alike, wanted
 from sentlm.sweep.state.health import describe_gpu_fault
 from sentlm.sweep.store.settings import Resources
@@ -18,6 +20,8 @@ MAX_BLIND_POLLS = 200
 """How often polls look again at runs whose owner cannot be asked after."""
 TIGHT_ROOM = 20
 """With room for fewer jobs than this, the submit limit counts as tight."""
+UNTIMED_RUN_MINUTES = 60
+"""What a run is taken to cost a budget until one of its experiment has finished."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class Submit:
     room: float
     avoid: tuple[str, ...]
     """The nodes to exclude."""
+    resources: Resources
+    """Those of the demand, in one of its placements."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +102,11 @@ def decide(runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> list[Action]:
     return []
 
 
+def look_ahead(runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> Outlook:
+    """What the sweep's worker jobs should know, once `decide` has nothing left to do."""
+    return _Rules(runs, jobs, limits).outlook()
+
+
 def _cancel(jobs: Iterable[Job]) -> Iterator[Action]:
     if waiting := tuple(job.id for job in jobs if not job.started):
         yield Cancel(waiting)
@@ -111,16 +122,19 @@ class _Rules:
         self.unfinished = [launch for launch in runs if launch.has_work_left]
         self.live_batches = [batch for batch in jobs.batches if jobs.workers_of(batch.number)]
         self.workers = [job for batch in self.live_batches for job in jobs.workers_of(batch.number)]
+        self.busy = {owner.name for launch in runs for owner in launch.state.running.values()}
 
     def in_order(self) -> list[Callable[[], Iterable[Action]]]:
         if self.is_better_left_to_the_follower():
-            return [self.cancel_held_jobs, self.keep_watchdog]
+            return [self.cancel_held_jobs, self.cancel_needless_workers, self.refresh_queues, self.keep_watchdog]
+        if self.jobs.caller.batch is not None and not all(map(self.has_followers, self.open)):  # it may not submit
+            return [self.cancel_needless_workers, self.refresh_queues]
         return [
             self.cancel_held_jobs,
             self.end_a_batch,
             self.cancel_superseded_jobs,
-            self.cancel_jobs_for_withheld_runs,
             self.fail_retries_that_never_start,
+            self.cancel_needless_workers,
             *([self.wind_down] if self.limits.out_of_budget else [self.submit_workers, self.refresh_queues]),
             *([self.cancel_needless_followers, self.carry_on] if self.limits.jobs_can_wait else [self.stop_if_stuck]),
         ]
@@ -128,9 +142,9 @@ class _Rules:
     def is_better_left_to_the_follower(self) -> bool:
         """Under a tight submit limit, a worker that is about to end would find less room than its follower will."""
         mine = next((batch for batch in self.jobs.batches if batch.number == self.jobs.caller.batch), None)
-        if mine is None or not self.launches:
+        if mine is None or self.jobs.caller.stays or not self.launches:
             return False
-        return self.has_follower(mine) and self.limits.room_for(mine.batch.queue) < TIGHT_ROOM
+        return self.has_follower(mine) and self.limits.room_for(mine.batch.launch, mine.batch.resources) < TIGHT_ROOM
 
     def has_follower(self, batch: OpenBatch) -> bool:
         return any(job.batch == batch.number for job in self.jobs.waiting(Role.FOLLOWER))
@@ -139,6 +153,29 @@ class _Rules:
         """Whether a batch's jobs would do a run just as those of this launch would."""
         own = self.by_number.get(batch.batch.launch)
         return own is not None and alike(own.manifest, launch.manifest)
+
+    def can_do(self, batch: OpenBatch, launch: Launch, resources: Resources) -> bool:
+        """Whether a batch's jobs may take a launch's runs that need these resources. A local worker has one queue."""
+        if not (self.limits.jobs_can_wait and self.works_like(batch, launch)):
+            return False
+        own, other = self.by_number[batch.batch.launch].manifest, launch.manifest
+        starts_alike = (own.cwd, own.python, own.modules) == (other.cwd, other.python, other.modules)
+        return starts_alike and resources.fits_in(batch.batch.resources)
+
+    def serves(self, batch: OpenBatch, demand: Demand) -> bool:
+        return batch.batch.queue == demand.queue or self.can_do(batch, self.by_number[demand.launch], demand.resources)
+
+    def ready_for(self, batch: OpenBatch) -> list[Demand]:
+        return [demand for launch in self.open for demand in launch.demands if self.serves(batch, demand)]
+
+    def later_for(self, batch: OpenBatch) -> float:
+        """How many of a batch's jobs the runs that are not ready yet would fill."""
+        return sum(
+            count / block.resources.workers_per_job
+            for launch in self.open
+            for block, count in launch.later.items()
+            if self.can_do(batch, launch, block.resources)
+        )
 
     # Clearing up
 
@@ -177,17 +214,6 @@ class _Rules:
             if not self.works_like(batch, newest) and batch.queued <= wanted(newest.manifest):
                 yield from _cancel(self.jobs.workers_of(batch.number))
 
-    def cancel_jobs_for_withheld_runs(self) -> Iterator[Action]:
-        """Those that wait for runs that have all been cancelled."""
-        for batch in self.live_batches:
-            launch = self.by_number.get(batch.batch.launch)
-            if (
-                launch
-                and not launch.demand_on(batch.batch.queue)
-                and not batch.queued.isdisjoint(launch.state.withheld)
-            ):
-                yield from _cancel(self.jobs.workers_of(batch.number))
-
     def fail_retries_that_never_start(self) -> Iterator[Action]:
         """A cap of the site that could not be read shows only in the reason for which the jobs wait."""
         for batch in self.live_batches:
@@ -196,6 +222,22 @@ class _Rules:
                 yield from _cancel(workers)
                 if (demand := launch.demand_on(batch.batch.queue)) and demand.before_retry:
                     yield FailRetries(demand, workers[0].reason)
+
+    def cancel_needless_workers(self) -> Iterator[Action]:
+        """Waiting jobs keep their place in the scheduler's queue, as far as ready or later runs could use them.
+
+        They give way to ready runs that no job can do, if max_jobs leaves no room for one.
+        """
+        are_in_the_way = any(
+            self.share_of_max_jobs(launch, 1) < 1 and not any(self.serves(batch, demand) for batch in self.live_batches)
+            for launch in self.open
+            for demand in launch.demands
+        )
+        for batch in self.live_batches:
+            if any(launch.number == batch.batch.launch for launch in self.open):
+                ready = sum(self.jobs_filled_by(demand) for demand in self.ready_for(batch))
+                useful = ready + (0 if are_in_the_way else math.ceil(self.later_for(batch)))
+                yield from _cancel([job for job in self.jobs.workers_of(batch.number) if not job.started][useful:])
 
     def wind_down(self) -> Iterator[Action]:
         """The budget is spent. The launches are closed once the workers that had started have saved and ended."""
@@ -207,34 +249,88 @@ class _Rules:
     # Workers
 
     def submit_workers(self) -> Iterator[Action]:
-        """For one queue at a time: the newest launch first, and in it the smallest need, with its share of the room."""
-        served = {action.demand.queue for action in self.jobs.tried if isinstance(action, Submit)}
+        """For one queue and placement at a time, with its share of the room.
+
+        The newest launch goes first, in it the highest priority, and in that the smallest need.
+        """
+        tried = [action for action in self.jobs.tried if isinstance(action, Submit)]
+        uncovered = self.jobs_needed()
         for launch in self.open:
-            needs = [(self.jobs_needed(launch, demand), demand) for demand in launch.demands]
-            needs = [(jobs, demand) for jobs, demand in needs if jobs and demand.queue not in served]
-            needs.sort(key=lambda need: need[0])
-            for index, (needed, demand) in enumerate(needs):
-                queues_left = len(needs) - index
+            needs = [
+                (jobs, demand, self.long_enough(launch, demand, placed))
+                for demand in launch.demands
+                for placed, jobs in zip(demand.resources.placed(), uncovered[demand], strict=True)
+                if jobs
+            ]
+            needs = [
+                (jobs, demand, resources)
+                for jobs, demand, resources in needs
+                if not any((done.demand.queue, done.resources) == (demand.queue, resources) for done in tried)
+            ]
+            needs.sort(key=lambda need: (-need[1].priority, need[0]))
+            for index, (needed, demand, resources) in enumerate(needs):
+                queues_left = sum(other.priority == demand.priority for _, other, _ in needs[index:])
                 followers = 1 if self.has_followers(launch) else 0
-                room = self.share_of_room(demand, queues_left, least=1 + followers)
-                jobs = min(needed, self.share_of_max_jobs(launch, queues_left), room - followers)
-                if jobs >= 1:
+                room = self.share_of_room(demand, resources, queues_left, least=1 + followers)
+                allowed = min(self.share_of_max_jobs(launch, queues_left), self.jobs_in_budget(launch, demand))
+                if (jobs := min(needed, allowed, room - followers)) >= 1:
                     yield Enqueue(demand)
-                    yield Submit(demand, int(jobs), room, tuple(launch.state.health.bad_nodes))
+                    yield Submit(demand, int(jobs), room, tuple(launch.state.health.bad_nodes), resources)
                     return
 
-    def jobs_needed(self, launch: Launch, demand: Demand) -> int:
-        """The jobs that the demand would keep busy, beyond those that are waiting or have just started."""
-        workers_a_job = demand.resources.workers_per_job if self.limits.jobs_can_wait else 1
-        busy = {owner.name for other in self.launches for owner in other.state.running.values()}
-        units = demand.units
+    def jobs_filled_by(self, demand: Demand) -> int:
+        return math.ceil(demand.units / (demand.resources.workers_per_job if self.limits.jobs_can_wait else 1))
+
+    def jobs_needed(self) -> dict[Demand, list[int]]:
+        """For each demand and each of its placements, the jobs that it would keep busy beyond those that are free.
+
+        A free job counts for one demand: its own if that needs it. One that waits counts only in its placement, since
+        the other placements are there in case it does not start.
+        """
+        demands = [demand for launch in self.open for demand in launch.demands]
+        demands.sort(key=lambda demand: -demand.priority)
+        needed = {demand: [self.jobs_filled_by(demand)] * len(demand.resources.placed()) for demand in demands}
         for batch in self.live_batches:
-            free = workers_a_job * sum(job.id not in busy for job in self.jobs.workers_of(batch.number))
-            if batch.batch.queue == demand.queue:
-                units -= free
-            elif batch.batch.resources == demand.resources and self.works_like(batch, launch):
-                units -= min(free, sum(run_id in batch.queued for run_id in demand.runs))
-        return math.ceil(max(units, 0) / workers_a_job)
+            free = [job for job in self.jobs.workers_of(batch.number) if job.id not in self.busy]
+            started, waiting = sum(job.started for job in free), sum(not job.started for job in free)
+            served = (demand for demand in demands if self.serves(batch, demand))
+            for demand in sorted(served, key=lambda demand: demand.queue != batch.batch.queue):
+                taken = min(started, max(needed[demand]))
+                started -= taken
+                needed[demand] = [max(jobs - taken, 0) for jobs in needed[demand]]
+                fitting = [placed.fits_in(batch.batch.resources) for placed in demand.resources.placed()]
+                for index in (index for index, fits in enumerate(fitting) if fits):
+                    taken = min(waiting, needed[demand][index])
+                    waiting -= taken
+                    needed[demand][index] -= taken
+        return needed
+
+    def long_enough(self, launch: Launch, demand: Demand, placed: Resources) -> Resources:
+        """A job that may start with less time must still have enough for a run that cannot save."""
+        if not (placed.min_time_minutes and placed.time_minutes):
+            return placed
+        unsaved = [launch.run_times.seconds(block) for block in launch.blocks_of(demand) if not block.saves]
+        if not any(unsaved):
+            return placed
+        return placed.with_time_for(min(math.ceil(max(unsaved) * 1.2 / 60) + 1, placed.time_minutes))
+
+    def jobs_in_budget(self, launch: Launch, demand: Demand) -> float:
+        """How many more jobs the budget lets finish a run each. With more, it could be spent before any run ends."""
+        if min(self.limits.budget_left) == math.inf:
+            return math.inf
+        resources, is_local = demand.resources, not self.limits.jobs_can_wait
+        untimed = min(UNTIMED_RUN_MINUTES, resources.time_minutes or math.inf, resources.run_minutes or math.inf) * 60
+        hours = max(launch.run_times.seconds(block) or untimed for block in launch.blocks_of(demand)) / 3600
+        gpus = int(is_local) if resources.gpus is None else resources.gpus
+        held = (resources.cpus * resources.nodes, gpus * resources.nodes)
+        paid_for = min(
+            left / (hours * amount) for left, amount in zip(self.limits.budget_left, held, strict=True) if amount
+        )
+        if paid_for == math.inf:
+            return math.inf
+        each = resources.workers_per_job if is_local else 1
+        serving = sum(len(self.jobs.workers_of(one.number)) for one in self.live_batches if self.serves(one, demand))
+        return max(math.floor(paid_for) * each - len(self.workers), each - serving)
 
     def share_of_max_jobs(self, launch: Launch, queues_left: int) -> float:
         """The jobs of an earlier launch count against this one's limit only if they have some of its runs."""
@@ -242,13 +338,20 @@ class _Rules:
             return math.inf
         free = self.limits.max_jobs[launch.number]
         for batch in self.live_batches:
-            if batch.batch.launch == launch.number or not batch.queued.isdisjoint(launch.manifest.runs):
+            if batch.batch.launch == launch.number or self.shares_runs(batch, launch):
                 free -= len(self.jobs.workers_of(batch.number))
         return math.ceil(free / queues_left)
 
-    def share_of_room(self, demand: Demand, queues_left: int, *, least: int) -> float:
+    def shares_runs(self, batch: OpenBatch, launch: Launch) -> bool:
+        if not batch.queued.isdisjoint(launch.manifest.runs):
+            return True
+        own = self.by_number.get(batch.batch.launch)  # its jobs may have gone on to other queues
+        return own is not None and not own.demands and any(self.serves(batch, demand) for demand in launch.demands)
+
+    def share_of_room(self, demand: Demand, resources: Resources, queues_left: int, *, least: int) -> float:
         """`least` is the room that one worker takes."""
-        room = self.limits.room_for(demand.queue)
+        placed = next(placed for placed in demand.resources.placed() if placed.fits_in(resources))
+        room = self.limits.room_for(demand.launch, placed)
         if room < math.inf:
             room = max(room // queues_left, min(room, least))
         if self.limits.jobs_can_wait and not any(job.is_worker for job in self.jobs.live):
@@ -257,10 +360,11 @@ class _Rules:
 
     def refresh_queues(self) -> Iterator[Action]:
         """Show the workers that are there the runs that have become ready, even where no job can be added."""
-        queued = {batch.batch.queue: batch.queued for batch in self.live_batches}
         for launch in self.open:
             for demand in launch.demands:
-                if demand.queue in queued and not all(run_id in queued[demand.queue] for run_id in demand.runs):
+                on_offer = self.jobs.on_offer.get(demand.queue, frozenset())
+                is_served = any(self.serves(batch, demand) for batch in self.live_batches)
+                if is_served and not all(run_id in on_offer for run_id in demand.runs):
                     yield Enqueue(demand)
 
     def stop_if_stuck(self) -> Iterator[Action]:
@@ -307,7 +411,7 @@ class _Rules:
         result = None if self.goes_on() else self.result_to_tell()
         is_being_told = any(job.role is Role.LAST and job.name.endswith(f".{result}") for job in self.jobs.live)
         if result and not is_being_told:
-            yield self.small_job(Role.LAST, self.launches[0], result=result)
+            yield self.small_job(Role.LAST, self.launch_to_tell_of(), result=result)
         elif (result or self.goes_on()) and self.has_followers((self.unfinished or self.launches)[0]):
             yield from self.keep_watchdog()
         else:
@@ -343,20 +447,66 @@ class _Rules:
         """None if the profile asks for no word of it, or the user has had it, or is there to see the error."""
         if not self.launches or (self.jobs.was_refused and not self.jobs.caller.is_a_job):
             return None
-        newest = self.launches[0]
-        state = newest.state
-        if newest.closed == "cancelled":
+        told = self.launch_to_tell_of()
+        if told.closed == "cancelled":
             return None
-        if self.unfinished or newest.closed == "no-progress":
+        if self.unfinished or any(launch.closed == "no-progress" for launch in self.launches):
             result = Result.STOPPED
-        elif self.limits.out_of_budget and not state.settled:
+        elif self.limits.out_of_budget and any(launch.lacks_results() for launch in self.launches if launch.closed):
             result = Result.OUT_OF_BUDGET
         else:
-            result = Result.FINISHED if state.is_complete else Result.INCOMPLETE
-        is_wanted = newest.manifest.profile.mail or (report_folder(newest.manifest) and result is not Result.STOPPED)
+            is_complete = told.state.is_complete and not any(launch.lacks_results() for launch in self.launches)
+            result = Result.FINISHED if is_complete else Result.INCOMPLETE
+        is_wanted = told.manifest.profile.mail or (report_folder(told.manifest) and result is not Result.STOPPED)
         return result if is_wanted and result not in self.jobs.reported else None
+
+    def launch_to_tell_of(self) -> Launch:
+        """The newest, unless that is a trial beside the whole sweep."""
+        return next((launch for launch in self.launches if not launch.manifest.trial), self.launches[0])
 
     def keep_watchdog(self) -> Iterator[Action]:
         profile = (self.unfinished or self.launches)[0].manifest.profile
         if profile.watchdog_minutes != 0 and not self.jobs.waiting(Role.WATCHDOG):
             yield self.small_job(Role.WATCHDOG)
+
+    # The outlook
+
+    def outlook(self) -> Outlook:
+        fitting = {batch.number: self.ready_for(batch) for batch in self.live_batches}
+        demands = dict.fromkeys(demand for demands in fitting.values() for demand in demands)
+        has_priorities = len({block.priority for launch in self.open for block in launch.manifest.experiments}) > 1
+        has_budget = min(self.limits.budget_left) < math.inf
+        run_seconds: dict[str, float] = {}
+        for launch in reversed(self.open) if self.workers else ():
+            run_seconds |= {key: seconds for key, seconds in launch.run_times.estimates().items() if seconds >= 1}
+        return Outlook(
+            offers=[Offer(demand.queue, demand.resources, demand.priority) for demand in demands],
+            fitting={str(number): [demand.queue for demand in own] for number, own in fitting.items()},
+            started={str(number): [job.id for job in self.started_of(number)] for number in fitting},
+            lingering=list(self.lingering()),
+            may_change=has_priorities or has_budget or any(launch.later for launch in self.open),
+            run_seconds=run_seconds,
+            runs=sum(len(launch.manifest.runs) for launch in self.launches),
+        )
+
+    def started_of(self, batch: int) -> list[Job]:
+        return [job for job in self.jobs.workers_of(batch) if job.started]
+
+    def lingering(self) -> Iterator[str]:
+        """The idle jobs for which later runs are left over, when the busy jobs that will come free have had theirs.
+
+        None stays unless some job is at work, since the runs that are waited for could be hours away.
+        """
+        started = [batch for batch in self.live_batches if self.started_of(batch.number)]
+        if not (self.busy or any(map(self.ready_for, started))):
+            return
+        spoken_for = {
+            batch.number: sum(job.id in self.busy for job in self.started_of(batch.number)) for batch in started
+        }
+        for batch in started:
+            later = self.later_for(batch)
+            rivals = [other.number for other in started if batch.batch.resources.fits_in(other.batch.resources)]
+            for job in self.started_of(batch.number):
+                if job.id not in self.busy and later > sum(spoken_for[number] for number in rivals):
+                    spoken_for[batch.number] += 1
+                    yield job.id

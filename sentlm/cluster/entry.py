@@ -3,6 +3,7 @@
 Each verb imports only what it needs, since most of an archive's modules are compiled anew in every job.
 """
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -13,9 +14,10 @@ from sentlm.sweep.state.claims import Liveness
 from sentlm.sweep.store import launches, logs
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.worker.claim_loop import Worker
 from sentlm.sweep.worker.guard import die_with_parent
 from sentlm.sweep.worker.ranks import serve_rank
-from sentlm.sweep.worker.supervisor import Host, Stop
+from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 
 
 def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int, *, gpus: float) -> int:
@@ -25,7 +27,7 @@ def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int
     owner, folder = Owner.me(), BatchFolder(store, sweep, number)
     job.log_to(store, owner.name)
     if (opened := job.open_batch(store, folder)) is None:
-        return job.EXHAUSTED
+        return 0
     manifest, batch = opened
     logs.mark_job(0, {"memory_gb": batch.resources.memory_gb})
 
@@ -43,7 +45,10 @@ def _work_here(store: Store, sweep: str, number: int, pool: int, shares_gpu: int
         shares_gpu=bool(shares_gpu),
         memory_gb=batch.resources.memory_gb,
     )
-    return job.work(store, manifest, folder, batch, host, stop)
+    job.set_threads(batch.resources)
+    with contextlib.closing(Supervisor(store, host, stop)) as supervisor:
+        Worker(store, manifest, folder, batch.queue, batch.resources, supervisor).run()
+    return 0
 
 
 def _rank(store: Store, sweep: str, launch: str, folder: str) -> int:

@@ -2,16 +2,20 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cached_property
+from itertools import chain
 
 from sentlm.sweep.state import run_order, work_queue
 from sentlm.sweep.state.batches import Batch
+from sentlm.sweep.state.run_times import RunTimes
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.settings import Resources
+from sentlm.sweep.store.spending import Hours
 
 # Runs
 
@@ -28,13 +32,19 @@ class Demand:
     """How many workers they can keep busy. Siblings count once."""
     before_retry: Resources | None
     """What the profile asks for, if all of them are retries with more memory or time than that."""
+    priority: int = 0
+    """The highest among them."""
+
+
+def _size(resources: Resources) -> tuple[float | None, int]:
+    return resources.memory_gb, max(placed.time_minutes or 0 for placed in resources.placed())
 
 
 def _before_retry(manifest: Manifest, run_ids: Sequence[str], resources: Resources) -> Resources | None:
     usual = None
     for run_id in run_ids:
         usual = manifest.runs[run_id][0].resources
-        if (usual.memory_gb, usual.time_minutes) == (resources.memory_gb, resources.time_minutes):
+        if _size(usual) == _size(resources):
             return None
     return usual
 
@@ -77,10 +87,33 @@ class Launch:
             runs=run_ids,
             units=run_order.count_units(self.manifest, run_ids),
             before_retry=_before_retry(self.manifest, run_ids, resources),
+            priority=max(self._priorities.get(run_id, 0) for run_id in run_ids) if self._priorities else 0,
         )
+
+    @cached_property
+    def _priorities(self) -> dict[str, int]:
+        return run_order.priorities(self.manifest)
+
+    @cached_property
+    def later(self) -> Counter[Block]:
+        """How many runs of each block are not ready yet, since they wait for others or for a choice of tuning."""
+        return Counter(self.manifest.runs[run_id][0] for run_id in self.state.waiting if run_id not in self.passed_on)
+
+    @cached_property
+    def run_times(self) -> RunTimes:
+        return RunTimes.of(self.state)
+
+    def blocks_of(self, demand: Demand) -> set[Block]:
+        return {self.manifest.runs[run_id][0] for run_id in demand.runs}
 
     def demand_on(self, queue: str) -> Demand | None:
         return next((demand for demand in self.demands if demand.queue == queue), None)
+
+    def lacks_results(self) -> bool:
+        """Whether some run that is still its own is neither done nor withheld."""
+        state = self.state
+        lacking = chain(state.running, state.ready, state.waiting, state.failed, state.blocked)
+        return any(run_id not in self.passed_on for run_id in lacking)
 
     @property
     def has_work_left(self) -> bool:
@@ -194,6 +227,8 @@ class Caller:
     """If not, a person is there to see its errors."""
     batch: int | None = None
     """The batch of which it is a worker."""
+    stays: bool = False
+    """Whether it is a worker that goes on after the step."""
     polls: int = 0
     """How many polls in a row have come before it."""
 
@@ -204,6 +239,8 @@ class Jobs:
 
     live: Sequence[Job] = ()
     batches: Sequence[OpenBatch] = ()
+    on_offer: Mapping[str, Set[str]] = field(default_factory=dict)
+    """For each demand's queue, the runs that it lists. It has none once workers have gone through the whole list."""
     reported: Set[Result] = frozenset()
     """The results of the newest launch that a last job has told of, or has tried to often enough."""
     caller: Caller = Caller()
@@ -230,12 +267,16 @@ class Limits:
     """Whether jobs can wait in a scheduler's queue, and so carry a launch on. If not, each job is a single worker that
     starts at once, and the caller stays to take every step."""
     room: Mapping[str, float] = field(default_factory=dict)
-    """For each work queue, how many more jobs with its resources the site or the machine takes."""
+    """How many more jobs the site or the machine takes, by the name of the work queue for their resources."""
     max_jobs: Mapping[int, int] = field(default_factory=dict)
     """For each launch, the most worker jobs at once."""
     idle_batches: int = 2
     """A launch stops when so many batches in a row have done no work."""
-    out_of_budget: bool = False
+    budget_left: Hours = Hours(math.inf, math.inf)  # noqa: RUF009
 
-    def room_for(self, queue: str) -> float:
-        return self.room.get(queue, math.inf)
+    @property
+    def out_of_budget(self) -> bool:
+        return min(self.budget_left) <= 0
+
+    def room_for(self, launch: int, resources: Resources) -> float:
+        return self.room.get(work_queue.name_for(launch, resources), math.inf)

@@ -1,4 +1,4 @@
-"""What a job does on any backend: it starts from the launch's frozen code, and runs a worker on its batch's queue."""
+"""What a job does on any backend: it starts from the launch's frozen code, and sets up its workers' processes."""
 
 import os
 import sys
@@ -8,13 +8,12 @@ from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store import frozen_code, logs, thawed_code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.worker.claim_loop import Worker
+from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker.ranks import THREAD_VARIABLES
-from sentlm.sweep.worker.supervisor import Host, Stop
 from sentlm.utils import atomic
 
-EXHAUSTED, BROKEN, STOPPED, STOPPED_AFTER_PROGRESS = 0, 1, 3, 4
-"""A worker's exit status: no run was left to take, it raised, or it was told to stop."""
+BROKEN = 1
+"""The exit status of a job whose worker raised or was killed."""
 
 
 def command(store: Store, manifest: Manifest, *arguments: object) -> list[str]:
@@ -53,12 +52,7 @@ def log_to(store: Store, name: str) -> None:
     atomic.share(store.log(name))
 
 
-def work(store: Store, manifest: Manifest, folder: BatchFolder, batch: Batch, host: Host, stop: Stop) -> int:
-    """Be one worker, and give its exit status."""
-    threads = max(1, batch.resources.cpus // batch.resources.workers_per_job)
+def set_threads(resources: Resources) -> None:
+    """Give the numerical libraries of this worker's runs its share of the CPUs."""
     for name in THREAD_VARIABLES:
-        os.environ[name] = str(threads)
-    worker = Worker(store, manifest, folder, batch, host, stop)
-    if worker.run():
-        return EXHAUSTED
-    return STOPPED_AFTER_PROGRESS if worker.progressed else STOPPED
+        os.environ[name] = str(max(1, resources.cpus // resources.workers_per_job))

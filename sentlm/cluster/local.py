@@ -18,6 +18,7 @@ from sentlm.cluster.backend import Backend, LaunchStatus, Listing, Scheduler
 from sentlm.cluster.decide import Submit
 from sentlm.cluster.facts import BatchEnding, Job, Launch, Limits, OpenBatch
 from sentlm.cluster.meter import Meter
+from sentlm.cluster.outlook import Outlook
 from sentlm.cluster.reconcile import Reconciler
 from sentlm.cluster.slurm.liveness import JobLiveness
 from sentlm.errors import InputError
@@ -189,7 +190,8 @@ class Pool(Scheduler):
                 pool = Owner.parse(folder.job or "")
                 if pool and (folder.number in self._names or pool.process_alive() is False):
                     folder.end()
-            work_queue.remove_unused(self._store, self._manifest.sweep)
+            sweep = self._manifest.sweep
+            work_queue.remove_unused(self._store, sweep, Outlook.read(self._store, sweep).queues)
 
     def _next_share(self, queue: str, resources: Resources, held: Sequence[_Share]) -> _Share | None:
         """The share for one more worker beside those that hold these, or None if the machine has no room for it."""
@@ -240,7 +242,7 @@ class Pool(Scheduler):
             jobs_can_wait=False,
             room={need.queue: len(self._free_shares(need.queue, need.resources, enough)) for need in launch.demands},
             idle_batches=_IDLE_WORKERS,
-            out_of_budget=self._meter.is_used_up or spending.is_used_up(self._store, self._manifest.sweep),
+            budget_left=Hours() if self._meter.is_used_up else spending.left(self._store, self._manifest.sweep),
         )
 
     def liveness(self, owners: set[Owner]) -> Liveness:

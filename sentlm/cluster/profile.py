@@ -15,7 +15,7 @@ from sentlm.config import ambiguous, document, secrets
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import Section, validate
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.store.settings import CAP_FACTOR, LOCAL, Profile, Resources
+from sentlm.sweep.store.settings import CAP_FACTOR, LOCAL, PLACE_KEYS, PLACEMENT_KEYS, Profile, Resources
 from sentlm.utils import shipped
 from sentlm.utils.redaction import has_placeholder
 
@@ -28,7 +28,10 @@ def _keys_of(settings: type[Any]) -> dict[str, Any]:
     return {key.name: (key.type, None) for key in fields(settings)}
 
 
-_ResourceKeys: Any = create_model("ResourceKeys", __base__=Section, **_keys_of(Resources))
+_job_keys = _keys_of(Resources)
+_PlacementKeys: Any = create_model("Placement", __base__=Section, **{key: _job_keys[key] for key in PLACEMENT_KEYS})
+_job_keys.update(placements=(list[_PlacementKeys] | None, None))
+_ResourceKeys: Any = create_model("ResourceKeys", __base__=Section, **_job_keys)
 _launch_keys = _keys_of(Profile)
 _launch_keys.update(follower=(_ResourceKeys | None, None), stages=(dict[str, _ResourceKeys], None))
 del _launch_keys["resources"]  # in a file, these stand at the top level
@@ -43,6 +46,11 @@ def _check(resources: dict[str, Any], key: Key, places: Places) -> None:
     cluster = flag_value(resources.get("sbatch", ()), "--clusters", "-M")
     if cluster and (key or "," in cluster or cluster == "all"):
         raise places.error((*key, "sbatch"), "a launch runs on one cluster. Name it in the profile's `slurm_cluster`.")
+    for times in (resources, *(resources.get("placements") or ())):
+        least, most = times.get("min_time_minutes"), times.get("time_minutes")
+        if least and most and least > most:
+            where = (*key, "min_time_minutes" if times is resources else "placements")
+            raise places.error(where, f"min_time_minutes is {least}, above time_minutes ({most}). Lower it.")
     if isinstance(resources.get("deepspeed"), str):
         resources["deepspeed"] = _read_deepspeed(resources["deepspeed"], key, places)
         secrets.refuse_in_settings(resources["deepspeed"], (*key, "deepspeed"), places, _REMEDY)
@@ -97,7 +105,9 @@ def resources_for(profile: Profile, stage: str, trains: bool, own: Mapping[str, 
     given = {**profile.resources, **for_stage, **own}
     merged = Resources.of(given)
     if profile.backend != "slurm":
-        merged = replace(merged, nodes=1)
+        merged = replace(merged, nodes=1, placements=[])
+    elif "placements" not in own:
+        merged = _where_they_agree(merged, own if "placements" in for_stage else {**for_stage, **own})
     merged = replace(merged, processes=_processes(merged, given.get("processes")))
     if not trains:  # one process, with one process's GPU
         merged = replace(merged, nodes=1, processes=1, strategy="ddp", deepspeed=None, accumulation=1)
@@ -109,9 +119,25 @@ def resources_for(profile: Profile, stage: str, trains: bool, own: Mapping[str, 
         merged = replace(merged, cpus=max(merged.processes // merged.nodes, merged.workers_per_job))
     if merged.memory_gb and not merged.max_memory_gb:
         merged = replace(merged, max_memory_gb=merged.memory_gb * CAP_FACTOR)
-    if merged.time_minutes and not merged.max_time_minutes:
-        merged = replace(merged, max_time_minutes=merged.time_minutes * CAP_FACTOR)
-    return merged
+    placed = [_with_time_cap(one) for one in merged.placed()]
+    return Resources.in_any_of([one for index, one in enumerate(placed) if one not in placed[:index]])
+
+
+def _where_they_agree(resources: Resources, chosen: Mapping[str, Any]) -> Resources:
+    """Without the placements that contradict the place which a stage or an experiment has chosen for itself."""
+    place = {key: chosen[key] for key in PLACE_KEYS if key in chosen}
+    agreeing = [
+        one for one in resources.placements if all(one.get(key, value) == value for key, value in place.items())
+    ]
+    return replace(resources, placements=agreeing)
+
+
+def _with_time_cap(resources: Resources) -> Resources:
+    minutes, least = resources.time_minutes, resources.min_time_minutes
+    if minutes is None:
+        return resources
+    cap = resources.max_time_minutes or minutes * CAP_FACTOR
+    return replace(resources, max_time_minutes=cap, min_time_minutes=least and min(least, minutes))
 
 
 def _processes(resources: Resources, asked: int | None) -> int:

@@ -3,12 +3,26 @@
 It may be taken at any time and any number of times. `run`, `resume`, `--wait`, the local pool and Slurm's jobs all do.
 """
 
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from sentlm.cluster.backend import NoRoom, RetryRefused, Scheduler, Step
-from sentlm.cluster.decide import Action, Cancel, Close, EndBatch, Enqueue, FailRetries, Submit, SubmitSmall, decide
-from sentlm.cluster.facts import BatchEnding, Caller, Demand, Jobs, Launch, OpenBatch
+from sentlm.cluster.decide import (
+    Action,
+    Cancel,
+    Close,
+    EndBatch,
+    Enqueue,
+    FailRetries,
+    Submit,
+    SubmitSmall,
+    decide,
+    look_ahead,
+)
+from sentlm.cluster.facts import BatchEnding, Caller, Demand, Jobs, Launch, Limits, OpenBatch
+from sentlm.cluster.outlook import Outlook
 from sentlm.errors import InputError
 from sentlm.sweep.state import batches, run_order, work_queue
 from sentlm.sweep.state.batches import Batch, BatchFolder
@@ -59,14 +73,20 @@ class _OneStep:
         listed = batches.open_batches(self._store, self._sweep)
         self._open = {folder.number: (folder, batch) for folder, batch in listed if self._is_ours(folder, batch)}
         self._endings: dict[int, BatchEnding] = {}
-        self._leaving = {self._me.job}.union(*(folder.leaving for folder, _ in self._open.values()))
+        self._leaving = set[str]().union(*(folder.leaving for folder, _ in self._open.values()))
         my_array = self._me.job.partition("_")[0]
         my_batch = next(
             (number for number, (folder, _) in self._open.items() if my_array and folder.job == my_array), None
         )
-        self._caller = Caller(is_a_job=bool(self._me.job), batch=my_batch, polls=polls)
+        stays = my_batch is not None and self._me.job not in self._leaving
+        if not stays:
+            self._leaving.add(self._me.job)
+        self._caller = Caller(is_a_job=bool(self._me.job), batch=my_batch, stays=stays, polls=polls)
+        self._survey_seconds = 0.0
+        self._published: set[str] = set()
         self._tried: list[Action] = []
         self._errors: list[InputError] = []
+        self._refused_retries: Counter[str] = Counter()
         self._no_room = ""
         self._step = Step()
 
@@ -79,11 +99,16 @@ class _OneStep:
         while True:
             jobs = self._jobs()
             runs = [self._launch(number) for number in self._manifests]
-            actions = decide(runs, jobs, self._scheduler.limits(runs, jobs.batches))
+            limits = self._scheduler.limits(runs, jobs.batches)
+            jobs = replace(jobs, on_offer=self._on_offer(runs, limits))
+            actions = decide(runs, jobs, limits)
             if not actions or not all(map(self._take, actions)):
                 break
+        if limits.jobs_can_wait:
+            outlook = look_ahead(runs, jobs, limits)
+            self._scheduler.announce(replace(outlook, survey_seconds=self._survey_seconds, time=time.time()))
         if any(isinstance(action, EndBatch | Submit) for action in self._tried):
-            work_queue.remove_unused(self._store, self._sweep)
+            work_queue.remove_unused(self._store, self._sweep, Outlook.read(self._store, self._sweep).queues)
         step = self._step
         step.state = runs[0].state if runs else None
         if not any(job.is_worker for job in jobs.live) and (step.stuck or any(run.has_work_left for run in runs)):
@@ -118,6 +143,15 @@ class _OneStep:
             was_refused=bool(self._errors),
         )
 
+    def _on_offer(self, runs: Sequence[Launch], limits: Limits) -> dict[str, Set[str]]:
+        """A local worker finds what is left of a drained queue by itself, in its closing pass."""
+        on_offer: dict[str, Set[str]] = {}
+        for name in (demand.queue for launch in runs for demand in launch.demands):
+            queue = self._reconciler.queue(name)
+            if queue.refresh() or name in self._published or not limits.jobs_can_wait:
+                on_offer[name] = queue.work.run_ids
+        return on_offer
+
     def _ending_of(self, folder: BatchFolder, batch: Batch) -> BatchEnding:
         """Its dead jobs go on record at once, since the runs that failed on their nodes then get another try."""
         if folder.number not in self._endings:
@@ -131,7 +165,9 @@ class _OneStep:
     def _launch(self, number: int) -> Launch:
         if number not in self._launches:
             manifest = self._manifests[number]
+            before = time.monotonic()
             state = self._reconciler.surveyor.settle(manifest, self._scheduler.liveness)
+            self._survey_seconds += time.monotonic() - before
             newer = (wanted(other) for other in self._manifests.values() if other.number > number)
             passed_on = self._reconciler.handed_over(manifest).union(*newer)
             # A launch that is served though it is superseded is a local one, whose pool goes on with its other runs.
@@ -161,6 +197,7 @@ class _OneStep:
                 state = self._launch(demand.launch).state
                 units = run_order.ordered_units(state, demand.resources, demand.runs)
                 self._reconciler.queue(demand.queue).publish(state.manifest, units)
+                self._published.add(demand.queue)
             case Submit():
                 self._submit(action)
             case SubmitSmall():
@@ -201,7 +238,8 @@ class _OneStep:
         batch = Batch(
             launch=demand.launch,
             queue=demand.queue,
-            resources=demand.resources,
+            resources=action.resources,
+            needed=demand.resources,
             jobs=action.jobs,
             last_run=demand.runs[-1],
             before_retry=demand.before_retry,
@@ -213,7 +251,9 @@ class _OneStep:
         except NoRoom as error:
             self._no_room = error.said
         except RetryRefused as error:
-            self._fail_retries(demand, error.said)
+            self._refused_retries[demand.queue] += 1
+            if self._refused_retries[demand.queue] == len(demand.resources.placed()):  # no placement takes it
+                self._fail_retries(demand, error.said)
         except InputError as error:
             self._errors.append(error)
 

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -19,6 +20,7 @@ from sentlm.cluster.decide import (
     Submit,
     SubmitSmall,
     decide,
+    look_ahead,
 )
 from sentlm.cluster.facts import BatchEnding, Caller, Job, Jobs, Launch, Limits, OpenBatch, Phase, Result, Role
 from sentlm.sweep.state.batches import Batch
@@ -28,6 +30,7 @@ from sentlm.sweep.state.work_queue import name_for
 from sentlm.sweep.store.attempts import Owner, ending
 from sentlm.sweep.store.manifest import Block, Manifest, Requirements
 from sentlm.sweep.store.settings import Profile, Resources
+from sentlm.sweep.store.spending import Hours
 from tests.lab import Lab
 
 KINDS = {
@@ -35,22 +38,41 @@ KINDS = {
     "b": Resources(memory_gb=1.0, gpus=1),
     "shared": Resources(memory_gb=1.0, workers_per_job=4),
     "retry": Resources(memory_gb=2.0),
+    "wide": Resources(memory_gb=1.0, cpus=8),
+    "placed": Resources.in_any_of([Resources(partition="p"), Resources(partition="q")]),
+    "backfill": Resources(time_minutes=600, min_time_minutes=10),
 }
 WORKING = [Outcome(kind="worked", node="good", block=0)]
 BAD = [*WORKING, Outcome(kind="died", node="bad", subject="9", message="no mount")]
 IDLE = [Outcome(kind="idle", subject="0")]
+SPENT = {"budget_left": Hours()}
 LOCAL = {"jobs_can_wait": False, "idle_batches": 3}
 
 
+def finished(seconds):
+    return SimpleNamespace(seconds=seconds, earlier_seconds=0)
+
+
 def launch(number=1, *, code="x", running=(), done=0, failed=0, outcomes=(), profile=None, siblings=None, **ready):
-    """A launch with so many ready runs of each kind, and a running one for each job that `running` names."""
+    """A launch with so many ready runs of each kind, and a running one for each job that `running` names.
+
+    `later` and `priority` give a number for some kinds, and `took` the seconds of a run of that kind that is done.
+    """
+    later, priority, took = (ready.pop(key, {}) for key in ("later", "priority", "took"))
+    is_trial = ready.pop("trial", False)
     ids = {kind: [f"{kind}{index}" for index in range(count)] for kind, count in ready.items()}
     state = State(None, health=judge(outcomes))
     state.ready = {run_id: KINDS[kind] for kind in ids for run_id in ids[kind]}
     state.running = {f"held by {job}": Owner(job, 0, 0, 0, 0, "host") for job in running}
-    state.done = {f"done{index}": None for index in range(done)}
+    state.done = {f"done{index}": finished(0) for index in range(done)}
     state.failed = {f"failed{index}": ending("exception", "") for index in range(failed)}
     ids["a"] = [*ids.get("a", ()), *state.running, *state.done, *state.failed]
+    for kind, count in later.items():
+        state.waiting.update(own := [f"later {kind}{index}" for index in range(count)])
+        ids[kind] = [*ids.get(kind, ()), *own]
+    for kind, seconds in took.items():
+        state.done[f"timed {kind}"] = finished(seconds)
+        ids[kind].append(f"timed {kind}")
     blocks = [
         Block(
             experiment=kind,
@@ -61,6 +83,7 @@ def launch(number=1, *, code="x", running=(), done=0, failed=0, outcomes=(), pro
             ids=own,
             requirement_index=[0] * len(own),
             resources=KINDS["a" if kind == "retry" else kind],
+            priority=priority.get(kind, 0),
         )
         for kind, own in ids.items()
     ]
@@ -70,6 +93,7 @@ def launch(number=1, *, code="x", running=(), done=0, failed=0, outcomes=(), pro
         requirements=[Requirements(siblings=siblings)],
         number=number,
         code=code,
+        trial=is_trial,
         profile=Profile(**profile or {}),
     )
     return Launch(state)
@@ -82,6 +106,7 @@ class World:
         self.launches, self.room, self.max_jobs, self.limits = list(launches), room, max_jobs, limits
         self.caller, self.refuses, self.reported = caller or Caller(), refuses, frozenset(reported)
         self.jobs, self.batches, self.endings, self.queued = [], {}, {}, {}
+        self.drained = set()
         self._ids = itertools.count(100)
         taken = set()
         for index, one in enumerate(self.launches):
@@ -95,7 +120,9 @@ class World:
         runs = [run for run, needs in owner.state.ready.items() if needs is KINDS[kind]] if owner else []
         before = KINDS["a"] if kind == "retry" else None
         last = runs[-1] if runs else ""
-        self.batches[number] = Batch(launch=of, queue=queue, resources=KINDS[kind], last_run=last, before_retry=before)
+        self.batches[number] = Batch(
+            launch=of, queue=queue, resources=KINDS[kind].placed()[0], last_run=last, before_retry=before
+        )
         self.queued[queue] = frozenset(runs if listed is None else listed)
         self.jobs += [
             Job(id=f"{number}_{at}", phase=phase, batch=number, reason="Cap") for at, phase in enumerate(phases)
@@ -103,6 +130,11 @@ class World:
         if ending:
             self.endings[number] = replace(ending, id=str(number), complaint="no work")
         return self.small(Role.FOLLOWER, number) if follower and phases else self
+
+    def drain(self):
+        """Let workers have gone through every queue."""
+        self.drained.update(self.queued)
+        return self
 
     def small(self, role, batch=None, result=None):
         job_id = f"{role.name.lower()}{batch or ''}"
@@ -118,12 +150,18 @@ class World:
         jobs = Jobs(
             live=list(self.jobs),
             batches=batches,
+            on_offer=self.queued | dict.fromkeys(self.drained, frozenset()),
             reported=self.reported,
             caller=self.caller,
             tried=list(tried),
             was_refused=self.refuses and any(isinstance(action, Submit) for action in tried),
         )
-        queues = [name_for(one.number, resources) for one in self.launches for resources in KINDS.values()]
+        queues = [
+            name_for(one.number, resources)
+            for one in self.launches
+            for kind in KINDS.values()
+            for resources in kind.placed()
+        ]
         room = {} if self.room is None else dict.fromkeys(queues, self.room - len(self.jobs))
         max_jobs = {one.number: self.max_jobs for one in self.launches}
         return self.launches, jobs, Limits(room=room, max_jobs=max_jobs, **self.limits)
@@ -159,10 +197,11 @@ class World:
                 self._change(demand.launch, lambda one: self._failing(one, demand.runs))
             case Enqueue(demand):
                 self.queued[demand.queue] = frozenset(demand.runs)
+                self.drained.discard(demand.queue)
             case Submit(demand, jobs) if not self.refuses:
                 assert self.queued[demand.queue] >= set(demand.runs), "its workers would find no list"
                 number = next(self._ids)
-                self.batches[number] = Batch(launch=demand.launch, queue=demand.queue, resources=demand.resources)
+                self.batches[number] = Batch(launch=demand.launch, queue=demand.queue, resources=action.resources)
                 can_wait = self.limits.get("jobs_can_wait", True)
                 phase = Phase.WAITING if can_wait else Phase.STARTED
                 self.jobs += [Job(id=f"{number}_{index}", phase=phase, batch=number) for index in range(jobs)]
@@ -194,8 +233,10 @@ def in_words(actions):
                 words.append(f"fail {kind}: {said}")
             case Enqueue() if not isinstance(following, Submit):
                 words.append(f"enqueue {kind}")
-            case Submit(demand, jobs, _, avoid):
+            case Submit(demand, jobs, _, avoid, resources):
                 of = f" of {demand.launch}" if demand.launch > 1 else ""
+                of += f" in {resources.partition}" if resources.partition else ""
+                of += f" for at least {resources.min_time_minutes}" if resources.min_time_minutes else ""
                 words.append(f"submit {jobs} {kind}{of}" + "".join(f" not on {node}" for node in avoid))
             case SubmitSmall():
                 words.append(f"{action.role.name.lower()} {action.batch or action.result or ''}".strip())
@@ -277,7 +318,7 @@ WHAT_TO_CANCEL = {
         "cancel follower1, cancel watchdog",
     ),
     "waiting jobs, when the budget is spent": (
-        World(launch(a=5, running=["1_0"]), out_of_budget=True).batch(STARTED, WAITING),
+        World(launch(a=5, running=["1_0"]), **SPENT).batch(STARTED, WAITING),
         "cancel 1_1, watchdog",
     ),
     "no follower, after a job's submit was refused": (
@@ -312,7 +353,7 @@ WHEN_TO_CLOSE = {
         "close 1 cancelled, end 1",
     ),
     "the budget, once no worker is left": (
-        World(launch(a=1, profile=MAIL), out_of_budget=True).batch(ending=NO_WORK),
+        World(launch(a=1, profile=MAIL), **SPENT).batch(ending=NO_WORK),
         "end 1, close 1 out-of-budget, last out-of-budget, watchdog",
     ),
     "finished": (World(launch(done=2, profile={"report": True})), "last finished, watchdog"),
@@ -341,13 +382,119 @@ WHEN_TO_CLOSE = {
     ),
     "a machine with no usable GPU": (World(launch(b=1), room=0, **LOCAL), "close 1 no-progress"),
 }
-CASES = WHAT_TO_SUBMIT | WHAT_TO_CANCEL | WHEN_TO_CLOSE
+WORKER = Caller(is_a_job=True, batch=1, stays=True)
+ACROSS_STAGES = {
+    "a job that fits takes runs with other slots": (
+        World(launch(shared=4)).batch(STARTED),
+        "enqueue shared, watchdog",
+    ),
+    "and one that waits keeps its place for them": (
+        World(launch(shared=9)).batch(WAITING, WAITING),
+        "submit 1 shared, watchdog",
+    ),
+    "a free job counts for one demand": (World(launch(a=1, shared=4)).batch(WAITING), "submit 1 shared, watchdog"),
+    "a job without a GPU does not fit": (World(launch(b=1)).batch(STARTED), "submit 1 b, watchdog"),
+    "nor does one whose CPUs would stand idle": (
+        World(launch(a=1)).batch(STARTED, kind="wide"),
+        "submit 1 a, watchdog",
+    ),
+    "nor one with too little memory": (World(launch(retry=1)).batch(STARTED), "submit 1 retry, watchdog"),
+    "nor one with other code": (
+        World(launch(2, code="fixed", a=1), launch(1, a=1)).batch(STARTED),
+        "submit 1 a of 2, watchdog",
+    ),
+    "nor a local worker": (World(launch(shared=1), **LOCAL).batch(STARTED, follower=False), "submit 1 shared"),
+    "runs that a dead worker took are queued again": (World(launch(a=1)).batch(STARTED).drain(), "enqueue a, watchdog"),
+    "waiting jobs that no run can use": (
+        World(launch(running=["1_0"], later={"b": 5})).batch(STARTED, WAITING),
+        "cancel 1_1, watchdog",
+    ),
+    "as many stay as later runs can use": (
+        World(launch(running=["1_0"], later={"shared": 5})).batch(STARTED, WAITING, WAITING, WAITING),
+        "cancel 1_3, watchdog",
+    ),
+    "unless they keep out the jobs of ready runs": (
+        World(launch(b=1, running=["1_0"], later={"a": 5}), max_jobs=2).batch(STARTED, WAITING),
+        "cancel 1_1, submit 1 b, watchdog",
+    ),
+    "a worker that stays submits under a tight limit": (
+        World(launch(b=1), room=5, caller=WORKER).batch(STARTED),
+        "submit 1 b, watchdog",
+    ),
+    "where nodes may not submit, it only queues": (
+        World(launch(shared=9, b=1, profile={"followers": False}), caller=WORKER).batch(STARTED, follower=False),
+        "enqueue shared",
+    ),
+}
+HOW_TO_ASK = {
+    "each placement queues for all the runs": (
+        World(launch(placed=2)),
+        "submit 2 placed in p, submit 2 placed in q, watchdog",
+    ),
+    "they share max_jobs": (
+        World(launch(placed=50), max_jobs=5),
+        "submit 3 placed in p, submit 2 placed in q, watchdog",
+    ),
+    "a job that waits counts in its own": (
+        World(launch(placed=1)).batch(WAITING, kind="placed"),
+        "submit 1 placed in q, watchdog",
+    ),
+    "one that has started counts in all": (World(launch(placed=1)).batch(STARTED, kind="placed"), "watchdog"),
+    "a least time": (World(launch(backfill=1)), "submit 1 backfill for at least 10, watchdog"),
+    "is raised for runs that take longer": (
+        World(launch(backfill=1, took={"backfill": 3000})),
+        "submit 1 backfill for at least 61, watchdog",
+    ),
+    "a higher priority has the places first": (
+        World(launch(a=50, b=7, priority={"b": 1}), max_jobs=9),
+        "submit 7 b, submit 2 a, watchdog",
+    ),
+    "a small budget starts one job": (World(launch(b=40), budget_left=Hours(9, 0.03)), "submit 1 b, watchdog"),
+    "and more once they can each finish a run": (
+        World(launch(b=40, took={"b": 36}, running=["1_0"]), budget_left=Hours(9, 0.035)).batch(STARTED, kind="b"),
+        "submit 2 b, watchdog",
+    ),
+    "a large one holds none back": (World(launch(b=40), budget_left=Hours(999, 40)), "submit 40 b, watchdog"),
+    "the report of a launch beside a trial": (
+        World(launch(2, trial=True, done=1, profile={"report": True}), launch(1, done=3, profile={"report": True})),
+        "last finished, watchdog",
+    ),
+    "the failures of an earlier launch count in the mail": (
+        World(launch(2, done=1, profile=MAIL), launch(1, failed=1, profile=MAIL)),
+        "last incomplete, watchdog",
+    ),
+}
+CASES = ACROSS_STAGES | HOW_TO_ASK | WHAT_TO_SUBMIT | WHAT_TO_CANCEL | WHEN_TO_CLOSE
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_step(case):
     world, expected = CASES[case]
     assert in_words(world.step()) == expected
+
+
+@pytest.mark.parametrize(
+    ("runs", "lingering"),
+    [
+        (launch(running=["1_0"]), []),
+        (launch(running=["1_0"], later={"a": 1}), []),
+        (launch(running=["1_0"], later={"a": 2}), ["1_1"]),
+        (launch(running=["1_0"], later={"a": 50}), ["1_1", "1_2"]),
+        (launch(running=["1_0"], later={"shared": 8}), ["1_1"]),
+        (launch(running=["1_0"], later={"b": 50}), []),
+        (launch(b=1, later={"a": 50}), []),
+    ],
+)
+def test_idle_jobs_linger_only_for_runs_that_are_coming_and_that_busy_jobs_leave_over(runs, lingering):
+    assert look_ahead(*World(runs).batch(STARTED, STARTED, STARTED).facts([])).lingering == lingering
+
+
+def test_the_outlook_offers_each_batch_the_queues_that_fit_it():
+    world = World(launch(a=1, b=1, shared=1, wide=1)).batch(STARTED).batch(STARTED, kind="b")
+    outlook = look_ahead(*world.facts([]))
+    a, b, shared = (name_for(1, KINDS[kind]) for kind in ("a", "b", "shared"))
+    assert outlook.fitting == {"1": [a, shared], "2": [b]}
+    assert outlook.queues == {a, b, shared}
 
 
 @pytest.mark.parametrize(("polls", "expected"), [(MAX_BLIND_POLLS - 1, "poll, watchdog"), (MAX_BLIND_POLLS, "")])
@@ -368,6 +515,8 @@ def worlds(draw):
             running=draw(st.lists(st.sampled_from(["1_0", "2_0", "other"]), unique=True)),
             outcomes=draw(st.sampled_from([(), BAD, IDLE, BAD + IDLE])),
             profile=profile,
+            later=draw(st.dictionaries(st.sampled_from(["a", "b", "shared"]), st.integers(1, 9))),
+            priority=draw(st.dictionaries(st.sampled_from(list(KINDS)), st.integers(-1, 1))),
             **{kind: draw(st.sampled_from([0, 0, 1, 3, 30])) for kind in KINDS},
         )
         for number in range(1 if is_local else draw(st.integers(1, 3)), 0, -1)
@@ -377,7 +526,7 @@ def worlds(draw):
         room=draw(st.none() | st.integers(0, 30)),
         max_jobs=draw(st.integers(1, 12)),
         caller=Caller(is_a_job=not is_local and draw(st.booleans())),
-        out_of_budget=draw(st.integers(0, 5)) == 0,
+        budget_left=draw(st.sampled_from([Hours(), Hours(3, 3), *[Limits.budget_left] * 4])),
         **(LOCAL if is_local else {}),
     )
     for _ in range(draw(st.integers(0, 4))):
@@ -407,7 +556,7 @@ class TestAnyStep:
                     workers = [job for job in world.jobs if job.is_worker]
                     own_workers = [job for job in workers if world.batches[job.batch].launch == own.number]
                     assert not own.closed
-                    assert not world.limits["out_of_budget"]
+                    assert not facts[2].out_of_budget
                     assert 1 <= action.jobs <= min(action.demand.units, world.max_jobs - len(own_workers))
                     assert set(action.demand.runs) <= own.state.ready.keys() - own.passed_on
                     assert set(action.avoid) == own.state.health.bad_nodes.keys()

@@ -15,6 +15,8 @@ from sentlm.cluster.slurm.sbatch import Request
 from sentlm.cluster.slurm.small_jobs import follower_resources
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN
+from sentlm.sweep.state.causes import CAUSES
+from sentlm.sweep.store.attempts import ending
 from sentlm.utils import shipped
 from tests.lab import Lab
 
@@ -47,6 +49,11 @@ def test_only_training_spreads_over_nodes():
         ("gpus_as: gpu", "Valid: gres, gpus"),
         ("stages: {embed: {sbatch: [-M other]}}", "one cluster"),
         ("run_inside: apptainer exec 'a", "closing quotation"),
+        ("{time_minutes: 30, min_time_minutes: 60}", "above time_minutes"),
+        ("placements: [{time_minutes: 30, min_time_minutes: 60}]", "above time_minutes"),
+        ("placements: [{partiton: a}]", "Did you mean 'partition'"),
+        ("placements: [{gpus: 2}]", "gpus"),
+        ("placements: [a, b]", "placements"),
         ("deepspeed: zero9", "Did you mean 'zero"),
         ("{gpus: 2, processes: 4}", "more GPUs than the profile has"),
         ("{nodes: 2, processes: 3}", "multiple of `nodes`"),
@@ -55,6 +62,46 @@ def test_only_training_spreads_over_nodes():
 def test_bad_profile(project, text, said):
     with pytest.raises(InputError, match=said):
         resources_for(load_profile(str(project.write("profile.yaml", text))), "decoder", True, {})
+
+
+PLACED = """
+time_minutes: 720
+account: lab
+placements:
+  - {partition: gpu, gpu_type: a100}
+  - {partition: scavenge, account: free, time_minutes: "4:00:00", max_time_minutes: 240, min_time_minutes: 60}
+stages:
+  corpus_index: {partition: cpu}
+  decoder: {partition: gpu}
+"""
+
+
+def places(resources):
+    return [(one.partition, one.account, one.min_time_minutes, one.time_minutes) for one in resources.placed()]
+
+
+def test_a_stage_that_names_its_place_keeps_the_placements_that_agree(project):
+    profile = load_profile(str(project.write("profile.yaml", PLACED)))
+    gpu, scavenge = ("gpu", "lab", None, 720), ("scavenge", "free", 60, 240)
+    assert places(resources_for(profile, "embed", False, {})) == [gpu, scavenge]
+    assert places(resources_for(profile, "embed", False, {"account": "free"})) == [("gpu", "free", None, 720), scavenge]
+    assert places(resources_for(profile, "decoder", True, {})) == [gpu]
+    assert places(resources_for(profile, "corpus_index", False, {})) == [("cpu", "lab", None, 720)]
+    assert follower_resources(profile).partition == "gpu"
+
+
+@pytest.mark.parametrize(
+    ("had", "expected"),
+    [
+        (60, [("gpu", "lab", None, 720), ("scavenge", "free", 120, 240)]),
+        (240, [("gpu", "lab", None, 720)]),
+        (720, [("gpu", "lab", None, 1440)]),
+    ],
+)
+def test_a_run_that_outlasts_a_short_job_gets_no_job_that_short_again(project, had, expected):
+    resources = resources_for(load_profile(str(project.write("profile.yaml", PLACED))), "embed", False, {})
+    longer, is_better = CAUSES["time"].escalate(resources, None, ending("time", "", time_minutes=had))
+    assert (places(longer), is_better) == (expected, True)
 
 
 def test_an_experiment_cannot_ask_for_more_gpus_than_the_profile_has():

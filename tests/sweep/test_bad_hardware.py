@@ -84,6 +84,25 @@ def test_after_an_unclear_cuda_error_a_real_operation_decides_whose_fault_it_is(
     assert ("its GPU cannot be used" in log.splitlines()[-1]) == bool(broken)
 
 
+@pytest.mark.parametrize("broken", ["yes", ""])
+def test_a_scripts_words_about_the_gpu_are_checked_with_a_real_operation(lab, broken):
+    lab.write("site/torch.py", STAND_IN_FOR_TORCH)
+    lab.write("train.sh", "echo 'RuntimeError: no CUDA-capable device is detected' >&2; exit 1")
+    lab.write(
+        "sweep.yaml", {"experiments": {"e": {"command": ["sh", "train.sh", "{i}", "{metrics}"], "grid": {"i": [0, 1]}}}}
+    )
+    lab.env |= {"BROKEN": broken, "CUDA_VISIBLE_DEVICES": "0", "PYTHONPATH": str(lab.folder / "site")}
+    lab.sentlm("run", "sweep", status=2 if broken else 1)
+    assert lab.status("sweep")["pending" if broken else "failed"] == 2
+
+
+def test_the_brake_counts_the_failures_of_every_worker_and_job(lab):
+    launch = Launch(lab, "on_node", {"i": list(range(200))}, bugs=list(range(200)))
+    for start in (0, 30):
+        launch.work(launch.batch(launch.ids[start : start + 30]))
+    assert launch.counts() == {"failed": 50, "blocked": 150}
+
+
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
@@ -139,7 +158,8 @@ class TestBadNodes:
     def test_its_runs_are_done_elsewhere_and_it_stays_named(self, lab):
         launch = Launch(lab, "on_node", {"i": list(range(70))}, on_slurm=True, resources={"retries": 0})
         launch.work(launch.batch(launch.ids[1:]), node="bad")
-        assert (launch.counts(), launch.survey().health.bad_nodes) == ({"failed": 50, "blocked": 20}, {})
+        assert launch.counts() == {"failed": 50, "pending": 20}
+        assert not launch.survey().health.bad_nodes["bad"].others_succeed
         # A job that was in its first, long run all the while.
         Outcomes(launch.store, launch.manifest).run_succeeded("good", launch.manifest.blocks[0])
         assert launch.counts() == {"pending": 70}

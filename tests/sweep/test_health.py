@@ -24,8 +24,12 @@ def gpu(node="", **details):
     return [Outcome(kind="device", node=node, **details)]
 
 
-def died(node):
-    return [Outcome(kind="died", node=node, subject="7")]
+def died(node, job="7_0", **details):
+    return [Outcome(kind="died", node=node, subject=job, **details)]
+
+
+def lost(node, runs, kind="run-lost", workers=1):
+    return [Outcome(kind=kind, node=node, block=0, subject=f"{run} {run % workers}") for run in range(runs)]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +45,11 @@ def died(node):
         (died("n1"), {"n1"}, set()),
         (died("n1") + worked("n2"), {"n1"}, {"n1"}),
         (died("n1") + died("n2") + worked("n2"), {"n1", "n2"}, set()),
+        (died("n1") + died("n2") + worked("n3"), set(), set()),
+        (died("n1") + died("n2", message="no mount") + worked("n3"), {"n1", "n2"}, {"n1", "n2"}),
+        (died("n1") + died("n1", "9_0") + died("n2") + worked("n3"), {"n1"}, {"n1"}),
+        (died("n1", age=1000) + died("n1", "7_1", age=1000) + worked("n2"), set(), set()),
+        (died("n1", age=1000) + died("n1", "9_0", age=1000) + worked("n2"), {"n1"}, {"n1"}),
         (gpu("n1") + worked("n2"), {"n1"}, set()),
         (gpu("n1", shared=True) + worked("n1"), set(), set()),
         (gpu(host="laptop"), set(), set()),
@@ -51,10 +60,27 @@ def test_which_nodes_are_avoided_and_which_are_at_fault(outcomes, avoided, at_fa
     assert (health.bad_nodes.keys(), health.faulty_nodes) == (avoided, at_fault)
 
 
-def test_an_experiment_stays_stopped_unless_a_faulty_node_stopped_it():
-    gave_up = [Outcome(kind="gave-up", node="n1", block=0, message="all failed"), *failed("n1", "abc")]
-    assert judge(gave_up).stopped_blocks == {0: "all failed"}
-    assert judge(gave_up + worked("n2")).stopped_blocks == {}
+@pytest.mark.parametrize(
+    ("more", "is_stopped", "avoided"),
+    [
+        ([], False, {"n1"}),
+        (lost("n2", 1), True, set()),
+        ([Outcome(kind="gave-up", block=0, message="all failed")], True, set()),
+        (worked("n2"), False, {"n1"}),
+        (lost("n2", 1) + worked("n1"), False, set()),
+    ],
+)
+def test_an_experiment_is_stopped_only_after_a_second_node_and_until_a_success(more, is_stopped, avoided):
+    gave_up = [Outcome(kind="gave-up", node="n1", block=0, message="all failed"), *failed("n1", "abc"), *lost("n1", 50)]
+    health = judge(gave_up + more)
+    assert (health.stopped_blocks, health.bad_nodes.keys()) == ({0: "all failed"} if is_stopped else {}, avoided)
+
+
+@pytest.mark.parametrize(("workers", "draws"), [(1, 45), (8, 45), (50, 100), (100, 200), (150, 200)])
+def test_the_brake_counts_the_draws_of_all_workers(workers, draws):
+    in_order = lost("", workers, workers=workers)
+    assert not judge(in_order + lost("", draws - 1, "draw-lost", workers)).hopeless_blocks
+    assert judge(in_order + lost("", draws, "draw-lost", workers)).hopeless_blocks == {0}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from sentlm.api.planning import plan_named
 from sentlm.cluster.facts import Launch as Surveyed
 from sentlm.cluster.launch import state_of
-from sentlm.sweep.state.run_order import in_order, ordered_units
+from sentlm.sweep.state.run_order import in_order, ordered_units, priorities
 from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store.paths import Store
 from tests.lab import Lab
@@ -186,3 +186,17 @@ def test_runs_that_a_dead_worker_had_taken_are_done(lab):
     launch.queue.take(12)
     launch.work(batch)
     assert list(lab.calls()) == [str(i) for i in (*range(12, 30), *range(12))]
+
+
+def test_a_higher_priority_goes_first_with_all_that_it_needs(lab):
+    experiments = {
+        "last": {"stage": "cells:Reader", "grid": {"i": [1]}, "priority": -1},
+        "usual": {"stage": "cells:plain", "grid": {"i": [10]}, "repeats": 2},
+        "urgent": {"stage": "cells:SeededReader", "grid": {"i": [0]}, "repeats": 2, "priority": 2},
+    }
+    manifest = planned(lab, **experiments)
+    ordered = in_order(manifest, manifest.runs)
+    labels = [label.removeprefix("(cells:") for label, _ in described(manifest, ordered)]
+    assert labels == ["Source)", "urgent", "urgent", "usual", "usual", "Source)", "last"]
+    assert [priorities(manifest)[run_id] for run_id in ordered] == [2, 2, 2, 0, 0, -1, -1]
+    assert planned(lab, e=experiments["urgent"] | {"priority": 0}).blocks[0].ids == ordered[1:3]

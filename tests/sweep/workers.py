@@ -1,6 +1,7 @@
 """Real workers, started one at a time by a test, which chooses their runs, their order and the name of their node."""
 
 import atexit
+import contextlib
 import os
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.claim_loop import Worker
-from sentlm.sweep.worker.supervisor import Host, Stop
+from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
 
 HERE = os.path.dirname(__file__)
 
@@ -115,7 +116,8 @@ def _work(root, number, node):
         node=node,
         memory_gb=batch.resources.memory_gb,
     )
-    Worker(store, manifest, folder, batch, host, Stop()).run()
+    with contextlib.closing(Supervisor(store, host, Stop())) as supervisor:
+        Worker(store, manifest, folder, batch.queue, batch.resources, supervisor).run()
 
 
 if __name__ == "__main__":

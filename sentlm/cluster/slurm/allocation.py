@@ -1,6 +1,7 @@
 """What a Slurm job knows of itself from its environment: its id, and what it was granted and must pay for."""
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -8,7 +9,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+import psutil
+
 from sentlm.cluster.meter import Meter
+from sentlm.cluster.slurm import commands
+from sentlm.cluster.slurm.commands import Slurm, flag_value
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
@@ -46,11 +51,23 @@ def granted(asked: Resources) -> Hours:
     return Hours(cpus or asked.cpus * asked.nodes, gpus * asked.nodes)
 
 
-def _age_of_job() -> float:
-    """With the time of its `setup` lines, where Slurm says when it started. Slurm 22.05 does not."""
-    now = time.time()
-    age = now - float(os.environ.get("SLURM_JOB_START_TIME") or now)
-    return age if 0 < age < _LONGEST_SETUP_SECONDS else 0.0
+def age() -> float:
+    """The seconds since the job started, those of its `setup` lines included.
+
+    Slurm 22.05 does not say when that was. The job's script has become this process, so it is as old as that.
+    """
+    seconds = time.time() - float(os.environ.get("SLURM_JOB_START_TIME") or psutil.Process().create_time())
+    return seconds if 0 < seconds < _LONGEST_SETUP_SECONDS else 0.0
+
+
+def limit_seconds(asked: Resources, slurm: Slurm) -> float:
+    """The job's time limit, which can be lower than it asked for. Infinite if nothing says."""
+    start, end = (int(os.environ.get(f"SLURM_JOB_{moment}_TIME") or 0) for moment in ("START", "END"))
+    if asked.min_time_minutes or flag_value(asked.sbatch, "--time-min", "--time-min"):
+        said = slurm.try_call("squeue", "--noheader", "--Format=TimeLimit:", f"--jobs={owner().job}")
+        if (seconds := commands.seconds(said)) < math.inf:
+            return seconds
+    return end - start if 0 < start < end else (asked.time_minutes or math.inf) * 60
 
 
 @contextlib.contextmanager
@@ -58,7 +75,7 @@ def metered(
     store: Store, sweep: str, job: str, asked: Resources, jobs: int = 1, stop: Callable[[], None] = lambda: None
 ) -> Iterator[Meter]:
     """Meter this Slurm job, and call `stop` once the budget is spent. It goes by a timer, since jobs fork."""
-    meter = Meter(store, sweep, job, granted(asked), age=_age_of_job(), jobs=jobs)
+    meter = Meter(store, sweep, job, granted(asked), age=age(), jobs=jobs)
 
     def tick(*_: object) -> None:
         pause = meter.tick()

@@ -15,6 +15,7 @@ from sentlm.cluster.slurm.site import Site
 from sentlm.cluster.slurm.step import take_step
 from sentlm.errors import InputError
 from sentlm.sweep.state import batches
+from sentlm.sweep.state.handover import wanted
 from sentlm.sweep.state.survey import State, Surveyor
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.attempts import Owner
@@ -46,6 +47,16 @@ class SlurmBackend(Backend):
 
     def require(self) -> None:
         commands.require_slurm()
+
+    def require_accepted(self, manifest: Manifest) -> None:
+        store, sweep = self.store, manifest.sweep
+        if open_batches := batches.open_batches(store, sweep):
+            taken = [batch.resources for _, batch in open_batches]
+            if said := checks.first_refusal(store, self._site, manifest, taken):
+                raise InputError(
+                    f"nothing was started or changed, since sbatch refuses this launch's jobs: {said}. "
+                    "Correct the profile, and check it with `sentlm doctor`."
+                )
 
     def fit(self, resources: Resources) -> Resources:
         return self._site.fit(resources)
@@ -102,6 +113,7 @@ class SlurmBackend(Backend):
 
     def start(self, name: str, manifest: Manifest, *, will_wait: bool) -> Step:
         """It raises if the launch is sure not to go on."""
+        self._resume_earlier_launches(manifest)
         step = take_step(self.store, manifest.sweep, Owner.me(), self._slurm)
         if step.stuck and not will_wait:
             said = f" Slurm says: {step.no_room}." if step.no_room else ""
@@ -119,12 +131,29 @@ class SlurmBackend(Backend):
             )
         return step
 
+    def _resume_earlier_launches(self, manifest: Manifest) -> None:
+        """A spent budget closes every launch. One that repeats the last of them lets the others go on too."""
+        store, sweep = self.store, manifest.sweep
+        closures = {number: launches.closure(store, sweep, number) for number in launches.numbers(store, sweep)}
+        stopped = [number for number, closure in closures.items() if closure and closure["why"] == "out-of-budget"]
+        if not stopped or manifest.number in stopped:
+            return
+        last = launches.load(store, sweep, stopped[-1])
+        repeats_it = (last.number, last.definition) == (manifest.number - 1, manifest.definition)
+        for number in stopped:
+            earlier = launches.load(store, sweep, number)
+            if repeats_it and earlier.release == manifest.release and not wanted(earlier) <= wanted(manifest):
+                atomic.remove(store.closed(sweep, number))
+            else:
+                launches.close(store, sweep, number, "superseded")
+
     def _broken_limits(self, manifest: Manifest) -> Iterator[str]:
         """One sentence for each limit that would keep some of the launch's jobs waiting for ever."""
         labels: dict[str, list[str]] = {}
         for block in manifest.blocks:
-            if broken := self._site.broken_limit(self._site.as_asked(block.resources)):
-                labels.setdefault(broken, []).append(block.label)
+            for placed in block.resources.placed():
+                if broken := self._site.broken_limit(self._site.as_asked(placed)):
+                    labels.setdefault(broken, []).append(block.label)
         return (f"For {some(names)}, {broken}." for broken, names in labels.items())
 
     def _confirm_never_starts(self, sweep: str, arrays: Collection[str]) -> Job | None:

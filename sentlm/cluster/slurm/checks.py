@@ -2,14 +2,16 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 
 from sentlm.cluster.slurm import small_jobs
-from sentlm.cluster.slurm.commands import Slurm
-from sentlm.cluster.slurm.sbatch import Request
+from sentlm.cluster.slurm.commands import PASSING, Slurm
+from sentlm.cluster.slurm.sbatch import TOO_MANY, Request
 from sentlm.cluster.slurm.site import Site
 from sentlm.errors import InputError
+from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Profile, Resources
 
@@ -26,7 +28,7 @@ def findings(store: Store, profile: Profile, kinds: Mapping[str, Resources]) -> 
         return
     site = Site(slurm)
     seen: list[Resources] = []
-    for name, resources in kinds.items():
+    for name, resources in ((name, placed) for name, kind in kinds.items() for placed in kind.placed()):
         if resources not in seen:
             seen.append(resources)
             _, text, fits = _tried(name, partial(_within_limits, site, resources))
@@ -84,6 +86,25 @@ def _refusal(store: Store, site: Site, resources: Resources, size: int | None = 
         slurm=site.slurm, name="sentlm-doctor", command=["true"], cwd=os.getcwd(), resources=resources, size=size
     )
     return request.refusal(store)
+
+
+def first_refusal(store: Store, site: Site, manifest: Manifest, taken: Sequence[Resources]) -> str | None:
+    """The site's words for a kind of a launch's jobs that it will never take. It is known to take those in `taken`."""
+    tried = list(taken)
+    for resources in (placed for block in manifest.blocks for placed in block.resources.placed()):
+        if resources not in tried:
+            tried.append(resources)
+            if said := _lasting(_refusal(store, site, site.as_asked(resources))):
+                return said
+    if not manifest.profile.followers:
+        return None
+    forms = small_jobs.usable_forms(site, manifest.profile, manifest.blocks[0].resources)
+    refusals = list(takewhile(bool, (_lasting(_refusal(store, site, form)) for form in forms)))
+    return refusals[0] if len(refusals) == len(forms) else None
+
+
+def _lasting(refusal: str | None) -> str | None:
+    return None if refusal is None or TOO_MANY.search(refusal) or PASSING.search(refusal) else refusal
 
 
 def _accepted(store: Store, site: Site, resources: Resources) -> str:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from functools import cached_property
 
-from sentlm.cluster.slurm import squeue
+from sentlm.cluster.slurm import commands, squeue
 from sentlm.cluster.slurm.commands import Slurm, SlurmError
 from sentlm.cluster.slurm.squeue import QueuedJob
 from sentlm.sweep.store import logs
@@ -120,3 +120,13 @@ def _accounted(slurm: Slurm, owner: Owner) -> str:
         return ""
     states = slurm.try_call("sacct", "-nPXD", "--format=State", f"--jobs={owner.job}").splitlines()
     return states[min(owner.restart, len(states) - 1)] if states else ""
+
+
+def held_by(slurm: Slurm, array: str) -> dict[str, float]:
+    """The seconds for which each job of an ended array held its nodes. The queue knows at once, sacct later."""
+    columns = "--Format=JobArrayID:|,TimeUsed:"
+    text = slurm.try_call("squeue", "--noheader", "--array", "--all", columns, "--states=all", f"--jobs={array}")
+    if not re.search(r"^\d", text, re.MULTILINE) and shutil.which("sacct"):
+        text = slurm.try_call("sacct", "-nPX", "--format=JobID,Elapsed", f"--jobs={array}")
+    rows = re.findall(r"^([\d_]+)\|([\d-]+:[\d:]+)", text, re.MULTILINE)
+    return {job: commands.seconds(elapsed) for job, elapsed in rows}

@@ -22,7 +22,7 @@ PATIENCE_SECONDS = 600
 SCRIPT_MARK = "=== sentlm script starts on "
 """In a job's log, followed by the node's name. It comes before anything that could fail."""
 # Slurm's general policy error also says "job submit limit", whatever the cause. The line before it has the cause.
-_TOO_MANY = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification")
+TOO_MANY = re.compile(r"Submit\w*Limit|MaxSubmit|Invalid job array specification")
 _PROLOGUE = [
     "trap '' USR2",  # until the worker has its handler, it would kill the job
     f'echo "{SCRIPT_MARK}$SLURMD_NODENAME"',
@@ -47,9 +47,9 @@ class Refused(SlurmError):
         super().__init__(f"sbatch refused {what}: {said}. {remedy}, and check it with `sentlm doctor`.", said)
 
 
-def warning_seconds(time_minutes: int | None) -> int:
+def warning_seconds(resources: Resources) -> int:
     """How long before the time limit a job is told to save."""
-    return int(min(max((time_minutes or math.inf) * 6, 15), 300))
+    return int(min(max((resources.shortest_minutes or math.inf) * 6, 15), 300))
 
 
 def srun(resources: Resources, tasks: int) -> list[str]:
@@ -145,9 +145,11 @@ class Request:
         cpus = max(1, resources.cpus // tasks)
         more: dict[str, Any] = {
             "output": "/dev/null",  # the command line gives the real one
-            "signal": f"B:USR2@{warning_seconds(resources.time_minutes)}",
+            "signal": f"B:USR2@{warning_seconds(resources)}",
             "requeue": True,
         }
+        if resources.min_time_minutes and resources.min_time_minutes != resources.time_minutes:
+            more["time-min"] = resources.min_time_minutes
         if self.size:
             more["array"] = f"0-{self.size - 1}"
         lines = list(_PROLOGUE)
@@ -231,7 +233,7 @@ class Request:
                 )
         except submitit_adapter.SbatchFailed as error:
             said = commands.as_one_line(str(error))
-        if _TOO_MANY.search(said):
+        if TOO_MANY.search(said):
             raise NoRoom(f"sbatch refused the job: {said}.", said)
         if commands.PASSING.search(said):
             raise Unanswered(f"Slurm does not answer: {said}. When it is back, run `sentlm resume`.", said)

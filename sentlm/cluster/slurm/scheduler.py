@@ -12,19 +12,21 @@ from sentlm.cluster import job
 from sentlm.cluster.backend import NoRoom, RetryRefused, Scheduler, SchedulerError
 from sentlm.cluster.decide import Submit, SubmitSmall
 from sentlm.cluster.facts import BatchEnding, Job, Launch, Limits, OpenBatch, Result, Role, report_folder
-from sentlm.cluster.slurm import sbatch, small_jobs, squeue
+from sentlm.cluster.outlook import Outlook
+from sentlm.cluster.slurm import lease, sbatch, small_jobs, squeue
 from sentlm.cluster.slurm.commands import Slurm
-from sentlm.cluster.slurm.liveness import JobLiveness, ending_in, was_cancelled
+from sentlm.cluster.slurm.liveness import JobLiveness, ending_in, held_by, was_cancelled
 from sentlm.cluster.slurm.sbatch import SCRIPT_MARK, Refused, Request
 from sentlm.cluster.slurm.site import Site
 from sentlm.cluster.slurm.squeue import QueuedJob
-from sentlm.sweep.state import batches
+from sentlm.sweep.state import batches, work_queue
 from sentlm.sweep.state.batches import Batch, BatchFolder
 from sentlm.sweep.store import logs, spending
 from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import MemoryAs, Resources
+from sentlm.sweep.store.spending import Hours
 
 DEFAULT_MAX_JOBS = 100
 _SMALLEST_LIMIT_WITH_WATCHDOG = 5
@@ -78,12 +80,13 @@ class SlurmScheduler(Scheduler):
         return self._notes.reported(self._store, self._sweep, {row.id for row in self._queued})
 
     def limits(self, runs: Sequence[Launch], batches: Sequence[OpenBatch]) -> Limits:
-        kinds = {open_batch.batch.queue: open_batch.batch.resources for open_batch in batches}
-        kinds |= {demand.queue: demand.resources for launch in runs for demand in launch.demands}
+        kinds = [(open_batch.batch.launch, open_batch.batch.resources) for open_batch in batches]
+        for demand in (demand for launch in runs for demand in launch.demands):
+            kinds += [(demand.launch, placed) for placed in demand.resources.placed()]
         return Limits(
-            room={queue: self._room(resources) for queue, resources in kinds.items()},
+            room={work_queue.name_for(launch, resources): self._room(resources) for launch, resources in kinds},
             max_jobs={launch.number: launch.manifest.profile.max_jobs or DEFAULT_MAX_JOBS for launch in runs},
-            out_of_budget=spending.is_used_up(self._store, self._sweep),
+            budget_left=spending.left(self._store, self._sweep),
         )
 
     def _room(self, resources: Resources) -> float:
@@ -101,6 +104,9 @@ class SlurmScheduler(Scheduler):
         """A job that has started in the meantime is left alone."""
         self._slurm.try_call("scancel", "--state=PENDING", *sorted(job_ids))
         self._queued[:] = [row for row in self._queued if row.id not in job_ids]
+
+    def announce(self, outlook: Outlook) -> None:
+        replace(outlook, turn=lease.latest(self._store, self._sweep).number).write(self._store, self._sweep)
 
     def write_notes(self) -> None:
         """Note which small jobs are waiting, unless the step has failed before squeue answered."""
@@ -125,13 +131,15 @@ class SlurmScheduler(Scheduler):
         written = sorted(path for path in store.logs.glob(f"{array}[_.]*log") if path.name.count(".") == 1)
         worked_on: set[str] = set()
         died: dict[str, str] = {}
-        accounted_for, cancelled = set(), []
+        accounted_for, never_worked, cancelled = set(), set(), []
         for path in written:
             facts, text = logs.of_start(path)  # from the last mark of a worker on, so a script's mark in it is later
             starts, ended_by_slurm = _SCRIPT_START.findall(text), ending_in(text)
             cancelled.append(was_cancelled(text))
             if node := facts.get("node"):
                 worked_on.add(node)
+            if starts:
+                never_worked.add(path.stem)
             if starts and not ended_by_slurm:
                 died[path.stem] = starts[-1]
             if facts or starts or ended_by_slurm:
@@ -139,6 +147,7 @@ class SlurmScheduler(Scheduler):
         if len(accounted_for) < batch.jobs:  # the others were cancelled as they waited, or their script never ran
             failed = squeue.failed_on(self._slurm, array)
             died |= {job_id: node for job_id, node in failed.items() if job_id not in accounted_for}
+        self._count_unmetered(array, never_worked | died.keys(), batch.resources)
         return BatchEnding(
             did_work=folder.did_work,
             was_cancelled=bool(cancelled) and all(cancelled),
@@ -149,6 +158,14 @@ class SlurmScheduler(Scheduler):
             },
             complaint=f"job {array} did no work. {small_jobs.last_words(store, written[0].stem if written else array)}",
         )
+
+    def _count_unmetered(self, array: str, job_ids: Collection[str], resources: Resources) -> None:
+        """Put on record what these jobs held, since they ended before their Python could count it."""
+        rate = Hours(resources.cpus * resources.nodes, (resources.gpus or 0) * resources.nodes)
+        for job_id, seconds in held_by(self._slurm, array).items() if job_ids else ():
+            if job_id in job_ids and seconds:
+                with contextlib.suppress(OSError):
+                    spending.note(self._store, self._sweep, f"{job_id}-setup", Hours().plus(rate, seconds / 3600))
 
     def _why_dead(self, job_id: str) -> str:
         said = logs.last_line(self._store.log(job_id))

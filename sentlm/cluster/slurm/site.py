@@ -256,7 +256,12 @@ class Site:
         return found[0] if found and all(found) else None
 
     def fit(self, resources: Resources, *, warn: bool = True) -> Resources:
-        """The request with its time, and its caps for retries, inside the limits."""
+        """The request with its time, and its caps for retries, inside the limits of each of its placements."""
+        placed = [self._fit(one, warn=warn) for one in resources.placed()]
+        memory = min((one.max_memory_gb for one in placed if one.max_memory_gb), default=None)
+        return Resources.in_any_of([replace(one, max_memory_gb=memory) for one in placed])
+
+    def _fit(self, resources: Resources, *, warn: bool) -> Resources:
         limit = self.max_minutes(resources)
         minutes = resources.time_minutes or DEFAULT_MINUTES
         if warn and resources.time_minutes and minutes > limit:
@@ -268,6 +273,7 @@ class Site:
         return replace(
             resources,
             time_minutes=int(min(minutes, limit)),
+            min_time_minutes=resources.min_time_minutes and int(min(resources.min_time_minutes, minutes, limit)),
             max_time_minutes=int(min(resources.max_time_minutes or minutes * CAP_FACTOR, limit)),
             max_memory_gb=None if memory == math.inf else memory,
         )

@@ -31,7 +31,8 @@ def follower_resources(profile: Profile) -> Resources:
     keys = ["partition", "account", "qos", "setup", "run_inside", "python", "gpu_type", "gpus_as", "memory_as"]
     if "partition" not in own:  # the nodes of another partition have other features
         keys.append("constraint")
-    shared = {key: profile.resources[key] for key in keys if key in profile.resources}
+    usual = profile.resources | next(iter(profile.resources.get("placements") or ()), {})
+    shared = {key: usual[key] for key in keys if key in usual}
     shared["sbatch"] = [flag for flag in profile.resources.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
     small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.resources.get("memory_gb") else None}
     return Resources.of({**shared, **small, **own})

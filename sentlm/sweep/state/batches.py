@@ -1,4 +1,4 @@
-"""A batch: jobs that were submitted together to serve one work queue. On Slurm it is a job array."""
+"""A batch: jobs that were submitted together for one work queue. On Slurm it is a job array."""
 
 import contextlib
 import os
@@ -15,8 +15,11 @@ from sentlm.utils import atomic
 class Batch:
     launch: int
     queue: str
-    """The name of its work queue."""
+    """The name of the work queue that it was submitted for. On Slurm its jobs also serve any other that fits."""
     resources: Resources
+    """Those of its jobs, in one placement."""
+    needed: Resources | None = None
+    """Those that the runs of its queue need, with all their placements."""
     jobs: int = 1
     last_run: str = ""
     """The last of the runs that were ready when it was submitted. While that one is ready, its jobs have work."""

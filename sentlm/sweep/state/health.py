@@ -17,20 +17,26 @@ FAILURES_IN_A_ROW = 3
 MOST_FAILURES_KEPT = 20
 """Of those that fail in a row under one worker."""
 SAMPLE_AFTER_FAILURES = 5
-"""A worker then draws an experiment's runs at random, so that one bad corner of a grid does not stop the rest."""
-STOP_AFTER_FAILURES = 50
-"""An experiment with no result is stopped once one worker has seen this many of its runs fail."""
+"""When so many runs of an experiment have failed and none has succeeded, all workers draw its runs at random. So one
+bad corner of a grid does not stop the rest."""
+_DRAWS_TO_STOP = (45, 200)
+"""The least and the most of those that must fail before it is stopped. Between them it is two for each worker, since
+runs that fail end sooner than the good ones that other workers are at."""
+_PASSING_SECONDS = 900
+"""How long a node is avoided after jobs died there once."""
 _NODES_THAT_SHOW_A_BUG = 3
 """A run that fails on this many nodes is itself at fault, whatever else fails there."""
 _TRIES_WITHOUT_A_GPU = 3
 
-Kind = Literal["worked", "failed", "died", "device", "gave-up", "idle", "excused"]
+Kind = Literal["worked", "failed", "died", "device", "run-lost", "draw-lost", "gave-up", "idle", "excused"]
 """
 - `worked`: the node has finished a run of the block.
 - `failed`: the run `subject` failed on the node, for a cause that may be the node's.
 - `died`: the job `subject` died on the node before its worker started.
 - `device`: the job `subject` could not use its GPU.
-- `gave-up`: a worker on the node saw so many runs of the block fail that it stopped the block.
+- `run-lost`: a run of a block with no success has failed for good on the node. `subject` is the run and its worker.
+- `draw-lost`: the same, of a run that was drawn at random.
+- `gave-up`: so many were lost that a worker on the node stopped the block. Without a node, there is no other to try.
 - `idle`: the batch `subject` ended without doing any work.
 - `excused`: the node's being bad has once explained why a batch did no work.
 
@@ -59,6 +65,8 @@ class Outcome:
     """For `device`: whether other workers may have had the same GPU. One in exclusive mode serves one of them well."""
     queue: str = ""
     """For `device`: the work queue that the worker served."""
+    age: float = 0.0
+    """For `died`: the seconds since it was put on record."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,16 @@ class Health:
     gpu_faults: Sequence[Outcome] = ()
     stopped_blocks: dict[int, str] = field(default_factory=dict)
     """The reason for each, by its index."""
+    working_blocks: frozenset[int] = frozenset()
+    """Those of which a run has succeeded. They are never stopped."""
+    failing_blocks: frozenset[int] = frozenset()
+    """Those whose runs are to be drawn at random."""
+    hopeless_blocks: frozenset[int] = frozenset()
+    """Those of which enough draws have failed to give them up."""
+    failed_only_on: dict[int, str] = field(default_factory=dict)
+    """For each failing block whose failures were all on one node, that node."""
+    suspect_nodes: dict[int, str] = field(default_factory=dict)
+    """Those of these blocks that were given up. They go on elsewhere, and are stopped only if they fail there too."""
     idle_batches: int = 0
     """How many batches in a row have ended without doing any work."""
     excused_nodes: frozenset[str] = frozenset()
@@ -160,6 +178,18 @@ def _blamed_for_its_runs(nodes: _Nodes, node: str) -> BadNode | None:
     return BadNode(reason, others_succeed=True, is_at_fault=True, failed_runs=failed_runs)
 
 
+def _was_passing(nodes: _Nodes, node: str, *, others_succeed: bool) -> bool:
+    """Whether a node on which jobs died deserves another try. It has none if jobs of a second array have died there.
+
+    The same last words on several nodes mean an outage of the site, which is over once a later job has done a run.
+    """
+    deaths = nodes.on["died"][node]
+    if len({death.subject.partition("_")[0] for death in deaths}) > 1:
+        return False
+    elsewhere = {death.message for other, theirs in nodes.on["died"].items() if other != node for death in theirs}
+    return min(death.age for death in deaths) > _PASSING_SECONDS or (others_succeed and deaths[0].message in elsewhere)
+
+
 def _bad_nodes(outcomes: Iterable[Outcome]) -> dict[str, BadNode]:
     nodes = _Nodes(outcomes)
     working = nodes.finished_blocks.keys()
@@ -170,6 +200,8 @@ def _bad_nodes(outcomes: Iterable[Outcome]) -> dict[str, BadNode]:
             bad[node] = BadNode(f"its GPU cannot be used: {unexplained[0].message}", bool(working - {node}))
     for node, deaths in nodes.on["died"].items():
         others_succeed = bool(working - nodes.on["died"].keys())
+        if _was_passing(nodes, node, others_succeed=others_succeed):
+            continue
         reason = f"{counted(len(deaths), 'job')} died there: {deaths[0].message}"
         bad[node] = BadNode(reason, others_succeed, is_at_fault=others_succeed)
     for node in nodes.on["failed"]:
@@ -178,19 +210,43 @@ def _bad_nodes(outcomes: Iterable[Outcome]) -> dict[str, BadNode]:
     return dict(sorted(bad.items()))
 
 
+def _is_hopeless(lost: Sequence[Outcome]) -> bool:
+    least, most = _DRAWS_TO_STOP
+    workers = len({outcome.subject.partition(" ")[2] for outcome in lost})
+    return sum(outcome.kind == "draw-lost" for outcome in lost) >= min(max(2 * workers, least), most)
+
+
 def judge(outcomes: Sequence[Outcome]) -> Health:
-    """The health of a launch with these outcomes. An experiment that a faulty node stopped goes on."""
+    """The health of a launch with these outcomes. An experiment that was stopped goes on once a run of it succeeds."""
     bad_nodes = _bad_nodes(outcomes)
     faulty_nodes = frozenset(node for node, verdict in bad_nodes.items() if verdict.is_at_fault)
+    working = frozenset(outcome.block for outcome in outcomes if outcome.kind == "worked")
+    lost: dict[int, list[Outcome]] = defaultdict(list)
+    gave_up: dict[int, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.block not in working and outcome.node not in faulty_nodes:
+            if outcome.kind in ("run-lost", "draw-lost"):
+                lost[outcome.block].append(outcome)
+            elif outcome.kind == "gave-up":
+                gave_up[outcome.block].append(outcome)
+    failing = {block: own for block, own in lost.items() if len(own) >= SAMPLE_AFTER_FAILURES}
+    only_on = {
+        block: own[0].node for block, own in failing.items() if {one.node for one in own} == {own[0].node} - {""}
+    }
+    suspects = {block: only_on[block] for block in only_on.keys() & gave_up if all(one.node for one in gave_up[block])}
+    for block, node in suspects.items():
+        reason = f"all {len(lost[block])} runs that failed were tried there, so another node is tried next"
+        bad_nodes.setdefault(node, BadNode(reason, others_succeed=False))
     return Health(
         bad_nodes=bad_nodes,
         faulty_nodes=faulty_nodes,
         gpu_faults=[outcome for outcome in outcomes if outcome.kind == "device"],
-        stopped_blocks={
-            outcome.block: outcome.message
-            for outcome in outcomes
-            if outcome.kind == "gave-up" and outcome.node not in faulty_nodes
-        },
+        stopped_blocks={block: own[0].message for block, own in gave_up.items() if block not in suspects},
+        working_blocks=working,
+        failing_blocks=frozenset(failing),
+        hopeless_blocks=frozenset(block for block, own in failing.items() if _is_hopeless(own)),
+        failed_only_on=only_on,
+        suspect_nodes=suspects,
         idle_batches=sum(outcome.kind == "idle" for outcome in outcomes),
         excused_nodes=frozenset(outcome.node for outcome in outcomes if outcome.kind == "excused"),
     )

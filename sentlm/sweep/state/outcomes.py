@@ -5,6 +5,7 @@ it. A run's own history would not do, since that is removed once the run is done
 """
 
 import contextlib
+import time
 import typing
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,6 +35,7 @@ class Outcomes:
         self._store, self._manifest = store, manifest
         self._folder = store.outcomes(manifest.sweep, manifest.number)
         self._opened: dict[Outcome, Outcome] = {}
+        self._written: dict[Outcome, float] = {}
 
     def _listed(self) -> list[Outcome]:
         listed = []
@@ -47,7 +49,8 @@ class Outcomes:
         if listed not in self._opened:
             stored = atomic.read_json(self._folder / _file_name(listed)) or {"message": "an unknown error"}
             self._opened[listed] = replace(listed, **{key: stored[key] for key in _IN_THE_FILE if key in stored})
-        return self._opened[listed]
+            self._written[listed] = stored.get("time", time.time())
+        return replace(self._opened[listed], age=time.time() - self._written[listed])
 
     def _with_its_other_nodes(self, failure: Outcome) -> Outcome:
         records = (attempt.record for attempt in attempts.history(self._store, failure.subject))
@@ -61,8 +64,9 @@ class Outcomes:
         return health.judge([in_full.get(outcome, outcome) for outcome in listed])
 
     def add(self, outcome: Outcome) -> None:
+        stored = {key: getattr(outcome, key) for key in _IN_THE_FILE} | {"time": time.time()}
         with contextlib.suppress(OSError):
-            atomic.write_json(self._folder / _file_name(outcome), {key: getattr(outcome, key) for key in _IN_THE_FILE})
+            atomic.write_json(self._folder / _file_name(outcome), stored)
 
     def _remove(self, chosen: Callable[[Outcome], bool]) -> None:
         with contextlib.suppress(OSError):
@@ -81,6 +85,12 @@ class Outcomes:
         """Note that a node can do a block's runs, and clear what stood against it."""
         self._remove(lambda outcome: outcome.node == node and outcome.kind in ("failed", "died"))
         self.add(Outcome(kind="worked", node=node, block=self._manifest.blocks.index(block)))
+
+    def stop_for_good(self, node: str) -> None:
+        """Stop the blocks that were given up on a node, since there is no other node to try them on."""
+        for outcome in self._listed():
+            if outcome.kind == "gave-up" and outcome.node == node:
+                self.add(replace(self._open(outcome), node=""))
 
     def batch_worked(self) -> None:
         self._remove(lambda outcome: outcome.kind == "idle")

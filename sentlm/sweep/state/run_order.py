@@ -5,9 +5,12 @@ then by dataset. So all entries have a score after the first setting, and at all
 
 Experiments take turns in rounds that double: the first setting, the second, two more, four more, and then the repeats
 in the same way. To change at every setting would be fairer, but a change may cost a worker its warm process.
+
+All of that holds among experiments of one priority. Those of a higher one go before them, with all that they need.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, groupby
 
@@ -89,16 +92,16 @@ def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = (
 
     Pilots and tuning runs come first, a dataset at a time, since others wait for them. `last` matter least.
     """
-    rounds: dict[int, list[str]] = {_PILOTS: [], _LAST: []}
+    rounds: dict[tuple[int, int], list[str]] = defaultdict(list)
     for block in manifest.blocks:
         if block.pilot_of is not None:
             cells = sorted(range(len(block.ids)), key=_datasets(block).__getitem__)
             for run_id in map(block.ids.__getitem__, cells):
-                rounds[_LAST if run_id in last else _PILOTS].append(run_id)
+                rounds[-block.priority, _LAST if run_id in last else _PILOTS].append(run_id)
     for block in manifest.experiments:
         for number, own in _rounds(block):
-            rounds.setdefault(number, []).extend(run_id for run_id in own if run_id not in last)
-            rounds[_LAST] += [run_id for run_id in own if run_id in last]
+            rounds[-block.priority, number] += [run_id for run_id in own if run_id not in last]
+            rounds[-block.priority, _LAST] += [run_id for run_id in own if run_id in last]
     has_upstream = any(required.needs for required in manifest.requirements)
     known: set[str] = set()
     ordered: list[str] = []
@@ -107,6 +110,18 @@ def in_order(manifest: Manifest, ids: Collection[str], last: Collection[str] = (
             ordered += _upstream(manifest, own, known)
         ordered += own
     return list(dict.fromkeys(run_id for run_id in chain(ordered, ids) if run_id in ids))
+
+
+def priorities(manifest: Manifest) -> dict[str, int]:
+    """For each run, the highest priority of the experiments that have or need it. Empty if none has a priority."""
+    priority_of: dict[str, int] = {}
+    if any(block.priority for block in manifest.blocks):
+        known: set[str] = set()
+        for block in sorted(manifest.blocks, key=lambda block: -block.priority):
+            if not block.is_derived:
+                for run_id in chain(block.ids, _upstream(manifest, block.ids, known)):
+                    priority_of.setdefault(run_id, block.priority)
+    return priority_of
 
 
 def in_units(manifest: Manifest, run_ids: Iterable[str]) -> list[list[str]]:

@@ -102,8 +102,12 @@ class WorkList:
             runs.append(PlannedRun(f"{self._ids[row]:016x}", block, requirements, block.as_arguments(params)))
         return runs
 
+    def block_of(self, unit: int) -> int:
+        """The index of a unit's block in the manifest."""
+        return self._blocks[self._starts[unit]]
+
     def units_of_block(self, block: int) -> "array[int]":
-        return array("I", (index for index in range(len(self)) if self._blocks[self._starts[index]] == block))
+        return array("I", (index for index in range(len(self)) if self.block_of(index) == block))
 
     def units_with(self, run_ids: Collection[str]) -> list[int]:
         numbers = set()

@@ -4,8 +4,8 @@ A queue is a folder. It holds the list, in a file named by its version, and an e
 range of the list that nobody has taken. Mostly there is one, the cursor. A worker takes the front of a range by
 renaming that file, which only one can do. When more runs are ready, a new version has them in their place in the order.
 
-The queue is advisory: it only sets the order. Claims say who does a run, and each worker ends with a pass over all
-that is not done. So a range that is lost with its worker, or taken twice, does no harm.
+The queue is advisory: it only sets the order. Claims say who does a run, and what is left over is found by the next
+survey, or by a worker's closing pass. So a range that is lost with its worker, or taken twice, does no harm.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ import os
 import random
 import re
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -49,9 +50,9 @@ def _outline_of(manifest: Manifest) -> Manifest:
     return replace(manifest, blocks=blocks, withheld={})
 
 
-def remove_unused(store: Store, sweep: str) -> None:
-    """Remove the queues that no open batch serves."""
-    names = set(atomic.names(store.queues(sweep)))
+def remove_unused(store: Store, sweep: str, on_offer: Collection[str]) -> None:
+    """Remove the queues that no open batch was submitted for, and that are not on offer to other jobs."""
+    names = set(atomic.names(store.queues(sweep))).difference(on_offer)
     if names:
         for name in names - {batch.queue for _, batch in batches.open_batches(store, sweep)}:
             atomic.remove_tree(store.queues(sweep) / name)
@@ -63,7 +64,8 @@ class WorkQueue:
     def __init__(self, store: Store, sweep: str, name: str) -> None:
         self._folder = store.queues(sweep) / name
         self._version = 0
-        self._can_take = True
+        self.can_take = True
+        """False once the disk has refused to let this process take a range."""
         self.work = WorkList()
         """The version that was last read. The indexes that `take` gives are in it."""
 
@@ -97,6 +99,12 @@ class WorkQueue:
                 return [free for free in ranges if free.version == newest]
         return []
 
+    def free_range(self) -> str | None:
+        """The name of a range that nobody has taken, without reading the list. None if the queue is drained."""
+        names = atomic.names(self._folder)
+        newest = max((name for name in names if name.isdecimal()), key=int, default=None)
+        return min((name for name in names if name.startswith(f"{newest}.")), default=None)
+
     def _path(self, free: _Range) -> str:
         return f"{self._folder}/{free.version}.{free.start}.{free.stop}"
 
@@ -104,7 +112,7 @@ class WorkQueue:
         """The next units of `work` that nobody has taken. None are left if it is empty."""
         for tries in range(_TRIES):
             front = min(self.refresh(), default=None)
-            if front is None or not self._can_take:
+            if front is None or not self.can_take:
                 break
             rest = front._replace(start=min(front.start + most, front.stop))
             try:
@@ -115,7 +123,7 @@ class WorkQueue:
                 return range(front.start, rest.start)
             except OSError as error:
                 if not (isinstance(error, FileNotFoundError) or atomic.is_passing(error)):
-                    self._can_take = False  # as on a full disk: the worker's closing pass then does all
+                    self.can_take = False  # as on a full disk: the worker's closing pass then does all
                 time.sleep(random.uniform(0, 0.001 * 2**tries))  # another worker was quicker
         return range(0)
 

@@ -5,7 +5,8 @@
 """
 
 import shlex
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from types import NoneType
 from typing import Annotated, Any, Literal
 
@@ -23,7 +24,12 @@ ResourceKeys = dict[str, Any]
 """Some keys of `Resources`, as one part of a profile or an experiment gives them. They are checked, but not merged."""
 CAP_FACTOR = 8
 """Without a cap in the profile, retries may raise memory or time to this many times the request."""
+PLACE_KEYS = ("partition", "account", "qos", "constraint", "gpu_type")
+"""The keys that say where a job runs."""
+PLACEMENT_KEYS = (*PLACE_KEYS, "time_minutes", "min_time_minutes", "max_time_minutes")
+"""The keys of one of `placements`."""
 _EXECUTION_KEYS = [key.name for key in fields(Execution)]
+_SAME_IN_A_JOB = (*PLACE_KEYS, "nodes", "gpus", "setup", "run_inside", "python", "sbatch", "srun")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +41,10 @@ class Resources(Execution):
     qos: Line | None = None
     constraint: Line | None = None
     time_minutes: WholeMinutes | None = None
+    min_time_minutes: WholeMinutes | None = None
+    """The least time with which a job may start, if that lets it start sooner."""
+    placements: list[ResourceKeys] = field(default_factory=list)
+    """Several places to queue in at once, each as the keys in which it differs."""
     cpus: Annotated[int, Rule(ge=1, also=NoneType)] = 1
     """For each node."""
     gpu_type: Name | None = None
@@ -68,6 +78,55 @@ class Resources(Execution):
         """The part that the run reads."""
         return Execution(**{name: getattr(self, name) for name in _EXECUTION_KEYS})
 
+    def placed(self) -> list["Resources"]:
+        """The resources of a job in each of the placements. Without any, just these."""
+        return [replace(self, placements=[], **placement) for placement in self.placements] or [self]
+
+    @classmethod
+    def in_any_of(cls, placed: Sequence["Resources"]) -> "Resources":
+        """The reverse of `placed`. Its own keys are those of the first placement."""
+        if len(placed) == 1:
+            return placed[0]
+        return replace(placed[0], placements=[{key: getattr(one, key) for key in PLACEMENT_KEYS} for one in placed])
+
+    @property
+    def shortest_minutes(self) -> int:
+        """The least time that one of its jobs may be given. 0 if no time is asked for."""
+        return min(one.min_time_minutes or one.time_minutes or 0 for one in self.placed())
+
+    def with_time_for(self, minutes: int) -> "Resources":
+        """These resources with no job shorter than this, as far as the caps allow. Shorter placements are left out."""
+        caps = [one.max_time_minutes or one.time_minutes or 0 for one in self.placed()]
+        minutes = min(minutes, max(caps))
+        if not minutes:
+            return self
+        longer = [
+            replace(
+                one,
+                time_minutes=max(one.time_minutes or 0, minutes),
+                min_time_minutes=one.min_time_minutes and max(one.min_time_minutes, minutes),
+            )
+            for one, cap in zip(self.placed(), caps, strict=True)
+            if cap >= minutes
+        ]
+        return self.in_any_of(longer)
+
+    def fits_in(self, job: "Resources") -> bool:
+        """Whether a job that was submitted with other resources can do these runs as well as one of their own.
+
+        It must have as many GPUs or, without any, as many CPUs, since what it has beyond that would stand idle.
+        """
+        return any(one._fits_in(job) for one in self.placed())
+
+    def _fits_in(self, job: "Resources") -> bool:
+        if any(getattr(self, key) != getattr(job, key) for key in _SAME_IN_A_JOB):
+            return False
+        has_ranks = self.nodes == 1 or self.processes == job.processes
+        has_cpus = self.cpus <= job.cpus if job.gpus else self.cpus == job.cpus
+        has_memory = self.memory_gb <= (job.memory_gb or 0) if self.memory_gb else not job.memory_gb
+        has_time = self.shortest_minutes <= job.shortest_minutes
+        return has_ranks and has_cpus and has_memory and has_time
+
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
@@ -81,6 +140,8 @@ class Profile:
     followers: bool = True
     """False where compute nodes may not submit."""
     watchdog_minutes: Annotated[float, Rule(ge=0, parse=minutes)] | None = None
+    linger_minutes: Annotated[float, Rule(ge=0, parse=minutes)] = 5.0
+    """The longest that a job stays idle for runs that are about to become ready."""
     slurm_cluster: Name | None = None
     report: bool | Line = False
     """True for the usual folder, or a folder."""

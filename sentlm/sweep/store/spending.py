@@ -100,6 +100,7 @@ def account(store: Store, sweep: str) -> Account:
     return Account(spent(store, sweep), budget(store, sweep))
 
 
-def is_used_up(store: Store, sweep: str) -> bool:
+def left(store: Store, sweep: str) -> Hours:
+    """What the budget still allows. Infinite where there is no limit."""
     most = budget(store, sweep)
-    return min(most) < math.inf and bool(Account(spent(store, sweep), most).used_up)
+    return most.plus(spent(store, sweep), -1) if min(most) < math.inf else most

@@ -4,16 +4,16 @@ import contextlib
 import os
 import random
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
 from enum import Enum
 from functools import partial
 
 from sentlm.sweep.state import causes, health, retry
-from sentlm.sweep.state.batches import Batch, BatchFolder
+from sentlm.sweep.state.batches import BatchFolder
 from sentlm.sweep.state.claims import Liveness, close_dead, ending_of_dead, with_progress
 from sentlm.sweep.state.handover import Handover
-from sentlm.sweep.state.health import Health, Outcome
+from sentlm.sweep.state.health import Health, Kind, Outcome
 from sentlm.sweep.state.outcomes import Outcomes
 from sentlm.sweep.state.work_list import PlannedRun, WorkList
 from sentlm.sweep.state.work_queue import WorkQueue
@@ -23,10 +23,11 @@ from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.store.settings import Resources
+from sentlm.sweep.worker.lookahead import Lookahead
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne, Setup
 from sentlm.sweep.worker.queue_walk import QueueWalk, Visit
 from sentlm.sweep.worker.recorder import Claim, Recorder
-from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
+from sentlm.sweep.worker.supervisor import Supervisor
 from sentlm.utils import atomic
 
 _POLL_SECONDS = 2.0
@@ -39,68 +40,109 @@ class _NoClaim(Enum):
     NOT_MINE = "it is done, has failed for good, or needs another job"
 
 
+@dataclass
+class Shift:
+    """What came of a worker's going through its queue once."""
+
+    attempted: bool = False
+    progressed: bool = False
+    """Whether it finished a run, or saved one at a new step."""
+    was_cut_short: bool = False
+    """By a signal."""
+    was_cancelled: bool = False
+    yielded: bool = False
+    """To a queue of higher priority."""
+    lacked_time: bool = False
+    """Whether it stopped at a run that would not fit in its job's time."""
+    unfit: bool = False
+    """Whether its GPU or its node cannot do the work."""
+    node_is_suspect: bool = False
+    """Whether it leaves runs to other nodes, since they keep failing on its own."""
+
+    def __or__(self, other: "Shift") -> "Shift":
+        return Shift(*map(max, astuple(self), astuple(other)))
+
+
 class Worker:
-    """One process of a job, which goes through its batch's queue until nothing is left to claim."""
+    """Goes through one queue until nothing is left to claim. A slot of a Slurm job has one for each that it serves."""
 
     def __init__(
-        self, store: Store, manifest: Manifest, folder: BatchFolder, batch: Batch, host: Host, stop: Stop
+        self,
+        store: Store,
+        manifest: Manifest,
+        folder: BatchFolder,
+        queue: str,
+        resources: Resources,
+        supervisor: Supervisor,
+        lookahead: Lookahead | None = None,
     ) -> None:
-        """`manifest` is the queue's outline."""
-        self._store, self._manifest, self._folder, self._batch = store, manifest, folder, batch
-        self._resources, self._host, self._stop = batch.resources, host, stop
+        """`manifest` is the queue's outline, and `resources` are what its runs need."""
+        host, stop = supervisor.host, supervisor.stop
+        self._store, self._manifest, self._folder, self._queue_name = store, manifest, folder, queue
+        self._resources, self._host, self._stop = resources, host, stop
+        self._supervisor, self._lookahead = supervisor, lookahead
         self._chance = random.Random(str(host.owner))
-        self._queue = WorkQueue(store, manifest.sweep, batch.queue)
+        self._queue = WorkQueue(store, manifest.sweep, queue)
         self._queue.refresh()
         self._walk = QueueWalk(store, self._queue, self, self._chance)
-        self._setups = {block: Setup.of(manifest, block.target, batch.resources) for block in manifest.blocks}
-        self._supervisor = Supervisor(store, host, stop, self._is_withheld)
-        self._recorder = Recorder(store, manifest, batch.resources, host, stopping=lambda: bool(stop))
+        self._setups = {block: Setup.of(manifest, block.target, resources) for block in manifest.blocks}
+        self._recorder = Recorder(store, manifest, resources, host, stopping=lambda: bool(stop))
         self._outcomes = Outcomes(store, manifest)
         self._handover = Handover(store, manifest)
 
         # What other processes have put in the store, as of the last poll.
         self._next_poll = 0.0
-        self._cancelled = False
         self._health = Health()
         self._stopped: set[Block] = set()
+        """The blocks that are stopped, or that are left to other nodes."""
         self._upstream: dict[str, Result | None] = {}
         """The upstream runs that were checked since then. None for one that cannot be built on."""
 
         self._dead: dict[Owner, Liveness] = {}
         self._succeeded_at: set[Block] = set()
         """The blocks of which this worker has finished a run."""
-        self._have_results: set[Block] = set()
-        """The blocks of which some run is known to be done. They are never stopped early."""
         self._one_by_one: set[Block] = set()
         """The blocks whose siblings cannot be done together."""
-        self._failed_runs: Counter[Block] = Counter()
         self._failures_in_a_row = 0
         """Those that may be its node's fault."""
-        self._to_sample: Block | None = None
+        self._sampled: set[int] = set()
+        """The blocks of which it has drawn runs at random, by their index."""
+        self._is_sampling = False
         self._unfit: str | None = None
         """Why this worker's GPU or node cannot do the work."""
-        self._mark = f"{host.owner.name}.{host.owner.pid}"
+        self._name = f"{host.owner.name}.{host.owner.pid}"
         self._has_claimed = self._has_recorded = False
-        self.progressed = False
-        """Whether it has finished a run, or saved one at a new step."""
+        self._was_requeued = bool(host.owner.restart)
+        self._shift = Shift()
+        self._should_yield: Callable[[], bool] = lambda: False
 
-    def run(self) -> bool:
-        """Work through the queue. True if nothing is left to claim, and False if it had to end before that."""
+    def run(self, *, closing_pass: bool = True, should_yield: Callable[[], bool] = lambda: False) -> Shift:
+        """Work through the queue as it stands. The supervisor is left open, with its warm child."""
         atomic.share(self._host.log)
+        self._shift = shift = Shift()
+        self._should_yield, self._next_poll = should_yield, 0.0
+        self._sampled.clear()
         try:
-            if self._host.owner.restart:
+            if self._was_requeued:
+                self._was_requeued = False
                 self._continue_after_requeue()
-            self._walk.run()
+            self._walk.run(closing_pass=closing_pass)
         finally:
-            self._supervisor.close()
             self._recorder.close()
             if self._has_claimed and not self._has_recorded:
-                self._folder.unmark_working(self._mark)
-        if not self.must_end():
-            logs.mark_end("nothing left to claim")
-            return True
-        logs.mark_end(self._unfit or "asked to stop")
-        return False
+                self._folder.unmark_working(f"{self._name}.{self._queue_name}")
+                self._has_claimed = False
+        shift.was_cut_short, shift.unfit = bool(self._stop), bool(self._unfit)
+        shift.node_is_suspect = self._host.node in {*self._health.faulty_nodes, *self._health.suspect_nodes.values()}
+        logs.mark_end(self._why_it_ends())
+        return shift
+
+    def _why_it_ends(self) -> str:
+        if self._shift.lacked_time:
+            return "the next run cannot save, and would not end within the job's time"
+        if self._shift.yielded:
+            return "runs of a higher priority are ready"
+        return self._unfit or ("asked to stop" if self._stop or self._shift.was_cancelled else "nothing left to claim")
 
     def _continue_after_requeue(self) -> None:
         """What this job was doing before it was requeued comes first."""
@@ -114,11 +156,13 @@ class Worker:
         if time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + _POLL_SECONDS
             self._poll_store()
-        return bool(self._stop or self._cancelled or self._unfit)
+        shift = self._shift
+        return bool(self._stop or self._unfit or shift.was_cancelled or shift.yielded or shift.lacked_time)
 
     def _poll_store(self) -> None:
         """Learn of a cancellation, of bad nodes and stopped experiments, and of newer launches."""
-        self._cancelled = launches.cancelled(self._store, self._manifest)
+        self._shift.was_cancelled = launches.cancelled(self._store, self._manifest)
+        self._shift.yielded = self._should_yield()
         self._read_health()
         self._handover.refresh()
         self._upstream.clear()
@@ -131,7 +175,8 @@ class Worker:
 
     def _read_health(self) -> None:
         self._health = self._outcomes.health()
-        self._stopped = {self._manifest.blocks[index] for index in self._health.stopped_blocks}
+        for_others = (index for index, node in self._health.suspect_nodes.items() if node == self._host.node)
+        self._stopped = {self._manifest.blocks[index] for index in (*self._health.stopped_blocks, *for_others)}
         if bad := self._health.bad_nodes.get(self._host.node):
             done_elsewhere = sum(atomic.exists(self._store.result(run_id)) for run_id in bad.failed_runs)
             if done_elsewhere >= _RUNS_THAT_PROVE_A_NODE_BAD:
@@ -146,22 +191,24 @@ class Worker:
             self._dead |= {owner: liveness for owner in owners if liveness.alive(owner) is False}
 
     def visit(self, work: WorkList, unit: int) -> Visit:
-        """Do one unit of the queue, and then sample its experiment if that keeps failing."""
-        visit = self._work_on(work, unit)
-        while self._to_sample:
-            block, self._to_sample = self._to_sample, None
-            self._sample(work, block)
-        return visit
+        """Do one unit of the queue, but first sample its experiment if that keeps failing."""
+        if self._health.failing_blocks and work.block_of(unit) in self._health.failing_blocks - self._sampled:
+            self._sample(work, work.block_of(unit))
+        return self._work_on(work, unit)
 
-    def _sample(self, work: WorkList, block: Block) -> None:
-        """Draw a block's runs at random, until one succeeds or the block is stopped."""
+    def _sample(self, work: WorkList, block: int) -> None:
+        """Draw a block's runs at random, until one succeeds somewhere or the block is stopped."""
+        self._sampled.add(block)
         self._walk.give_back()
-        units = work.units_of_block(self._manifest.blocks.index(block))
+        units = work.units_of_block(block)
         self._chance.shuffle(units)
+        self._is_sampling = True
         for unit in units:
-            if block in self._have_results or block in self._stopped or self.must_end():
-                return
+            is_decided = block not in self._health.failing_blocks or self._manifest.blocks[block] in self._stopped
+            if is_decided or self.must_end():
+                break
             self._work_on(work, unit)
+        self._is_sampling = False
 
     def _work_on(self, work: WorkList, unit: int) -> Visit:
         """Attempt a unit's runs for as long as they get another try with this worker's resources."""
@@ -171,11 +218,15 @@ class Worker:
             if claims is None:
                 return Visit.HELD
             if not claims:
+                return visit
+            if self._lookahead and not self._lookahead.has_time_for([claim.run for claim in claims]):
+                self._give_back(claims)
+                self._shift.lacked_time = True
                 break
-            visit = Visit.ATTEMPTED
+            visit, self._shift.attempted = Visit.ATTEMPTED, True
             if not self._attempt(claims):
-                break
-        return visit
+                return visit
+        return Visit.LEFT
 
     def _claim_unit(self, unit: list[PlannedRun]) -> list[Claim] | None:
         """The runs claimed. None if another worker got to the unit first."""
@@ -241,7 +292,7 @@ class Worker:
         """Do the claimed runs. True if any of them is not done, and may have another try."""
         block = claims[0].run.block
         if not self._has_claimed:
-            self._recorder.patiently(partial(self._folder.mark_working, self._mark))
+            self._recorder.patiently(partial(self._folder.mark_working, f"{self._name}.{self._queue_name}"))
             self._has_claimed = True
         if len(claims) > 1 and block in self._one_by_one:
             return self._attempt_each(claims)
@@ -251,8 +302,12 @@ class Worker:
             return True
         logs.mark_runs([claim.run.id for claim in claims], claims[0].attempt)
         started = time.monotonic()
-        answer = self._supervisor.perform(assignment)
+        answer = self._supervisor.perform(assignment, self._is_withheld)
+        if self._lookahead:
+            self._lookahead.job_has_worked = True
         if isinstance(answer, Finished):
+            if self._lookahead:
+                self._lookahead.note([claim.run for claim in claims], answer.seconds)
             self._succeeded(claims, answer)
             return False
         if isinstance(answer, OneByOne):
@@ -311,29 +366,27 @@ class Worker:
             host=record.get("host") or host.owner.host,
             gpus=os.environ.get("CUDA_VISIBLE_DEVICES", "") if node == host.node else "",
             shared=host.shares_gpu,
-            queue=self._batch.queue,
+            queue=self._queue_name,
         )
         self._outcomes.add(fault)
         self._unfit = f"its GPU cannot be used: {message}"
 
     def _succeeded(self, claims: list[Claim], answer: Finished) -> None:
         block, node = claims[0].run.block, self._host.node
-        is_news = block not in self._succeeded_at or self._failures_in_a_row or node in self._health.faulty_nodes
-        if node and is_news:
+        if block not in self._succeeded_at or self._failures_in_a_row or node in self._health.faulty_nodes:
             self._outcomes.run_succeeded(node, block)
             self._read_health()
         self._recorder.succeeded(claims, answer)
-        self._has_recorded = self.progressed = True
+        self._has_recorded = self._shift.progressed = True
         self._failures_in_a_row = 0
         self._succeeded_at.add(block)
-        self._have_results.add(block)
 
     def _failed(self, claims: list[Claim], record: Ending, seconds: float) -> None:
         for claim in claims:
             of_this_run = with_progress(self._store, claim.run.id, claim.attempt, record)
             if of_this_run.get("progressed"):
                 record = of_this_run
-                self.progressed = True
+                self._shift.progressed = True
                 break
         logs.say(f"sentlm: {record['summary']}")
         for claim in claims:
@@ -346,21 +399,22 @@ class Worker:
             time.sleep(min(2**first.attempt, 60))
             self._recorder.patiently(self._store.probe_room)
         history = [*first.earlier, Attempt(first.attempt, record=stored)]
-        if first.run.block not in self._have_results and self._next_try(first.run, history) is None:
-            self._count_failed_run(first.run.block, record)
+        index = self._manifest.blocks.index(first.run.block)
+        if index not in self._health.working_blocks and self._next_try(first.run, history) is None:
+            self._count_failed_run(index, first.run.id, record)
 
-    def _count_failed_run(self, block: Block, record: Ending) -> None:
-        """Sample a block whose runs keep failing, and in the end stop it, unless some run of it has a result."""
-        self._failed_runs[block] += 1
-        if self._failed_runs[block] == health.SAMPLE_AFTER_FAILURES:
-            self._to_sample = block
-        elif self._failed_runs[block] == health.STOP_AFTER_FAILURES:
-            store, manifest = self._store, self._manifest
-            index = manifest.blocks.index(block)
+    def _count_failed_run(self, index: int, run_id: str, record: Ending) -> None:
+        """Count a run that has failed for good with those of all workers, and give its block up after too many."""
+        store, manifest, node = self._store, self._manifest, self._host.node
+        kind: Kind = "draw-lost" if self._is_sampling else "run-lost"
+        self._outcomes.add(Outcome(kind=kind, node=node, block=index, subject=f"{run_id} {self._name}"))
+        self._read_health()
+        if index in self._health.hopeless_blocks and manifest.blocks[index] not in self._stopped:
             ids = launches.load(store, manifest.sweep, manifest.number).blocks[index].ids
-            if not results.present(store).isdisjoint(ids):
-                self._have_results.add(block)
-                return
-            reason = f"{block.label} was stopped early, since its first runs all failed: {record['summary']}"
-            self._outcomes.add(Outcome(kind="gave-up", node=self._host.node, block=index, message=reason))
-            self._stopped.add(block)
+            if results.present(store).isdisjoint(ids):
+                label = manifest.blocks[index].label
+                reason = f"{label} was stopped early, since its first runs all failed: {record['summary']}"
+                self._outcomes.add(Outcome(kind="gave-up", node=node, block=index, message=reason))
+            else:  # an earlier launch has finished one
+                self._outcomes.add(Outcome(kind="worked", block=index))
+            self._read_health()

@@ -29,6 +29,8 @@ class Visit(Enum):
     """Another worker has claimed it, and may yet die."""
     PASSED_OVER = auto()
     """It is done, has failed for good, or is for another job."""
+    LEFT = auto()
+    """The worker had to end first, so the unit goes back to the queue."""
 
 
 class Visitor(Protocol):
@@ -54,13 +56,16 @@ class QueueWalk:
         self._quick_units = 0
         self._next_look = 0.0
 
-    def run(self) -> None:
-        """Visit units until none is left to claim, or the worker must end."""
+    def run(self, *, closing_pass: bool) -> None:
+        """Visit units until none is left to claim, or the worker must end.
+
+        Where surveys put what is left over back in the queue, the closing pass is needed only if none can be taken.
+        """
         try:
             while not self._visitor.must_end():
                 if self._taken or self._take():
                     self._visit_taken()
-                elif self._closing_pass() and not self._take():
+                elif (self._queue.can_take and not closing_pass) or (self._closing_pass() and not self._take()):
                     return
         finally:
             self.give_back()
@@ -82,7 +87,7 @@ class QueueWalk:
 
     def _visit(self, unit: int) -> Visit:
         visit = self._visitor.visit(self._work, unit)
-        self._finished[unit] = visit is not Visit.HELD
+        self._finished[unit] = visit is Visit.ATTEMPTED or visit is Visit.PASSED_OVER
         return visit
 
     def _visit_taken(self) -> None:
@@ -91,7 +96,10 @@ class QueueWalk:
             return
         unit, self._taken = self._taken[0], self._taken[1:]
         started = time.monotonic()
-        if self._visit(unit) is not Visit.ATTEMPTED:
+        visit = self._visit(unit)
+        if visit is Visit.LEFT:
+            self._queue.give_back(range(unit, unit + 1))
+        if visit is not Visit.ATTEMPTED:
             return
         seconds = max(time.monotonic() - started, 1e-6)
         self._quick_units = self._quick_units + 1 if seconds < _SECONDS_AT_ONCE else 0

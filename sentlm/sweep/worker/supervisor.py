@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
 
@@ -22,11 +22,12 @@ _SAVE_SECONDS = 120
 _FIRST_WAIT_SECONDS = 0.05
 _LOOK_SECONDS = (2.0, 20.0)
 """The least and the most time between two looks at whether a run is still wanted. It grows with the run's age."""
-_LAST_SECONDS = 6
+LAST_SECONDS = 6
 """What the worker keeps of the job's time, to record the attempt."""
 _GPU_TRIAL = "sentlm.hardware.devices:try_gpus"
 """Tells a broken GPU from a broken run, in a new process."""
 _GPU_TRIAL_MINUTES = 10
+SCRIPT = "sentlm.sweep.script:Script"
 
 
 @dataclass(kw_only=True)
@@ -47,7 +48,12 @@ class Host:
     """The launcher that spreads a command over the job's nodes."""
     memory_gb: float | None = None
     """The whole job's, on one node."""
+    started: float = field(default_factory=time.monotonic)
+    """When its job did, on the monotonic clock."""
+    limit_seconds: float = math.inf
+    """The time limit that its job started with."""
     seconds_left: Callable[[], float] = lambda: math.inf
+    """Asks the scheduler."""
     warning_seconds: float = 0
     """With no more than this left, a signal means the time limit."""
 
@@ -94,12 +100,11 @@ class _MemoryWatch:
 class Supervisor:
     """Has a worker's assignments done in other processes, and ends those that go past their limits."""
 
-    def __init__(self, store: Store, host: Host, stop: Stop, is_withheld: Callable[[Assignment], bool]) -> None:
-        self._store, self._host, self._stop, self._is_withheld = store, host, stop, is_withheld
+    def __init__(self, store: Store, host: Host, stop: Stop) -> None:
+        self._store, self.host, self.stop = store, host, stop
         self.stopped_withheld_run = False
         """Whether the last assignment was told to stop because one of its runs is no longer wanted."""
         self._child: WarmChild | None = None
-        self._born = time.monotonic()
         self._at_time_limit: bool | None = None
         """Whether the signal that was passed on came at the job's time limit. None if none was passed on."""
 
@@ -111,7 +116,7 @@ class Supervisor:
         resources = assignment.setup.resources
         if resources.processes > 1 or resources.strategy != "ddp" or resources.deepspeed:
             self.close()
-            return Ranks(self._store, assignment, self._host.rank_command, self._host.across_nodes, self._host.log)
+            return Ranks(self._store, assignment, self.host.rank_command, self.host.across_nodes, self.host.log)
         if self._child and not _may_share_a_process(self._child.target, assignment.setup.target):
             self.close()
         if self._child is None or not self._child.alive:
@@ -119,11 +124,13 @@ class Supervisor:
         self._child.start(assignment)
         return self._child
 
-    def perform(self, assignment: Assignment) -> Finished | OneByOne | Ending:
+    def perform(
+        self, assignment: Assignment, is_withheld: Callable[[Assignment], bool]
+    ) -> Finished | OneByOne | Ending:
         started = time.monotonic()
         self._at_time_limit = None
         self.stopped_withheld_run = False
-        answer = self._watch(self._start(assignment), assignment)
+        answer = self._watch(self._start(assignment), assignment, is_withheld)
         if self.stopped_withheld_run:
             self.close()  # a child that was told to stop would stop its next run too
             return answer if isinstance(answer, Finished) else ending("interrupted", "cancelled")
@@ -132,18 +139,20 @@ class Supervisor:
         if isinstance(answer, Stopped):
             return self._stopped(started, answer.steps)
         record: Ending = answer.ending
-        if answer.died and not self._stop:
+        if answer.died and not self.stop:
             time.sleep(0.05)  # a signal sent to the whole job can reach the child first
-        if self._stop and (answer.died or record["cause"] in ("lost", "crash")):
+        if self.stop and (answer.died or record["cause"] in ("lost", "crash")):
             return self._stopped(started, None)
         if record["cause"] == "memory":
-            record["memory_gb"] = self._host.memory_gb
+            record["memory_gb"] = self.host.memory_gb
         elif record["cause"] == "crash" and not self._store.has_room():
             return ending("disk_full", "the disk is full", record["summary"])
         elif answer.doubts_gpu and (fault := self._gpu_fault(assignment)):
             record["cause"] = "device"
             if "node" in fault:
                 record["node"], record["host"] = fault["node"], fault["host"]
+        elif record["cause"] == "device" and assignment.setup.target == SCRIPT and not self._gpu_fault(assignment):
+            record["cause"] = "exception"  # the words of a program's output are no proof
         return record
 
     def _gpu_fault(self, failed: Assignment) -> Ending | None:
@@ -154,18 +163,18 @@ class Supervisor:
             resources = replace(resources, nodes=had.nodes, processes=had.processes)
         trial = Assignment(Setup(target=_GPU_TRIAL, resources=resources), [AssignedRun(failed.runs[0].id, attempt=0)])
         self.close()
-        answer = self._watch(self._start(trial), trial)
+        answer = self._watch(self._start(trial), trial, lambda _: False)
         self.close()
-        if not isinstance(answer, Failed) or self._stop:
+        if not isinstance(answer, Failed) or self.stop:
             return None
         is_full = answer.ending["cause"] in ("memory", "cuda_memory")  # which is no fault
         return None if is_full else answer.ending
 
-    def _watch(self, children: Children, assignment: Assignment) -> Answer:
+    def _watch(self, children: Children, assignment: Assignment, is_withheld: Callable[[Assignment], bool]) -> Answer:
         """Wait for the answer, pass signals on, and end what goes past its limits."""
         if answer := children.poll(_FIRST_WAIT_SECONDS):  # a quick run is spared all that follows
             return answer
-        host, stop, resources = self._host, self._stop, assignment.setup.resources
+        host, stop, resources = self.host, self.stop, assignment.setup.resources
         allowed_gb = host.memory_gb / resources.workers_per_job if host.memory_gb else math.inf
         allowed_minutes = (resources.run_minutes or math.inf) * len(assignment.runs)
         run_deadline = time.monotonic() + allowed_minutes * 60
@@ -177,7 +186,7 @@ class Supervisor:
         while (answer := children.poll(0.2)) is None:
             if (now := time.monotonic()) >= next_look and not passed_on:
                 next_look = now + min(max((now - started) / 10, _LOOK_SECONDS[0]), _LOOK_SECONDS[1])
-                if self._is_withheld(assignment):
+                if is_withheld(assignment):
                     self.stopped_withheld_run = True
                     children.signal(signal.SIGTERM)
                     next_look, stop_deadline = math.inf, now + _SAVE_SECONDS
@@ -186,7 +195,7 @@ class Supervisor:
                 children.signal(passed_on)
                 left = host.seconds_left()
                 self._at_time_limit = left <= host.warning_seconds
-                grace = _SAVE_SECONDS if passed_on == signal.SIGTERM else left - _LAST_SECONDS
+                grace = _SAVE_SECONDS if passed_on == signal.SIGTERM else left - LAST_SECONDS
                 stop_deadline = time.monotonic() + grace
             if time.monotonic() > stop_deadline:
                 children.kill()
@@ -208,8 +217,9 @@ class Supervisor:
         """A run is out of time if the job's limit stopped it, and it had most of the job to itself."""
         at_time_limit = self._at_time_limit
         if at_time_limit is None:
-            at_time_limit = self._host.seconds_left() <= self._host.warning_seconds
+            at_time_limit = self.host.seconds_left() <= self.host.warning_seconds
         now = time.monotonic()
-        if at_time_limit and now - started >= (now - self._born) * 0.75:
-            return ending("time", "out of time", steps=steps)
+        if at_time_limit and now - started >= (now - self.host.started) * 0.75:
+            minutes = round(self.host.limit_seconds / 60) if self.host.limit_seconds < math.inf else None
+            return ending("time", "out of time", steps=steps, time_minutes=minutes)
         return ending("interrupted", "interrupted", steps=steps)
