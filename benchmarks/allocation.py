@@ -18,9 +18,21 @@ def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def main():
+def require_test_cluster():
     if "ClusterName             = sentlm" not in slurm("scontrol", "show", "config"):
         raise SystemExit('this needs the test cluster: eval "$(slurm/test-cluster.sh start)"')
+
+
+def run_to_its_end(here):
+    """Launch the folder's sweep with its profile, and wait without helping."""
+    here.sentlm("run", "sweep", "--cluster", "profile")
+    while str(here.store) in slurm("squeue", "--noheader", "--Format=StdOut:4096"):
+        time.sleep(5)
+    time.sleep(10)  # accounting lags
+
+
+def main():
+    require_test_cluster()
     chance = random.Random(0)
     sleeps = [round(chance.uniform(1, 10), 2) for _ in range(RUNS)]
     with folder() as here:
@@ -28,10 +40,7 @@ def main():
         here.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:sleep", "grid": grid}}})
         here.write("profile.yaml", {"max_jobs": WORKERS, "memory_gb": 0.5})
         started = time.time()
-        here.sentlm("run", "sweep", "--cluster", "profile")
-        while str(here.store) in slurm("squeue", "--noheader", "--Format=StdOut:4096"):
-            time.sleep(5)
-        time.sleep(10)  # accounting lags
+        run_to_its_end(here)
         results = list(here.store.glob("results/*/*.json"))
         assert len(results) == RUNS
         length = max(path.stat().st_mtime for path in results) - started
