@@ -7,37 +7,42 @@ Memory is the peak resident size of the largest process, mapped files included. 
 gives a share of the impressions, such as 0.1.
 """
 
+import multiprocessing
 import os
-import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 
 import pyarrow.parquet as pq
 
-from benchmarks.measure import HERE, folder, report, timed
+from benchmarks.measure import folder, report, timed
 from tests.encoders.helpers import make_sentences
 from tests.probes import reranking_task
 from tests.servers import DatasetHub, serving
+from tests.tiny import tiny_bert
 
 TASK, REPOSITORY = "MindSmallReranking", "mteb/MindSmallReranking"
 IMPRESSIONS = 73_152
 SHAPE = {"documents": 5277, "query_texts": 37_162, "subqueries": 32.3, "candidates": 41.1}
-# In a process of its own: a child's peak of memory starts at its parent's size, so this one must stay small.
-PREPARE = f"""
-import sys, mteb
-from tests.tiny import tiny_bert
-tiny_bert(sys.argv[1], layers=1, width=768)
-print(mteb.get_task("{TASK}").metadata.dataset["revision"])
-"""
+
+
+def prepare(share, model):
+    """Save the model, and give the task's commit and its files."""
+    import mteb
+
+    tiny_bert(model, layers=1, width=768)
+    parts = reranking_task.impressions(round(share * IMPRESSIONS), **SHAPE)
+    corpus = reranking_task.corpus(make_sentences(SHAPE["documents"], longest=26))
+    files = reranking_task.repository(chain([{"corpus": corpus}], parts))
+    return mteb.get_task(TASK).metadata.dataset["revision"], files
 
 
 def main(share):
-    parts = reranking_task.impressions(round(share * IMPRESSIONS), **SHAPE)
-    corpus = reranking_task.corpus(make_sentences(SHAPE["documents"], longest=26))
     with folder() as here, serving(DatasetHub) as hub:
-        prepared = subprocess.check_output([sys.executable, "-c", PREPARE, here.path / "bert"], cwd=HERE.parent)
-        hub.repository, hub.commit = REPOSITORY, prepared.decode().split()[-1]
-        hub.files = reranking_task.repository(chain([{"corpus": corpus}], parts))
+        # In another process, since a child's peak of memory starts at its parent's.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            hub.commit, hub.files = pool.submit(prepare, share, here.path / "bert").result()
+        hub.repository = REPOSITORY
         experiment = {"stage": "mteb", "params": {"encoder": "random", "layer": 0, "task": TASK}}
         here.write("sweep.yaml", {"encoders": {"random": {"model": "bert"}}, "experiments": {"e": experiment}})
         environment = {

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sentlm.probes.mteb.names import TYPES
 from sentlm.runtime import Interrupted
 from sentlm.stages.mteb import Mteb
 from tests.encoders.helpers import context_of, make_sentences, opened
@@ -131,6 +132,13 @@ def test_neither_fetching_nor_scoring_holds_the_candidates_as_python_objects(onl
     finally:
         tracemalloc.stop()
     assert peak < 30 * len(tables["default"])
+
+
+def test_every_reranking_task_of_the_benchmark_is_scored_in_batches(online):
+    from sentlm.probes.mteb.package import open_task, ranking_metric
+
+    metrics = [ranking_metric(open_task(name)) for name, kind in TYPES.items() if kind == "Reranking"]
+    assert len(metrics) == 4 and all(metrics)
 
 
 def test_reranking_stops_when_its_job_must_end(online, publish):
