@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sentlm.data import saved_datasets
 from sentlm.data.download import TIMEOUT_SECONDS, offline
 from sentlm.errors import InputError, MissingInput
+from sentlm.text import saved_datasets
 from sentlm.utils import atomic
 
 T = TypeVar("T")

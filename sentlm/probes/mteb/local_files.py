@@ -5,10 +5,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sentlm.data import tables
+from sentlm.data import benchmark_files
 from sentlm.errors import InputError
 from sentlm.probes.mteb.names import scored_split
-from sentlm.text import column_key, fault, is_absent, list_in, number
+from sentlm.text import column_key, fault, is_absent, list_in, number, tables
 
 Record = dict[str, Any]
 NumberedRecords = Iterator[tuple[int | str, Record]]
@@ -169,7 +169,7 @@ def _varied(path: Path, records: list[Record], column: str) -> list[Record]:
 
 def _sts_rows(path: Path) -> NumberedRecords:
     if path.name == _UPSTREAM_FILES["STS"]:
-        return tables.read_sts_benchmark(path)
+        return benchmark_files.read_sts_benchmark(path)
     return _records(path, _COLUMNS["STS"], may_be_empty="score")
 
 
@@ -194,7 +194,7 @@ def _classification(path: Path) -> list[Record]:
 
 def _twitter(path: Path) -> NumberedRecords:
     """The pairs of the original release. Those on which the judges were divided are dropped, as in the shared task."""
-    for line, record in tables.read_by_position(path, {"sentence1": 2, "sentence2": 3, "label": 4}, fields=7):
+    for line, record in benchmark_files.read_by_position(path, {"sentence1": 2, "sentence2": 3, "label": 4}, fields=7):
         if record["label"] not in _TWITTER_LABELS:
             raise fault(path, line, f"the label {record['label'][:40]!r} is neither 0 to 5 nor votes such as (3, 2).")
         label = _TWITTER_LABELS[record["label"]]
