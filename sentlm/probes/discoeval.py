@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from sentlm.data.benchmark_files import wrong_count
 from sentlm.data.records import SPLITS
-from sentlm.data.tables import wrong_count
 from sentlm.errors import InputError
 from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields
 from sentlm.probes.tasks import ClassifierSettings, ProbeKind, ProbeRow, ProbeTask, both_orders

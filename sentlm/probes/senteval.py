@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from sentlm.data.benchmark_files import wrong_count
 from sentlm.data.records import SPLITS
-from sentlm.data.tables import wrong_count
 from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields
 from sentlm.probes.tasks import ProbeKind, ProbeRow, ProbeTask
 from sentlm.text import fault

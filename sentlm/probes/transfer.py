@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sentlm.data.tables import read_sts_benchmark, wrong_count
+from sentlm.data.benchmark_files import read_sts_benchmark, wrong_count
 from sentlm.errors import InputError
 from sentlm.probes.official_files import OfficialTask, TaskFiles, checked_task, read_fields
 from sentlm.probes.tasks import Evaluation, ProbeKind, ProbeRow, ProbeTask
