@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentlm.data import tables
 from sentlm.data.datasets import columns as dataset_columns
 from sentlm.data.datasets.reading_options import Options
 from sentlm.data.records import Document
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError, unknown
-from sentlm.text import column_key, fault, read_lines
+from sentlm.text import column_key, fault, read_lines, tables
 from sentlm.utils.wording import some
 
 Row = Mapping[str, Any]
