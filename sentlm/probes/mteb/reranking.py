@@ -1,6 +1,6 @@
 """Reranking by cosine, in memory that grows with the queries and not with their candidates.
 
-The package scores from dicts of every judgement and every cosine, which take tens of GB for MindSmallReranking. Its main
+The package scores from dicts of every judgement and every cosine, which take tens of GB for MindSmall. Its main
 score is a mean of trec_eval's measure, though, so `main_score` gives trec_eval a few rankings at a time. A ranking is
 one query's, or that of several subqueries: in MindSmall, each article that a user has read is a subquery.
 """
