@@ -24,6 +24,7 @@ class Mteb(Representation):
     """A folder of files to score by this task's protocol, from the sweep file. By default <data>/mteb/<task>."""
 
     outside_id = Representation.outside_id | {"path"}
+    saves = True
     costs = ("task", "path", "encoder", "layer")
     preload = ("sentlm.probes.mteb.scoring", "sentlm.encoders.transformer")
     reporting: ClassVar[Reporting] = Reporting(
