@@ -55,6 +55,7 @@ class Embed(EncoderChoice):
     """A probe task, in place of a dataset."""
 
     outside_id: ClassVar[frozenset[str]] = EncoderChoice.outside_id | {"dataset", "task"}
+    saves = True
     costs = ("encoder", "dataset", "task", "max_length")
     preload = ("sentlm.encoders.neural", "sentlm.encoders.opening", "sentlm.encoders.writing")
     reporting: ClassVar[Reporting] = Reporting(
