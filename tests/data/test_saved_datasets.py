@@ -1,11 +1,9 @@
 """Folders that the `datasets` library saved, and datasets of a hub on loopback."""
 
-import hashlib
 import io
 import json
 import socket
 import sys
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import pyarrow
 import pyarrow.parquet
@@ -15,7 +13,7 @@ from sentlm.errors import InputError
 from sentlm.stages.inputs.corpora import corpus_input, corpus_sentences
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
 from tests.data.samples import EXPECTED, TEXTS, catalogue_of, load, records, resolve
-from tests.servers import HubHandler, serving
+from tests.servers import DatasetHub, serving, use_as_hub
 
 datasets = pytest.importorskip("datasets")
 NAMES = ["science", "daily life"]
@@ -63,39 +61,10 @@ def parquet(dataset):
     return stream.getvalue()
 
 
-class Hub(HubHandler):
-    """The requests that `load_dataset` makes, for the one dataset `lab/reviews`."""
-
-    def entries(self):
-        folders = {name.rpartition("/")[0] for name in self.server.files} - {""}
-        found = [{"type": "directory", "path": name, "oid": COMMIT} for name in folders]
-        for name, content in self.server.files.items():
-            found.append({"type": "file", "path": name, "size": len(content), "oid": hashlib.sha1(content).hexdigest()})
-        return found
-
-    def do_POST(self):
-        wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
-        self.command = "GET"
-        self.reply(json.dumps([each for each in self.entries() if each["path"] in wanted]).encode(), COMMIT)
-
+class Hub(DatasetHub):
     def do_GET(self):
         self.server.asked.append(self.path)
-        address = urlsplit(self.path)
-        before, found, rest = unquote(address.path).partition("/lab/reviews")
-        _, kind, _, name = [*rest.split("/", 3), "", "", ""][:4]
-        if found and kind == "resolve" and name in self.server.files:
-            return self.reply(self.server.files[name], COMMIT)
-        if found and kind == "tree":
-            deep = "recursive=true" in address.query.lower()
-            inside = [each for each in self.entries() if each["path"].startswith(f"{name}/".lstrip("/"))]
-            listed = [each for each in inside if deep or each["path"].rpartition("/")[0] == name]
-            return self.reply(json.dumps(listed).encode(), COMMIT)
-        if found and before == "/api/datasets":
-            return self.reply(json.dumps({"id": "lab/reviews", "sha": COMMIT}).encode(), COMMIT)
-        self.send_response(404)
-        self.send_header("X-Error-Code", "EntryNotFound" if found else "RepoNotFound")
-        self.send_header("Content-Length", "0")
-        return self.end_headers()
+        super().do_GET()
 
 
 @pytest.fixture
@@ -107,24 +76,9 @@ def hub(tmp_path, monkeypatch):
         return look_up(host, *arguments, **options)
 
     with serving(Hub) as server:
-        server.asked = []
+        server.repository, server.commit, server.asked = "lab/reviews", COMMIT, []
         monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.url)
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
-        settings = {
-            "HF_ENDPOINT": server.url,
-            "HF_HUB_OFFLINE": False,
-            "HF_DATASETS_CACHE": tmp_path / "cache",
-            "DOWNLOADED_DATASETS_PATH": tmp_path / "cache/downloads",
-            "HF_UPDATE_DOWNLOAD_COUNTS": False,  # these two would ask other hosts
-            "USE_PARQUET_EXPORT": False,
-        }
-        for name, value in settings.items():
-            monkeypatch.setattr(datasets.config, name, value)
+        use_as_hub(server, monkeypatch, tmp_path / "cache")
         splits = {"train": reviews(), "validation": reviews(), "test": reviews(4)}
         files = [{"split": split, "path": f"en/{split}.parquet"} for split in splits]
         card = {"configs": [{"config_name": name, "data_files": files} for name in ("en", "fr")]}
