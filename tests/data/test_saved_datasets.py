@@ -100,8 +100,7 @@ def test_a_hub_dataset_is_downloaded_once_and_never_by_a_plan(tmp_path, hub):
     hub.asked.clear()
     assert found(False).identity == found(True).identity == first.identity and not hub.asked
 
-    with pytest.raises(InputError, match=r"no document has a label.*`test:`"):
-        found(True, test=None)
+    assert found(True, test=None).identity == first.identity, "its test labels are secret, so validation is the test"
     assert "['en', 'fr']" in found(True, config=None).missing
     assert "cannot download lab/other" in found(True, hub="lab/other").missing
     assert [path.name for path in (tmp_path / "data/hub").glob("*/*/*")] == ["en@main"]
