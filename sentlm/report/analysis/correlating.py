@@ -1,15 +1,30 @@
 """Correlates two sets of points over the entries that they share."""
 
 import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sentlm.report.analysis import families, joining, marks, statistics
+from sentlm.report.analysis.contrasts import Contrasts
 from sentlm.report.analysis.marks import Mark
-from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Axes, Place, Point, entries_of, remarks_of
+from sentlm.report.analysis.points import (
+    EXPERIMENT,
+    METRIC,
+    Absent,
+    Axes,
+    Place,
+    Point,
+    deviation,
+    entries_of,
+    mean,
+    remarks_of,
+)
 from sentlm.report.analysis.queries import Correlations
 from sentlm.utils.wording import some
 
 MAX_CORRELATIONS = 2_000
+_PAIRS_FOR_NOISE = 6
 X, Y = "x", "y"
 """The axes of a correlation's point: its row and its column, as they are shown."""
 ACROSS = "@across"
@@ -87,6 +102,21 @@ def _correlation(
     correlation = statistics.correlate(xs, ys, spec.method, groups, views)
     correlation.scores = {axes.place(x, spec.over): (x.value, y.value) for x, y in pairs}
     return correlation
+
+
+def reliability(points: Sequence[Point], contrasts: Contrasts) -> float:
+    """The share of the variance among some entries' scores that is not the noise of seeds and test documents.
+
+    Noise weakens a correlation, by the root of its two sides' reliabilities. NaN where no runs show the noise.
+    """
+    neighbours = list(itertools.pairwise(points))
+    variances = []
+    for pair in neighbours[:: math.ceil(len(neighbours) / _PAIRS_FOR_NOISE)]:
+        [contrast] = contrasts.of_pairs([pair])
+        if not contrast.difference.variances:
+            return math.nan
+        variances.append(sum(contrast.difference.variances.values()))
+    return max(0.0, 1 - mean(variances) / 2 / deviation([point.value for point in points]) ** 2)
 
 
 def _misspelt(name: str, side: list[Point], only_there: list[Place], only_opposite: list[Place]) -> list[str]:

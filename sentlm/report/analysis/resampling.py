@@ -17,7 +17,6 @@ from functools import cached_property
 import numpy as np
 
 from sentlm.predictions import Predictions
-from sentlm.report.analysis.differences import ALPHA as ALPHA
 from sentlm.report.analysis.differences import Documents
 
 BLOCKS, ROUNDS = 10, 20

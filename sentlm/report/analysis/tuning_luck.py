@@ -68,8 +68,7 @@ def _variance_of_choice(validation: Sequence[np.ndarray], test: Sequence[np.ndar
     """
     counts = np.array([len(row) for row in validation[:rivals]])
     means, scores = (np.array([row.mean() for row in table[:rivals]]) for table in (validation, test))
-    # The noise counts twice: it is in the means that were seen, and would be in those of other seeds.
-    redrawn = means + _noise(rivals) * np.sqrt(2 * _variance(validation) / counts)
+    redrawn = means + _noise(rivals) * np.sqrt(_variance(validation) / counts)
     chances = np.bincount(redrawn.argmax(axis=1), minlength=rivals) / _DRAWS
     seen = chances @ (scores - chances @ scores) ** 2
     return max(0.0, float(seen - _variance(test) * (chances * (1 - chances) / counts).sum()))

@@ -146,7 +146,7 @@ def _needs(pair: Pair, rule: Rule) -> Verdict:
     return NEEDS_SEEDS if max(chances, default=0) >= WORTH_MORE_SEEDS else NEEDS_TEST_DATA
 
 
-def _decide(pairs: Sequence[Pair], rule: Rule) -> None:
+def decide(pairs: Sequence[Pair], rule: Rule) -> None:
     """Give each tested pair its verdict, by Holm's correction over the rule's pairs.
 
     A claim on k of m pairs has only m - k + 1 chances to hold by luck, and k to fail (Benjamini and Heller, 2008).
@@ -323,5 +323,5 @@ def outcome_of(rule: Rule, scores: Scores) -> RuleOutcome:
     if rule.right and sides:
         both = [(left, right) for left, right in sides if right]
         outcome.sides = comparing.side_names((rule.left, rule.right), both, rule.pair, scores.axes)
-    _decide(outcome.pairs, rule)
+    decide(outcome.pairs, rule)
     return outcome

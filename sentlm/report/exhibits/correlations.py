@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sentlm.report.analysis import marks, statistics
-from sentlm.report.analysis.correlating import Correlated, X, Y
+from sentlm.report.analysis.correlating import Correlated, X, Y, reliability
 from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.families import Family
 from sentlm.report.analysis.points import Absent, Axes, Place, Point
 from sentlm.report.analysis.queries import Correlations
+from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import SYMBOLS, Correlation
 from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.cautions import cautions
@@ -25,6 +26,7 @@ from sentlm.report.exhibits.tables import (
     interval_text,
     p_cell,
     rounded,
+    six_figures,
     span_text,
 )
 from sentlm.utils.wording import counted, some
@@ -96,6 +98,30 @@ def _too_few_note(correlations: list[Correlation], family: Family) -> list[str]:
     return []
 
 
+def _reliabilities(correlated: Correlated, scores: Scores) -> dict[tuple[str, str], float]:
+    """By a side and the name of its row or column. Within groups, the spread between them would flatter it."""
+    found: dict[tuple[str, str], float] = {}
+    for point in correlated.points if not correlated.within else ():
+        for start, side in enumerate((X, Y)):
+            if point.finished and (side, point.fixed[side]) not in found:
+                found[side, point.fixed[side]] = reliability(point.parts[start::2], scores.contrasts)
+    return {key: value for key, value in found.items() if not math.isnan(value)}
+
+
+def _reliability_note(reliabilities: Mapping[tuple[str, str], float]) -> str:
+    if not reliabilities:
+        return ""
+    weakest = sorted(reliabilities, key=reliabilities.__getitem__)
+    listed = some([f"{reliabilities[key]:.2f} for {key[1]}" for key in weakest], separator="; ")
+    return f"Noise weakens a correlation. The share of the scores' variance that is not noise is {listed.rstrip('.')}."
+
+
+def _reliability_field(side: str, reliabilities: Mapping[tuple[str, str], float]) -> Column[_Row]:
+    return csv_only(
+        f"reliability_{side}", lambda row: six_figures(reliabilities.get((side, row.point.fixed[side]), math.nan))
+    )
+
+
 def _side_column(side: str, axes: list[str]) -> Column[_Row]:
     return Column(
         ", ".join(map(heading, axes)) or side,
@@ -159,6 +185,8 @@ def _exhibit(correlated: Correlated, family: Family, correction: str, context: C
     notes = [spec.note, *_method_note(spec, correlated.within, correlations)]
     if any(result.permutations for result in correlations):
         notes.append(correction)
+    reliabilities = _reliabilities(correlated, context.scores)
+    notes.append(_reliability_note(reliabilities))
     if correlated.shared:
         notes.append(f"Entries with the same {correlated.shared} are taken as independent, so p may be far too small.")
     if correlated.unmatched:
@@ -167,7 +195,7 @@ def _exhibit(correlated: Correlated, family: Family, correction: str, context: C
         correlated.name,
         spec.title or correlated.name,
         rows,
-        _columns(correlated, correlations, family),
+        [*_columns(correlated, correlations, family), *(_reliability_field(side, reliabilities) for side in (X, Y))],
         key=_Row.key,
         notes=[*notes, *map(Caution, _too_few_note(correlations, family)), *cautions(correlated.points)],
         warnings=correlated.warnings,
