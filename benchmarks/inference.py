@@ -1,35 +1,36 @@
 """How often the report's tests reject a true null, and how often its intervals cover the truth. Every draw is seeded.
 
-The designs are the paper's: 4 seeds, 5 pretraining seeds, a test split of 400 documents of 5 sentences, and 7 encoders
-or 3 encoders that share 7 views. A sentence is right when a normal score is above 0. That score has a part for the
-document, for the document under this system, for the pretraining seed, for the run, and for the sentence, so the true
-accuracy is known. Differences go through the code of `sentlm compare`, and rules through analysis/paper.yaml.
-Each figure is of 500 simulated studies, but 2,000 with unequal spreads and for correlations' nulls, 200 with
-pretraining seeds and 100 for the rules on pure noise. A number on the command line replaces the 500.
+The designs here are the paper's: 4 seeds, 5 pretraining seeds, a test split of 400 documents of 5 sentences, and 7
+encoders or 3 encoders that share 7 views. A sentence is right when a normal score is above 0. That score has a part for
+the document, for the document under this system, for the pretraining seed, for the run, and for the sentence, so the
+true accuracy is known. Differences go through the code of `sentlm compare`, and rules through analysis/paper.yaml.
+calibration/populations.py adds populations that are fitted to real runs, with tuning inside each study, and
+calibration/pitfalls.py the cases in which a plain test goes wrong.
+
+Most figures are of 500 or 1,000 simulated studies, and a number on the command line replaces the 500. Further
+arguments choose some of `PARTS`.
 """
 
 import math
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import yaml
 from scipy.special import ndtr
 
+from benchmarks.calibration import pitfalls, populations
+from benchmarks.calibration.studies import manifest_of
 from benchmarks.measure import report
 from sentlm.api.reporting import built_in_reporting
 from sentlm.predictions import Predictions
 from sentlm.report import direct_comparison, report_file
 from sentlm.report.analysis import verdicts
 from sentlm.report.analysis.entries import experiments_of
-from sentlm.report.analysis.queries import Definitions
+from sentlm.report.analysis.queries import Definitions, Query
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import CorrelationGap, correlate
-from sentlm.report.exhibits.pivot import Pivot, pivot
-from sentlm.report.exhibits.tables import TableBuilder
+from sentlm.report.exhibits import tested_cells
 from sentlm.report.results import upgrade
 from sentlm.utils import shipped
 from tests.report import planted
@@ -53,7 +54,7 @@ class Design:
     predictions: bool = True
     noisier: float = 1.0
     """How much more A's runs vary than B's."""
-    studies: float = 1.0
+    studies: float = 2.0
     """Times the usual number of studies. Welch's test is nearest the limit where spreads are unequal."""
 
 
@@ -62,19 +63,14 @@ DESIGNS = {
     "documents and 4 seeds, documents dominate": Design(system=2.0, run=0.0),
     "documents and 4 seeds, seeds dominate": Design(system=0.0, run=0.3, noisier=3, studies=4),
     "20 documents and 4 seeds": Design(system=2.0, documents=20),
+    "documents and 3 seeds": Design(seeds=3),
+    "documents and 2 seeds": Design(seeds=2),
     "documents and one run": Design(seeds=1, run=0.0),
     "4 seeds alone": Design(system=0.0, run=0.1, predictions=False),
     "4 seeds alone, unequal spreads": Design(system=0.0, run=0.1, predictions=False, noisier=3, studies=4),
-    "5 pretraining seeds, paired": Design(checkpoints=5, pretraining=0.2, shared=0.2, studies=0.4),
-    "5 pretraining seeds, unpaired": Design(checkpoints=5, pretraining=0.2, paired=False, studies=0.4),
+    "5 pretraining seeds, paired": Design(checkpoints=5, pretraining=0.2, shared=0.2, studies=0.8),
+    "5 pretraining seeds, unpaired": Design(checkpoints=5, pretraining=0.2, paired=False, studies=0.8),
 }
-
-
-def _manifest(experiment):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "simulation.yaml")
-        path.write_text(yaml.safe_dump({"experiments": {"fit": {"stage": "cells:fit", **experiment}}}))
-        return planted.manifest_of(path)
 
 
 def _simulated(design, trials, gaps):
@@ -103,7 +99,7 @@ def _simulated(design, trials, gaps):
     for system, first in (("A", 0), ("B", 0 if design.paired else design.checkpoints)):
         checkpoints = list(range(first, first + design.checkpoints))
         grid.append({"trial": list(range(trials)), "system": [system], "checkpoint": checkpoints})
-    return planted.in_memory(_manifest({"grid": grid, "repeats": design.seeds}), answer)
+    return planted.in_memory(manifest_of({"grid": grid, "repeats": design.seeds}), answer)
 
 
 def differences(design, trials):
@@ -185,14 +181,17 @@ def _studies(manifest, answer, file, trials):
         yield Scores(source, experiments, file)
 
 
-def table_marks(trials, **marking):
-    """The share of tables of 7 equal encoders on 2 datasets in which some number is marked as different."""
-    generator, wrong = np.random.default_rng(4), 0
-    manifest = _manifest({"grid": {"encoder": list(range(7)), "dataset": [0, 1]}, "repeats": 4})
-    exhibit = Pivot.model_validate({"from": "fit", "rows": "encoder", "columns": "dataset", **marking})
+def table_marks(trials):
+    """Among 7 equal encoders on 2 datasets, the share of tables in which some number is marked as unlike a baseline,
+    and the share of columns in which some number is shown as behind the best."""
+    generator, shown, wrong = np.random.default_rng(4), ["encoder", "dataset"], np.zeros(2)
+    manifest = manifest_of({"grid": {"encoder": list(range(7)), "dataset": [0, 1]}, "repeats": 4})
     for scores in _studies(manifest, lambda *_: {"metrics": {"test": generator.normal()}}, Definitions(), trials):
-        table = pivot("table", exhibit, scores.points(exhibit), scores, TableBuilder())
-        wrong += any(row.get("against_p_holm", row.get("best_p_holm", 1)) < 0.05 for row in table.records)
+        points = scores.points(Query.model_validate({"from": "fit"}))
+        baseline = tested_cells.against_baseline(points, shown, {"encoder": 0}, scores)
+        best = tested_cells.against_best(points, shown, ["encoder"], scores)
+        behind = {point.axes["dataset"] for point in points if point not in {*best.marks, *best.bold}}
+        wrong += min(baseline.p_holm.values()) < 0.05, len(behind) / 2
     return wrong / trials
 
 
@@ -241,25 +240,93 @@ def rules(trials, *, of_equality):
     return {name: held[name] / trials for name in tried}
 
 
-def main(trials=500):
+CEILING, FLOOR = "<= 7", ">= 2.5"
+
+
+def _size(name, rejected, *, sharp=False):
+    """With `sharp`, the design has four seeds and predictions, and so must not be too cautious either."""
+    report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", CEILING)
+    if sharp:
+        report(f"inference: {name}: the same, against its floor", 100 * rejected, "%", FLOOR)
+
+
+def _designs(trials):
     for name, design in DESIGNS.items():
         rejected, covered = differences(design, round(trials * design.studies))
-        report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", "<= 6.5")
+        _size(name, rejected, sharp=design.predictions and design.seeds == 4)
         report(f"inference: {name}: true gaps covered", 100 * covered, "%", ">= 92")
+
+
+def _tuning(trials):
+    protocols = {"none": "nothing tuned", "run-off": "a run-off", "all seeds": "full"}
+    for basis, protocol in protocols.items():
+        name, rates = f"the study's pairs, {protocol}", populations.fitted_to_the_study(basis, 2 * trials)
+        rejected, power, released = rates.mean(axis=0)
+        _size(name, rejected, sharp=True)
+        report(f"inference: {name}: the worst of {len(rates)} pairs", 100 * rates[:, 0].max(), "%")
+        report(f"inference: {name}: power at 2 points", 100 * power, "%")
+        report(f"inference: {name}: that power against release 0.2's", power / released, "times", ">= 1.3")
+        if basis != "none":
+            for predictions, kind in ((True, "with predictions"), (False, "over seeds alone")):
+                rejected = populations.sixty_equal_settings(basis, 4 * trials, predictions=predictions)
+                _size(f"60 equal settings, {protocol}, {kind}", rejected, sharp=predictions)
+            _size(f"60 real settings, {protocol}", populations.sixty_real_settings(basis, trials).mean())
+    rejected = populations.fitted_to_the_study("first seed", trials // 2)[:, 0].mean()
+    report("inference: the study's pairs, chosen on seed 0 by release 0.2: true nulls rejected", 100 * rejected, "%")
+
+
+def _forecasts(trials):
+    bands, some_look = populations.more_seeds(trials // 5)
+    for forecast, came_true in bands:
+        name = f"inference: forecasts of {forecast:.0%} came true in {came_true:.0%}: off by"
+        report(name, 100 * abs(forecast - came_true), "points", "<= 10")
+    report("inference: looking at 4, 8 and 16 seeds in turn: true nulls rejected", 100 * some_look, "%")
+
+
+def _pitfalls(trials):
+    for name, (case, sharp) in pitfalls.CASES.items():
+        _size(name, case(2 * trials), sharp=sharp)
+    power = pitfalls.shared_upstream(2 * trials, gap=1.5)
+    report("inference: each seed's one upstream model: power at 1.5 points", 100 * power, "%", ">= 95")
+
+
+def _correlations(trials):
     for name, design in CORRELATIONS.items():
         rejected, covered = coefficients(trials, **design)
-        report(f"inference: {name}: true nulls rejected", 100 * rejected, "%", "<= 6.5")
+        _size(name, rejected)
         report(f"inference: {name}: true coefficients covered", 100 * covered, "%", ">= 92")
     covered = min(gaps_between_coefficients(trials, between) for between in (-0.9, 0.0, 0.9))
     report("inference: gap between two correlations: covered", 100 * covered, "%", ">= 92")
-    for marking in ({"against": {"encoder": 0}}, {"bold_best": "encoder"}):
-        wrong = table_marks(trials, **marking)
-        report(f"inference: tables with a wrong mark, {next(iter(marking))}", 100 * wrong, "%", "<= 6.5")
+    report("inference: correlations whose p and interval disagree", 100 * pitfalls.at_odds(trials), "%", "<= 0")
+    off, covered = pitfalls.attenuation(trials // 5)
+    report("inference: a reliability of 0.7 over 25 entries: off on average by", off, "", "<= 0.05")
+    report("inference: the correlation of 0.9 behind those noisy scores: covered", 100 * covered, "%")
+
+
+def _verdicts(trials):
+    of_baseline, of_best = table_marks(2 * trials)
+    report("inference: tables with a wrong mark against a baseline", 100 * of_baseline, "%", CEILING)
+    report("inference: columns with an equal shown as behind the best", 100 * of_best, "%", CEILING)
     for world, of_equality in (("on pure noise", False), ("on its margin", True)):
         held = rules(trials if of_equality else trials // 5, of_equality=of_equality)
         worst = max(held, key=held.get)
-        report(f"inference: the worst of {len(held)} rules ({worst}) holds {world}", 100 * held[worst], "%", "<= 6.5")
+        report(f"inference: the worst of {len(held)} rules ({worst}) holds {world}", 100 * held[worst], "%", CEILING)
+
+
+PARTS = {
+    "designs": _designs,
+    "tuning": _tuning,
+    "forecasts": _forecasts,
+    "pitfalls": _pitfalls,
+    "correlations": _correlations,
+    "verdicts": _verdicts,
+}
+
+
+def main(trials=500, *parts):
+    for name in parts or PARTS:
+        PARTS[name](int(trials))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

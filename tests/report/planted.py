@@ -15,7 +15,7 @@ from sentlm.sweep import targets
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.store import launches
-from sentlm.sweep.store.manifest import Block, Manifest, Requirements, StoredInput
+from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements, StoredInput
 from sentlm.sweep.store.paths import FORMAT, Store
 from sentlm.sweep.store.result_index import Setup, Summary
 from sentlm.utils import atomic
@@ -196,3 +196,22 @@ def record(report, table, **wanted):
 
 def warnings_of(report):
     return "\n".join(notice.text for notice in report.gaps)
+
+
+def with_upstream(manifest, params_of):
+    """Make each run need one run of a stage `train`, whose parameters `params_of(params)` gives from its own."""
+    index_of, needed = {}, []
+    for block in manifest.blocks:
+        for cell in range(len(block.ids)):
+            params = params_of(block.params_of(cell))
+            run_id = hashlib.sha256(repr(params).encode()).hexdigest()[:16]
+            if run_id not in index_of:
+                index_of[run_id] = len(manifest.requirements)
+                manifest.requirements.append(Requirements(needs={"train": run_id}))
+                needed.append(params)
+            block.requirement_index[cell] = index_of[run_id]
+    cells = list(range(len(needed)))
+    axes = [Axis(name=name, role="compared", values=[own[name] for own in needed], index=cells) for name in needed[0]]
+    declared = {"experiment": None, "stage": "train", "target": "cells:train", "params": {}, "axes": axes}
+    manifest.blocks.append(Block(**declared, ids=list(index_of), requirement_index=[0] * len(needed)))
+    return manifest

@@ -1,0 +1,1 @@
+"""The simulated studies of benchmarks/inference.py. Their data is drawn as arrays, and tested by the report."""
