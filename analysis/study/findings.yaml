@@ -7,6 +7,7 @@ labels:
   reshuffle: {"true": reshuffled}
   dataset: {csabstruct_unseen: CSAbstruct (unseen)}
   metric: {details.best_epoch: Best epoch, result.seconds: Seconds}
+headings: {steps: SimCSE steps}
 terms:
   CSAbstruct (unseen): CSAbstruct without the 26 test abstracts that are in its training split
 
@@ -41,8 +42,9 @@ tables:
     note: Both have one layer, and start from BERT-tiny. The paper's start from bert-base.
     from: [random, majority, token, sentence_level, published_accuracy]
     where: {dataset: [nips, csabstruct]}
-    rows: dataset
+    rows: [kind, dataset]
     columns: level
+    unit: Accuracy (%)
     digits: 2
   ordering_metrics:
     title: Sentence ordering by encoder
@@ -61,7 +63,12 @@ tables:
 
 figures:
   figure2: {title: "Figure 2: accuracy by encoder", from: accuracy, where: *encoders, rows: encoder, panels: domain}
-  figure9: {title: "Figure 9: decodability by encoder", from: decoded, rows: encoder, panels: metric, unit: Score}
+  figure9:
+    title: "Figure 9: decodability by encoder"
+    from: decoded
+    rows: encoder
+    panels: metric
+    unit: Score (0 to 100)
   figure10:
     title: "Figure 10: probe scores by encoder"
     from: probes

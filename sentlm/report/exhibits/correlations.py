@@ -8,7 +8,7 @@ from sentlm.report.analysis import marks, statistics
 from sentlm.report.analysis.correlating import Correlated, X, Y, reliability
 from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.families import Family
-from sentlm.report.analysis.points import Absent, Axes, Place, Point
+from sentlm.report.analysis.points import METRIC, Absent, Axes, Place, Point
 from sentlm.report.analysis.queries import Correlations
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import SYMBOLS, Correlation
@@ -22,13 +22,13 @@ from sentlm.report.exhibits.tables import (
     Cell,
     Column,
     csv_only,
-    heading,
     interval_text,
     p_cell,
     rounded,
     six_figures,
     span_text,
 )
+from sentlm.report.labels import joined, mid_sentence
 from sentlm.utils.wording import counted, some
 
 
@@ -122,9 +122,22 @@ def _reliability_field(side: str, reliabilities: Mapping[tuple[str, str], float]
     )
 
 
-def _side_column(side: str, axes: list[str]) -> Column[_Row]:
+def _sides_note(correlated: Correlated, axes: Axes) -> str:
+    """What is correlated with what."""
+    spec, named = correlated.spec, []
+    for index, by in enumerate((spec.rows, spec.columns)):
+        scores = [part for point in correlated.points for part in point.parts[index::2]]
+        metrics = {axes.label(METRIC, score.axes[METRIC]) for score in scores}
+        each = " and ".join(mid_sentence(axes.heading(axis)) for axis in by)
+        unit = metrics.pop() if len(metrics) == 1 else "the score"
+        named.append(f"{unit} on each {each}" if each else unit)
+    across = " and ".join(mid_sentence(axes.heading(axis)) for axis in spec.over if axis != correlated.within)
+    return f"Correlation of {named[0]} with {named[1]}{f', across values of {across}' if across else ''}."
+
+
+def _side_column(side: str, by: list[str], axes: Axes) -> Column[_Row]:
     return Column(
-        ", ".join(map(heading, axes)) or side,
+        joined(", ", map(axes.heading, by)) or side,
         lambda row: row.point.fixed[f"@{side}"] or row.point.fixed[side],
         lambda row: Cell(row.point.fixed[side]),
         csv=side,
@@ -132,11 +145,11 @@ def _side_column(side: str, axes: list[str]) -> Column[_Row]:
     )
 
 
-def _columns(correlated: Correlated, correlations: list[Correlation], family: Family) -> list[Column[_Row]]:
+def _columns(correlated: Correlated, correlations: list[Correlation], family: Family, axes: Axes) -> list[Column[_Row]]:
     spec = correlated.spec
     return [
-        _side_column(X, spec.rows),
-        _side_column(Y, spec.columns),
+        _side_column(X, spec.rows, axes),
+        _side_column(Y, spec.columns, axes),
         csv_only("method", lambda row: spec.method),
         Column(SYMBOLS[spec.method], lambda row: row.point.value, _Row.coefficient_cell, csv="coefficient"),
         Column("n", lambda row: row.correlation.n, ".0f"),
@@ -172,17 +185,24 @@ def _chart(correlated: Correlated, family: Family, axes: Axes) -> Chart | None:
     sizes = sorted({point.n for point in points if point.finished})
     if not sizes:
         return None
-    note = f"n = {span_text(str(sizes[0]), str(sizes[-1]))} entries"
+    note = f"{_sides_note(correlated, axes)} n = {span_text(str(sizes[0]), str(sizes[-1]))} entries"
     note += f", as the mean within each {correlated.within}." if correlated.within else "."
     significant = {row.point for row in _rows(correlated) if family.is_significant(row.correlation)}
     unit = statistics.name_of(spec.method)
-    return charts.of_intervals("correlation", points, [Y], [X], axes, significant=significant, unit=unit, note=note)
+    rows = joined(", ", map(axes.heading, spec.rows))
+    return charts.of_intervals(
+        "correlation", points, [Y], [X], axes, significant=significant, unit=unit, note=note, row_axis=rows
+    )
 
 
 def _exhibit(correlated: Correlated, family: Family, correction: str, context: Context) -> Exhibit:
     spec, rows = correlated.spec, _rows(correlated)
     correlations = [row.correlation for row in rows]
-    notes = [spec.note, *_method_note(spec, correlated.within, correlations)]
+    notes = [
+        spec.note,
+        _sides_note(correlated, context.scores.axes),
+        *_method_note(spec, correlated.within, correlations),
+    ]
     if any(result.permutations for result in correlations):
         notes.append(correction)
     reliabilities = _reliabilities(correlated, context.scores)
@@ -195,7 +215,10 @@ def _exhibit(correlated: Correlated, family: Family, correction: str, context: C
         correlated.name,
         spec.title or correlated.name,
         rows,
-        [*_columns(correlated, correlations, family), *(_reliability_field(side, reliabilities) for side in (X, Y))],
+        [
+            *_columns(correlated, correlations, family, context.scores.axes),
+            *(_reliability_field(side, reliabilities) for side in (X, Y)),
+        ],
         key=_Row.key,
         notes=[*notes, *map(Caution, _too_few_note(correlations, family)), *cautions(correlated.points)],
         warnings=correlated.warnings,

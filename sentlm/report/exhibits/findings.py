@@ -179,7 +179,9 @@ class _Line(NamedTuple):
     def text(self) -> str:
         if not self.rule:
             return self.finding.finding.claim
-        return f"{self.rule.outcome.rule.says.rstrip('.')}. {_requirement(self.rule.outcome)}"
+        outcome = self.rule.outcome
+        sides = " Left is {}, and right is {}.".format(*outcome.sides) if outcome.known and all(outcome.sides) else ""
+        return f"{outcome.rule.says.rstrip('.')}. {_requirement(outcome)}{sides}"
 
     @property
     def verdict(self) -> Verdict:
@@ -257,7 +259,7 @@ def _scorecard(findings: Sequence[FindingOutcome], rules: Sequence[_Rule], conte
         ],
         sortable=False,
     )
-    return Exhibit(table, verdicts=[(own.finding.claim, own.verdict, own.marks) for own in findings])
+    return Exhibit(table, findings=findings)
 
 
 @dataclass

@@ -14,7 +14,9 @@ from sentlm.report.analysis.families import AgainstBest, Family
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point, matches
 from sentlm.report.analysis.scores import Scores
+from sentlm.report.exhibits.charts import head_of
 from sentlm.report.exhibits.tables import Column, csv_only, six_figures
+from sentlm.report.labels import mid_sentence
 from sentlm.utils.wording import counted
 
 
@@ -84,8 +86,9 @@ def against_baseline(
     contrasts = {contrast.left: contrast for contrast in scores.contrasts.of_pairs(pairs)}
     family = Family(contrasts.values())
     marks = {point: mark for point, test in contrasts.items() if (mark := mark_of(test, family, equal_within))}
+    shown_as = ", ".join(head_of(axis, as_text(value), [], scores.axes) for axis, value in baseline.items())
     note = (
-        f"The baseline is {named}. Above and below mean p < {ALPHA} after Holm's correction over "
+        f"The baseline is {shown_as}. Above and below mean p < {ALPHA} after Holm's correction over "
         f"{counted(family.size, 'test')}. A number without such a mark is not shown to differ, nor to be equal."
     )
     return CellTests(
@@ -114,8 +117,9 @@ def against_best(
             if mark not in (Mark.ABOVE, Mark.BELOW):
                 tests.marks[contrast.left] = mark
     if tests.bold:
+        names = ", ".join(mid_sentence(scores.axes.heading(axis)) for axis in along)
         tests.note = (
-            f"Bold is the best of those that differ only in {', '.join(along)}. One with no mark of this test is "
+            f"Bold is the best of those that differ only in {names}. One with no mark of this test is "
             f"behind it at p < {ALPHA}, after a correction for the best being picked from all of them."
         ) + _equal_note(equal_within)
     return tests
