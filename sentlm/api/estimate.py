@@ -1,15 +1,48 @@
 """What `sentlm plan` does with a planned sweep: it finds where the runs stand, and prices those that are left."""
 
+from dataclasses import dataclass, field, replace
+
 from sentlm.api.planning import Plan
 from sentlm.cluster import launch, profile
-from sentlm.prices.estimate import Estimate, estimate_of
+from sentlm.prices import estimate as prices
 from sentlm.prices.pricer import Pricer
+from sentlm.sweep.operate import stale_runs
+from sentlm.sweep.state.withholding import STALE
+from sentlm.sweep.store.manifest import Staleness
 from sentlm.sweep.store.paths import Store
+
+
+@dataclass(kw_only=True)
+class Estimate(prices.Estimate):
+    """What `sentlm plan --json` prints. Stale runs are among those to run, and not among those that are done."""
+
+    stale: int
+    staleness: Staleness = field(repr=False)
+    """What has changed, and what those results took."""
+    stale_by_part: dict[str, int] = field(repr=False)
+    holds_stale: bool = field(repr=False)
+    """Whether `run` would hold them, since they are dear."""
+    restarted: int = field(repr=False)
+    """Unfinished runs whose checkpoints are of other code."""
+    unchecked: int = field(repr=False)
+    """Results that count although the code or the data that made them is not known."""
 
 
 def estimate(store: Store, plan: Plan) -> Estimate:
     """The figures of `plan --json`."""
-    state = launch.state_of(store, plan.manifest)
-    pricer = Pricer(state, plan.catalogue, jobs=profile.max_jobs(plan.manifest.profile))
+    manifest, stale = plan.manifest, plan.findings.stale
+    withheld = {reason: ids for reason, ids in manifest.withheld.items() if reason != STALE}
+    state = launch.state_of(store, replace(manifest, withheld=withheld) if STALE in manifest.withheld else manifest)
+    pricer = Pricer(state, plan.catalogue, jobs=profile.max_jobs(manifest.profile))
     with plan.code.in_use():
-        return estimate_of(state, pricer)
+        figures = prices.estimate_of(state, pricer)
+    by_part = {block.label: len(stale.keys() & manifest.own_ids(block)) for block in manifest.blocks if stale}
+    return Estimate(
+        **vars(figures),
+        stale=len(stale),
+        staleness=stale_runs.staleness(stale.values()),
+        stale_by_part=by_part,
+        holds_stale=STALE in manifest.withheld,
+        restarted=len(plan.with_checkpoints()),
+        unchecked=plan.findings.unchecked,
+    )

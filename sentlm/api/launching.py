@@ -1,15 +1,17 @@
 """Starts, resumes, waits for and cancels a launch."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentlm.api import budget
-from sentlm.api.planning import as_launched, load_profile, make_plan
+from sentlm.api.planning import Hold, Plan, as_launched, load_profile, make_plan
 from sentlm.api.timing import is_timing, timing_manifest
 from sentlm.cluster import launch
 from sentlm.cluster.backend import Backend, LaunchStatus, Step
 from sentlm.errors import InputError
+from sentlm.sweep.operate import freshness
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.sweep_file import SweepFile
 from sentlm.sweep.state.survey import State
@@ -17,6 +19,8 @@ from sentlm.sweep.store import launches
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Profile
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,7 @@ class Options:
     trial: bool = False
     only: Sequence[str] = ()
     force: bool = False
+    hold: Hold = None
     max_gpu_hours: float | None = None
     max_cpu_hours: float | None = None
 
@@ -52,26 +57,38 @@ class Started:
 def run(name: str, overrides: Sequence[str], store: Store, data: Path | None, options: Options) -> Started:
     """Launch the sweep as its file now is."""
     sweep = sweep_file.load(name, overrides)
-    return _start(name, sweep, store, data, load_profile(options.cluster, options.workers), options)
+    plan = _plan(name, sweep, store, data, load_profile(options.cluster, options.workers), options)
+    return submit_plan(name, store, plan, options, verb="run")
 
 
 def time(name: str, overrides: Sequence[str], store: Store, data: Path | None, options: Options) -> Started:
     """Launch the short runs that time the sweep's work. They go under a name of their own."""
     sweep = sweep_file.load(name, overrides)
-    return _start(name, sweep, store, data, load_profile(options.cluster, options.workers), options, timing=True)
+    plan = _plan(name, sweep, store, data, load_profile(options.cluster, options.workers), options, timing=True)
+    return submit_plan(name, store, plan, options, verb="resume")
 
 
 def resume(name: str, store: Store, data: Path | None, options: Options) -> Started:
     """Repeat the last launch with today's code."""
+    return submit_plan(name, store, plan_again(name, store, data, options), options, verb="resume")
+
+
+def plan_again(
+    name: str, store: Store, data: Path | None, options: Options, *, again: Mapping[str, str] | None = None
+) -> Plan:
+    """The launch that `resume` would record. `again` is as `make_plan` has it."""
     last = launches.latest(store, name)
     refuse_if_imported(name, last)
+    last = freshness.relocated(name, last)
     profile = load_profile(options.cluster) if options.cluster else last.profile
     if options.workers:
         profile = replace(profile, max_jobs=options.workers)
     if data is None and last.data:
         data = Path(last.data)
     options = replace(options, trial=last.trial, only=last.only)
-    return _start(name, as_launched(last), store, data, profile, options, timing=is_timing(last), resumed=last)
+    return _plan(
+        name, as_launched(last), store, data, profile, options, timing=is_timing(last), resumed=last, again=again
+    )
 
 
 def refuse_if_imported(name: str, manifest: Manifest) -> None:
@@ -80,7 +97,7 @@ def refuse_if_imported(name: str, manifest: Manifest) -> None:
         raise InputError(f"{name} was imported, not launched here. To add to it, `sentlm run` its sweep file.")
 
 
-def _start(
+def _plan(
     name: str,
     sweep: SweepFile,
     store: Store,
@@ -90,21 +107,43 @@ def _start(
     *,
     timing: bool = False,
     resumed: Manifest | None = None,
-) -> Started:
-    """Plan, record and submit."""
-    limits = budget.limits(options.max_cpu_hours, options.max_gpu_hours)
+    again: Mapping[str, str] | None = None,
+) -> Plan:
+    """The plan of a launch, fitted to its backend."""
+    budget.limits(options.max_cpu_hours, options.max_gpu_hours)  # a wrong limit is refused before any download
     backend = launch.backend_for(store, profile)
     backend.require()
-    trial, only = options.trial, options.only
     plan = make_plan(
-        sweep, store, data, profile, download=True, fit=backend.fit, trial=trial, only=only, resumed=resumed
+        sweep,
+        store,
+        data,
+        profile,
+        download=True,
+        fit=backend.fit,
+        trial=options.trial,
+        only=options.only,
+        resumed=resumed,
+        hold=(lambda stale: ()) if timing else options.hold,
+        again=again,
     )
     if timing:
         plan.manifest = timing_manifest(name, plan)
+    return plan
+
+
+def submit_plan(name: str, store: Store, plan: Plan, options: Options, *, verb: str) -> Started:
+    """Record a launch and submit its jobs. `verb` is the command that can raise its budget."""
+    limits = budget.limits(options.max_cpu_hours, options.max_gpu_hours)
+    backend = launch.backend_for(store, plan.manifest.profile)
+    if is_timing(plan.manifest):
         name = plan.manifest.sweep
     launch.refuse_beside_another_release(name, store, plan.manifest.sweep)
-    verb = "resume" if resumed or timing else "run"  # of the command that can raise this launch's budget
     budget.apply(name, store, plan.manifest, limits, verb)
+    store.create()
+    if not is_timing(plan.manifest):
+        plan.record_revisions()
+        for sentence in plan.notes():
+            _log.warning(sentence)
     manifest = launch.record(store, plan.manifest, plan.code, force=options.force)
     step = backend.start(name, manifest, will_wait=options.wait)
     nothing_left = step is not None and step.state is not None and step.state.settled

@@ -4,8 +4,9 @@ import copy
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 
 from sentlm.cluster import profile as profiles
@@ -16,20 +17,26 @@ from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
 from sentlm.stages.inputs.declarations import check_catalogue
 from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.operate import steering
+from sentlm.sweep.operate import stale_runs, steering
 from sentlm.sweep.plan import sweep_file
-from sentlm.sweep.plan.planner import Planner, ResourcesFor
+from sentlm.sweep.plan.planner import PlannedRuns, Planner, ResourcesFor
 from sentlm.sweep.plan.sweep_file import SweepFile
-from sentlm.sweep.state.withholding import SKIPPED
-from sentlm.sweep.store import launches
+from sentlm.sweep.revisions.ids import Earlier, Findings, RunIds
+from sentlm.sweep.revisions.judge import Judge, Today
+from sentlm.sweep.revisions.packages import commit_of
+from sentlm.sweep.state.withholding import SKIPPED, STALE
+from sentlm.sweep.store import attempts, launches
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Profile, Resources
-from sentlm.utils import shipped
+from sentlm.utils import atomic, shipped
+from sentlm.utils.wording import counted
 from sentlm.version import __version__
 
 _log = logging.getLogger(__name__)
+Hold = Callable[[Collection[str]], Collection[str]] | None
+"""From the stale runs to those that are withheld. None withholds them all, unless redoing them is cheap."""
 FitToSite = Callable[[Resources], Resources]
 
 
@@ -40,6 +47,41 @@ class Plan:
     manifest: Manifest
     code: Code
     catalogue: Catalogue
+    judge: Judge
+    todays: list[Today]
+    findings: Findings
+    """What is stale, whether or not the manifest holds it."""
+
+    def record_revisions(self) -> None:
+        """Put on record all that the manifest's ids rest on. It must precede the launch."""
+        stale_runs.Recorder(self.judge, self.manifest).launch(self.todays, self.findings)
+
+    def with_checkpoints(self) -> dict[str, Earlier]:
+        """The runs that start again although they have saved, since their checkpoints are of other code or data."""
+        store = self.judge.store
+        saved = set(atomic.names(store.scratch)) if self.findings.restarted else set()
+        return {
+            run_id: earlier
+            for run_id, earlier in self.findings.restarted.items()
+            if earlier.id in saved and _has_saved(store, earlier.id)
+        }
+
+    def notes(self) -> list[str]:
+        """What a launch of this plan does about edits, unasked."""
+        sentences = []
+        held = set(self.manifest.withheld.get(STALE, ())) | set(self.manifest.withheld.get(SKIPPED, ()))
+        if redone := [earlier for run_id, earlier in self.findings.stale.items() if run_id not in held]:
+            sentences.append(f"{stale_runs.why_stale(stale_runs.staleness(redone))} They are done again.")
+        if restarted := self.with_checkpoints():
+            sentences.append(
+                f"{counted(len(restarted), 'unfinished run')} will start again: their checkpoints are of other code or data."
+            )
+        return sentences
+
+
+def _has_saved(store: Store, run_id: str) -> bool:
+    by_attempt = (attempts.has_saved(store, run_id, attempt.number) for attempt in attempts.history(store, run_id))
+    return any(by_attempt) or bool(atomic.names(store.program_checkpoints(run_id)))
 
 
 def data_folder(store_root: Path, data: Path | None) -> Path:
@@ -70,7 +112,7 @@ def as_launched(manifest: Manifest) -> SweepFile:
     definition = copy.deepcopy(manifest.definition)
     for key, text in manifest.ambiguous:
         ambiguous.put(definition, key, ambiguous.Ambiguous(text))
-    return SweepFile(definition, Places(Path(manifest.source)), folders, manifest.overrides)
+    return SweepFile(definition, Places(Path(manifest.source)), folders, manifest.overrides, written=manifest.written)
 
 
 def load_profile(name: str | None, workers: int | None = None) -> Profile:
@@ -121,18 +163,38 @@ def make_plan(
     trial: bool = False,
     only: Sequence[str] = (),
     resumed: Manifest | None = None,
+    hold: Hold = None,
+    again: Mapping[str, str] | None = None,
 ) -> Plan:
     """The launch that `run` would record. One that resumes another keeps its name and its working folder.
 
     With `download`, the sweep is first checked whole, so that a typo is not found after a long download. It is
     planned again only if there was something to download.
-    With `large`, it downloads whatever the size.
+    With `large`, it downloads whatever the size. The runs in `again` get new ids, each for the reason that it has.
     """
-    code = Code()
+    code, judge = Code(), Judge(store)
     resources = _resources_from(sweep, profile, fit)
+    name = resumed.sweep if resumed else launches.folder_for(store, sweep.path)
+    refused, remade = dict(again or {}), set[str]()
+
+    def planned(catalogue: Catalogue) -> tuple[PlannedRuns, Manifest]:
+        """The runs, and a manifest of no more than them. A run that has lost its files may need a new id."""
+        while True:
+            runs = Planner(
+                sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY, code, RunIds(judge, name, refused)
+            ).plan()
+            manifest = Manifest(sweep=name, blocks=runs.blocks, requirements=runs.requirements, inputs=runs.inputs)
+            if only:
+                manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
+            lost = stale_runs.lost_upstream(store, manifest)
+            remade.update(stale_runs.remade(judge, manifest, lost))
+            if lost <= remade:
+                return runs, manifest
+            refused.update(dict.fromkeys(lost - remade, stale_runs.LOST))
+
     with code.in_use():
         catalogue = catalogue_of(sweep, store, data, download=False)
-        runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
+        runs, manifest = planned(catalogue)
         report = _report(sweep)
         if download and catalogue.has_downloads:
             store.create()
@@ -141,11 +203,8 @@ def make_plan(
 
                 mteb.announce_downloads(catalogue, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
-            runs = Planner(sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY).plan()
-        for module in runs.modules:
-            code.add(module)
-    for path, content in runs.files.items():
-        code.add_file(path, content)
+            runs, manifest = planned(catalogue)
+    code.revisions = [today.revision for today in runs.todays]
     code.refuse_secrets()
     for block in runs.blocks:  # these have the stage's defaults, which may come from os.environ
         remedy = "Export it, and read the variable inside the stage and not in a parameter's default."
@@ -153,14 +212,21 @@ def make_plan(
     for text in catalogue.warnings:
         _log.warning(text)
     variant = identity.digest([identity.canonical([sweep.overrides, sweep.environment, str(catalogue.data)])])
-    manifest = Manifest(
-        sweep=resumed.sweep if resumed else launches.folder_for(store, sweep.path),
+    stale = runs.findings.stale
+    held = hold(stale.keys()) if hold else _held_by_default(stale, manifest, inf if trial else sweep.redo_minutes)
+    if held:
+        manifest.withheld[STALE] = list(held)
+    manifest = replace(
+        manifest,
         source=resumed.source if resumed else launches.source_of(sweep.path),
         from_store=resumed.from_store if resumed else os.path.relpath(sweep.path, store.root),
         cwd=resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd(),
-        blocks=runs.blocks,
-        requirements=runs.requirements,
-        inputs=runs.inputs,
+        revisions=code.revisions,
+        salts=runs.findings.salts,
+        staleness=stale_runs.staleness([stale[run_id] for run_id in held]),
+        remade=sorted(remade),
+        written=sweep.written,
+        commit=commit_of(sweep.folders[""]) if download else "",
         definition=ambiguous.read_as_values(sweep.definition),
         ambiguous=[[list(key), str(text)] for key, text in ambiguous.found_in(sweep.definition)],
         folders=sweep.folders,
@@ -178,9 +244,15 @@ def make_plan(
         variant=resumed.variant if resumed else variant,
         warnings=catalogue.warnings,
     )
-    if only:
-        manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
-    return Plan(manifest, code, catalogue)
+    return Plan(manifest, code, catalogue, judge, runs.todays, runs.findings)
+
+
+def _held_by_default(stale: Mapping[str, Earlier], manifest: Manifest, redo_minutes: float) -> list[str]:
+    """The stale runs that a launch would do, if they took more than so many minutes in all."""
+    skipped = set(manifest.withheld.get(SKIPPED, ()))
+    wanted = {run_id: earlier for run_id, earlier in stale.items() if run_id not in skipped}
+    is_cheap = redo_minutes > 0 and stale_runs.staleness(wanted.values()).seconds <= redo_minutes * 60
+    return [] if is_cheap else list(wanted)
 
 
 def plan_named(

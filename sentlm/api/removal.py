@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from sentlm.api import budget, launching, status
+from sentlm.api import budget, launching
+from sentlm.api.edits import HOLD_ALL
+from sentlm.api.launching import Options
 from sentlm.cluster import launch
 from sentlm.cluster.local import LocalBackend
 from sentlm.errors import InputError
 from sentlm.sweep.operate import cleanup, selectors
 from sentlm.sweep.operate.cleanup import Leftover
+from sentlm.sweep.state.withholding import STALE
 from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -26,6 +30,10 @@ class Redo:
     """The chosen runs and all that are computed from them, in any sweep."""
     to_forget: set[str]
     """Those of the affected runs that have a result or an attempt."""
+    stale: set[str]
+    """The chosen runs that are stale. Their results stay where they are, for the code that made them."""
+    options: Options
+    """Those of the launch that follows."""
 
     def refuse_if_running(self) -> None:
         running = self.affected & cleanup.held(
@@ -42,13 +50,19 @@ class Redo:
             cleanup.forget(self.store, run_id)
 
 
-def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) -> Redo:
+def plan_redo(name: str, terms: Sequence[str], store: Store, data: Path | None, *, shared: bool) -> Redo:
+    """What redoing these runs would forget. The launch to follow is planned first, so that a refusal costs nothing."""
     if not terms:
         raise InputError("say which runs to redo: ids, AXIS=VALUE, or state=done for all that are done.")
-    state = status.latest(name, store).state
-    launching.refuse_if_imported(name, state.manifest)
+    plan = launching.plan_again(name, store, data, HOLD_ALL)
+    state = launch.state_of(store, plan.manifest)
     launch.refuse_beside_another_release(name, store, state.manifest.sweep)
     chosen = set(selectors.select(state, terms))
+    stale = {run_id for run_id in chosen if state.withheld.get(run_id) == STALE}
+    stale |= {upstream for run_id in stale for upstream in plan.manifest.upstream(run_id)} & plan.findings.stale.keys()
+    unchosen = state.withheld.keys() - state.undecided.keys() - cleanup.with_dependents(plan.manifest, stale)
+    options = Options(hold=unchosen.intersection) if stale else Options()
+    chosen -= stale
     affected: set[str] = set()
     for manifest in cleanup.every_launch(store):
         affected.update(cleanup.with_dependents(manifest, chosen))
@@ -58,9 +72,9 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, *, shared: bool) ->
     if others and not shared:
         raise InputError(f"these runs are also used by {', '.join(others)}. Add --shared to redo them for all.")
     account = spending.account(store, state.manifest.sweep)
-    if to_forget and account.used_up:  # their results would go, and nothing could replace them
+    if (to_forget or stale) and account.used_up:  # their results would go, and nothing could replace them
         raise budget.refusal(name, account)
-    redo = Redo(store, state.manifest, chosen, affected, to_forget)
+    redo = Redo(store, state.manifest, chosen, affected, to_forget, stale, options)
     redo.refuse_if_running()
     return redo
 

@@ -1,6 +1,7 @@
 """Builds and writes a sweep's report, compares systems, and carries results to another machine."""
 
 import functools
+import logging
 import os
 import shlex
 from pathlib import Path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from sentlm.report.direct_comparison import DirectComparison
     from sentlm.report.exhibits.tables import Cell
     from sentlm.report.report_file import ReportSpec
+
+_log = logging.getLogger(__name__)
 
 
 @functools.cache
@@ -124,6 +127,8 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
     except InputError as error:
         raise InputError(f"{error} Mend that, or export with --default.") from None
     chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.stored_runs}
+    for warning in source.manifest.warnings:
+        _log.warning(warning)
     return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentlm.api import error_analysis, launching, reporting
+from sentlm.api import edits, error_analysis, launching, reporting
 from sentlm.api import status as statuses
 from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.launching import Options, Started
@@ -63,7 +63,8 @@ def _checked(options: Options) -> Options:
 class Sweep:
     """A sweep file, or the name of a shipped one, with its store. Each method does what the command of its name does.
 
-    It holds no state of its own: `plan` and `run` read the file anew, and the others read the store.
+    It holds no state of its own: `plan` and `run` read the file anew, and the others read the latest launch
+    that had its overrides.
     """
 
     def __init__(
@@ -150,8 +151,12 @@ class Sweep:
             max_gpu_hours=max_gpu_hours,
             max_cpu_hours=max_cpu_hours,
         )
-        started = launching.resume(self._name, self._store, self._data, _checked(options))
+        started = launching.resume(self._launched(), self._store, self._data, _checked(options))
         return self._status_after(started, self._name)
+
+    def _launched(self) -> str:
+        """The name of the latest launch that had this object's overrides."""
+        return launches.with_overrides(self._store, self._name, self._overrides)
 
     def _status_after(self, started: Started, name: str) -> Status:
         now = started.finish() if started.stay else statuses.latest(name, self._store)
@@ -159,8 +164,9 @@ class Sweep:
 
     @_called_from_python()
     def status(self) -> Status:
-        """Where the latest launch stands."""
-        return statuses.summarise(self._name, self._store, statuses.latest(self._name, self._store))
+        """Where its latest launch stands."""
+        name = self._launched()
+        return statuses.summarise(name, self._store, statuses.latest(name, self._store))
 
     @_called_from_python()
     def cancel(self, /, *terms: str, **where: object) -> None:
@@ -171,14 +177,21 @@ class Sweep:
             launching.cancel(self._name, self._store)
 
     @_called_from_python()
+    def accept(self, /, *terms: str, why: str, **where: object) -> Status:
+        """Keep the results that an edit has made stale, or only some: `accept(pooling="mean", why="...")`."""
+        _checked(Options())
+        edits.accept(self._launched(), selectors.as_terms(terms, where), why, self._store, self._data)
+        return self.status()
+
+    @_called_from_python()
     def results(self) -> "pd.DataFrame":
         """One row for each finished run of the experiments, as `load_results` gives them."""
-        return load_results(self._name, self._store.root)
+        return load_results(self._launched(), self._store.root)
 
     @_called_from_python()
     def report(self, out: Location | None = None, *, file: Location | None = None, tables_only: bool = False) -> Path:
         """Write the report, and give its folder. What could mislead a reader comes as Python warnings."""
-        made = reporting.build_report(self._name, self._store.root, _path_as_text(file), default=False)
+        made = reporting.build_report(self._launched(), self._store.root, _path_as_text(file), default=False)
         for gap in made.gaps:
             warnings.warn(gap.text, stacklevel=3)
         return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)
@@ -188,7 +201,7 @@ class Sweep:
         """A minus B with its interval and p-value, a row for each value of the other axes. `a` is "encoder=bert"."""
         import pandas as pd
 
-        made = reporting.compare(self._name, self._store.root, a, b, metric=metric, pretraining=pretraining)
+        made = reporting.compare(self._launched(), self._store.root, a, b, metric=metric, pretraining=pretraining)
         for notice in made.warnings:
             warnings.warn(notice.text, stacklevel=3)
         return pd.DataFrame(made.items)
@@ -196,7 +209,7 @@ class Sweep:
     @_called_from_python()
     def predictions(self, /, **where: object) -> "pd.DataFrame":
         """The test predictions of the chosen settings beside their examples, for the entries with these axis values."""
-        frame, lacking = error_analysis.predictions_frame(self._name, self._store.root, where)
+        frame, lacking = error_analysis.predictions_frame(self._launched(), self._store.root, where)
         for text in lacking:
             warnings.warn(text, stacklevel=3)
         return frame

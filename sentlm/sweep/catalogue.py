@@ -25,7 +25,7 @@ class Input:
     missing: str | None = None
     """If it is not on this machine: what is absent, and how to get it."""
     code: tuple[str, ...] = ()
-    """The user's modules that opening it imports. They are frozen at launch."""
+    """The `module:name` of the user's functions that opening it calls. They count as the run's own code does."""
     files: Stamps = field(default_factory=dict)
     """The files that the identity stands for, from `Catalogue.stamps`. A run fails if one has changed since the launch.
     By default they are those that were given to `Catalogue.digest` while the input was built."""

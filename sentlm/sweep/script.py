@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,13 +18,16 @@ import psutil
 from pydantic import ConfigDict
 
 from sentlm.runtime import Interrupted, ProgramFailed
+from sentlm.sweep.placeholders import filled
 from sentlm.sweep.stage import Context, Stage
 from sentlm.sweep.store import thawed_code
+from sentlm.sweep.store.paths import PROGRAM_CHECKPOINTS
+from sentlm.sweep.store.thawed_code import Thawed
+from sentlm.sweep.user_code import shell
 from sentlm.utils import atomic
 from sentlm.utils.redaction import redacted, revealed
 
 OWN_PLACEHOLDERS = ("metrics", "checkpoints", "id")
-PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)\}")
 MAX_METRICS_BYTES = 8 << 20
 _LAST_LINES = 30
 _SAVE_CHECK_SECONDS = 10
@@ -32,29 +35,19 @@ _LOG = re.compile(r"(\.(log|out|err)|(^|[/_.-])(logs?|std(out|err))\.(txt|csv|js
 """Matches the path of a file that a program writes as it goes, and cannot continue from."""
 
 
-def placeholders(texts: Iterable[str]) -> list[str]:
-    """The names in braces in these texts, each once."""
-    return list(dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text) if name))
-
-
-def filled(template: str, values: Mapping[str, Any]) -> str:
-    """The template with its placeholders filled in: text as it is, and any other value as JSON."""
-
-    def text_for(match: re.Match[str]) -> str:
-        name = match[1]
-        if not name:
-            return "{" if match[0] == "{{" else "}"
-        value = values[name]
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    return PLACEHOLDER.sub(text_for, template)
-
-
-def named_file(argument: str, folder: Path) -> tuple[str, str]:
-    """What comes before the path in an argument such as `train.py` or `--config=a.yaml`, and the absolute path."""
-    flag = re.match(r"-[\w.-]+=", argument)
-    prefix = flag[0] if flag else ""
-    return prefix, os.path.normpath(folder / argument.removeprefix(prefix))
+def _with_frozen_files(arguments: list[str], folder: Path, thawed: Thawed) -> list[str]:
+    """A command line in which each file that was frozen is the frozen one, as in `run.sh` or `--config=a.yaml`."""
+    replaced = []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        flag = re.match(r"-[\w.-]+=", argument)
+        prefix = flag[0] if flag else ""
+        if shell.is_text_flag(arguments[0], before):
+            replaced.append(thawed.for_shell_text(argument))
+        elif copy := thawed.for_argument(os.path.join(folder, argument.removeprefix(prefix))):
+            replaced.append(prefix + copy)
+        else:
+            replaced.append(argument)
+    return replaced
 
 
 def _contents(folder: Path) -> set[tuple[str, int]]:
@@ -172,19 +165,17 @@ class Script(Stage):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         command = context.inputs["command"]
-        folder = Path(command["folder"])
+        folder, thawed = Path(command["folder"]), thawed_code.current()
         # Programs write the path of a checkpoint into later ones, so every attempt gets the same folder.
-        saves = context.checkpoints.parent / "program" if thawed_code.is_thawed() else context.checkpoints
+        saves = context.checkpoints.parent / PROGRAM_CHECKPOINTS if thawed is not None else context.checkpoints
         saves.mkdir(parents=True, exist_ok=True)
         values = {"id": context.id, "checkpoints": str(saves), "metrics": str(saves / "sentlm-metrics.json")}
         values |= self.model_extra or {}
         metrics_file = folder / filled(command["metrics_file"], values)
         atomic.remove(metrics_file)
-        copies = thawed_code.copies_of(command["frozen"], folder)
-        arguments = []
-        for text in (filled(argument, values) for argument in command["arguments"]):
-            prefix, path = named_file(text, folder)
-            arguments.append(prefix + copies[path] if path in copies else text)
+        arguments = [filled(argument, values) for argument in command["arguments"]]
+        if thawed is not None:
+            arguments = _with_frozen_files(arguments, folder, thawed)
         if arguments[0] in ("python", "python3"):
             arguments[0] = sys.executable
         before = _contents(saves)

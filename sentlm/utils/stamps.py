@@ -38,6 +38,14 @@ def _is_unchanged(name: str, size: int, modified: str, digest: str) -> bool:
     return now == (size, modified) or _digest_when(name, *now) == digest
 
 
+def has_other_content(name: str, stamp: Sequence[Any]) -> bool:
+    """Whether a file is there, and is not what its stamp says."""
+    try:
+        return not _is_unchanged(name, *stamp)
+    except OSError:
+        return False
+
+
 def check_files(files: Mapping[str, Sequence[Any]]) -> None:
     """Raise `InputError` unless each file still has its stamp's content.
 

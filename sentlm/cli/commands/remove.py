@@ -2,11 +2,12 @@
 
 import sys
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from sentlm.cli.commands.run import resume
+from sentlm.cli.commands.run import show_launch
 from sentlm.cli.options import DataOption, SelectorArgument, StoreOption, SweepArgument, WaitOption
 from sentlm.cli.show import units
 from sentlm.utils.wording import counted, pairs, size
@@ -34,22 +35,22 @@ def redo(
     data: DataOption = None,
 ) -> None:
     """Run chosen runs again, and those computed from them, then resume."""
-    from sentlm.api import removal
+    from sentlm.api import launching, removal
     from sentlm.sweep.store.paths import Store
 
     opened = Store(store)
-    planned = removal.plan_redo(sweep, selector or (), opened, shared=shared)
-    in_this_sweep = [run_id for run_id in planned.manifest.runs if run_id in planned.to_forget]
+    planned = removal.plan_redo(sweep, selector or (), opened, data, shared=shared)
+    to_redo = planned.to_forget | planned.stale
+    in_this_sweep = [run_id for run_id in planned.manifest.runs if run_id in to_redo]
     for run_id in in_this_sweep[:_MOST_LISTED]:
         block, cell = planned.manifest.runs[run_id]
         print(units.printable(f"{run_id} {block.label} {pairs(block.varied(cell))}"))
     dependents = planned.to_forget - planned.chosen
-    print(
-        f"{counted(len(planned.to_forget), 'run')} to redo, {len(dependents):,} of them for depending on a chosen one."
-    )
-    if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes, dry_run):
+    print(f"{counted(len(to_redo), 'run')} to redo, {len(dependents):,} of them for depending on a chosen one.")
+    loses_nothing = bool(planned.stale) and not planned.to_forget
+    if _confirmed(f"Redo them? The old results are kept in {opened.set_aside}.", yes or loses_nothing, dry_run):
         planned.forget()
-        resume(sweep, wait=wait, store=store, data=data)
+        show_launch(sweep, launching.resume(sweep, opened, data, replace(planned.options, wait=wait)))
 
 
 def clean(

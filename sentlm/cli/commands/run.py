@@ -109,11 +109,15 @@ def show_launch(name: str, started: "Started") -> None:
     from sentlm.cli.show import progress
     from sentlm.cli.show.console import note
     from sentlm.cluster.local import Terminated
+    from sentlm.sweep.operate import stale_runs
 
     store = started.backend.store
     if started.step:
         progress.say_submitted(name, store, started.step)
     if not started.stay:
+        if started.manifest.staleness.runs:
+            note(stale_runs.held_in_words(name, started.manifest.staleness))
+            raise typer.Exit(1)
         return
     try:
         with progress.Progress(store) as bars:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from rich.table import Table
 from rich.text import Text
 
+from sentlm.api.estimate import Estimate
 from sentlm.cli.show import units
 from sentlm.cli.show.console import console, indented, table
-from sentlm.prices.estimate import Cost, Estimate
+from sentlm.prices.estimate import Cost
 from sentlm.prices.rates import Assumption
+from sentlm.sweep.operate import freshness, stale_runs
 from sentlm.utils.wording import command, counted, folded, size, some
 
 _HEADINGS = {"steps": "steps", "cpu_hours": "CPU hours", "gpu_hours": "GPU hours", "disk_bytes": "disk"}
@@ -64,13 +66,27 @@ def _columns(whole: Cost) -> list[str]:
 
 def _work_left(summary: Estimate) -> Table:
     columns = [*_columns(summary), "disk_bytes"]
-    rows = table("experiment", "runs", "to run", *(_HEADINGS[name] for name in columns))
+    stale = ["stale"] if summary.stale else []
+    rows = table("experiment", "runs", "to run", *stale, *(_HEADINGS[name] for name in columns))
     for row in summary.parts:
         figures = (_figure(row, name) for name in columns)
-        rows.add_row(Text(units.printable(row.label)), f"{row.runs:,}", f"{row.to_run:,}", *figures)
+        rows.add_row(
+            Text(units.printable(row.label)),
+            f"{row.runs:,}",
+            f"{row.to_run:,}",
+            *(f"{summary.stale_by_part[row.label]:,}" for _ in stale),
+            *figures,
+        )
     if len(summary.parts) > 1:
         figures = (_figure(summary, name) for name in columns)
-        rows.add_row("total", f"{summary.total:,}", f"{summary.to_run:,}", *figures, style="bold")
+        rows.add_row(
+            "total",
+            f"{summary.total:,}",
+            f"{summary.to_run:,}",
+            *(f"{summary.stale:,}" for _ in stale),
+            *figures,
+            style="bold",
+        )
     return rows
 
 
@@ -108,6 +124,23 @@ def _ways_to_measure(summary: Estimate, arguments: Sequence[str], cluster: str |
         yield f"{command('run', *arguments, '--trial', *where)} does one whole run of each kind."
 
 
+def _about_edits(name: str, summary: Estimate) -> Iterator[str]:
+    """What is stale and why, and what `run` would do about it."""
+    stale = summary.staleness
+    if summary.holds_stale:
+        yield from stale_runs.held_in_words(name, stale).splitlines()
+    elif summary.stale:
+        yield f"{stale_runs.why_stale(stale)} Redoing them costs {stale_runs.price(stale)}, so `sentlm run` does it."
+    if summary.restarted:
+        yield (
+            f"{counted(summary.restarted, 'unfinished run')} will start again: their checkpoints are of other "
+            "code or data. "
+            f"To go on from those: {command('accept', name, '--why', 'TEXT')}."
+        )
+    if summary.unchecked:
+        yield freshness.unchecked_note(summary.unchecked)
+
+
 def print_estimate(name: str, cluster: str | None, summary: Estimate, overrides: Sequence[str] = ()) -> None:
     """Print the tables and the notes. The sweep's name, profile and overrides go into the commands that it suggests."""
     arguments = [name, *overrides]
@@ -115,6 +148,8 @@ def print_estimate(name: str, cluster: str | None, summary: Estimate, overrides:
     out.print(_work_left(summary))
     runs, files = counted(summary.total, "run"), counted(summary.files, "result file")
     out.print(f"\n{summary.to_run:,} of {runs} to do, which will leave {files}.")
+    if about_edits := list(_about_edits(name, summary)):
+        out.print(Text("\n" + "\n".join(map(units.printable, about_edits))), soft_wrap=True)
     if summary.protocols:
         tuned = some([label for row in summary.protocols for label in row.used_by])
         out.print(Text(units.printable(f"\nFrom the start, under each tuning protocol: {tuned}")))

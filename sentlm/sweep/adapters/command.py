@@ -3,17 +3,18 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sentlm.errors import InputError, blaming, unknown
-from sentlm.sweep.adapters.interface import SharedNeeds
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Input
-from sentlm.sweep.script import OWN_PLACEHOLDERS, Script, filled, named_file, placeholders
-from sentlm.sweep.store import frozen_code
+from sentlm.sweep.placeholders import filled, partly_filled, placeholders
+from sentlm.sweep.script import OWN_PLACEHOLDERS, Script
 from sentlm.sweep.store.settings import Resources
+from sentlm.sweep.user_code.reach import SCRIPT_ENDINGS, Program
 
 _SCRIPT = re.compile(r"[^-{ ][^{=]*\.(py|sh|R|jl|pl)")
 
@@ -99,24 +100,22 @@ class CommandAdapter(ClassAdapter):
     def type_of(self, name: str) -> Any:
         return str
 
-    def shared_needs(self, values: Iterable[Any], listed_files: Collection[str]) -> SharedNeeds:
-        frozen = self._frozen_files([*self._arguments, *values], listed_files)
+    def inputs(self) -> Mapping[str, Input]:
         identity = {"arguments": self._arguments, "metrics_file": self._metrics_file}
-        location = identity | {"name": self.title, "folder": str(self._folder), "frozen": frozen}
-        return SharedNeeds({"command": Input(identity, location)}, frozen)
+        return {"command": Input(identity, identity | {"name": self.title, "folder": str(self._folder)})}
 
-    def _frozen_files(self, arguments: Iterable[Any], listed_files: Collection[str]) -> list[str]:
-        """The script, the listed files that an argument names, and what those import from beside themselves."""
-        paths = {named_file(argument, self._folder)[1] for argument in arguments if isinstance(argument, str)}
-        named = paths.intersection(listed_files)
-        script = _script_among(self._arguments)
-        if script and (self._folder / script).is_file():
-            named.add(named_file(script, self._folder)[1])
-        imported: set[str] = set()
-        for path in named:
-            if path.endswith(".py"):
-                imported |= frozen_code.imported_beside(Path(path))
-        return sorted(named | imported)
+    def code_parameters(self, values: Mapping[str, Iterable[Any]]) -> Sequence[str]:
+        names = []
+        for before, argument in zip(["-m", *self._arguments], self._arguments, strict=False):
+            for name in placeholders([argument]):
+                names_a_script = any(str(value).endswith(SCRIPT_ENDINGS) for value in values.get(name, ()))
+                if name in values and (before == "-m" or argument.endswith(SCRIPT_ENDINGS) or names_a_script):
+                    names.append(name)
+        return list(dict.fromkeys(names))
+
+    def program(self, start: Program, code_values: Mapping[str, Any]) -> Program:
+        arguments = tuple(partly_filled(argument, code_values) for argument in self._arguments)
+        return replace(start, arguments=arguments)
 
 
 def _arguments(command: Any) -> list[str]:

@@ -2,25 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sentlm.errors import unknown
 from sentlm.sweep.context import Context
 from sentlm.sweep.reporting import Reporting, check_reporting
+from sentlm.sweep.user_code.reach import Program
 
 if TYPE_CHECKING:
     from sentlm.sweep.catalogue import Catalogue, Input
     from sentlm.sweep.stage import Stage
-
-
-@dataclass(frozen=True)
-class SharedNeeds:
-    """What all the runs of an experiment need, whatever their parameters."""
-
-    inputs: Mapping[str, "Input"] = field(default_factory=dict)
-    frozen: Sequence[str] = ()
-    """The absolute paths of files that runs read from the copy made at launch."""
 
 
 @dataclass(slots=True)
@@ -107,9 +99,20 @@ class Adapter(ABC):
         """What stands for each fold in a parameter whose value names a dataset with `folds`. Otherwise empty."""
         return self.model.folds_of(catalogue, name, value) if self.model else ()
 
-    def shared_needs(self, values: Iterable[Any], listed_files: Collection[str]) -> SharedNeeds:
-        """What every run needs, in an experiment with these values of its parameters and these `files`."""
-        return SharedNeeds()
+    def inputs(self) -> Mapping[str, "Input"]:
+        """What every run needs, if the stage has no `model` to say so."""
+        return {}
+
+    def code_parameters(self, values: Mapping[str, Iterable[Any]]) -> Sequence[str]:
+        """Those of the parameters, which take these values, that say which of the user's code a run starts."""
+        return ()
+
+    def program(self, start: Program, code_values: Mapping[str, Any]) -> Program:
+        """`start` with the user's code of a run that has these values of `code_parameters`."""
+        if self.target.startswith("sentlm."):
+            return start
+        unnamed = tuple(sorted(self.model.outside_id)) if self.model else ()
+        return replace(start, targets=(self.target,), has_parameters=True, unnamed=unnamed)
 
     # What the worker asks.
 

@@ -4,7 +4,7 @@ The text that is hashed is put together from columns, each with one piece of tex
 join and one hash, and a value is encoded once however many cells have it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from sentlm.config import schema
 from sentlm.errors import InputError
 from sentlm.sweep import identity, metrics
-from sentlm.sweep.adapters.interface import Adapter, SharedNeeds
+from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.requirements import RequirementTables, Resolved
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import ABSENT, Block
+from sentlm.sweep.user_code.reach import Program
 
 Column = Iterable[str]
 
@@ -32,22 +33,43 @@ class Cells:
         """The parameters of which a dotted name changes one key."""
         self._selects_on: dict[str | None, None] = {}
 
-    def give_ids(self, shared: SharedNeeds, tables: RequirementTables) -> None:
-        """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong."""
+    def give_ids(self, start: Program, tables: RequirementTables) -> None:
+        """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong.
+
+        `start` is what the experiment says of its runs' code and data.
+        """
         block = self._block
         self._fill_defaults()
         self._check_values()
         if self._stage.model is None:
             parameters = self._parameter_columns()
-            resolved = [tables.resolve(shared.inputs)] * self._size
+            resolved = [tables.resolve(self._stage.inputs())] * self._size
         else:
             lines, resolved = self._build_each(self._stage.model, tables)
             parameters = [lines]
         headings = repeat(identity.heading(block.stage, block.version), self._size)
         needs = [of_cell.lines for of_cell in resolved]
         digests = map(identity.digest, zip(headings, *parameters, needs, strict=True))
-        block.ids = [of_cell.id_prefix + digest for of_cell, digest in zip(resolved, digests, strict=True)]
-        block.requirement_index = [of_cell.requirement_index for of_cell in resolved]
+        self._place(digests, resolved, start, tables)
+
+    def _place(self, keys: Column, resolved: list[Resolved], start: Program, tables: RequirementTables) -> None:
+        """Give each cell the id and the requirements that follow from its key and its code."""
+        block = self._block
+        values = {name: [value] for name, value in block.params.items()} | {
+            axis.name: axis.values for axis in block.axes
+        }
+        names = self._stage.code_parameters(values)
+        columns = [self._axes[name].index for name in names if name in self._axes]
+        kinds = zip((of_cell.requirement_index for of_cell in resolved), *columns, strict=True)
+        placers: dict[Hashable, Callable[[str], tuple[str, int]]] = {}
+        for cell, (key, kind) in enumerate(zip(keys, kinds, strict=True)):
+            if kind not in placers:
+                params = block.params_of(cell) if names else {}
+                program = self._stage.program(start, {name: params[name] for name in names})
+                placers[kind] = tables.placed(block.stage, program, resolved[cell])
+            run_id, index = placers[kind](key)
+            block.ids.append(run_id)
+            block.requirement_index.append(index)
 
     @property
     def selects_on(self) -> str:

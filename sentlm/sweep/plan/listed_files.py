@@ -1,11 +1,13 @@
-"""Finds the files that an experiment lists under `files`."""
+"""Finds the files that an experiment lists under `files`, and checks those under `reads`."""
 
 import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sentlm.errors import InputError
+from sentlm.errors import InputError, unknown
+from sentlm.sweep.placeholders import filled, placeholders
+from sentlm.sweep.store.manifest import Block
 
 MAX_FILE_BYTES = 50 << 20
 MAX_FILES = 20_000
@@ -42,3 +44,20 @@ def _files_in(path: Path) -> Iterable[Path]:
     for folder, below, names in os.walk(path):
         below[:] = [name for name in below if not name.startswith(".") and name != "__pycache__"]
         yield from (Path(folder, name) for name in names if not name.startswith("."))
+
+
+def check_read(template: str, block: Block, folder: Path) -> None:
+    """Raise `InputError` unless an entry of `reads` matches something for each value of its placeholders."""
+    names, axes = placeholders([template]), {axis.name: axis for axis in block.axes}
+    columns = [axes[name].index for name in names if name in axes]
+    cell_of = {indexes: cell for cell, indexes in enumerate(zip(*columns, strict=True))} or {(): 0}
+    for cell in cell_of.values():
+        params = block.params_of(cell)
+        for name in names:
+            if name not in params:
+                raise InputError(
+                    f"{unknown('placeholder', name, params)} Write {{{{ and }}}} for braces that are text."
+                )
+        pattern = os.path.expanduser(filled(template, params))
+        if not (folder / pattern).exists() and not any(glob.iglob(pattern, root_dir=folder, recursive=True)):
+            raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")

@@ -15,13 +15,18 @@ from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.plan import folds, readings, selecting
 from sentlm.sweep.plan.cells import Cells
 from sentlm.sweep.plan.grid import Grid
-from sentlm.sweep.plan.listed_files import listed_files
+from sentlm.sweep.plan.listed_files import check_read, listed_files
+from sentlm.sweep.plan.programs import Programs
 from sentlm.sweep.plan.requirements import RequirementTables
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
+from sentlm.sweep.revisions.ids import Findings, RunIds
+from sentlm.sweep.revisions.judge import Today
 from sentlm.sweep.stage import Stage
+from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Block, Requirements, StoredInput
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.tuning.interface import PlannedExperiment
+from sentlm.sweep.user_code.reach import Program
 
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
@@ -34,10 +39,9 @@ class PlannedRuns:
     blocks: list[Block]
     requirements: list[Requirements]
     inputs: list[StoredInput]
-    modules: set[str]
-    """The user's modules that the runs import."""
-    files: dict[str, bytes]
-    """The scripts and other files to freeze, by absolute path."""
+    todays: list[Today]
+    """The revisions of the user's code that the runs reach."""
+    findings: Findings
 
 
 def _check_names(stage: Adapter, grid: Grid, nested: Collection[str]) -> None:
@@ -71,12 +75,15 @@ class Planner:
         built_in: Mapping[str, str],
         resources: ResourcesFor,
         upstream_only: Mapping[str, str],
+        code: Code,
+        run_ids: RunIds,
     ) -> None:
         """`built_in` and `upstream_only` give the `module:name` of stages that have a short name."""
         self._sweep, self._store, self._built_in, self._resources = sweep, catalogue.store, built_in, resources
         self._short_names = {target: name for name, target in {**built_in, **upstream_only}.items()}
         self._catalogue = catalogue
-        self._tables = RequirementTables(catalogue, self._upstream_block)
+        self._programs, self._run_ids = Programs(code), run_ids
+        self._tables = RequirementTables(catalogue, self._programs, run_ids, self._upstream_block)
 
     def plan(self) -> PlannedRuns:
         """The sweep's runs. Raises `InputError`, with the file and the line, for anything that cannot work."""
@@ -91,14 +98,15 @@ class Planner:
         experiments = [self._experiment(name, sweep.experiments[name], grid) for name, grid in grids.items()]
         pilots = tuning.plan(experiments, self._store, str(sweep.path))
         blocks = [*(experiment.block for experiment in experiments), *pilots, *tables.upstream_blocks()]
-        return PlannedRuns(blocks, tables.requirements, tables.inputs, tables.modules, tables.files)
+        return PlannedRuns(blocks, tables.requirements, tables.inputs, self._programs.todays, self._run_ids.findings())
 
     def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> PlannedExperiment:
         """An experiment's block, with its ids."""
         key: Key = ("experiments", name)
         places, tables = self._sweep.places, self._tables
+        folder = self._sweep.folder("experiments", name)
         with places.blaming((*key, "files")):
-            files = listed_files(experiment.files, self._sweep.folder("experiments", name))
+            listed_files(experiment.files, folder)
         stage = self._stage(name, experiment, grid)
         block = self._empty_block(stage, name)
         block.nested = [given for given in grid.keys if "." in given and given.partition(".")[0] in stage.parameters]
@@ -113,17 +121,13 @@ class Planner:
         folds_of = partial(stage.folds_of, self._catalogue)
         size = folds.expand(block, size, folds_of, grid, self._sweep.max_runs)
 
-        values = [*block.params.values(), *(value for axis in block.axes for value in axis.values)]
-        shared = stage.shared_needs(values, files)
-        for path in shared.frozen:
-            tables.freeze(path)
+        start = Program(folder=str(folder), listed=tuple(experiment.files), reads=self._reads(experiment, block, key))
 
         def give_ids(block: Block, size: int) -> None:
             cells = Cells(block, size, stage, grid)
-            cells.give_ids(shared, tables)
+            cells.give_ids(start, tables)
             if block.experiment and block.select and cells.selects_on and not experiment.select:
                 block.select = block.select | {"metric": cells.selects_on}
-            tables.watch(block, [path for path in files if path not in shared.frozen])
 
         give_ids(block, size)
         if stage.model is not None and "seed" in stage.model.outside_id:
@@ -135,6 +139,14 @@ class Planner:
             give_ids=give_ids,
             error=lambda inner, problem: places.error((*key, *inner), problem),
         )
+
+    def _reads(self, experiment: Experiment, block: Block, key: Key) -> tuple[str, ...]:
+        """An experiment's `reads`. Each must name something in every run."""
+        folder = self._sweep.folder("experiments", str(key[-1]))
+        with self._sweep.places.blaming((*key, "reads")):
+            for template in experiment.reads:
+                check_read(template, block, folder)
+        return tuple(experiment.reads)
 
     def _stage(self, name: str, experiment: Experiment, grid: Grid) -> Adapter:
         """An experiment's stage, behind its adapter. Nothing else in the planner asks what kind it is."""
@@ -180,16 +192,14 @@ class Planner:
         with places.blaming((*key, "protocol")):
             tuning.of(block).check(tunes=bool(experiment.tune), selects=bool(block.select))
 
-    def _upstream_block(self, cls: type[Stage]) -> Block:
+    def _upstream_block(self, cls: type[Stage]) -> tuple[Block, Program]:
         stage = ClassAdapter(cls)
         stage.check_definition()
-        return self._empty_block(stage, None)
+        return self._empty_block(stage, None), stage.program(Program(folder=self._sweep.folders[""]), {})
 
     def _empty_block(self, stage: Adapter, experiment: str | None) -> Block:
         """A block with what the stage and the profile say, and no cells."""
         name = self._short_names.get(stage.target, stage.name)
-        if stage.target not in self._short_names:
-            self._tables.modules.add(stage.target.partition(":")[0])
         select = None
         if stage.select is not None:
             try:

@@ -1,10 +1,7 @@
 """Gathers what a sweep's runs need into the tables that they share in the manifest, and derives the upstream runs."""
 
-import hashlib
-import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -13,23 +10,32 @@ from sentlm.runtime import Execution
 from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.sweep.identity import canonical
+from sentlm.sweep.plan.programs import Programs
+from sentlm.sweep.revisions import ids
+from sentlm.sweep.revisions.ids import RunIds
+from sentlm.sweep.revisions.reads import texts_in
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import Axis, Block, Requirements, StoredInput
+from sentlm.sweep.user_code.reach import Program
 from sentlm.utils import atomic
 from sentlm.utils.redaction import redacted
 
 
 class Resolved(NamedTuple):
-    """What a run needs, as its block and its id have it."""
+    """What a run needs, as its block and its key have it."""
 
     requirement_index: int
     lines: str
     """The end of the text that is hashed."""
     id_prefix: str
     """`identity.MISSING` if something is missing, and otherwise empty."""
+    upstream_salt: int = 0
+    inputs_code: Program | None = None
+    """The user's code that its inputs call."""
 
 
 class _UpstreamRun(NamedTuple):
+    key: str
     id: str
     requirement_index: int
 
@@ -40,6 +46,7 @@ class _UpstreamBlock:
 
     block: Block
     execution: Execution
+    program: Program
     rows: list[dict[str, Any]] = field(default_factory=list)
     """The parameters of each run."""
 
@@ -88,18 +95,24 @@ class _ParameterLines:
 
 
 class RequirementTables:
-    """The `requirements` and `inputs` of a manifest, its blocks of upstream runs, and the code to freeze."""
+    """The `requirements` and `inputs` of a manifest, and its blocks of upstream runs."""
 
-    def __init__(self, catalogue: Catalogue, upstream_block: Callable[[type[Stage]], Block]) -> None:
-        """`upstream_block` makes the empty block of a stage whose runs are derived."""
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        programs: Programs,
+        run_ids: RunIds,
+        upstream_block: Callable[[type[Stage]], tuple[Block, Program]],
+    ) -> None:
+        """`upstream_block` makes the empty block of a stage whose runs are derived, and says where its code starts."""
         self._catalogue, self._upstream_block = catalogue, upstream_block
+        self._programs, self._run_ids = programs, run_ids
         self.requirements = [Requirements()]
         """The first is that of every run that needs nothing."""
         self.inputs: list[StoredInput] = []
-        self.modules: set[str] = set()
-        """The user's modules that the runs import."""
-        self.files: dict[str, bytes] = {}
-        """The scripts and other files to freeze, by absolute path."""
+        self._input_code: dict[int, Input] = {}
+        """The inputs that call the user's code, by index."""
+        self._with_revision: dict[tuple[int, int | None, int], int] = {}
         self._input_indexes: dict[Input, int] = {}
         self._input_indexes_by_json: dict[str, int] = {}
         """Two objects can describe the same input."""
@@ -153,19 +166,42 @@ class RequirementTables:
     def _add_requirements(self, needs: Mapping[str, int | _UpstreamRun], family: Hashable | None) -> Resolved:
         """`needs` has the index of each input, and each upstream run."""
         required = Requirements(siblings=None if family is None else identity.digest([repr(family)]))
-        lines = []
+        lines, salts, with_code = [], {}, []
         for name, need in sorted(needs.items()):
             if isinstance(need, _UpstreamRun):
                 required.needs[name] = need.id
                 missing = self.requirements[need.requirement_index].missing
-                lines.append(identity.need(name, need.id))
+                lines.append(identity.need(name, need.key))
+                salts[name] = 0 if missing else ids.salt_between(need.id, need.key)
             else:
                 required.inputs[name] = need
                 missing = self.inputs[need].missing
                 lines.append(identity.need(name, self.inputs[need].identity))
+                with_code += [self._input_code[need]] if need in self._input_code else []
             required.missing = required.missing or missing
         self.requirements.append(required)
-        return Resolved(len(self.requirements) - 1, "".join(lines), identity.MISSING if required.missing else "")
+        prefix = identity.MISSING if required.missing else ""
+        return Resolved(
+            len(self.requirements) - 1, "".join(lines), prefix, ids.upstream_salt(salts), _code_of(with_code)
+        )
+
+    def placed(self, stage: str, program: Program, resolved: Resolved) -> Callable[[str], tuple[str, int]]:
+        """From the key of a run with this code and these needs, to its id and the index of its requirements."""
+        index = resolved.requirement_index
+        if code := resolved.inputs_code:
+            program = replace(program, targets=program.targets + code.targets, named=code.named, is_kept=True)
+        revision, today = self._programs.enter(program)
+        if resolved.id_prefix or (not resolved.upstream_salt and self._run_ids.is_plain(stage, today)):
+            return lambda key: (resolved.id_prefix + key, index)
+
+        def place(key: str) -> tuple[str, int]:
+            run_id, salt = self._run_ids.place(stage, today, key, resolved.upstream_salt)
+            if (index, revision, salt) not in self._with_revision:
+                self._with_revision[index, revision, salt] = len(self.requirements)
+                self.requirements.append(replace(self.requirements[index], revision=revision, salt=salt))
+            return run_id, self._with_revision[index, revision, salt]
+
+        return place
 
     def _add_input(self, need: Input) -> int:
         """Its index in `inputs`, where it may be already."""
@@ -181,7 +217,8 @@ class RequirementTables:
                 self._input_indexes_by_json[text] = len(self.inputs)
                 self.inputs.append(stored)
             self._input_indexes[need] = self._input_indexes_by_json[text]
-            self.modules.update(need.code)
+            if need.code:
+                self._input_code[self._input_indexes[need]] = need
         return self._input_indexes[need]
 
     def _derive(self, stage: Stage) -> _UpstreamRun:
@@ -192,13 +229,16 @@ class RequirementTables:
         key = (cls, stage.model_dump_json())
         if key not in self._upstream_runs:
             if cls not in self._upstream_blocks:
-                block = self._upstream_block(cls)
-                self._upstream_blocks[cls] = _UpstreamBlock(block, block.resources.execution)
+                block, program = self._upstream_block(cls)
+                self._upstream_blocks[cls] = _UpstreamBlock(block, block.resources.execution, program)
             gathered = self._upstream_blocks[cls]
             block = gathered.block
             resolved = self.resolve_stage(stage, gathered.execution)
             lines = [identity.heading(block.stage, block.version), self.parameter_lines(stage), resolved.lines]
-            run = _UpstreamRun(resolved.id_prefix + identity.digest(lines), resolved.requirement_index)
+            run_key = identity.digest(lines)
+            run = _UpstreamRun(
+                resolved.id_prefix + run_key, *self.placed(block.stage, gathered.program, resolved)(run_key)
+            )
             block.ids.append(run.id)
             block.requirement_index.append(run.requirement_index)
             gathered.rows.append(stage.model_dump(mode="json"))
@@ -210,23 +250,9 @@ class RequirementTables:
         """One block for each stage that the runs so far need."""
         return [gathered.finish() for gathered in self._upstream_blocks.values()]
 
-    def freeze(self, path: str) -> bytes:
-        """Take a file into the launch's code. Returns its content when it was first asked for."""
-        return self.files.setdefault(path, Path(path).read_bytes())
 
-    def watch(self, block: Block, paths: list[str]) -> None:
-        """Freeze files that runs will open where they are. They stay out of ids, but a change stops the runs."""
-        if not paths:
-            return
-        stamps = {}
-        for path in paths:
-            stat = os.stat(path)
-            stamps[path] = (stat.st_size, str(stat.st_mtime_ns), hashlib.sha256(self.freeze(path)).hexdigest())
-        digests = sorted(digest for _, _, digest in stamps.values())
-        self.inputs.append(StoredInput(identity=digests, files=stamps))
-        new_index = {}
-        for index in dict.fromkeys(block.requirement_index):
-            required = self.requirements[index]
-            new_index[index] = len(self.requirements)
-            self.requirements.append(replace(required, inputs=required.inputs | {"listed files": len(self.inputs) - 1}))
-        block.requirement_index = [new_index[index] for index in block.requirement_index]
+def _code_of(inputs: Iterable[Input]) -> Program | None:
+    """The user's code that some inputs call, with the texts that it is given."""
+    targets = tuple(target for need in inputs for target in need.code)
+    named = tuple(text for need in inputs for text in texts_in(need.identity))
+    return Program(folder="", targets=targets, named=named) if targets else None

@@ -1,5 +1,6 @@
 """A sweep file, with its includes merged, its overrides applied and its `${...}` resolved."""
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from sentlm.utils import shipped
 from sentlm.utils.redaction import concealed_environment, revealed
 
 MAX_RUNS = 5_000_000
+REDO_MINUTES = 10
 AXIS_FORMS = ("range", "uniform", "log_uniform")
 _MARK = "\ufdd0"  # Unicode keeps it out of all text
 _NAMED = ("encoders", "datasets", "experiments")
@@ -49,6 +51,7 @@ class Experiment(Section):
     command: Any = None
     """In place of `stage`. Its adapter checks it, since its usual mistakes need remedies of their own."""
     files: list[str] = Field(default_factory=list)
+    reads: list[str] = Field(default_factory=list)
     metrics_file: str | None = None
     version: int | None = None
     own_seed: bool | None = None
@@ -81,6 +84,7 @@ class _File(Section):
     experiments: dict[str, Experiment | None]
     report: str | None = None
     max_runs: int = Field(default=MAX_RUNS, ge=1)
+    redo_minutes: float = Field(default=REDO_MINUTES, ge=0)
 
 
 def _given_keys(section: BaseModel) -> dict[str, Any]:
@@ -111,6 +115,8 @@ class SweepFile:
     overrides: list[str]
     environment: dict[str, str | None] = field(default_factory=dict)
     """The variables that it reads with `${oc.env:NAME}`, a secret by its placeholder."""
+    written: str = ""
+    """As `Manifest.written`."""
 
     def __post_init__(self) -> None:
         secrets.refuse_in_settings(self.definition, (), self.places, _SECRET_REMEDY)
@@ -130,6 +136,7 @@ class SweepFile:
                     remedy = f"Add `protocol: {protocol}`, or remove it."
                     raise self.places.error(("experiments", name, protocol), f"this would change nothing. {remedy}")
         self.max_runs = file.max_runs
+        self.redo_minutes = file.redo_minutes
         self.report = file.report
         if not self.experiments:
             raise self.places.error(("experiments",), "there is no experiment. Add one, with a `stage` and a `grid`.")
@@ -280,6 +287,28 @@ def _environment_read_by(data: Any) -> dict[str, str | None]:
         return {name: os.environ.get(name) for name in names}
 
 
+def _digest_of_runs(definition: dict[str, Any]) -> str:
+    """A digest of a definition, less the keys that say how its runs are done and reported."""
+    about_runs = {key: value for key, value in definition.items() if key not in ("report", "max_runs", "redo_minutes")}
+    if isinstance(experiments := definition.get("experiments"), dict):
+        about_runs["experiments"] = {
+            name: {key: value for key, value in given.items() if key not in ("resources", "priority")}
+            for name, given in experiments.items()
+            if isinstance(given, dict)
+        }
+    return hashlib.sha256(orjson.dumps(about_runs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
+def written_in(path: Path) -> str:
+    """`Manifest.written` for a sweep file as it is now. Empty if it cannot be read."""
+    definition: dict[str, Any] = {}
+    try:
+        _gather(path, definition, Places(path), set(), ())
+    except (InputError, OSError):
+        return ""
+    return _digest_of_runs(definition)
+
+
 def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     """The sweep that a path or a shipped name means."""
     path = shipped.find("sweeps", name)
@@ -287,6 +316,7 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     places = Places(path)
     _gather(path, definition, places, set(), ())
     environment = _environment_read_by([definition, [ascii(override) for override in overrides]])
+    written = _digest_of_runs(definition)
     definition = _resolve(definition, overrides, places)
     for section in ("vars", "encoders", "datasets"):
         if definition.get(section, {}) is None:
@@ -301,4 +331,4 @@ def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
             if section == "datasets" and file.is_relative_to(shipped.folder("sweeps")):
                 file = path  # no data comes with sentlm, so a path in such an entry is the user's own
             folders[f"{section}.{entry}"] = str(file.parent)
-    return SweepFile(definition, places, folders, list(overrides), environment)
+    return SweepFile(definition, places, folders, list(overrides), environment, written)

@@ -1,6 +1,5 @@
 """Copies sentlm and the user's modules and scripts into the store at launch. Jobs use `thawed_code`."""
 
-import ast
 import hashlib
 import importlib.util
 import io
@@ -18,14 +17,29 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+import msgspec
+
 from sentlm.errors import InputError
+from sentlm.sweep.store.manifest import Revision
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.user_code.outline import outline
+from sentlm.sweep.user_code.reach import canonical_path, read_file
+from sentlm.sweep.user_code.startup.sentlm_frozen import INDEX
 from sentlm.utils import atomic, shipped
 from sentlm.utils.redaction import holds_secret
 
 _ARCHIVE = "sentlm.zip"
+REVISIONS = "revisions.json"
+"""The member that has `Manifest.revisions`, for the processes that do the runs."""
 _MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"
-_COMPILED = ("sentlm/sweep/worker/", "sentlm/sweep/state/", "sentlm/sweep/store/", "sentlm/utils/")
+_COMPILED = (
+    "sentlm/sweep/worker/",
+    "sentlm/sweep/state/",
+    "sentlm/sweep/store/",
+    "sentlm/sweep/user_code/",
+    "sentlm/sweep/revisions/",
+    "sentlm/utils/",
+)
 """What every worker imports. Python would compile each of these modules twice in each job, as it is in a zip."""
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
@@ -52,53 +66,34 @@ def _installed(path: Path) -> bool:
     return any(line.startswith((name + b"/", name + b",")) for record in records for line in record.splitlines())
 
 
-def _sources(top: str) -> tuple[Path, list[Path]] | None:
-    """The folder that a top-level module is in and its files, if it is the user's own, in pure Python."""
+def _location(top: str) -> Path | None:
+    """The file or folder of a top-level module, if it is the user's own."""
     if top in ("sentlm", "__main__") or top in sys.stdlib_module_names:
         return None
     try:
         spec = importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return None
-    if spec is None:
-        return None
-    location = next(iter(spec.submodule_search_locations or ()), spec.origin)
+    location = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
     if not location:
         return None
-    path = Path(os.path.abspath(location))
-    if _installed(path.resolve()):
-        return None
-    if not path.is_dir():
-        return (path.parent, [path]) if path.suffix == ".py" else None
-    modules = _modules_in(path)
-    return (path.parent, modules) if modules else None
+    path = Path(canonical_path(location))
+    return None if _installed(path.resolve()) or not (path.is_dir() or path.suffix == ".py") else path
 
 
 def _modules_in(package: Path) -> list[Path]:
-    """A folder's Python files. There are none to freeze if it has compiled modules too."""
-    modules = []
+    """The Python files of a package, or the one file of a module."""
+    modules = [] if package.is_dir() else [package]
     for folder, below, names in os.walk(package):
         below[:] = [name for name in below if name.isidentifier() and name != "__pycache__"]
-        if any(name.endswith(".so") for name in names):
-            return []
         modules += [Path(folder, name) for name in names if name.endswith(".py")]
     return sorted(modules)
 
 
-@cache
 def _imports(source: bytes) -> list[str]:
     """The modules that a source file imports by their absolute names, anywhere in it."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return []
-    modules = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            modules.append(node.module)
-    return modules
+    statements = (statement for part in outline(source).values() for statement in part.imports)
+    return [statement.module for statement in statements if not statement.module.startswith(".")]
 
 
 def _own_files() -> list[Path]:
@@ -137,8 +132,9 @@ class Code:
     def __init__(self) -> None:
         self.origins: dict[str, str] = {}
         """The user's top-level modules, each with the folder that it is in."""
-        self._user: dict[str, bytes] = {}
+        self.revisions: list[Revision] = []
         self._files: dict[str, bytes] = {}
+        """The user's files, by their absolute paths."""
         self._imported: set[str] = set()
         self._path = list(sys.path)
         self._modules: dict[str, ModuleType] = {}
@@ -154,14 +150,31 @@ class Code:
             if top in self._imported:
                 continue
             self._imported.add(top)
-            if sources := _sources(top):
-                folder, paths = sources
-                self.origins[top] = str(folder)
+            if (location := _location(top)) and (paths := _modules_in(location)):
+                self.origins[top] = str(location.parent)
                 self._hidden |= _take_loaded({top})
                 for path in paths:
-                    source = path.read_bytes()
-                    self._user[str(path.relative_to(folder))] = source
-                    todo += _imports(source)
+                    todo += _imports(self.read(canonical_path(path)) or b"")
+
+    def read(self, path: str) -> bytes | None:
+        """The content of one of the user's files, which is frozen from now on. None if there is no such file."""
+        if path not in self._files and (content := read_file(path)) is not None:
+            self._files[path] = content
+        return self._files.get(path)
+
+    def root_of(self, top: str) -> str | None:
+        """The folder in which this Python finds a top-level module, if it is the user's own."""
+        if top in self.origins:
+            return self.origins[top]
+        location = _location(top)
+        is_a_module = location and (location.is_file() or any(location.glob("*.py")))
+        return str(location.parent) if location and is_a_module else None
+
+    def add_package(self, folder: Path) -> None:
+        """Read all the modules of a package, since a run may import any of them by a name that it computes."""
+        if (folder / "__init__.py").is_file():
+            for path in _modules_in(folder):
+                self.read(canonical_path(path))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -189,10 +202,8 @@ class Code:
         if folder is None:
             return None
         spec = PathFinder.find_spec(name, path or [folder])
-        if spec and spec.origin:
-            file = os.path.relpath(spec.origin, folder)
-            if file in self._user:
-                spec.loader = _ReadOnceLoader(name, spec.origin, self._user[file])
+        if spec and spec.origin and (path_read := canonical_path(spec.origin)) in self._files:
+            spec.loader = _ReadOnceLoader(name, spec.origin, self._files[path_read])
         return spec
 
     @property
@@ -204,13 +215,9 @@ class Code:
     def _own(self) -> dict[str, bytes]:
         return {str(path.relative_to(shipped.PACKAGE.parent)): path.read_bytes() for path in _own_files()}
 
-    def add_file(self, path: str, content: bytes) -> None:
-        """Take in a file that an experiment names, by its absolute path."""
-        self._files[path.lstrip("/")] = content
-
     def refuse_secrets(self) -> None:
         """Raise `InputError` if one of the user's files holds a token or a password."""
-        for name, content in (self._user | {f"/{path}": content for path, content in self._files.items()}).items():
+        for name, content in self._files.items():
             text = content.decode(errors="replace")
             if holds_secret(text, is_code=True):
                 lines = enumerate(text.split("\n"), 1)
@@ -220,47 +227,32 @@ class Code:
                     "Export it in your shell, which jobs inherit, and read it from the environment."
                 )
 
+    def _members(self) -> dict[str, bytes]:
+        """What the archive holds, by name, less bytecode."""
+        users = {f"files{path}": content for path, content in self._files.items()}
+        index = b"".join(os.fsencode(path) + b"\0" for path in sorted(self._files))
+        return self._own | users | {INDEX: index, REVISIONS: msgspec.json.encode(self.revisions)}
+
     @property
     def fingerprint(self) -> str:
         """A hash of all the code, which names its folder in the store."""
         digest = hashlib.sha256()
-        for name, source in sorted((self._own | self._user | self._files).items()):
-            digest.update(os.fsencode(f"{name} {len(source)}\n") + source)
+        for name, content in sorted(self._members().items()):
+            digest.update(os.fsencode(f"{name} {len(content)}\n") + content)
         return digest.hexdigest()[:12]
 
     def freeze(self, store: Store) -> None:
-        """Write the code to the store. The archive holds the user's files too, so that a purge can be undone."""
-        fingerprint = self.fingerprint
-        if not archive(store, fingerprint).exists():
-            members = self._own | {"__main__.py": _MAIN}
+        """Write the code to the store, as one archive."""
+        path = archive(store, self.fingerprint)
+        if not path.exists():
+            members = self._members() | {"__main__.py": _MAIN}
             compiled = [name for name in self._own if name.startswith(_COMPILED)]
             members |= {f"{name}c": _bytecode(name, self._own[name]) for name in compiled}
-            members |= {f"user/{name}": source for name, source in self._user.items()}
-            members |= {f"files/{name}": content for name, content in self._files.items()}
             buffer = io.BytesIO()
             with zipfile.ZipFile(buffer, "w") as zipped:
-                for name, source in members.items():
-                    zipped.writestr(name, source)
-            atomic.write(archive(store, fingerprint), buffer.getvalue())
-        unpack(store.code(fingerprint))
-
-
-def _users_members(zipped: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [member for member in zipped.infolist() if member.filename.startswith(("user/", "files/"))]
-
-
-def unpack(frozen: Path) -> None:
-    """Put those of the user's files that are not in a frozen folder there, from its archive."""
-    with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
-        for member in _users_members(zipped):
-            path = frozen / member.filename
-            if not path.is_file() or path.is_symlink():
-                with atomic.writing(path) as temporary:
-                    temporary.write_bytes(zipped.read(member))
-                    if member.filename.startswith("files/"):  # it may be a program
-                        mode = temporary.stat().st_mode
-                        executable_by_its_readers = (mode & 0o444) >> 2
-                        temporary.chmod(mode | executable_by_its_readers)
+                for name, content in members.items():
+                    zipped.writestr(name, content)
+            atomic.write(path, buffer.getvalue())
 
 
 def is_purged(store: Store, code: str) -> bool:
@@ -282,32 +274,5 @@ def _take_loaded(tops: Container[str]) -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
 
 
-def imported_beside(script: Path) -> set[str]:
-    """The Python files in a script's folder that it imports, however indirectly."""
-    files: set[str] = set()
-    todo = [script]
-    while todo:
-        for module in _imports(todo.pop().read_bytes()):
-            top = script.parent / module.partition(".")[0]
-            for path in [top.with_suffix(".py"), *_modules_in(top)]:
-                if str(path) not in files and path.is_file():
-                    files.add(str(path))
-                    todo.append(path)
-    return files
-
-
-def _users_files(frozen: Path) -> dict[str, int]:
-    """The checksum of each of the user's files in a frozen folder's archive. There are none if it was purged."""
-    if not (frozen / _ARCHIVE).exists():
-        return {}
-    with zipfile.ZipFile(frozen / _ARCHIVE) as zipped:
-        return {member.filename: member.CRC for member in _users_members(zipped)}
-
-
 def changed_files(store: Store, code: str, other: str) -> list[str]:
-    """The user's files that two frozen copies both have, with different content."""
-    if code == other or not code or not other:
-        return []
-    one, two = _users_files(store.code(code)), _users_files(store.code(other))
-    changed = [name for name in one.keys() & two.keys() if one[name] != two[name]]
-    return sorted(name.removeprefix("user/") if name.startswith("user/") else Path(name).name for name in changed)
+    return []

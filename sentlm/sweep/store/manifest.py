@@ -13,6 +13,7 @@ from sentlm.errors import InputError
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store import upgrade
 from sentlm.sweep.store.settings import LOCAL, Profile, Resources
+from sentlm.sweep.user_code.reach import Program, Reach
 from sentlm.utils.stamps import Stamps
 
 Role = Literal["compared", "tuned", "replicated"]
@@ -55,6 +56,59 @@ class Requirements:
     """Why the run cannot be done here. Its id is then a stand-in that starts with `?`."""
     siblings: str | None = None
     """Runs with the same key may be done together, in one pass."""
+    revision: int | None = None
+    """The index in `Manifest.revisions` of the user's code that the run can reach, if there is any."""
+    salt: int = 0
+    """The part of its id's salt that is its own. `sentlm.sweep.revisions.ids` explains it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """The user's code that some runs can reach, as it was at launch. Its fields are those of `Reach`."""
+
+    program: Program
+    digest: str = ""
+    """It is empty for a launch of an earlier release."""
+    files: list[str] = field(default_factory=list)
+    in_place: list[str] = field(default_factory=list)
+    roots: dict[str, str] = field(default_factory=dict)
+    libraries: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, program: Program, reach: Reach) -> "Revision":
+        return cls(
+            program=program,
+            digest=reach.digest,
+            files=sorted(reach.files.values()),
+            in_place=sorted(reach.in_place),
+            roots=dict(sorted(reach.roots.items())),
+            libraries=sorted(reach.libraries),
+            words=sorted(reach.words),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Staleness:
+    """How many results are stale, why, and what they took."""
+
+    runs: int = 0
+    changes: list[str] = field(default_factory=list)
+    """The functions and files that have changed, each as a phrase."""
+    seconds: float = 0.0
+    cpu_hours: float = 0.0
+    gpu_hours: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptedEdit:
+    """An edit that a user has called harmless, as a report lists it."""
+
+    stage: str
+    changes: list[str]
+    why: str
+    date: str
+    runs: int
 
 
 @dataclass(kw_only=True)
@@ -189,6 +243,22 @@ class Manifest:
     requirements: list[Requirements] = field(default_factory=lambda: [Requirements()])
     """The first is that of every run that needs nothing."""
     inputs: list[StoredInput] = field(default_factory=list)
+    revisions: list[Revision] = field(default_factory=list)
+    salts: dict[str, list[int]] = field(default_factory=dict)
+    """For each stage, the salts of the ids that this and all earlier launches of the sweep gave, the newest last.
+    They tell the sweep's own stale results from those of other projects."""
+    staleness: Staleness = field(default_factory=Staleness)
+    """The stale results whose runs it withholds."""
+    remade: list[str] = field(default_factory=list)
+    """The runs that may make their lost artifacts again, since the user has accepted that."""
+    accepted: list[AcceptedEdit] = field(default_factory=list)
+    unchecked: int = 0
+    """The edits through which some of its results count, and how many results could not be checked against the
+    project. Both are filled in when the results are read, and kept only in an archive."""
+    written: str = ""
+    """A digest of what the sweep's files said about its runs, before overrides and variables."""
+    commit: str = ""
+    """As a result has it."""
     source: str = ""
     """The sweep file's absolute path, or its name if it is shipped."""
     from_store: str = ""

@@ -11,6 +11,7 @@ from sentlm.utils import atomic
 FORMAT = 1
 DEFAULT_FOLDER = "sentlm-store"
 OUTBOX_SUFFIX = ".outbox"
+PROGRAM_CHECKPOINTS = "program"
 
 
 def _hashed(key: str) -> str:
@@ -92,6 +93,10 @@ class Store:
     def checkpoints(self, run_id: str, attempt: int) -> Path:
         return self.scratch / run_id / f"{attempt}.checkpoints"
 
+    def program_checkpoints(self, run_id: str) -> Path:
+        """The `{checkpoints}` of a command, which all its attempts share."""
+        return self.scratch / run_id / PROGRAM_CHECKPOINTS
+
     def staging(self, run_id: str, attempt: int) -> Path:
         """Where an attempt writes its artifact before it is published."""
         return self.scratch / run_id / f"{attempt}.artifact"
@@ -116,6 +121,30 @@ class Store:
 
     def code(self, fingerprint: str) -> Path:
         return self.codes / fingerprint
+
+    def revision(self, digest: str) -> Path:
+        """The digest of each part of one revision of the user's code."""
+        return self.root / "revisions" / f"{digest}.json"
+
+    def salted(self, stage: str) -> Path:
+        """Says that some runs of a built-in stage have a salt of their own."""
+        return self.root / "revisions" / f"{_hashed(stage)}.salted"
+
+    def reads(self, digest: str) -> Path:
+        """The list of what some runs have read."""
+        return self.root / "reads" / f"{digest}.json"
+
+    def packages(self, digest: str) -> Path:
+        """The list of the packages of one Python."""
+        return self.root / "packages" / f"{digest}.json"
+
+    def accepted(self, stage: str) -> Path:
+        """The edits that were accepted for a stage's results."""
+        return self.root / "accepted" / _hashed(stage)
+
+    def journal(self, run_id: str) -> str:
+        """Where all the attempts of an unfinished run note what they read."""
+        return f"{self.scratch_of(run_id)}/reads"
 
     def pin(self, key: str) -> Path:
         return self.root / "pins" / f"{_hashed(key)}.json"

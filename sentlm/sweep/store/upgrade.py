@@ -30,7 +30,7 @@ def result(stored: Record) -> Record:
 def manifest(stored: Record) -> Record:
     """A manifest of any release."""
     if "links" in stored:
-        stored = _with_todays_keys(_with_later_keys_in_place(stored))
+        stored = _with_revisions(_with_todays_keys(_with_later_keys_in_place(stored)))
     return stored
 
 
@@ -55,6 +55,39 @@ def _with_todays_keys(stored: Record) -> Record:
         "inputs": [_input(entry) for entry in stored["inputs"]],
         "profile": {"backend": "local"} | profile | {"resources": resources, "follower": profile.get("follower") or {}},
     }
+
+
+def _with_revisions(stored: Record) -> Record:
+    """0.1 and 0.2 did not say which of the user's code a run reaches. Its stage and its inputs show where it starts."""
+    if not stored.get("code"):  # it is from an archive
+        return stored
+    requirements, revisions = list(stored["requirements"]), []
+    for block in stored["blocks"]:
+        with_revision = {}
+        for index in set(block["requirement_index"]):
+            if program := _program(stored, block, requirements[index]):
+                revision = {"program": program, "roots": stored["modules"]}
+                if revision not in revisions:
+                    revisions.append(revision)
+                with_revision[index] = len(requirements)
+                requirements.append(requirements[index] | {"revision": revisions.index(revision)})
+        if with_revision:
+            block["requirement_index"] = [with_revision.get(index, index) for index in block["requirement_index"]]
+    return stored | {"requirements": requirements, "revisions": revisions}
+
+
+def _program(stored: Record, block: Record, required: Record) -> Record | None:
+    name = block.get("pilot_of") or block["experiment"]
+    locations = [stored["inputs"][index]["location"] for index in required["inputs"].values()]
+    locations = [location for location in locations if isinstance(location, dict)]
+    targets = [] if block["target"].startswith("sentlm.") else [block["target"]]
+    targets += [location["function"] for location in locations if location.get("type") == "function"]
+    arguments = locations[0]["arguments"] if block["stage"].startswith("command:") else []
+    if not targets and not arguments:
+        return None
+    folder = stored["folders"].get(f"experiments.{name}", stored["folders"][""])
+    listed = (stored["definition"]["experiments"].get(name) or {}).get("files", [])
+    return {"folder": folder, "targets": targets, "arguments": arguments, "listed": listed}
 
 
 def _input(stored: Record) -> Record:

@@ -16,7 +16,7 @@ from sentlm.runtime import Interrupted
 from sentlm.sweep import adapters, targets
 from sentlm.sweep.adapters.interface import Adapter, Call, Returned
 from sentlm.sweep.context import Context, Upstream
-from sentlm.sweep.store import attempts, logs
+from sentlm.sweep.store import attempts, logs, thawed_code
 from sentlm.sweep.store.logs import OutputCap
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
@@ -32,6 +32,7 @@ from sentlm.sweep.worker.messages import (
     encode_answer,
 )
 from sentlm.sweep.worker.process_state import Generators, ProcessState, generator_states, uses_cuda
+from sentlm.sweep.worker.provenance import Provenance, Watcher
 from sentlm.utils import atomic, stamps
 from sentlm.utils.heap import without_collecting
 from sentlm.utils.redaction import concealed_params, redact_stream, redacted_output, revealed
@@ -66,6 +67,9 @@ class Executor:
         self._loaded: dict[str, Adapter] = {}
         self._state: ProcessState | None = None
         self._generators = Generators(on_load=self._note_library)
+        thawed = thawed_code.current()
+        self._watcher = None if thawed is None else Watcher(store, thawed)
+        """None outside a job, where nothing is recorded."""
         try:
             self._peak_reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
             os.write(self._peak_reset, _FORGET_THE_PEAK)
@@ -140,8 +144,9 @@ class Executor:
 
     def _measured(self, assignment: Assignment, has_gpu: bool) -> Finished | OneByOne:
         before = time.perf_counter()
+        watcher, runs = self._watcher, assignment.runs
         if assignment.setup.target not in self._loaded:
-            with without_collecting():
+            with without_collecting(), watcher.loading(runs[0].revision) if watcher else contextlib.nullcontext():
                 self._loaded[assignment.setup.target] = _load(assignment)
             if self._state:
                 self._state.close()
@@ -152,7 +157,13 @@ class Executor:
         children_before = resource.getrusage(resource.RUSAGE_CHILDREN)
         started, cpu_before = time.perf_counter(), time.process_time()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
-        outputs = self._run(self._loaded[assignment.setup.target], assignment)
+        stage = self._loaded[assignment.setup.target]
+        if watcher:
+            watcher.begin(runs, can_continue=stage.takes_context)
+        try:
+            outputs = self._run(stage, assignment)
+        finally:  # what a failed run has read may stay in memory too
+            provenance = watcher.end(runs) if watcher else Provenance("", "", {})
         if isinstance(outputs, OneByOne):
             return outputs
         cpu_seconds, peak = time.process_time() - cpu_before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -166,7 +177,9 @@ class Executor:
             cpu_seconds=cpu_seconds,
             startup_seconds=started - before,
             peak_memory_mb=peak / _MAXRSS_UNITS_IN_A_MB,
-            versions=_versions(),
+            versions=_versions() | provenance.versions,
+            reads=provenance.reads,
+            packages=provenance.packages,
             device=_device(has_gpu),
         )
 

@@ -55,10 +55,11 @@ class AssignedRun(Struct, omit_defaults=True):
     files: Stamps = {}
     """The files behind its inputs, as they were at launch."""
     upstream: dict[str, UpstreamRun] = {}
+    revision: int | None = None
 
     @classmethod
     def of(cls, manifest: Manifest, run: PlannedRun, attempt: int, upstream: Mapping[str, Result]) -> "AssignedRun":
-        assigned = cls(run.id, attempt, run.params)
+        assigned = cls(run.id, attempt, run.params, revision=run.requirements.revision)
         for name, index in run.requirements.inputs.items():
             assigned.inputs[name] = manifest.inputs[index].location
             assigned.files.update(manifest.inputs[index].files)
@@ -124,6 +125,9 @@ class Finished(Struct, tag=True, array_like=True):
     versions: dict[str, str]
     device: str | None
     """What the process was seen to compute on, for a stage that does not say."""
+    reads: str = ""
+    packages: str = ""
+    """The digests of the lists of what the runs have read, and of the packages that they had."""
     needs_new_process: bool = False
 
 

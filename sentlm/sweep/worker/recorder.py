@@ -92,7 +92,7 @@ class Recorder:
             if output.predictions is not None:
                 result["predictions"] = hashlib.sha256(output.predictions).hexdigest()
             if publishing.publish(store, result, output.predictions, self.patiently):
-                self._index.add(result)
+                self._index.add(result, claim.run.block.select)
             elif not self._finished_elsewhere(run_id):  # the attempt that fenced it off still needs its own files
                 attempts.give_back(store, run_id, claim.attempt, self._host.owner)
                 continue
@@ -123,12 +123,18 @@ class Recorder:
             "gpus": self._gpus,
             "finished": _timestamp(int(time.time())),
             "versions": answer.versions,
+            "packages": answer.packages,
             "code": manifest.code,
             "host": owner.host,
             "job": self._job,
             "attempt": claim.attempt,
             "log": self._log,
         }
+        if manifest.commit:
+            result["commit"] = manifest.commit
+        if (index := run.requirements.revision) is not None or run.requirements.salt:
+            code = "" if index is None else manifest.revisions[index].digest
+            result["revision"] = {"code": code, "reads": answer.reads, "salt": run.requirements.salt}
         if output.timings:
             timed_seconds = sum(seconds for _, seconds in output.timings.values())
             result["timings"] = {"parts": output.timings, "other_seconds": max(answer.seconds - timed_seconds, 0.0)}
