@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sentlm.data.tables import BINARY_FORMATS, format_of
 from sentlm.errors import MissingInput
 from sentlm.sweep.catalogue import Catalogue, Input
 from sentlm.text.lines import check_guess, default_encoding, is_guess
+from sentlm.text.tables import BINARY_FORMATS, format_of
 from sentlm.utils.stamps import Stamps, digest_in
 from sentlm.utils.wording import some
 
