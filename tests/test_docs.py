@@ -70,7 +70,7 @@ def test_examples(page, project, monkeypatch):
                 ).manifest.runs
             elif "partition" in keys:
                 assert load_profile(str(path)).resources["partition"]
-            elif keys & {"tables", "correlations"}:
+            elif keys & {"tables", "figures", "comparisons", "correlations", "findings", "labels"}:
                 assert report_file.load(path)
             else:
                 assert not keys - {"encoders", "datasets", "vars"}, "an example that nothing checks"
