@@ -138,6 +138,7 @@ def submit_plan(name: str, store: Store, plan: Plan, options: Options, *, verb: 
     if is_timing(plan.manifest):
         name = plan.manifest.sweep
     launch.refuse_beside_another_release(name, store, plan.manifest.sweep)
+    backend.require_accepted(plan.manifest)
     budget.apply(name, store, plan.manifest, limits, verb)
     store.create()
     if not is_timing(plan.manifest):
