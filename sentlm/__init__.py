@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sentlm.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sentlm.api.predicting.model import Model as Model
     from sentlm.api.study import Sweep as Sweep
     from sentlm.encoders.vectors import Vectors as Vectors
     from sentlm.errors import InputError as InputError
@@ -35,6 +36,7 @@ _HOMES = {
     "Input": "sweep.catalogue",
     "InputError": "errors",
     "Interrupted": "runtime",
+    "Model": "api.predicting.model",
     "Predictions": "predictions",
     "Recipe": "training.recipe",
     "Reporting": "sweep.reporting",

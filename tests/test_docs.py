@@ -1,5 +1,6 @@
 """The examples in the manual run, its commands and flags exist, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import shutil
@@ -61,7 +62,7 @@ def test_examples(page, project, monkeypatch):
         elif language == "latex":
             check_excerpt(project, text)
         elif language == "python" and not named:
-            subprocess.run([sys.executable, path], cwd=project.folder, check=True)
+            subprocess.run([sys.executable, path], cwd=project.folder, env=os.environ | project.env, check=True)
         elif language == "yaml":
             keys = set(yaml.safe_load(text))
             if keys & {"experiments", "include"}:

@@ -24,6 +24,8 @@ from sentlm.utils import shipped
 if TYPE_CHECKING:
     import pandas as pd
 
+    from sentlm.api.predicting.model import Model
+
 Location = str | os.PathLike[str]
 _AS_IMPORTED = frozen_code.own_stamps()
 
@@ -213,3 +215,10 @@ class Sweep:
         for text in lacking:
             warnings.warn(text, stacklevel=3)
         return frame
+
+    @_called_from_python()
+    def load(self, /, *, force: bool = False, **terms: object) -> "Model":
+        """The model of the entry with these axis values. If its weights were not kept, its run is trained again."""
+        from sentlm.api.predicting.from_store import StoredRun
+
+        return StoredRun.find(self._name, self._store, terms).open(force=force)
