@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 
+from sentlm.api import reporting
 from sentlm.cluster import profile as profiles
 from sentlm.config import ambiguous, secrets
 from sentlm.config.document import Places
@@ -244,6 +245,8 @@ def make_plan(
         variant=resumed.variant if resumed else variant,
         warnings=catalogue.warnings,
     )
+    if not resumed:
+        reporting.refuse_impossible_rules(manifest)
     return Plan(manifest, code, catalogue, judge, runs.todays, runs.findings)
 
 

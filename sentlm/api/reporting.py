@@ -14,6 +14,7 @@ from sentlm.report.results.stored import SweepResults
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.reporting import Reporting
+from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.heap import without_collecting
 
@@ -97,6 +98,7 @@ def compare(
     *,
     metric: str | None = None,
     pretraining: str | None = None,
+    gap: float | None = None,
     file: str | None = None,
     default: bool = False,
 ) -> "DirectComparison":
@@ -104,7 +106,22 @@ def compare(
     source, spec = _open(sweep, store, file, default)
     from sentlm.report import direct_comparison
 
-    return direct_comparison.compare(source, spec, a, b, metric=metric, pretraining=pretraining)
+    return direct_comparison.compare(source, spec, a, b, metric=metric, pretraining=pretraining, gap=gap)
+
+
+def refuse_impossible_rules(manifest: Manifest) -> None:
+    """Raise `InputError` if a planned sweep's report file has a rule that no outcome could satisfy."""
+    if manifest.report is None:
+        return
+    from sentlm.report import report_file
+    from sentlm.report.analysis import feasibility
+
+    try:
+        spec = report_file.for_sweep(manifest)
+    except InputError:
+        return  # its other mistakes can be mended once the runs are done
+    if spec:
+        feasibility.refuse_impossible(spec.file.findings, spec.file, spec.places, manifest)
 
 
 def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:

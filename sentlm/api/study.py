@@ -199,11 +199,15 @@ class Sweep:
         return reporting.write_report(made, Path(out) if out else None, tables_only=tables_only)
 
     @_called_from_python()
-    def compare(self, a: str, b: str, *, metric: str | None = None, pretraining: str | None = None) -> "pd.DataFrame":
+    def compare(
+        self, a: str, b: str, *, metric: str | None = None, pretraining: str | None = None, gap: float | None = None
+    ) -> "pd.DataFrame":
         """A minus B with its interval and p-value, a row for each value of the other axes. `a` is "encoder=bert"."""
         import pandas as pd
 
-        made = reporting.compare(self._launched(), self._store.root, a, b, metric=metric, pretraining=pretraining)
+        made = reporting.compare(
+            self._launched(), self._store.root, a, b, metric=metric, pretraining=pretraining, gap=gap
+        )
         for notice in made.warnings:
             warnings.warn(notice.text, stacklevel=3)
         return pd.DataFrame(made.items)
@@ -221,4 +225,4 @@ class Sweep:
         """The model of the entry with these axis values. If its weights were not kept, its run is trained again."""
         from sentlm.api.predicting.from_store import StoredRun
 
-        return StoredRun.find(self._name, self._store, terms).open(force=force)
+        return StoredRun.find(self._launched(), self._store, terms).open(force=force)
