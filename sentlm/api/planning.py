@@ -75,7 +75,8 @@ class Plan:
             sentences.append(f"{stale_runs.why_stale(stale_runs.staleness(redone))} They are done again.")
         if restarted := self.with_checkpoints():
             sentences.append(
-                f"{counted(len(restarted), 'unfinished run')} will start again: their checkpoints are of other code or data."
+                f"{counted(len(restarted), 'unfinished run')} will start again: their checkpoints are of other "
+                "code or data."
             )
         return sentences
 
