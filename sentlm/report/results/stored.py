@@ -7,6 +7,7 @@ from typing import Any
 
 from sentlm.errors import unknown
 from sentlm.sweep import tuning
+from sentlm.sweep.metrics import selected
 from sentlm.sweep.reporting import Suite
 from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import Block, Manifest
@@ -49,7 +50,7 @@ class SweepResults:
         """The validation score of each finished run of a pilot that has one."""
         metric = (pilot.block.select or {}).get("metric", "")
         finished = (run_id for run_id in pilot.runs if run_id in self.summaries)
-        return {run: score for run in finished if (score := self.summaries[run].metrics.get(metric)) is not None}
+        return {run: score for run in finished if (score := selected(self.summaries[run].metrics, metric)) is not None}
 
     def _suites(self) -> Iterator[Suite]:
         for block in self.manifest.experiments:
