@@ -6,7 +6,6 @@ user can do. The worker, the retry policy, the launch's health and `status` all 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sentlm.runtime import BadDevice
 from sentlm.sweep.store.attempts import Ending
@@ -39,20 +38,22 @@ def _only_if_unknown(key: str) -> Allowance:
     return lambda resources, ending: 0 if ending.get(key) or getattr(resources, key) else resources.retries
 
 
-def _double(key: str, cap: str) -> Escalation:
-    """Twice the amount that was too little, up to its cap."""
+def _more_memory(resources: Resources, block: Block, ending: Ending) -> tuple[Resources, bool]:
+    """Twice the memory that was too little, up to the cap."""
+    had = ending.get("memory_gb") or resources.memory_gb
+    if not had:
+        return resources, False
+    doubled = min(had * 2, resources.max_memory_gb or had)
+    if doubled > (resources.memory_gb or had):
+        resources = replace(resources, memory_gb=doubled)
+    return resources, doubled > had
 
-    def escalate(resources: Resources, block: Block, ending: Ending) -> tuple[Resources, bool]:
-        asked = getattr(resources, key)
-        had: Any = ending.get(key) or asked
-        if not had:
-            return resources, False
-        doubled = min(had * 2, getattr(resources, cap) or had)
-        if doubled > (asked or had):
-            resources = replace(resources, **{key: doubled})
-        return resources, doubled > had
 
-    return escalate
+def _more_time(resources: Resources, block: Block, ending: Ending) -> tuple[Resources, bool]:
+    """No job shorter than twice the one that was too short, up to the cap. That may have had less than it asked for."""
+    had = ending.get("time_minutes") or resources.shortest_minutes
+    longer = resources.with_time_for(2 * had)
+    return longer, longer.shortest_minutes > had
 
 
 def _less_gpu_memory(resources: Resources, block: Block, ending: Ending) -> tuple[Resources, bool]:
@@ -128,13 +129,13 @@ CAUSES: dict[str, Cause] = {
             "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED",
         ),
         retries=_only_if_unknown("memory_gb"),
-        escalate=_double("memory_gb", cap="max_memory_gb"),
+        escalate=_more_memory,
         remedy="Raise memory_gb or max_memory_gb in the profile.",
     ),
     # The job's time limit.
     "time": Cause(
         retries=_only_if_unknown("time_minutes"),
-        escalate=_double("time_minutes", cap="max_time_minutes"),
+        escalate=_more_time,
         cuts_short=True,
         remedy="Raise time_minutes or max_time_minutes in the profile.",
     ),
