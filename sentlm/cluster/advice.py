@@ -18,6 +18,11 @@ def about_hardware(health: Health) -> list[str]:
     for node, bad in health.bad_nodes.items():
         verdict = "is bad, and later jobs exclude it" if bad.others_succeed else "is avoided by later jobs"
         sentences.append(f"Node {node} {verdict}: {bad.reason.rstrip('.')}.")
+    for node in sorted(set(health.failed_only_on.values()) - health.bad_nodes.keys()):
+        sentences.append(
+            f"An experiment has no result, and its failures are all on node {node}. "
+            f"If that node may be broken, put `sbatch: [--exclude={node}]` in the profile."
+        )
     for fault in health.gpu_faults:
         if fault.node not in health.bad_nodes:
             sentences.append(f"In this launch, {describe_gpu_fault(fault)}.")
