@@ -1,3 +1,4 @@
+import random
 import zipfile
 from dataclasses import replace
 
@@ -5,11 +6,15 @@ import orjson
 import pytest
 
 from sentlm import load_results
-from sentlm.api.reporting import export
+from sentlm.api.planning import plan_named
+from sentlm.api.reporting import export, open_results
 from sentlm.errors import InputError
+from sentlm.report.analysis import chosen_runs
+from sentlm.report.analysis.entries import experiments_of
 from sentlm.report.render import output
-from sentlm.report.results import archive
+from sentlm.report.results import archive, stored
 from sentlm.report.results.merging import merge
+from sentlm.report.results.packed_lines import PackedLines
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.paths import Store
 from tests.report import planted
@@ -169,6 +174,49 @@ def test_a_new_archive_has_the_format_and_the_members_at_which_earlier_releases_
     with zipfile.ZipFile(small) as opened:
         assert opened.namelist() == ["sweep.json", "results.jsonl"]
         assert orjson.loads(opened.read("sweep.json"))["format"] == 2
+
+
+def test_a_large_sweep_gives_the_same_archive_and_rows_without_holding_its_results(study, small, tmp_path, monkeypatch):
+    (study.store.root / study.store.result(study.manifest.blocks[0].ids[0])).write_text("{")
+    whole = exported(study.store, study.path, tmp_path / "whole.zip")
+    with pytest.warns(UserWarning, match="1 damaged"):
+        rows = load_results(whole)
+    monkeypatch.setattr(stored, "LARGE_SWEEP", 0)
+    monkeypatch.setattr(stored, "ResultIndex", None)
+    for source in (study.path, whole):
+        assert exported(study.store, source, tmp_path / "large.zip").read_bytes() == whole.read_bytes()
+    with pytest.warns(UserWarning, match="1 damaged"):
+        assert load_results(whole).equals(rows)
+
+
+@pytest.mark.parametrize("protocol", ["full", "winner", "shortlist"])
+def test_choosing_a_few_entries_at_a_time_gives_the_runs_of_the_report(study, monkeypatch, protocol):
+    chance = random.Random(0)
+    fit = FIT | {"grid": {"model": list("abcdefg")}, "tune": {"lr": [1, 2, 3, 4, 5]}, "protocol": protocol}
+    fit["select"] = {"metric": "dev", "mode": "max"}
+    if protocol == "shortlist":
+        fit["shortlist"] = {"size": 2, "pilots": 2, "audit": 2}
+    study.project.write("fitting.py", "def fit(model, lr, seed): ...")
+    path = study.project.write("study.yaml", {"experiments": {"fit": fit | {"stage": "fitting:fit"}}})
+    study.store = Store(study.project.store)
+    manifest = plan_named(str(path), (), study.store, None).manifest
+    planted.plant(study.store.root, manifest, lambda *_: {"metrics": {"dev": chance.random(), "test": 1}})
+    record_choices(study.store, manifest)
+    source = open_results("study", study.store.root)
+    reported = {run_id for entry in experiments_of(source)[0].entries for run_id in entry.runs}
+    monkeypatch.setattr(chosen_runs, "CELLS_AT_ONCE", 20)
+    assert chosen_runs.chosen_runs(source) == reported
+    assert len(reported) == 7 * 2
+
+
+def test_packed_lines_come_back_in_any_order():
+    chance, packed = random.Random(0), PackedLines()
+    lines = [chance.randbytes(chance.choice([0, 10, 3000, 40_000])).hex().encode() for _ in range(60)]
+    for line in lines:
+        packed.append(line + b"\n")
+    order = chance.sample(range(len(lines)), len(lines))
+    assert [packed[number] for number in order] == [lines[number] for number in order]
+    assert list(packed) == lines
 
 
 def test_a_cut_archive_is_refused(small):

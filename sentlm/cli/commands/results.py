@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,25 +19,45 @@ class Format(StrEnum):
     json = "json"
 
 
-def _print_csv(rows: "list[ResultRow]") -> None:
+def _print_csv(rows: "Iterable[ResultRow]") -> None:
+    """The heading needs every row's names, so the rows wait in a compact form until all are read."""
     import csv
     import json
 
-    from sentlm.report.escape import csv_cell
+    import orjson
 
-    params = [row.params for row in rows]
-    metrics = [row.metric_columns for row in rows]
-    param_names = list(dict.fromkeys(name for of_row in params for name in of_row))
-    metric_names = list(dict.fromkeys(name for of_row in metrics for name in of_row))
+    from sentlm.report.escape import csv_cell
+    from sentlm.report.results.packed_lines import PackedLines
+
+    waiting = PackedLines()
+    param_names: dict[str, object] = {}
+    metric_names: dict[str, object] = {}
+    for row in rows:
+        metrics = row.metric_columns
+        param_names.update(row.params)
+        metric_names.update(metrics)
+        waiting.append(orjson.dumps([row.id, row.experiment, row.params, metrics]))
     uses = Counter(["id", "experiment", *param_names, *metric_names])
     headings = [f"params.{name}" if uses[name] > 1 else name for name in param_names]
     headings += [f"metrics.{name}" if uses[name] > 1 else name for name in metric_names]
     writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
     writer.writerow(["id", "experiment", *map(csv_cell, headings)])
-    for row, own_params, own_metrics in zip(rows, params, metrics, strict=True):
-        values = [row.experiment, *map(own_params.get, param_names), *map(own_metrics.get, metric_names)]
+    for run_id, experiment, params, metrics in map(orjson.loads, waiting):
+        values = [experiment, *map(params.get, param_names), *map(metrics.get, metric_names)]
         cells = (json.dumps(value) if isinstance(value, list | dict | bool) else csv_cell(value) for value in values)
-        writer.writerow([row.id, *cells])
+        writer.writerow([run_id, *cells])
+
+
+def _print_json(rows: "Iterable[ResultRow]") -> None:
+    import orjson
+
+    write = sys.stdout.buffer.write
+    write(b"[")
+    for number, row in enumerate(rows):
+        record = {"id": row.id, "experiment": row.experiment, "params": row.params, "metrics": row.metrics}
+        write(b"," * bool(number) + orjson.dumps(record))
+    write(b"]\n")
+    sys.stdout.flush()
 
 
 def results(
@@ -46,18 +67,10 @@ def results(
     data: DataOption = None,
 ) -> None:
     """Print one row for each finished run of the experiments, from the store or an archive."""
-    from sentlm.cli.show.console import note, print_json
-    from sentlm.report.results.by_name import result_rows
+    from sentlm.cli.show.console import note
+    from sentlm.report.results.by_name import ResultRows
 
-    listing = result_rows(sweep, store)
+    listing = ResultRows(sweep, store)
+    (_print_csv if format is Format.csv else _print_json)(listing)
     for path in listing.damaged:
         note(f"warning: {path} is damaged and left out. `sentlm resume` redoes it.")
-    if format is Format.csv:
-        _print_csv(listing.rows)
-        return
-    print_json(
-        [
-            {"id": row.id, "experiment": row.experiment, "params": row.params, "metrics": row.metrics}
-            for row in listing.rows
-        ]
-    )

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 import orjson
 
-from sentlm.report.results.stored import SweepResults
+from sentlm.report.results.stored import SummariesOnDemand, SweepResults
 from sentlm.sweep.store.manifest import Axis, Block, Manifest
 from sentlm.sweep.store.result_index import Setup
 from sentlm.sweep.store.results import Result
@@ -43,6 +43,7 @@ _COMMIT_KEY = re.compile(r"commit|(?<![a-z])git(?![a-z])", re.IGNORECASE)
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,40}(?:-dirty)?")
 _COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
 _COMMIT_IN_VERSION = re.compile(r"\+(?:\w+\.)*g(?:it)?\.?[0-9a-f]{6,}.*")
+_NUMBERS = frozenset({int, float, bool, type(None)})
 _DECIMAL = re.compile(r"-?\d*\.\d+")
 
 
@@ -67,9 +68,10 @@ def _without_commits(setup: Setup) -> Setup:
     return setup._replace(versions=versions)
 
 
-def _own_names(result: Result) -> re.Pattern[str]:
+@lru_cache(maxsize=4096)
+def _own_names(host: str, job: str) -> re.Pattern[str]:
     """Matches any git commit, and a run's host and job, where they stand in a text as words."""
-    host, job = str(result["host"]).partition(".")[0], str(result["job"])
+    host = host.partition(".")[0]
     names = [rf"{re.escape(host)}(?:\.[\w-]+)*"] if len(host) > 1 and host not in ("cpu", "gpu") else []
     names += [re.escape(name) for name in (job, job.partition("_")[0]) if len(name) > 3]
     return re.compile("|".join([_COMMIT.pattern, *(rf"(?<![^\W_]){name}(?![^\W_])" for name in names)]))
@@ -83,6 +85,7 @@ class Anonymiser:
         self._user = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])")
         self._aliases: dict[str, dict[str, str]] = {"path": {}, "hidden": {}}
         self._replaced: dict[str, Any] = {}
+        self._harmless_keys: set[str] = set()
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Anonymiser":
@@ -186,14 +189,16 @@ class Anonymiser:
 
     def results(self, source: SweepResults) -> SweepResults:
         """A sweep's results as a report may show them. Whole results that are to be passed on go through `result`."""
+        manifest, foreign = self.manifest(source.manifest), self._data(source.foreign)
+        if isinstance(source.summaries, SummariesOnDemand):  # no report shows them
+            return replace(source, manifest=manifest, foreign=foreign)
         summaries = dict(source.summaries)
         for run_id, summary in source.summaries.items():
             setup = _without_commits(summary.setup)
             if setup != summary.setup or any(map(_is_job_key, summary.metrics)):
                 scores = {name: value for name, value in summary.metrics.items() if not _is_job_key(name)}
                 summaries[run_id] = summary._replace(metrics=scores, setup=setup)
-        manifest = self.manifest(source.manifest)
-        return replace(source, manifest=manifest, summaries=summaries, foreign=self._data(source.foreign))
+        return replace(source, manifest=manifest, summaries=summaries, foreign=foreign)
 
     def report_file(self, data: Any) -> Any:
         """A report file that names entries as `results` has renamed them. The URLs that it cites stay."""
@@ -203,12 +208,22 @@ class Anonymiser:
             return {self.report_file(key): self.report_file(value) for key, value in data.items()}
         return [self.report_file(item) for item in data] if isinstance(data, list) else data
 
+    def _part_of_result(self, data: Any, own_names: re.Pattern[str] | None) -> Any:
+        """Most parts are numbers under names that have been seen before, and are spared the search."""
+        has_only_numbers = type(data) is dict and _NUMBERS.issuperset(map(type, data.values()))
+        if has_only_numbers and self._harmless_keys.issuperset(data):
+            return data
+        hidden = self._walk(redacted_data(data), "", own_names)
+        if has_only_numbers and hidden == data:
+            self._harmless_keys.update(key for key in data if not _is_job_key(key))
+        return hidden
+
     def result(self, result: Result) -> Result:
         """A run's record without its host, job and log, wherever in it they stand."""
-        own_names = _own_names(result)
+        own_names = _own_names(str(result["host"]), str(result["job"]))
         record: dict[str, Any] = {**result, "host": "", "job": "", "log": ""}
-        record |= {key: self._data(record[key]) for key in ("stage", "params", "inputs")}
-        record |= {key: self._walk(redacted_data(record[key]), "", own_names) for key in ("metrics", "details")}
+        record |= {key: self._part_of_result(record[key], None) for key in ("stage", "params", "inputs")}
+        record |= {key: self._part_of_result(record[key], own_names) for key in ("metrics", "details")}
         if isinstance(result["versions"], dict):
             versions = result["versions"].items()
             record["versions"] = {package: _COMMIT_IN_VERSION.sub("", str(version)) for package, version in versions}

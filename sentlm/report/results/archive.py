@@ -9,7 +9,7 @@ import base64
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from pydantic import TypeAdapter
 from sentlm.errors import InputError
 from sentlm.report.results import upgrade
 from sentlm.report.results.anonymity import Anonymiser
-from sentlm.report.results.stored import SweepResults
+from sentlm.report.results.packed_lines import PackedLines
+from sentlm.report.results.stored import SummariesOnDemand, SweepResults, is_large
 from sentlm.sweep import tuning
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store import results
@@ -71,6 +72,8 @@ class Exported:
     shortened: list[str] = field(default_factory=list)
     """Runs whose details or predictions were left out for their size."""
     damaged: list[str] = field(default_factory=list)
+    report_is_untried: bool = False
+    """Whether it has a report file whose report was not built, since the sweep is too large."""
 
 
 def _line(record: dict[str, Any], exported: Exported) -> bytes:
@@ -90,18 +93,19 @@ def _line(record: dict[str, Any], exported: Exported) -> bytes:
 
 def _records(source: SweepResults, anonymiser: Anonymiser, chosen: Container[str]) -> Iterator[dict[str, Any]]:
     """Each result, less the details that hold a dataset's text, which may not be ours to pass on."""
-    for run_id in source.summaries:
-        result = source.read(run_id)
-        if not result:
-            continue
-        block, _ = source.manifest.runs[run_id]
-        for name in (block.reporting or Reporting()).text_details:
-            details_of(result).pop(name, None)
-        record: dict[str, Any] = dict(anonymiser.result(result))
-        predictions = source.read_predictions(run_id) if run_id in chosen else None
-        if predictions:
-            record[_PREDICTIONS] = base64.b64encode(predictions).decode()
-        yield record
+    left = set(source.summaries)
+    for block in source.manifest.blocks:
+        text_details = (block.reporting or Reporting()).text_details
+        for run_id in block.ids:
+            if run_id not in left or not (result := source.read(run_id)):
+                continue
+            left.remove(run_id)
+            for name in text_details:
+                details_of(result).pop(name, None)
+            record: dict[str, Any] = dict(anonymiser.result(result))
+            if run_id in chosen and "predictions" in result and (predictions := source.read_predictions(run_id)):
+                record[_PREDICTIONS] = base64.b64encode(predictions).decode()
+            yield record
 
 
 def export(
@@ -127,7 +131,7 @@ def export(
         "foreign": source.foreign,
         "failed_attempts": {label: tuple(spent) for label, spent in source.failed_attempts.items()},
     }
-    exported = Exported(path, damaged=source.damaged)
+    exported = Exported(path, damaged=source.damaged, report_is_untried=bool(report_file) and is_large(manifest))
     try:
         with atomic.writing(path) as temporary:
             with zipfile.ZipFile(temporary, "w") as archive:
@@ -137,7 +141,7 @@ def export(
                         stream.write(_line(record, exported))
                         exported.results += 1
             with zipfile.ZipFile(temporary) as archive:
-                check(_read(archive))
+                check(_read(archive, passing_on=True, with_predictions=not is_large(manifest)))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another file with --out.") from None
     except (ValueError, orjson.JSONEncodeError) as error:
@@ -193,7 +197,40 @@ def _lines(archive: zipfile.ZipFile) -> Iterator[bytes]:
             yield line
 
 
-def _read(archive: zipfile.ZipFile) -> SweepResults:
+class _Results:
+    """The lines of an archive's results, each checked as it is added."""
+
+    def __init__(self, manifest: Manifest, keeps_predictions: bool) -> None:
+        self._keeps_predictions = keeps_predictions
+        self._lines = PackedLines()
+        self._predictions: dict[str, bytes] = {}
+        self._awaited = {run_id: run_id for block in manifest.blocks for run_id in block.ids}
+        self.numbers: dict[str, int] = {}
+        """The line of each finished run. Its keys are the manifest's own texts, which saves a copy of each."""
+
+    def add(self, line: bytes) -> results.Result:
+        record = orjson.loads(line)
+        run_id = self._awaited.get(record["id"], "?")
+        if _PREDICTIONS in record:
+            predictions = base64.b64decode(record.pop(_PREDICTIONS) or "", validate=True)
+            if self._keeps_predictions:
+                self._predictions[run_id] = predictions
+            line = orjson.dumps(record)
+        result = results.parse(line, run_id)
+        if run_id.startswith("?") or not result:
+            raise ValueError(f"line {len(self._lines) + 1} of results.jsonl is not a result of its sweep")
+        self.numbers[run_id] = len(self._lines)
+        self._lines.append(line)
+        return result
+
+    def read(self, run_id: str) -> results.Result | None:
+        return results.parse(self._lines[self.numbers[run_id]], run_id) if run_id in self.numbers else None
+
+    def read_predictions(self, run_id: str) -> bytes | None:
+        return self._predictions.get(run_id)
+
+
+def _read(archive: zipfile.ZipFile, *, passing_on: bool, with_predictions: bool) -> SweepResults:
     if sorted(archive.namelist()) != sorted(MAX_BYTES):
         raise ValueError(f"it should hold just {' and '.join(MAX_BYTES)}")
     for name, limit in MAX_BYTES.items():
@@ -204,29 +241,26 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
         raise InputError(
             f"{archive.filename} has format {head['format']}, and this sentlm reads up to {FORMAT}. Upgrade sentlm."
         )
-    given = Manifest.from_json(head["manifest"])
+    given = Manifest.from_json(head.pop("manifest"))
     manifest = _portable(given, None)
     if isinstance(given.definition.get("report"), dict):
         manifest.definition["report"] = given.definition["report"]
-    _check(manifest)
-    lines, predictions, summaries = {}, {}, {}
-    for number, line in enumerate(_lines(archive), 1):
-        record = orjson.loads(line)
-        run_id = record["id"]
-        if _PREDICTIONS in record:
-            predictions[run_id] = base64.b64decode(record.pop(_PREDICTIONS) or "", validate=True)
-            line = orjson.dumps(record)
-        result = results.parse(line, run_id)
-        if run_id.startswith("?") or run_id not in manifest.runs or not result:
-            raise ValueError(f"line {number} of results.jsonl is not a result of its sweep")
-        lines[run_id], summaries[run_id] = line, Summary.of(result)
+    _check(replace(manifest))  # a copy, so that its table of runs is not kept
+    stored = _Results(manifest, with_predictions)
+    summaries: Mapping[str, Summary]
+    if passing_on and is_large(manifest):
+        for line in _lines(archive):
+            stored.add(line)
+        summaries = SummariesOnDemand(stored.numbers, stored.read)
+    else:
+        summaries = {result["id"]: Summary.of(result) for result in map(stored.add, _lines(archive))}
     runs_by_label = TypeAdapter(dict[str, list[str]]).validate_python
     winners, shortlists = runs_by_label(head["winners"]), runs_by_label(head["shortlists"])
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
-        read=lambda run_id: results.parse(lines.get(run_id, b""), run_id),
-        read_predictions=predictions.get,
+        read=stored.read,
+        read_predictions=stored.read_predictions,
         failed_attempts=TypeAdapter(dict[str, Spent]).validate_python(head["failed_attempts"]),
         choices={label: tuning.Choices(chosen, shortlists.get(label, [])) for label, chosen in winners.items()},
         picked_from=TypeAdapter(set[str] | None).validate_python(head["picked_from"]),
@@ -236,11 +270,11 @@ def _read(archive: zipfile.ZipFile) -> SweepResults:
     )
 
 
-def read(path: Path) -> SweepResults:
-    """The archive, checked from end to end."""
+def read(path: Path, *, passing_on: bool = False, with_predictions: bool = True) -> SweepResults:
+    """The archive, checked from end to end. `passing_on` says that no report of all its results will be made."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive)
+            return _read(archive, passing_on=passing_on, with_predictions=with_predictions)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Give a file that `sentlm export` wrote.") from None
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,13 +27,13 @@ def _archive_path(sweep: Location) -> Path | None:
     return path if path.suffix.lower() == ".zip" else None
 
 
-def open_source(sweep: Location, store: Location | None = None) -> SweepResults:
+def open_source(sweep: Location, store: Location | None = None, *, passing_on: bool = False) -> SweepResults:
     """The results of an archive, or of a sweep's latest launch, as they are stored."""
     path = _archive_path(sweep)
     if path:
-        return archive.read(path)
+        return archive.read(path, passing_on=passing_on)
     opened = Store(store)
-    return stored.from_store(opened, launches.latest(opened, os.fspath(sweep)))
+    return stored.from_store(opened, launches.latest(opened, os.fspath(sweep)), passing_on=passing_on)
 
 
 class ResultRow(NamedTuple):
@@ -52,40 +52,38 @@ class ResultRow(NamedTuple):
         return metrics.flat(self.metrics)
 
 
-@dataclass
 class ResultRows:
-    """A sweep's finished runs, in the order of its grids."""
+    """What `sentlm results` prints and `load_results` returns: a sweep's finished runs, in the order of its grids.
 
-    rows: list[ResultRow] = field(default_factory=list)
-    damaged: list[str] = field(default_factory=list)
-    """The result files that were left out."""
+    Each result is read as its row is asked for, and not kept.
+    """
 
-
-def result_rows(sweep: Location, store: Location | None = None) -> ResultRows:
-    """What `sentlm results` prints and `load_results` returns."""
-    listing = ResultRows()
-    path, opened = _archive_path(sweep), Store(store)
-    source = archive.read(path) if path else None
-    manifest = source.manifest if source else launches.latest(opened, os.fspath(sweep))
-    blocks = [block for block in manifest.blocks if not block.is_derived]
-    wanted = dict.fromkeys(run_id for block in blocks for run_id in block.ids)
-    read: Iterable[tuple[str, Result | None]]
-    if source:
-        read = ((run_id, source.read(run_id)) for run_id in wanted if run_id in source.summaries)
-        listing.damaged += source.damaged
-    else:
-        read = results.scan(opened, wanted)
-    finished = {}
-    for run_id, result in read:
-        if result:
-            finished[run_id] = (result["metrics"], {key: result.get(key) for key in _FACTS})
+    def __init__(self, sweep: Location, store: Location | None = None) -> None:
+        self._store = Store(store)
+        self._finished: Container[str]
+        self._read: Callable[[str], Result | None]
+        self.damaged: list[str] = []
+        """The result files that were left out. It is whole once the rows have been gone through."""
+        if path := _archive_path(sweep):
+            source = archive.read(path, passing_on=True, with_predictions=False)
+            self.manifest, self._finished, self._read = source.manifest, source.summaries, source.read
+            self.damaged += source.damaged
         else:
-            listing.damaged.append(opened.result(run_id))
-    for block in blocks:
-        for cell, run_id in enumerate(block.ids):
-            if run_id in finished:
-                listing.rows.append(ResultRow(run_id, block.label, block.params_of(cell), *finished[run_id]))
-    return listing
+            self.manifest = launches.latest(self._store, os.fspath(sweep))
+            self._finished, self._read = results.present(self._store), partial(results.read, self._store)
+
+    def __iter__(self) -> Iterator[ResultRow]:
+        unreadable = set()
+        for block in self.manifest.blocks:
+            for cell, run_id in enumerate(() if block.is_derived else block.ids):
+                if run_id not in self._finished or run_id in unreadable:
+                    continue
+                if result := self._read(run_id):
+                    facts = {key: result.get(key) for key in _FACTS}
+                    yield ResultRow(run_id, block.label, block.params_of(cell), result["metrics"], facts)
+                else:
+                    unreadable.add(run_id)
+                    self.damaged.append(self._store.result(run_id))
 
 
 def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFrame":
@@ -98,14 +96,15 @@ def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFram
     """
     import pandas as pd
 
-    listing = result_rows(sweep, store)
+    listing = ResultRows(sweep, store)
+    rows = list(listing)
     if listing.damaged:
         count = counted(len(listing.damaged), "damaged result file")
         warnings.warn(f"{count} left out: {some(listing.damaged)}", stacklevel=2)
-    names = pd.DataFrame([(row.id, row.experiment) for row in listing.rows], columns=["id", "experiment"])
-    facts = pd.DataFrame([row.facts for row in listing.rows], columns=list(_FACTS))
-    params = pd.DataFrame([row.params for row in listing.rows])
-    scores = pd.DataFrame([row.metric_columns for row in listing.rows])
+    names = pd.DataFrame([(row.id, row.experiment) for row in rows], columns=["id", "experiment"])
+    facts = pd.DataFrame([row.facts for row in rows], columns=list(_FACTS))
+    params = pd.DataFrame([row.params for row in rows])
+    scores = pd.DataFrame([row.metric_columns for row in rows])
     taken = {*names.columns, *facts.columns}
     params = params.rename(columns={name: f"param_{name}" for name in taken})
     scores = scores.rename(columns={name: f"metric_{name}" for name in {*taken, *params.columns}})

@@ -1,8 +1,9 @@
 """What a report is made from: a sweep's manifest and its results, here as a store holds them."""
 
 import os
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sentlm.errors import unknown
@@ -15,6 +16,35 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import ResultIndex, Spent, Summary, amount
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.tuning import shortlists
+from sentlm.utils import atomic
+
+LARGE_SWEEP = 150_000
+"""Above this many runs, a command that only passes results on does not hold a summary of each."""
+
+
+def is_large(manifest: Manifest) -> bool:
+    return sum(len(block.ids) for block in manifest.blocks) > LARGE_SWEEP
+
+
+class SummariesOnDemand(Mapping[str, Summary]):
+    """The summaries of these finished runs, each made from its result when it is asked for, and not kept."""
+
+    def __init__(self, finished: Collection[str], read: Callable[[str], Result | None]) -> None:
+        self._finished, self._read = finished, read
+
+    def __contains__(self, run_id: object) -> bool:
+        return run_id in self._finished
+
+    def __getitem__(self, run_id: str) -> Summary:
+        if run_id in self._finished and (result := self._read(run_id)):
+            return Summary.of(result)
+        raise KeyError(run_id)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._finished)
+
+    def __len__(self) -> int:
+        return len(self._finished)
 
 
 def total(spent: Iterable[Spent]) -> Spent:
@@ -26,7 +56,7 @@ class SweepResults:
     """A sweep's manifest and its finished runs, from a store or from an archive."""
 
     manifest: Manifest
-    summaries: dict[str, Summary]
+    summaries: Mapping[str, Summary]
     """The sweep's finished runs, by id."""
     read: Callable[[str], Result | None]
     read_predictions: Callable[[str], bytes | None]
@@ -44,6 +74,7 @@ class SweepResults:
     """The experiments that were launched to find the highest loss, for want of a `mode`."""
     picked_from: Collection[str] | None = ()
     """The pilot runs that had finished when their shortlist was picked. None for an archive that does not say."""
+    may_have_predictions: bool = True
     built_in_suites: Callable[[], Iterable[Suite]] = tuple
 
     def pilot_scores(self, pilot: shortlists.Pilot) -> dict[str, float]:
@@ -94,11 +125,18 @@ def _failed_attempts(store: Store, manifest: Manifest, done: Container[str]) -> 
     return {label: total(spent) for label, spent in by_block.items()}
 
 
-def from_store(store: Store, manifest: Manifest) -> SweepResults:
-    """The results that a store has for one launch."""
+def from_store(store: Store, manifest: Manifest, *, passing_on: bool = False) -> SweepResults:
+    """The results that a store has for one launch. `passing_on` says that no report of all of them will be made."""
     present, foreign = results.present_and_foreign(store)
     ids = [run_id for run_id in manifest.runs if run_id in present]
-    summaries, damaged = ResultIndex(store, manifest.sweep).summaries(ids)
+    del present
+    read = partial(results.read_if_allowed, store)
+    summaries: Mapping[str, Summary]
+    if passing_on and is_large(manifest):
+        summaries = SummariesOnDemand(dict.fromkeys(filter(read, ids)), read)
+        damaged = [run_id for run_id in ids if run_id not in summaries]
+    else:
+        summaries, damaged = ResultIndex(store, manifest.sweep).summaries(ids)
     recorded: dict[str, tuning.Choices] = {}
     picked_from: set[str] = set()
     for block in manifest.experiments:
@@ -111,7 +149,8 @@ def from_store(store: Store, manifest: Manifest) -> SweepResults:
     return SweepResults(
         manifest=manifest,
         summaries=summaries,
-        read=lambda run_id: results.read_if_allowed(store, run_id),
+        read=read,
+        may_have_predictions=atomic.exists(store.root / "predictions"),
         read_predictions=lambda run_id: _read_predictions(store, run_id),
         choices=recorded,
         picked_from=picked_from,

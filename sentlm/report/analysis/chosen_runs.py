@@ -1,0 +1,64 @@
+"""Finds the runs of every entry's chosen setting a few entries at a time, to spare memory in a large sweep."""
+
+import gc
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.results.stored import SweepResults
+from sentlm.sweep.store.manifest import FOLD, AxisIndexes, Block
+from sentlm.sweep.tuning import runoff
+
+CELLS_AT_ONCE = 30_000
+
+
+def _entries(block: Block) -> Iterator[AxisIndexes]:
+    """Each cell's entry. The folds of a dataset are one."""
+    columns = [
+        axis.index for axis in block.axes if axis.role == "compared" and not (block.folded and axis.name == FOLD)
+    ]
+    return zip(*columns, strict=True) if columns else repeat((), len(block.ids))
+
+
+def _of_cells(block: Block, cells: Sequence[int]) -> Block:
+    """A block's axes keep all their values, so that its indexes stay those of its tuning runs."""
+    return replace(
+        block,
+        ids=[block.ids[cell] for cell in cells],
+        requirement_index=[block.requirement_index[cell] for cell in cells],
+        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
+    )
+
+
+def _parts(blocks: Sequence[Block]) -> Iterator[list[Block]]:
+    """An experiment and its tuning runs, divided alike into parts of whole entries."""
+    part_of = dict.fromkeys(_entries(blocks[0]), 0)
+    count = min(len(part_of), len(blocks[0].ids) // CELLS_AT_ONCE + 1)
+    for number, entry in enumerate(part_of):
+        part_of[entry] = number * count // len(part_of)
+    cells = [[array("I") for _ in blocks] for _ in range(count)]
+    for index, block in enumerate(blocks):
+        for cell, entry in enumerate(_entries(block)):
+            cells[part_of[entry]][index].append(cell)
+    del part_of
+    for of_part in cells:
+        yield [_of_cells(block, own) for block, own in zip(blocks, of_part, strict=True)]
+
+
+def chosen_runs(source: SweepResults) -> set[str]:
+    """The finished runs that the report shows."""
+    manifest, chosen = source.manifest, set[str]()
+    pilots = [block for block in manifest.blocks if block.pilot_of and not block.is_tuning]
+    for experiment in manifest.experiments:
+        tuning_block = runoff.tuning_block(experiment, manifest)
+        for part in _parts([experiment, tuning_block] if tuning_block else [experiment]):
+            blocks = [*part, *pilots]
+            found = ((run_id, source.summaries.get(run_id)) for block in blocks for run_id in block.ids)
+            summaries = {run_id: summary for run_id, summary in found if summary}
+            [results] = experiments_of(replace(source, manifest=replace(manifest, blocks=blocks), summaries=summaries))
+            chosen.update(run_id for entry in results.entries for run_id in entry.stored_runs)
+            del results
+            gc.collect()  # entries and their experiment refer to each other
+    return chosen
