@@ -126,7 +126,10 @@ class Downstream(Stage):
     def check(self, execution: Execution) -> None:
         feasibility.check(execution, self.batch_size)
 
-    def selects_on(self, catalogue: Catalogue) -> str:
+    def selects_on(self, catalogue: Catalogue) -> str | None:
+        if self.select != Downstream.select:  # a subclass has made its own choice
+            return None
+
         def of_task() -> str:
             return TASK_TYPES[dataset_task(catalogue, self.dataset)].target.validation_metric
 

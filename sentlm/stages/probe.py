@@ -152,7 +152,10 @@ class Probe(Representation):
     def folds_of(cls, catalogue: Catalogue, name: str, value: str) -> Sequence[str]:
         return task_folds(catalogue, value) if name == "task" else ()
 
-    def selects_on(self, catalogue: Catalogue) -> str:
+    def selects_on(self, catalogue: Catalogue) -> str | None:
+        if self.select != Probe.select:  # a subclass has made its own choice
+            return None
+
         def of_task() -> str:
             task_type = task_kind(catalogue, self.task).task_type
             return TASK_TYPES[task_type].target.validation_metric if task_type else "dev_accuracy"

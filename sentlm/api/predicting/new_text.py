@@ -124,6 +124,14 @@ def _each_once(documents: Iterable[tuple[list[Row], Document]], column: str) -> 
         yield rows, document
 
 
+def _has_a_text_a_line(path: Path, encoding: str | None) -> bool:
+    """Whether it is a plain text file. One that has a tab in every line is a table."""
+    if tables.format_of(path) != "text":
+        return False
+    lines = (text.strip() for _, text in read_lines(path, encoding) if text.strip())
+    return any("\t" not in text for text in itertools.islice(lines, _PEEKED_ROWS))
+
+
 def read_file(path: Path, form: Form, given: Columns | None = None, encoding: str | None = None) -> NewText:
     """The documents of a table, or of a text file with one a line. `given` names the columns, if the user has to."""
     task_type, given = TASK_TYPES[form.task], given or {}
@@ -135,7 +143,7 @@ def read_file(path: Path, form: Form, given: Columns | None = None, encoding: st
         raise InputError(f"there is no file {path}. Give a table, or a text file with one text a line.")
     top: list[_Located]
     rows: Iterator[_Located]
-    if tables.format_of(path) == "text" and not (given or task_type.pair):
+    if not (given or task_type.pair) and _has_a_text_a_line(path, encoding):
         rows = ((line, {"text": text}) for line, text in read_lines(path, encoding) if text.strip())
         top, columns = list(itertools.islice(rows, 1)), {"text": ["text"]}
     else:
@@ -146,7 +154,7 @@ def read_file(path: Path, form: Form, given: Columns | None = None, encoding: st
     reader = "labelling" if "document" in columns else form.task if task_type.pair else "classification"
     located = _with_text_in(texts, itertools.chain(top, rows))
     documents = dataset_columns.unlabelled(path, located, _options(reader, columns))
-    names = list(dict.fromkeys(name for _, row in top for name in row)) or ["text"]
+    names = list(dict.fromkeys(name for _, row in top for name in row))
     if "document" in columns:
         return NewText(names, True, _each_once(documents, columns["document"][0]))
     return NewText(names, False, documents)

@@ -97,4 +97,7 @@ def _copy_encoder(network: OnVectors, new: Path, modules: Iterable[Path]) -> Enc
     _copy(files, root, new / ENCODER)
     native = None if card.native_modules is None else card.native_modules | {"folder": ENCODER}
     inner = (ENCODER / folder.relative_to(root)).as_posix()
-    return replace(card, location=location | {"folder": inner}, native_modules=native)
+    # A process keeps an open encoder by its location, and another model may later be saved under this name.
+    return replace(
+        card, location=location | {"folder": inner, "content": network.card.run["id"]}, native_modules=native
+    )
