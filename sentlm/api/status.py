@@ -13,10 +13,11 @@ from sentlm.cluster import advice, launch, profile
 from sentlm.cluster.backend import LaunchStatus
 from sentlm.errors import unknown
 from sentlm.prices.pricer import Pricer
-from sentlm.sweep.operate import diagnosis, usage
+from sentlm.sweep.operate import diagnosis, freshness, stale_runs, usage
 from sentlm.sweep.operate.leaders import leaders
 from sentlm.sweep.state.survey import STATES, State, Surveyor
-from sentlm.sweep.store import frozen_code, launches, spending
+from sentlm.sweep.state.withholding import STALE
+from sentlm.sweep.store import launches, spending
 from sentlm.sweep.store.manifest import ABSENT, Block
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.wording import as_typed, command, counted
@@ -62,6 +63,13 @@ class Status:
     out_of_budget: bool = field(repr=False)
     """Whether runs are left that the budget does not allow."""
     warnings: list[str]
+
+
+@dataclass(kw_only=True)
+class _CheckedStatus(LaunchStatus):
+    """A launch as it stands, with how its results stand to the project."""
+
+    found: freshness.Freshness
 
 
 def _results_by_code(state: State) -> Counter[str]:
@@ -117,7 +125,17 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
 
 def latest(name: str, store: Store) -> LaunchStatus:
     """The sweep's latest launch as it stands."""
-    return launch.status_of(store, launches.latest(store, name))
+    return checked(name, store, launch.status_of(store, launches.latest(store, name)))
+
+
+def checked(name: str, store: Store, now: LaunchStatus) -> LaunchStatus:
+    """A launch's status, in which results count as stale if their code or data has changed since they were made."""
+    state = now.state
+    found = freshness.check(store, name, state.manifest, state.done)
+    for run_id in found.stale & state.done.keys():
+        del state.done[run_id]
+        state.withheld[run_id] = STALE
+    return _CheckedStatus(**vars(now), found=found)
 
 
 def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
@@ -128,7 +146,7 @@ def watch(name: str, store: Store) -> Iterator[LaunchStatus]:
         before = time.process_time()
         backend = launch.backend_for(store, manifest.profile)
         now = backend.status(manifest, surveyor)
-        yield now
+        yield checked(name, store, now)
         may_go_on = now.jobs or now.watchdog or now.state.running or now.error
         idle_rounds = 0 if may_go_on else idle_rounds + 1
         if now.state.settled or now.cannot_start or idle_rounds > 3:
@@ -184,7 +202,7 @@ def seconds_left(state: State) -> float | None:
 
 
 def about_other_launches(name: str, store: Store, state: State) -> list[str]:
-    """Warnings of earlier launches that are still at work, and of results that came from other code."""
+    """A warning of earlier launches that are still at work, if there are any."""
     manifest = state.manifest
     sentences = []
     if earlier := launch.earlier_at_work(store, manifest):
@@ -192,25 +210,26 @@ def about_other_launches(name: str, store: Store, state: State) -> list[str]:
             f"Launch {', '.join(map(str, earlier))} of this sweep is still at work on runs that the latest lacks. "
             f"To stop them: {command('cancel', name, 'AXIS=VALUE')}."
         )
-    codes = _results_by_code(state)
-    changed = {code: names for code in codes if (names := frozen_code.changed_files(store, code, manifest.code))}
-    if changed:
-        listed = ", ".join(sorted({file for names in changed.values() for file in names})[:5])
-        sentences.append(
-            f"{counted(sum(codes[code] for code in changed), 'result')} came from another version of {listed}. "
-            "If that matters, raise the stage's `version` or use `sentlm redo`."
-        )
     return sentences
+
+
+def _about_edits(name: str, now: LaunchStatus) -> Iterator[str]:
+    """What is stale, and what else has changed in the project since the launch."""
+    manifest, found = now.state.manifest, now.found if isinstance(now, _CheckedStatus) else freshness.Freshness()
+    if manifest.staleness.runs and not found.is_edited:
+        yield stale_runs.held_in_words(name, manifest.staleness)
+    elif found.is_edited and not found.stale:
+        yield f"The code has changed since the launch, whose jobs keep the old. See {command('plan', name)}."
+    yield from found.warnings(name)
+    if found.unchecked:
+        yield freshness.unchecked_note(found.unchecked)
 
 
 def warnings(name: str, store: Store, now: LaunchStatus) -> list[str]:
     """All that a user should know of a launch beyond its counts."""
     state = now.state
     sentences = about_other_launches(name, store, state)
-    codes = _results_by_code(state)
-    if len(codes) > 1:
-        shares = ", ".join(f"{number:,} from {code}" for code, number in codes.most_common(4))
-        sentences.append(f"The results come from {len(codes)} versions of the code: {shares}.")
+    sentences += _about_edits(name, now)
     if state.damaged:
         example = store.result(state.damaged[0])
         sentences.append(f"{counted(len(state.damaged), 'result')} damaged or without its artifact, such as {example}.")

@@ -6,7 +6,7 @@ from sentlm.cluster.backend import LaunchStatus
 from sentlm.cluster.facts import Job, Phase, report_folder
 from sentlm.sweep.state.health import Health, describe_gpu_fault
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.state.withholding import REASONS
+from sentlm.sweep.state.withholding import REASONS, STALE
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.paths import Store
 from sentlm.utils.wording import command, counted
@@ -33,6 +33,8 @@ def about_withheld(name: str, state: State) -> list[str]:
     """For each reason, how many runs the launch withholds, and how to do them after all."""
     sentences = []
     for reason, number in Counter(state.withheld.values()).items():
+        if reason == STALE:  # `status` says what has changed, and gives all the ways out
+            continue
         verb, *arguments = REASONS[reason].remedy
         if verb == "run":
             arguments += state.manifest.overrides

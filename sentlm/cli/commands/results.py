@@ -74,3 +74,5 @@ def results(
     (_print_csv if format is Format.csv else _print_json)(listing)
     for path in listing.damaged:
         note(f"warning: {path} is damaged and left out. `sentlm resume` redoes it.")
+    for warning in listing.warnings:
+        note(f"warning: {warning}")

@@ -185,6 +185,9 @@ class Anonymiser:
             definition=self._data(definition),
             overrides=[],
             warnings=self._data(manifest.warnings),
+            accepted=[
+                replace(edit, changes=self._data(edit.changes), why=self._data(edit.why)) for edit in manifest.accepted
+            ],
         )
 
     def results(self, source: SweepResults) -> SweepResults:
@@ -219,9 +222,10 @@ class Anonymiser:
         return hidden
 
     def result(self, result: Result) -> Result:
-        """A run's record without its host, job and log, wherever in it they stand."""
+        """A run's record without its commit, and without its host, job and log, wherever in it they stand."""
         own_names = _own_names(str(result["host"]), str(result["job"]))
         record: dict[str, Any] = {**result, "host": "", "job": "", "log": ""}
+        record.pop("commit", None)
         record |= {key: self._part_of_result(record[key], None) for key in ("stage", "params", "inputs")}
         record |= {key: self._part_of_result(record[key], own_names) for key in ("metrics", "details")}
         if isinstance(result["versions"], dict):

@@ -46,9 +46,13 @@ def _portable(manifest: Manifest, report_file: dict[str, Any] | None) -> Manifes
     return Manifest(
         sweep=manifest.sweep,
         warnings=manifest.warnings,
+        accepted=manifest.accepted,
+        unchecked=manifest.unchecked,
+        salts=manifest.salts,
         blocks=[replace(block, resources=Resources()) for block in manifest.blocks],
         requirements=[
-            replace(needed, missing=needed.missing and "an input was missing") for needed in manifest.requirements
+            replace(needed, missing=needed.missing and "an input was missing", revision=None)
+            for needed in manifest.requirements
         ],
         inputs=[StoredInput(identity=stored.identity) for stored in manifest.inputs],
         definition=definition | ({} if report_file is None else {"report": report_file}),

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sentlm.report.results import archive, stored
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import metrics
-from sentlm.sweep.store import launches, results
+from sentlm.sweep.operate import freshness
+from sentlm.sweep.store import results
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 from sentlm.utils.wording import counted, some
@@ -28,12 +29,13 @@ def _archive_path(sweep: Location) -> Path | None:
 
 
 def open_source(sweep: Location, store: Location | None = None, *, passing_on: bool = False) -> SweepResults:
-    """The results of an archive, or of a sweep's latest launch, as they are stored."""
+    """The results of an archive, or of a sweep's latest launch less those that are stale."""
     path = _archive_path(sweep)
     if path:
         return archive.read(path, passing_on=passing_on)
     opened = Store(store)
-    return stored.from_store(opened, launches.latest(opened, os.fspath(sweep)), passing_on=passing_on)
+    launch = freshness.checked_launch(opened, os.fspath(sweep))
+    return stored.from_store(opened, launch.manifest, launch.stale, passing_on=passing_on)
 
 
 class ResultRow(NamedTuple):
@@ -64,13 +66,17 @@ class ResultRows:
         self._read: Callable[[str], Result | None]
         self.damaged: list[str] = []
         """The result files that were left out. It is whole once the rows have been gone through."""
+        self.warnings: list[str] = []
+        """About stale results, which are left out too."""
         if path := _archive_path(sweep):
             source = archive.read(path, passing_on=True, with_predictions=False)
             self.manifest, self._finished, self._read = source.manifest, source.summaries, source.read
             self.damaged += source.damaged
         else:
-            self.manifest = launches.latest(self._store, os.fspath(sweep))
-            self._finished, self._read = results.present(self._store), partial(results.read, self._store)
+            self.manifest, stale, self.warnings = freshness.checked_launch(self._store, os.fspath(sweep))
+            finished = results.present(self._store)
+            finished -= stale
+            self._finished, self._read = finished, partial(results.read, self._store)
 
     def __iter__(self) -> Iterator[ResultRow]:
         unreadable = set()
@@ -101,6 +107,8 @@ def load_results(sweep: Location, store: Location | None = None) -> "pd.DataFram
     if listing.damaged:
         count = counted(len(listing.damaged), "damaged result file")
         warnings.warn(f"{count} left out: {some(listing.damaged)}", stacklevel=2)
+    for warning in listing.warnings:
+        warnings.warn(warning, stacklevel=2)
     names = pd.DataFrame([(row.id, row.experiment) for row in rows], columns=["id", "experiment"])
     facts = pd.DataFrame([row.facts for row in rows], columns=list(_FACTS))
     params = pd.DataFrame([row.params for row in rows])

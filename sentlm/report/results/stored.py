@@ -13,13 +13,10 @@ from sentlm.sweep.reporting import Suite
 from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.result_index import ResultIndex, Spent, Summary, amount
+from sentlm.sweep.store.result_index import LARGE_SWEEP, ResultIndex, Spent, Summary, amount
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.tuning import shortlists
 from sentlm.utils import atomic
-
-LARGE_SWEEP = 150_000
-"""Above this many runs, a command that only passes results on does not hold a summary of each."""
 
 
 def is_large(manifest: Manifest) -> bool:
@@ -125,10 +122,15 @@ def _failed_attempts(store: Store, manifest: Manifest, done: Container[str]) -> 
     return {label: total(spent) for label, spent in by_block.items()}
 
 
-def from_store(store: Store, manifest: Manifest, *, passing_on: bool = False) -> SweepResults:
-    """The results that a store has for one launch. `passing_on` says that no report of all of them will be made."""
+def from_store(
+    store: Store, manifest: Manifest, without: Container[str] = (), *, passing_on: bool = False
+) -> SweepResults:
+    """The results that a store has for one launch, less those of some runs.
+
+    `passing_on` says that no report of all of them will be made.
+    """
     present, foreign = results.present_and_foreign(store)
-    ids = [run_id for run_id in manifest.runs if run_id in present]
+    ids = [run_id for run_id in manifest.runs if run_id in present and run_id not in without]
     del present
     read = partial(results.read_if_allowed, store)
     summaries: Mapping[str, Summary]

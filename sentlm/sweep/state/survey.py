@@ -12,6 +12,7 @@ from sentlm.sweep import tuning
 from sentlm.sweep.state import claims, retry, withholding
 from sentlm.sweep.state.claims import Liveness
 from sentlm.sweep.state.health import Health
+from sentlm.sweep.state.lost_artifacts import cannot_be_remade
 from sentlm.sweep.state.outcomes import Outcomes
 from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.state.withholding import REASONS
@@ -24,6 +25,7 @@ from sentlm.sweep.store.settings import Resources
 
 STATES = ("done", "running", "pending", "failed", "blocked", *REASONS)
 """A withheld run is counted under its reason."""
+_LOST = "an upstream run has lost its files. `sentlm resume` makes them again, with all that was computed from them"
 AskLiveness = Callable[[set[Owner]], Liveness]
 """Asks the scheduler, once, about the owners of some claims."""
 
@@ -54,6 +56,8 @@ class State:
     """Running, as far as can be known: the owner cannot be asked after from here."""
     damaged: list[str] = field(default_factory=list)
     """Their result file cannot be used, or their artifact is needed and has lost files, so they are run again."""
+    lost: set[str] = field(default_factory=set)
+    """Done, but their artifact is needed and has lost files, and a new one would not match the results so far."""
     health: Health = field(default_factory=Health)
 
     def by_state(self) -> dict[str, Iterable[str]]:
@@ -184,7 +188,9 @@ class Surveyor:
         todo = list(_needed_by(still_to_do, manifest))
         while todo:
             run_id = todo.pop()
-            if self._is_lost(run_id, state):
+            if self._is_lost(run_id, state) and cannot_be_remade(manifest, [run_id], state.done.keys()):
+                state.lost.add(run_id)
+            elif self._is_lost(run_id, state):
                 del state.done[run_id]
                 state.damaged.append(run_id)
                 todo += manifest.requirements_of(run_id).needs.values()
@@ -265,7 +271,9 @@ class _Classifier:
             for needed in requirements.needs.values():
                 group, detail = self.classify(needed)
                 upstream_done = upstream_done and group == "done"
-                if group == "failed" and not blocked_by:
+                if needed in self._state.lost:
+                    blocked_by = blocked_by or _LOST
+                elif group == "failed" and not blocked_by:
                     blocked_by = f"an upstream {self._manifest.runs[needed][0].stage} run failed: {detail['summary']}"
                 elif group == "blocked" and not blocked_by:
                     blocked_by = detail

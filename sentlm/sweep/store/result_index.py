@@ -14,7 +14,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -31,6 +31,8 @@ _SUMMARIES = "summaries"
 """It lacks the ending `.json`, by which the parts are known."""
 _SUMMARY_VERSION = 2
 """Part of each summary's stamp. Raise it when `Summary.of` changes, so that stored rows are made anew."""
+LARGE_SWEEP = 150_000
+"""Above this many runs, `results` and `export` hold nothing of a result once they are past it."""
 _SMALL_SWEEP = 200
 """Up to this many runs, `read` opens every file, and so also sees one that is damaged in place."""
 _FEWEST_PART_ROWS = 10
@@ -347,6 +349,13 @@ class IndexParts:
             with contextlib.suppress(OSError):
                 _write(self._folder / f"part-{os.urandom(6).hex()}.json", self._rows, DoneRun)
         self._rows = {}
+
+
+def done_runs(store: Store, manifest: Manifest, ids: Collection[str]) -> Iterable[tuple[str, DoneRun]]:
+    """Those of a launch's runs that are done, for one pass. The index of a very large sweep would take a gigabyte."""
+    if len(ids) <= LARGE_SWEEP:
+        return ResultIndex(store, manifest.sweep).read({run_id: manifest.runs[run_id] for run_id in ids})[0].items()
+    return ((run_id, DoneRun.of(result)) for run_id, result in results.scan(store, ids) if result)
 
 
 def check_files(store: Store, manifest: Manifest) -> None:
