@@ -1,7 +1,7 @@
 """What `accept` does: it keeps stale results, for a reason that the report will give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentlm.api import launching
@@ -41,6 +41,14 @@ class Accepted:
         return " ".join(sentences)
 
 
+def plan_holding(name: str, store: Store, data: Path | None, options: Options = HOLD_ALL) -> Plan:
+    """The last launch with today's code, withholding every stale run. A sweep that was imported needs its file."""
+    options = replace(options, hold=list)
+    if launches.latest(store, name).code or launches.file_of(name) is None:
+        return launching.plan_again(name, store, data, options)
+    return launching.plan_file(name, (), store, data, options)
+
+
 def chosen_runs(plan: Plan, terms: Sequence[str]) -> dict[str, Earlier]:
     """The stale and the restarted runs that terms mean, with those that they need. No terms mean all of them."""
     earlier = plan.findings.stale | plan.findings.restarted
@@ -60,7 +68,7 @@ def accept(name: str, terms: Sequence[str], why: str, store: Store, data: Path |
     """Keep the stale results that terms mean, and the checkpoints of such runs as have not finished."""
     if not why.strip():
         raise InputError("--why is empty. Say why the edit changes no result: the report's appendix will give it.")
-    plan = launching.plan_again(name, store, data, HOLD_ALL)
+    plan = plan_holding(name, store, data)
     return accept_runs(name, plan, chosen_runs(plan, terms), why, store, data)
 
 
@@ -79,7 +87,7 @@ def accept_runs(
     recorder.revisions(plan.todays)
     recorder.accept(chosen, redacted(why))
     last = launches.latest(store, name)
-    after = launching.plan_again(name, store, data, HOLD_ALL)
+    after = plan_holding(name, store, data)
     if not chosen.keys().isdisjoint(last.runs):
         was_closed = launches.closure(store, last.sweep, last.number)
         if was_closed:

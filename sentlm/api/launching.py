@@ -1,11 +1,11 @@
 """Starts, resumes, waits for and cancels a launch."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sentlm.api import budget
+from sentlm.api import budget, status
 from sentlm.api.planning import Hold, Plan, as_launched, load_profile, make_plan
 from sentlm.api.timing import is_timing, timing_manifest
 from sentlm.cluster import launch
@@ -51,14 +51,18 @@ class Started:
 
     def finish(self, show: Callable[[State], None] = lambda state: None) -> LaunchStatus:
         """Do the runs here, or wait for the cluster's jobs, until nothing more will happen."""
-        return self.backend.wait(self.manifest, show)
+        return status.checked(self.manifest.source, self.backend.store, self.backend.wait(self.manifest, show))
 
 
 def run(name: str, overrides: Sequence[str], store: Store, data: Path | None, options: Options) -> Started:
     """Launch the sweep as its file now is."""
+    return submit_plan(name, store, plan_file(name, overrides, store, data, options), options, verb="run")
+
+
+def plan_file(name: str, overrides: Sequence[str], store: Store, data: Path | None, options: Options) -> Plan:
+    """The launch that `run` would record."""
     sweep = sweep_file.load(name, overrides)
-    plan = _plan(name, sweep, store, data, load_profile(options.cluster, options.workers), options)
-    return submit_plan(name, store, plan, options, verb="run")
+    return _plan(name, sweep, store, data, load_profile(options.cluster, options.workers), options)
 
 
 def time(name: str, overrides: Sequence[str], store: Store, data: Path | None, options: Options) -> Started:
@@ -73,10 +77,8 @@ def resume(name: str, store: Store, data: Path | None, options: Options) -> Star
     return submit_plan(name, store, plan_again(name, store, data, options), options, verb="resume")
 
 
-def plan_again(
-    name: str, store: Store, data: Path | None, options: Options, *, again: Mapping[str, str] | None = None
-) -> Plan:
-    """The launch that `resume` would record. `again` is as `make_plan` has it."""
+def plan_again(name: str, store: Store, data: Path | None, options: Options) -> Plan:
+    """The launch that `resume` would record."""
     last = launches.latest(store, name)
     refuse_if_imported(name, last)
     last = freshness.relocated(name, last)
@@ -86,9 +88,7 @@ def plan_again(
     if data is None and last.data:
         data = Path(last.data)
     options = replace(options, trial=last.trial, only=last.only)
-    return _plan(
-        name, as_launched(last), store, data, profile, options, timing=is_timing(last), resumed=last, again=again
-    )
+    return _plan(name, as_launched(last), store, data, profile, options, timing=is_timing(last), resumed=last)
 
 
 def refuse_if_imported(name: str, manifest: Manifest) -> None:
@@ -107,7 +107,6 @@ def _plan(
     *,
     timing: bool = False,
     resumed: Manifest | None = None,
-    again: Mapping[str, str] | None = None,
 ) -> Plan:
     """The plan of a launch, fitted to its backend."""
     budget.limits(options.max_cpu_hours, options.max_gpu_hours)  # a wrong limit is refused before any download
@@ -124,7 +123,6 @@ def _plan(
         only=options.only,
         resumed=resumed,
         hold=(lambda stale: ()) if timing else options.hold,
-        again=again,
     )
     if timing:
         plan.manifest = timing_manifest(name, plan)

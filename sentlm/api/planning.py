@@ -166,18 +166,18 @@ def make_plan(
     only: Sequence[str] = (),
     resumed: Manifest | None = None,
     hold: Hold = None,
-    again: Mapping[str, str] | None = None,
 ) -> Plan:
     """The launch that `run` would record. One that resumes another keeps its name and its working folder.
 
     With `download`, the sweep is first checked whole, so that a typo is not found after a long download. It is
     planned again only if there was something to download.
-    With `large`, it downloads whatever the size. The runs in `again` get new ids, each for the reason that it has.
+    With `large`, it downloads whatever the size.
     """
     code, judge = Code(), Judge(store)
     resources = _resources_from(sweep, profile, fit)
     name = resumed.sweep if resumed else launches.folder_for(store, sweep.path)
-    refused, remade = dict(again or {}), set[str]()
+    refused: dict[str, str] = {}
+    remade: set[str] = set()
 
     def planned(catalogue: Catalogue) -> tuple[PlannedRuns, Manifest]:
         """The runs, and a manifest of no more than them. A run that has lost its files may need a new id."""

@@ -1,10 +1,10 @@
 """Side launches: runs that measure or check a sweep with its code and profile, under a name of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements
+from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements, Staleness
 from sentlm.sweep.store.settings import Resources
 
 
@@ -41,6 +41,36 @@ def side_launch(manifest: Manifest, name: str, runs: Sequence[SideRun]) -> Manif
     return replace(manifest, sweep=name, blocks=blocks, requirements=requirements, report=None, profile=profile)
 
 
+def repeat_launch(manifest: Manifest, name: str, new_ids: Mapping[str, str]) -> Manifest:
+    """The manifest that does some of a sweep's runs again under these ids, with what they need."""
+    needed = new_ids.keys() | {upstream for run_id in new_ids for upstream in manifest.upstream(run_id)}
+    requirements = [
+        replace(required, needs={need: new_ids.get(run_id, run_id) for need, run_id in required.needs.items()})
+        for required in manifest.requirements
+    ]
+    blocks = []
+    for block in manifest.blocks:
+        if not needed.isdisjoint(block.ids):
+            part = _as_upstream(block, needed)
+            ids = [new_ids.get(run_id, run_id) for run_id in part.ids]
+            blocks.append(
+                replace(part, experiment=block.label, ids=ids, resources=replace(block.resources, trackers=[]))
+            )
+    profile = replace(manifest.profile, report=False)
+    return replace(
+        manifest,
+        sweep=name,
+        blocks=blocks,
+        requirements=requirements,
+        report=None,
+        profile=profile,
+        withheld={},
+        staleness=Staleness(),
+        trial=False,
+        remade=list(needed),
+    )
+
+
 def _block_of(runs: Sequence[SideRun], first_requirement: int) -> Block:
     """A block with a cell for each run. A parameter in which they differ is an axis."""
     first, cells = runs[0], range(len(runs))
@@ -74,6 +104,10 @@ def _as_upstream(block: Block, run_ids: set[str]) -> Block:
         version=block.version,
         params=block.params,
         nested=block.nested,
+        folded=block.folded,
+        trains=block.trains,
+        accumulates=block.accumulates,
+        saves=block.saves,
         axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
         ids=[block.ids[cell] for cell in cells],
         requirement_index=[block.requirement_index[cell] for cell in cells],

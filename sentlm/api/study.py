@@ -13,6 +13,7 @@ from sentlm.api import status as statuses
 from sentlm.api.estimate import Estimate, estimate
 from sentlm.api.launching import Options, Started
 from sentlm.api.planning import plan_named
+from sentlm.api.recheck import Recheck, recheck
 from sentlm.api.status import Status
 from sentlm.errors import InputError, explain
 from sentlm.report.results.by_name import load_results
@@ -177,6 +178,12 @@ class Sweep:
             launching.cancel_runs(self._name, chosen, self._store)
         else:
             launching.cancel(self._name, self._store)
+
+    @_called_from_python()
+    def recheck(self, cluster: Location | None = None, *, workers: int | None = None) -> Recheck:
+        """Do a few finished runs again with today's code, and compare. If they agree, stale results may be kept."""
+        options = _checked(Options(cluster=_path_as_text(cluster), workers=workers))
+        return recheck(self._launched(), self._store, self._data, options)
 
     @_called_from_python()
     def accept(self, /, *terms: str, why: str, **where: object) -> Status:

@@ -40,6 +40,7 @@ for command in (
     run.cancel,
     one_run.logs,
     one_run.debug,
+    edits.recheck,
     edits.accept,
     remove.redo,
     remove.clean,

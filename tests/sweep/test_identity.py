@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pydantic import model_validator
 
 from sentlm import Stage
+from sentlm.sweep.revisions.ids import salted
 from sentlm.sweep.store import frozen_code
 
 json_values = st.recursive(
@@ -18,7 +19,9 @@ json_values = st.recursive(
 
 
 def ids(plan, stage, **experiment):
-    return plan({"experiments": {"e": {"stage": stage, **experiment}}}).blocks[0].ids
+    """The keys of an experiment's runs, which need nothing."""
+    manifest = plan({"experiments": {"e": {"stage": stage, **experiment}}})
+    return [salted(run_id, manifest.requirements_of(run_id).salt) for run_id in manifest.blocks[0].ids]
 
 
 def test_known_ids(plan):
@@ -27,10 +30,8 @@ def test_known_ids(plan):
     assert ids(plan, "tests.cells:plain", grid={"i": [3]}) == [hashlib.sha256(text.encode()).hexdigest()[:16]]
     source = hashlib.sha256(b'tests.cells:Source\n1\n"group"=1\n"megabytes"=0\n').hexdigest()[:16]
     reader = hashlib.sha256(f'tests.cells:Reader\n1\n"i"=3\n"source"<"{source}"\n'.encode()).hexdigest()[:16]
-    assert list(plan({"experiments": {"e": {"stage": "tests.cells:Reader", "params": {"i": 3}}}}).runs) == [
-        reader,
-        source,
-    ]
+    runs = plan({"experiments": {"e": {"stage": "tests.cells:Reader", "params": {"i": 3}}}}).runs
+    assert [run_id[8:] for run_id in runs] == [reader[8:], source[8:]]
 
 
 def test_spellings_of_a_number_are_one_run(plan):

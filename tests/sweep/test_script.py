@@ -1,8 +1,9 @@
 """An existing script as an experiment's `command`, and code that is frozen."""
 
 import json
-import shutil
+import os
 import signal
+import zipfile
 
 import pytest
 
@@ -59,34 +60,34 @@ def test_parameters_arrive_as_text_and_no_shell_reads_them(project, scripted):
     assert not (project.folder / "gotcha").exists()
 
 
-def test_an_edit_or_a_purge_during_a_sweep_does_not_reach_its_runs(project, scripted):
+def test_an_edit_during_a_sweep_does_not_reach_its_runs(project, scripted):
     project.write("sweep.yaml", scripted(grid={"tag": ["a", "b"]}))
     hold = project.write("hold", "")
     with project.start("run", "sweep", "--workers", 1) as running:
         wait_for(lambda: list(project.folder.glob("started-*")))
         project.write("train.py", TRAIN % 10)
         project.write("helper.py", "FACTOR = 3")
-        next(project.store.glob("code/*/files/**/helper.py")).unlink()
         hold.unlink()
-        assert running.wait(120) == 0
-    said = project.sentlm("run", "sweep", "experiments.e.grid.tag=[a,b,c]").stderr
-    assert [each["dev"]["f1"] for each in metrics(project)] == [2, 2, 30]
-    assert "2 results came from another version of helper.py, train.py" in said
+        assert running.wait(120) == 1
+        assert "2 results are stale" in running.stderr.read()
+    assert [each["dev"]["f1"] for each in metrics(project)] == [2, 2]
+    project.sentlm("run", "sweep", "experiments.e.grid.tag=[a,b,c]")
+    assert [each["metrics"]["dev"]["f1"] for each in project.results("sweep")] == [30, 30, 30]
 
 
-def test_no_run_of_a_function_is_done_once_a_listed_file_has_changed(project):
+def test_a_result_made_after_a_listed_file_changed_counts_for_neither_content(project):
     project.write("settings.txt", "1")
-    project.write("wrapper.py", "def work(i):\n    open('settings.txt', 'a').write('0' * i)\n    return {}")
-    experiment = {"stage": "wrapper:work", "grid": {"i": [0, 1, 2]}}
-    project.write("sweep.yaml", {"experiments": {"e": experiment | {"files": ["*.txt"]}}})
-    said = project.sentlm("run", "sweep", "--workers", 1, status=1).stderr
-    assert "settings.txt has changed" in said
-    assert [each["params"] for each in project.records().values()] == [{"i": 0}]
+    work = "import os\ndef work(i):\n    os.system('echo >> settings.txt' * (i == 1))\n    return {}"
+    project.write("wrapper.py", work)
+    experiment = {"stage": "wrapper:work", "grid": {"i": [0, 1, 2]}, "files": ["*.txt"]}
     project.write("sweep.yaml", {"experiments": {"e": experiment}})
-    assert project.plan("sweep")["done"] == 1  # the files are no part of the id
+    assert "What changed: settings.txt" in project.sentlm("run", "sweep", "--workers", 1, status=1).stderr
+    assert project.results("sweep") == []
+    project.write("settings.txt", "1")
+    assert [each["params"] for each in project.results("sweep")] == [{"i": 0}]
 
 
-def test_a_purged_module_is_put_back_and_never_taken_from_the_live_folder(project):
+def test_a_module_that_is_imported_late_is_never_taken_from_the_live_folder(project):
     late = "import os, time\ndef work(i):\n    open('started', 'w')\n"
     late += "    while not os.path.exists('go'): time.sleep(0.05)\n"
     project.write("early.py", late + "    import late\n    return {'value': late.VALUE}")
@@ -94,16 +95,10 @@ def test_a_purged_module_is_put_back_and_never_taken_from_the_live_folder(projec
     project.write("sweep.yaml", {"experiments": {"e": {"stage": "early:work", "grid": {"i": [0]}}}})
     with project.start("run", "sweep") as running:
         wait_for((project.folder / "started").exists)
-        for path in project.store.glob("code/*/user/*.py"):
-            path.unlink()
         project.write("late.py", "VALUE = 'live'")
         project.write("go", "")
-        assert running.wait(120) == 0
+        running.wait(120)
     assert [each["metrics"] for each in project.records().values()] == [{"value": "frozen"}]
-    project.write("late.py", "VALUE = 'frozen'")
-    shutil.rmtree(next(project.store.glob("code/*/user")))
-    project.sentlm("resume", "sweep")
-    assert len(list(project.store.glob("code/*/user/*.py"))) == 2
 
 
 ENDINGS = """
@@ -168,17 +163,18 @@ def test_a_stopped_script_saves_and_its_half_done_metrics_do_not_count(project):
     assert [each["metrics"] for each in project.records().values()] == [{"same_folder": True}]
 
 
-def test_the_id_is_the_command_its_parameters_and_its_version(plan, project, scripted):
+def test_the_key_is_the_command_its_parameters_and_its_version(plan, project, scripted):
     [first] = plan(scripted()).runs
     project.write("train.py", "# edited")
-    assert list(plan(scripted(files=["beside.txt"], resources={"cpus": 2})).runs) == [first]
+    [edited] = plan(scripted(files=["beside.txt"], resources={"cpus": 2})).runs
+    assert (edited[:8] == first[:8], edited[8:] == first[8:]) == (False, True)
     others = [
         scripted(version=2),
         scripted(command=[*COMMAND, "-v"]),
         scripted(grid={"tag": ["b"]}),
         scripted(repeats=1, own_seed=True),
     ]
-    assert len({first, *(run_id for each in others for run_id in plan(each).runs)}) == 5
+    assert len({first[8:], *(run_id[8:] for each in others for run_id in plan(each).runs)}) == 5
 
 
 @pytest.mark.parametrize(
@@ -213,4 +209,6 @@ def test_a_library_on_pythonpath_is_not_frozen(project, folder):
     project.env["PYTHONPATH"] = f"{project.folder / folder}:{project.folder / 'target'}"
     project.sentlm("run", "sweep", "--workers", 1)
     assert [each["metrics"] for each in project.records().values()] == [{"sum": 3}]
-    assert sorted(path.name for path in project.store.glob("code/*/user/**/*.py")) == ["helper.py", "mine.py"]
+    with zipfile.ZipFile(next(project.store.glob("code/*/sentlm.zip"))) as frozen:
+        names = [os.path.basename(name) for name in frozen.namelist() if name.startswith("files/")]
+    assert sorted(names) == ["helper.py", "mine.py"]

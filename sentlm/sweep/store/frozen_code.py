@@ -272,7 +272,3 @@ def will_import(module: str) -> None:
 def _take_loaded(tops: Container[str]) -> dict[str, ModuleType]:
     """Remove these top-level modules and their submodules from `sys.modules`, and give them."""
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
-
-
-def changed_files(store: Store, code: str, other: str) -> list[str]:
-    return []
