@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sentlm.errors import InputError
 from sentlm.report.results import archive, by_name, merging, upgrade
 from sentlm.report.results.anonymity import Anonymiser
-from sentlm.report.results.stored import SweepResults
+from sentlm.report.results.stored import SweepResults, is_large
 from sentlm.stages import BUILT_IN
 from sentlm.sweep import targets
 from sentlm.sweep.reporting import Reporting
@@ -33,15 +33,17 @@ def built_in_reporting() -> dict[str, Reporting]:
     return {name: targets.load(target).reporting for name, target in BUILT_IN.items()}
 
 
-def open_results(sweep: str, store: Path | None) -> SweepResults:
+def open_results(sweep: str, store: Path | None, *, passing_on: bool = False) -> SweepResults:
     """The results of a sweep or an archive of any release, ready for a report."""
-    return upgrade.sweep_results(by_name.open_source(sweep, store), built_in_reporting)
+    return upgrade.sweep_results(by_name.open_source(sweep, store, passing_on=passing_on), built_in_reporting)
 
 
-def _open(sweep: str, store: Path | None, file: str | None, default: bool) -> tuple[SweepResults, "ReportSpec | None"]:
+def _open(
+    sweep: str, store: Path | None, file: str | None, default: bool, *, passing_on: bool = False
+) -> tuple[SweepResults, "ReportSpec | None"]:
     if file and default:
         raise InputError("--file and --default contradict each other. Give one of them.")
-    source = open_results(sweep, store)
+    source = open_results(sweep, store, passing_on=passing_on)
     from sentlm.report import report_file  # pandas and scipy load only once the sweep is known to be there
 
     return source, None if default else report_file.for_sweep(source.manifest, file)
@@ -125,11 +127,15 @@ def refuse_impossible_rules(manifest: Manifest) -> None:
 
 
 def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:
-    """Write a sweep's anonymous archive. Its report is built before the file appears, so `report` cannot refuse it."""
+    """Write a sweep's anonymous archive.
+
+    Its report is built before the file appears, so `report` cannot refuse it. That of a very large sweep is not.
+    """
     if out and out.suffix.lower() != ".zip":
         raise InputError(f"an archive's name ends in .zip. Use --out {shlex.quote(f'{out}.zip')}.")
-    source, spec = _open(sweep, store, file, default)
+    source, spec = _open(sweep, store, file, default, passing_on=True)
     from sentlm.report import report_file
+    from sentlm.report.analysis.chosen_runs import chosen_runs
     from sentlm.report.build import build
 
     anonymiser = Anonymiser.of(source.manifest)
@@ -137,13 +143,16 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
     path = Path(os.path.expanduser(out or f"{source.manifest.sweep}.zip"))
 
     def check(written: SweepResults) -> None:
-        build(upgrade.sweep_results(written, built_in_reporting), report_file.for_sweep(written.manifest))
+        written_spec = report_file.for_sweep(written.manifest)
+        if not is_large(written.manifest):
+            build(upgrade.sweep_results(written, built_in_reporting), written_spec)
 
     try:
-        experiments = build(source, spec).experiments
+        if spec and not is_large(source.manifest):
+            build(source, spec)
     except InputError as error:
         raise InputError(f"{error} Mend that, or export with --default.") from None
-    chosen = {run_id for experiment in experiments for entry in experiment.entries for run_id in entry.stored_runs}
+    chosen = chosen_runs(source) if source.may_have_predictions else set()
     for warning in source.manifest.warnings:
         _log.warning(warning)
     return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check)

@@ -28,6 +28,8 @@ def export(
         print(f"warning: {left_out} left out: {some(made.damaged)}.", file=sys.stderr)
     if made.shortened:
         print(f"warning: details too large for an archive are left out of {some(made.shortened)}.", file=sys.stderr)
+    if made.report_is_untried:
+        print("warning: the sweep is too large to try its report file here. `sentlm report` does.", file=sys.stderr)
     megabytes = made.path.stat().st_size / 1e6
     print(f"Wrote {counted(made.results, 'result')} to {made.path} ({megabytes:.2f} MB).", file=sys.stderr)
     print(f"Its report, on any machine: sentlm report {shlex.quote(str(made.path))}", file=sys.stderr)
