@@ -16,7 +16,7 @@ from sentlm.sweep.revisions.judge import Judge, Today
 from sentlm.sweep.store import launches, results, upgrade
 from sentlm.sweep.store.manifest import AcceptedEdit, Manifest, Revision, Staleness
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.result_index import DoneRun, ResultIndex
+from sentlm.sweep.store.result_index import DoneRun, done_runs
 from sentlm.sweep.store.results import Origin
 from sentlm.sweep.user_code.reach import reach, read_file
 from sentlm.utils import shipped
@@ -126,17 +126,15 @@ def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRu
     may_be_faulty = [block for block in manifest.blocks if block.stage in upgrade.STAGES_WITH_FAULTS]
     if not (manifest.revisions or changed_inputs or may_be_faulty):
         return found
-    if done is None:
-        blocks = manifest.blocks if manifest.revisions or changed_inputs else may_be_faulty
-        runs = {run_id: manifest.runs[run_id] for block in blocks for run_id in block.ids}
-        done, _ = ResultIndex(store, manifest.sweep).read(runs)
+    checks_all = manifest.revisions or changed_inputs
+    ids = manifest.runs.keys() if checks_all else {run_id for block in may_be_faulty for run_id in block.ids}
     todays = [_today(revision, move) for revision in manifest.revisions]
     found.is_edited = any(
         today and revision.digest not in ("", today.revision.digest)
         for today, revision in zip(todays, manifest.revisions, strict=True)
     )
     judge = Judge(store)
-    for run_id, row in done.items():
+    for run_id, row in done_runs(store, manifest, ids) if done is None else done.items():
         block, cell = manifest.runs[run_id]
         required = manifest.requirements_at(block, cell)
         changes = [file for index in required.inputs.values() for file in changed_inputs.get(index, ())]
