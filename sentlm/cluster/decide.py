@@ -2,7 +2,7 @@
 
 `decide` is a pure function of the facts, and the same for every backend. It gives the actions of the first rule that
 has any. `reconcile` carries them out, brings the facts up to date and asks again, until there is nothing to do.
-`look_ahead`, which is as pure, then says what the jobs that are running should do.
+`outlook.look_ahead`, which is as pure, then says what the jobs that are running should do.
 """
 
 import math
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sentlm.cluster.facts import Demand, Job, Jobs, Launch, Limits, OpenBatch, Phase, Result, Role, report_folder
-from sentlm.cluster.outlook import Offer, Outlook
-from sentlm.sweep.state.handover import alike, wanted
+from sentlm.cluster.matching import Matching
+from sentlm.sweep.state.handover import wanted
 from sentlm.sweep.state.health import describe_gpu_fault
 from sentlm.sweep.store.settings import Resources
 
@@ -102,27 +102,13 @@ def decide(runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> list[Action]:
     return []
 
 
-def look_ahead(runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> Outlook:
-    """What the sweep's worker jobs should know, once `decide` has nothing left to do."""
-    return _Rules(runs, jobs, limits).outlook()
-
-
 def _cancel(jobs: Iterable[Job]) -> Iterator[Action]:
     if waiting := tuple(job.id for job in jobs if not job.started):
         yield Cancel(waiting)
 
 
-class _Rules:
+class _Rules(Matching):
     """Each method that yields actions is one rule. A rule may assume that those before it have nothing left to do."""
-
-    def __init__(self, runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> None:
-        self.launches, self.jobs, self.limits = runs, jobs, limits
-        self.by_number = {launch.number: launch for launch in runs}
-        self.open = [launch for launch in runs if not launch.closed]
-        self.unfinished = [launch for launch in runs if launch.has_work_left]
-        self.live_batches = [batch for batch in jobs.batches if jobs.workers_of(batch.number)]
-        self.workers = [job for batch in self.live_batches for job in jobs.workers_of(batch.number)]
-        self.busy = {owner.name for launch in runs for owner in launch.state.running.values()}
 
     def in_order(self) -> list[Callable[[], Iterable[Action]]]:
         if self.is_better_left_to_the_follower():
@@ -148,34 +134,6 @@ class _Rules:
 
     def has_follower(self, batch: OpenBatch) -> bool:
         return any(job.batch == batch.number for job in self.jobs.waiting(Role.FOLLOWER))
-
-    def works_like(self, batch: OpenBatch, launch: Launch) -> bool:
-        """Whether a batch's jobs would do a run just as those of this launch would."""
-        own = self.by_number.get(batch.batch.launch)
-        return own is not None and alike(own.manifest, launch.manifest)
-
-    def can_do(self, batch: OpenBatch, launch: Launch, resources: Resources) -> bool:
-        """Whether a batch's jobs may take a launch's runs that need these resources. A local worker has one queue."""
-        if not (self.limits.jobs_can_wait and self.works_like(batch, launch)):
-            return False
-        own, other = self.by_number[batch.batch.launch].manifest, launch.manifest
-        starts_alike = (own.cwd, own.python, own.modules) == (other.cwd, other.python, other.modules)
-        return starts_alike and resources.fits_in(batch.batch.resources)
-
-    def serves(self, batch: OpenBatch, demand: Demand) -> bool:
-        return batch.batch.queue == demand.queue or self.can_do(batch, self.by_number[demand.launch], demand.resources)
-
-    def ready_for(self, batch: OpenBatch) -> list[Demand]:
-        return [demand for launch in self.open for demand in launch.demands if self.serves(batch, demand)]
-
-    def later_for(self, batch: OpenBatch) -> float:
-        """How many of a batch's jobs the runs that are not ready yet would fill."""
-        return sum(
-            count / block.resources.workers_per_job
-            for launch in self.open
-            for block, count in launch.later.items()
-            if self.can_do(batch, launch, block.resources)
-        )
 
     # Clearing up
 
@@ -277,33 +235,6 @@ class _Rules:
                     yield Enqueue(demand)
                     yield Submit(demand, int(jobs), room, tuple(launch.state.health.bad_nodes), resources)
                     return
-
-    def jobs_filled_by(self, demand: Demand) -> int:
-        return math.ceil(demand.units / (demand.resources.workers_per_job if self.limits.jobs_can_wait else 1))
-
-    def jobs_needed(self) -> dict[Demand, list[int]]:
-        """For each demand and each of its placements, the jobs that it would keep busy beyond those that are free.
-
-        A free job counts for one demand: its own if that needs it. One that waits counts only in its placement, since
-        the other placements are there in case it does not start.
-        """
-        demands = [demand for launch in self.open for demand in launch.demands]
-        demands.sort(key=lambda demand: -demand.priority)
-        needed = {demand: [self.jobs_filled_by(demand)] * len(demand.resources.placed()) for demand in demands}
-        for batch in self.live_batches:
-            free = [job for job in self.jobs.workers_of(batch.number) if job.id not in self.busy]
-            started, waiting = sum(job.started for job in free), sum(not job.started for job in free)
-            served = (demand for demand in demands if self.serves(batch, demand))
-            for demand in sorted(served, key=lambda demand: demand.queue != batch.batch.queue):
-                taken = min(started, max(needed[demand]))
-                started -= taken
-                needed[demand] = [max(jobs - taken, 0) for jobs in needed[demand]]
-                fitting = [placed.fits_in(batch.batch.resources) for placed in demand.resources.placed()]
-                for index in (index for index, fits in enumerate(fitting) if fits):
-                    taken = min(waiting, needed[demand][index])
-                    waiting -= taken
-                    needed[demand][index] -= taken
-        return needed
 
     def long_enough(self, launch: Launch, demand: Demand, placed: Resources) -> Resources:
         """A job that may start with less time must still have enough for a run that cannot save."""
@@ -468,45 +399,3 @@ class _Rules:
         profile = (self.unfinished or self.launches)[0].manifest.profile
         if profile.watchdog_minutes != 0 and not self.jobs.waiting(Role.WATCHDOG):
             yield self.small_job(Role.WATCHDOG)
-
-    # The outlook
-
-    def outlook(self) -> Outlook:
-        fitting = {batch.number: self.ready_for(batch) for batch in self.live_batches}
-        demands = dict.fromkeys(demand for demands in fitting.values() for demand in demands)
-        has_priorities = len({block.priority for launch in self.open for block in launch.manifest.experiments}) > 1
-        has_budget = min(self.limits.budget_left) < math.inf
-        run_seconds: dict[str, float] = {}
-        for launch in reversed(self.open) if self.workers else ():
-            run_seconds |= {key: seconds for key, seconds in launch.run_times.estimates().items() if seconds >= 1}
-        return Outlook(
-            offers=[Offer(demand.queue, demand.resources, demand.priority) for demand in demands],
-            fitting={str(number): [demand.queue for demand in own] for number, own in fitting.items()},
-            started={str(number): [job.id for job in self.started_of(number)] for number in fitting},
-            lingering=list(self.lingering()),
-            may_change=has_priorities or has_budget or any(launch.later for launch in self.open),
-            run_seconds=run_seconds,
-            runs=sum(len(launch.manifest.runs) for launch in self.launches),
-        )
-
-    def started_of(self, batch: int) -> list[Job]:
-        return [job for job in self.jobs.workers_of(batch) if job.started]
-
-    def lingering(self) -> Iterator[str]:
-        """The idle jobs for which later runs are left over, when the busy jobs that will come free have had theirs.
-
-        None stays unless some job is at work, since the runs that are waited for could be hours away.
-        """
-        started = [batch for batch in self.live_batches if self.started_of(batch.number)]
-        if not (self.busy or any(map(self.ready_for, started))):
-            return
-        spoken_for = {
-            batch.number: sum(job.id in self.busy for job in self.started_of(batch.number)) for batch in started
-        }
-        for batch in started:
-            later = self.later_for(batch)
-            rivals = [other.number for other in started if batch.batch.resources.fits_in(other.batch.resources)]
-            for job in self.started_of(batch.number):
-                if job.id not in self.busy and later > sum(spoken_for[number] for number in rivals):
-                    spoken_for[batch.number] += 1
-                    yield job.id

@@ -1,14 +1,18 @@
 """The outlook: what a reconciling step tells the worker jobs, so that one survey serves them all.
 
-`decide.look_ahead` makes it. It is advisory, like the queues that it names: a job that has an old one, or none, serves
-its batch's own queue and leaves, and the follower sees to the rest.
+It is advisory, like the queues that it names: a job that has an old one, or none, serves its batch's own queue and
+leaves, and the follower sees to the rest.
 """
 
 import contextlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
+from sentlm.cluster.facts import Jobs, Launch, Limits
+from sentlm.cluster.matching import Matching
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
 from sentlm.utils import atomic
@@ -59,3 +63,24 @@ class Outlook:
     @property
     def queues(self) -> set[str]:
         return {offer.queue for offer in self.offers}
+
+
+def look_ahead(runs: Sequence[Launch], jobs: Jobs, limits: Limits) -> Outlook:
+    """The outlook for a sweep, once `decide` has nothing left to do. It is a pure function of the same facts."""
+    matching = Matching(runs, jobs, limits)
+    fitting = {batch.number: matching.ready_for(batch) for batch in matching.live_batches}
+    demands = dict.fromkeys(demand for demands in fitting.values() for demand in demands)
+    has_priorities = len({block.priority for launch in matching.open for block in launch.manifest.experiments}) > 1
+    has_budget = min(limits.budget_left) < math.inf
+    run_seconds: dict[str, float] = {}
+    for launch in reversed(matching.open) if matching.workers else ():
+        run_seconds |= {key: seconds for key, seconds in launch.run_times.estimates().items() if seconds >= 1}
+    return Outlook(
+        offers=[Offer(demand.queue, demand.resources, demand.priority) for demand in demands],
+        fitting={str(number): [demand.queue for demand in own] for number, own in fitting.items()},
+        started={str(number): [job.id for job in matching.started_of(number)] for number in fitting},
+        lingering=list(matching.lingering()),
+        may_change=has_priorities or has_budget or any(launch.later for launch in matching.open),
+        run_seconds=run_seconds,
+        runs=sum(len(launch.manifest.runs) for launch in runs),
+    )

@@ -9,20 +9,9 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from sentlm.cluster.backend import NoRoom, RetryRefused, Scheduler, Step
-from sentlm.cluster.decide import (
-    Action,
-    Cancel,
-    Close,
-    EndBatch,
-    Enqueue,
-    FailRetries,
-    Submit,
-    SubmitSmall,
-    decide,
-    look_ahead,
-)
+from sentlm.cluster.decide import Action, Cancel, Close, EndBatch, Enqueue, FailRetries, Submit, SubmitSmall, decide
 from sentlm.cluster.facts import BatchEnding, Caller, Demand, Jobs, Launch, Limits, OpenBatch
-from sentlm.cluster.outlook import Outlook
+from sentlm.cluster.outlook import Outlook, look_ahead
 from sentlm.errors import InputError
 from sentlm.sweep.state import batches, run_order, work_queue
 from sentlm.sweep.state.batches import Batch, BatchFolder

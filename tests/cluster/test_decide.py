@@ -20,9 +20,9 @@ from sentlm.cluster.decide import (
     Submit,
     SubmitSmall,
     decide,
-    look_ahead,
 )
 from sentlm.cluster.facts import BatchEnding, Caller, Job, Jobs, Launch, Limits, OpenBatch, Phase, Result, Role
+from sentlm.cluster.outlook import look_ahead
 from sentlm.sweep.state.batches import Batch
 from sentlm.sweep.state.health import Outcome, judge
 from sentlm.sweep.state.survey import State

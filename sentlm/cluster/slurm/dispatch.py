@@ -84,9 +84,13 @@ class Dispatcher:
                 if not self._slots.orders:
                     return
                 continue
-            has_surveyed = self._was_surveying and not self._surveys.is_surveying
-            if (ended or has_surveyed or time.monotonic() >= self._next_look) and not self._look():
-                return
+            try:
+                has_surveyed = self._was_surveying and not self._surveys.is_surveying
+                if (ended or has_surveyed or time.monotonic() >= self._next_look) and not self._look():
+                    return
+            except OSError:  # a disk that does not answer must not cost the runs that are under way
+                if not self._slots.orders:
+                    raise
 
     def _must_end(self) -> bool:
         has_no_slot = self._slots.shape is not None and not self._slots
