@@ -56,9 +56,13 @@ def srun(resources: Resources, tasks: int) -> list[str]:
     """The words that start `tasks` copies of a Python command on the job's nodes."""
     each_node = tasks // resources.nodes
     # --gpus-per-task hides the node's other GPUs from a task, and a rank picks its own by its number on the node.
-    unbound = ["--gpu-bind=none"] if each_node > 1 and resources.gpus and resources.gpus_as == "gpus-per-task" else []
+    # So the step asks by node instead. With --gpu-bind=none, Slurm 22.05 would not set CUDA_VISIBLE_DEVICES at all.
+    start = ["srun"]
+    if each_node > 1 and resources.gpus and resources.gpus_as == "gpus-per-task":
+        inherited = ("SLURM_GPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND", "SLURM_GPU_BIND")
+        start = ["env", *(f"--unset={name}" for name in inherited), "srun", f"--gres=gpu:{resources.gpus}"]
     return [
-        "srun",
+        *start,
         "--unbuffered",
         "--export=ALL",
         "--kill-on-bad-exit=1",
@@ -66,7 +70,6 @@ def srun(resources: Resources, tasks: int) -> list[str]:
         f"--ntasks={tasks}",
         f"--ntasks-per-node={each_node}",
         f"--cpus-per-task={max(1, resources.cpus // each_node)}",
-        *unbound,
         *split_flags(resources.srun),
         *resources.run_inside,
     ]
