@@ -12,7 +12,8 @@ from sentlm.errors import InputError, blaming, unknown
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Input
 from sentlm.sweep.placeholders import filled, partly_filled, placeholders
-from sentlm.sweep.script import OWN_PLACEHOLDERS, Script
+from sentlm.sweep.script import Script
+from sentlm.sweep.script.own_placeholders import OWN_PLACEHOLDERS, own_among
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.user_code.reach import SCRIPT_ENDINGS, Program
 
@@ -37,18 +38,19 @@ class CommandAdapter(ClassAdapter):
         self._arguments = _arguments(command)
         self._metrics_file = metrics_file or "{metrics}"
         self._folder = folder
+        self._own = own_among(self._placeholders, given)
         self._check_placeholders(given)
         self._check_seed(is_given="seed" in given, own_seed=own_seed)
         if not metrics_file and "metrics" not in placeholders(self._arguments):
             raise InputError("nothing tells it where to write its metrics. Pass it {metrics}, or set `metrics_file`.")
-        if set(placeholders([self._metrics_file])).isdisjoint(OWN_PLACEHOLDERS):
+        if not any(row.is_unique for row in own_among(placeholders([self._metrics_file]), given).values()):
             with blaming("metrics_file"):
                 raise InputError("runs would overwrite each other's. Start it with {checkpoints}, or put {id} in it.")
         self.title = _title_of(self._arguments)
         self.name = f"command:{self.title}"
         self.version = version or 1
         self.saves = "checkpoints" in placeholders(self._arguments)
-        self.required = [name for name in self._placeholders if name not in OWN_PLACEHOLDERS]
+        self.required = [name for name in self._placeholders if name not in self._own]
         self.model = None  # `Script` takes any parameters
         self.reporting = None
 
@@ -92,7 +94,7 @@ class CommandAdapter(ClassAdapter):
             raise InputError(f"there is no script {folder / script}: {unknown('script', Path(script).name, beside)}")
 
     def check_name(self, name: str) -> None:
-        if name in OWN_PLACEHOLDERS:
+        if own_among([name], [name]):
             raise InputError(f"sentlm fills in {{{name}}} itself. Give the parameter another name.")
         if name not in self.required and name != "seed":
             raise InputError(f"the command has no {{{name}}}, so this would change nothing. Add the placeholder.")
