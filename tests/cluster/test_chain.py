@@ -2,8 +2,8 @@
 
 import itertools
 import os
-import signal
 
+import psutil
 import pytest
 
 from tests.lab import ClusterLab
@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slurm
 
 def test_the_last_worker_submits_the_next_stage_and_asks_only_about_its_users_jobs(lab, slurm):
     lab.sweep("Reader", 1)
-    lab.profile(follower={"sbatch": ["--hold"]})  # a follower that never gets through the queue
+    # The follower never gets through the queue, and the next stage needs another job.
+    lab.profile(follower={"sbatch": ["--hold"]}, stages={"cells:Reader": {"cpus": 2}})
     lab.shim("squeue", f'[ -z "$SLURM_JOB_ID" ] || echo "$*" >>{lab.folder}/asked; exec "$real" "$@"')
     lab.launch()
     wait_for(lambda: len(lab.records()) == 2, 60)
@@ -52,7 +53,8 @@ def test_a_job_that_is_held_after_a_failed_prolog_does_not_end_the_sweep(lab, ow
         lab.started(0)
         armed.touch()
         slurm.call("scancel", "--full", "--signal=STOP", slurm.workers(lab)[0].id)
-        os.kill(int(os.readlink(next(lab.store.glob("attempts/*/*.1"))).split()[3]), signal.SIGKILL)
+        slot = psutil.Process(int(os.readlink(next(lab.store.glob("attempts/*/*.1"))).split()[3]))
+        slot.parent().kill()
         lab.release()
     wait_for(lambda: not armed.exists())
     slurm.finish(lab)

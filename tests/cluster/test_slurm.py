@@ -156,6 +156,7 @@ def test_a_lost_reply_and_a_killed_submitter_neither_lose_nor_double_a_job(proje
 
 def test_a_worker_stands_in_for_a_follower_that_vanished(project, slurm):
     project.sweep("Reader", 1)
+    project.profile(stages={"cells:Reader": {"cpus": 2}})
     project.hold("source0")
     project.launch()
     slurm.call("scancel", *(job.id for job in slurm.jobs(project) if job.name.endswith(".next")))
@@ -169,7 +170,7 @@ def test_wait_takes_the_followers_place_where_nodes_may_not_submit(project, slur
         "sbatch",
         '[ -z "$SUBMIT_FORBIDDEN" ] && exec "$real" "$@"; echo "Access/permission denied" >&2; exit 1',
     )
-    project.profile(setup=["export SUBMIT_FORBIDDEN=1"])
+    project.profile(setup=["export SUBMIT_FORBIDDEN=1"], stages={"cells:Reader": {"cpus": 2}})
     project.sweep("Reader", 2)
     project.launch()
     slurm.drain(project)

@@ -50,9 +50,10 @@ class SlurmBackend(Backend):
 
     def require_accepted(self, manifest: Manifest) -> None:
         store, sweep = self.store, manifest.sweep
-        if open_batches := batches.open_batches(store, sweep):
-            taken = [batch.resources for _, batch in open_batches]
-            if said := checks.first_refusal(store, self._site, manifest, taken):
+        with_jobs = {batch.launch for _, batch in batches.open_batches(store, sweep)}
+        if at_work := with_jobs.intersection(launches.open_numbers(store, sweep)):
+            earlier = launches.load(store, sweep, max(at_work))
+            if said := checks.first_refusal(store, self._site, manifest, earlier):
                 raise InputError(
                     f"nothing was started or changed, since sbatch refuses this launch's jobs: {said}. "
                     "Correct the profile, and check it with `sentlm doctor`."

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import takewhile
 
@@ -88,15 +88,15 @@ def _refusal(store: Store, site: Site, resources: Resources, size: int | None = 
     return request.refusal(store)
 
 
-def first_refusal(store: Store, site: Site, manifest: Manifest, taken: Sequence[Resources]) -> str | None:
-    """The site's words for a kind of a launch's jobs that it will never take. It is known to take those in `taken`."""
-    tried = list(taken)
+def first_refusal(store: Store, site: Site, manifest: Manifest, earlier: Manifest) -> str | None:
+    """The site's words for a kind of job that it will never take, of those in which a launch differs from another."""
+    tried = [placed for block in earlier.blocks for placed in block.resources.placed()]
     for resources in (placed for block in manifest.blocks for placed in block.resources.placed()):
         if resources not in tried:
             tried.append(resources)
             if said := _lasting(_refusal(store, site, site.as_asked(resources))):
                 return said
-    if not manifest.profile.followers:
+    if not manifest.profile.followers or manifest.profile == earlier.profile:
         return None
     forms = small_jobs.usable_forms(site, manifest.profile, manifest.blocks[0].resources)
     refusals = list(takewhile(bool, (_lasting(_refusal(store, site, form)) for form in forms)))
