@@ -226,6 +226,7 @@ def make_plan(
         revisions=code.revisions,
         salts=runs.findings.salts,
         staleness=stale_runs.staleness([stale[run_id] for run_id in held]),
+        held_results=[stale[run_id].id for run_id in held],
         remade=sorted(remade),
         written=sweep.written,
         commit=commit_of(sweep.folders[""]) if download else "",

@@ -11,7 +11,7 @@ import pytest
 from sentlm.errors import InputError
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.paths import Store
-from tests.support import Project, wait_for
+from tests.support import ROOT, Project, wait_for
 from tests.sweep.edits import calls, edit, run, scores, sweep_of
 
 SCRIPT = """
@@ -502,3 +502,60 @@ def test_packages_and_the_commit_are_recorded_and_make_nothing_stale(project, mo
     assert json.loads((project.store / f"packages/{records[0]['packages']}.json").read_text())["my-lib"] == "0.5"
     project.sentlm("report", "s.yaml", "--strict", "--tables-only", "--out", "report")
     assert "versions of my-lib: 0.5 (2 runs), 5.0 (1 run)" in (project.folder / "report/report.md").read_text()
+
+
+def test_an_editable_install_is_frozen_and_counts(project):
+    project.write("checkout/src/mylib/__init__.py", "from .inner import VALUE")
+    project.write("checkout/src/mylib/inner.py", "VALUE = 1")
+    environment = project.folder / "env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    next(environment.glob("lib/*/site-packages")).joinpath("mylib.pth").write_text(str(project.folder / "checkout/src"))
+    script = "import json, sys\nopen('checkout/src/mylib/inner.py', 'w').write('VALUE = 2')\nimport mylib\n"
+    project.write("t.py", script + "json.dump({'test_f1': mylib.VALUE}, open(sys.argv[1], 'w'))")
+    project.write("s.yaml", {"experiments": {"e": {"command": ["env/bin/python", "t.py", "{metrics}"]}}})
+    assert run(project).stale == 1
+    assert [record["metrics"] for record in project.records().values()] == [{"test_f1": 1}]
+    assert sweep_of(project).plan().staleness.changes == ["the top level of checkout/src/mylib/inner.py"]
+
+
+ENCODER = """
+    def encode(texts, table):
+        scale = float(open(table).read())
+        return [[len(text) * scale, text.count("e")] for text in texts]
+"""
+LENGTH = """
+    from sentlm import Representation
+
+    class Length(Representation):
+        def needs(self, catalogue):
+            return self.encoder_needs(catalogue)
+
+        def run(self, context):
+            return {"test_f1": float(self.open_encoder(context).encode(["four"])[0, 0])}
+"""
+
+
+def test_a_function_encoder_and_what_it_reads_count(project):
+    project.write("enc.py", ENCODER)
+    project.write("length.py", LENGTH)
+    project.write("scale.txt", "1")
+    shutil.copy(ROOT / "examples/reviews.csv", project.folder)
+    experiments = {
+        "own": {"stage": "length:Length", "params": {"encoder": "mine"}},
+        "vectors": {"stage": "embed", "params": {"encoder": "mine", "dataset": "reviews"}},
+    }
+    sweep = {
+        "encoders": {"mine": {"function": "enc:encode", "params": {"table": "scale.txt"}}},
+        "datasets": {"reviews": {"task": "classification", "path": "reviews.csv"}},
+        "experiments": experiments,
+    }
+    project.write("s.yaml", sweep)
+    assert run(project).done == 2
+    for name, old, new, expected in (("enc.py", "* scale", "* scale + 1", 5), ("scale.txt", "1", "2", 9)):
+        edit(project, name, old, new)
+        assert sweep_of(project).status().stale == 2
+        run(project)
+        assert scores(project)[0] == expected
+    with (project.folder / "reviews.csv").open("a") as rows:
+        rows.write("\n")
+    assert {row["experiment"]: row["stale"] for row in sweep_of(project).status().groups} == {"own": 0, "vectors": 1}

@@ -249,6 +249,8 @@ class Manifest:
     They tell the sweep's own stale results from those of other projects."""
     staleness: Staleness = field(default_factory=Staleness)
     """The stale results whose runs it withholds."""
+    held_results: list[str] = field(default_factory=list)
+    """The ids of those results. `clean` keeps their files, since they may yet be accepted."""
     remade: list[str] = field(default_factory=list)
     """The runs that may make their lost artifacts again, since the user has accepted that."""
     accepted: list[AcceptedEdit] = field(default_factory=list)

@@ -344,7 +344,9 @@ class _Walk:
         if b"sys.path" in module.source:
             self._more_search += _guessed_search(module, part, self._folder)
         self._bindings += [(module, statement, self._follow(module, statement)) for statement in part.imports]
-        for path in self._places([text for text in part.texts if text.endswith(SCRIPT_ENDINGS)], module.package):
+        for path in self._places(
+            [text for text in sorted(part.texts) if text.endswith(SCRIPT_ENDINGS)], module.package
+        ):
             if path != module.path:
                 self._file(path, is_served=False)
 
@@ -369,8 +371,10 @@ def _guessed_search(module: _Module, part: Part, folder: str) -> list[str]:
     if "path" not in part.names:
         return []
     starts = [module.package, *map(str, Path(module.package).parents[:2]), folder]
-    named = [os.path.join(start, text.lstrip("/")) for text in part.texts if "\0" not in text for start in starts]
-    absolute = [text for text in part.texts if text.startswith("/") and "\0" not in text]
+    named = [
+        os.path.join(start, text.lstrip("/")) for text in sorted(part.texts) if "\0" not in text for start in starts
+    ]
+    absolute = [text for text in sorted(part.texts) if text.startswith("/") and "\0" not in text]
     return [os.path.realpath(path) for path in [*starts, *named, *absolute] if os.path.isdir(path)]
 
 
