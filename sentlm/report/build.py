@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from sentlm.errors import unknown
 from sentlm.report import default_report
 from sentlm.report.analysis.entries import ExperimentResults, experiments_of
-from sentlm.report.analysis.marks import Mark, Marks, Notice
+from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.analysis.points import Absent
 from sentlm.report.analysis.queries import Number
 from sentlm.report.analysis.scores import Scores
+from sentlm.report.analysis.verdicts import FindingOutcome
 from sentlm.report.exhibits import completeness
 from sentlm.report.exhibits.cautions import unequal_tuning
 from sentlm.report.exhibits.charts import Chart
@@ -36,8 +37,7 @@ class Report:
     appendix_charts: dict[str, Chart]
     macros: dict[str, Cell]
     terms: dict[str, str]
-    verdicts: list[tuple[str, str, Marks]]
-    """Each claim, with its verdict and that one's marks."""
+    findings: list[FindingOutcome]
 
     @property
     def all_tables(self) -> dict[str, Table]:
@@ -173,5 +173,5 @@ def build(source: SweepResults, spec: ReportSpec | None = None) -> Report:
         appendix_charts=_charts(appendix),
         macros=macros,
         terms=terms,
-        verdicts=[verdict for exhibit in body for verdict in exhibit.verdicts],
+        findings=[finding for exhibit in body for finding in exhibit.findings],
     )

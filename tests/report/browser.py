@@ -9,6 +9,9 @@ import subprocess
 import time
 
 TIMEOUT = 300
+KEYS = {"Tab": (9, ""), "Enter": (13, "\r"), "Escape": (27, ""), "Space": (32, " "), "End": (35, "")}
+KEYS |= {f"Arrow{way}": (37 + at, "") for at, way in enumerate(("Left", "Up", "Right", "Down"))}
+"""Each key's code, and the text that it types."""
 
 
 class Browser:
@@ -59,6 +62,40 @@ class Browser:
 
     def resize(self, width, height=844):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.settle()
+
+    def settle(self):
+        """Wait until the page has handled its events and has been drawn."""
+        frames = "new Promise((done) => setTimeout(() => requestAnimationFrame(() => requestAnimationFrame(done))))"
+        self.call("Runtime.evaluate", expression=frames, awaitPromise=True)
+
+    def unfold(self):
+        self.run("for (const folded of document.querySelectorAll('main details')) folded.open = true")
+        self.settle()
+
+    def press(self, key, shift=False):
+        """Press and release a key, as a person does."""
+        code, text = KEYS[key]
+        event = {
+            "key": " " if key == "Space" else key,
+            "code": key,
+            "windowsVirtualKeyCode": code,
+            "modifiers": 8 * shift,
+        }
+        self.call("Input.dispatchKeyEvent", type="keyDown" if text else "rawKeyDown", text=text, **event)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+        self.settle()
+
+    def tap(self, selector):
+        """Click an element where it is on the screen, which fails if it is out of view or under something."""
+        x, y, is_there = self.run(f"""
+            const element = document.querySelector({selector!r}), box = element.getClientRects()[0];
+            const x = box.left + box.width / 2, y = box.top + box.height / 2;
+            return [x, y, element.contains(document.elementFromPoint(x, y))];""")
+        assert is_there, f"{selector} cannot be reached"
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+        self.settle()
 
     def open(self, path, width=1280):
         self.resize(width)

@@ -1,6 +1,10 @@
+import shutil
+
 import pytest
 
 from tests.report import planted
+from tests.report.browser import Browser
+from tests.support import require
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +22,11 @@ def paper(paper_store):
 @pytest.fixture
 def study(project):
     return planted.Study(project)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    require(shutil.which("chromium"), "needs chromium")
+    started = Browser(tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()

@@ -19,7 +19,7 @@ from matplotlib.text import Text
 from sentlm.report import escape
 from sentlm.report.render import figures, output
 from tests.report import planted
-from tests.report.browser import Browser
+from tests.report.papers import compiled
 from tests.support import Project, require
 
 NAMES = [
@@ -79,24 +79,6 @@ def label_faults(figure):
     ]
     upright = [(name, box) for name, box, slanted in boxes if not slanted]
     return faults + [(a, b) for n, (a, one) in enumerate(upright) for b, other in upright[:n] if one.overlaps(other)]
-
-
-def compiled(folder, document="report.tex"):
-    """The text of the PDF that pdflatex makes."""
-    require(shutil.which("pdflatex") and shutil.which("pdftotext"), "needs texlive-latex-recommended and poppler-utils")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", document]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0 and "Float too large" not in done.stdout, done.stdout[-3000:]
-    command = ["pdftotext", "-layout", document.replace(".tex", ".pdf"), "-"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    require(shutil.which("chromium"), "needs chromium")
-    started = Browser(tmp_path_factory.mktemp("profile"))
-    yield started
-    started.close()
 
 
 @pytest.fixture(scope="module")
@@ -214,6 +196,7 @@ OVERFLOWING = """
 
 
 def test_the_page_and_its_trace_fit_a_phone_and_nothing_scrolls_inside(papers_page):
+    papers_page.unfold()
     for width in (1280, 390):
         papers_page.resize(width)
         assert papers_page.run(OVERFLOWING) == [False, []]
@@ -233,6 +216,7 @@ def test_a_wide_table_with_long_names_fits_a_phone_and_prints_whole(study, brows
     study.plant(lambda _, model, task: {"test": scores[model, task]}, fit={"grid": grid, "params": {}})
     output.write(study.report("tables: {wide: {from: fit, rows: model, columns: task}}"), tmp_path / "out")
     browser.open(tmp_path / "out/index.html", width=390)
+    browser.unfold()
     assert browser.run(OVERFLOWING) == [False, []]
     assert {f"{score:.2f}" for score in scores.values()} <= set(printed_words(browser, tmp_path))
 
@@ -253,6 +237,7 @@ def test_the_page_sorts_by_number_and_keeps_names_as_text(awkward, browser):
         const sorted = [1, 2].map(() => (table.rows[0].cells[1].click(), column(1).map(parseFloat)));
         return {names, sorted, trace, title: document.title};"""
     browser.open(awkward / "index.html", width=390)
+    browser.unfold()
     assert browser.run(OVERFLOWING) == [False, []]
     found = browser.run(script)
     assert found["names"] == list(map(escape.one_line, NAMES)) and found["title"] == "study"

@@ -8,7 +8,6 @@ from typing import Protocol, TypeVar
 from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.report.analysis.entries import ExperimentResults
-from sentlm.report.analysis.marks import Marks
 from sentlm.report.analysis.points import Absent
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.verdicts import FindingOutcome
@@ -38,7 +37,6 @@ class Exhibit:
     chart: Chart | None = None
     for_look_up: bool = False
     """Whether it goes after the others."""
-    verdicts: Sequence[tuple[str, str, Marks]] = ()
     findings: Sequence[FindingOutcome] = ()
     """The findings that it decides. The page opens with them, and links to the rows that have their numbers as keys."""
 

@@ -99,6 +99,8 @@ def averaged(spec: Mean, points: Sequence[Point], down: list[str], along: list[s
     across = along if side is down else down
     for block in families.grouped(points, beside, axes).values():
         wanted = {axes.value(point, spec.over) for point in block}
+        if spec.within and len(wanted) == 1:
+            continue  # it would repeat its one member
         result.sizes.add(len(wanted))
         for line in families.grouped(block, across, axes).values():
             members = {axes.value(point, spec.over) or "": point for point in line if point.finished}

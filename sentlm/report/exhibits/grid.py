@@ -43,6 +43,8 @@ class GridKeys(Drawing):
     """The keys of a table or a figure that add numbers and marks to its scores."""
 
     title: Text = ""
+    heading: Text | None = None
+    """What stands over all columns of scores. By default it is their unit and their axes, if the title lacks those."""
     settings: bool = False
     """Whether each row also shows its winning setting."""
     group_rows: bool = True
@@ -187,7 +189,7 @@ class Grid:
         if spec.bold_best:
             rivals = self._rivals(spec.bold_best)
             self.tests.append(tested_cells.against_best(rivals, shown, spec.bold_best, scores, spec.equal_within))
-        self._notes = [means.note(self._axes) for means in self._means]
+        self._notes = [means.note(self._axes) for means in self._means if means.sizes]
         self._beside = [*self._choices(), *self._differences(scores.lenient), *self._ranks()]
 
     def _name_of(self, axis: str) -> str:
@@ -280,6 +282,8 @@ class Grid:
     @property
     def banner(self) -> str:
         """The heading over all columns of scores. It says what they hold, and by which axis, unless the title does."""
+        if self._spec.heading is not None:
+            return self._spec.heading
         title = self._spec.title.casefold()
         unnamed = [
             name

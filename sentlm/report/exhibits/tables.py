@@ -197,7 +197,7 @@ class Table:
     def repeated(self, row: int) -> int:
         """How many of a row's first cells only repeat the names of its group, from the row above."""
         count = 0
-        if row and row not in self.totals:
+        if row:
             for column, above, cell in zip(self.columns, self.rows[row - 1], self.rows[row], strict=True):
                 if not column.groups or above.text != cell.text:
                     break
@@ -295,7 +295,7 @@ class TableBuilder:
         """A table with a line for each row. Empty notes are dropped.
 
         A number's trace key is the table's name, then its row's `key`, then its column's. `strong` rows are bold, and
-        they and `total` rows have a rule above them.
+        have a rule above them, as `total` rows do unless they go on with a group.
         """
         shown = [column for column in columns if column.shown]
         endings = [key_of("", *column.key) for column in shown]
@@ -316,9 +316,8 @@ class TableBuilder:
         if csv is None:
             _add_marks(records, body)
         totals = {index for index, row in enumerate(rows) if total(row)}
-        apart = {
-            index for index, row in enumerate(rows) if strong(row) or (index in totals and index - 1 not in totals)
-        }
+        apart = {index for index, row in enumerate(rows) if strong(row)}
+        apart |= {index for index in totals if body[index][0].text != body[index - 1][0].text}
         return Table(
             name=name,
             title=title,

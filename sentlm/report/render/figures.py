@@ -179,7 +179,7 @@ def _dots(chart: Chart) -> Figure:
     series = len(chart.columns)
     step = max(0.125, 0.07 * series + 0.04, 0.22 if any("\n" in label for label in labels) else 0)
     across = 2 if len(chart.panels) > 1 else 1
-    unit = _wrap(chart.unit, 36 // across, 4)
+    unit = _wrap(chart.unit, 42 if across == 1 else 18, 4)
     figure, panels = _frame(
         chart, across, max(0.45, step * len(labels)) + 0.22 + 0.1 * len(unit.splitlines()), legend=True
     )

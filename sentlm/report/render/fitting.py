@@ -22,13 +22,13 @@ class Room(NamedTuple):
     height: float
 
 
-COLUMN = Room(23.5, 44)
+COLUMN = Room(23.5, 42)
 """One of ACL's two columns, 7.7 cm wide, at 9 points. It is no higher than `NARROW`, so it fits there too."""
 WIDE = Room(49, 54)
 """Both of those columns, 16 cm wide."""
-NARROW = Room(38.5, 44)
+NARROW = Room(38.5, 42)
 """The page of the class `article`, at any of its three sizes."""
-_PADDINGS = (0.6, 0.4, 0.25)
+_PADDINGS = (0.6, 0.4, 0.3)
 """On each side of a column: the usual one, and the tighter ones to try."""
 _ERROR = 1.01
 """Allows for kerning and for rounded widths."""
@@ -110,6 +110,11 @@ class Part:
     @property
     def width(self) -> float:
         return _ERROR * (sum(self.widths) + sum(self.hangs) + 2 * self.padding * (len(self.widths) - 1))
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether it would read better with more room."""
+        return any(self.wraps) or self.padding == _PADDINGS[-1]
 
     @property
     def head_height(self) -> float:

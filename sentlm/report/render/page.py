@@ -11,15 +11,26 @@ import jinja2
 from sentlm.report import trace
 from sentlm.report.analysis import marks
 from sentlm.report.analysis.points import METRIC
+from sentlm.report.analysis.verdicts import FindingOutcome, Kind
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
 from sentlm.report.exhibits import completeness
+from sentlm.report.exhibits.findings import SCORECARD
 from sentlm.report.exhibits.tables import Table, spans, terms_note
 
 MOST_ROWS = 2_000
 """Of a table. The CSV has them all."""
 _OF_A_RUN = ("id", "seed", "code", "precision")
 """What the page shows of a run. Its host, job and log stay in the store."""
+_TALLY = {
+    Kind.HOLDS: ("holds", "hold"),
+    Kind.PARTLY: ("holds in part", "hold in part"),
+    Kind.MIXED: ("is mixed", "are mixed"),
+    Kind.FAILS: ("does not hold", "do not hold"),
+    Kind.OPEN: ("is open", "are open"),
+    Kind.UNKNOWN: ("has too little data", "have too little data"),
+}
+"""What is said of one finding, and of several, in the order of the summary."""
 _LONGEST_WORD = 24
 """Characters of a name past which it is broken."""
 
@@ -71,6 +82,12 @@ def _hanging_marks(table: Table) -> list[int]:
     ]
 
 
+def _tally(findings: list[FindingOutcome]) -> list[tuple[str, str, list[FindingOutcome]]]:
+    """Each kind of verdict that a finding has: its class in the style sheet, its words, and those findings."""
+    of_kinds = {kind: [own for own in findings if own.verdict.kind is kind] for kind in _TALLY}
+    return [(own[0].verdict.name, _TALLY[kind][len(own) > 1], own) for kind, own in of_kinds.items() if own]
+
+
 def _menu(report: Report) -> dict[str, str]:
     """Each exhibit's title, with its name where another has the same."""
     uses = Counter(table.title for table in report.all_tables.values())
@@ -97,9 +114,11 @@ def as_html(report: Report, files: dict[str, dict[str, bytes]]) -> str:
     return environment.get_template("page.html").render(
         report=report,
         runs=completeness.count_runs(report.source, report.experiments),
-        terms_of_findings=terms_note("\n".join(claim for claim, _, _ in report.verdicts), report.terms),
+        tally=_tally(report.findings),
+        marks_of_findings=marks.union(own.marks for own in report.findings),
+        terms_of_findings=terms_note("\n".join(own.finding.claim for own in report.findings), report.terms),
         files=files,
-        linked=set(),
+        linked=set(report.tables[SCORECARD].row_keys) if report.findings else set(),
         menu=_menu(report),
         traces=_traces(report),
         most_rows=MOST_ROWS,

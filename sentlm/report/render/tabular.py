@@ -211,11 +211,11 @@ def _layouts(table: Table) -> Iterator[str]:
     """The table for any paper, or one version for a wide page and one for a narrow page, of which LaTeX picks one."""
     fitter = Fitter(table)
     in_column = fitter.unwrapped(list(range(len(table.columns))), COLUMN.width)
-    if in_column and (table.bare or _height(table.notes, COLUMN) <= _MOST_NOTE_LINES):
+    if in_column and not in_column.is_cramped and (table.bare or _height(table.notes, COLUMN) <= _MOST_NOTE_LINES):
         yield from _written(table, _floats(table, fitter, [in_column], COLUMN), "table")
         return
     narrow = _floats(table, fitter, fitter.parts(NARROW.width), NARROW)
-    if len(narrow) == 1 and not any(narrow[0].part.wraps):
+    if len(narrow) == 1 and not narrow[0].part.is_cramped:
         yield from _written(table, narrow, "table*")
         return
     yield "% The first version is for a narrow page, and the second for one as wide as two columns of ACL's style."
