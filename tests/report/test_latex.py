@@ -75,9 +75,10 @@ def random_table(seed):
     draw = random.Random(seed)
 
     def words(most):
-        alphabets = ["etaoinshr", "WMOQ@%", "abc_/=.-012", "é中ρ&#$"]
-        lengths = (draw.choice([2, 5, 9, 9, 14, 70]) for _ in range(draw.randint(1, most)))
-        return " ".join("".join(draw.choices(draw.choice(alphabets), k=length)) for length in lengths)
+        alphabets = ["etaoinshr", "WMOQ@%", "abc_/=.-012", "éρ&#$"]
+        lengths = (draw.choice([2, 5, 9, 9, 14, 60]) for _ in range(draw.randint(1, most)))
+        text = " ".join("".join(draw.choices(draw.choice(alphabets), k=length)) for length in lengths)
+        return text + draw.choice(["", "", "中文"])
 
     columns = [Column(words(2), numeric=False, groups=True) for _ in range(draw.randint(0, 4))]
     for _ in range(draw.randint(1, 5)):

@@ -33,7 +33,7 @@ _PADDINGS = (0.6, 0.4, 0.3)
 _ERROR = 1.01
 """Allows for kerning and for rounded widths."""
 _LONGEST_WORD, _LONGEST_NUMBER, _LEAST_NAME, _LEAST_PROSE = 10.0, 16.0, 6.0, 12.0
-_TALLEST_ROW = 20
+_HEAD_LINES, _TALLEST_ROW = 4, 12
 RULE = 0.5
 """The height of a rule with the space around it."""
 
@@ -49,7 +49,9 @@ def _marks_width(cell: Cell) -> float:
 
 def _unbroken(head: str) -> float:
     """The least room for a heading. LaTeX is not broken into lines here, so a label of it stays whole if it can."""
-    return min(width(head), _LONGEST_NUMBER) if isinstance(head, Latex) else min(longest_word(head), _LONGEST_WORD)
+    if isinstance(head, Latex):
+        return min(width(head), _LONGEST_NUMBER)
+    return max(min(longest_word(head), _LONGEST_WORD), min(width(head) / _HEAD_LINES, _LONGEST_NUMBER))
 
 
 class _Needs(NamedTuple):

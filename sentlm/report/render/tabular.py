@@ -19,6 +19,8 @@ _MOST_NOTE_LINES = 20
 _FLOATS_AT_ONCE = 8
 """LaTeX holds only so many floats, so a table with more has the waiting ones set as it goes."""
 _LONGEST_WORD = 14.0
+_MAY_BREAK = r"\hfil\allowbreak\hfilneg{}"
+"""A place where a word may break. A line that ends there is left short, since it may have no space to stretch."""
 
 
 def breakable(text: str, room: float = _LONGEST_WORD) -> str:
@@ -26,7 +28,7 @@ def breakable(text: str, room: float = _LONGEST_WORD) -> str:
     if isinstance(text, Latex) or type_widths.width(text) <= room:
         return labels.as_latex(text)
     words = (type_widths.pieces(word, room) for word in one_line(text).split(" "))
-    return " ".join("\\allowbreak{}".join(map(latex, pieces)) for pieces in words)
+    return " ".join(_MAY_BREAK.join(map(latex, pieces)) for pieces in words)
 
 
 def number_text(cell: Cell) -> str:
