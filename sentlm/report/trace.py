@@ -93,7 +93,7 @@ def of_entry(entry: Entry) -> dict[str, Any]:
         result: Any = source.read(run_id) or {}
         block, cell = source.manifest.runs[run_id]
         run = {"id": run_id, "seed": block.params_of(cell).get("seed"), "metrics": source.summaries[run_id].metrics}
-        run |= {key: result.get(key) for key in ("job", "host", "log", "code", "finished")}
+        run |= {key: result.get(key) for key in ("job", "host", "log", "code", "commit", "finished")}
         runs.append(run | {"precision": source.summaries[run_id].precision})
     first = entry.runs[0] if entry.runs else None
     upstream = dict.fromkeys(source.manifest.upstream(first)) if first else {}

@@ -17,6 +17,7 @@ from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.exhibits.tables import Column, span_text
 from sentlm.report.results.stored import SweepResults, total
 from sentlm.sweep.metrics import alternatives
+from sentlm.sweep.store.manifest import AcceptedEdit
 from sentlm.sweep.store.result_index import Setup, Spent
 from sentlm.utils.wording import counted, some
 
@@ -198,6 +199,19 @@ def _versions(context: Context) -> Exhibit | None:
     return Exhibit(context.tables.build(f"{APPENDIX}versions", "Versions", rows, columns)) if rows else None
 
 
+def _accepted_edits(context: Context) -> Exhibit | None:
+    rows = context.source.manifest.accepted
+    columns: list[Column[AcceptedEdit]] = [
+        Column("date", lambda row: row.date, numeric=False),
+        Column("stage", lambda row: row.stage, numeric=False),
+        Column("what changed", lambda row: some(row.changes, 10), numeric=False),
+        Column("why the results stand", lambda row: row.why, numeric=False),
+        Column("runs", lambda row: row.runs),
+    ]
+    title = "Edits that were accepted without running again"
+    return Exhibit(context.tables.build(f"{APPENDIX}accepted_edits", title, rows, columns)) if rows else None
+
+
 def _file_names(experiments: Sequence[ExperimentResults]) -> Iterator[tuple[ExperimentResults, str]]:
     """Each experiment, with a name for its files that no other one has, even where case is ignored."""
     taken: set[str] = set()
@@ -218,5 +232,5 @@ def exhibits(_wanted: bool, context: Context) -> list[Exhibit]:
     made = [make(context) for make in _OF_THE_SWEEP]
     for experiment, name in _file_names(context.experiments):
         made += [make(experiment, name, context) for make in _OF_EACH_EXPERIMENT]
-    made.append(_versions(context))
+    made += [_versions(context), _accepted_edits(context)]
     return [exhibit for exhibit in made if exhibit]

@@ -42,9 +42,19 @@ def _mixture(values: Iterable[str | None], noun: str, of: str) -> list[str]:
     return [f"Results of {of} come from different {noun}: {listed}."]
 
 
-def mixed_code(summaries: Iterable[Summary], of: str) -> list[str]:
-    """A sentence that says so, if these runs were done with different code."""
-    return _mixture((summary.code[:8] for summary in summaries), "code", of)
+def mixed_versions(summaries: Iterable[Summary], of: str) -> list[str]:
+    """A sentence for each package of which these runs had different versions."""
+    setups = Counter(summary.setup for summary in summaries)
+    versions: dict[str, Counter[str]] = {}
+    for setup, runs in setups.items():
+        for package, version in setup.versions:
+            versions.setdefault(package, Counter())[version] += runs
+    mixed = (
+        _mixture(counts.elements(), f"versions of {package}", of)
+        for package, counts in versions.items()
+        if len(counts) > 1
+    )
+    return [sentence for sentences in mixed for sentence in sentences]
 
 
 def mixed_precision(summaries: Iterable[Summary], of: str) -> list[str]:
@@ -73,7 +83,7 @@ def cautions(points: Sequence[Point]) -> list[Caution]:
     settings = {}
     for name, entries in by_experiment.items():
         summaries = [entry.experiment.source.summaries[run_id] for entry in entries for run_id in entry.runs]
-        notes += mixed_code(summaries, name) + mixed_precision(summaries, name)
+        notes += mixed_versions(summaries, name) + mixed_precision(summaries, name)
         settings[name] = max(entry.settings for entry in entries)
     tuned = {name: count for name, count in settings.items() if count > 1}
     stated = [Caution(note) for note in notes]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from sentlm.report.analysis.entries import ExperimentResults
 from sentlm.report.analysis.marks import Mark, Notice
-from sentlm.report.exhibits.cautions import mixed_code, mixed_precision
+from sentlm.report.exhibits.cautions import mixed_precision, mixed_versions
 from sentlm.report.results.stored import SweepResults, written_select
 from sentlm.sweep import metrics
 from sentlm.sweep.metrics import alternatives
+from sentlm.sweep.operate.freshness import unchecked_note
 from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.tuning import shortlists
 from sentlm.utils.wording import counted, some
@@ -147,14 +148,12 @@ def of_sweep(source: SweepResults, experiments: list[ExperimentResults]) -> list
         notices.append(Notice(f"{count} among the results ignored: {some(source.foreign, 10)}."))
     for experiment in experiments:
         notices += [*_of_select(experiment), *_of_shortlists(experiment), *_of_experiment(experiment)]
-    mixed, code_is_named = [], False
+    if source.manifest.unchecked:
+        notices.append(Notice(unchecked_note(source.manifest.unchecked), gap=False))
     done = finished_runs(source, experiments)
     for block in {block.label: block for block in source.manifest.blocks if not block.is_tuning}.values():
         summaries = [source.summaries[run_id] for run_id in done[block.label]]
         name = f"the {block.stage} stage" if block.is_derived else block.label
-        of_code = mixed_code(summaries, name)
-        code_is_named = code_is_named or bool(of_code)
-        mixed += of_code + mixed_precision(summaries, name)
-    if not code_is_named:
-        mixed += mixed_code(source.summaries.values(), "this sweep")
-    return notices + [Notice(sentence) for sentence in mixed]
+        notices += [Notice(sentence, gap=False) for sentence in mixed_versions(summaries, name)]
+        notices += map(Notice, mixed_precision(summaries, name))
+    return notices
