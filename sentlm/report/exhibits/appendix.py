@@ -204,8 +204,8 @@ def _accepted_edits(context: Context) -> Exhibit | None:
     columns: list[Column[AcceptedEdit]] = [
         Column("date", lambda row: row.date, numeric=False),
         Column("stage", lambda row: row.stage, numeric=False),
-        Column("what changed", lambda row: some(row.changes, 10), numeric=False),
-        Column("why the results stand", lambda row: row.why, numeric=False),
+        Column("what changed", lambda row: some(row.changes, 10), numeric=False, prose=True),
+        Column("why the results stand", lambda row: row.why, numeric=False, prose=True),
         Column("runs", lambda row: row.runs),
     ]
     title = "Edits that were accepted without running again"
