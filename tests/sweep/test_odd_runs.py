@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sentlm.sweep import script
+from sentlm.sweep.script import process
 from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
@@ -42,9 +42,9 @@ def test_a_program_goes_on_when_its_output_cannot_be_logged(tmp_path, monkeypatc
     def refuse(text):
         raise error
 
-    monkeypatch.setattr(script, "sys", SimpleNamespace(stdout=SimpleNamespace(write=refuse)))
+    monkeypatch.setattr(process, "sys", SimpleNamespace(stdout=SimpleNamespace(write=refuse)))
     more_than_a_pipe_holds = "for _ in range(2000): print('x' * 200)"
-    program = script._Program([sys.executable, "-S", "-c", more_than_a_pipe_holds], tmp_path, "chatty")
+    program = process.Process([sys.executable, "-S", "-c", more_than_a_pipe_holds], tmp_path, "chatty")
     deadline = time.monotonic() + 60
     assert program.wait(lambda: time.monotonic() > deadline, lambda: None) == 0
 
