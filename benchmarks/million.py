@@ -13,6 +13,7 @@ import os
 import random
 import shutil
 import sys
+import zipfile
 from concurrent.futures import ProcessPoolExecutor
 
 import orjson
@@ -24,7 +25,7 @@ from sentlm.sweep.store import launches
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 
-COMMANDS = {"results": ["results", "sweep"], "export": ["export", "sweep"]}
+COMMANDS = ("results", "export")
 METRICS = ("dev_f1", "dev_loss", "test_f1", "test_loss")
 
 
@@ -59,7 +60,13 @@ def costs(runs):
     with folder() as here:
         with ProcessPoolExecutor(1) as pool:  # a command's peak of memory starts at that of the process that starts it
             pool.submit(plant, here, runs).result()
-        return {name: here.sentlm(*arguments) for name, arguments in COMMANDS.items()}
+        measured = {}
+        for name in COMMANDS:
+            shutil.rmtree(here.store / "index", ignore_errors=True)
+            measured[name] = here.sentlm(name, "sweep")
+        with zipfile.ZipFile(here.path / "sweep.zip") as archive, archive.open("results.jsonl") as lines:
+            assert sum(1 for _ in lines) == runs
+        return measured
 
 
 def main(runs=1_000_000):

@@ -166,7 +166,7 @@ class CancelledRuns:
         if not self.running + self.not_started:
             return "No run was stopped, since none of those is left to do."
         return (
-            f"Cancelled {counted(self.running + self.not_started, 'run')}, of which {self.running:,} had started. "
+            f"Cancelled {counted(self.running + self.not_started, 'run')}, with {self.running:,} under way. "
             f"The others go on. {command('resume', name)} would do them again: to drop them for good, use `exclude`."
         )
 

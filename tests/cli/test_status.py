@@ -47,7 +47,7 @@ def test_the_leaders_are_the_best_validation_means_and_cost_no_reading_of_result
     assert shown(by_model) == expected(means.dev_loss[means.dev_loss.groupby("model").idxmin()])
     reselected = sentlm.Sweep(lab.folder / "sweep.yaml", ["experiments.e.select={metric: dev.f1}"], store=lab.store)
     reselected.run()
-    assert shown(study.status().leaders) == expected(means["dev.f1"].nlargest(3))
+    assert shown(reselected.status().leaders) == expected(means["dev.f1"].nlargest(3))
     text = lab.sentlm("status", "sweep").stdout
     assert "model={:.0f} lr={:.0f}".format(*means["dev.f1"].idxmax()) in text
     assert "test_f1" not in text

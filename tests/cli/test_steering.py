@@ -38,6 +38,7 @@ def planned(lab, experiments, *overrides, **options):
 
 def recorded(lab, experiments, **options):
     plan = planned(lab, experiments, **options)
+    plan.record_revisions()
     return launch.record(Store(lab.store), plan.manifest, plan.code)
 
 
@@ -46,7 +47,7 @@ def test_cancel_with_terms_stops_a_running_run_which_saves_and_the_others_go_on(
     lab.hold(0, 2)
     with lab.start("run", "sweep", "--workers", 1) as pool:
         wait_for(lambda: list(lab.folder.glob("waiting-*")))
-        assert "Cancelled 2 runs, of which 1 had started" in lab.sentlm("cancel", "sweep", "i=0|2").stderr
+        assert "Cancelled 2 runs, with 1 under way" in lab.sentlm("cancel", "sweep", "i=0|2").stderr
         _, said = pool.communicate()
     assert pool.returncode == 1
     assert "2 of 4 runs done, 2 cancelled" in said
@@ -135,6 +136,7 @@ def test_tuning_does_not_choose_without_stale_runs_and_nothing_waits_for_them(la
     manifest, store = plan.manifest, Store(lab.store)
     [screened] = [block.ids[0] for block in manifest.blocks if block.is_tuning]
     manifest.withheld["stale"] = [screened, *manifest.upstream(manifest.blocks[1].ids[0])]
+    plan.record_revisions()
     manifest = launch.record(store, manifest, plan.code)
     state = launch.backend_for(store, manifest.profile).wait(manifest, lambda state: None).state
     assert counts(state.counts()) == {"stale": 1 + 5 + 2, "done": 2 + 8}
