@@ -149,8 +149,9 @@ def test_the_price_the_engine_and_the_report_count_the_same_runs_at_every_step(p
 
 
 def test_more_repeats_change_no_choice(project):
-    Launch(project).run(lucky_start)
-    assert Launch(project, repeats=6).run(lucky_start) == [[(4, 2), (5, 2)]]
+    fewer, more = Launch(project), Launch(project, repeats=6)
+    fewer.run(lucky_start)
+    assert more.run(lucky_start) == [[(4, 2), (5, 2)]]
 
 
 def test_a_failed_run_of_the_runoff_is_marked_and_decides_again_when_it_finishes(project):
@@ -159,7 +160,8 @@ def test_a_failed_run_of_the_runoff_is_marked_and_decides_again_when_it_finishes
     [entry] = launch.experiment().entries
     assert (entry.setting, entry.seeds, entry.recorded) == ({"lr": "3"}, 1, True)
     assert "tuning is unequal" in planted.warnings_of(planted.report_of(launch.store, "study"))
-    assert Launch(project).run(lucky_start) == [[(1001, 3)], [(0, 2), (1, 2), (2, 2), (3, 2)]]
+    launch.failed.clear()
+    assert launch.run(lucky_start) == [[(1001, 3)], [(0, 2), (1, 2), (2, 2), (3, 2)]]
 
 
 @pytest.mark.parametrize(("diverging", "winner"), [({3}, 2), ({2, 3}, 1)])
@@ -174,11 +176,10 @@ def test_the_choice_travels_in_an_archive(project, tmp_path):
     launch = Launch(project)
     launch.run(lucky_start)
     exported = archive.read(export("study", launch.store.root, tmp_path / "study.zip", None, False).path)
-    elsewhere = Project(tmp_path / "elsewhere")
-    merging.merge(exported, Store(elsewhere.store))
-    again = Launch(elsewhere)
-    assert not again.wanted().to_record
-    assert again.run(lucky_start) == []
+    launch.store = Store(tmp_path / "elsewhere")
+    merging.merge(exported, launch.store)
+    assert not launch.wanted().to_record
+    assert launch.run(lucky_start) == []
     exported.manifest.blocks.pop()
     with pytest.raises(ValueError, match="the tuning runs of fit do not fit its grid"):
         tuning.named("winner").check_stored(exported.manifest.blocks[0], exported.manifest)

@@ -125,12 +125,17 @@ def _balanced(entries: Sequence[_Entry], count: int, taken: Sequence[_Entry]) ->
     return chosen[len(taken) :]
 
 
+def _lasting_part(run_id: str) -> str:
+    """The half of a run's id that stays when its stage's code changes."""
+    return run_id[-identity.LENGTH // 2 :]
+
+
 def _as_before(entries: Sequence[_Entry], earlier: Sequence[Sequence[str]]) -> list[_Entry] | None:
     """The oldest choice on record whose entries are all still in the grid."""
-    entry_of = {run_id: entry for entry in reversed(entries) for run_id in entry.ids}
+    entry_of = {_lasting_part(run_id): entry for entry in reversed(entries) for run_id in entry.ids}
     for ids in earlier:
-        if all(run_id in entry_of for run_id in ids):
-            return [entry_of[run_id] for run_id in ids]
+        if all(_lasting_part(run_id) in entry_of for run_id in ids):
+            return [entry_of[_lasting_part(run_id)] for run_id in ids]
     return None
 
 
