@@ -102,7 +102,7 @@ class CommandAdapter(ClassAdapter):
     def type_of(self, name: str) -> Any:
         return str
 
-    def inputs(self) -> Mapping[str, Input]:
+    def inputs(self, values: Mapping[str, Any] = {}) -> Mapping[str, Input]:
         identity = {"arguments": self._arguments, "metrics_file": self._metrics_file}
         return {"command": Input(identity, identity | {"name": self.title, "folder": str(self._folder)})}
 
