@@ -10,8 +10,15 @@ pytestmark = pytest.mark.slurm
 
 
 def surroundings(lab, depth):
-    """A sweep of `depth` + 1 stages with one run each. Gives a function for what each run saw."""
-    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:Surroundings", "params": {"depth": depth}}}})
+    """A sweep of `depth` + 1 stages with one run each. Gives a function for what each run saw.
+
+    Each stage asks for more time than the one before, so it needs a job of its own.
+    """
+    experiments = {
+        f"e{own}": {"stage": "cells:Surroundings", "params": {"depth": own}, "resources": {"time_minutes": 30 + own}}
+        for own in range(depth + 1)
+    }
+    lab.write("sweep.yaml", {"experiments": experiments})
     return lambda: [each["metrics"] for each in sorted(lab.records().values(), key=lambda one: one["params"]["depth"])]
 
 
@@ -50,7 +57,7 @@ def test_a_job_that_would_wait_for_ever_is_named_and_resume_replaces_it(lab, slu
 @pytest.mark.parametrize("enforced_by", ["a QOS", pytest.param("a plugin", marks=pytest.mark.slow_fault)])
 def test_followers_run_where_every_job_needs_a_gpu_and_a_constraint(lab, slurm, enforced_by):
     seen = surroundings(lab, 1)
-    # So tight a submit limit that the followers take every step.
+    # So tight a submit limit that the followers end every array.
     qos = slurm.qos("MaxSubmitJobsPerUser=4", *(["MinTRESPerJob=gres/gpu=1"] if enforced_by == "a QOS" else []))
     partition = slurm.partition("constrained" if enforced_by == "a QOS" else "gpuonly-constrained")
     lab.profile(qos=qos, partition=partition, gpus=1, constraint="fast")
@@ -135,6 +142,7 @@ def test_the_profile_beats_sbatch_variables_and_the_environment_arrives_unchange
     slurm.finish(lab)
     found = [each["metrics"] for each in lab.records().values() if "depth" in each["params"]]
     assert len(lab.records()) == 3
+    assert len({each["SLURM_JOB_ID"] for each in found}) == 2
     for each in found:
         assert (each["LAB_PATH"], each["LAB_JOB"]) == ("a b'c:more", each["SLURM_JOB_ID"])
         assert each.get("TMPDIR") != str(lab.folder)
@@ -211,7 +219,7 @@ def test_every_job_runs_inside_the_container_with_its_python(lab, slurm):
         exec {sys.executable} "${{@:3}}"
     """
     lab.write("enter", enter).chmod(0o755)
-    qos = slurm.qos("MaxSubmitJobsPerUser=4")  # so tight that the followers take every step
+    qos = slurm.qos("MaxSubmitJobsPerUser=4")  # so tight that the followers end every array
     lab.profile(qos=qos, run_inside="./enter 'an image'", python=f"{inside}/python", follower={"srun": ["--label"]})
     lab.launch()
     slurm.finish(lab)
