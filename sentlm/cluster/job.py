@@ -9,8 +9,8 @@ from sentlm.sweep.store import frozen_code, logs, thawed_code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.settings import Resources
-from sentlm.sweep.worker.ranks import THREAD_VARIABLES
 from sentlm.utils import atomic
+from sentlm.utils.processes import THREAD_VARIABLES
 
 BROKEN = 1
 """The exit status of a job whose worker raised or was killed."""
