@@ -18,19 +18,11 @@ from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer, encode_answer
 from sentlm.utils import atomic
+from sentlm.utils.processes import THREAD_VARIABLES, reserve_port
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _KILLED_FOR_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d+ oom[-_]kill event")
 """What Slurm writes when a cgroup's limit ends a rank. srun then exits with 1, as it does after any other error."""
 _LOG_TAIL_BYTES = 1 << 20
-
-
-def _reserve_port() -> socket.socket:
-    """While this socket is open the system gives its port to nobody else, yet rank 0 can listen on it."""
-    reserved = socket.socket()
-    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reserved.bind(("127.0.0.1", 0))
-    return reserved
 
 
 class Ranks:
@@ -57,7 +49,7 @@ class Ranks:
         for each in assignment.runs:
             attempts.clear_folders(store, each.id, each.attempt)
         atomic.write(self._folder / "assignment.json", assignment.encode())
-        self._port = _reserve_port()
+        self._port = reserve_port()
         each_node = size // resources.nodes
         threads = max(1, resources.cpus // resources.workers_per_job // each_node)
         environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
