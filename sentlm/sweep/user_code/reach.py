@@ -182,6 +182,8 @@ class _Walk:
             self._code(source)  # a console script, whose package may be an editable install
         words = []
         for before, argument in zip(["", *arguments], arguments, strict=False):
+            if argument.startswith("PYTHONPATH="):
+                self._more_search += list(self._places(argument.partition("=")[2].split(os.pathsep), self._folder))
             if before == "-c" and "python" in arguments[0]:
                 self._code(argument.encode())
             elif shell.is_text_flag(arguments[0], before):

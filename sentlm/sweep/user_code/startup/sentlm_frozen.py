@@ -20,9 +20,17 @@ if TYPE_CHECKING:
 
 INDEX = "files.txt"
 """The member of the archive that lists the frozen files' paths, with a NUL after each."""
+MIRROR = "SENTLM_MIRROR"
+"""The variable with the root of a run's own tree of links to the project, if it has one."""
 _RUN_MAIN = "__spec__ = __package__ = None\nexec(__loader__.code)"
 """A script has no `__spec__`, which is how multiprocessing knows to start it by its path."""
 _installed: list[_Frozen] = []
+
+
+def _real_folder(folder: str) -> str:
+    """A folder's path without links. For one of the run's own tree, that of the folder which it mirrors."""
+    real, mirror = os.path.realpath(folder), os.environ.get(MIRROR)
+    return real[len(mirror) :] if mirror and real.startswith(mirror + "/") else real
 
 
 class _Frozen:
@@ -40,7 +48,7 @@ class _Frozen:
         folder, name = os.path.split(path)
         if name not in self._names:
             return None
-        real = os.path.join(os.path.realpath(folder), name)
+        real = os.path.join(_real_folder(folder), name)
         return real if real in self.paths else None
 
     def source(self, path: str) -> bytes:
@@ -60,7 +68,7 @@ class _Frozen:
 
     def finder_of(self, folder: str) -> _FolderFinder:
         """For `sys.path_hooks`."""
-        if os.path.realpath(folder) not in self._folders:
+        if _real_folder(folder) not in self._folders:
             raise ImportError
         return _FolderFinder(os.path.abspath(folder), self)
 

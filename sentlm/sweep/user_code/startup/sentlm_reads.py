@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 JOURNAL = "SENTLM_JOURNAL"
 UNWATCHED = "SENTLM_UNWATCHED"
 """The variables with the journal's folder, and with the folders that hold no data."""
+_MIRROR = os.environ.get("SENTLM_MIRROR")
+"""As in `sentlm_frozen`. What is opened below it is noted under its path in the project."""
 READ, WRITTEN, UPDATED = "read", "written", "updated"
 """The kinds of note on a file: it was opened to read, to write, or for both."""
 LISTED = "listed"
@@ -122,6 +124,8 @@ def _note(kind: str, given: Any) -> None:
     _busy.add(thread)
     try:
         path = os.path.abspath(os.fsdecode(given))
+        if _MIRROR and path.startswith(_MIRROR + "/"):
+            path = path[len(_MIRROR) :]
         if kind in (READ, WRITTEN) and len(_noted) > MOST_FILES:
             kind, path = (MANY, os.path.dirname(path)) if kind == READ else (kind, os.path.dirname(path))
         if (kind, path) in _noted or path.startswith(_unwatched) or "-packages/" in path or "\0" in path:
