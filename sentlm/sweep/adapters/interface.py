@@ -13,6 +13,7 @@ from sentlm.sweep.user_code.reach import Program
 if TYPE_CHECKING:
     from sentlm.sweep.catalogue import Catalogue, Input
     from sentlm.sweep.stage import Stage
+    from sentlm.sweep.store.settings import Resources
 
 
 @dataclass(slots=True)
@@ -62,6 +63,12 @@ class Adapter(ABC):
     model: "type[Stage] | None" = None
     """The class that is built for each cell, to validate its parameters together and to say what it needs.
     Without one, the planner checks each distinct value once and never visits a cell."""
+    input_parameters: Sequence[str] = ()
+    """Without a `model`: the required parameters on which `inputs` depends."""
+    outside_id: Collection[str] = ()
+    """Without a `model`: the parameters that count in an id only through `inputs`."""
+    resources: "Resources | None" = None
+    """Those of its jobs, where they are not simply what the profile gives a stage."""
 
     takes_context = False
     """Whether a run is given folders, inputs and upstream runs. That costs more than all else in an empty run."""
@@ -99,8 +106,8 @@ class Adapter(ABC):
         """What stands for each fold in a parameter whose value names a dataset with `folds`. Otherwise empty."""
         return self.model.folds_of(catalogue, name, value) if self.model else ()
 
-    def inputs(self) -> Mapping[str, "Input"]:
-        """What every run needs, if the stage has no `model` to say so."""
+    def inputs(self, values: Mapping[str, Any]) -> Mapping[str, "Input"]:
+        """What a run with these values of `input_parameters` needs, if the stage has no `model` to say so."""
         return {}
 
     def code_parameters(self, values: Mapping[str, Iterable[Any]]) -> Sequence[str]:

@@ -17,7 +17,7 @@ from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.requirements import RequirementTables, Resolved
 from sentlm.sweep.stage import Stage
-from sentlm.sweep.store.manifest import ABSENT, Block
+from sentlm.sweep.store.manifest import ABSENT, FOLD, Block
 from sentlm.sweep.user_code.reach import Program
 
 Column = Iterable[str]
@@ -43,7 +43,7 @@ class Cells:
         self._check_values()
         if self._stage.model is None:
             parameters = self._parameter_columns()
-            resolved = [tables.resolve(self._stage.inputs())] * self._size
+            resolved = self._resolve_inputs(tables)
         else:
             lines, resolved = self._build_each(self._stage.model, tables)
             parameters = [lines]
@@ -131,7 +131,22 @@ class Cells:
                 columns[name] = repeat(fixed, self._size)
         for name in self._reached_into:
             columns[name] = [identity.parameter(name, given.get(name, {}), added) for given in self._arguments()]
-        return [columns[name] for name in sorted(columns)]
+        return [columns[name] for name in sorted(columns) if name not in self._stage.outside_id]
+
+    def _resolve_inputs(self, tables: RequirementTables) -> list[Resolved]:
+        """What each cell needs. The stage is asked once for each combination of its `input_parameters`."""
+        names = self._stage.input_parameters
+        axes = [self._axes[name] for name in (*names, FOLD if self._block.folded else "") if name in self._axes]
+        kinds = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * self._size
+        resolved: dict[Hashable, Resolved] = {}
+        for cell, kind in enumerate(kinds):
+            if kind not in resolved:
+                try:
+                    arguments = self._block.arguments_of(cell)
+                    resolved[kind] = tables.resolve(self._stage.inputs({name: arguments[name] for name in names}))
+                except InputError as error:
+                    raise self._grid.error_in(error.parameter, error) from None
+        return [resolved[kind] for kind in kinds]
 
     def _build_each(self, model: type[Stage], tables: RequirementTables) -> tuple[Column, list[Resolved]]:
         """For each cell, the lines of all its parameters, and what it needs.

@@ -8,11 +8,10 @@ from itertools import compress
 from sentlm.config.document import Key
 from sentlm.errors import InputError
 from sentlm.sweep import adapters, targets, tuning
-from sentlm.sweep.adapters.command import CommandAdapter
 from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.plan import folds, readings, selecting
+from sentlm.sweep.plan import commands, folds, readings, selecting
 from sentlm.sweep.plan.cells import Cells
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.listed_files import check_read, listed_files
@@ -152,29 +151,13 @@ class Planner:
         """An experiment's stage, behind its adapter. Nothing else in the planner asks what kind it is."""
         key: Key = ("experiments", name)
         places, folder = self._sweep.places, self._sweep.folder("experiments", name)
-        if experiment.stage is not None:
-            for only_for_commands in ("metrics_file", "version", "own_seed"):
-                if getattr(experiment, only_for_commands) is not None:
-                    raise places.error((*key, only_for_commands), "only a `command` takes this key. Remove it.")
-            with places.blaming((*key, "stage")):
-                stage = adapters.adapt(targets.find(experiment.stage, folder, self._built_in), experiment.stage)
-                stage.check_definition()
-            return stage
-        try:
-            command = CommandAdapter(
-                experiment.command,
-                metrics_file=experiment.metrics_file,
-                version=experiment.version,
-                own_seed=bool(experiment.own_seed),
-                given=grid.keys,
-                folder=folder,
-            )
-        except InputError as error:
-            raise places.error((*key, error.parameter or "command"), error) from None
-        resources = self._resources(command.name, command.trains, name)
-        with places.blaming((*key, "command")):
-            command.check_program(resources)
-        return command
+        if experiment.stage is None:
+            return commands.command_adapter(name, experiment, grid, self._sweep, self._catalogue, self._resources)
+        commands.refuse_command_keys(name, experiment, self._sweep)
+        with places.blaming((*key, "stage")):
+            stage = adapters.adapt(targets.find(experiment.stage, folder, self._built_in), experiment.stage)
+            stage.check_definition()
+        return stage
 
     def _set_tuning(self, block: Block, stage: Adapter, experiment: Experiment, key: Key) -> None:
         """Give a block the experiment's `select` and `protocol`."""
@@ -212,7 +195,7 @@ class Planner:
             target=stage.target,
             version=stage.version,
             select=select,
-            resources=self._resources(name, stage.trains, experiment),
+            resources=stage.resources or self._resources(name, stage.trains, experiment),
             trains=stage.trains,
             accumulates=stage.accumulates,
             saves=stage.saves,
