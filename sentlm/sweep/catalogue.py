@@ -1,6 +1,6 @@
 """How stages turn the names in a sweep into data and models while the sweep is planned."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,6 +42,18 @@ class Declaration:
     """File, line and key, to start an error message with."""
 
 
+@dataclass(frozen=True)
+class CommandData:
+    """How a command gets the datasets of the built-in stages, which the sweep engine cannot read by itself."""
+
+    input_of: Callable[["Catalogue", str], Input]
+    """From a dataset's name to its input."""
+    folds_of: Callable[["Catalogue", str], Sequence[str]]
+    """From a dataset's name to those of its folds, if it has any."""
+    exporter: str
+    """The `module:name` of the function that a run calls with the input's location, to get the splits as files."""
+
+
 @dataclass(kw_only=True)
 class Catalogue:
     """The sweep's own entries, the data folder, and the store's memory of hashes and revisions."""
@@ -53,6 +65,7 @@ class Catalogue:
     """The data folder, with one sub-folder a dataset. It may not exist yet."""
     encoders: Mapping[str, Declaration] = field(default_factory=dict)
     datasets: Mapping[str, Declaration] = field(default_factory=dict)
+    command_data: CommandData | None = None
     download: bool = False
     """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""
     download_large: bool = False
