@@ -33,7 +33,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Declaration:
-    """One name under `encoders:` or `datasets:` in a sweep file, not yet validated."""
+    """One name under `encoders:`, `datasets:` or `experiments:` in a sweep file, not yet validated."""
 
     spec: Mapping[str, Any]
     base: Path
@@ -65,6 +65,7 @@ class Catalogue:
     """The data folder, with one sub-folder a dataset. It may not exist yet."""
     encoders: Mapping[str, Declaration] = field(default_factory=dict)
     datasets: Mapping[str, Declaration] = field(default_factory=dict)
+    experiments: Mapping[str, Declaration] = field(default_factory=dict)
     command_data: CommandData | None = None
     download: bool = False
     """Whether to download what is public and missing. `run` and `fetch` do; `plan` never uses the network."""

@@ -17,6 +17,11 @@ class Upstream:
     metrics: Mapping[str, Any]
     details: Mapping[str, Any]
 
+    @property
+    def output(self) -> Path:
+        """Its artifact, by the name that it has for commands and functions."""
+        return self.artifact
+
 
 @dataclass(kw_only=True)
 class Context(Runtime):
@@ -30,3 +35,7 @@ class Context(Runtime):
     upstream: Mapping[str, Upstream] = field(default_factory=dict)
     reseed: Callable[[], None] = lambda: None
     """Seeds `random`, numpy and torch from this run's id. In `run_together`, call it before each run's part."""
+
+    def gathered(self, experiment: str) -> list[Upstream]:
+        """The runs of an experiment under `gathers`, in order of seed. `upstream` has each as `experiment/seed`."""
+        return [run for name, run in self.upstream.items() if name.rpartition("/")[0] == experiment]

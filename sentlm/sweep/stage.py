@@ -11,7 +11,7 @@ from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.work import Work
 
-__all__ = ["Context", "Stage", "Upstream"]
+__all__ = ["Context", "EarlierStep", "Stage", "Upstream"]
 
 
 class Stage(BaseModel):
@@ -69,6 +69,11 @@ class Stage(BaseModel):
         """
         return ()
 
+    @classmethod
+    def experiment_behind(cls, catalogue: Catalogue, name: str, value: str) -> str | None:
+        """The experiment whose output this value of a parameter names, if any. The cells that have it need that one."""
+        return None
+
     def siblings(self) -> Hashable | None:
         """A key, or None. Runs of this stage that give the same key go to `run_together` in one call."""
         return None
@@ -92,3 +97,9 @@ class Stage(BaseModel):
     def run_together(cls, runs: Sequence[tuple[Self, Context]]) -> Sequence[Mapping[str, Any]]:
         """Do some siblings in one pass. A later attempt may be given another set of them."""
         return [stage.run(context) for stage, context in runs]
+
+
+class EarlierStep(Stage):
+    """Among a stage's `needs`, the run of another experiment that agrees with the cell that is being planned."""
+
+    experiment: str
