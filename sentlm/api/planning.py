@@ -99,6 +99,7 @@ def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bo
         data=data_folder(store.root, data),
         encoders=sweep.entries("encoders"),
         datasets=sweep.entries("datasets"),
+        experiments={name: entry for name, entry in sweep.entries("experiments").items() if entry.spec},
         download=download,
         download_large=large,
     )

@@ -105,6 +105,8 @@ def _as_upstream(block: Block, run_ids: set[str]) -> Block:
         params=block.params,
         nested=block.nested,
         folded=block.folded,
+        carried=block.carried,
+        has_output=block.has_output,
         trains=block.trains,
         accumulates=block.accumulates,
         saves=block.saves,

@@ -24,4 +24,4 @@ def cannot_be_remade(manifest: Manifest, run_ids: Iterable[str], done: Set[str])
 def may_come_out_differently(manifest: Manifest, run_id: str) -> bool:
     """Whether a second run could leave another artifact than the first."""
     block, _ = manifest.runs[run_id]
-    return block.trains or not block.target.startswith("sentlm.")
+    return block.trains or block.has_output or not block.target.startswith("sentlm.")

@@ -167,6 +167,14 @@ class Block:
     """What such runs are: a pilot, all of which is run, or those from which each entry's search takes what it needs."""
     folded: str | None = None
     """The parameter that names a dataset with `folds`. The stage gets the value on the axis `FOLD` in its place."""
+    has_output: bool = False
+    """Whether it is a command or a function that is given a folder to keep."""
+    carried: list[str] = field(default_factory=list)
+    """The axes and parameters that only say which runs of earlier steps a cell needs. The stage is not given them."""
+    earlier_settings: list[str] = field(default_factory=list)
+    """The compared axes that stand for the tuned ones of earlier steps. Only the chosen settings' cells are wanted."""
+    earlier_cells: dict[str, list[int]] = field(default_factory=dict)
+    """With `earlier_settings`: for each experiment that it needs, the cell there that each cell needs, or ABSENT."""
 
     @property
     def label(self) -> str:
@@ -201,6 +209,8 @@ class Block:
         """Parameters as the stage takes them: a fold stands for its dataset, and each of `nested` is in its mapping."""
         if self.folded and FOLD in params:
             params = {name: value for name, value in params.items() if name != FOLD} | {self.folded: params[FOLD]}
+        if self.carried:
+            params = {name: value for name, value in params.items() if name not in self.carried}
         if not self.nested:
             return params
         arguments = copy.deepcopy({name: value for name, value in params.items() if name not in self.nested})
@@ -225,7 +235,7 @@ class Block:
 
     def is_first_seed(self) -> list[bool]:
         """For each cell, whether it is the first of its repeats."""
-        return [not any(indexes) for indexes in self.keys("replicated")]
+        return [max(indexes, default=0) <= 0 for indexes in self.keys("replicated")]
 
 
 Run = tuple[Block, int]

@@ -58,6 +58,8 @@ class Program:
     """Other texts that it is given, and that may name files."""
     is_kept: bool = False
     """Whether sentlm may keep what it returns for later runs, as it does a function encoder."""
+    former_names: tuple[tuple[str, str], ...] = ()
+    """Each file that was renamed, with the name that its parts keep."""
 
 
 @dataclass
@@ -138,6 +140,7 @@ class _Walk:
     def __init__(self, program: Program, read: Read, find_root: FindRoot, *, with_logs: bool) -> None:
         self._program, self._read, self._find_root, self._with_logs = program, read, find_root, with_logs
         self._folder = os.path.realpath(program.folder)
+        self._former_names = dict(program.former_names)
         self.reach = Reach()
         self.reads_output = False
         """Whether some of the code may use what another part prints."""
@@ -165,9 +168,8 @@ class _Walk:
         for (module, name), part in self._counted.items():
             if module.path:
                 title = name if name in (TOP_LEVEL, AS_SCRIPT) or part.is_class else f"{name}()"
-                self.reach.parts[f"{title} {'of' if name in (TOP_LEVEL, AS_SCRIPT) else 'in'} {module.name}"] = (
-                    part.digest
-                )
+                where = "of" if name in (TOP_LEVEL, AS_SCRIPT) else "in"
+                self.reach.parts[f"{title} {where} {self._former_names.get(module.name, module.name)}"] = part.digest
         if program.reads:
             self.reach.parts["the key `reads`"] = repr(sorted(program.reads))
         return self.reach
@@ -238,7 +240,7 @@ class _Walk:
         text = content.decode(errors="surrogateescape")
         if shell.is_shell(path, content) and "<<" not in text:  # in a here-document, every character counts
             content = "\n".join(shell.statements(text)).encode(errors="surrogateescape")
-        self.reach.parts[name] = hashlib.sha256(content).hexdigest()[:16]
+        self.reach.parts[self._former_names.get(name, name)] = hashlib.sha256(content).hexdigest()[:16]
         if shell.is_shell(path, content):
             self._shell(text, os.path.dirname(path))
 

@@ -190,9 +190,8 @@ class Executor:
             return OneByOne()
         files = {path: stamp for run in runs for path, stamp in run.files.items()} if together else runs[0].files
         stamps.check_files(files)
-        calls = [
-            Call(revealed(run.params), self._context(run, assignment) if stage.takes_context else None) for run in runs
-        ]
+        takes_context = stage.takes_context or runs[0].upstream
+        calls = [Call(revealed(run.params), self._context(run, assignment) if takes_context else None) for run in runs]
         self._reseeded = False
         returned = stage.run(calls)
         if together and self._drew_for_all(stage, assignment):
