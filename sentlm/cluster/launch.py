@@ -40,9 +40,9 @@ def status_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None
     return backend_for(store, manifest.profile).status(manifest, surveyor)
 
 
-def state_of(store: Store, manifest: Manifest) -> State:
+def state_of(store: Store, manifest: Manifest, surveyor: Surveyor | None = None) -> State:
     """Where each run of a manifest stands, whether or not it was launched. Slurm is asked only about claimed runs."""
-    return Surveyor(store).survey(manifest, backend_for(store, manifest.profile).liveness)
+    return (surveyor or Surveyor(store)).survey(manifest, backend_for(store, manifest.profile).liveness)
 
 
 def earlier_at_work(store: Store, manifest: Manifest) -> list[int]:

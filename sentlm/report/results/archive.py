@@ -1,7 +1,7 @@
 """One small file that carries a sweep's results elsewhere: a zip of `sweep.json` and `results.jsonl`.
 
 A run's predictions stand in its line, in Base64. Every format has just these two members, so that an earlier release
-gets as far as the format's number, and says to upgrade.
+gets as far as the format's number, and says to upgrade. Only an export that can be rerun has more, which are not read.
 Nothing is ever unpacked. A result's place in a store comes from its id, which must be sixteen hex digits.
 """
 
@@ -36,6 +36,10 @@ FORMAT = 2
 MAX_BYTES = {"sweep.json": 512 << 20, "results.jsonl": 8 << 30}
 """Unpacked."""
 MAX_RESULT_BYTES = 16 << 20
+PROJECT = "project"
+"""The folder with the user's files, in an export that can be rerun."""
+_FOR_RERUNNING = re.compile(rf"README\.md|requirements\.txt|packages-\d+\.txt|{PROJECT}/(?!(.*/)?\.\./).*", re.DOTALL)
+AddFiles = Callable[[zipfile.ZipFile], None]
 _PREDICTIONS = "predictions_base64"
 _ID = re.compile(r"\??[0-9a-f]{16}")
 
@@ -119,6 +123,7 @@ def export(
     anonymiser: Anonymiser,
     chosen: Container[str] = (),
     check: Callable[[SweepResults], object] = lambda _: None,
+    add_files: AddFiles | None = None,
 ) -> Exported:
     """Write an archive, which appears only once it is read back and checked.
 
@@ -144,6 +149,8 @@ def export(
                     for record in _records(source, anonymiser, chosen):
                         stream.write(_line(record, exported))
                         exported.results += 1
+                if add_files:
+                    add_files(archive)
             with zipfile.ZipFile(temporary) as archive:
                 check(_read(archive, passing_on=True, with_predictions=not is_large(manifest)))
     except OSError as error:
@@ -235,7 +242,7 @@ class _Results:
 
 
 def _read(archive: zipfile.ZipFile, *, passing_on: bool, with_predictions: bool) -> SweepResults:
-    if sorted(archive.namelist()) != sorted(MAX_BYTES):
+    if sorted(name for name in archive.namelist() if not _FOR_RERUNNING.fullmatch(name)) != sorted(MAX_BYTES):
         raise ValueError(f"it should hold just {' and '.join(MAX_BYTES)}")
     for name, limit in MAX_BYTES.items():
         if archive.getinfo(name).file_size > limit:

@@ -135,6 +135,7 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         left = tuning.still_to_do(store, manifest, done)
         needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
+        needed.update(manifest.held_results)
     if running:
         for manifest in every_launch(store):  # a job may belong to a closed launch
             needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}

@@ -102,9 +102,10 @@ class _Unrecorded:
 class Surveyor:
     """Surveys a store, as often as asked. It opens only the results that the index lacks."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, indexes: dict[str, ResultIndex] | None = None) -> None:
+        """`indexes` has those of sweeps that the caller has loaded already."""
         self.store = store
-        self._indexes: dict[str, ResultIndex] = {}
+        self._indexes = indexes or {}
         self._usable: set[str] = set()
 
     def survey(self, manifest: Manifest, ask_liveness: AskLiveness) -> State:

@@ -219,6 +219,7 @@ class ResultIndex:
         self._store, self._folder = store, store.index(sweep)
         self._rows: dict[str, DoneRun] = {}
         self._loaded: set[str] = set()
+        self._listed: dict[str, int] = {}
         self._unsaved = 0
         self._next_save = 0.0
 
@@ -237,7 +238,7 @@ class ResultIndex:
         def extract(result: results.Result, inode: int) -> DoneRun:
             return DoneRun.of(result, inode, runs[result["id"]][0].select)
 
-        inodes = self.list_results()
+        inodes, self._listed = self._listed or self.list_results(), {}
         done, damaged, renewed = self._current(runs, self._rows, extract, inodes.get, results.read)
         self._unsaved += renewed
         if indexed:
@@ -250,6 +251,11 @@ class ResultIndex:
         for shard in atomic.names(self._store.results):
             inodes |= _inodes_in(self._store, shard)
         return inodes
+
+    def list_for_rows(self) -> dict[str, int]:
+        """As `list_results`. The next `read` uses the same listing, which is what costs most on a shared disk."""
+        self._listed = self._listed or self.list_results()
+        return self._listed
 
     def row(self, run_id: str, inode: int) -> DoneRun | None:
         """One result that `list_results` gave, or None if it is damaged or private. For a reader who seeks its ids."""
