@@ -7,6 +7,7 @@ from sentlm.cluster import launch, profile
 from sentlm.prices import estimate as prices
 from sentlm.prices.pricer import Pricer
 from sentlm.sweep.operate import stale_runs
+from sentlm.sweep.state.survey import Surveyor
 from sentlm.sweep.state.withholding import STALE
 from sentlm.sweep.store.manifest import Staleness
 from sentlm.sweep.store.paths import Store
@@ -32,7 +33,8 @@ def estimate(store: Store, plan: Plan) -> Estimate:
     """The figures of `plan --json`."""
     manifest, stale = plan.manifest, plan.findings.stale
     withheld = {reason: ids for reason, ids in manifest.withheld.items() if reason != STALE}
-    state = launch.state_of(store, replace(manifest, withheld=withheld) if STALE in manifest.withheld else manifest)
+    unheld = replace(manifest, withheld=withheld) if STALE in manifest.withheld else manifest
+    state = launch.state_of(store, unheld, Surveyor(store, {manifest.sweep: plan.index}))
     pricer = Pricer(state, plan.catalogue, jobs=profile.max_jobs(manifest.profile))
     with plan.code.in_use():
         figures = prices.estimate_of(state, pricer)

@@ -30,6 +30,7 @@ from sentlm.sweep.store import attempts, launches
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.result_index import ResultIndex
 from sentlm.sweep.store.settings import Profile, Resources
 from sentlm.utils import atomic, shipped
 from sentlm.utils.wording import counted
@@ -49,6 +50,7 @@ class Plan:
     code: Code
     catalogue: Catalogue
     judge: Judge
+    index: ResultIndex
     todays: list[Today]
     findings: Findings
     """What is stale, whether or not the manifest holds it."""
@@ -177,6 +179,7 @@ def make_plan(
     code, judge = Code(), Judge(store)
     resources = _resources_from(sweep, profile, fit)
     name = resumed.sweep if resumed else launches.folder_for(store, sweep.path)
+    index = ResultIndex(store, name)
     refused: dict[str, str] = {}
     remade: set[str] = set()
 
@@ -184,7 +187,7 @@ def make_plan(
         """The runs, and a manifest of no more than them. A run that has lost its files may need a new id."""
         while True:
             runs = Planner(
-                sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY, code, RunIds(judge, name, refused)
+                sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY, code, RunIds(judge, name, index, refused)
             ).plan()
             manifest = Manifest(sweep=name, blocks=runs.blocks, requirements=runs.requirements, inputs=runs.inputs)
             if only:
@@ -250,7 +253,7 @@ def make_plan(
     )
     if not resumed:
         reporting.refuse_impossible_rules(manifest)
-    return Plan(manifest, code, catalogue, judge, runs.todays, runs.findings)
+    return Plan(manifest, code, catalogue, judge, index, runs.todays, runs.findings)
 
 
 def _held_by_default(stale: Mapping[str, Earlier], manifest: Manifest, redo_minutes: float) -> list[str]:

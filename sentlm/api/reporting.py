@@ -126,7 +126,14 @@ def refuse_impossible_rules(manifest: Manifest) -> None:
         feasibility.refuse_impossible(spec.file.findings, spec.file, spec.places, manifest)
 
 
-def export(sweep: str, store: Path | None, out: Path | None, file: str | None, default: bool) -> archive.Exported:
+def export(
+    sweep: str,
+    store: Path | None,
+    out: Path | None,
+    file: str | None,
+    default: bool,
+    add_files: archive.AddFiles | None = None,
+) -> archive.Exported:
     """Write a sweep's anonymous archive.
 
     Its report is built before the file appears, so `report` cannot refuse it. That of a very large sweep is not.
@@ -155,7 +162,7 @@ def export(sweep: str, store: Path | None, out: Path | None, file: str | None, d
     chosen = chosen_runs(source) if source.may_have_predictions else set()
     for warning in source.manifest.warnings:
         _log.warning(warning)
-    return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check)
+    return archive.export(source, spec.data if spec else None, path, anonymiser, chosen, check, add_files)
 
 
 def import_archive(path: Path, store: Store) -> merging.Merged:

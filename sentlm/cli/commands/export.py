@@ -15,14 +15,32 @@ def export(
     out: Annotated[Path | None, typer.Option("--out", help="The archive.", show_default="./SWEEP.zip")] = None,
     file: FileOption = None,
     default: DefaultOption = False,
+    with_code: Annotated[
+        bool, typer.Option("--with-code", help="Add what is needed to run it again. It may name you.")
+    ] = False,
+    with_data: Annotated[
+        bool, typer.Option("--with-data", help="As --with-code, and the project's data files too.")
+    ] = False,
     store: StoreOption = None,
     data: DataOption = None,
 ) -> None:
     """Write one small, anonymous archive of a sweep's results and its report file, without vectors or weights."""
-    from sentlm.api import reporting
+    from sentlm.api import reporting, rerun_package
+    from sentlm.cli.show.console import note
+    from sentlm.sweep.store.paths import Store
     from sentlm.utils.wording import counted, some
 
-    made = reporting.export(sweep, store, out, file, default)
+    if with_code or with_data:
+        package = rerun_package.export(sweep, Store(store), out, file, default, with_data=with_data)
+        made = package.exported
+        note("Beside the results it holds these files, which are not made anonymous:")
+        for name in package.files:
+            note(f"  {name}")
+        if package.left_out:
+            more = "" if with_data else " --with-data adds what is inside the project."
+            note(f"It lacks data that the runs read: {some(package.left_out, 10)}.{more}")
+    else:
+        made = reporting.export(sweep, store, out, file, default)
     if made.damaged:
         left_out = counted(len(made.damaged), "damaged result file")
         print(f"warning: {left_out} left out: {some(made.damaged)}.", file=sys.stderr)

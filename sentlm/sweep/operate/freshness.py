@@ -107,6 +107,12 @@ def _today(revision: Revision, move: Callable[[str], str]) -> Today | None:
     return Today(Revision.of(program, reached), reached, listed)
 
 
+def todays(name: str, manifest: Manifest) -> list[Today | None]:
+    """Each of a launch's revisions as it is now, or None for one whose code is gone."""
+    move = _relocation(name, manifest)
+    return [_today(revision, move) for revision in manifest.revisions]
+
+
 def _changed_inputs(manifest: Manifest, move: Callable[[str], str]) -> dict[int, list[str]]:
     """The files that have other content now, for each of the launch's inputs that has any."""
     files = {path: stamp for stored in manifest.inputs for path, stamp in stored.files.items()}
@@ -128,17 +134,17 @@ def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRu
         return found
     checks_all = manifest.revisions or changed_inputs
     ids = manifest.runs.keys() if checks_all else {run_id for block in may_be_faulty for run_id in block.ids}
-    todays = [_today(revision, move) for revision in manifest.revisions]
+    now = todays(name, manifest)
     found.is_edited = any(
         today and revision.digest not in ("", today.revision.digest)
-        for today, revision in zip(todays, manifest.revisions, strict=True)
+        for today, revision in zip(now, manifest.revisions, strict=True)
     )
     judge = Judge(store)
     for run_id, row in done_runs(store, manifest, ids) if done is None else done.items():
         block, cell = manifest.runs[run_id]
         required = manifest.requirements_at(block, cell)
         changes = [file for index in required.inputs.values() for file in changed_inputs.get(index, ())]
-        today = None if required.revision is None else todays[required.revision]
+        today = None if required.revision is None else now[required.revision]
         if required.revision is not None and today is None:
             found.unchecked += 1
         elif today or row.origin:

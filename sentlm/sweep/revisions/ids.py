@@ -82,10 +82,10 @@ class Findings:
 class RunIds:
     """Gives the ids of one plan. It reads the store only for runs whose id may differ from their key."""
 
-    def __init__(self, judge: Judge, sweep: str, refused: Mapping[str, str] | None = None) -> None:
+    def __init__(self, judge: Judge, sweep: str, index: ResultIndex, refused: Mapping[str, str] | None = None) -> None:
         """`refused` has ids that are not to be given, each with what has changed about it."""
         self._judge, self._store, self._sweep, self._refused = judge, judge.store, sweep, refused or {}
-        self._index = ResultIndex(self._store, sweep)
+        self._index = index
         self._findings = Findings()
         self._used: dict[str, dict[int, None]] = {}
         self._first_salts: dict[Today | None, list[int]] = {}
@@ -120,7 +120,7 @@ class RunIds:
 
     @cached_property
     def _listed(self) -> dict[str, int]:
-        return self._index.list_results()
+        return self._index.list_for_rows()
 
     @cached_property
     def _results(self) -> dict[str, list[str]]:

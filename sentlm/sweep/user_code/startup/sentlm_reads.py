@@ -55,6 +55,8 @@ _NATIVE = {
 }
 """For each library, its functions and classes that open in C a file whose path is among their first two arguments."""
 _PATH_KEYWORDS = ("source", "path", "where", "filename", "name", "f", "input_file", "path_or_paths")
+_PATHLIB_TELLS = sys.hexversion >= 0x03090000
+"""Whether pathlib raises an event with the pattern that it is about to match."""
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 _unwatched: tuple[str, ...] = ("/proc/", "/sys/", "/dev/", _STANDARD_LIBRARY)
@@ -174,7 +176,7 @@ def _on_listing(folder: Any) -> None:
     caller = sys._getframe(1).f_back
     caller = caller and caller.f_back
     module, function = (str(caller.f_globals.get("__name__")), caller.f_code.co_name) if caller else ("", "")
-    is_for_a_pattern = module == "glob" or (module.startswith("pathlib") and function != "iterdir")
+    is_for_a_pattern = module == "glob" or (module.startswith("pathlib") and function != "iterdir" and _PATHLIB_TELLS)
     is_for_an_import = module.startswith(("importlib", "_frozen_importlib", "pkg_resources"))
     if not isinstance(folder, int) and not is_for_a_pattern and not is_for_an_import:
         _on_pattern(folder or ".", "*")
