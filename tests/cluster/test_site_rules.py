@@ -72,8 +72,9 @@ def test_doctor_and_status_name_a_follower_that_cannot_run(lab, slurm):
     qos = slurm.qos("MaxSubmitJobsPerUser=4", "MinTRESPerJob=gres/gpu=1")
     lab.profile(qos=qos, gpus=1, follower={"gpus": 0})
     assert "followers: they cannot run: the QOS" in lab.said("doctor", "--cluster", "profile", status=1)
+    lab.hold(1)
     lab.launch()
-    wait_for(lambda: [job.reason for job in slurm.jobs(lab)] == ["QOSMinGRES"], every=0.5)
+    wait_for(lambda: "QOSMinGRES" in [job.reason for job in slurm.jobs(lab)], every=0.5)
     assert "will not start (QOSMinGRES" in lab.said("status", "sweep")
 
 
