@@ -6,7 +6,7 @@ Widths are in em of that size, and heights in its lines. Nothing here writes LaT
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from sentlm.report.analysis import marks
@@ -32,7 +32,7 @@ _PADDINGS = (0.6, 0.4, 0.3)
 """On each side of a column: the usual one, and the tighter ones to try."""
 _ERROR = 1.01
 """Allows for kerning and for rounded widths."""
-_LONGEST_WORD, _LONGEST_NUMBER, _LEAST_NAME, _LEAST_PROSE = 10.0, 16.0, 6.0, 12.0
+_LONGEST_WORD, _LONGEST_NUMBER, _LEAST_NAME, _LEAST_PROSE = 10.0, 16.0, 6.0, 16.0
 _HEAD_LINES, _TALLEST_ROW = 4, 12
 RULE = 0.5
 """The height of a rule with the space around it."""
@@ -69,23 +69,26 @@ class _Needs(NamedTuple):
     hang: float
     """Room on its right, into which the marks of its numbers hang."""
     share: float
-    """Prose gets more of the room than names do."""
+    """Long texts get more of the room than short ones do."""
 
 
 def _needs(table: Table, index: int) -> _Needs:
     column, cells = table.columns[index], [row[index] for row in table.rows]
     widest, hang = max(map(_cell_width, cells), default=0.0), max(map(_marks_width, cells), default=0.0)
-    least = widest
+    least, share = widest, 1.0
     if not column.numeric or widest > _LONGEST_NUMBER:
         widest, hang = max((_cell_width(cell) + _marks_width(cell) for cell in cells), default=0.0), 0.0
         words = max(
             (longest_word(cell.text) * (BOLD if cell.strong else 1) + _marks_width(cell) for cell in cells), default=0
         )
-        least = min(widest, max(_LEAST_PROSE if column.prose else _LEAST_NAME, min(words + 0.1, _LONGEST_WORD)))
+        worded = [_cell_width(cell) for cell in cells if len(cell.text) > 1]
+        usual = sum(worded) / max(1, len(worded))
+        least = min(widest, max(_LEAST_NAME, min(usual / 3, _LEAST_PROSE), min(words + 0.1, _LONGEST_WORD)))
+        share = max(1, math.sqrt(usual / _LEAST_NAME))
     head = max(_unbroken(column.head), _unbroken(column.under))
     whole = max(widest, width(column.head), width(column.under))
     halved = max(widest, in_two_lines(column.head), in_two_lines(column.under))
-    return _Needs(whole, halved, max(widest, head), max(least, head), widest, hang, 2.5 if column.prose else 1)
+    return _Needs(whole, halved, max(widest, head), max(least, head), widest, hang, share)
 
 
 class Heading(NamedTuple):
@@ -207,12 +210,19 @@ class Fitter:
                 parts.append(unit)
         return parts
 
+    def _names(self) -> list[int]:
+        """The columns that each part repeats. Prose is among them only if the rows cannot be told apart without it."""
+        table = self._table
+        names = list(range(table.name_columns))
+        short = list(takewhile(lambda at: not table.columns[at].prose, names))
+        return short if len({tuple(row[at].text for at in short) for row in table.rows}) == len(table.rows) else names
+
     def parts(self, room: float) -> list[Part]:
         """The table in as few parts as fit. Each has the columns that name a row, as far as there is room for those."""
         indexes = list(range(len(self._table.columns)))
         groups = [indexes]
         if self._tightest(indexes).width > room:
-            names = indexes[: self._table.name_columns]
+            names = self._names()
             while names and self._tightest(names).width > room - _LONGEST_NUMBER - 3:
                 names.pop()
             rest = indexes[len(names) :]

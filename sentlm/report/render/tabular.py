@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sentlm.report import labels
 from sentlm.report.analysis import marks
+from sentlm.report.analysis.marks import Mark
 from sentlm.report.escape import latex, one_line
 from sentlm.report.exhibits.tables import NUMBERED, Cell, Table
 from sentlm.report.labels import Latex
@@ -136,15 +137,15 @@ def title_of(table: Table) -> str:
     return title.rstrip(".") if isinstance(table.title, Latex) else breakable(title.rstrip("."))
 
 
-def _legend(table: Table) -> str:
-    """What the marks mean. It is a label, so that its raised letters stay LaTeX."""
-    plain = " ".join(f"{mark.letter} {mark.meaning}." for mark in table.legend)
-    return Latex(plain, " ".join(f"{_raised(mark.letter)}\\,{latex(mark.meaning)}." for mark in table.legend))
+def _legend(shown: Sequence[Mark]) -> str:
+    """What some marks mean. It is a label, so that its raised letters stay LaTeX."""
+    plain = " ".join(f"{mark.letter} {mark.meaning}." for mark in shown)
+    return Latex(plain, " ".join(f"{_raised(mark.letter)}\\,{latex(mark.meaning)}." for mark in shown))
 
 
 def caption_of(table: Table) -> str:
     """All that is said of a table: its title, its notes and its marks."""
-    return " ".join([f"{title_of(table)}.", *map(breakable, filter(None, [*table.notes, _legend(table)]))])
+    return " ".join([f"{title_of(table)}.", *map(breakable, filter(None, [*table.notes, _legend(table.legend)]))])
 
 
 def _height(texts: Sequence[str], room: Room) -> int:
@@ -170,7 +171,7 @@ class _Float(NamedTuple):
 def _floats(table: Table, fitter: Fitter, parts: list[Part], room: Room) -> list[_Float]:
     """The parts, cut into what a page holds. Each says what its marks mean, and the notes follow the last."""
     caption = _CAPTION * (1 + len(type_widths.lines(f"Table 10: {table.title}, continued.", room.width / _CAPTION)))
-    free = room.height - caption - _height([_legend(table)], room) - 1
+    free = room.height - caption - _height([_legend(table.legend)], room) - 1
     notes = [] if table.bare else [piece for note in table.notes for piece in _in_pieces(note, room)]
     floats = []
     for part in parts:
@@ -187,7 +188,7 @@ def _floats(table: Table, fitter: Fitter, parts: list[Part], room: Room) -> list
 
 
 def _written(table: Table, floats: list[_Float], kind: str) -> Iterator[str]:
-    deviations, legend = [table.deviation_room(index) for index in range(len(table.columns))], _legend(table)
+    deviations = [table.deviation_room(index) for index in range(len(table.columns))]
     for number, (part, rows, notes) in enumerate(floats):
         size = f"\\footnotesize\\setlength{{\\tabcolsep}}{{{part.padding}em}}%"
         tabular = list(_tabular(table, part, rows, deviations)) if rows or not number else []
@@ -200,7 +201,8 @@ def _written(table: Table, floats: list[_Float], kind: str) -> Iterator[str]:
             yield f"\\addtocounter{{table}}{{-1}}\\caption[]{{{title_of(table)}, continued.}}"
         else:
             yield f"\\caption{{{title_of(table)}.}}\\label{{tab:{table.name}}}"
-        if said := list(filter(None, [*notes, legend if rows else ""])):
+        shown = marks.union({table.rows[one.row][index].marks for one in rows for index in part.indexes})
+        if said := list(filter(None, [*notes, _legend(marks.in_order(shown))])):
             yield from [r"\smallskip\raggedright", *map(breakable, said)]
         yield f"\\end{{{kind}}}"
         if len(floats) > _FLOATS_AT_ONCE and (
