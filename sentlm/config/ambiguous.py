@@ -1,8 +1,10 @@
 """Values with two readings: `no` is a boolean or a language, and `010` a number or a label.
 
 They stay `Ambiguous` until it is known what their place wants. A place that takes either refuses them.
+Where a file's spellings are kept, so is a number that Python would write in another way, such as `3.10` or `1e-5`.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -18,11 +20,19 @@ class Ambiguous(str):
     """The text as it was typed, without quotes."""
 
     @property
-    def value(self) -> bool | int:
+    def value(self) -> bool | int | float:
         """Its other reading."""
         if self.isalpha():
             return self.lower() in ("yes", "on")
-        return int(self)
+        digits = self.replace("_", "")
+        if digits.lstrip("+-").isdecimal():
+            return int(digits)
+        return int(digits, 0) if re.match("[-+]?0[xb]", digits) else float(digits)
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is plainly a number, whose spelling matters only to a program that is given it as text."""
+        return not self.isalpha() and not re.fullmatch("[-+]?0[0-9]+", self)
 
 
 def found_in(data: Any, key: Key = ()) -> Iterator[tuple[Key, Ambiguous]]:

@@ -16,7 +16,10 @@ from sentlm.errors import InputError
 from sentlm.text import read_text
 
 Verbatim = Callable[[Key], bool]
-"""Says where a value is its text as typed, even if it looks like a number."""
+"""Says where a value is its text as typed, even if it looks like a number.
+
+Where one is given, a number in any other place keeps its spelling, as an `Ambiguous`, if Python's would differ.
+"""
 MAX_BYTES = 8 << 20
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 40
@@ -104,6 +107,9 @@ class _ValueBuilder:
         too_big = isinstance(value, int) and not -(2**63) <= value < 2**64
         if too_big or isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
             raise self.places.error(key, f"JSON cannot hold {node.value[:40]}. Put it in quotes to pass it as text.")
+        is_respelt = type(value) in (int, float) and repr(value) != node.value
+        if self.verbatim and is_respelt and re.fullmatch(_PLAIN_FORMS[node.tag], node.value):
+            return Ambiguous(node.value)
         return value
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:

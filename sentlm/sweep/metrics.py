@@ -50,6 +50,11 @@ def is_test(name: str) -> bool:
     return "test" in words or words[:1] == ["predict"]
 
 
+def is_validation(name: str) -> bool:
+    """Whether the name says that it was measured on the validation set, which Trainer's scripts call `eval`."""
+    return not {"dev", "val", "valid", "validation", "eval"}.isdisjoint(_words(name)) and not is_test(name)
+
+
 def means_loss(name: str) -> bool:
     """Whether the name plainly says that lower is better."""
     words = set(_words(name))

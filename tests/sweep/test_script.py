@@ -46,7 +46,7 @@ def test_parameters_arrive_as_text_and_no_shell_reads_them(project, scripted):
         """
         experiments:
           e:
-            command: [python, train.py, {metrics}, "--tag={tag}", 1.10, True, "{{x}}", "{opt.lr}", "{sizes}",
+            command: [python, train.py, {metrics}, "--tag={tag}", 1.10, True, "{{x}}", "{opt.lr}", "{sizes:json}",
               '{"a": 1}']
             grid: {tag: ["$(touch gotcha); {metrics} 'é", 010, no]}
             params: {opt.lr: 1e-5, sizes: [1, 2]}
@@ -55,7 +55,7 @@ def test_parameters_arrive_as_text_and_no_shell_reads_them(project, scripted):
     project.sentlm("run", "sweep", "--workers", 1)
     found = metrics(project)
     assert [each["tag"] for each in found] == ["--tag=$(touch gotcha); {metrics} 'é", "--tag=010", "--tag=no"]
-    assert found[0]["rest"] == ["1.10", "True", "{x}", "1e-05", "[1, 2]", '{"a": 1}']
+    assert found[0]["rest"] == ["1.10", "True", "{x}", "1e-5", "[1, 2]", '{"a": 1}']
     assert (found[0]["dev"], found[0]["beside"]) == ({"f1": 2}, "near")
     assert not (project.folder / "gotcha").exists()
 
@@ -188,7 +188,7 @@ def test_the_key_is_the_command_its_parameters_and_its_version(plan, project, sc
         ({"command": " ".join(COMMAND)}, "a list of arguments"),
         ({"command": COMMAND[:3]}, "grid.tag: the command has no {tag}"),
         ({"command": ["python", "train.py", "{tag}"]}, "Pass it {metrics}"),
-        ({"metrics_file": "out.json"}, "overwrite each other's"),
+        ({"metrics_file": "../out.json"}, "overwrite each other's"),
         ({"params": {"metrics": 1}}, "another name"),
         ({"files": ["absent.yaml"]}, "e.files: there is no file"),
         ({"stage": "cells:work"}, "Keep one of the two"),

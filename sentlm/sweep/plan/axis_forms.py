@@ -40,27 +40,36 @@ def _range(bounds: Any) -> ComputedValues:
     return ComputedValues(max(0, math.ceil((stop - start) / step)), lambda at: float(start + at * step))
 
 
+def _between(low: float, high: float, axis: str, number: int, *, is_log: bool) -> float:
+    """An axis's draw of this number. It depends on these arguments alone. Ids rest on that: never change it."""
+    share = int.from_bytes(hashlib.sha256(f"{axis} {number}".encode()).digest()[:6]) / 2**48
+    if is_log:
+        return math.exp(math.log(low) + share * (math.log(high) - math.log(low)))
+    return low + share * (high - low)
+
+
 def _draws(axis: str, form: str, bounds: Any, samples: int | None) -> ComputedValues:
-    """Random values. Draw N depends on the axis's name, its bounds and N alone. Ids rest on that: never change it."""
+    """Random values. A whole number N is drawn as often as a fraction from N up to N + 1 would be."""
+    is_log, is_whole = form.endswith("log_uniform"), form.startswith("int_")
     if not _are_numbers(bounds, 2) or bounds[0] >= bounds[1] or not math.isfinite(bounds[1] - bounds[0]):
         raise InputError(f"`{form}` takes [low, high], two numbers with the lower one first.")
     low, high = map(float, bounds)
-    if form == "log_uniform" and low <= 0:
-        raise InputError("`log_uniform` needs bounds above 0. Raise the lower one, or use `uniform`.")
+    if is_whole and not (low.is_integer() and high.is_integer()):
+        raise InputError(f"`{form}` takes whole numbers. For fractions, use `{form.removeprefix('int_')}`.")
+    if is_log and low <= 0:
+        raise InputError(f"`{form}` needs bounds above 0. Raise the lower one, or use `{form.replace('log_', '')}`.")
     if samples is None:
         raise InputError("a sampled axis needs to know how many draws to make. Add `samples: 20` to the experiment.")
     narrowness = max(abs(low), abs(high)) / (high - low)
     digits = 4 + max(0, round(math.log10(narrowness)))  # few enough to read, and the same on every machine
 
     def draw(number: int) -> float:
-        share = int.from_bytes(hashlib.sha256(f"{axis} {number}".encode()).digest()[:6]) / 2**48
-        if form == "uniform":
-            exact = low + share * (high - low)
-        else:
-            exact = math.exp(math.log(low) + share * (math.log(high) - math.log(low)))
-        return min(max(float(f"{exact:.{digits}g}"), low), high)
+        return min(max(float(f"{_between(low, high, axis, number, is_log=is_log):.{digits}g}"), low), high)
 
-    return ComputedValues(samples, draw, sampled=True)
+    def draw_whole(number: int) -> int:
+        return min(max(math.floor(_between(low, high + 1, axis, number, is_log=is_log)), int(low)), int(high))
+
+    return ComputedValues(samples, draw_whole if is_whole else draw, sampled=True)
 
 
 def values_of(axis: str, given: dict[str, Any], samples: int | None) -> ComputedValues:

@@ -26,8 +26,9 @@ from sentlm.utils.redaction import concealed_environment, revealed
 
 MAX_RUNS = 5_000_000
 REDO_MINUTES = 10
-AXIS_FORMS = ("range", "uniform", "log_uniform")
+AXIS_FORMS = ("range", "uniform", "log_uniform", "int_uniform", "int_log_uniform")
 _MARK = "\ufdd0"  # Unicode keeps it out of all text
+_MARKED = re.compile(f"{_MARK}([^{_MARK}]+){_MARK}")
 _NAMED = ("encoders", "datasets", "experiments")
 _SECRET_REMEDY = (
     "Export it under a name such as MY_API_KEY or MY_PASSWORD, write ${oc.env:MY_API_KEY} in its place, and use "
@@ -50,12 +51,21 @@ class Experiment(Section):
     stage: str | None = None
     command: Any = None
     """In place of `stage`. Its adapter checks it, since its usual mistakes need remedies of their own."""
+    options: dict[str, Any] | None = None
+    env: dict[str, Any] | None = None
     files: list[str] = Field(default_factory=list)
     reads: list[str] = Field(default_factory=list)
     metrics_file: str | None = None
+    metrics_row: Literal["last", "best"] | None = None
+    metrics_pattern: str | dict[str, str] | None = None
     version: int | None = None
     own_seed: bool | None = None
     """Says that the command draws a seed for itself, so that its repeats differ without `{seed}`."""
+    needs: list[str] = Field(default_factory=list)
+    gathers: list[str] = Field(default_factory=list)
+    resumes_in_output: bool | None = None
+    renamed: dict[str, str] = Field(default_factory=dict)
+    added: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
     exclude: list[dict[str, Any]] = Field(default_factory=list)
     tune: dict[str, Any] | list[dict[str, Any]] = Field(default_factory=dict)
@@ -230,15 +240,34 @@ def _marked(data: Any) -> Any:
     return ambiguous.replaced(data, lambda each: f"{_MARK}{each}{_MARK}")
 
 
-def _unmarked(data: Any) -> Any:
+def _unmarked(data: Any, *, as_typed: bool) -> Any:
+    """A copy without marks. Unless it is `as_typed`, its numbers lose their spelling, also inside a longer text."""
+
+    def reading(typed: Ambiguous) -> Any:
+        return typed.value if typed.is_number and not as_typed else typed
+
     if isinstance(data, dict):
-        return {name: _unmarked(each) for name, each in data.items()}
+        return {name: _unmarked(each, as_typed=as_typed) for name, each in data.items()}
     if isinstance(data, list):
-        return [_unmarked(each) for each in data]
-    if not isinstance(data, str):
+        return [_unmarked(each, as_typed=as_typed) for each in data]
+    if isinstance(data, Ambiguous):
+        return reading(data)
+    if not isinstance(data, str) or _MARK not in data:
         return data
-    text = data.replace(_MARK, "")
-    return Ambiguous(text) if data == f"{_MARK}{text}{_MARK}" else text
+    if whole := _MARKED.fullmatch(data):
+        return reading(Ambiguous(whole[1]))
+    return _MARKED.sub(lambda part: str(reading(Ambiguous(part[1]))), data).replace(_MARK, "")
+
+
+def _with_spellings_for_commands(definition: dict[str, Any]) -> dict[str, Any]:
+    """The definition without marks, in which only the numbers that a command may be given are still as typed."""
+    plain: dict[str, Any] = _unmarked(definition, as_typed=False)
+    experiments = definition.get("experiments")
+    for name, given in experiments.items() if isinstance(experiments, dict) else ():
+        if isinstance(given, dict) and "command" in given:
+            for key in given.keys() - {"resources"}:
+                plain["experiments"][name][key] = _unmarked(given[key], as_typed=True)
+    return plain
 
 
 def _dotted_axis(name: str) -> tuple[str, str] | None:
@@ -254,7 +283,7 @@ def _dotted_axis(name: str) -> tuple[str, str] | None:
 def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Places) -> dict[str, Any]:
     """The definition with the overrides applied and every `${...}` filled in, a secret by its placeholder."""
     if not overrides and b"${" not in orjson.dumps(definition):
-        return definition
+        return _with_spellings_for_commands(definition)
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
@@ -269,9 +298,10 @@ def _resolve(definition: dict[str, Any], overrides: Sequence[str], places: Place
                 OmegaConf.select(config, grid)[axis] = _marked(value)
             else:
                 OmegaConf.update(config, name, _marked(value), merge=False)
-        check_size(_unmarked(OmegaConf.to_container(config)), places)
+        check_size(_unmarked(OmegaConf.to_container(config), as_typed=False), places)
         with concealed_environment():
-            resolved: dict[str, Any] = _unmarked(OmegaConf.to_container(config, resolve=True))
+            marked: Any = OmegaConf.to_container(config, resolve=True)
+        resolved = _with_spellings_for_commands(marked)
     except (OmegaConfBaseException, ValueError, TypeError, IndexError) as error:
         full_key = str(getattr(error, "full_key", None) or "")  # such as `a.b[0]`
         key = tuple(full_key.replace("[", ".").replace("]", "").split("."))

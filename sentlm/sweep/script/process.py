@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -18,20 +18,27 @@ from sentlm.runtime import ProgramFailed
 from sentlm.utils.redaction import redacted
 
 _LAST_LINES = 30
-_SAVE_CHECK_SECONDS = 10
+_LOOK_SECONDS = 1
 
 
 class Process:
     """A running program. Its output goes to the log as it comes, and the end of it is kept."""
 
-    def __init__(self, arguments: list[str], folder: Path, name: str) -> None:
-        self._name = name
+    def __init__(
+        self,
+        arguments: list[str],
+        folder: Path,
+        name: str,
+        environment: Mapping[str, str] = os.environ,
+        on_line: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        self._name, self._on_line = name, on_line
         self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
         try:
             self._process = subprocess.Popen(
                 arguments,
                 cwd=folder,
-                env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -47,6 +54,7 @@ class Process:
     def _relay(self, output: IO[str]) -> None:
         for line in iter(lambda: output.readline(1 << 16), ""):
             line = redacted(line)  # before it is cut, which could leave half of a secret
+            self._on_line(line)
             self._last_lines.append(line[-400:])
             # A full disk or an unprintable character must not end the reading: the program would block on its pipe.
             with contextlib.suppress(OSError, ValueError):
@@ -67,7 +75,7 @@ class Process:
     def wait(self, should_stop: Callable[[], bool], now_and_then: Callable[[], None]) -> int:
         """Its exit status. It is sent SIGTERM, once, when the job must end."""
         told = False
-        due = time.monotonic() + _SAVE_CHECK_SECONDS
+        due = time.monotonic() + _LOOK_SECONDS
         try:
             while True:
                 try:
@@ -78,7 +86,7 @@ class Process:
                     told = True
                     self._signal(signal.SIGTERM)
                 if told or time.monotonic() > due:
-                    due = time.monotonic() + _SAVE_CHECK_SECONDS
+                    due = time.monotonic() + _LOOK_SECONDS
                     now_and_then()
         finally:
             # A shell that wraps the program ends at once, while the program is still saving.
