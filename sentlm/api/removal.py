@@ -1,6 +1,6 @@
 """What `redo` and `clean` would remove, and removing it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from sentlm.cluster.local import LocalBackend
 from sentlm.errors import InputError
 from sentlm.sweep.operate import cleanup, selectors
 from sentlm.sweep.operate.cleanup import Leftover
+from sentlm.sweep.revisions.ids import Earlier
 from sentlm.sweep.state.withholding import STALE
 from sentlm.sweep.store import results, spending
 from sentlm.sweep.store.manifest import Manifest
@@ -50,6 +51,14 @@ class Redo:
             cleanup.forget(self.store, run_id)
 
 
+def _as_of_today(term: str, stale: Mapping[str, Earlier]) -> str:
+    """A term that means in today's plan what it meant before an edit, when stale runs were done and had other ids."""
+    if term.startswith("state="):
+        return term.replace("done", "done|stale")
+    renamed = [run_id for run_id, earlier in stale.items() if earlier.id.startswith(term)]
+    return renamed[0] if len(renamed) == 1 else term
+
+
 def plan_redo(name: str, terms: Sequence[str], store: Store, data: Path | None, *, shared: bool) -> Redo:
     """What redoing these runs would forget. The launch to follow is planned first, so that a refusal costs nothing."""
     if not terms:
@@ -57,7 +66,7 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, data: Path | None, 
     plan = launching.plan_again(name, store, data, HOLD_ALL)
     state = launch.state_of(store, plan.manifest)
     launch.refuse_beside_another_release(name, store, state.manifest.sweep)
-    chosen = set(selectors.select(state, terms))
+    chosen = set(selectors.select(state, [_as_of_today(term, plan.findings.stale) for term in terms]))
     stale = {run_id for run_id in chosen if state.withheld.get(run_id) == STALE}
     stale |= {upstream for run_id in stale for upstream in plan.manifest.upstream(run_id)} & plan.findings.stale.keys()
     unchosen = state.withheld.keys() - state.undecided.keys() - cleanup.with_dependents(plan.manifest, stale)
