@@ -59,6 +59,7 @@ class Decoder(Trained, Representation):
     reporting = Reporting(
         metrics=("dev_loss", "test_loss", "shuffled_loss", *_SCORES, *(f"ceiling_{name}" for name in _SCORES)),
         headline=("bleu", "rouge1", "rouge2", "rougeL", "bertscore"),
+        terms={"bleu": "BLEU, from 0 to 100"},
         correlated_as="predictor",
         subject=SUBJECT,
         subject_if_varied=SUBJECT_IF_VARIED,
