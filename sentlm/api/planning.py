@@ -15,6 +15,7 @@ from sentlm.config import ambiguous, secrets
 from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
+from sentlm.stages.inputs.command_data import COMMAND_DATA
 from sentlm.stages.inputs.declarations import check_catalogue
 from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue
@@ -101,7 +102,11 @@ def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bo
         data=data_folder(store.root, data),
         encoders=sweep.entries("encoders"),
         datasets=sweep.entries("datasets"),
+<<<<<<< Updated upstream
         experiments={name: entry for name, entry in sweep.entries("experiments").items() if entry.spec},
+=======
+        command_data=COMMAND_DATA,
+>>>>>>> Stashed changes
         download=download,
         download_large=large,
     )
