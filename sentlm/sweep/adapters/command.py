@@ -59,7 +59,7 @@ class CommandAdapter(ClassAdapter):
         The command must use each that is given, and may use any that is offered.
         """
         super().__init__(Script)
-        self._catalogue, self._given, self._names = catalogue, given, [*given, *offered]
+        self._catalogue, self._offered, self._names = catalogue, offered, [*given, *offered]
         self.own = own_among(command.placeholders, self._names)
         """Those of sentlm's own placeholders that it has."""
         self._datasets = list(dict.fromkeys(row.dataset for row in self.own.values() if row.dataset))
@@ -72,9 +72,11 @@ class CommandAdapter(ClassAdapter):
         self.version = version or 1
         self.resources = resources
         self.saves = "checkpoints" in command.passed or command.resumes_in_output
+        self.has_output = "output" in self.own
         self.outside_id = [name for name in self._datasets if name not in command.placeholders]
         self.required = [*(name for name in command.placeholders if name not in self.own), *self.outside_id]
-        self._as_json = [name for name in json_placeholders(command.arguments) if name not in self.own]
+        paths = {*self.own, *(name for name in offered if name.endswith((".output", ".metrics")))}
+        self._as_json = [name for name in json_placeholders(command.arguments) if name not in paths]
         self.input_parameters = list(dict.fromkeys([*self._datasets, *self._as_json]))
         self.costs = self._datasets
         self.model = None  # `Script` takes any parameters
@@ -122,7 +124,7 @@ class CommandAdapter(ClassAdapter):
         if is_passed and own_seed:
             with blaming("own_seed"):
                 raise InputError("the command is given {seed}, so this would change nothing. Remove one of the two.")
-        if "seed" in self._given and not is_passed and not own_seed:
+        if "seed" in self._names and "seed" not in self._offered and not is_passed and not own_seed:
             raise InputError(
                 "it has no {seed}, so every seed would be the same run. Pass it {seed}, or remove `repeats` or `seed`. "
                 "If the script draws a seed for itself, say so with `own_seed: true`."

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from sentlm.errors import InputError, blaming
 from sentlm.sweep.adapters.command import CommandAdapter, title_of
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.placeholders import as_text, placeholders
+from sentlm.sweep.placeholders import Spellings, as_text, placeholders
 from sentlm.sweep.plan import readings, selecting
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
@@ -126,13 +126,25 @@ def _command(experiment: Experiment, given: Collection[str], folder: str) -> Com
         arguments=arguments,
         options=options,
         env=env,
-        spellings=readings.spellings(experiment),
         metrics_file=metrics_file,
         has_fixed_file=has_fixed_file,
         metrics_patterns=patterns,
         best_by=best_by,
         resumes_in_output=bool(experiment.resumes_in_output),
     )
+
+
+def _spellings(name: str, sweep: SweepFile, used: Collection[str]) -> Spellings:
+    """How the values of these placeholders were typed, in an experiment or in the steps before it."""
+    spellings: dict[str, Mapping[str, str]] = {}
+    steps = [name]
+    for step in steps:  # it grows, nearest first
+        if experiment := sweep.experiments.get(step):
+            for parameter, spelt in readings.spellings(experiment).items():
+                for placeholder in {parameter, f"{step}.{parameter}"}.intersection(used):
+                    spellings[placeholder] = {**spelt, **spellings.get(placeholder, {})}
+            steps += [earlier for earlier in (*experiment.needs, *experiment.gathers) if earlier not in steps]
+    return spellings
 
 
 def command_adapter(
@@ -155,6 +167,7 @@ def command_adapter(
 
     with pointing_at_the_key():
         command = _command(experiment, grid.keys, str(sweep.folder("experiments", name)))
+    command = replace(command, spellings=_spellings(name, sweep, command.placeholders))
     starts_processes = "processes" in own_among(command.passed, grid.keys)
     of_jobs = resources(f"command:{command.name}", starts_processes, name)
     with pointing_at_the_key():
