@@ -71,6 +71,8 @@ def test_examples(page, project, monkeypatch):
                 ).manifest.runs
             elif "partition" in keys:
                 assert load_profile(str(path)).resources["partition"]
+            elif "placements" in keys:
+                assert load_profile(str(path)).placements
             elif keys & {"tables", "figures", "comparisons", "correlations", "findings", "labels"}:
                 assert report_file.load(path)
             else:

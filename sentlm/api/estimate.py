@@ -35,7 +35,8 @@ def estimate(store: Store, plan: Plan) -> Estimate:
     withheld = {reason: ids for reason, ids in manifest.withheld.items() if reason != STALE}
     unheld = replace(manifest, withheld=withheld) if STALE in manifest.withheld else manifest
     state = launch.state_of(store, unheld, Surveyor(store, {manifest.sweep: plan.index}))
-    pricer = Pricer(state, plan.catalogue, jobs=profile.max_jobs(manifest.profile))
+    old_results = {run_id: earlier.done for run_id, earlier in stale.items() if earlier.done}
+    pricer = Pricer(state, plan.catalogue, jobs=profile.max_jobs(manifest.profile), stale=old_results)
     with plan.code.in_use():
         figures = prices.estimate_of(state, pricer)
     by_part = {block.label: len(stale.keys() & manifest.own_ids(block)) for block in manifest.blocks if stale}

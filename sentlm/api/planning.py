@@ -102,11 +102,8 @@ def catalogue_of(sweep: SweepFile, store: Store, data: Path | None, download: bo
         data=data_folder(store.root, data),
         encoders=sweep.entries("encoders"),
         datasets=sweep.entries("datasets"),
-<<<<<<< Updated upstream
         experiments={name: entry for name, entry in sweep.entries("experiments").items() if entry.spec},
-=======
         command_data=COMMAND_DATA,
->>>>>>> Stashed changes
         download=download,
         download_large=large,
     )

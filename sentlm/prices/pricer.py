@@ -1,7 +1,7 @@
 """The price of any set of a manifest's runs: steps and disk from what their stages declare, and hours from rates."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from sentlm.prices.groups import Group
 from sentlm.prices.rates import Assumption, Fit, Rate, RateTable, on_gpu
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.store.result_index import DoneRun
 
 if TYPE_CHECKING:
     from sentlm.sweep.catalogue import Catalogue
@@ -49,9 +50,16 @@ class Pricer:
     be in use. Without one, it builds no stage and opens no result, and a run costs the mean of its kind in the launch.
     """
 
-    def __init__(self, state: State, catalogue: "Catalogue | None" = None, *, jobs: int = 0) -> None:
+    def __init__(
+        self,
+        state: State,
+        catalogue: "Catalogue | None" = None,
+        *,
+        jobs: int = 0,
+        stale: Mapping[str, DoneRun] | None = None,
+    ) -> None:
         self._state, self._catalogue, self._jobs = state, catalogue, jobs
-        self._table = RateTable(state, catalogue.store if catalogue else None)
+        self._table = RateTable(state, catalogue.store if catalogue else None, stale)
         self._rated: dict[Block, list[tuple[Group, Rate | None]]] = {}
 
     def prices(self, run_ids: Iterable[str]) -> list[Price]:

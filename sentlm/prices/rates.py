@@ -164,8 +164,10 @@ class _Match:
 class RateTable:
     """The rates that a launch's finished runs give and, if it is given a store, those of the store's other results."""
 
-    def __init__(self, state: State, store: Store | None) -> None:
-        self._state, self._manifest, self._store = state, state.manifest, store
+    def __init__(self, state: State, store: Store | None, stale: Mapping[str, DoneRun] | None = None) -> None:
+        """`stale` has the old results of runs that are to be done again, whose times count as if they were done."""
+        self._manifest, self._store = state.manifest, store
+        self._done = {**stale, **state.done} if stale else state.done
 
     def rate(self, group: Group) -> Rate | None:
         """The best rate that there is for the group, or None if it is not measured."""
@@ -220,7 +222,7 @@ class RateTable:
 
     def _own_matches(self, group: Group) -> Iterator[_Match]:
         """The launch's finished runs of the group's kind. They may be very many, so there is one match a hardware."""
-        kind, done = _kind(group.block, group.cells[0]), self._state.done
+        kind, done = _kind(group.block, group.cells[0]), self._done
         runs = [done[run_id] for run_id in self._done_ids.get(kind, ())]
         by_hardware: dict[tuple[Any, ...], list[DoneRun]] = defaultdict(list)
         for run in runs or map(DoneRun.of, self._own_results.get(kind, ())):
@@ -254,7 +256,7 @@ class RateTable:
 
     @cached_property
     def _done_ids(self) -> dict[str, list[str]]:
-        return self._ids_by_kind(self._state.done)
+        return self._ids_by_kind(self._done)
 
     @cached_property
     def _stored_ids(self) -> set[str]:

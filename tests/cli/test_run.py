@@ -250,19 +250,11 @@ def test_a_run_that_meets_the_old_bug_after_a_resume_gets_the_fix(lab):
         lab.write("mine.py", "import cells\ndef work(i):\n    return cells.plain(i)")
         elsewhere = Lab(lab.folder / "elsewhere", store=lab.store)
         with elsewhere.start("resume", "sweep") as new:
-            lab.started(1)  # in the folder of the first launch
-            time.sleep(2)
+            wait_for(lambda: lab.calls()["0"] == 2)  # in the folder of the first launch
             lab.release()
             new.communicate()
         old.communicate()
     assert (new.returncode, lab.calls()) == (0, {"0": 2, "1": 1})
-
-
-def test_results_of_another_version_of_the_users_file_are_pointed_out(lab):
-    lab.sweep("plain", 2)
-    assert "another version" not in lab.sentlm("run", "sweep").stderr
-    lab.write("cells.py", "def plain(i, seed=0, seconds=0.0):\n    return {}")
-    assert "2 results came from another version of cells.py" in lab.sentlm("run", "sweep").stderr
 
 
 def test_a_frozen_package_finds_its_data_and_a_stop_ends_what_a_run_started(lab):

@@ -55,6 +55,9 @@ class Study(Project):
             result = dict.fromkeys(results.Result.__required_keys__, 0) | {"format": 1, "id": run_id, "cpus": 1}
             result |= {"stage": block.stage, "version": 1, "params": block.params_of(cell), "inputs": inputs}
             result |= {"metrics": {}, "details": {}, "needs": {}, "code": ""} | fields
+            required = manifest.requirements_of(run_id)
+            code = manifest.revisions[required.revision].digest
+            result["revision"] = {"code": code, "reads": "", "salt": required.salt}
             result["device"] = fields.get("device", result["details"].get("device"))
             self.write(Store(self.store).result(run_id), json.dumps(result))
 

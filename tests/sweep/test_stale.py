@@ -56,6 +56,7 @@ def test_a_fix_is_noticed_by_every_command_and_going_back_brings_the_results_bac
 
     plan, status = project.plan("s.yaml"), project.status("s.yaml")
     assert (plan["stale"], plan["done"], status["stale"], status["done"]) == (2, 0, 2, 0)
+    assert plan["cpu_hours"] == pytest.approx(plan["staleness"]["cpu_hours"], rel=0.5, abs=1e-4)
     assert "scaled() in helper.py" in project.sentlm("plan", "s.yaml").stdout
     listed = project.sentlm("results", "s.yaml", "--format", "json")
     assert json.loads(listed.stdout) == []

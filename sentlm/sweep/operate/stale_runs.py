@@ -1,5 +1,6 @@
 """What a plan does about results that no longer count: it holds their runs or redoes them, or the user accepts them."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -27,7 +28,7 @@ def staleness(stale: Collection[Earlier]) -> Staleness:
     return Staleness(
         runs=len(stale),
         changes=sorted({change for earlier in stale for change in earlier.changes}),
-        seconds=sum(seconds for _, seconds in spent),
+        seconds=math.fsum(seconds for _, seconds in spent),
         cpu_hours=sum(done.cpus * seconds for done, seconds in spent) / 3600,
         gpu_hours=sum(done.gpus * seconds for done, seconds in spent) / 3600,
     )
