@@ -101,7 +101,7 @@ def test_clean_deletes_only_what_nothing_needs_and_it_comes_back_when_needed(lab
     assert artifacts() == []
     assert len(lab.records()) == 4
     lab.sentlm("run", "sweep", "experiments.main.grid.i=[0,1,3]")
-    assert lab.calls() == {"source0": 1, "source1": 2, "0": 1, "1": 1, "3": 1}
+    assert lab.calls() == {"source0": 1, "source1": 2, "0": 1, "1": 2, "3": 1}, "no result rests on the lost artifact"
 
 
 @pytest.mark.parametrize("protocol", [{"protocol": "winner"}, {"protocol": "shortlist", "shortlist": {"size": 1}}])

@@ -7,10 +7,11 @@ import yaml
 
 import sentlm
 from sentlm.sweep.operate import usage
+from sentlm.sweep.operate.leaders import leaders
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store import attempts, launches, results
 from sentlm.sweep.store.attempts import Attempt, ending
-from sentlm.sweep.store.manifest import Axis, Block, Manifest
+from sentlm.sweep.store.manifest import FOLD, Axis, Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun
 from sentlm.sweep.store.settings import Resources
@@ -34,8 +35,8 @@ def test_the_leaders_are_the_best_validation_means_and_cost_no_reading_of_result
     study.run(workers=1)
     means = study.results().groupby(["model", "lr"])[["dev_loss", "dev.f1"]].mean()
 
-    def shown(leaders):
-        return [(*leader["params"].values(), round(leader["score"], 9), leader["runs"]) for leader in leaders]
+    def shown(found):
+        return [(*leader["params"].values(), round(leader["score"], 9), leader["runs"]) for leader in found]
 
     def expected(best):
         return [(*key, round(mean, 9), 3) for key, mean in best.items()]
@@ -77,6 +78,15 @@ def test_the_suggested_profile_line_fits_and_a_run_that_is_tried_many_times_is_n
     text = lab.sentlm("status", "sweep").stdout
     assert f"{run_id[:8]} e: 4 attempts, 4.0 h so far (4 out of time)" in text
     assert "does not start over" in text
+
+
+def test_a_leader_is_the_mean_over_its_folds():
+    folds = Axis(name=FOLD, role="compared", values=["1", "2"], index=[0, 1])
+    cells = {"axes": [folds], "ids": ["a", "b"], "requirement_index": [0, 0]}
+    block = Block(experiment="e", stage="s", target="s", params={}, folded="dataset", **cells)
+    run = DoneRun(1, 0, 0, "", None, 1, 0, 0, metric="dev_f1", score=1.0)
+    [leader] = leaders(State(Manifest(sweep="s", blocks=[block]), done={"a": run, "b": run._replace(score=2.0)}))
+    assert (leader.score, leader.runs, leader.params) == (1.5, 2, {})
 
 
 def fits(done, **more):

@@ -9,7 +9,7 @@ from typing import Any
 from sentlm.sweep import metrics
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.manifest import ABSENT, Block
+from sentlm.sweep.store.manifest import ABSENT, FOLD, Block
 
 SHOWN = 3
 _MOST_GROUPS = 50
@@ -17,7 +17,7 @@ _MOST_GROUPS = 50
 
 @dataclass(frozen=True, kw_only=True)
 class Leader:
-    """One combination of an experiment's compared and tuned axes, with its mean over the seeds that are done."""
+    """One combination of an experiment's compared and tuned axes, with its mean over the finished seeds and folds."""
 
     experiment: str
     metric: str
@@ -64,6 +64,8 @@ def _of_experiment(state: State, experiment: Block, by: Sequence[str]) -> Iterat
         return
     metric, sign = ranking
     names = [axis.name for axis in experiment.axes if axis.role != "replicated"]
+    if experiment.folded and FOLD in names and FOLD not in by:
+        names.remove(FOLD)
     sums: dict[tuple[str, ...], _Sum] = {}
     for block in state.manifest.blocks:
         if experiment.label in (block.experiment, block.pilot_of):
