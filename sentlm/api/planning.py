@@ -194,7 +194,7 @@ def make_plan(
             manifest = Manifest(sweep=name, blocks=runs.blocks, requirements=runs.requirements, inputs=runs.inputs)
             if only:
                 manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
-            lost = stale_runs.lost_upstream(store, manifest)
+            lost = stale_runs.lost_upstream(store, manifest, index)
             remade.update(stale_runs.remade(judge, manifest, lost))
             if lost <= remade:
                 return runs, manifest

@@ -56,7 +56,7 @@ def test_a_fix_is_noticed_by_every_command_and_going_back_brings_the_results_bac
 
     plan, status = project.plan("s.yaml"), project.status("s.yaml")
     assert (plan["stale"], plan["done"], status["stale"], status["done"]) == (2, 0, 2, 0)
-    assert plan["cpu_hours"] == pytest.approx(plan["staleness"]["cpu_hours"], rel=0.5, abs=1e-4)
+    assert plan["cpu_hours"] >= plan["staleness"]["cpu_hours"] * 0.99 > 0  # the former has the workers' start too
     assert "scaled() in helper.py" in project.sentlm("plan", "s.yaml").stdout
     listed = project.sentlm("results", "s.yaml", "--format", "json")
     assert json.loads(listed.stdout) == []
@@ -557,6 +557,8 @@ def test_a_function_encoder_and_what_it_reads_count(project):
         assert sweep_of(project).status().stale == 2
         run(project)
         assert scores(project)[0] == expected
-    with (project.folder / "reviews.csv").open("a") as rows:
-        rows.write("\n")
-    assert {row["experiment"]: row["stale"] for row in sweep_of(project).status().groups} == {"own": 0, "vectors": 1}
+    rows = (project.folder / "reviews.csv").read_text()
+    for text, stale in ((rows.replace("\n", "\r\n"), 0), (rows.rstrip().rpartition("\n")[0], 1)):
+        project.write("reviews.csv", text)
+        groups = sweep_of(project).status().groups
+        assert {row["experiment"]: row["stale"] for row in groups} == {"own": 0, "vectors": stale}

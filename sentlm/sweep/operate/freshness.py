@@ -2,19 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sentlm.errors import InputError
+from sentlm.sweep import targets
+from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.operate import cleanup, stale_runs
 from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.listed_files import listed_files
 from sentlm.sweep.revisions.acceptances import Acceptance
 from sentlm.sweep.revisions.judge import Judge, Today
 from sentlm.sweep.store import launches, results, upgrade
-from sentlm.sweep.store.manifest import AcceptedEdit, Manifest, Revision, Staleness
+from sentlm.sweep.store.manifest import CHECKED_BY, AcceptedEdit, Manifest, Revision, Staleness
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, done_runs
 from sentlm.sweep.store.results import Origin
@@ -59,7 +61,7 @@ class Freshness:
 
 
 def _stale_warning(name: str, stale: Staleness) -> str:
-    return f"{stale_runs.why_stale(stale)} They are left out. {command('plan', name)} shows the ways on."
+    return f"{stale_runs.why_stale(stale)} They are left out. See {command('plan', name)}, or {command('run', name)}."
 
 
 def unchecked_note(results: int) -> str:
@@ -113,12 +115,29 @@ def todays(name: str, manifest: Manifest) -> list[Today | None]:
     return [_today(revision, move) for revision in manifest.revisions]
 
 
-def _changed_inputs(manifest: Manifest, move: Callable[[str], str]) -> dict[int, list[str]]:
-    """The files that have other content now, for each of the launch's inputs that has any."""
+def _checked_parts(location: Any) -> Iterator[dict[str, Any]]:
+    """The parts of a location that name the function which checks them."""
+    if isinstance(location, dict):
+        if str(location.get(CHECKED_BY)).startswith("sentlm."):
+            yield location
+        else:
+            for inner in location.values():
+                yield from _checked_parts(inner)
+
+
+def _changed_inputs(store: Store, manifest: Manifest, move: Callable[[str], str]) -> dict[int, list[str]]:
+    """What has other content now, for each of the launch's inputs that has any such thing."""
     files = {path: stamp for stored in manifest.inputs for path, stamp in stored.files.items()}
     changed = {path for path, stamp in files.items() if has_other_content(move(path), stamp)}
-    by_input = {index: sorted(changed.intersection(stored.files)) for index, stored in enumerate(manifest.inputs)}
-    return {index: [os.path.basename(path) for path in paths] for index, paths in by_input.items() if paths}
+    catalogue = Catalogue(store=store, base=store.root, data=store.root)
+    by_input = {}
+    for index, stored in enumerate(manifest.inputs):
+        changes = [os.path.basename(path) for path in sorted(changed.intersection(stored.files))]
+        for part in _checked_parts(stored.location):
+            changes += targets.load(part[CHECKED_BY])(catalogue, part, move)
+        if changes:
+            by_input[index] = changes
+    return by_input
 
 
 def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRun] | None = None) -> Freshness:
@@ -128,7 +147,7 @@ def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRu
     if manifest.written and manifest.source not in shipped.names("sweeps"):
         source = Path(move(manifest.source))
         found.sweep_file_changed = os.path.isfile(source) and sweep_file.written_in(source) != manifest.written
-    changed_inputs = _changed_inputs(manifest, move)
+    changed_inputs = _changed_inputs(store, manifest, move)
     may_be_faulty = [block for block in manifest.blocks if block.stage in upgrade.STAGES_WITH_FAULTS]
     if not (manifest.revisions or changed_inputs or may_be_faulty):
         return found

@@ -12,9 +12,10 @@ from sentlm.sweep.revisions.acceptances import Acceptance, AcceptedRuns
 from sentlm.sweep.revisions.ids import Earlier, Findings
 from sentlm.sweep.revisions.judge import Judge, Today
 from sentlm.sweep.state import lost_artifacts
-from sentlm.sweep.store import artifacts, results
+from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.manifest import Manifest, Staleness
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.result_index import ResultIndex
 from sentlm.sweep.store.results import Origin
 from sentlm.utils import atomic
 from sentlm.utils.wording import command, counted, some
@@ -60,26 +61,26 @@ def held_in_words(name: str, stale: Staleness) -> str:
     return "\n".join([f"{why_stale(stale)} Redoing them costs {price(stale)}.", *lines])
 
 
-def lost_upstream(store: Store, manifest: Manifest) -> set[str]:
+def lost_upstream(store: Store, manifest: Manifest, index: ResultIndex) -> set[str]:
     """The runs that need new ids, since they must be done again beside results that rest on their lost files."""
     needed = {run_id for required in manifest.requirements for run_id in required.needs.values()}
-    doubtful = (run_id for run_id in needed if lost_artifacts.may_come_out_differently(manifest, run_id))
-    unusable = {run_id for run_id in doubtful if not artifacts.usable_result(store, run_id)}
-    if not unusable:
+    if not any(lost_artifacts.may_come_out_differently(manifest, run_id) for run_id in needed):
         return set()
-    done = results.present(store) & manifest.runs.keys()
-    lost = lost_artifacts.cannot_be_remade(manifest, unusable, done)
-    if not lost:
+    done = index.list_for_rows().keys() & manifest.runs.keys()
+    if len(done) in (0, len(manifest.runs)):
         return set()
     withheld = {run_id for run_ids in manifest.withheld.values() for run_id in run_ids}
-    to_do = tuning.still_to_do(store, manifest, done) - withheld
+    so_far = tuning.SoFar(store=store, manifest=manifest, done=done, is_over=done.__contains__)
+    to_do = tuning.wanted_of_launch(so_far).ids - done - withheld  # not those that a choice may yet pass over
     todo = [run_id for run_id in to_do if not manifest.requirements_of(run_id).missing]
+    seen = set(to_do)
     while todo:
-        for run_id in manifest.requirements_of(todo.pop()).needs.values():
-            if run_id not in to_do and not artifacts.usable_result(store, run_id):
+        for run_id in set(manifest.requirements_of(todo.pop()).needs.values()) - seen:
+            seen.add(run_id)
+            if not artifacts.usable_result(store, run_id):
                 to_do.add(run_id)
                 todo.append(run_id)
-    return lost & to_do
+    return lost_artifacts.cannot_be_remade(manifest, to_do & needed, done)
 
 
 def remade(judge: Judge, manifest: Manifest, lost: Iterable[str]) -> set[str]:

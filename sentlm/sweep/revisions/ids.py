@@ -265,7 +265,6 @@ class RunIds:
     def findings(self) -> Findings:
         """What was found, once all ids are given."""
         if self._used:
-            self._index.save_if_worth_it(self._listed)
             for stage, history in self._history.items():
                 self._findings.salts[stage] = [salt for salt in history if salt not in self._used.get(stage, ())]
             for stage, used in self._used.items():

@@ -21,6 +21,9 @@ ABSENT = -1
 """In `Axis.index`: this cell comes from a sub-grid that has no such axis."""
 FOLD = "fold"
 """The compared axis that the planner adds for datasets with `folds`. Its values are the names of their folds."""
+CHECKED_BY = "checked_by"
+"""In the location of data that runs read from a copy: the `module:name` of a function that says whether the originals
+have changed. It takes a catalogue, the location, and a function from a path at launch to that of today."""
 AxisIndexes = tuple[int, ...]
 """A cell's index on each of some axes."""
 

@@ -158,7 +158,8 @@ class _Walk:
         for target in program.targets:
             dotted, _, name = target.partition(":")
             self._mentions.update(name.split("."))
-            self._import(dotted, (self._folder,))
+            if (start := self._import(dotted, (self._folder,))) and not name:
+                start.is_whole = True
         if program.arguments:
             self._command(program.arguments)
         for path in map(canonical_path, listed_files):
