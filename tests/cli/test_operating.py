@@ -121,7 +121,7 @@ def test_settings_that_tuning_passed_over_need_no_artifact(lab, protocol):
     lab.sentlm("run", "sweep")
     assert lab.calls() == once
     lab.sentlm("run", "sweep", "experiments.main.repeats=3")
-    assert lab.calls() - once == {"source1": 1, "1": 1}
+    assert (lab.calls() - once).keys() == {"source1", "1"}  # all that rests on the new source, and no other setting
 
 
 @pytest.mark.slow

@@ -273,7 +273,7 @@ class ResultIndex:
 
     def save_if_worth_it(self, inodes: dict[str, int]) -> None:
         """Write the index, if enough of its rows are new."""
-        is_worth_it = len(self._rows) > _SMALL_SWEEP and self._unsaved > len(self._rows) // 500
+        is_worth_it = self._unsaved > len(self._rows) // 500
         if is_worth_it and time.monotonic() >= self._next_save:
             self._save(inodes)
 
