@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.resolver import NAME_OR_CONVERT, NAME_THE_ENCODING, Download, encoding_warnings, resolve_data
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
+from sentlm.sweep.store.manifest import CHECKED_BY
 from sentlm.text.lines import check_guess
 from sentlm.utils import atomic
 from sentlm.utils.wording import some
@@ -209,11 +210,15 @@ def class_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _summary(catalogue: Catalogue, name: str, source: dataset_source.DatasetSource) -> dict[str, Any]:
+def _summaries(catalogue: Catalogue, name: str, source: dataset_source.DatasetSource) -> list[dict[str, Any]]:
     def read() -> list[dict[str, Any]]:
         return catalogue.cached(f"dataset {dataset_source.signature(source)}", lambda: _summarise(catalogue, source))
 
-    return catalogue.once(("dataset summary", name), read)[(_declared(catalogue, name).fold or 1) - 1]
+    return catalogue.once(("dataset summary", name), read)
+
+
+def _summary(catalogue: Catalogue, name: str, source: dataset_source.DatasetSource) -> dict[str, Any]:
+    return _summaries(catalogue, name, source)[(_declared(catalogue, name).fold or 1) - 1]
 
 
 def _refuse_idle_keys(spec: DatasetSpec, summary: Mapping[str, Any]) -> None:
@@ -243,7 +248,7 @@ def _build(catalogue: Catalogue, name: str, declared: Declared) -> Input:
     identity = {"records": summary["records"]}
     copy = catalogue.store.cache(f"records {summary['records']}")
     location = {"type": "dataset", "name": name, "copy": str(copy), "counts": summary["counts"], "source": source}
-    location |= {"spellings": summary["spellings"], "columns": summary["columns"]}
+    location |= {"spellings": summary["spellings"], "columns": summary["columns"], CHECKED_BY: f"{__name__}:changes"}
     if declared.fold:
         location |= {"fold": declared.fold, "folds": declared.spec.folds}
     return Input(identity, location | identity)
@@ -294,6 +299,23 @@ def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
     sizes = {"train": train, "dev": dev, "test": test}
     limited = {split: min(size, declared.spec.limit.get(split, size)) for split, size in sizes.items()}
     return limited | {"mean_sentences": mean_sentences}
+
+
+def changes(catalogue: Catalogue, location: Mapping[str, Any], move: Callable[[str], str]) -> list[str]:
+    """The dataset's name, if its files give other records than at launch. Files that are gone have not changed."""
+    source = dict(location["source"])
+    if source["files"] is None:
+        return []
+    source["files"] = {split: list(map(move, names)) for split, names in source["files"].items()}
+    if not all(Path(name).exists() for names in source["files"].values() for name in names):
+        return []
+    if "beside" in source:
+        source["beside"] = [name for name in map(move, source["beside"]) if Path(name).exists()]
+    try:
+        records = _summaries(catalogue, location["name"], source)[location.get("fold", 1) - 1]["records"]
+    except InputError:
+        records = None
+    return [] if records == location["records"] else [f"the dataset {without_fold(location['name'])}"]
 
 
 def load_dataset(location: Mapping[str, Any]) -> Dataset:
