@@ -70,11 +70,9 @@ def _parts(experiment: Experiment) -> dict[str, Any]:
 
 
 def _for_a_command(typed: Ambiguous, *, is_nested: bool) -> Any:
-    """A number as a command's parameter has it. Inside a list or a mapping, it must still give the same JSON."""
-    if not typed.is_number:
-        return typed
+    """A value as a command's parameter has it. A number inside a list or a mapping must still be one in JSON."""
     stays = _ONLY_A_NUMBER.fullmatch(typed) or (is_nested and not JSON_NUMBER.fullmatch(typed))
-    return typed.value if stays else str(typed)
+    return typed.value if typed.is_number and stays else str(typed)
 
 
 def spellings(experiment: Experiment) -> Spellings:
@@ -84,9 +82,8 @@ def spellings(experiment: Experiment) -> Spellings:
     if next(ambiguous.found_in(parts), None) is not None:
         for name, holder, index, _ in _slots(parts, ()):
             for inner, typed in ambiguous.found_in(holder[index]):
-                value = _for_a_command(typed, is_nested=bool(inner))
-                if typed.is_number or (inner and not typed.isalpha()):
-                    as_json = json.dumps(value if typed.is_number else typed.value)
+                if typed.is_number:
+                    as_json = json.dumps(_for_a_command(typed, is_nested=bool(inner)))
                     by_parameter.setdefault(name, {}).setdefault(as_json, str(typed))
     return by_parameter
 
@@ -98,9 +95,11 @@ def settled(experiment: Experiment, type_of: Callable[[str], Any], key: Key, pla
         return experiment
     parts = ambiguous.replaced(parts, lambda each: each)  # a copy, to be changed in index
     for name, holder, index, where in _slots(parts, key):
-        if next(ambiguous.found_in(holder[index]), None):
+        if experiment.command is not None:
             is_nested = not isinstance(holder[index], Ambiguous)
-            boxed = [ambiguous.replaced(holder[index], partial(_for_a_command, is_nested=is_nested))]
+            holder[index] = ambiguous.replaced(holder[index], partial(_for_a_command, is_nested=is_nested))
+        elif next(ambiguous.found_in(holder[index]), None):
+            boxed = [holder[index]]
             _settle(boxed, _checker(type_of(name)), places.where(where))
             holder[index] = boxed[0]
     return experiment.model_copy(update=parts)
