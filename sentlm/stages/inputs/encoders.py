@@ -231,7 +231,7 @@ def _function(spec: specs.FunctionSpec, base: Path) -> EncoderSource:
     role = {"takes_role": True} if spec.takes_role else {}
     identity = spec.model_dump(include={"function", "params", "version"}) | role
     location = {"type": "function", "function": spec.function, "params": spec.params, "base": str(base)} | role
-    return EncoderSource(input=Input(identity, location, code=(module,)), transformer=False)
+    return EncoderSource(input=Input(identity, location, code=(spec.function,)), transformer=False)
 
 
 def _stored(spec: specs.VectorsSpec, base: Path, catalogue: Catalogue, name: str) -> EncoderSource:
