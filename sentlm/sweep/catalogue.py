@@ -84,6 +84,18 @@ class Catalogue:
         self.has_downloads = True
         return self.download
 
+    def experiment_behind(self, encoder: str) -> str | None:
+        """The experiment from whose output an encoder comes, itself or through those that it is trained from."""
+        for _ in self.encoders:  # no chain without a circle is longer
+            entry = self.encoders.get(encoder) or self.encoders.get(encoder.rpartition("@")[0])
+            if entry is None:
+                break
+            if "from" in entry.spec:
+                return str(entry.spec["from"])
+            params = entry.spec.get("params") if "stage" in entry.spec else None
+            encoder = str(params.get("encoder", "")) if isinstance(params, Mapping) else ""
+        return None
+
     def warn(self, text: str) -> None:
         """Say what could mislead a reader of the results. `plan`, `run` and the report show it."""
         if text not in self.warnings:

@@ -69,11 +69,6 @@ class Stage(BaseModel):
         """
         return ()
 
-    @classmethod
-    def experiment_behind(cls, catalogue: Catalogue, name: str, value: str) -> str | None:
-        """The experiment whose output this value of a parameter names, if any. The cells that have it need that one."""
-        return None
-
     def siblings(self) -> Hashable | None:
         """A key, or None. Runs of this stage that give the same key go to `run_together` in one call."""
         return None

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import re
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
@@ -9,9 +10,11 @@ from typing import Any
 
 import orjson
 
-from sentlm.errors import InputError, unknown
+from sentlm.errors import InputError, blaming, unknown
 from sentlm.sweep.adapters.interface import Adapter, Call, Returned
+from sentlm.sweep.context import Context
 from sentlm.sweep.identity import canonical
+from sentlm.utils.links import mend_links
 
 _READS_FRAMES = frozenset({"locals", "vars", "eval", "exec", "currentframe", "_getframe"})
 """Code that uses one of these can read an argument without naming it."""
@@ -40,8 +43,16 @@ def _may_read(function: Callable[..., Any], argument: str) -> bool:
     )
 
 
+def _parameter_for(step: str) -> str:
+    """The parameter through which a function is given an earlier step."""
+    return re.sub(r"\W", "_", step)
+
+
 class FunctionAdapter(Adapter):
-    """The function's optional attributes `version`, `added` and `reporting` mean what those of a `Stage` do."""
+    """The function's optional attributes `version`, `added` and `reporting` mean what those of a `Stage` do.
+
+    A parameter that is named after an earlier step gets its run, and one called `output` gets a folder to keep.
+    """
 
     def __init__(self, function: Callable[..., Any], target: str) -> None:
         try:
@@ -60,6 +71,7 @@ class FunctionAdapter(Adapter):
         self.reporting = getattr(function, "reporting", None)
         self.parameters = [parameter.name for parameter in named]
         self.required = [parameter.name for parameter in named if parameter.default is parameter.empty]
+        self.takes_context = "output" in self.required
 
     @cached_property
     def _annotations(self) -> dict[str, Any]:
@@ -67,6 +79,16 @@ class FunctionAdapter(Adapter):
             return typing.get_type_hints(self._function)
         except Exception:  # an annotation may be any text
             return {}
+
+    def supply(self, steps: Collection[str], given: Collection[str]) -> None:
+        supplied = {_parameter_for(step) for step in steps}
+        for name in supplied.intersection(given):
+            with blaming(name):
+                raise InputError(f"{name} is the experiment that this one needs. Give the parameter another name.")
+        self.has_output = "output" in self.required and "output" not in (*given, *supplied)
+        self.required = [name for name in self.required if name not in supplied]
+        if self.has_output:
+            self.required.remove("output")
 
     def check_name(self, name: str) -> None:
         if self._other_keywords is None:
@@ -119,4 +141,18 @@ class FunctionAdapter(Adapter):
         for name, stored in self._defaults_as_stored.items():
             if params.get(name) == stored:  # the function gets its own object back
                 params[name] = self._defaults[name]
-        return [Returned(self._function(**params))]
+        if call.context is None:
+            return [Returned(self._function(**params))]
+        arguments = params | self._earlier_steps(call.context)
+        if not self.takes_context or "output" in arguments:
+            return [Returned(self._function(**arguments))]
+        call.context.artifact.mkdir(parents=True)
+        metrics = self._function(**arguments, output=call.context.artifact)
+        mend_links(call.context.artifact)
+        return [Returned(metrics, dict(call.context.params))]
+
+    def _earlier_steps(self, context: Context) -> dict[str, Any]:
+        """The arguments that are the run of a step that it needs, or the runs of one that it gathers."""
+        gathered = {name.rpartition("/")[0] for name in context.upstream}
+        runs = {step: context.gathered(step) for step in gathered if step} | dict(context.upstream)
+        return {_parameter_for(step): run for step, run in runs.items() if _parameter_for(step) in self.parameters}

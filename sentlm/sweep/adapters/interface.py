@@ -70,6 +70,9 @@ class Adapter(ABC):
     resources: "Resources | None" = None
     """Those of its jobs, where they are not simply what the profile gives a stage."""
 
+    has_output = False
+    """Whether it is a command or a function that is given a folder to keep."""
+
     takes_context = False
     """Whether a run is given folders, inputs and upstream runs. That costs more than all else in an empty run."""
     shared_pass_module: str | None = None
@@ -81,6 +84,15 @@ class Adapter(ABC):
         """Raise `InputError` if the stage's own code declares something that cannot work."""
         if self.reporting is not None:
             check_reporting(self.reporting, self.title)
+
+    def supply(self, steps: Collection[str], given: Collection[str]) -> None:
+        """Take out of `required` what sentlm supplies to an experiment with these earlier steps and parameters."""
+        supplied = {f"{step}.{what}" for step in steps for what in ("output", "metrics")}
+        self.required = [name for name in self.required if name not in supplied]
+
+    def takes(self, name: str) -> bool:
+        """Whether it has a parameter of this name, which an axis of an earlier step then sets."""
+        return name in self.parameters or name in self.required
 
     def check_name(self, name: str) -> None:
         """Raise `InputError` unless the stage takes this parameter."""

@@ -4,7 +4,7 @@ The text that is hashed is put together from columns, each with one piece of tex
 join and one hash, and a value is encoded once however many cells have it.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -14,8 +14,9 @@ from sentlm.config import schema
 from sentlm.errors import InputError
 from sentlm.sweep import identity, metrics
 from sentlm.sweep.adapters.interface import Adapter
+from sentlm.sweep.plan.former_names import FormerNames
 from sentlm.sweep.plan.grid import Grid
-from sentlm.sweep.plan.requirements import RequirementTables, Resolved
+from sentlm.sweep.plan.requirements import EarlierRuns, Placer, RequirementTables, Resolved
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.manifest import ABSENT, FOLD, Block
 from sentlm.sweep.user_code.reach import Program
@@ -26,17 +27,18 @@ Column = Iterable[str]
 class Cells:
     """The cells of one block, which has its axes and no ids yet. `grid` knows where each parameter is given."""
 
-    def __init__(self, block: Block, size: int, stage: Adapter, grid: Grid) -> None:
-        self._block, self._size, self._stage, self._grid = block, size, stage, grid
-        self._axes = {axis.name: axis for axis in block.axes}
+    def __init__(self, block: Block, size: int, stage: Adapter, grid: Grid, former: FormerNames) -> None:
+        self._block, self._size, self._stage, self._grid, self._former = block, size, stage, grid, former
+        self._axes = {axis.name: axis for axis in block.axes if axis.name not in block.carried}
         self._reached_into = sorted({name.partition(".")[0] for name in block.nested})
         """The parameters of which a dotted name changes one key."""
         self._selects_on: dict[str | None, None] = {}
 
-    def give_ids(self, start: Program, tables: RequirementTables) -> None:
+    def give_ids(self, start: Program, tables: RequirementTables, earlier: Sequence[EarlierRuns]) -> list[str]:
         """Fill in the block's defaults, ids and requirements, or raise `InputError` with the line that is wrong.
 
-        `start` is what the experiment says of its runs' code and data.
+        `start` is what the experiment says of its runs' code and data, and `earlier` is what each cell needs of
+        other experiments. Returns each cell's key.
         """
         block = self._block
         self._fill_defaults()
@@ -45,14 +47,23 @@ class Cells:
             parameters = self._parameter_columns()
             resolved = self._resolve_inputs(tables)
         else:
-            lines, resolved = self._build_each(self._stage.model, tables)
+            lines, resolved = self._build_each(self._stage.model, tables, earlier)
             parameters = [lines]
         headings = repeat(identity.heading(block.stage, block.version), self._size)
         needs = [of_cell.lines for of_cell in resolved]
-        digests = map(identity.digest, zip(headings, *parameters, needs, strict=True))
-        self._place(digests, resolved, start, tables)
+        steps = [of_cell.lines for of_cell in earlier]
+        keys = list(map(identity.digest, zip(headings, *parameters, needs, steps, strict=True)))
+        self._place(keys, resolved, earlier, start, tables)
+        return keys
 
-    def _place(self, keys: Column, resolved: list[Resolved], start: Program, tables: RequirementTables) -> None:
+    def _place(
+        self,
+        keys: Column,
+        resolved: list[Resolved],
+        earlier: Sequence[EarlierRuns],
+        start: Program,
+        tables: RequirementTables,
+    ) -> None:
         """Give each cell the id and the requirements that follow from its key and its code."""
         block = self._block
         values = {name: [value] for name, value in block.params.items()} | {
@@ -61,13 +72,13 @@ class Cells:
         names = self._stage.code_parameters(values)
         columns = [self._axes[name].index for name in names if name in self._axes]
         kinds = zip((of_cell.requirement_index for of_cell in resolved), *columns, strict=True)
-        placers: dict[Hashable, Callable[[str], tuple[str, int]]] = {}
+        placers: dict[Hashable, Placer] = {}
         for cell, (key, kind) in enumerate(zip(keys, kinds, strict=True)):
             if kind not in placers:
                 params = block.params_of(cell) if names else {}
                 program = self._stage.program(start, {name: params[name] for name in names})
                 placers[kind] = tables.placed(block.stage, program, resolved[cell])
-            run_id, index = placers[kind](key)
+            run_id, index = placers[kind](key, earlier[cell])
             block.ids.append(run_id)
             block.requirement_index.append(index)
 
@@ -79,7 +90,7 @@ class Cells:
     def _fill_defaults(self) -> None:
         """Add the stage's defaults to the block's fixed parameters, and refuse a required one that a cell lacks."""
         block = self._block
-        in_every_cell = {*block.params, *(axis.name for axis in block.axes if ABSENT not in axis.index)}
+        in_every_cell = {*block.params, *(name for name, axis in self._axes.items() if ABSENT not in axis.index)}
         for name, default in self._stage.defaults(self._reached_into).items():
             if name not in in_every_cell:
                 block.params[name] = default
@@ -119,36 +130,47 @@ class Cells:
 
     def _parameter_columns(self) -> list[Column]:
         """For each parameter in order of name, the line that it adds to each cell's id."""
-        block, added = self._block, self._stage.added
+        block = self._block
         columns: dict[str, Column] = {}
         for name in self._plain_names():
-            fixed = identity.parameter(name, block.params[name], added) if name in block.params else ""
+            fixed = self._line(name, block.params[name]) if name in block.params else ""
             if axis := self._axes.get(name):
-                lines = {index: identity.parameter(name, value, added) for index, value in enumerate(axis.values)}
+                lines = {index: self._line(name, value) for index, value in enumerate(axis.values)}
                 lines[ABSENT] = fixed
                 columns[name] = [lines[index] for index in axis.index]
             else:
                 columns[name] = repeat(fixed, self._size)
         for name in self._reached_into:
-            columns[name] = [identity.parameter(name, given.get(name, {}), added) for given in self._arguments()]
-        return [columns[name] for name in sorted(columns) if name not in self._stage.outside_id]
+            columns[name] = [self._line(name, given.get(name, {})) for given in self._arguments()]
+        return [columns[name] for name in sorted(columns, key=self._former.of) if name not in self._stage.outside_id]
+
+    def _line(self, name: str, value: Any) -> str:
+        """A parameter's line of a key. It is empty for one that was added, at the value that older runs had."""
+        is_left_out = not identity.parameter(name, value, self._stage.added)
+        return "" if is_left_out else identity.parameter(self._former.of(name), value, {})
 
     def _resolve_inputs(self, tables: RequirementTables) -> list[Resolved]:
         """What each cell needs. The stage is asked once for each combination of its `input_parameters`."""
         names = self._stage.input_parameters
-        axes = [self._axes[name] for name in (*names, FOLD if self._block.folded else "") if name in self._axes]
+        added = [name for name in self._stage.added if name in self._stage.required]
+        varying = (*names, *added, FOLD if self._block.folded else "")
+        axes = [self._axes[name] for name in varying if name in self._axes]
         kinds = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * self._size
         resolved: dict[Hashable, Resolved] = {}
         for cell, kind in enumerate(kinds):
             if kind not in resolved:
                 try:
                     arguments = self._block.arguments_of(cell)
-                    resolved[kind] = tables.resolve(self._stage.inputs({name: arguments[name] for name in names}))
+                    inputs = self._stage.inputs({name: arguments[name] for name in names})
+                    at_default = [name for name in added if not self._line(name, arguments[name])]
+                    resolved[kind] = tables.resolve(self._former.inputs(inputs, at_default))
                 except InputError as error:
                     raise self._grid.error_in(error.parameter, error) from None
         return [resolved[kind] for kind in kinds]
 
-    def _build_each(self, model: type[Stage], tables: RequirementTables) -> tuple[Column, list[Resolved]]:
+    def _build_each(
+        self, model: type[Stage], tables: RequirementTables, earlier: Sequence[EarlierRuns]
+    ) -> tuple[Column, list[Resolved]]:
         """For each cell, the lines of all its parameters, and what it needs.
 
         A class's validators, `check` and `needs` may read any of its fields, so every cell has to be built.
@@ -158,13 +180,13 @@ class Cells:
         defaults = _CommonDefaults(model)
         heading = identity.heading(self._block.stage, self._block.version)
         lines, resolved = [], []
-        for arguments in self._arguments():
+        for arguments, its_earlier in zip(self._arguments(), earlier, strict=True):
             try:
                 stage = model(**arguments)
                 for name in given_booleans:
                     if isinstance(arguments.get(name), bool) and not isinstance(getattr(stage, name), bool):
                         raise InputError(f"{name} is {str(arguments[name]).lower()}, but it is not a switch.")
-                resolved.append(tables.resolve_stage(stage, execution))
+                resolved.append(tables.resolve_cell(stage, execution, its_earlier))
             except ValidationError as error:
                 wrong, message = schema.describe(model, arguments, error, "parameter")
                 raise self._grid.error_in(str(wrong[0]) if wrong else None, message) from None

@@ -38,9 +38,19 @@ def _check(block: Block, names: Sequence[str], grid: Grid) -> None:
     if FOLD in grid.keys:
         raise grid.error_in(FOLD, f"the data of {name} has `folds`, whose axis is called {FOLD}. Rename the parameter.")
     if any(axis.name == name and axis.role == "tuned" for axis in block.axes):
-        raise grid.error_in(
-            name, "data with `folds` is not tuned, since its scores are joined. Move it to `grid`."
-        )
+        raise grid.error_in(name, "data with `folds` is not tuned, since its scores are joined. Move it to `grid`.")
+
+
+def adopt(block: Block, size: int, folds_of: FoldsOf, grid: Grid, max_runs: int) -> int:
+    """As `expand`, for a block that has taken on the axes of earlier steps, perhaps with that of their folds."""
+    if all(axis.name != FOLD for axis in block.axes):
+        return expand(block, size, folds_of, grid, max_runs)
+    for name, by_value in _folded_values(block, folds_of, grid).items():
+        for params in map(block.params_of, range(size)):
+            if params.get(FOLD) not in by_value.get(str(params.get(name)), [None]):
+                raise grid.error_in(name, f"the folds of {params.get(name)} are not those of the earlier step.")
+        block.folded = name
+    return size
 
 
 def expand(block: Block, size: int, folds_of: FoldsOf, grid: Grid, max_runs: int) -> int:

@@ -1,7 +1,7 @@
 """Expands an experiment's axes into cells, a column at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -63,6 +63,8 @@ class Grid:
         self._roles: dict[str, Role] = {}
         self.keys: dict[str, Key] = {name: (*self._key, "params", name) for name in experiment.params}
         """Where each parameter is given."""
+        self.rules_left: list[dict[str, Any]] = []
+        """After `expand`, the rules of `exclude` that must wait for the axes of earlier steps."""
         self._unions = [self._union("grid", "compared"), self._union("tune", "tuned")]
         factors = (factor for union in self._unions for sub_grid in union for factor in sub_grid)
         if experiment.samples is not None and not any(map(_is_sampled, factors)):
@@ -139,7 +141,7 @@ class Grid:
             cells *= sum(math.prod(map(_rows, sub_grid)) for sub_grid in union)
         return cells
 
-    def expand(self) -> tuple[int, list[Axis]]:
+    def expand(self, *, has_earlier_steps: bool = False) -> tuple[int, list[Axis]]:
         """The number of cells, and the axes with their columns. A cell that is named twice counts once."""
         axes = {name: Axis(name=name, role=role, values=[], index=[]) for name, role in self._roles.items()}
         seen: dict[str, dict[Any, int]] = {name: {} for name in axes}
@@ -164,13 +166,21 @@ class Grid:
             axis.index = table.columns[name]
         if not self._experiment.exclude:
             return table.size, list(axes.values())
-        keep = [True] * table.size
-        for number, rule in enumerate(self._experiment.exclude):
-            for cell in self._matches(rule, (*self._key, "exclude", number), axes, table.size):
+        rules = [rule for rule in self._experiment.exclude if not has_earlier_steps or rule.keys() <= axes.keys()]
+        self.rules_left = [rule for rule in self._experiment.exclude if rule not in rules]
+        keep = self.not_excluded(rules, axes.values(), table.size)
+        return sum(keep), [axis.of_cells(keep) for axis in axes.values()]
+
+    def not_excluded(self, rules: Iterable[dict[str, Any]], axes: Iterable[Axis], size: int) -> list[bool]:
+        """For each cell, whether it is left by these rules of `exclude`."""
+        keep, by_name = [True] * size, {axis.name: axis for axis in axes}
+        for rule in rules:
+            key = (*self._key, "exclude", self._experiment.exclude.index(rule))
+            for cell in self._matches(rule, key, by_name, size):
                 keep[cell] = False
         if not any(keep):
             raise self.places.error((*self._key, "exclude"), "it leaves no run. Narrow it, or remove the experiment.")
-        return sum(keep), [axis.of_cells(keep) for axis in axes.values()]
+        return keep
 
     def _matches(self, rule: dict[str, Any], key: Key, axes: dict[str, Axis], size: int) -> Sequence[int]:
         """The cells that one rule of `exclude` names."""

@@ -11,22 +11,26 @@ from sentlm.sweep import adapters, targets, tuning
 from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Catalogue
-from sentlm.sweep.plan import commands, folds, readings, selecting
+from sentlm.sweep.plan import commands, earlier_steps, folds, readings, selecting
 from sentlm.sweep.plan.cells import Cells
+from sentlm.sweep.plan.earlier_steps import Need, Step
+from sentlm.sweep.plan.former_names import FormerNames, check_added
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.listed_files import check_read, listed_files
+from sentlm.sweep.plan.pairing import Pairing
 from sentlm.sweep.plan.programs import Programs
-from sentlm.sweep.plan.requirements import RequirementTables
+from sentlm.sweep.plan.requirements import NO_EARLIER_RUNS, RequirementTables
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.revisions.ids import Findings, RunIds
 from sentlm.sweep.revisions.judge import Today
 from sentlm.sweep.stage import Stage
 from sentlm.sweep.store.frozen_code import Code
-from sentlm.sweep.store.manifest import Block, Requirements, StoredInput
+from sentlm.sweep.store.manifest import FOLD, Block, Requirements, StoredInput
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.tuning.interface import PlannedExperiment
 from sentlm.sweep.user_code.reach import Program
 
+MOST_STEPS = 100
 ResourcesFor = Callable[[str, bool, str | None], Resources]
 """From a stage's name, whether it trains, and the experiment's name, to the resources of its jobs."""
 
@@ -43,10 +47,13 @@ class PlannedRuns:
     findings: Findings
 
 
-def _check_names(stage: Adapter, grid: Grid, nested: Collection[str]) -> None:
-    """Raise `InputError` unless the stage takes each of an experiment's parameters, less the `nested` ones."""
+def _check_names(stage: Adapter, grid: Grid, block: Block, offered: Collection[str]) -> None:
+    """Give a block its `nested`. Raise `InputError` unless the stage or an earlier step has each other parameter."""
     for name, key in grid.keys.items():
-        if name in nested:
+        parameter, dot, _ = name.partition(".")
+        if dot and parameter in stage.parameters and f"{parameter}.output" not in offered:
+            block.nested.append(name)
+        if name in block.nested or name in offered:
             continue
         try:
             stage.check_name(name)
@@ -83,61 +90,129 @@ class Planner:
         self._catalogue = catalogue
         self._programs, self._run_ids = Programs(code), run_ids
         self._tables = RequirementTables(catalogue, self._programs, run_ids, self._upstream_block)
+        self._grids = {name: Grid(name, experiment, sweep.places) for name, experiment in sweep.experiments.items()}
+        self._has_encoders_from_steps = any("from" in entry.spec for entry in catalogue.encoders.values())
+        self._planned: dict[str, PlannedExperiment] = {}
+        self._steps: dict[str, Step] = {}
+        self._waiting: list[str] = []
+        """The experiments that are being planned, each of which needs the next."""
 
     def plan(self) -> PlannedRuns:
         """The sweep's runs. Raises `InputError`, with the file and the line, for anything that cannot work."""
         sweep, tables = self._sweep, self._tables
-        grids = {name: Grid(name, experiment, sweep.places) for name, experiment in sweep.experiments.items()}
-        if (count := sum(grid.count() for grid in grids.values())) > sweep.max_runs:
+        self._check_count(sum(grid.count() for grid in self._grids.values()))
+        for name in sweep.experiments:
+            self._step(name, ())
+        experiments = [self._planned[name] for name in sweep.experiments]
+        self._check_count(sum(len(experiment.block.ids) for experiment in experiments))
+        pilots = tuning.plan(experiments, self._store, str(sweep.path))
+        for pilot in pilots:
+            if pilot.earlier_settings and not pilot.is_tuning:
+                raise sweep.places.error(
+                    ("experiments", str(pilot.pilot_of), "protocol"),
+                    f"no pilot can be planned before {pilot.earlier_settings[0]} is chosen. Use `protocol: winner`.",
+                )
+        blocks = [*(experiment.block for experiment in experiments), *pilots, *tables.upstream_blocks()]
+        return PlannedRuns(blocks, tables.requirements, tables.inputs, self._programs.todays, self._run_ids.findings())
+
+    def _check_count(self, count: int) -> None:
+        sweep = self._sweep
+        if count > sweep.max_runs:
             raise sweep.places.error(
                 (),
                 f"this sweep has {count:,} runs, and the limit is {sweep.max_runs:,}. "
                 f"If you mean it, add max_runs={count} to the command or `max_runs: {count}` to the file.",
             )
-        experiments = [self._experiment(name, sweep.experiments[name], grid) for name, grid in grids.items()]
-        pilots = tuning.plan(experiments, self._store, str(sweep.path))
-        blocks = [*(experiment.block for experiment in experiments), *pilots, *tables.upstream_blocks()]
-        return PlannedRuns(blocks, tables.requirements, tables.inputs, self._programs.todays, self._run_ids.findings())
 
-    def _experiment(self, name: str, experiment: Experiment, grid: Grid) -> PlannedExperiment:
-        """An experiment's block, with its ids."""
+    def _step(self, name: str, asked_at: Key) -> Step:
+        """An experiment, which is planned when it is first asked for, after those that it needs."""
+        if name in self._waiting:
+            cycle = " needs ".join([*self._waiting[self._waiting.index(name) :], name])
+            raise self._sweep.places.error(asked_at, f"this is a cycle: {cycle}. Remove one of these needs.")
+        if name not in self._steps:
+            if len(self._waiting) > MOST_STEPS:
+                raise self._sweep.places.error(asked_at, f"a pipeline has at most {MOST_STEPS} steps. Join some.")
+            self._waiting.append(name)
+            self._planned[name], self._steps[name] = self._experiment(name, self._sweep.experiments[name])
+            self._waiting.pop()
+        return self._steps[name]
+
+    def _experiment(self, name: str, experiment: Experiment) -> tuple[PlannedExperiment, Step]:
+        """An experiment's block, with its ids, as its protocol and as later steps see it."""
         key: Key = ("experiments", name)
-        places, tables = self._sweep.places, self._tables
-        folder = self._sweep.folder("experiments", name)
+        sweep, tables, grid = self._sweep, self._tables, self._grids[name]
+        places, folder = sweep.places, sweep.folder("experiments", name)
         with places.blaming((*key, "files")):
             listed_files(experiment.files, folder)
-        stage = self._stage(name, experiment, grid)
+        needs = earlier_steps.listed(sweep, name, grid, self._step)
+        stage = self._stage(name, experiment, grid, needs)
         block = self._empty_block(stage, name)
-        block.nested = [given for given in grid.keys if "." in given and given.partition(".")[0] in stage.parameters]
-        _check_names(stage, grid, block.nested)
 
         settled = readings.settled(experiment, stage.type_of, key, places)
         if settled is not experiment:
             grid = Grid(name, settled, places)
-        size, block.axes = grid.expand()
+        size, block.axes = grid.expand(has_earlier_steps=bool(needs) or self._has_encoders_from_steps)
         block.params = dict(settled.params)
+        if stage.model is not None:
+            needs = earlier_steps.with_encoders(needs, block, stage, sweep, grid, self._catalogue, self._step)
+        _check_names(stage, grid, block, earlier_steps.offered(needs))
         self._set_tuning(block, stage, experiment, key)
         folds_of = partial(stage.folds_of, self._catalogue)
-        size = folds.expand(block, size, folds_of, grid, self._sweep.max_runs)
+        size = folds.expand(block, size, folds_of, grid, sweep.max_runs)
+        pairing = None
+        if needs:
+            pairing = Pairing(block, size, grid, needs, sweep.max_runs)
+            size = pairing.size if block.folded else folds.adopt(block, pairing.size, folds_of, grid, sweep.max_runs)
+            reach_the_stage = [*block.nested, FOLD if block.folded else ""]
+            block.carried = [axis for axis in pairing.taken_on if not (stage.takes(axis) or axis in reach_the_stage)]
+        elif grid.rules_left:
+            grid.not_excluded(grid.rules_left, block.axes, size)  # it refuses each, for an unknown axis
 
-        start = Program(folder=str(folder), listed=tuple(experiment.files), reads=self._reads(experiment, block, key))
+        former = self._former_names(settled, block, stage, needs, key)
+        block.stage = former.of_stage(block.stage)
+        reads = self._reads(experiment, block, key)
+        start = Program(folder=str(folder), listed=tuple(experiment.files), reads=reads, former_names=former.files)
 
-        def give_ids(block: Block, size: int) -> None:
-            cells = Cells(block, size, stage, grid)
-            cells.give_ids(start, tables)
+        def give_ids(block: Block, size: int) -> list[str]:
+            earlier = [NO_EARLIER_RUNS] * size
+            if pairing:
+                needed = pairing.needed_by(block, size)
+                earlier = earlier_steps.runs_needed(needs, needed, former, tables)
+                block.earlier_cells = pairing.first_cells(needed) if block.earlier_settings else {}
+            cells = Cells(block, size, stage, grid, former)
+            keys = cells.give_ids(start, tables, earlier)
             if block.experiment and block.select and cells.selects_on and not experiment.select:
                 block.select = block.select | {"metric": cells.selects_on}
+            return keys
 
-        give_ids(block, size)
-        if stage.model is not None and "seed" in stage.model.outside_id:
+        keys = give_ids(block, size)
+        if stage.model is not None and "seed" in stage.model.outside_id and "seed" not in block.carried:
             _check_repeats_differ(block, grid)
-        return PlannedExperiment(
+        planned = PlannedExperiment(
             block=block,
             options=settled.protocol_options,
             given_params=settled.params,
             give_ids=give_ids,
             error=lambda inner, problem: places.error((*key, *inner), problem),
         )
+        return planned, Step(block, keys, may_leave_files=stage.has_output or stage.model is not None)
+
+    def _former_names(
+        self, experiment: Experiment, block: Block, stage: Adapter, needs: Collection[Need], key: Key
+    ) -> FormerNames:
+        """An experiment's `renamed`. Its stage is given its `added`."""
+        places = self._sweep.places
+        if experiment.added:
+            with places.blaming((*key, "added")):
+                if experiment.stage is not None:
+                    raise InputError(
+                        "only a `command` takes this key. A function or a class has the attribute `added`."
+                    )
+                check_added(experiment.added, stage)
+            stage.added = experiment.added
+        names = {*stage.parameters, *block.params, *(axis.name for axis in block.axes), *(need.name for need in needs)}
+        with places.blaming((*key, "renamed")):
+            return FormerNames(experiment.renamed, sorted(names), stage)
 
     def _reads(self, experiment: Experiment, block: Block, key: Key) -> tuple[str, ...]:
         """An experiment's `reads`. Each must name something in every run."""
@@ -147,16 +222,27 @@ class Planner:
                 check_read(template, block, folder)
         return tuple(experiment.reads)
 
-    def _stage(self, name: str, experiment: Experiment, grid: Grid) -> Adapter:
+    def _stage(self, name: str, experiment: Experiment, grid: Grid, needs: Collection[Need]) -> Adapter:
         """An experiment's stage, behind its adapter. Nothing else in the planner asks what kind it is."""
         key: Key = ("experiments", name)
         places, folder = self._sweep.places, self._sweep.folder("experiments", name)
         if experiment.stage is None:
-            return commands.command_adapter(name, experiment, grid, self._sweep, self._catalogue, self._resources)
-        commands.refuse_command_keys(name, experiment, self._sweep)
-        with places.blaming((*key, "stage")):
-            stage = adapters.adapt(targets.find(experiment.stage, folder, self._built_in), experiment.stage)
-            stage.check_definition()
+            offered = earlier_steps.offered(needs)
+            stage: Adapter = commands.command_adapter(
+                name, experiment, grid, self._sweep, self._catalogue, self._resources, offered
+            )
+        else:
+            commands.refuse_command_keys(name, experiment, self._sweep)
+            with places.blaming((*key, "stage")):
+                stage = adapters.adapt(targets.find(experiment.stage, folder, self._built_in), experiment.stage)
+                stage.check_definition()
+        try:
+            earlier_steps.check_outputs(needs, stage, experiment)
+            stage.supply([need.name for need in needs], [*grid.keys, *earlier_steps.offered(needs)])
+        except InputError as error:
+            raise places.error(
+                grid.keys.get(error.parameter or "", (*key, error.parameter or "needs")), error
+            ) from None
         return stage
 
     def _set_tuning(self, block: Block, stage: Adapter, experiment: Experiment, key: Key) -> None:
@@ -199,6 +285,7 @@ class Planner:
             trains=stage.trains,
             accumulates=stage.accumulates,
             saves=stage.saves,
+            has_output=stage.has_output,
             priority=self._sweep.experiments[experiment].priority if experiment else 0,
             costs=list(stage.costs),
             reporting=stage.reporting,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.sweep import identity
 from sentlm.sweep.catalogue import Catalogue, Input
@@ -14,7 +15,7 @@ from sentlm.sweep.plan.programs import Programs
 from sentlm.sweep.revisions import ids
 from sentlm.sweep.revisions.ids import RunIds
 from sentlm.sweep.revisions.reads import texts_in
-from sentlm.sweep.stage import Stage
+from sentlm.sweep.stage import EarlierStep, Stage
 from sentlm.sweep.store.manifest import Axis, Block, Requirements, StoredInput
 from sentlm.sweep.user_code.reach import Program
 from sentlm.utils import atomic
@@ -32,12 +33,36 @@ class Resolved(NamedTuple):
     upstream_salt: int = 0
     inputs_code: Program | None = None
     """The user's code that its inputs call."""
+    rests_on: tuple[str, ...] = ()
+    """The ids of the runs that it needs as an `EarlierStep`, however far up."""
 
 
-class _UpstreamRun(NamedTuple):
+class UpstreamRun(NamedTuple):
+    """A run that another needs."""
+
     key: str
     id: str
     requirement_index: int
+    rests_on: tuple[str, ...] = ()
+    """As that of `Resolved`."""
+
+
+@dataclass(slots=True, eq=False)
+class EarlierRuns:
+    """The runs of other experiments that a cell needs. All but `by_step` are of those that it is given directly."""
+
+    by_step: Mapping[str, UpstreamRun]
+    """What an `EarlierStep` means, by the name of its experiment."""
+    needs: dict[str, str]
+    lines: str = ""
+    """They follow those of `Resolved`."""
+    salt: int = 0
+    missing: str | None = None
+
+
+NO_EARLIER_RUNS = EarlierRuns({}, {})
+Placer = Callable[[str, EarlierRuns], tuple[str, int]]
+"""From a run's key and its earlier runs, to its id and the index of its requirements."""
 
 
 @dataclass
@@ -112,15 +137,18 @@ class RequirementTables:
         self.inputs: list[StoredInput] = []
         self._input_code: dict[int, Input] = {}
         """The inputs that call the user's code, by index."""
-        self._with_revision: dict[tuple[int, int | None, int], int] = {}
+        self._with_revision: dict[Hashable, int] = {}
+        self._by_step: Mapping[str, UpstreamRun] = {}
+        """That of the cell that is being resolved."""
+        self._salts: dict[Hashable, int] = {}
         self._input_indexes: dict[Input, int] = {}
         self._input_indexes_by_json: dict[str, int] = {}
         """Two objects can describe the same input."""
         self._resolved: dict[Hashable, Resolved] = {((), None): Resolved(0, "", "")}
         self._upstream_blocks: dict[type[Stage], _UpstreamBlock] = {}
-        self._upstream_runs: dict[tuple[type[Stage], str], _UpstreamRun] = {}
-        """By class, and by parameters as JSON."""
-        self._upstream_runs_by_object: dict[int, tuple[Stage, _UpstreamRun]] = {}
+        self._upstream_runs: dict[Hashable, UpstreamRun] = {}
+        """By class, by parameters as JSON and, for a run that rests on earlier steps, by the runs of those."""
+        self._upstream_runs_by_object: dict[int, tuple[Stage, UpstreamRun]] = {}
         """By `id()` of the first object for each run, which is kept alive. Many cells need the very same object."""
         self._line_writers: dict[type[Stage], _ParameterLines] = {}
 
@@ -144,6 +172,30 @@ class RequirementTables:
         """The metric by which a run asks to be selected."""
         return stage.selects_on(self._catalogue)
 
+    def earlier_runs(
+        self, by_step: Mapping[str, UpstreamRun], direct: Iterable[tuple[str, str, UpstreamRun]]
+    ) -> EarlierRuns:
+        """`direct` has the runs that a cell is given, each after its name and the name by which it counts in keys."""
+        earlier, lines, salts = EarlierRuns(by_step, {}), [], []
+        for name, in_keys, run in direct:
+            missing = self.requirements[run.requirement_index].missing
+            earlier.needs[name] = run.id
+            earlier.missing = earlier.missing or missing
+            lines.append((in_keys, identity.need(in_keys, run.key)))
+            salts.append((in_keys, 0 if missing else ids.salt_between(run.id, run.key)))
+        if (kind := tuple(salts)) not in self._salts:
+            self._salts[kind] = ids.upstream_salt(dict(salts))
+        earlier.lines, earlier.salt = "".join([line for _, line in sorted(lines)]), self._salts[kind]
+        return earlier
+
+    def resolve_cell(self, stage: Stage, execution: Execution, earlier: EarlierRuns) -> Resolved:
+        """As `resolve_stage`, for a cell of an experiment."""
+        self._by_step = earlier.by_step
+        resolved = self.resolve_stage(stage, execution)
+        for name in earlier.needs.keys() & self.requirements[resolved.requirement_index].needs.keys():
+            raise InputError(f"{name} is both an experiment that it needs and one of its own `needs`. Rename one.")
+        return resolved
+
     def resolve_stage(self, stage: Stage, execution: Execution) -> Resolved:
         """Check that a run can be done this way, and enter what it needs in the tables."""
         stage.check(execution)
@@ -163,12 +215,13 @@ class RequirementTables:
             resolved = self._resolved[key] = self._add_requirements(dict(entries), family)
         return resolved
 
-    def _add_requirements(self, needs: Mapping[str, int | _UpstreamRun], family: Hashable | None) -> Resolved:
+    def _add_requirements(self, needs: Mapping[str, int | UpstreamRun], family: Hashable | None) -> Resolved:
         """`needs` has the index of each input, and each upstream run."""
-        required = Requirements(siblings=None if family is None else identity.digest([repr(family)]))
+        rests_on = tuple(run for need in needs.values() if isinstance(need, UpstreamRun) for run in need.rests_on)
+        required = Requirements(siblings=None if family is None else identity.digest([repr(family), *rests_on]))
         lines, salts, with_code = [], {}, []
         for name, need in sorted(needs.items()):
-            if isinstance(need, _UpstreamRun):
+            if isinstance(need, UpstreamRun):
                 required.needs[name] = need.id
                 missing = self.requirements[need.requirement_index].missing
                 lines.append(identity.need(name, need.key))
@@ -182,24 +235,38 @@ class RequirementTables:
         self.requirements.append(required)
         prefix = identity.MISSING if required.missing else ""
         return Resolved(
-            len(self.requirements) - 1, "".join(lines), prefix, ids.upstream_salt(salts), _code_of(with_code)
+            len(self.requirements) - 1, "".join(lines), prefix, ids.upstream_salt(salts), _code_of(with_code), rests_on
         )
 
-    def placed(self, stage: str, program: Program, resolved: Resolved) -> Callable[[str], tuple[str, int]]:
-        """From the key of a run with this code and these needs, to its id and the index of its requirements."""
+    def placed(self, stage: str, program: Program, resolved: Resolved) -> Placer:
+        """What places the runs that have this code and these needs."""
         index = resolved.requirement_index
+        own = self.requirements[index]
         if code := resolved.inputs_code:
             program = replace(program, targets=program.targets + code.targets, named=code.named, is_kept=True)
         revision, today = self._programs.enter(program)
-        if resolved.id_prefix or (not resolved.upstream_salt and self._run_ids.is_plain(stage, today)):
-            return lambda key: (resolved.id_prefix + key, index)
 
-        def place(key: str) -> tuple[str, int]:
-            run_id, salt = self._run_ids.place(stage, today, key, resolved.upstream_salt)
-            if (index, revision, salt) not in self._with_revision:
-                self._with_revision[index, revision, salt] = len(self.requirements)
-                self.requirements.append(replace(self.requirements[index], revision=revision, salt=salt))
-            return run_id, self._with_revision[index, revision, salt]
+        def entered(earlier: EarlierRuns, revision: int | None, salt: int) -> int:
+            kind = (index, earlier if earlier.needs else None, revision, salt)
+            if kind not in self._with_revision:
+                self._with_revision[kind] = len(self.requirements)
+                required = Requirements(
+                    needs=own.needs | earlier.needs,
+                    inputs=own.inputs,
+                    missing=own.missing or earlier.missing,
+                    siblings=own.siblings,
+                    revision=revision,
+                    salt=salt,
+                )
+                self.requirements.append(required)
+            return self._with_revision[kind]
+
+        def place(key: str, earlier: EarlierRuns) -> tuple[str, int]:
+            missing, upstream_salt = own.missing or earlier.missing, resolved.upstream_salt ^ earlier.salt
+            if missing or (not upstream_salt and self._run_ids.is_plain(stage, today)):
+                return identity.MISSING + key if missing else key, entered(earlier, None, 0) if earlier.needs else index
+            run_id, salt = self._run_ids.place(stage, today, key, upstream_salt)
+            return run_id, entered(earlier, revision, salt)
 
         return place
 
@@ -221,30 +288,43 @@ class RequirementTables:
                 self._input_code[self._input_indexes[need]] = need
         return self._input_indexes[need]
 
-    def _derive(self, stage: Stage) -> _UpstreamRun:
+    def _derive(self, stage: Stage) -> UpstreamRun:
         """The upstream run that a stage object means. A new one is added to its class's block."""
         if known := self._upstream_runs_by_object.get(id(stage)):
             return known[1]
-        cls = type(stage)
-        key = (cls, stage.model_dump_json())
-        if key not in self._upstream_runs:
-            if cls not in self._upstream_blocks:
-                block, program = self._upstream_block(cls)
-                self._upstream_blocks[cls] = _UpstreamBlock(block, block.resources.execution, program)
-            gathered = self._upstream_blocks[cls]
-            block = gathered.block
-            resolved = self.resolve_stage(stage, gathered.execution)
-            lines = [identity.heading(block.stage, block.version), self.parameter_lines(stage), resolved.lines]
-            run_key = identity.digest(lines)
-            run = _UpstreamRun(
-                resolved.id_prefix + run_key, *self.placed(block.stage, gathered.program, resolved)(run_key)
-            )
-            block.ids.append(run.id)
-            block.requirement_index.append(run.requirement_index)
-            gathered.rows.append(stage.model_dump(mode="json"))
-            self._upstream_runs[key] = run
+        if isinstance(stage, EarlierStep):
+            return self._earlier_step(stage.experiment)
+        alone = (type(stage), stage.model_dump_json())
+        with_steps = (*alone, *self._by_step.items())
+        if known_run := self._upstream_runs.get(alone) or self._upstream_runs.get(with_steps):
+            return known_run
+        run = self._add_derived(stage)
+        self._upstream_runs[with_steps if run.rests_on else alone] = run
+        if not run.rests_on:
             self._upstream_runs_by_object[id(stage)] = (stage, run)
-        return self._upstream_runs[key]
+        return run
+
+    def _earlier_step(self, experiment: str) -> UpstreamRun:
+        if experiment not in self._by_step:
+            raise InputError(f"it reads the output of {experiment}. Add `needs: [{experiment}]` to the experiment.")
+        run = self._by_step[experiment]
+        return run._replace(rests_on=(run.id,))
+
+    def _add_derived(self, stage: Stage) -> UpstreamRun:
+        cls = type(stage)
+        if cls not in self._upstream_blocks:
+            block, program = self._upstream_block(cls)
+            self._upstream_blocks[cls] = _UpstreamBlock(block, block.resources.execution, program)
+        gathered = self._upstream_blocks[cls]
+        block = gathered.block
+        resolved = self.resolve_stage(stage, gathered.execution)
+        lines = [identity.heading(block.stage, block.version), self.parameter_lines(stage), resolved.lines]
+        key = identity.digest(lines)
+        run_id, index = self.placed(block.stage, gathered.program, resolved)(key, NO_EARLIER_RUNS)
+        block.ids.append(run_id)
+        block.requirement_index.append(index)
+        gathered.rows.append(stage.model_dump(mode="json"))
+        return UpstreamRun(resolved.id_prefix + key, run_id, index, resolved.rests_on)
 
     def upstream_blocks(self) -> list[Block]:
         """One block for each stage that the runs so far need."""

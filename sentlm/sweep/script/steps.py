@@ -1,7 +1,5 @@
 """Joins a command's run to the other steps of a pipeline: the folder that it leaves, and those that it is given."""
 
-import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,18 +8,11 @@ import orjson
 from sentlm.sweep.context import Upstream
 from sentlm.sweep.script.attempt import Attempt
 from sentlm.utils import atomic
-
-
-class Several(list[str]):
-    """The value of a gathered step's placeholder: a path for each seed, and so an argument for each."""
-
-
-def _resumes_in_output(attempt: Attempt) -> bool:
-    return bool(attempt.context.inputs["command"].get("resumes_in_output"))
+from sentlm.utils.links import mend_links
 
 
 def _output_path(attempt: Attempt) -> Path:
-    return attempt.checkpoints / "sentlm-output" if _resumes_in_output(attempt) else attempt.context.artifact
+    return attempt.checkpoints / "sentlm-output" if attempt.command.resumes_in_output else attempt.context.artifact
 
 
 def output_folder(attempt: Attempt) -> Path:
@@ -36,40 +27,30 @@ def keep_output(attempt: Attempt) -> None:
     folder, artifact = _output_path(attempt), attempt.context.artifact
     if not folder.is_dir():
         return
-    _mend_links(folder.resolve(), attempt.checkpoints.resolve())
+    mend_links(folder, doomed=attempt.checkpoints)
     if folder != artifact:
         folder.rename(artifact)
-
-
-def _mend_links(output: Path, checkpoints: Path) -> None:
-    """Make links within the folder relative, and replace those into the checkpoints, which are about to be deleted."""
-    paths = [Path(below, name) for below, folders, files in os.walk(output) for name in (*folders, *files)]
-    for link in filter(Path.is_symlink, paths):
-        target = Path(os.path.realpath(link))
-        if target.is_relative_to(output):
-            link.unlink()
-            link.symlink_to(os.path.relpath(target, link.parent))
-        elif target.is_relative_to(checkpoints) and target.exists() and not output.is_relative_to(target):
-            link.unlink()
-            (shutil.copytree if target.is_dir() else shutil.copy2)(target, link)
 
 
 def _path(attempt: Attempt, run: Upstream, what: str) -> str:
     if what == "output":
         return str(run.output)
-    path = attempt.checkpoints / "logs" / f"sentlm-{run.id}.json"  # among logs, it is not taken for a checkpoint
+    path = attempt.file(f"metrics-of-{run.id}.json")
     atomic.write(path, orjson.dumps(run.metrics))
     return str(path)
 
 
-def values(attempt: Attempt, names: Iterable[str]) -> dict[str, str | Several]:
-    """The values of those placeholders that name the `output` or the `metrics` of an earlier step."""
-    found: dict[str, str | Several] = {}
+def values(attempt: Attempt, names: Iterable[str]) -> dict[str, str | list[str]]:
+    """The values of those placeholders that name the `output` or the `metrics` of an earlier step.
+
+    That of a step that is gathered is a list, with a path for each seed.
+    """
+    found: dict[str, str | list[str]] = {}
     for name in names:
         step, _, what = name.rpartition(".")
         if what in ("output", "metrics"):
             if step in attempt.context.upstream:
                 found[name] = _path(attempt, attempt.context.upstream[step], what)
             elif runs := attempt.context.gathered(step):
-                found[name] = Several(_path(attempt, run, what) for run in runs)
+                found[name] = [_path(attempt, run, what) for run in runs]
     return found
