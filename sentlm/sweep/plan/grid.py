@@ -1,6 +1,7 @@
 """Expands an experiment's axes into cells, a column at a time."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -61,6 +62,8 @@ class Grid:
         self._key: Key = ("experiments", name)
         self._experiment, self.places = experiment, places
         self._roles: dict[str, Role] = {}
+        self._drawn_fractions: dict[str | None, str] = {}
+        """The form of each axis that draws fractions."""
         self.keys: dict[str, Key] = {name: (*self._key, "params", name) for name in experiment.params}
         """Where each parameter is given."""
         self.rules_left: list[dict[str, Any]] = []
@@ -79,6 +82,8 @@ class Grid:
 
     def error_in(self, parameter: str | None, problem: object) -> InputError:
         """An error that points at the line that gives a parameter, or else at the experiment."""
+        if parameter in self._drawn_fractions and re.search(r"\bint(eger)?\b", str(problem)):
+            problem = f"{problem} To draw whole numbers, write `int_{self._drawn_fractions[parameter]}`."
         return self.places.error(self.keys.get(parameter or "", self._key), problem)
 
     def _union(self, section: str, role: Role) -> list[list[Factor]]:
@@ -124,6 +129,7 @@ class Grid:
             raise self.places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
         self.keys[name] = key
         if isinstance(given, dict):
+            self._drawn_fractions |= {name: form for form in given if form in ("uniform", "log_uniform")}
             try:
                 given = values_of(name, read_as_values(given), self._experiment.samples)
             except InputError as error:
