@@ -6,9 +6,10 @@ from sentlm.api.planning import Plan
 from sentlm.cluster import launch, profile
 from sentlm.prices import estimate as prices
 from sentlm.prices.pricer import Pricer
-from sentlm.sweep.operate import stale_runs
+from sentlm.sweep.operate import new_runs, stale_runs
 from sentlm.sweep.state.survey import Surveyor
 from sentlm.sweep.state.withholding import STALE
+from sentlm.sweep.store import launches
 from sentlm.sweep.store.manifest import Staleness
 from sentlm.sweep.store.paths import Store
 
@@ -27,6 +28,8 @@ class Estimate(prices.Estimate):
     """Unfinished runs whose checkpoints are of other code."""
     unchecked: int = field(repr=False)
     """Results that count although the code or the data that made them is not known."""
+    why_new: list[new_runs.NewRuns] = field(repr=False)
+    """The runs to do that the sweep's last launch did not have."""
 
 
 def estimate(store: Store, plan: Plan) -> Estimate:
@@ -40,6 +43,8 @@ def estimate(store: Store, plan: Plan) -> Estimate:
     with plan.code.in_use():
         figures = prices.estimate_of(state, pricer)
     by_part = {block.label: len(stale.keys() & manifest.own_ids(block)) for block in manifest.blocks if stale}
+    last = [launches.load(store, manifest.sweep, number) for number in launches.numbers(store, manifest.sweep)[-1:]]
+    to_do = {*state.ready, *state.waiting, *state.blocked}
     return Estimate(
         **vars(figures),
         stale=len(stale),
@@ -48,4 +53,5 @@ def estimate(store: Store, plan: Plan) -> Estimate:
         holds_stale=STALE in manifest.withheld,
         restarted=len(plan.with_checkpoints()),
         unchecked=plan.findings.unchecked,
+        why_new=new_runs.why_new(last[0], manifest, to_do) if last and to_do else [],
     )

@@ -11,6 +11,7 @@ from sentlm.prices.rates import Assumption
 from sentlm.sweep import tuning
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.tuning import later_steps
 
 RESULT_BYTES = 4096
 """A result fits in one block of the disk."""
@@ -159,7 +160,11 @@ def _protocols(manifest: Manifest, pricer: Pricer) -> list[ProtocolEstimate]:
         for block in tuned:
             expected = protocol.expected_runs(block)
             own_runs = _not_yet_counted(block, expected.own, counted) if shares_runs else expected.own
-            price = pricer.price(block, list(map(operator.add, own_runs, expected.extra)))
+            counts = list(map(operator.add, own_runs, expected.extra))
+            for alike in later_steps.alike_cells(block) if block.earlier_settings else ():
+                for cell in alike:  # one of them is run
+                    counts[cell] /= len(alike)
+            price = pricer.price(block, counts)
             if not protocol.runs_every_cell:
                 price.assumptions.add("unchosen_settings")
             prices.append(price)

@@ -150,6 +150,10 @@ def print_estimate(name: str, cluster: str | None, summary: Estimate, overrides:
     out.print(f"\n{summary.to_run:,} of {runs} to do, which will leave {files}.")
     if about_edits := list(_about_edits(name, summary)):
         out.print(Text("\n" + "\n".join(map(units.printable, about_edits))), soft_wrap=True)
+    if summary.why_new:
+        out.print("\nNew since the last launch")
+        for new in summary.why_new:
+            out.print(Text(units.printable(f"  {new}")), soft_wrap=True)
     if summary.protocols:
         tuned = some([label for row in summary.protocols for label in row.used_by])
         out.print(Text(units.printable(f"\nFrom the start, under each tuning protocol: {tuned}")))

@@ -15,7 +15,7 @@ from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import LARGE_SWEEP, ResultIndex, Spent, Summary, amount
 from sentlm.sweep.store.results import Result
-from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.tuning import later_steps, shortlists
 from sentlm.utils import atomic
 
 
@@ -130,6 +130,9 @@ def from_store(
     `passing_on` says that no report of all of them will be made.
     """
     present, foreign = results.present_and_foreign(store)
+    if later_steps.has_any(manifest):
+        chosen = tuning.as_chosen(store, manifest, {run_id for run_id in present if run_id not in without})
+        manifest, present = later_steps.standing_alone(chosen.manifest), present - chosen.stand_ins.keys()
     ids = [run_id for run_id in manifest.runs if run_id in present and run_id not in without]
     del present
     read = partial(results.read_if_allowed, store)

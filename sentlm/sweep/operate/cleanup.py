@@ -114,6 +114,17 @@ def _temporaries(store: Store, *, at_work: bool) -> list[Leftover]:
     return found
 
 
+def _passed_over(
+    store: Store, manifest: Manifest, done: set[str], liveness: Callable[[set[Owner]], Liveness]
+) -> set[str]:
+    """The runs of a launch's scripts and pipelines whose output has no use, since another setting was chosen."""
+    if not any(block.has_output or block.earlier_settings for block in manifest.blocks):
+        return set()
+    state = Surveyor(store).survey(manifest, liveness)
+    over = done | state.failed.keys() | state.blocked.keys()
+    return tuning.passed_over(tuning.SoFar(store=store, manifest=manifest, done=done, is_over=over.__contains__))
+
+
 def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finished: bool) -> list[Leftover]:
     """Artifacts, checkpoints and temporary files that nothing needs.
 
@@ -125,6 +136,7 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
     running, done = held(store, liveness), results.present(store)
     needed, unfinished = set(running), set(running)
     failed: set[str] = set()
+    passed_over: set[str] = set()
     for manifest in current(store):
         not_done = manifest.runs.keys() - done
         if finished and not scratch.isdisjoint(not_done):
@@ -133,7 +145,10 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
             not_done -= failed_here
         unfinished |= not_done
         left = tuning.still_to_do(store, manifest, done)
-        needed |= {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
+        kept = {run_id for block in manifest.blocks if block.experiment or not finished for run_id in block.ids}
+        unused = _passed_over(store, manifest, done, liveness) if not artifacts.isdisjoint(kept) else set()
+        passed_over |= unused
+        needed |= kept - unused
         needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
         needed.update(manifest.held_results)
     if running:
@@ -143,6 +158,8 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
     for name in sorted(artifacts - needed):
         result = results.read(store, name)
         what = f"{result['stage']} artifact" if result else "unfinished artifact"
+        if result and name in passed_over:
+            what = f"{result['stage']} output that tuning passed over"
         found.append(Leftover(store.artifacts / name, what, _size(store.artifacts / name)))
     for name in sorted(scratch - unfinished):
         what = "checkpoints of a failed run" if name in failed else "checkpoints"

@@ -8,7 +8,7 @@ from sentlm.sweep.identity import same_value
 from sentlm.sweep.operate import selectors
 from sentlm.sweep.state.survey import State
 from sentlm.sweep.store.manifest import Block, Manifest
-from sentlm.sweep.tuning import shortlists
+from sentlm.sweep.tuning import later_steps, shortlists
 
 
 def _experiment_of(block: Block) -> str | None:
@@ -48,6 +48,7 @@ def outside_of(manifest: Manifest, experiments: Collection[str]) -> list[str]:
     for name in experiments:
         if name not in names:
             raise InputError(f"--only: {unknown('experiment', name, names)}")
+    experiments = {*experiments, *later_steps.awaited(manifest, list(experiments))}
     own = {run_id for block in manifest.experiments if block.experiment in experiments for run_id in block.ids}
     others = {run_id for block in manifest.experiments for run_id in block.ids} - own
     needed = _in_use(manifest, others)

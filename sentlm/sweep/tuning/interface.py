@@ -27,7 +27,7 @@ class PlannedExperiment:
     """Those of the protocol's `options` that the sweep file gives, checked."""
     given_params: Mapping[str, Any]
     """The fixed parameters as the sweep file gives them, without the stage's defaults."""
-    give_ids: Callable[[Block, int], None]
+    give_ids: Callable[[Block, int], object]
     """Checks another block of this stage, which has so many cells, and gives it its ids and requirements."""
     error: Callable[[tuple[str, ...], object], InputError]
     """From a key inside the experiment and a problem, to an error that points at the key's line."""
@@ -112,6 +112,8 @@ class WantedRuns:
     """Runs that are counted in place of those that a later choice will name, and are not started."""
     last: set[str] = field(default_factory=set)
     """Those of `ids` that no reported score rests on, so that they may go last."""
+    winners: set[str] = field(default_factory=set)
+    """For each entry whose setting is chosen by now, its run on the first reported seed. Later steps follow these."""
     to_record: list[Callable[[], bool]] = field(default_factory=list)
     """The choices that it rests on and that are not on record yet. Each call records one, and gives False if another
     process has recorded a different choice first."""
@@ -120,6 +122,7 @@ class WantedRuns:
         self.ids |= other.ids
         self.placeholders |= other.placeholders
         self.last |= other.last
+        self.winners |= other.winners
         self.to_record += other.to_record
 
 

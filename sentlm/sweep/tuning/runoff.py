@@ -43,7 +43,7 @@ def default_size(settings: int) -> Size:
 
 def has_repeats(block: Block) -> bool:
     """Whether the sweep deals out the block's seeds. Only then are there seeds to hold back from the report."""
-    return any(axis.role == "replicated" for axis in block.axes)
+    return any(axis.role == "replicated" and axis.name not in block.carried for axis in block.axes)
 
 
 def size_of(block: Block) -> Size | None:

@@ -216,6 +216,7 @@ class Search:
                 wanted.to_record.append(self._recorder(self._winner_path(store, scores), "winner", winner, scores))
         if winner:
             wanted.ids.update(self._repeats(screening[winner]))
+            wanted.winners.add(screening[winner].reported[0])
             return True
         assert self.block.select
         reason = (

@@ -120,6 +120,7 @@ class Shortlist(RepeatTheWinner):
                 of_audit = WantedRuns()
                 audit.want(so_far, of_audit)
                 of_audit.last = of_audit.ids - wanted.ids
+                of_audit.winners.clear()
                 wanted.add(of_audit)
             else:
                 wanted.placeholders |= dict.fromkeys(audit.screening, Placeholder(list(audit.screening), blocked_by))
