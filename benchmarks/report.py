@@ -13,12 +13,14 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.measure import HERE, report, timed, unpack_release
-from sentlm.predictions import Predictions
+from sentlm.predictions import Predictions, hashed
 from tests.report import planted
 
 TENTH = [
@@ -52,6 +54,11 @@ def measure_first(store: Path, *options: str, code: Path = HERE.parent) -> tuple
     return measure(store, *options, code=code)
 
 
+@cache
+def ids_of(dataset):
+    return hashed(f"{dataset} {number}" for number in range(TEST_SPLITS[dataset][0]))
+
+
 def result_of(experiment, params):
     if params.get("dataset") not in TEST_SPLITS or not planted.wins(params):
         return planted.paper(experiment, params)
@@ -65,7 +72,7 @@ def result_of(experiment, params):
         labels = np.arange(documents * items) % 3
         made = Predictions.of_classes((labels + (generator.random(len(labels)) < 0.4)) % 3, labels, [items] * documents)
     own["metrics"] |= {metric: made.score(metric) for metric in made.metrics}
-    return own | {"predictions": made}
+    return own | {"predictions": replace(made, ids=ids_of(params["dataset"]))}
 
 
 def main() -> None:
