@@ -213,7 +213,9 @@ def test_forecasts_that_were_worked_out_without_sentlm(report, rule, dataset, li
     regions = [(limit, math.inf, 0.05), (-math.inf, limit, 0.05)]
     assert (forecast.margin(8), forecast.margin(16), forecast.floor) == pytest.approx(margins, abs=0.011)
     assert (forecast.chance(8, regions), forecast.chance(16, regions)) == pytest.approx(chances, abs=0.011)
-    assert (forecast.documents_for(2), forecast.documents_for(2, 8)) == pytest.approx(documents, rel=0.02)
+    assert [forecast.documents_for(2, seeds) for seeds in (4, 8)] == [
+        n and pytest.approx(n, rel=0.02) for n in documents
+    ]
     assert rule != "15.2" or 8 < forecast.seeds_for(2) <= 16
 
 

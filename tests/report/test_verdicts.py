@@ -67,13 +67,14 @@ def test_a_verdict_on_one_run_is_marked_and_says_what_those_runs_show(study):
     ]
 
 
-def test_runs_that_take_no_seed_can_decide(study):
+def test_one_run_decides_nothing_even_if_its_stage_names_no_seed(study):
     def answer(_, model, dataset):
         scores = 50 + (model == "a") * (5 + DOCUMENTS)
         return {"metrics": {"test": scores.mean()}, "predictions": Predictions.of_scores({"test": scores})}
 
     report = study.plant(answer, fit={"grid": {"model": ["a", "b"], "dataset": ["x"]}}).report(finding("above: 0"))
-    assert record(report, "scorecard", rule="1.1")["verdict"] == "holds"
+    assert record(report, "scorecard", rule="1.1")["verdict"] == "open: needs more seeds"
+    assert report.appendix["appendix/scorecard_open"].records[0]["advice"].startswith("Give the stage a `seed`")
 
 
 def test_a_pair_shows_the_interval_that_decided_it_where_that_is_another(study):

@@ -43,6 +43,11 @@ class Contrast:
     """Whether a setting was chosen in a way whose luck the runs cannot show."""
 
     @property
+    def takes_seeds(self) -> bool:
+        """Whether each entry's stage could be run with more seeds as it is."""
+        return all(term.seeded for term in self.joined)
+
+    @property
     def p(self) -> float:
         return self.difference.p
 
@@ -112,7 +117,7 @@ class Contrasts:
         elif pretrained:
             contrast.pretraining = "unpaired"
         contrast.joined, one_upstream = self._repeats.terms([*left_others, *right_others], pretrained)
-        contrast.one_run = one_upstream or any(term.repeats == 1 and term.seeded for term in contrast.joined)
+        contrast.one_run = one_upstream or any(term.repeats == 1 for term in contrast.joined)
 
     def _test(self, contrast: Contrast, measured: Sequence[Weighted]) -> None:
         lacking = [point for _, point in measured if not self._shifts.has(point)]
@@ -130,7 +135,6 @@ class Contrasts:
                 repeats=term.repeats,
                 spread=term.spread,
                 own_errors=errors,
-                seeded=term.seeded,
                 pretraining=term.pretraining,
                 spread_from_runs=term.spread_from_runs,
             )

@@ -29,8 +29,6 @@ class Term:
     """S: the variance of the mean, as far as the repeats show it."""
     own_errors: float = 0.0
     """R: how much of that comes from each repeat's own errors on single documents."""
-    seeded: bool = True
-    """False for a run that takes no seed, and so has no luck of its own."""
     pretraining: bool = False
     spread_from_runs: float = 0.0
     """For pretraining seeds: how much of the spread the runs under each one explain."""
@@ -136,7 +134,7 @@ def pooled(parts: Sequence[Part]) -> Part:
 def _with_documents(terms: Sequence[Term], documents: Documents, of_tuning: Part) -> list[Part]:
     """The fewer the runs, the less their spread is trusted: the last two forms are wider than the first."""
     repeated = [term for term in terms if term.repeats > 1]
-    fewest = min((term.repeats for term in terms if term.seeded or term.repeats > 1), default=1)
+    fewest = min((term.repeats for term in terms), default=1)
     beyond = [term for term in repeated if term.excess]
     if fewest >= 4:
         total = documents.variance + sum(term.excess for term in beyond) + of_tuning[0]

@@ -33,20 +33,18 @@ class Forecast:
     @classmethod
     def of(cls, difference: Difference) -> "Forecast | None":
         """None without a test, or where one run cannot show how much seeds matter."""
-        if difference.untested or any(term.repeats == 1 and term.seeded for term in difference.terms):
+        if difference.untested or any(term.repeats == 1 for term in difference.terms):
             return None
         return cls(difference) if difference.terms else None
 
     @property
-    def seeds(self) -> int | None:
-        """The fewest repeats that an entry has now. None if no run takes a seed."""
-        return min((term.repeats for term in self.difference.terms if term.repeats > 1), default=None)
+    def seeds(self) -> int:
+        """The fewest repeats that an entry has now."""
+        return min(term.repeats for term in self.difference.terms)
 
     @property
     def next_seeds(self) -> list[int]:
         """The two next numbers of seeds that are worth pricing: 8 and 16, for fewer than 8."""
-        if self.seeds is None:
-            return []
         first = max(8, 2 ** self.seeds.bit_length())
         return [first, 2 * first]
 
@@ -61,19 +59,18 @@ class Forecast:
 
     def _variance(self, seeds: int, times: float = 1.0) -> tuple[float, float]:
         """With its degrees of freedom, for at least so many seeds, on so many times the documents."""
-        difference, now = self.difference, self.seeds or 1
+        difference, now = self.difference, self.seeds
         of_documents = difference.variances.get("documents", 0.0) / times
         tuning = difference.tuning
         total = of_documents + tuning.lasting
         total += (tuning.bias**2 + tuning.variance - tuning.lasting) * now / max(now, seeds)
         known_from = []
         for term in difference.terms:
-            if term.repeats > 1:
-                repeats = max(seeds, term.repeats)
-                own_errors, excess = (part * term.repeats / repeats for part in (term.own_errors / times, term.excess))
-                of_documents += own_errors
-                total += own_errors + excess
-                known_from.append((own_errors + excess, repeats - 1.0))
+            repeats = max(seeds, term.repeats)
+            own_errors, excess = (part * term.repeats / repeats for part in (term.own_errors / times, term.excess))
+            of_documents += own_errors
+            total += own_errors + excess
+            known_from.append((own_errors + excess, repeats - 1.0))
         if difference.documents:
             known_from.append((of_documents, (difference.documents.degrees + 1) * times - 1))
         known, degrees = pooled(known_from)
@@ -102,8 +99,7 @@ class Forecast:
 
     def seeds_for(self, gap: float) -> int | None:
         """The fewest seeds, from today's on, that would show a gap on a test set of this size. None if none do."""
-        now = self.seeds or 1
-        return _least(range(now, max(now, MOST_SEEDS) + 1), lambda seeds: self._shows(gap, seeds, 1))
+        return _least(range(self.seeds, max(self.seeds, MOST_SEEDS) + 1), lambda seeds: self._shows(gap, seeds, 1))
 
     def documents_for(self, gap: float, seeds: int = 1) -> int | None:
         """The fewest test documents that would show a gap with at least so many seeds. None if none do."""

@@ -177,7 +177,8 @@ def decide(pairs: Sequence[Pair], rule: Rule) -> None:
         elif pair.contrast and pair.contrast.one_run:
             pair.verdict, pair.of_these_runs = NEEDS_SEEDS, pair.verdict
     for pair in pairs:
-        if pair.tested.untested and (isinstance(pair.tested, CorrelationGap) or pair.tested.untested == ONE_RUN):
+        wants_seeds = pair.tested.untested == ONE_RUN and pair.contrast and pair.contrast.takes_seeds
+        if wants_seeds or (pair.tested.untested and isinstance(pair.tested, CorrelationGap)):
             pair.verdict = _needs(pair, rule)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sentlm.report.analysis import forecasts
 from sentlm.report.analysis.contrasts import ONE_RUN, Contrast
-from sentlm.report.analysis.forecasts import EITHER_SIGN, POWER, Forecast, Price, Region
+from sentlm.report.analysis.forecasts import EITHER_SIGN, MOST_SEEDS, POWER, Forecast, Price, Region
 from sentlm.report.exhibits.tables import Column, csv_only, rounded, six_figures
 from sentlm.utils.wording import counted
 
@@ -37,7 +37,7 @@ class Outlook:
         return Forecast.of(self.contrast.difference)
 
     def _is_ahead(self, seeds: int) -> bool:
-        return bool(self.regions and self.forecast and self.forecast.seeds and self.forecast.seeds < seeds)
+        return bool(self.regions and self.forecast and self.forecast.seeds < seeds)
 
     def chance(self, seeds: int) -> float:
         if not (self._is_ahead(seeds) and self.forecast and self.regions):
@@ -53,7 +53,7 @@ class Outlook:
 
     @property
     def seeds_needed(self) -> int | None:
-        return self.forecast.seeds_for(self.gap) if self.forecast and self.forecast.seeds and self.gap else None
+        return self.forecast.seeds_for(self.gap) if self.forecast and self.gap else None
 
     @property
     def documents_needed(self) -> int | None:
@@ -70,21 +70,19 @@ class Outlook:
 
     def words(self) -> str:
         """What would decide it. Empty if it is decided, or if nothing can be said."""
-        if self.contrast.difference.untested not in (None, ONE_RUN):
+        contrast = self.contrast
+        if contrast.difference.untested and not (contrast.difference.untested == ONE_RUN and contrast.takes_seeds):
             return ""
-        if self.contrast.one_run:
+        if contrast.one_run:
             which = "each entry" if self.forecast is None else "the upstream training too"
-            return f"Run {which} with at least 4 seeds, since one run cannot show what seeds change."
+            start = "Run" if contrast.takes_seeds else "Give the stage a `seed`, and run"
+            return f"{start} {which} with at least 4 seeds, since one run cannot show what seeds change."
         if not (self.forecast and self.regions):
             return ""
-        sentences = [*map(self._option, self.forecast.next_seeds)]
+        limit = f"No number of seeds gets the margin below ±{rounded(self.floor, self.style)}."
         if math.isnan(self.floor):
-            sentences.append("Without test predictions, it is not known how far the test set limits it.")
-        elif sentences:
-            sentences.append(f"No number of seeds gets the margin below ±{rounded(self.floor, self.style)}.")
-        else:
-            sentences.append("Its runs take no seed, so only more test documents can decide it.")
-        return " ".join(sentences)
+            limit = "Without test predictions, it is not known how far the test set limits it."
+        return " ".join([*map(self._option, self.forecast.next_seeds), limit])
 
     def words_on_gap(self) -> str:
         """How large a new study must be to show the gap that the user named."""
@@ -92,19 +90,16 @@ class Outlook:
         if not (forecast and gap):
             return ""
         documents, ways = forecast.difference.documents, []
-        if forecast.seeds:
-            size = f" on {counted(documents.count, 'test document')}" if documents else ""
-            if seeds := self.seeds_needed:
-                ways.append(f"{self._seeds(seeds)}{size}")
-        for seeds in [forecast.seeds, forecast.next_seeds[0]] if forecast.seeds else [None]:
-            if count := forecast.documents_for(gap, seeds or 1):
-                ways.append(counted(count, "test document") + (f" with {self._seeds(seeds)}" if seeds else ""))
+        if needed := self.seeds_needed:
+            ways.append(self._seeds(needed) + (f" on {counted(documents.count, 'test document')}" if documents else ""))
+        for seeds in (forecast.seeds, forecast.next_seeds[0]):
+            if count := forecast.documents_for(gap, seeds):
+                ways.append(f"{counted(count, 'test document')} with {self._seeds(seeds)}")
         start = f"To show a true gap of {gap:g} with a chance of {POWER:.0%}"
         if not ways:
-            return f"{start}, neither more seeds nor more test documents are enough alone."
-        too_small = (
-            " At this size no number of seeds does." if documents and forecast.seeds and not self.seeds_needed else ""
-        )
+            both = ", or more of both seeds and test documents" if documents else ""
+            return f"{start}, a study needs over {self._seeds(MOST_SEEDS)}{both}."
+        too_small = "" if needed else f" At this size even {self._seeds(MOST_SEEDS)} are too few."
         return f"{start}, a study needs {', or '.join(ways)}.{too_small}"
 
 
