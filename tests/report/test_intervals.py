@@ -278,3 +278,16 @@ def test_a_close_choice_between_unlike_settings_widens_the_interval(study):
 def test_a_clear_choice_adds_nothing(study):
     item, _ = tuned(study, [0, 50], [10, 30], shared=True)
     assert item["resampled"] == ["seeds"] and item["high"] - item["difference"] < 4
+
+
+def test_the_best_of_many_equal_layers_is_not_shown_to_lead(study):
+    luck = np.random.default_rng(3).standard_normal((60, 4))
+
+    def answer(name, seed, layer=None):
+        return dict.fromkeys(("dev_score", "test_score"), seed * 1e-6 if name == "b" else luck[layer, seed])
+
+    report = study.plant(answer, a={"grid": {"layer": list(range(60))}, "repeats": 4}, b={"repeats": 4}).report(
+        "comparisons: {c: {left: {from: a, choose: layer}, right: {from: b}}}"
+    )
+    row = planted.record(report, "c")
+    assert row["low"] < 0 < 0.8 < row["difference"] and row["share_tuning"] > 0.5

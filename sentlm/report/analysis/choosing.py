@@ -4,8 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from sentlm.errors import InputError, unknown
-from sentlm.report.analysis import main_metric
+from sentlm.report.analysis import main_metric, tuning_luck
+from sentlm.report.analysis.differences import TuningLuck
 from sentlm.report.analysis.entries import Entry
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point, mean
@@ -40,12 +43,35 @@ def _merit(point: Point, asked: str | None, measure: Measure, used: dict[str, No
         return mean([_merit(part, asked, measure, used) for part in point.parts])
     if point.entry is None or point.parts:
         raise InputError("`choose` needs measured scores, or means of them. Leave the others out with `where`.")
+    if point.entry.folds:
+        raise InputError(
+            f"`choose` would see the test documents of {point.entry}, since one fold validates on another's. "
+            "Put that axis under the experiment's `tune`, which chooses within each fold."
+        )
     metric = _validation_metric(point.entry, asked)
     used[metric] = None
     validation = measure(point.entry, metric)
     if validation is None:
         raise InputError(f"{point.entry} has no {metric} to choose by. Leave it out with `where`, or set `choose_by`.")
     return -validation.value if point.entry.experiment.lower_is_better(metric) else validation.value
+
+
+def _luck(rivals: list[Point], asked: str | None, measure: Measure) -> TuningLuck | None:
+    """The luck in the score of the first rival, which won. None unless all their entries have the same repeats."""
+    tables = []
+    for rival in rivals:
+        rows = []
+        for leaf in rival.leaves():
+            assert leaf.entry
+            metric = _validation_metric(leaf.entry, asked)
+            sign, validation = -1 if leaf.entry.experiment.lower_is_better(metric) else 1, measure(leaf.entry, metric)
+            if not validation or validation.by_run.keys() != leaf.by_run.keys() or leaf.n != next(rivals[0].leaves()).n:
+                return None
+            rows.append([[sign * value for value in validation.by_run.values()], list(leaf.by_run.values())])
+        tables.append(np.mean(rows, axis=0))
+    if tables[0].shape[1] < 2:
+        return None
+    return tuning_luck.of_choice_on_all_seeds([table[0] for table in tables], [table[1] for table in tables])
 
 
 def on_validation(points: list[Point], axis: str, asked: str | None, axes: Axes, measure: Measure) -> list[Point]:
@@ -80,6 +106,7 @@ def on_validation(points: list[Point], axis: str, asked: str | None, axes: Axes,
                 axes=others,
                 fixed={**best.fixed, **{name: best.axes[name] for name in own if name in best.axes}},
                 chosen={**best.chosen, axis: value},
+                luck_of_choice=_luck([best, *(point for point in merits if point is not best)], asked, measure),
                 marks=best.marks | {Mark.UNFINISHED} if awaited else best.marks,
                 how=f"Of {counted(len(merits), axis)}, {axis} {value} has the best {by}.",
                 remarks=(f"Each score is that of the {axis} with the best {by}.", *best.remarks),

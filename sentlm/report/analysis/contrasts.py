@@ -52,15 +52,19 @@ class Contrast:
         return self.difference.p
 
 
-def _leaves(point: Point, weight: float) -> Iterator[Weighted]:
+def _with_parts(point: Point, weight: float) -> Iterator[Weighted]:
+    """A point and all that it is a mean or a difference of, each with its weight."""
+    yield weight, point
     if point.is_mean:
         for part in point.parts:
-            yield from _leaves(part, weight / len(point.parts))
+            yield from _with_parts(part, weight / len(point.parts))
     elif point.is_difference:
         for sign, part in zip((1, -1), point.parts, strict=True):
-            yield from _leaves(part, sign * weight)
-    else:
-        yield weight, point
+            yield from _with_parts(part, sign * weight)
+
+
+def _weighted(contrast: Contrast) -> list[Weighted]:
+    return [*_with_parts(contrast.left, 1.0), *(_with_parts(contrast.right, -1.0) if contrast.right else ())]
 
 
 class Contrasts:
@@ -81,7 +85,9 @@ class Contrasts:
         if math.isnan(value):
             contrast.difference.untested = "there is no result"
             return contrast
-        leaves = [*_leaves(left, 1.0), *(_leaves(right, -1.0) if right else ())]
+        leaves = [
+            (weight, point) for weight, point in _weighted(contrast) if not (point.is_mean or point.is_difference)
+        ]
         if not all(point.entry or point.source for _, point in leaves):
             contrast.difference.untested = "it is not a mean of scores"
             return contrast
@@ -166,7 +172,9 @@ class Contrasts:
             if point.entry and point.entry.settings > 1:
                 weights[point.entry.runs[0], point.axes[METRIC]] += weight
                 entries.setdefault(point.entry.runs[0], point.entry)
-        lucks = []
+        chosen = [(weight, point.luck_of_choice) for weight, point in _weighted(contrast) if point.chosen]
+        lucks = [(weight, luck) for weight, luck in chosen if luck]
+        contrast.tuning_left_out = len(lucks) < len(chosen)
         for (run_id, metric), weight in weights.items():
             entry = entries[run_id]
             if (entry, metric) not in self._lucks:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from sentlm.errors import InputError, unknown
+from sentlm.report.analysis.differences import TuningLuck
 from sentlm.report.analysis.entries import Entry, as_text, spelt
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.queries import Definitions
@@ -62,6 +63,8 @@ class Point:
     """For an axis of groups, the members that this point's group holds, where they are few enough to name."""
     chosen: Mapping[str, str] = field(default_factory=dict)
     """For an axis along which it was chosen on validation, the value that won."""
+    luck_of_choice: TuningLuck | None = None
+    """What that choice adds to its uncertainty, where seeds show it."""
     how: str = ""
     """A sentence on how it follows from its parts, unless it is their mean or their difference."""
     correlation: Correlation | None = None

@@ -74,6 +74,10 @@ def _variance_of_choice(validation: Sequence[np.ndarray], test: Sequence[np.ndar
     return max(0.0, float(seen - _variance(test) * (chances * (1 - chances) / counts).sum()))
 
 
+def _on_all_seeds(validation: Sequence[np.ndarray], test: Sequence[np.ndarray]) -> TuningLuck:
+    return TuningLuck(bias=_bias(validation, test), variance=_variance_of_choice(validation, test, len(validation)))
+
+
 def _luck(entry: Entry, score_of: ScoreOf) -> TuningLuck | None:
     experiment, chose_on_reported = entry.experiment, entry.basis == "all seeds"
     summaries, metric = experiment.source.summaries, experiment.selects_on or ""
@@ -95,10 +99,18 @@ def _luck(entry: Entry, score_of: ScoreOf) -> TuningLuck | None:
     test = [np.array([score_of(entry, run_id) for run_id in runs], dtype=float) for runs, _ in rows]
     if not all(np.isfinite(row).all() for row in test):
         return None
-    variance = _variance_of_choice(validation, test, len(rivals))
     if chose_on_reported:
-        return TuningLuck(bias=_bias(validation, test), variance=variance)
+        return _on_all_seeds(validation, test)
+    variance = _variance_of_choice(validation, test, len(rivals))
     return TuningLuck(variance=variance, lasting=variance)
+
+
+def of_choice_on_all_seeds(validation: Sequence[np.ndarray], test: Sequence[np.ndarray]) -> TuningLuck:
+    """The luck in the score of the first of some rivals, which won on these runs. Each has a row of scores by seed."""
+    rivals = _rivals(validation, [])
+    if len(rivals) < 2:
+        return TuningLuck()
+    return _on_all_seeds([validation[index] for index in rivals], [test[index] for index in rivals])
 
 
 def combined(lucks: Sequence[tuple[float, TuningLuck]]) -> TuningLuck:

@@ -137,7 +137,7 @@ def _sides_note(correlated: Correlated, axes: Axes) -> str:
 
 def _side_column(side: str, by: list[str], axes: Axes) -> Column[_Row]:
     return Column(
-        joined(", ", map(axes.heading, by)) or side,
+        joined(", ", map(axes.heading, by)) or ("score" if side == X else "correlated with"),
         lambda row: row.point.fixed[f"@{side}"] or row.point.fixed[side],
         lambda row: Cell(row.point.fixed[side]),
         csv=side,
