@@ -131,6 +131,8 @@ def with_encoders(
         if experiment not in by_name:
             by_name[experiment] = _need(sweep, experiment, grid.keys[parameter], grid, step_named)
             by_name[experiment].is_direct = False
+        if not by_name[experiment].step.may_leave_files:
+            raise grid.error_in(parameter, _nothing_behind(f"the encoder {value!r}", by_name[experiment].step.block))
         by_name[experiment].through.setdefault(parameter, set()).add(value)
     assert stage.model is not None
     fields: Mapping[str, bool] = {name: field.is_required() for name, field in stage.model.model_fields.items()}
@@ -151,21 +153,25 @@ def with_encoders(
     return list(by_name.values())
 
 
+def _nothing_behind(what: str, block: Block) -> str:
+    remedy = "Pass its command {output}" if block.stage.startswith("command:") else "Give it a parameter `output`"
+    return f"{what} has nothing behind it, since {block.label} keeps no folder. {remedy}."
+
+
 def check_outputs(needs: Collection[Need], stage: Adapter, experiment: Experiment) -> None:
     """Raise `InputError` if a command is to be given an output that is never made, or to write into one."""
     if experiment.resumes_in_output and not stage.has_output:
         with blaming("resumes_in_output"):
             raise InputError("the command has no {output}, so this would change nothing. Add the placeholder.")
     for need in needs:
-        block, placeholder = need.step.block, f"{need.name}.output"
+        placeholder = f"{need.name}.output"
         if placeholder in placeholders([experiment.metrics_file or ""]):
             with blaming("metrics_file"):
                 raise InputError(
                     f"{{{placeholder}}} is only for reading. Have it write in {{output}} or {{checkpoints}}."
                 )
         if placeholder in stage.required and not need.step.may_leave_files:
-            gets = "Pass its command {output}" if block.stage.startswith("command:") else "Give it a parameter `output`"
-            raise InputError(f"{{{placeholder}}} has nothing behind it, since {need.name} keeps no folder. {gets}.")
+            raise InputError(_nothing_behind(f"{{{placeholder}}}", need.step.block))
 
 
 def runs_needed(

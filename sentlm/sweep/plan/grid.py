@@ -129,7 +129,8 @@ class Grid:
             raise self.places.error(key, f"{name!r} is in both `grid` and `tune`. Keep one.")
         self.keys[name] = key
         if isinstance(given, dict):
-            self._drawn_fractions |= {name: form for form in given if form in ("uniform", "log_uniform")}
+            for form in given.keys() & {"uniform", "log_uniform"}:
+                self._drawn_fractions[name] = form
             try:
                 given = values_of(name, read_as_values(given), self._experiment.samples)
             except InputError as error:
