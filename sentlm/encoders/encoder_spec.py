@@ -1,5 +1,6 @@
 """The encoders that sentlm knows by name, and the forms that an entry under `encoders:` can take."""
 
+import posixpath
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -75,6 +76,24 @@ class StageSpec(_Prompted):
     """A checkpoint that the run keeps. By default, its end."""
 
 
+class OutputSpec(_Prompted):
+    """An entry for an encoder that an experiment of the sweep leaves in its output."""
+
+    experiment: str = Field(alias="from")
+    folder: _Path | None = None
+    """Where it is in the output. By default at the top or, for a built-in stage, in `final`."""
+    lowercase: bool | None = None
+    ignore_pipeline: bool = False
+    """Both are as for a `ModelSpec`."""
+
+    @field_validator("folder")
+    @classmethod
+    def _inside(cls, folder: str | None) -> str | None:
+        if folder and (folder.startswith("/") or ".." in folder.split("/")):
+            raise ValueError(f"got {folder!r}; name a folder inside the output, such as best.")
+        return folder and posixpath.normpath(folder)
+
+
 class FunctionSpec(_Prompted):
     """An entry for a Python function that encodes sentences."""
 
@@ -105,10 +124,11 @@ class VectorsSpec(_Spec):
     """The list that `sentlm sentences` exported."""
 
 
-EncoderSpec = ModelSpec | StageSpec | FunctionSpec | VectorsSpec
+EncoderSpec = ModelSpec | StageSpec | OutputSpec | FunctionSpec | VectorsSpec
 _FORMS: dict[str, type[EncoderSpec]] = {
     "model": ModelSpec,
     "stage": StageSpec,
+    "from": OutputSpec,
     "function": FunctionSpec,
     "vectors": VectorsSpec,
 }

@@ -1,6 +1,5 @@
 """Supervised SimCSE (Gao, Yao and Chen, 2021): a premise must pick its entailed sentence out of the whole batch."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ from torch import nn
 
 from sentlm.hardware import onednn
 from sentlm.models.masks import mask_for
+from sentlm.models.saving import save_transformer
 from sentlm.training.batches import Batch, Share
-from sentlm.training.checkpoints import write_tensors
 from sentlm.training.loop import Trainer
 
 
@@ -49,13 +48,7 @@ class ContrastiveEncoder(nn.Module):
 
     def export(self, folder: Path, tokenizer: Any) -> None:
         """Write a folder that transformers loads as it does any BERT."""
-        write_tensors(folder / "model.safetensors", self.bert.state_dict())
-        self.bert.config.architectures = [type(self.bert).__name__]
-        self.bert.config.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-        # Lower-casing that was added to a cased tokenizer is not among what the tokenizer saves.
-        if tokenizer.tokenize("A") == tokenizer.tokenize("a"):
-            (folder / "sentence_bert_config.json").write_text(json.dumps({"do_lower_case": True}))
+        save_transformer(self.bert, tokenizer, folder)
 
 
 def _tokens(tokenizer: Any, sentences: list[str], max_length: int | None) -> dict[str, Any]:

@@ -183,11 +183,13 @@ class Downstream(Stage):
         body: Callable[[], tuple["nn.Module", int]],
         *,
         facts: Mapping[str, Any] = {},
+        keep_body: Callable[[Any], None] | None = None,
         **options: Any,
     ) -> Mapping[str, Any]:
         """Train a head and the body under it, which `body` builds and returns with its width.
 
-        `facts` are kept with the weights, and `options` are further fields of `Problem`.
+        `facts` are kept with the weights, and `options` are further fields of `Problem`. `keep_body` is given the
+        trained body, in one process.
         """
         from sentlm.models.downstream_training import Problem
         from sentlm.models.objectives import objective_for
@@ -213,4 +215,6 @@ class Downstream(Stage):
             if self.keep_weights and trainer.is_main:
                 described = {"task": data.task, "classes": data.classes, "objective": model.objective, **facts}
                 keep(context.artifact, self, weights_of(model), **described)
+            if keep_body and trainer.is_main:
+                keep_body(model.body)
         return metrics

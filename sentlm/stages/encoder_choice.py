@@ -12,6 +12,7 @@ from sentlm.encoders.poolings import AUTO, POOLINGS
 from sentlm.encoders.shape import LAYER_NAMES, Role, View, share_of_depth
 from sentlm.errors import InputError, blaming, unknown
 from sentlm.runtime import Execution
+from sentlm.stages.inputs import late_encoders
 from sentlm.stages.inputs.encoders import EncoderSource, resolve
 from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.locations import type_of
@@ -100,6 +101,8 @@ class EncoderChoice(Stage):
             with blaming("encoder"):
                 source = resolve(catalogue, choice.encoder, choice.revision)
             with about(f"encoder {choice.encoder!r}"):
+                if source.is_read_late:
+                    return late_encoders.as_given(choice, source, roles)
                 return resolve_choice(catalogue, choice, source, roles)
 
         return catalogue.once(("representation", choice, roles), resolved)
@@ -158,9 +161,20 @@ def in_shared_passes(
     return [answers[index] for index in range(len(runs))]
 
 
+def inputs_of(context: Context) -> Mapping[str, Any]:
+    """A run's inputs, with those of an encoder that an earlier step has made resolved against its files."""
+    representation = context.inputs.get("representation", {})
+    if not late_encoders.is_late(representation):
+        return context.inputs
+    return {
+        **context.inputs,
+        **late_encoders.resolved_now(representation, _located(context, context.inputs, "encoder")),
+    }
+
+
 def view_of(context: Context) -> View:
     """The layer, pooling and the like that a run asks of its encoder."""
-    return view_from(context.inputs["representation"])
+    return view_from(inputs_of(context)["representation"])
 
 
 def view_from(resolved: Mapping[str, Any]) -> View:
@@ -175,15 +189,14 @@ def view_from(resolved: Mapping[str, Any]) -> View:
 
 
 def _prompts(context: Context) -> dict[Role, str]:
-    return context.inputs["representation"].get("prompts", {})
+    return inputs_of(context)["representation"].get("prompts", {})
 
 
 def encoder_of(contexts: Sequence[Context]) -> "Encoder":
     """The encoder of runs that share a pass."""
-    representations = [context.inputs["representation"] for context in contexts]
-    pipeline = next(
-        (context.inputs["native_modules"] for context in contexts if "native_modules" in context.inputs), None
-    )
+    of_runs = [inputs_of(context) for context in contexts]
+    representations = [inputs["representation"] for inputs in of_runs]
+    pipeline = next((inputs["native_modules"] for inputs in of_runs if "native_modules" in inputs), None)
     return encoder_at(location_of(contexts[0], "encoder"), representations, pipeline, contexts[0].execution)
 
 
@@ -210,7 +223,8 @@ def encoder_at(
 
 def encoder_details(context: Context, encoder: "Encoder") -> dict[str, Any]:
     """What a result records of its vectors."""
-    return {**context.inputs["representation"], **context.inputs["encoder"].get("origin", {}), **encoder.details}
+    inputs = inputs_of(context)
+    return {**inputs["representation"], **inputs["encoder"].get("origin", {}), **encoder.details}
 
 
 def source_needs(source: EncoderSource, key: str) -> Needs:
@@ -223,7 +237,11 @@ def source_needs(source: EncoderSource, key: str) -> Needs:
 
 def location_of(context: Context, key: str) -> dict[str, Any]:
     """An encoder's location in a run. That of a trained one gets the `folder` in which its run left it."""
-    location = dict(context.inputs[key], type=type_of(context.inputs[key]))
+    return _located(context, inputs_of(context), key)
+
+
+def _located(context: Context, inputs: Mapping[str, Any], key: str) -> dict[str, Any]:
+    location = dict(inputs[key], type=type_of(inputs[key]))
     if location["type"] == "trained":
         location["folder"] = str(context.upstream[f"{key}_run"].artifact / location["part"])
     return location

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from sentlm.encoders.shape import token_limit
+from sentlm.encoders.shape import Shape, token_limit
 from sentlm.errors import InputError, blaming
 from sentlm.stages.downstream import FOR_ORDERING, Downstream, Numbered
 from sentlm.stages.inputs.datasets import dataset_input, load_dataset
@@ -41,6 +41,9 @@ class TokenModel(Downstream):
         "reshuffle": FOR_ORDERING,
     }
 
+    added: ClassVar[Mapping[str, Any]] = {**Downstream.added, "keep_encoder": False}
+    trained_pooling: ClassVar[str | None] = None
+
     encoder: str = "bert"
     epochs: int = Field(15, ge=1)
     model_layers: int | None = Field(None, ge=1)
@@ -51,6 +54,13 @@ class TokenModel(Downstream):
     """Whether each epoch draws new shuffles."""
     max_length: int = Field(_USUAL_LENGTH, ge=5)
     """Tokens of a document, past which the longest sentences are cut. The default gives way to the encoder's limit."""
+    keep_encoder: bool = False
+    """Whether to leave the fine-tuned encoder in the run's artifact, as `final/`, for later steps to read."""
+
+    def encoder_shape(self, catalogue: Catalogue) -> Shape | None:
+        """That of the encoder that it leaves."""
+        shape = model_shape(catalogue, self.encoder)
+        return shape and replace(shape, layers=self.model_layers or shape.layers)
 
     def needs(self, catalogue: Catalogue) -> Mapping[str, Stage | Input]:
         with blaming("dataset"):
@@ -83,6 +93,7 @@ class TokenModel(Downstream):
         work = self._training_work(catalogue, self.shuffles)
         if work is None:
             return None
+        work = replace(work, leaves_artifact=self.keep_weights or self.keep_encoder)
         if work.estimated:  # the length of its sentences is not published, so no other dataset can stand for it
             return replace(work, size_params=())
         size = text_size(catalogue, "dataset", dataset_input(catalogue, self.dataset))
@@ -91,6 +102,7 @@ class TokenModel(Downstream):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         from sentlm.encoders.folder import read_shape
+        from sentlm.models.saving import save_transformer
         from sentlm.models.token_level import TokenLevel
 
         folder = model_folder(context)
@@ -103,10 +115,14 @@ class TokenModel(Downstream):
             model = TokenLevel(folder, layers=self.model_layers, dropout=self.dropout, segments=self.segments)
             return model, model.width
 
+        def keep_encoder(trained: TokenLevel) -> None:
+            save_transformer(trained.encoder, model_tokenizer(context), context.artifact / "final")
+
         return self._solve(
             context,
             data,
             body,
+            keep_body=keep_encoder if self.keep_encoder else None,
             inputs=tokens.inputs,
             shuffles=self.shuffles,
             reshuffle=self.reshuffle,

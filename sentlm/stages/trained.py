@@ -75,7 +75,12 @@ def loss_curve(losses: Sequence[float]) -> list[float]:
 
 def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: str) -> None:
     """Refuse a model that is on this machine and is of another architecture."""
-    is_trained_here = resolve(catalogue, name).run is not None  # by SimCSE, from a model with a pooler
-    its_type = "bert" if is_trained_here else model_config(catalogue, name).get("model_type")
+    source = resolve(catalogue, name)
+    if source.is_read_late:
+        return None
+    if trained_from := getattr(source.run, "encoder", None):  # training leaves the architecture as it was
+        require_type(catalogue, trained_from, types, why)
+        return
+    its_type = model_config(catalogue, name).get("model_type")
     if its_type and its_type not in types:
         raise InputError(f"{name!r} is a {its_type} model, and {why}. Give one whose model_type is {', '.join(types)}.")

@@ -15,7 +15,7 @@ from sentlm.api.reporting import open_results
 from sentlm.errors import InputError
 from sentlm.report.analysis.marks import Mark
 from sentlm.stages.embed import training_sentences
-from sentlm.stages.encoder_choice import location_of
+from sentlm.stages.encoder_choice import inputs_of, location_of
 from sentlm.stages.inputs.datasets import load_dataset
 from sentlm.stages.kept import artifact
 from sentlm.stages.kept.card import Card, EncoderCard
@@ -154,7 +154,7 @@ class StoredRun:
             )
         if location["type"] == "trained":
             location |= {"type": "model", "content": location["folder"].removeprefix(str(self.store.root))}
-        inputs = context.inputs
+        inputs = inputs_of(context)
         return EncoderCard(
             location=location, representation=inputs.get("representation"), native_modules=inputs.get("native_modules")
         )

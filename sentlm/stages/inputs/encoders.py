@@ -22,10 +22,10 @@ from sentlm.stages.inputs.error_subject import about
 from sentlm.stages.inputs.hub_models import code_snapshot, model_snapshot
 from sentlm.sweep import targets
 from sentlm.sweep.catalogue import Catalogue, Declaration, Input
-from sentlm.sweep.stage import Stage
+from sentlm.sweep.stage import EarlierStep, Stage
 from sentlm.utils.stamps import digest_in
 
-_TRAINERS = ("simcse", "discourse_encoder")
+_TRAINERS = ("simcse", "discourse_encoder", "token_model")
 _NAME_BYTES = 255
 
 
@@ -49,6 +49,8 @@ class EncoderSource:
     prompts: Mapping[Role, str] = field(default_factory=dict)
     """The prompts that its entry gives."""
     dtype: str = "float32"
+    is_read_late: bool = False
+    """Whether it is a transformer that another experiment has yet to make, so that nothing is known of it."""
 
 
 def check_encoders(catalogue: Catalogue) -> None:
@@ -57,6 +59,8 @@ def check_encoders(catalogue: Catalogue) -> None:
         spec = _spec(entry)
         if isinstance(spec, specs.StageSpec):
             _trainer(spec, entry, catalogue, name)
+        elif isinstance(spec, specs.OutputSpec):
+            _from_experiment(spec, entry, catalogue)
 
 
 def _spec(entry: Declaration) -> specs.EncoderSpec:
@@ -106,7 +110,10 @@ def _resolve(catalogue: Catalogue, given: str, revision: int | str | None) -> En
                 spec = _at_revision(spec, str(revision))
     if isinstance(spec, specs.StageSpec):
         source = _trained(_trainer(spec, entry, catalogue, name), spec.step, catalogue)
-        return replace(source, prompts=spec.prompts())
+        is_read_late = source.shape is None and catalogue.experiment_behind(name) is not None
+        return replace(source, prompts=spec.prompts(), is_read_late=is_read_late)
+    if isinstance(spec, specs.OutputSpec):
+        return _from_experiment(spec, entry, catalogue)
     with about(entry.where):
         if isinstance(spec, specs.VectorsSpec):
             return _stored(spec, entry.base, catalogue, name)
@@ -186,19 +193,20 @@ def _trainer(spec: specs.StageSpec, entry: Declaration, catalogue: Catalogue, na
         if spec.stage not in _TRAINERS:
             raise unknown("stage for an encoder", spec.stage, _TRAINERS)
         _refuse_circle(catalogue, name)
-    run = validate(targets.load(BUILT_IN_STAGES[spec.stage]), spec.params, f"{entry.where}.params")
+    params = spec.params | ({"keep_encoder": True} if spec.stage == "token_model" else {})
+    run = validate(targets.load(BUILT_IN_STAGES[spec.stage]), params, f"{entry.where}.params")
     if spec.step is not None and spec.step not in getattr(run, "save_steps", ()):
         raise InputError(f"{entry.where}.step: that run keeps no step {spec.step}. Add it to `save_steps` in `params`.")
     return run
 
 
 def _refuse_circle(catalogue: Catalogue, name: str) -> None:
-    """Refuse an encoder that is trained from itself. Only SimCSE starts from another one, by default `bert`."""
+    """Refuse an encoder that is trained from itself. Those that start from another do so from `bert` by default."""
     chain = [name]
     while True:
         without_revision, _ = _split_revision(catalogue, chain[-1])
         spec = _entry(catalogue, without_revision).spec
-        if spec.get("stage") != "simcse":
+        if spec.get("stage") not in ("simcse", "token_model"):
             return
         params = spec.get("params", {})
         start = params.get("encoder", "bert") if isinstance(params, Mapping) else None
@@ -216,6 +224,33 @@ def _trained(run: Any, step: int | None, catalogue: Catalogue) -> EncoderSource:
     location = {"type": "trained", "part": part, "loader": loader}
     return EncoderSource(
         input=Input(part, location), run=run, shape=shape, transformer=not loader, own_pooling=run.trained_pooling
+    )
+
+
+def _from_experiment(spec: specs.OutputSpec, entry: Declaration, catalogue: Catalogue) -> EncoderSource:
+    """The encoder that an experiment leaves. Which of its runs that is depends on the cell that reads it."""
+    with about(entry.where):
+        if spec.experiment not in catalogue.experiments:
+            raise unknown("experiment", spec.experiment, catalogue.experiments)
+        experiment = catalogue.experiments[spec.experiment].spec
+        stage, part, loader, own_pooling = experiment.get("stage"), spec.folder or ".", None, None
+        if stage in BUILT_IN_STAGES:
+            if stage not in _TRAINERS:
+                raise InputError(f"{spec.experiment} has the stage {stage}, which trains no encoder. Name another.")
+            if stage == "token_model" and (experiment.get("params") or {}).get("keep_encoder") is not True:
+                raise InputError(f"{spec.experiment} keeps no encoder. Add `keep_encoder: true` to its `params`.")
+            trainer = targets.load(BUILT_IN_STAGES[stage])
+            part, own_pooling = spec.folder or "final", trainer.trained_pooling
+            loader = trainer().encoder_shape(catalogue).loader if stage == "discourse_encoder" else None
+    identity = part if spec.lowercase is None else {"part": part, "lowercase": spec.lowercase}
+    return EncoderSource(
+        input=Input(identity, {"type": "trained", "part": part, "loader": loader, "lowercase": spec.lowercase}),
+        run=EarlierStep(experiment=spec.experiment),
+        transformer=not loader,
+        own_pooling=own_pooling,
+        ignore_pipeline=spec.ignore_pipeline,
+        prompts=spec.prompts(),
+        is_read_late=not loader,
     )
 
 
