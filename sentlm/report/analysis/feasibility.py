@@ -18,6 +18,7 @@ from sentlm.report.analysis.statistics import INTERVAL_FROM, Correlation, Correl
 from sentlm.report.analysis.verdicts import Finding, Rule
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.tuning import later_steps
 from sentlm.utils.wording import counted
 
 _SIZES = (*range(INTERVAL_FROM, 50), 100, 1000)
@@ -97,7 +98,7 @@ def refuse_impossible(findings: Sequence[Finding], file: Definitions, places: Pl
     @cache
     def scores() -> Scores:
         source = SweepResults(
-            manifest=manifest,
+            manifest=later_steps.before_any_choice(manifest),
             summaries={},
             read=lambda run_id: None,
             read_predictions=lambda run_id: None,
