@@ -15,6 +15,7 @@ from sentlm.sweep.worker.supervisor import Stop
 
 _SHORT_LINGER_SECONDS = 60
 _SURVEY_GB, _SURVEY_GB_A_RUN = 0.1, 1.1e-6
+_QUIET_SECONDS = 120
 _TICK_SECONDS = 0.1
 
 
@@ -123,9 +124,11 @@ class Dispatcher:
         self._was_surveying = surveys.is_surveying
         if surveys.outlook is not outlook:
             has_sent |= self._dispatch()
-        pause = min(max(pause_between(surveys.outlook) / 4, 0.25), 5)
+        pause = min(max(pause_between(surveys.outlook) / 4, 0.5), 5)
         is_waiting = has_idle_slot and (not slots.orders or surveys.is_awaited)
-        self._next_look = time.monotonic() + (pause if is_waiting else max(pause, self._survey_period() / 5))
+        if not is_waiting:  # with no news to expect, it looks only for a relaunch
+            pause = max(pause, self._survey_period() / 4 if surveys.outlook.may_change else _QUIET_SECONDS)
+        self._next_look = time.monotonic() + pause
         if has_sent or slots.orders or surveys.is_surveying:
             return True
         return (not is_winding_down and self._stays_idle()) or self._send_closing_pass()

@@ -69,11 +69,13 @@ class Surveys:
 
     def refresh(self, *, may_survey: bool, at_once: bool = False) -> None:
         """Read any new outlook, and start the survey that this job waits for if it is its turn."""
-        is_surveying, turn = self.is_surveying, lease.latest(self._store, self._sweep)
+        if self.is_surveying:
+            return
+        turn = lease.latest(self._store, self._sweep)
         if turn != self._turn:
             self._turn, self._turn_seen = turn, time.monotonic()
             self.outlook = Outlook.read(self._store, self._sweep)
-        if self._asked_at is None or is_surveying:
+        if self._asked_at is None:
             return
         is_fresh = self.outlook.turn > self._asked_at
         if is_fresh or (turn.holder is None and turn.number >= self._asked_at + 2):  # a whole step has passed
@@ -95,26 +97,21 @@ class Surveys:
 
     def _survey(self) -> None:
         """In a process of its own, which gives its memory back and does not hold up the slots."""
+        from sentlm.cluster.slurm.step import take_step  # only in the jobs that survey, and there only once
+
         parent = os.getpid()
         self._child = os.fork()
         if not self._child:
             try:
                 die_with_parent(parent)
-                self._take_step()
+                if submitted := take_step(self._store, self._sweep, self._me, self._slurm).submitted:
+                    logs.say(f"sentlm: submitted {submitted}")
+            except (InputError, OSError) as error:  # which is for the follower to mend
+                logs.say(f"sentlm: could not submit the next jobs: {error}")
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(0)
-
-    def _take_step(self) -> None:
-        """What goes wrong in it is for the follower to mend."""
-        from sentlm.cluster.slurm.step import take_step
-
-        try:
-            if submitted := take_step(self._store, self._sweep, self._me, self._slurm).submitted:
-                logs.say(f"sentlm: submitted {submitted}")
-        except (InputError, OSError) as error:
-            logs.say(f"sentlm: could not submit the next jobs: {error}")
 
     def take_last_step(self) -> None:
         """See that a step starts after now. Jobs that leave together share one."""
