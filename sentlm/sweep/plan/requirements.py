@@ -251,7 +251,7 @@ class RequirementTables:
             if kind not in self._with_revision:
                 self._with_revision[kind] = len(self.requirements)
                 required = Requirements(
-                    needs=own.needs | earlier.needs,
+                    needs=own.needs | earlier.needs if own.needs else earlier.needs,
                     inputs=own.inputs,
                     missing=own.missing or earlier.missing,
                     siblings=own.siblings,

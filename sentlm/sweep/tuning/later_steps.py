@@ -14,7 +14,7 @@ from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest, Re
 from sentlm.sweep.tuning.interface import Placeholder, WantedRuns
 
 Verdicts = Mapping[AxisIndexes, AxisIndexes | str]
-"""By entry: its chosen setting, or else why none can be chosen. An entry is absent while its choice may still come."""
+"""By entry: its chosen setting, or else why none can be chosen. While it may still come, it is absent or empty."""
 Choose = Callable[[Block, Manifest], Verdicts]
 """Gives the verdicts on a narrowed block of a manifest."""
 _CHOSEN, _OPEN, _PASSED_OVER = range(3)
@@ -130,11 +130,11 @@ class _Narrowing:
         entries = _indexes(block, size, lambda name, role: role == "compared" and name not in earlier)
 
         def standing(to_earlier: _Standing, entry: AxisIndexes, setting: AxisIndexes) -> _Standing:
-            verdict = verdicts.get(entry, "")
             if to_earlier != _IS_CHOSEN:
                 return to_earlier
+            verdict = verdicts.get(entry, "")
             if isinstance(verdict, str):
-                return _Standing(_OPEN, verdict and f"{block.label} has no chosen setting: {verdict}")
+                return _Standing(_OPEN, f"{block.label} has no chosen setting: {verdict}") if verdict else _IS_OPEN
             return _IS_CHOSEN if verdict == setting else _IS_PASSED_OVER
 
         return list(map(standing, self._to_earlier_steps(block), entries, block.keys("tuned")))

@@ -1,6 +1,7 @@
 """Each entry's chosen setting, for the steps that follow it: once it is settled, or as the results so far have it."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import cache
 
 from sentlm.sweep.store.manifest import AxisIndexes, Block, Manifest
 from sentlm.sweep.store.paths import Store
@@ -68,19 +69,22 @@ def settled(protocol: TuningProtocol, block: Block, so_far: SoFar, wanted: Wante
     """The verdict on each entry whose choosing is over. `wanted` is what the protocol wants of the block."""
     assert block.select
     settings, manifest = block.keys("tuned"), so_far.manifest
-    best = {}
-    if protocol.runs_every_cell:
-        best = leading(protocol, block, manifest, Choices(), stored_scores(so_far.store, so_far.done))
+
+    @cache
+    def best() -> Verdicts:
+        scores = stored_scores(so_far.store, so_far.done)
+        return leading(protocol, block, manifest, Choices(), scores) if protocol.runs_every_cell else {}
+
     verdicts: dict[AxisIndexes, AxisIndexes | str] = {}
     for entry, cells in _cells_by_entry(block).items():
         run_ids = [block.ids[cell] for cell in cells]
-        won = [cell for cell in cells if block.ids[cell] in wanted.winners]
-        awaited = [wanted.placeholders[run_id] for run_id in run_ids if run_id in wanted.placeholders]
+        won = [cell for cell in cells if block.ids[cell] in wanted.winners] if wanted.winners else []
+        awaited = [wanted.placeholders[run_id] for run_id in wanted.placeholders.keys() & run_ids]
         if won or len({settings[cell] for cell in cells}) == 1:
             verdicts[entry] = settings[(won or cells)[0]]
         elif awaited:
-            verdicts[entry] = awaited[0].blocked_by or ""
+            verdicts[entry] = max(placeholder.blocked_by or "" for placeholder in awaited)
         elif all(so_far.is_over(run_id) for run_id in run_ids if run_id in wanted.ids):
             no_score = f"no setting has a {block.select['metric']} to win by"
-            verdicts[entry] = best[entry] if entry in best else missing_input(run_ids, manifest) or no_score
+            verdicts[entry] = best()[entry] if entry in best() else missing_input(run_ids, manifest) or no_score
     return verdicts
