@@ -65,11 +65,13 @@ def test_a_run_is_trained_again_once_even_if_its_vectors_were_cleaned(own, tmp_p
     assert own.records() == records and len(list((own.store / "artifacts").iterdir())) == 1
 
 
-def test_weights_that_a_purge_damaged_are_made_again(own):
+def test_weights_that_a_purge_damaged_are_made_again_and_the_rest_of_the_artifact_stays(own):
     before = own.sweep.load(**CLASSIFIER)
     expected = before.predict(TEXTS)
     (own.store / "artifacts" / before.run_id / "model.safetensors").unlink()
+    read_by_others = own.write(own.store / "artifacts" / before.run_id / "final/config.json", "{}")
     pd.testing.assert_frame_equal(own.sweep.load(**CLASSIFIER).predict(TEXTS), expected)
+    assert read_by_others.exists()
 
 
 @pytest.mark.parametrize("gap", [0.5, 5])

@@ -14,6 +14,7 @@ from typing import Any
 from sentlm.data.task_types import TASK_TYPES
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
+from sentlm.stages.kept.artifact import DESCRIPTION, WEIGHTS
 from sentlm.sweep import targets
 from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.store import artifacts, results
@@ -106,18 +107,21 @@ def _run(store: Store, manifest: Manifest, run_id: str, artifact: Path, scratch:
 
 
 def retrain(store: Store, manifest: Manifest, run_id: str) -> None:
-    """Give a finished run the artifact that it would have had with `keep_weights`. Its result stays as it is."""
+    """Add to a finished run's artifact what `keep_weights` would have left. All else of the run stays as it is."""
+    artifact = store.artifact(run_id)
     atomic.make_folder(store.artifacts)
-    with (
-        tempfile.TemporaryDirectory(".tmp", dir=store.artifacts) as scratch,
-        atomic.writing(store.artifact(run_id)) as artifact,
-    ):
+    with tempfile.TemporaryDirectory(".tmp", dir=store.artifacts) as scratch:
+        new = Path(scratch, "artifact")
         try:
-            metrics = _run(store, manifest, run_id, artifact, Path(scratch), keep_weights=True).metrics
+            metrics = _run(store, manifest, run_id, new, Path(scratch), keep_weights=True).metrics
         except FloatingPointError as error:
             raise InputError(f"training run {run_id} again failed: {error}") from None
-        (artifact / RETRAINED).write_text(json.dumps(metrics))
-        artifacts.seal(artifact)
+        (new / RETRAINED).write_text(json.dumps(metrics))
+        artifacts.seal(new)
+        atomic.make_folder(artifact)
+        atomic.remove(artifact / DESCRIPTION)  # weights count as kept only with it, so it comes last
+        for name in (WEIGHTS, RETRAINED, DESCRIPTION):
+            os.replace(new / name, artifact / name)
 
 
 def differences(task: str, recorded: Mapping[str, Any], retrained: Mapping[str, Any]) -> tuple[float, str]:
