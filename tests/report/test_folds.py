@@ -177,3 +177,14 @@ def test_real_runs_test_every_document_once(project, write, experiment):
     report = planted.report_of(Store(project.store), "study")
     sharp, _ = report.scores.measured(report.experiments[0], "test_accuracy")
     assert sharp.value == pytest.approx(100 * predictions["correct"].mean())
+
+
+def test_a_report_neither_chooses_across_folds_nor_decides_on_one_repeat(project, planned):
+    store = planted.plant(project.store, planned(FIT | {"repeats": 1}), answer)
+    sides = "left: {from: fit, where: {encoder: sharp, dataset: reviews}}, above: 0"
+    findings = project.write("findings.yaml", f"findings: [{{claim: c, rules: [{{says: s, {sides}}}]}}]")
+    row = planted.record(planted.report_of(store, "study", findings), "scorecard", rule="1.1")
+    assert row["low"] > 0 and row["verdict"] == "open: needs more seeds"
+    choosing = project.write("choosing.yaml", "tables: {t: {from: fit, choose: encoder, rows: dataset}}")
+    with pytest.raises(InputError, match=r"would see the test documents.*under the experiment's `tune`"):
+        planted.report_of(store, "study", choosing)
