@@ -31,6 +31,7 @@ def plan(
     from sentlm.cli.show.console import print_json
     from sentlm.cli.show.prices import print_estimate
     from sentlm.sweep.store.paths import Store
+    from sentlm.utils.heap import without_collecting
 
     opened = Store(store)
     if scripts:
@@ -38,7 +39,8 @@ def plan(
 
         print("\n".join(job_scripts(sweep, overrides or (), opened, data, cluster)))
         return
-    summary = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster, only=only or ()))
+    with without_collecting():
+        summary = estimate(opened, plan_named(sweep, overrides or (), opened, data, cluster, only=only or ()))
     if json:
         print_json(summary)
     else:

@@ -145,8 +145,15 @@ class RunIds:
 
     def place(self, stage: str, today: Today | None, key: str, upstream: int) -> tuple[str, int]:
         """A run's id, and the part of its salt that is its own."""
+        half = key[_HALF:]
+        candidates = self._results.get(half, ())
+        if not (
+            candidates or half in self._previous_ids or self._refused or self._with_scratch
+        ):  # as most of a new sweep
+            salt = (self._first_salts.get(today) or [next(self._salts(today))])[0]
+            self._used.setdefault(stage, {})[salt ^ upstream] = None
+            return salted(key, salt ^ upstream), salt
         base = salted(key, upstream)
-        candidates = self._results.get(key[_HALF:], ())
         run_id = self._with_result(stage, today, base, candidates)
         if not run_id:
             run_id = self._unfinished(stage, today, base) or self._free(today, base)
