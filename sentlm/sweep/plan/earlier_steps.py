@@ -98,6 +98,8 @@ def _need(sweep: SweepFile, name: str, key: Key, grid: Grid, step_named: StepNam
     need = Need(step, key, kept_apart=asked_for)
     for setting in grid.keys.keys() & need.settings:
         raise grid.error_in(setting, f"tuning chooses {setting}. Remove it here, or move it to `grid` there.")
+    for supplied in grid.keys.keys() & {f"{name}.output", f"{name}.metrics"}:
+        raise grid.error_in(supplied, f"sentlm fills in {{{supplied}}} itself. Give the parameter another name.")
     return need
 
 
