@@ -168,6 +168,17 @@ def test_status_and_doctor_notice_what_a_purge_of_the_disk_took(tmp_path):
     assert "those of 1 finished run have lost files" in said
 
 
+FROM_MEMORY = """
+import inspect, os, sys
+sys.path.insert(0, sys.argv[1])
+from sentlm.utils.archive_import import import_from_memory
+import_from_memory(sys.argv[1])
+os.remove(sys.argv[1])
+from sentlm.sweep.worker import claim_loop
+print(claim_loop.__file__.startswith(sys.argv[1]), "def must_end" in inspect.getsource(claim_loop))
+"""
+
+
 def test_frozen_bytecode_is_used_and_another_version_of_python_takes_the_source(tmp_path):
     lab = Lab(tmp_path)
     lab.write("sweep.yaml", {"experiments": {"e": {"stage": "cells:plain", "params": {"i": 0}}}})
@@ -181,3 +192,5 @@ def test_frozen_bytecode_is_used_and_another_version_of_python_takes_the_source(
     for path, member in ((archive, "atomic.pyc"), (tmp_path / "other.zip", "atomic.py")):
         loaded = subprocess.check_output([sys.executable, "-c", program, path], text=True)
         assert loaded.strip() == f"{path}/sentlm/utils/{member}"
+    for path in (archive, tmp_path / "other.zip"):
+        assert subprocess.check_output([sys.executable, "-c", FROM_MEMORY, path], text=True) == "True True\n"
