@@ -178,7 +178,8 @@ def make_plan(
     planned again only if there was something to download.
     With `large`, it downloads whatever the size.
     """
-    code, judge = Code(), Judge(store)
+    cwd = resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd()
+    code, judge = Code(), Judge(store, cwd)
     resources = _resources_from(sweep, profile, fit)
     name = resumed.sweep if resumed else launches.folder_for(store, sweep.path)
     index = ResultIndex(store, name)
@@ -212,6 +213,8 @@ def make_plan(
                 mteb.announce_downloads(catalogue, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
             runs, manifest = planned(catalogue)
+    for today in runs.todays:
+        code.leave_out(today.revision.generated, today.revision.program.folder)
     code.revisions = [today.revision for today in runs.todays]
     code.refuse_secrets()
     for block in runs.blocks:  # these have the stage's defaults, which may come from os.environ
@@ -228,7 +231,7 @@ def make_plan(
         manifest,
         source=resumed.source if resumed else launches.source_of(sweep.path),
         from_store=resumed.from_store if resumed else os.path.relpath(sweep.path, store.root),
-        cwd=resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd(),
+        cwd=cwd,
         revisions=code.revisions,
         salts=runs.findings.salts,
         staleness=stale_runs.staleness([stale[run_id] for run_id in held]),

@@ -18,11 +18,12 @@ from sentlm.config.ambiguous import Ambiguous
 from sentlm.errors import InputError
 from sentlm.report.results.archive import PROJECT, Exported
 from sentlm.sweep.operate import freshness
+from sentlm.sweep.revisions.journals import UNSEEN
 from sentlm.sweep.revisions.judge import Judge
 from sentlm.sweep.store import launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.user_code.reach import Program, reach, read_file
+from sentlm.sweep.user_code.reach import MOST_LEVELS_UP, Program, reach, read_file
 from sentlm.utils import atomic, shipped
 from sentlm.utils.redaction import holds_secret
 from sentlm.utils.wording import command
@@ -31,8 +32,6 @@ _SETTINGS = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", "
 _MOST_JSON_SETTINGS_BYTES = 16 << 10
 """A JSON file up to this size is taken for settings, and a larger one for data."""
 _LIBRARIES = "libraries"
-_MOST_LEVELS_UP = 2
-"""What lies further above the sweep file than this is not part of its project."""
 
 
 @dataclass
@@ -99,12 +98,11 @@ def _sources(store: Store, name: str, manifest: Manifest) -> _Sources:
             f"some results of {name} are stale, so its code would not give them. "
             f"Redo or accept them first: {command('plan', name)} shows how."
         )
-    sources, judge = _Sources(), Judge(store)
+    sources, judge = _Sources(), Judge(store, freshness.relocated(name, manifest).cwd)
     todays = freshness.todays(name, manifest)
     if not all(todays):
         raise InputError(f"the code of {name} is no longer where it was launched. Name its sweep file where it is now.")
-    for today in filter(None, todays):
-        revision = today.revision
+    for revision in (today.revision for today in todays if today):
         sources.code.update(revision.files)
         named = {os.path.basename(word) for word in (*revision.program.arguments, *revision.words)}
         scripts = [path for path in revision.files if os.path.basename(path) in named]
@@ -123,8 +121,8 @@ def _sources(store: Store, name: str, manifest: Manifest) -> _Sources:
         digest = result["revision"]["reads"] if "revision" in result else ""
         if index is not None and (today := todays[index]) and (index, digest) not in seen:
             seen.add((index, digest))
-            for read in judge.reads(digest) or ():
-                path = read.elsewhere or os.path.normpath(os.path.join(today.revision.program.folder, read.path))
+            for read in set(judge.reads(digest) or ()) - {UNSEEN}:
+                path = read.elsewhere or read.path_from(judge.start_of(read, today))
                 sources.data.update([path] if read.kind == "file" else judge.files.matches(path))
     sources.data = {path for path in sources.data - sources.code if os.path.isfile(path)}
     return sources
@@ -152,7 +150,7 @@ class _Layout:
         relative = os.path.relpath(path, self.sweep_folder)
         is_cached = "/." in f"/{relative}".replace("/..", "").removesuffix("/.")
         return (
-            relative.split("/").count("..") <= _MOST_LEVELS_UP and not is_cached and not path.startswith(self._outside)
+            relative.split("/").count("..") <= MOST_LEVELS_UP and not is_cached and not path.startswith(self._outside)
         )
 
     def member(self, path: str) -> str | None:
@@ -286,9 +284,9 @@ def export(name: str, store: Store, out: Path | None, file: str | None, default:
         report = f"{beside}/{manifest.sweep}.report.yaml"
         written[report] = _as_yaml(spec.data)
     written |= dict(_sweep_files(manifest, layout, report))
-    path = Path(os.path.expanduser(out or f"{manifest.sweep}.zip"))
+    archive_name = out.name if out else f"{manifest.sweep}.zip"
     members = sorted({*copied, *written})
-    written["README.md"] = _instructions(manifest, layout, sources, path.name, members, left_out)
+    written["README.md"] = _instructions(manifest, layout, sources, archive_name, members, left_out)
 
     def add_files(archive: zipfile.ZipFile) -> None:
         for member in sorted(copied.keys() - written.keys()):

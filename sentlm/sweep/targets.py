@@ -1,6 +1,7 @@
 """Imports a target: the `module:name` of the class or function that a sweep gives as its stage."""
 
 import importlib
+import re
 import sys
 import traceback
 from collections.abc import Mapping
@@ -54,7 +55,11 @@ def _import_users_module(name: str, folder: Path) -> ModuleType:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             beside = sorted(path.stem for path in folder.glob("*.py"))
             raise InputError(f"{unknown('module', name, beside)} It must be in {folder} or on sys.path.") from None
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "importlib" not in frame.filename]
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not re.search("importlib|frozen_code", frame.filename)
+        ]
         line = f" at {frames[-1].filename}:{frames[-1].lineno}" if len(frames) > 1 else ""
         raise InputError(f"importing {name} raised {type(error).__name__}{line}: {error}. Mend it first.") from None
     if beside_it:

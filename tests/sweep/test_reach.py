@@ -151,6 +151,7 @@ def test_edits_that_count(project, program, name, old, new, changed):
     ("first", "name", "old", "new"),
     [
         (("train.py", "layers.dense(x)", "getattr(layers, x)(x)"), "lib/layers.py", "return 0", "return 1"),
+        (("train.py", "layers.dense(x)", "layers.__dict__[x](x)"), "lib/layers.py", "return 0", "return 1"),
         (("train.py", "    pass", "    globals()[x]()"), "train.py", "return spare()", "return 0"),
         (("train.py", "    pass", "    hydra.utils.instantiate(x)"), "lib/layers.py", "return 0", "return 1"),
         (("train.py", "    pass", "    docopt(__doc__)"), "train.py", "Trains.", "Usage: train"),
@@ -176,13 +177,19 @@ def test_the_frozen_copy_of_a_shell_script_prints_what_the_original_does(project
         echo "a b" | awk '{print $0}'
         echo "running inner.sh from $(cd "$(dirname "$0")" && pwd) and ${0%/*}"
         HERE=$(dirname $0); . "$HERE/inner.sh"
+        # It's $0.
+        S=$0; echo "$S ${BASH_SOURCE:-$0} $(echo "c # d" | awk '{print $0}')"
+        cat <<'EOF'
+        sh inner.sh, it's PYTHONPATH=$0
+        EOF
+        echo "a, PYTHONPATH=b"
         if true; then sh $HERE/inner.sh 'x y' && echo done; fi
     """
     original = project.write("project/run.sh", text)
     inner = project.write("project/inner.sh", 'echo "inner $1"\n')
     expected = subprocess.check_output([program, original], text=True)
     for path in (original, inner):
-        project.write(f"copies{path}", shell.frozen(path.read_text(), {"inner.sh"}))
+        project.write(f"copies{path}", shell.frozen(path.read_text(), {"inner.sh"}, str(path)))
     project.write("copies.sh", shell.LOCATE)
     inner.write_text("echo edited")
     environment = {shell.COPIES: str(project.folder / "copies"), "PATH": "/usr/bin:/bin"}

@@ -258,7 +258,7 @@ def test_outputs_do_not_count_but_listings_missing_files_and_declared_reads_do(p
         with open(f"out/{sys.argv[1]}.txt", "w") as stream:
             stream.write(str(time.time()))
         open(f"out/{sys.argv[1]}.txt").read(), os.listdir("out")
-        hidden = float(subprocess.check_output(["cat", f"secret-{sys.argv[1]}.txt"]))
+        hidden = float(subprocess.check_output(["sh", "-c", f"cat secret-{sys.argv[1]}*"]))
         json.dump({"test_f1": len(glob.glob("shards/*.txt")) + bonus + hidden}, open(sys.argv[-1], "w"))
         """,
     )
@@ -511,12 +511,12 @@ def test_an_editable_install_is_frozen_and_counts(project):
     environment = project.folder / "env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     next(environment.glob("lib/*/site-packages")).joinpath("mylib.pth").write_text(str(project.folder / "checkout/src"))
-    script = "import json, sys\nopen('checkout/src/mylib/inner.py', 'w').write('VALUE = 2')\nimport mylib\n"
+    script = "import json, sys\nimport os\nos.system('sed -i s/1/2/ checkout/src/*/in*')\nimport mylib\n"
     project.write("t.py", script + "json.dump({'test_f1': mylib.VALUE}, open(sys.argv[1], 'w'))")
     project.write("s.yaml", {"experiments": {"e": {"command": ["env/bin/python", "t.py", "{metrics}"]}}})
     assert run(project).stale == 1
     assert [record["metrics"] for record in project.records().values()] == [{"test_f1": 1}]
-    assert sweep_of(project).plan().staleness.changes == ["the top level of checkout/src/mylib/inner.py"]
+    assert sweep_of(project).plan().staleness.changes == ["the top level of mylib/inner.py"]
 
 
 ENCODER = """

@@ -54,5 +54,5 @@ def test_a_token_model_that_the_first_release_resumed_is_stale(project, resumed)
     record = json.loads(next((ROOT / "tests/releases/0.1/store/results").glob("*/*.json")).read_text())
     record |= {"stage": "token_model", "details": {"resumed_at": 10} if resumed else {}}
     origin = results.Origin.parse(results.Origin.text_of(results.parse(json.dumps(record).encode(), record["id"])))
-    verdict = Judge(Store(project.store)).verdict("token_model", None, record["id"], origin, record["code"])
+    verdict = Judge(Store(project.store), "").verdict("token_model", None, record["id"], origin, record["code"])
     assert bool(verdict.changes) == resumed

@@ -158,7 +158,7 @@ def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRu
         today and revision.digest not in ("", today.revision.digest)
         for today, revision in zip(now, manifest.revisions, strict=True)
     )
-    judge = Judge(store)
+    judge = Judge(store, move(manifest.cwd))
     for run_id, row in done_runs(store, manifest, ids) if done is None else done.items():
         block, cell = manifest.runs[run_id]
         required = manifest.requirements_at(block, cell)

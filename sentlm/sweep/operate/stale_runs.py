@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 
 from sentlm.sweep import tuning
-from sentlm.sweep.revisions import acceptances, reads
+from sentlm.sweep.placeholders import filled
+from sentlm.sweep.revisions import acceptances, journals, reads
 from sentlm.sweep.revisions.acceptances import Acceptance, AcceptedRuns
 from sentlm.sweep.revisions.ids import Earlier, Findings
 from sentlm.sweep.revisions.judge import Judge, Today
@@ -158,18 +159,18 @@ class Recorder:
         """The digest of today's state of what a result has read, and of what its run is told of."""
         block, cell = self._manifest.runs[run_id]
         revision, params = today.revision, block.params_of(cell)
-        texts = tuple(reads.named_texts(revision, params))
+        texts = tuple(journals.named_texts(revision, params))
         cwd = revision.program.folder if revision.program.arguments else self._manifest.cwd
         own = self._judge.reads(origin.reads)
         if origin.code and own is not None:  # it knows which of the named files it read, and which it wrote
             texts = ()
         texts = tuple(text for text in texts if os.path.exists(os.path.join(cwd, text.partition("=")[2] or text)))
-        key = (today, origin.reads, texts, tuple(reads.filled(template, params) for template in revision.program.reads))
+        key = (today, origin.reads, texts, tuple(filled(template, params) for template in revision.program.reads))
         if key not in self._digests:
             files = self._judge.files
-            notes = reads.declared_notes(files, revision, texts, params, cwd)
+            notes = journals.declared_notes(files, revision, texts, params, cwd)
             notes = (note for note in notes if note.path not in revision.files)
-            declared = reads.Interpreter(files, self._store, revision, {}).reads(notes)
+            declared = journals.JournalReader(files, self._store, revision, {}, self._judge.cwd).reads(notes)
             now = {*declared, *(self._judge.as_of_today(read, today) for read in own or ())}
             self._digests[key] = reads.save(self._store, now, self._saved)
         return self._digests[key]

@@ -14,7 +14,7 @@ from itertools import count
 from typing import NamedTuple
 
 from sentlm.sweep import identity
-from sentlm.sweep.revisions import reads
+from sentlm.sweep.revisions import journals, reads
 from sentlm.sweep.revisions.judge import Judge, Today, Verdict
 from sentlm.sweep.store import launches, upgrade
 from sentlm.sweep.store.manifest import Manifest
@@ -217,9 +217,11 @@ class RunIds:
         """What an unfinished run has read, and is different now. Its checkpoints may rest on that."""
         if today is None or run_id not in self._with_scratch:
             return ()
-        interpreter = reads.Interpreter(self._judge.files, self._store, today.revision, {})
-        notes = [note for note in reads.notes_in(self._store.journal(run_id)) if note.path not in today.revision.files]
-        return tuple(read.path for read in interpreter.reads(notes, is_over=False) if read.state == reads.CHANGING)
+        reader = journals.JournalReader(self._judge.files, self._store, today.revision, {}, self._judge.cwd)
+        notes = [
+            note for note in journals.notes_in(self._store.journal(run_id)) if note.path not in today.revision.files
+        ]
+        return tuple(read.path for read in reader.reads(notes, is_over=False) if read.state == reads.CHANGING)
 
     def _salts(self, today: Today | None) -> Iterator[int]:
         """The salts that a revision may take, in order.

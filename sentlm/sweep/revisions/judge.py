@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sentlm.sweep.revisions import acceptances, reads
 from sentlm.sweep.revisions.acceptances import Acceptance, AcceptedRuns
+from sentlm.sweep.revisions.journals import UNSEEN
 from sentlm.sweep.revisions.reads import Files, Read
 from sentlm.sweep.store import frozen_code
 from sentlm.sweep.store.manifest import Revision
@@ -50,8 +51,9 @@ def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[str, 
 class Judge:
     """Judges the results of one store. It looks at each file, and judges each origin, once."""
 
-    def __init__(self, store: Store) -> None:
-        self.store, self.files = store, Files(store)
+    def __init__(self, store: Store, cwd: str) -> None:
+        """`cwd` is the folder in which functions and classes run."""
+        self.store, self.files, self.cwd = store, Files(store), cwd
         self._accepted: dict[str, dict[str, list[tuple[Acceptance, int]]]] = {}
         self._verdicts: dict[object, Verdict] = {}
         self._reads: dict[str, list[Read] | None] = {}
@@ -97,7 +99,7 @@ class Judge:
         is_unchecked = any(acceptance.is_unchecked for acceptance, _ in groups)
         nearest = own.changes if own else ()
         for count, (_, group) in enumerate(groups, 1):
-            data = {read[:3]: read for read in [*(own_reads or ()), *(self.reads(group.reads) or ())]}
+            data = {read[:-1]: read for read in [*(own_reads or ()), *(self.reads(group.reads) or ())]}
             nearest = self._code_changes(group.code, code, today) + self.data_changes(data.values(), today)
             if not nearest:
                 edits = tuple(acceptance for acceptance, _ in groups[:count] if acceptance.why)
@@ -116,7 +118,7 @@ class Judge:
         changes = self._code_changes(origin.code, today.revision.digest, today) + self.data_changes(
             own_reads or (), today
         )
-        return Verdict(changes, is_unchecked=own_reads is None, lacks_a_record=own_reads is None)
+        return Verdict(changes, is_unchecked=own_reads is None or UNSEEN in own_reads, lacks_a_record=own_reads is None)
 
     def reads(self, digest: str) -> list[Read] | None:
         """As `reads.load`."""
@@ -124,9 +126,13 @@ class Judge:
             self._reads[digest] = reads.load(self.store, digest)
         return self._reads[digest]
 
+    def start_of(self, read: Read, today: Today) -> str:
+        """The folder from which a read's path starts today."""
+        return self.cwd if read.start == "launch" else today.revision.program.folder
+
     def as_of_today(self, read: Read, today: Today) -> Read:
         """As `Files.today`."""
-        key = (read, today.revision.program.folder)
+        key = (read, self.start_of(read, today))
         if key not in self._today:
             self._today[key] = self.files.today(*key)
         return self._today[key]

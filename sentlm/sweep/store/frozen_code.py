@@ -9,7 +9,7 @@ import site
 import sys
 import sysconfig
 import zipfile
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -161,6 +161,11 @@ class Code:
         if path not in self._files and (content := read_file(path)) is not None:
             self._files[path] = content
         return self._files.get(path)
+
+    def leave_out(self, names: Iterable[str], folder: str) -> None:
+        """Freeze none of these files of a folder, since the runs write them."""
+        for name in names:
+            self._files.pop(canonical_path(os.path.join(folder, name)), None)
 
     def root_of(self, top: str) -> str | None:
         """The folder in which this Python finds a top-level module, if it is the user's own."""

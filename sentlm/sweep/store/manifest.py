@@ -77,6 +77,7 @@ class Revision:
     roots: dict[str, str] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
+    generated: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, program: Program, reach: Reach) -> "Revision":
@@ -88,6 +89,7 @@ class Revision:
             roots=dict(sorted(reach.roots.items())),
             libraries=sorted(reach.libraries),
             words=sorted(reach.words),
+            generated=sorted(reach.generated),
         )
 
 

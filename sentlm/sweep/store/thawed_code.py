@@ -89,7 +89,7 @@ class Thawed(Mapping[str, bytes]):
             copy, content = Path(f"{self._copies}{path}"), self[path]
             if copy.is_symlink() or not copy.is_file():
                 if shell.is_shell(path, content):
-                    content = os.fsencode(shell.frozen(os.fsdecode(content), self._scripts))
+                    content = os.fsencode(shell.frozen(os.fsdecode(content), self._scripts, path))
                 with atomic.writing(copy) as temporary:
                     temporary.write_bytes(content)
                     mode = temporary.stat().st_mode

@@ -154,7 +154,7 @@ class _Writer:
                 self._part.values.add(name)
             if isinstance(node, ast.Attribute):
                 pieces.append(".")
-                self._write(node.value, for_attribute=True)
+                self._write(node.value, for_attribute=name not in ("__dict__", "__getattribute__"))
             pieces.append(name)
         elif isinstance(node, ast.AST):
             self._write_fields(node)

@@ -17,12 +17,24 @@ from sentlm.sweep.user_code import shell
 from sentlm.sweep.user_code.outline import AS_SCRIPT, TOP_LEVEL, Import, Part, outline
 
 SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".R", ".jl", ".pl")
+MOST_LEVELS_UP = 2
+"""What lies further above the sweep file than this is not part of its project."""
 _MODULE_FLAGS = ("-m", "--module")
 _MODULE_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 _MOST_SCRIPT_BYTES = 8 << 20
 _LOOKS_IN_OWN_MODULE = frozenset({"eval", "exec", "globals", "locals"})
 _LOOKS_ANYWHERE = frozenset(
-    {"import_module", "__import__", "instantiate", "get_class", "get_method", "resolve_name", "run_module", "Fire"}
+    {
+        "import_module",
+        "__import__",
+        "instantiate",
+        "get_class",
+        "get_method",
+        "resolve_name",
+        "locate",
+        "run_module",
+        "Fire",
+    }
 )
 """Code that uses one of these can reach a definition by a name that it is given as it runs."""
 _FINDS_CLASSES = frozenset({"__subclasses__", "__init_subclass__", "pickle", "joblib", "dill", "cloudpickle"})
@@ -76,6 +88,8 @@ class Reach:
     """The other top-level modules that it imports."""
     words: set[str] = field(default_factory=set)
     """The words of its shell scripts, some of which may name data."""
+    generated: set[str] = field(default_factory=set)
+    """Those of the words that name files which the scripts write. Such a file is neither code nor data."""
     in_place: set[str] = field(default_factory=set)
     """The files that a run opens where they are, since no frozen copy can be put in their way."""
 
@@ -138,7 +152,7 @@ class _Walk:
     """Follows one program to all that it reaches."""
 
     def __init__(self, program: Program, read: Read, find_root: FindRoot, *, with_logs: bool) -> None:
-        self._program, self._read, self._find_root, self._with_logs = program, read, find_root, with_logs
+        self._program, self._read_any, self._find_root, self._with_logs = program, read, find_root, with_logs
         self._folder = os.path.realpath(program.folder)
         self._former_names = dict(program.former_names)
         self.reach = Reach()
@@ -150,8 +164,12 @@ class _Walk:
         self._values: set[str] = set()
         self._bindings: list[tuple[_Module, Import, _Module | None]] = []
         """Each import in counted code, with the user's module that it names."""
+        self._generated: set[str] = set()
         self._more_search: list[str] = []
         """Folders that a script or the environment may put on Python's path."""
+
+    def _read(self, path: str) -> bytes | None:
+        return None if path in self._generated else self._read_any(path)
 
     def walk(self, listed_files: Iterable[str]) -> Reach:
         program = self._program
@@ -199,6 +217,8 @@ class _Walk:
         self.reads_output |= shell.reads_output(text)
         words = shell.words("\n".join(line for line in shell.statements(text) if not line.startswith("#!")))
         self.reach.words.update(words)
+        self.reach.generated |= shell.written(text)
+        self._generated.update(self._places(shell.written(text), beside))
         if "PYTHONPATH" in words or "cd" in words:
             self._more_search += filter(os.path.isdir, self._places(words, beside))
         self._words(words, beside, served=shell.called(text))

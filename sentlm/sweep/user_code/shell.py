@@ -1,6 +1,9 @@
 """Reads shell scripts as far as freezing needs: the words that may name files, and the copy that a job runs."""
 
+import os
 import re
+import shlex
+import zlib
 from collections.abc import Collection
 
 COPIES = "SENTLM_COPIES"
@@ -23,8 +26,17 @@ _CALL = re.compile(
     re.MULTILINE,
 )
 """A word in the place of a command, or of the script that an interpreter is given."""
-_OWN_PATH = r"\$(?:0\b|\{0\})"
-_SOURCE_PATH = r"\$(?:BASH_SOURCE\b|\{BASH_SOURCE(?:\[0\])?\})"
+_OWN_PATH = re.compile(r"\$(?:0|(\{)0(?![\w]))")
+_SOURCE_PATH = re.compile(r"\$(?:BASH_SOURCE\b|(\{)BASH_SOURCE(?:\[0\]|(?![\w\[])))")
+_TOKEN = re.compile(
+    r"""\\.|\$\(|<<<|<<-?[ \t]*(['"]?)([A-Za-z_]\w*)\1|(?<![^\s;])\#[^\n]*|PYTHONPATH=|['"()\n]""", re.DOTALL
+)
+_WRITES = re.compile(
+    r"""(?:>|\btee(?: -a)?[ \t]|\bsed -i[^\n|;&]*[ \t]|\b(?:cp|mv) [^\n|;&]*[ \t])"""
+    r"""[ \t]*"?([\w./-]+)"?(?=[ \t]*(?:$|[|;&<]|2>))""",
+    re.MULTILINE,
+)
+_MASK = "\0"
 _READS_OUTPUT = re.compile(r"[|>`]|\$\((?!dirname|cd|pwd)")
 
 
@@ -60,26 +72,74 @@ def reads_output(text: str) -> bool:
 
 def called(text: str) -> set[str]:
     """The names, without folders, of what a script calls. `frozen` makes it call the copies of such files."""
-    return {_file_name(match["word"]) for match in _CALL.finditer(text)}
+    return {_file_name(match["word"]) for match in _CALL.finditer(_masked(text)[0])}
 
 
 def _file_name(word: str) -> str:
     return word.rstrip('"').rpartition("/")[2].lstrip('"')
 
 
-def frozen(text: str, scripts: Collection[str]) -> str:
-    """The copy of a script that a job runs. It takes itself for the original, and calls the copies of these scripts."""
+def written(text: str) -> set[str]:
+    """The files that a script plainly writes, as with `>` or `sed -i`."""
+    code, _ = _masked(text)
+    return {name for name in _WRITES.findall(code) if not name.startswith("/dev/")}
+
+
+def _masked(text: str) -> tuple[str, list[str]]:
+    """A script with a mark in place of each piece that is text and not code, and those pieces.
+
+    They are comments, here-documents, what stands in single quotes, and `PYTHONPATH=` inside double quotes.
+    """
+    code, pieces = [], []
+    opened: list[str] = []  # the quotes and parentheses that are open
+    endings: list[str] = []  # of the here-documents that start on the next line
+    position = 0
+    while token := _TOKEN.search(text, position):
+        start, end, in_quotes = token.start(), token.end(), opened[-1:] == ['"']
+        literal_from = None
+        if token[0] == "$(" or (token[0] == "(" and not in_quotes):
+            opened.append("(")
+        elif (token[0] == '"' and in_quotes) or (token[0] == ")" and opened[-1:] == ["("]):
+            opened.pop()
+        elif token[0] == '"':
+            opened.append('"')
+        elif in_quotes:
+            is_assignment = token[0] == "PYTHONPATH=" and text[start - 1] == '"'
+            literal_from = start if token[0] == "PYTHONPATH=" and not is_assignment else None
+            end = start + 1 if token[0][0] == "#" else end
+        elif token[0] == "'":
+            literal_from, end = start, text.find("'", end) + 1 or len(text)
+        elif token[0][0] == "#":
+            literal_from = start
+        elif token[2]:
+            endings.append(token[2])
+        elif token[0] == "\n" and endings:
+            last = re.compile(rf"^[ \t]*{endings[-1]}$", re.MULTILINE).search(text, end)
+            literal_from, end, endings = end, last.end() if last else len(text), []
+        if literal_from is None:
+            code.append(text[position:end])
+        else:
+            code += [text[position:literal_from], _MASK]
+            pieces.append(text[literal_from:end])
+        position = end
+    return "".join([*code, text[position:]]), pieces
+
+
+def frozen(text: str, scripts: Collection[str], path: str = "") -> str:
+    """The copy of a script that a job runs. It takes itself for `path`, and calls the copies of `scripts`."""
 
     def located(match: re.Match[str]) -> str:
         if _file_name(match["word"]) not in scripts:
             return match[0]
         return f'{match["before"]}"$(sh "${COPIES}.sh" {match["word"]})"'
 
-    own, source = f'${{0#"${COPIES}"}}', f'${{BASH_SOURCE[0]#"${COPIES}"}}'
-    lines = []
-    for line in _CALL.sub(located, text).split("\n"):
-        if re.search(r"dirname|realpath|readlink|BASH_SOURCE", line) and "awk" not in line:
-            line = re.sub(_SOURCE_PATH, source, re.sub(_OWN_PATH, own, line))
-        line = line.replace("${0%/*}", f'$(dirname "{own}")').replace("${BASH_SOURCE[0]%/*}", f'$(dirname "{source}")')
-        lines.append(re.sub(r"\bPYTHONPATH=", f"PYTHONPATH=${STARTUP}:", line))
-    return "\n".join([*lines, "# A frozen copy, made by sentlm.", ""])
+    code, pieces = _masked(text)
+    code = re.sub(r"\bPYTHONPATH=", f"PYTHONPATH=${STARTUP}:", _CALL.sub(located, code))
+    if path:
+        source = f"sentlm_source_{zlib.crc32(os.fsencode(path)):x}"
+        for pattern, variable in ((_OWN_PATH, "sentlm_0"), (_SOURCE_PATH, source)):
+            code = pattern.sub(lambda match, name=variable: f"${{{name}" + "}" * (not match[1]), code)  # type: ignore[misc]
+        setting = f'sentlm_0=${{0#"${COPIES}"}} {source}={shlex.quote(path)}; '
+        code = re.sub(rf"^[ \t]*(?=[^\s{_MASK}])", lambda match: setting, code, count=1, flags=re.MULTILINE)
+    restored = iter(pieces)
+    return re.sub(_MASK, lambda match: next(restored, ""), code) + "\n# A frozen copy, made by sentlm.\n"

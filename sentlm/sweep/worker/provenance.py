@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
-from sentlm.sweep.revisions import packages, reads
-from sentlm.sweep.revisions.reads import Files, Interpreter, Note, Read
+from sentlm.errors import InputError
+from sentlm.sweep.revisions import journals, packages, reads
+from sentlm.sweep.revisions.journals import JournalReader, Note
+from sentlm.sweep.revisions.reads import Files, Read
 from sentlm.sweep.store.manifest import Revision
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.thawed_code import Thawed
@@ -68,7 +70,7 @@ class Watcher:
         self._own_journal = f"{tempfile.gettempdir()}/sentlm-reads-{os.urandom(8).hex()}"
         self._journal = self._own_journal
         """That of the present run. Only a run that can continue from a checkpoint needs one in the store."""
-        self._interpreters: dict[int, Interpreter] = {}
+        self._readers: dict[int, JournalReader] = {}
         self._kept: list[tuple[Revision, set[Read]]] = []
         self._state: int | None = None
         self._no_paths: set[str] = set()
@@ -81,6 +83,7 @@ class Watcher:
             os.environ[journal.UNWATCHED] = os.pathsep.join(f"{folder}/" for folder in unwatched)
             os.environ |= thawed.environment() | {journal.JOURNAL: self._journal}
         self._is_watching = False
+        self._cwd = os.getcwd()
 
     def _watch(self, index: int) -> None:
         if self._thawed.revisions[index].program.targets:  # a command's own processes watch themselves
@@ -106,7 +109,7 @@ class Watcher:
             yield
         finally:
             self._pause()
-            self._keep(self._thawed.revisions[index], self._interpreter(index).reads(self._take_own_notes()))
+            self._keep(self._thawed.revisions[index], self._reader(index).reads(self._take_own_notes()))
 
     def begin(self, runs: Sequence[AssignedRun], *, can_continue: bool) -> None:
         """Start the journal of a run, or of siblings, with the files that they are told of."""
@@ -121,11 +124,11 @@ class Watcher:
         self._watch(index)
 
     def _declared(self, revision: Revision, run: AssignedRun) -> Iterator[Note]:
-        texts = [text for text in reads.named_texts(revision, run.params) if text not in self._no_paths]
-        if texts or revision.program.reads:
+        texts = [text for text in journals.named_texts(revision, run.params) if text not in self._no_paths]
+        if texts or revision.program.reads or revision.generated:
             cwd = revision.program.folder if revision.program.arguments else os.getcwd()
-            notes = list(reads.declared_notes(self._files, revision, texts, run.params, cwd))
-            if not any(note.kind == reads.NAMED for note in notes):
+            notes = list(journals.declared_notes(self._files, revision, texts, run.params, cwd))
+            if not any(note.kind == journals.NAMED for note in notes):
                 self._no_paths.update(text for text in texts if "/" not in text and "." not in text)
             yield from (note for note in notes if not self._is_given_frozen(note, revision))
         for path in revision.in_place:
@@ -134,40 +137,47 @@ class Watcher:
     def _is_given_frozen(self, note: Note, revision: Revision) -> bool:
         """Whether a note names one of the run's own files, of which it does not get the original."""
         path = canonical_path(note.path)
-        if note.kind != reads.NAMED or path not in revision.files:
+        if note.kind != journals.NAMED or path not in revision.files:
             return False
         return is_python(path, self._thawed[path]) or self._thawed.for_argument(path) is not None
 
     def _take_own_notes(self) -> list[Note]:
         if not os.access(self._own_journal, os.F_OK):
             return []
-        notes = reads.notes_in(self._own_journal)
+        notes = journals.notes_in(self._own_journal)
         atomic.remove_tree(self._own_journal)
         return notes
 
-    def _interpreter(self, index: int) -> Interpreter:
-        if index not in self._interpreters:
-            self._interpreters[index] = Interpreter(
-                self._files, self._store, self._thawed.revisions[index], self._thawed
+    def _reader(self, index: int) -> JournalReader:
+        if index not in self._readers:
+            self._readers[index] = JournalReader(
+                self._files, self._store, self._thawed.revisions[index], self._thawed, self._cwd
             )
-        return self._interpreters[index]
+        return self._readers[index]
 
     def end(self, runs: Sequence[AssignedRun]) -> Provenance:
         """What the run, or the siblings, have read and used."""
         index = runs[0].revision
         in_store = self._journal if self._journal != self._own_journal else None
         self._pause()
-        notes = [] if index is None else reads.notes_in(in_store) if in_store else self._take_own_notes()
+        notes = [] if index is None else journals.notes_in(in_store) if in_store else self._take_own_notes()
         if not notes and index in self._plain:
             return self._plain[index]
         if index is None:
             return self._plain.setdefault(None, Provenance("", *self._packages.of(None, ())))
         revision = self._thawed.revisions[index]
         pythons = [note for note in notes if note.kind == journal.INTERPRETER]
+        unseen = []
         if revision.program.arguments and not pythons:  # as with `python -I`, which ran its files where they are
             sources = [path for path in revision.files if path.endswith(".py")]
             notes += [Note(journal.READ, path, journal.stamp(path), "run", "") for path in sources]
-        own = self._interpreter(index).reads(notes, known={path for run in runs for path in run.files})
+            unseen = [journals.UNSEEN] if sources else []
+        if rewritten := journals.rewritten_modules(notes, self._thawed):
+            raise InputError(
+                f"this run wrote {rewritten[0]} and then imported it, but got the copy that was frozen at launch. "
+                "Write such settings to a file that is read with `open`, or to a module in a folder of the run's own."
+            )
+        own = self._reader(index).reads(notes, known={path for run in runs for path in run.files})
         if own and revision.program.targets:
             self._keep(revision, own)
         kept = (read for of, some in self._kept if not set(of.files).isdisjoint(revision.files) for read in some)
@@ -175,7 +185,7 @@ class Watcher:
         if revision.program.arguments and pythons:
             search_path, python = pythons[-1].path.split(os.pathsep), {"python": pythons[-1].seen}
         listed, versions = self._packages.of(search_path, revision.libraries)
-        provenance = Provenance(reads.save(self._store, {*own, *kept}, self._saved), listed, python | versions)
+        provenance = Provenance(reads.save(self._store, {*own, *kept, *unseen}, self._saved), listed, python | versions)
         if not notes:
             self._plain[index] = provenance
         return provenance

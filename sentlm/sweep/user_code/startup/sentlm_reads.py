@@ -34,7 +34,7 @@ MANY = "many"
 INTERPRETER = "interpreter"
 """A Python has started, with this search path and version."""
 MOST_FILES = 1000
-"""A process notes so many files one by one."""
+"""A process notes so many files of a folder one by one, and fewer once it has noted ten times that in all."""
 FIELD_END, NOTE_END = "\0", "\0\n\0"
 
 _PLAIN_READERS = {"numpy", "pandas", "torch", "pyarrow", "safetensors", "h5py", "PIL", "yaml", "scipy", "openpyxl"}
@@ -53,7 +53,8 @@ _NATIVE = {
     "h5py": {"File": UPDATED},
     "torch": {"save": WRITTEN},
 }
-"""For each library, its functions and classes that open in C a file whose path is among their first two arguments."""
+"""For each library, its functions and classes that open in C a file whose path is their first argument. A function
+that writes takes what it writes first, and then the path."""
 _PATH_KEYWORDS = ("source", "path", "where", "filename", "name", "f", "input_file", "path_or_paths")
 _PATHLIB_TELLS = sys.hexversion >= 0x03090000
 """Whether pathlib raises an event with the pattern that it is about to match."""
@@ -61,6 +62,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 _unwatched: tuple[str, ...] = ("/proc/", "/sys/", "/dev/", _STANDARD_LIBRARY)
 _noted: set[tuple[str, str]] = set()
+_in_folder: dict[tuple[str, str], int] = {}
 _busy: set[int] = set()
 """The threads that are making a note, whose own file operations are not the run's."""
 is_paused = [True]
@@ -98,6 +100,7 @@ def write_note(*fields: str) -> None:
 def forget() -> None:
     """Note each file again, since another run begins in this process."""
     _noted.clear()
+    _in_folder.clear()
 
 
 def _opener() -> str | None:
@@ -128,13 +131,20 @@ def _note(kind: str, given: Any) -> None:
         path = os.path.abspath(os.fsdecode(given))
         if _MIRROR and path.startswith(_MIRROR + "/"):
             path = path[len(_MIRROR) :]
-        if kind in (READ, WRITTEN) and len(_noted) > MOST_FILES:
-            kind, path = (MANY, os.path.dirname(path)) if kind == READ else (kind, os.path.dirname(path))
+        folder = os.path.dirname(path)
+        count = _in_folder.get((kind, folder), 0)
+        if (
+            kind in (READ, WRITTEN)
+            and count > (MOST_FILES if len(_noted) < 10 * MOST_FILES else 10)
+            and folder != os.getcwd()
+        ):
+            kind, path = MANY if kind == READ else kind, folder
         if (kind, path) in _noted or path.startswith(_unwatched) or "-packages/" in path or "\0" in path:
             return
         opener = "run" if kind == LOADED else _opener()
         if opener:
             _noted.add((kind, path))
+            _in_folder[kind, folder] = count + 1
             is_relative = not os.path.isabs(given)
             seen = matching_names(path) if kind == LISTED else stamp(path)
             write_note(kind, path, seen, opener, "relative" * is_relative)
@@ -187,6 +197,17 @@ def _on_pattern(folder: Any, pattern: Any) -> None:
     _note(LISTED, os.path.join(escaped, os.fsdecode(pattern)))
 
 
+def _on_spawn(arguments: Any, folder: Any = None) -> None:
+    """Note the files that another program is told of. It reads those that stay as they are, and writes the others."""
+    texts = [arguments] if isinstance(arguments, (str, bytes, os.PathLike)) else arguments
+    line = " ".join(os.fsdecode(text) for text in texts if isinstance(text, (str, bytes, os.PathLike)))
+    for word in line.translate({ord(mark): " " for mark in "<>|;&='\"()"}).split()[:MOST_FILES]:
+        path, ending = os.path.join(os.fsdecode(folder or ""), word), word.rpartition(".")[2]
+        may_be_made = "." in word and ending.isalpha() and len(ending) < 6 and ":" not in word and "@" not in word
+        if not word.endswith(".py") and (may_be_made or (os.path.isfile(path) and not os.access(path, os.X_OK))):
+            _note(UPDATED, path)
+
+
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _on_open,
     "os.listdir": _on_listing,
@@ -195,6 +216,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "pathlib.Path.glob": _on_pattern,
     "pathlib.Path.rglob": lambda folder, pattern: _on_pattern(folder, f"**/{pattern}"),
     "os.rename": lambda old, new, *folders: _note(WRITTEN, new),
+    "os.system": lambda command: _on_spawn([command]),
+    "subprocess.Popen": lambda program, arguments, folder, environment: _on_spawn(arguments, folder),
     "sqlite3.connect": lambda database: _note(UPDATED, database),
     "import": lambda name, compiled_module, *search: _note(READ, compiled_module),
     "ctypes.dlopen": lambda name: _note(READ, name if "/" in str(name) else None),
@@ -207,7 +230,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note_arguments(kind: str, arguments: Sequence[Any], options: dict[str, Any]) -> None:
-    candidates = [*arguments[: 2 if kind == WRITTEN else 1], *map(options.get, _PATH_KEYWORDS)]
+    candidates = [*arguments[:1], *map(options.get, _PATH_KEYWORDS)]
     for candidate in candidates:
         for path in candidate if isinstance(candidate, list) else [candidate]:
             if isinstance(path, (str, os.PathLike)) and "://" not in str(path):
@@ -231,7 +254,9 @@ def _wrap(library: ModuleType) -> None:
         if isinstance(original, type) and hasattr(original.__init__, "__code__"):  # type: ignore[misc]
             original.__init__ = noting(original.__init__, kind, 1)  # type: ignore[misc]
         elif original is not None:
-            setattr(library, name, noting(original, kind, 0))
+            wrapper = noting(original, kind, int(kind == WRITTEN))
+            wrapper.__module__, wrapper.__qualname__ = library.__name__, name  # by which pickle finds it
+            setattr(library, name, wrapper)
 
 
 class _Wrapper:
