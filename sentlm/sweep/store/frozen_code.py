@@ -31,7 +31,16 @@ from sentlm.utils.redaction import holds_secret
 _ARCHIVE = "sentlm.zip"
 REVISIONS = "revisions.json"
 """The member that has `Manifest.revisions`, for the processes that do the runs."""
-_MAIN = b"from sentlm.cluster.entry import main\n\nmain()\n"
+_MAIN = b"""import sys
+
+from sentlm.utils.archive_import import import_from_memory
+
+import_from_memory(sys.path[0])
+
+from sentlm.cluster.entry import main
+
+main()
+"""
 _COMPILED = (
     "sentlm/sweep/worker/",
     "sentlm/sweep/state/",
