@@ -50,6 +50,8 @@ class StoredRun:
         source = open_results(sweep, store.root)
         if source.archive:
             raise InputError(f"{sweep} is an archive, which holds no data or weights. Name the sweep in its store.")
+        for warning in source.manifest.warnings:  # such as that its results are stale, and so left out
+            log.warning(warning)
         entry, run_id = chosen_run(source, terms)
         result = source.read(run_id)
         if result is None:
