@@ -180,7 +180,7 @@ class Surveyor:
     def _drop_unusable_upstream(self, state: State, withheld: dict[str, str]) -> None:
         """A result whose artifact was purged, cleaned away or never imported cannot serve a run that is still to do."""
         manifest = state.manifest
-        if len(manifest.requirements) == 1:  # no run needs anything
+        if len(manifest.requirements) == 1 or not state.done:  # no run needs anything, or none can be lost
             return
         not_done = manifest.runs.keys() - state.done.keys()
         if not any(self._is_lost(run_id, state) for run_id in _needed_by(not_done, manifest)):
@@ -289,7 +289,7 @@ def _wanted_runs(store: Store, state: State, classifier: _Classifier) -> tuning.
     manifest = state.manifest
     if manifest.trial:
         return tuning.WantedRuns(set(trial_runs(manifest)))
-    if all(tuning.of(block).runs_every_cell for block in manifest.blocks):
+    if tuning.wants_every_run(manifest):
         return None
     so_far = tuning.SoFar(store=store, manifest=manifest, done=state.done, is_over=classifier.is_over)
     return tuning.wanted_of_launch(so_far)
