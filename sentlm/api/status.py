@@ -20,8 +20,11 @@ from sentlm.sweep.state.withholding import STALE
 from sentlm.sweep.store import launches, spending
 from sentlm.sweep.store.manifest import ABSENT, Block
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import atomic
 from sentlm.utils.wording import as_typed, command, counted
 
+MOST_PROGRESS_READ = 64
+"""The running runs whose progress is read for one status."""
 _OVERHEAD_SECONDS = 0.002
 """What a worker spends on each run besides doing it."""
 
@@ -43,6 +46,8 @@ class Status:
     """The same counts for each experiment, or for each value of the axes that were asked for."""
     failures: list[dict[str, Any]] = field(repr=False)
     """Failed runs, grouped by cause."""
+    under_way: list[dict[str, Any]] = field(repr=False)
+    """The running runs that have reported progress: `id`, `experiment`, `step`, and `steps` where that is known."""
     blocked_by: dict[str, int] = field(repr=False)
     leaders: list[dict[str, Any]] = field(repr=False)
     """The settings with the best validation scores so far."""
@@ -84,6 +89,16 @@ def _groups(state: State, by: Sequence[str]) -> list[dict[str, Any]]:
     return rows
 
 
+def under_way(store: Store, state: State) -> list[dict[str, Any]]:
+    """As `Status.under_way`, for the first few dozen runs that are running."""
+    runs = []
+    for run_id in list(state.running)[:MOST_PROGRESS_READ]:
+        if progress := atomic.read_json(store.progress(run_id)):
+            block, _ = state.manifest.runs[run_id]
+            runs.append({"id": run_id, "experiment": block.label, "step": progress[0], "steps": progress[1] or None})
+    return runs
+
+
 def resources_used(state: State) -> list[usage.Usage]:
     return usage.usage(state, profile.max_jobs(state.manifest.profile))
 
@@ -108,6 +123,7 @@ def summarise(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = ()
             }
             for group in diagnosis.groups(state)
         ],
+        under_way=under_way(store, state),
         blocked_by=dict(Counter(state.blocked.values())),
         leaders=[asdict(leader) for leader in leaders(state, by)],
         retried=[asdict(run) for run in diagnosis.retried(state)],

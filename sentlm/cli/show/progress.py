@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sentlm.api import budget
-from sentlm.api.status import about_other_launches, seconds_left, tally
+from sentlm.api.status import MOST_PROGRESS_READ, about_other_launches, seconds_left, tally, under_way
 from sentlm.cli.show import so_far, units
 from sentlm.cli.show.console import console, note, table
 from sentlm.cli.show.problems import problems
@@ -22,26 +22,29 @@ from sentlm.sweep.state.survey import STATES, State
 from sentlm.sweep.state.withholding import REASONS
 from sentlm.sweep.store import spending
 from sentlm.sweep.store.paths import Store
-from sentlm.utils import atomic
-from sentlm.utils.wording import command, counted
+from sentlm.utils.wording import command, counted, some
 
 _STYLES = {"failed": "red", "blocked": "yellow"}
-_MOST_READ = 64
-"""The running runs whose progress is read for one display."""
+_MOST_NAMED = 3
 
 
-def _under_way(store: Store, state: State) -> Counter[str]:
+def _parts_done(store: Store, state: State) -> Counter[str]:
     """How far the running runs of each experiment have come, in runs."""
-    found: Counter[str] = Counter()
-    for run_id in list(state.running)[:_MOST_READ]:
-        progress = atomic.read_json(store.progress(run_id))
-        if not progress:
-            continue
-        steps_done, steps = progress[:2]
-        if steps:
-            block, _ = state.manifest.runs[run_id]
-            found[block.label] += min(steps_done / steps, 1)
-    return found
+    parts: Counter[str] = Counter()
+    for run in under_way(store, state):
+        if run["steps"]:
+            parts[run["experiment"]] += min(run["step"] / run["steps"], 1)
+    return parts
+
+
+def _steps_so_far(store: Store, state: State) -> list[Text]:
+    """A line with the steps of the first few runs that report them."""
+    runs = [
+        f"{run['experiment']} {run['id'][:8]} at step {run['step']:,}"
+        + (f" of {run['steps']:,}" if run["steps"] else "")
+        for run in under_way(store, state)
+    ]
+    return [Text(units.printable(f"Under way: {some(runs, _MOST_NAMED)}."))] if runs else []
 
 
 def progress_table(store: Store, state: State, by: Sequence[str] = (), *, bars: bool) -> Table:
@@ -50,12 +53,12 @@ def progress_table(store: Store, state: State, by: Sequence[str] = (), *, bars: 
     reasons = set(state.withheld.values())
     states = [name for name in STATES if name in reasons or name not in REASONS]
     made = table(*names, *bar_heading, *states, left=len(names))
-    under_way: Counter[str] = _under_way(store, state) if bars and not by else Counter()
+    parts_done: Counter[str] = _parts_done(store, state) if bars and not by else Counter()
     for key, counts in tally(state, by).items():
         total = counts.total()
         cells: list[RenderableType] = [Text(units.printable(each)) for each in key]
         if bars:
-            cells.append(ProgressBar(total=total, completed=counts["done"] + under_way[key[0]], width=12))
+            cells.append(ProgressBar(total=total, completed=counts["done"] + parts_done[key[0]], width=12))
         cells.append(f"{counts['done']:,}/{total:,}")
         for name in states[1:]:
             cells.append(Text(f"{counts[name]:,}", _STYLES.get(name, "")) if counts[name] else Text("-", "dim"))
@@ -84,7 +87,9 @@ def _heading(store: Store, state: State) -> list[Text]:
 def status_display(name: str, store: Store, now: LaunchStatus, by: Sequence[str] = (), *, bars: bool) -> RenderableType:
     shown = progress_table(store, now.state, by, bars=bars)
     findings = [*so_far.leading_scores(now.state, by), *so_far.resources(now.state)]
-    return Group(*_heading(store, now.state), "", shown, *findings, *problems(name, store, now))
+    return Group(
+        *_heading(store, now.state), "", shown, *_steps_so_far(store, now.state), *findings, *problems(name, store, now)
+    )
 
 
 def say_submitted(name: str, store: Store, step: Step) -> None:
@@ -128,10 +133,10 @@ class Progress:
             self._live.update(Group(progress_table(self._store, state, bars=True), line), refresh=True)
         elif now - self._said > max(15, (now - self._started) / 10) and not state.settled:
             self._said = now
-            under_way = _under_way(self._store, state).total()
+            under_way = _parts_done(self._store, state).total()
             text = headline(state)
             if under_way:
-                mean = under_way / min(len(state.running), _MOST_READ)
+                mean = under_way / min(len(state.running), MOST_PROGRESS_READ)
                 text += f"; {len(state.running):,} running, {mean:.0%} through"
             note(text)
 
