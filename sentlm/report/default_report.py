@@ -6,7 +6,7 @@ from typing import Any
 
 from sentlm.config.document import Places
 from sentlm.report.analysis.entries import ExperimentResults
-from sentlm.report.analysis.points import METRIC
+from sentlm.report.analysis.points import METRIC, dataset_of_task
 from sentlm.report.escape import slug
 from sentlm.report.exhibits.findings import SCORECARD
 from sentlm.report.report_file import ReportSpec
@@ -24,6 +24,11 @@ def _values(experiment: ExperimentResults, axis: str) -> list[str]:
     fixed = experiment.fixed.get(axis)
     values = dict.fromkeys(entry.axes.get(axis, fixed) for entry in experiment.entries)
     return [value for value in values if value is not None]
+
+
+def _datasets(experiment: ExperimentResults) -> list[str]:
+    """The datasets whose labels it predicts."""
+    return _values(experiment, "dataset") or list(filter(None, map(dataset_of_task, _values(experiment, "task"))))
 
 
 def _short(names: list[str]) -> dict[str, str]:
@@ -107,6 +112,26 @@ class _DefaultReport:
             figure = _main_score(experiment) | {"rows": down[: len(down) - len(series)], "columns": series}
             metric = _main_name(experiment)
             self._add("figures", f"{experiment.name}_{metric}", **figure, panels=along, title=f"{title}: {metric}")
+
+    def set_side_by_side(self, experiments: list[ExperimentResults]) -> None:
+        """One table for the commands that predict a dataset's test split, and the other experiments that do."""
+        plain = [experiment for experiment in experiments if not experiment.rival_metrics]
+        commands = [own for own in plain if own.block.stage.startswith("command:") and own.reporting.headline]
+        datasets = list(dict.fromkeys(dataset for command in commands for dataset in _datasets(command)))
+        metrics = {metric for command in commands for metric in command.main_metrics}
+        met = [own for own in plain if set(_datasets(own)) & set(datasets) and metrics & set(own.main_metrics)]
+        if len(met) > 1:
+            axes = dict.fromkeys(axis for own in met for axis in own.varying if axis not in ("dataset", "task"))
+            shown = list(dict.fromkeys(metric for own in met for metric in own.main_metrics))
+            self._add(
+                "tables",
+                "by_dataset",
+                **{"from": [own.name for own in met]},
+                where={"dataset": datasets},
+                rows=["experiment", *axes],
+                columns=["dataset", *([METRIC] if len(shown) > 1 else [])],
+                title=f"By dataset: {shown[0] if len(shown) == 1 else 'main score'}",
+            )
 
     def relate(self, x: ExperimentResults, y: ExperimentResults) -> None:
         """Correlate two experiments over the compared axes that they share."""
@@ -201,6 +226,7 @@ def spec_for(experiments: list[ExperimentResults]) -> ReportSpec:
     writer = _DefaultReport(scored)
     for experiment in scored:
         writer.describe(experiment)
+    writer.set_side_by_side(scored)
     for x, y in _related(scored):
         writer.relate(x, y)
     return ReportSpec(writer.file, Places(Path("the default report")))
