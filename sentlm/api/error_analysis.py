@@ -68,7 +68,7 @@ def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -
     labels, predicted = predictions.labels, predictions.predicted
     if predictions.kind == "values":
         return pd.DataFrame(columns | {"label": labels, "predicted": predicted, "error": predicted - labels})
-    names = np.array(classes or predictions.classes, dtype=object)
+    names = np.array([*classes, *predictions.classes[len(classes) :]], dtype=object)  # a script may predict others
     if predictions.kind == "label_sets":
         names = names if len(names) else np.arange(labels.shape[1])
         columns["label"], columns["predicted"] = ([names[row].tolist() for row in rows] for rows in (labels, predicted))
@@ -107,7 +107,9 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
             locations = _locations(source.manifest, run_id)
             key = repr(locations)
             if key not in read:
-                is_here = block.stage in BUILT_IN and None not in locations.values()
+                is_on_dataset = (locations.get("command") or {}).get("predicts") == "dataset"
+                is_here = block.stage in BUILT_IN or (is_on_dataset and predictions.kind != "scores")
+                is_here = is_here and None not in locations.values()
                 if is_here:
                     _check_files(source.manifest, run_id)
                 read[key] = _as_spelt(held_out_examples(locations), locations) if is_here else None
