@@ -72,7 +72,7 @@ def test_examples(page, project, monkeypatch):
             elif "partition" in keys:
                 assert load_profile(str(path)).resources["partition"]
             elif "placements" in keys:
-                assert load_profile(str(path)).placements
+                assert load_profile(str(path)).resources["placements"]
             elif keys & {"tables", "figures", "comparisons", "correlations", "findings", "labels"}:
                 assert report_file.load(path)
             else:
