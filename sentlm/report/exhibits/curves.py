@@ -12,9 +12,9 @@ from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
 from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.labels import mid_sentence
+from sentlm.sweep.metrics import is_validation
 from sentlm.utils.wording import some
 
-_DETAIL = "dev_curve"
 _MOST_SERIES, _MOST_PANELS, _MOST_STEPS, _MOST_ENTRIES = 8, 12, 16, 2_000
 
 
@@ -28,9 +28,23 @@ def _steps(curve: Any) -> dict[int, float]:
     return {step: score for step, score in pairs if type(score) in (int, float)}
 
 
+def _curve_of(run_id: str, metric: str, scores: Scores) -> Any:
+    """A run's curve of this metric. A command has one for each score that it logged, and a stage has one in all."""
+    logged = scores.detail_of(run_id, "curves")
+    return logged.get(metric) if isinstance(logged, dict) else scores.detail_of(run_id, "dev_curve")
+
+
+def _metric_of(experiment: ExperimentResults, run_id: str, scores: Scores) -> str:
+    """The metric whose curves are drawn: that of `select`, or else the first that a command logged on validation."""
+    logged = scores.detail_of(run_id, "curves")
+    if isinstance(logged, dict) and experiment.selects_on not in logged:
+        return next(filter(is_validation, logged), "")
+    return experiment.selects_on or "validation score"
+
+
 def _entry_curve(entry: Entry, metric: str, scores: Scores) -> dict[int, Point]:
     """An entry's mean score at each step that all of its runs reached."""
-    curves = {run_id: _steps(scores.detail_of(run_id, _DETAIL)) for run_id in entry.runs}
+    curves = {run_id: _steps(_curve_of(run_id, metric, scores)) for run_id in entry.runs}
     axes = entry.axes | {METRIC: metric, EXPERIMENT: entry.experiment.name}
     points = {}
     for step in set.intersection(*map(set, curves.values())):
@@ -84,10 +98,12 @@ def exhibit(experiment: ExperimentResults, name: str, context: Context) -> Exhib
     """An experiment's learning curves, if its runs recorded any."""
     scores = context.scores
     entries = [entry for entry in experiment.entries if entry.runs]
-    first = scores.detail_of(entries[0].runs[0], _DETAIL) if 0 < len(entries) <= _MOST_ENTRIES else None
+    if not 0 < len(entries) <= _MOST_ENTRIES:
+        return None
+    metric = _metric_of(experiment, entries[0].runs[0], scores)
+    first = _curve_of(entries[0].runs[0], metric, scores)
     if len(_steps(first)) < 2:
         return None
-    metric = experiment.selects_on or "validation score"
     clock = "@epoch" if isinstance(first, list) else "@step"
     panels = [axis for axis in experiment.varying if axis in experiment.reporting.measured_on]
     others = _other_axes(experiment, entries, panels)
