@@ -131,6 +131,16 @@ def pooled(parts: Sequence[Part]) -> Part:
     return total, 1 / sum((variance / total) ** 2 / degrees for variance, degrees in parts)
 
 
+def _doubt_between(terms: Sequence[Term], total: float) -> float:
+    """What is added to 1 / degrees where the seeds of several terms make most of the variance.
+
+    There Satterthwaite's degrees run high just when the noisier term's few runs happen to agree.
+    """
+    shares = [term.excess / total / math.sqrt(term.repeats - 1) for term in terms]
+    of_pairs = (sum(shares) ** 2 - sum(share**2 for share in shares)) / 2
+    return of_pairs * sum(term.excess for term in terms) / total
+
+
 def _with_documents(terms: Sequence[Term], documents: Documents, of_tuning: Part) -> list[Part]:
     """The fewer the runs, the less their spread is trusted: the last two forms are wider than the first."""
     repeated = [term for term in terms if term.repeats > 1]
@@ -142,7 +152,8 @@ def _with_documents(terms: Sequence[Term], documents: Documents, of_tuning: Part
         known_from += [(term.spread, term.repeats - 1) for term in beyond]
         if not total:
             return []
-        degrees = 1 / sum((variance / total) ** 2 / degrees for variance, degrees in known_from)
+        doubt = sum((variance / total) ** 2 / degrees for variance, degrees in known_from)
+        degrees = 1 / (doubt + _doubt_between(beyond, total))
         return [(total, max(degrees, min(fewest - 1, documents.degrees)))]
     if fewest == 3:
         of_seeds = [(term.excess, float(term.repeats - 1)) for term in beyond]
