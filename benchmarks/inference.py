@@ -230,7 +230,7 @@ def rules(trials, *, of_equality):
         f"{number}.{place}": rule
         for number, finding in enumerate(file.findings, 1)
         for place, rule in enumerate(finding.rules, 1)
-        if (rule.above is not None and rule.above < 0) == of_equality
+        if ((rule.above or 0) < 0 if of_equality else not rule.limits[0] < 0 < rule.limits[1])
     }
     for scores in _studies(planted.manifest_of("paper", one_setting), answer, file, trials):
         for name, rule in tried.items():
