@@ -18,6 +18,7 @@ from sentlm.report.analysis.marks import NONE, Mark, Marks, union
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep import identity, tuning
 from sentlm.sweep.metrics import means_loss, selected
+from sentlm.sweep.placeholders import JSON_NUMBER
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.manifest import ABSENT, FOLD, Axis, Block
 from sentlm.sweep.tuning import runoff
@@ -237,11 +238,17 @@ def _codes(axes: list[Axis], cells: int) -> np.ndarray:
     return codes
 
 
+def _as_number(value: Any) -> float:
+    """A value of an axis as a number, or NaN. A command has one that was typed as `0.10` as text."""
+    is_number = type(value) in (int, float) or (isinstance(value, str) and JSON_NUMBER.fullmatch(value))
+    return float(value) if is_number else math.nan
+
+
 def _edges(cells: pd.DataFrame, tuned: list[Axis]) -> dict[str, np.ndarray]:
     """For each numeric tuned axis, the cells at the lowest or highest of an entry's three or more values."""
     at_edge = {}
     for axis in tuned:
-        numbers = [value if type(value) in (int, float) else math.nan for value in axis.values]
+        numbers = [_as_number(value) for value in axis.values]
         values = pd.Series(np.array([*numbers, math.nan], dtype=float)[axis.index])
         within = values.groupby(cells["entry"])
         extreme = (values == within.transform("min")) | (values == within.transform("max"))

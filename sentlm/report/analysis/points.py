@@ -19,6 +19,7 @@ METRIC, EXPERIMENT = "@metric", "@experiment"
 """Axes that every point has. `metric` and `experiment` mean them too, unless a stage has such a parameter."""
 SECONDS = "result.seconds"
 """The metric that every run has: its wall time, over all its attempts."""
+_LABELS_OF = "corpus/labels/"
 Place = tuple[str, ...]
 """A point's values on some axes."""
 
@@ -151,6 +152,11 @@ def matches_typed(value: str | None, wanted: str) -> bool:
         return False
 
 
+def dataset_of_task(task: str | None) -> str | None:
+    """The dataset whose own labels a probe's task predicts, so that it stands beside other stages on that dataset."""
+    return task.removeprefix(_LABELS_OF) if task and task.startswith(_LABELS_OF) else None
+
+
 class Axes:
     """Reads points by axis name: the sweep's axes, its fixed parameters, and the axes that the report file derives."""
 
@@ -184,6 +190,8 @@ class Axes:
                 base = self.base(axis)
                 return point.axes.get(base, point.fixed.get(base))  # a value that is not listed stands for itself
         own = point.axes.get(axis, point.fixed.get(axis))
+        if own is None and axis == "dataset":
+            return dataset_of_task(point.axes.get("task", point.fixed.get("task")))
         return point.axes.get(f"@{axis}") if own is None else own
 
     def place(self, point: Point, axes: Sequence[str]) -> Place:
