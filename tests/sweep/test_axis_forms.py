@@ -1,6 +1,7 @@
 """Ranges, sampled axes, and dotted axes that reach into a parameter."""
 
 import math
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -101,3 +102,24 @@ def test_a_stage_is_given_the_mapping(block, project):
     got = {each["stage"]: each["metrics"]["got"] for each in project.records().values()}
     assert got["forms:fit"] == got["forms:Fit"] == {"name": "adam", "lr": 0.5}
     assert got["forms:anything"] == {"optimizer.lr": 0.5}  # it has no parameter `optimizer`
+
+
+def test_whole_draws_follow_their_distribution_with_both_ends():
+    even = Counter(values_of("n", {"int_uniform": [-1, 3]}, 3000))
+    assert sorted(even) == [-1, 0, 1, 2, 3]
+    assert stats.chisquare(list(even.values())).pvalue > 0.01
+    logged = Counter(values_of("n", {"int_log_uniform": [1, 7]}, 3000))
+    expected = [3000 * math.log((number + 1) / number, 8) for number in range(1, 8)]
+    assert stats.chisquare([logged[number] for number in range(1, 8)], expected).pvalue > 0.01
+    assert {type(number) for number in (*even, *logged)} == {int}
+
+
+@pytest.mark.parametrize("given", [{"int_uniform": [0.5, 3]}, {"int_log_uniform": [0, 3]}])
+def test_bounds_that_give_no_whole_draws(given):
+    with pytest.raises(InputError, match=r"use `(int_)?uniform`"):
+        values_of("n", given, 3)
+
+
+def test_fractions_for_a_whole_number_are_refused_with_the_form_that_fits(block):
+    with pytest.raises(InputError, match="`int_log_uniform`"):
+        block(stage="fit", grid={"size": {"log_uniform": [16, 256]}}, samples=2)

@@ -26,10 +26,16 @@ class Mirror:
         """Where the file would be without the mirror."""
         self._root = Path(os.path.realpath(root))
         self.folder, self.metrics_file = self._of(self._project), self._of(self.original)
-        self._own_folders = [folder for folder in self.original.parents if folder.is_relative_to(self._project)]
-        for folder in (*self._own_folders, *self._project.parents[:_LEVELS_ABOVE]):
+        top = [*self._project.parents[:_LEVELS_ABOVE], self._project]
+        self._onward = {
+            path.parent: path.name
+            for path in (self.original, *self.original.parents)
+            if path.name and (path.parent in top or path.parent.is_relative_to(self._project))
+        }
+        """The folders that it has in place of links, each with the name in it that leads to the file."""
+        for folder, onward in self._onward.items():
             if folder.is_dir():
-                self._link(folder)
+                self._link(folder, onward)
 
     def _of(self, path: Path) -> Path:
         return Path(f"{self._root}{path}")
@@ -39,19 +45,18 @@ class Mirror:
         """The variables by which the frozen code is found, and reads are noted, under the project's own paths."""
         return {MIRROR: str(self._root), "PWD": str(self.folder)}
 
-    def _link(self, folder: Path) -> None:
-        atomic.make_folder(self._of(folder))
+    def _link(self, folder: Path, left_out: str) -> None:
+        own = self._of(folder)
+        atomic.make_folder(own)
         with contextlib.suppress(PermissionError):
-            for path in (folder / name for name in atomic.names(folder)):
-                if not self.original.is_relative_to(path):
-                    with contextlib.suppress(FileExistsError):
-                        self._of(path).symlink_to(path)
+            for name in set(atomic.names(folder)).difference([left_out], atomic.names(own)):
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(os.path.join(folder, name), f"{own}/{name}")
 
     def _created(self) -> Iterator[Path]:
-        for folder in (*self._own_folders, *self._project.parents[:_LEVELS_ABOVE]):
-            for path in (folder / name for name in atomic.names(self._of(folder))):
-                if not self.original.is_relative_to(path) and not self._of(path).is_symlink():
-                    yield path
+        for folder, onward in self._onward.items():
+            with contextlib.suppress(FileNotFoundError), os.scandir(self._of(folder)) as entries:
+                yield from (folder / entry.name for entry in entries if entry.name != onward and not entry.is_symlink())
 
     def keep_created(self, artifact: Path) -> None:
         """Move all else that the program has created in it to the run's artifact, since the mirror is removed."""

@@ -41,7 +41,7 @@ class Reports:
             attempt.begin_file(self._file, is_appended=bool(command.best_by) or scores.is_log(self._file))
         self._printed: PrintedScores | None = None
         if command.metrics_patterns:
-            carried_over = attempt.begin_file(attempt.file("printed.json"), is_appended=True)
+            carried_over = attempt.begin_file(attempt.file("printed.jsonl"), is_appended=True)
             self._printed = PrintedScores(command.metrics_patterns, carried_over)
         self._progress = ProgressFile(Path(own["progress"]), self._context.progress) if "progress" in own else None
         self._predictions = Path(own["predictions"]) if "predictions" in own else None
@@ -51,7 +51,7 @@ class Reports:
         """Take the secrets out of the files that stay in the store if the run does not finish."""
         if error_type:
             in_store = self._file and (self._mirror or self._file.is_relative_to(self._attempt.root))
-            for path in (self._file if in_store else None, self._progress and self._progress.path):
+            for path in (self._file if in_store else None, self._progress and self._progress.path, self._predictions):
                 if path:
                     scores.redact_file(path)
 

@@ -103,7 +103,10 @@ class PrintedScores:
         """`path` carries the rows over to an attempt that goes on from this one's checkpoint."""
         self._patterns = {name: re.compile(pattern) for name, pattern in patterns.items()}
         self._path = path
-        self._rows: list[dict[str, str]] = atomic.read_json(path) or []
+        self._rows: list[dict[str, str]] = []
+        for line in (atomic.read(str(path)) or b"").splitlines():
+            with contextlib.suppress(ValueError):  # a kill may have cut one short
+                self._rows.append(json.loads(line))
         self._saved = len(self._rows)
 
     def read_line(self, line: str) -> None:
@@ -116,9 +119,11 @@ class PrintedScores:
             self._rows.append(row)
 
     def save(self) -> None:
-        if len(self._rows) > self._saved:
-            self._saved = len(self._rows)
-            atomic.write_hint(str(self._path), self._rows[: self._saved])
+        """Append the new rows to the file."""
+        if new := self._rows[self._saved :]:
+            with contextlib.suppress(OSError), self._path.open("a") as stream:
+                stream.writelines(f"\n{json.dumps(row)}" for row in new)
+                self._saved += len(new)
 
     def rows(self) -> list[Row]:
         """The rows, with their numbers as numbers. Every pattern must have matched."""
