@@ -150,6 +150,8 @@ def _with_frozen_files(arguments: list[str], folder: str, thawed: Thawed) -> lis
         prefix = flag[0] if flag else ""
         if shell.is_text_flag(arguments[0], before):
             replaced.append(thawed.for_shell_text(argument))
+        elif argument.startswith("PYTHONPATH=") and arguments[0].endswith("env"):
+            replaced.append(argument.replace("=", f"={os.environ[shell.STARTUP]}{os.pathsep}", 1))
         elif copy := thawed.for_argument(os.path.join(folder, argument.removeprefix(prefix))):
             replaced.append(prefix + copy)
         else:
