@@ -195,3 +195,17 @@ class TestBadNodes:
         assert launch.survey().health.bad_nodes["n1"].others_succeed
         launch.work(node="n1")
         assert launch.survey().health.bad_nodes == {}
+
+
+def test_a_slow_success_lets_an_experiment_go_on_that_quick_failures_have_stopped(lab):
+    launch = Launch(lab, "cells:plain", {"i": list(range(80))}, seconds=2.1)
+    for i in range(1, 80):
+        lab.write(f"fault-{i}", "raise")
+    lab.hold(0)
+    with launch.start(launch.batch(launch.ids[:1])) as slow:
+        lab.started(0)
+        launch.work()
+        assert launch.counts() == {"running": 1, "failed": 50, "blocked": 29}
+        lab.release()
+        slow.communicate()
+    assert "blocked" not in launch.counts()

@@ -175,6 +175,11 @@ class Worker:
 
     def _read_health(self) -> None:
         self._health = self._outcomes.health()
+        blocks = self._manifest.blocks
+        if unsaid := [blocks[index] for index in self._health.failing_blocks if blocks[index] in self._succeeded_at]:
+            for block in unsaid:  # without a node, a success goes on record only once the block's runs keep failing
+                self._outcomes.run_succeeded(self._host.node, block)
+            self._health = self._outcomes.health()
         for_others = (index for index, node in self._health.suspect_nodes.items() if node == self._host.node)
         self._stopped = {self._manifest.blocks[index] for index in (*self._health.stopped_blocks, *for_others)}
         if bad := self._health.bad_nodes.get(self._host.node):
@@ -373,7 +378,8 @@ class Worker:
 
     def _succeeded(self, claims: list[Claim], answer: Finished) -> None:
         block, node = claims[0].run.block, self._host.node
-        if block not in self._succeeded_at or self._failures_in_a_row or node in self._health.faulty_nodes:
+        is_news = block not in self._succeeded_at or self._failures_in_a_row or node in self._health.faulty_nodes
+        if is_news and (node or self._health.failing_blocks):
             self._outcomes.run_succeeded(node, block)
             self._read_health()
         self._recorder.succeeded(claims, answer)
