@@ -160,7 +160,7 @@ names = ["RATE", "GONE", "TOKENIZERS_PARALLELISM", "TEXT"]
 seen = {name: os.environ.get(name) for name in names}
 metrics = {"value": helper.VALUE, "key_length": len(os.environ["KEY"]), "seen": json.dumps(seen)}
 json.dump(metrics, open(sys.argv[1], "w"))
-open("lib/helper.py", "w").write("VALUE = 2")
+os.system("echo VALUE = 2 > lib/helper.py")  # as an editor would, between the two runs
 """
 
 
