@@ -72,7 +72,7 @@ def _method_note(spec: Correlations, within: str | None, correlations: list[Corr
         exact = " (exact)" if kinds == {"all"} else ""
         notes.append(f"p is two-sided, from {' or '.join(sorted(kinds))} permutations{exact}{together}.")
     if any(result.interval for result in correlations):
-        notes.append("Intervals are by Fisher's z, and are not corrected. One leaves out 0 just where p < 0.05.")
+        notes.append("Intervals are by Fisher's z, and are not corrected. They exclude 0 exactly when p < 0.05.")
     elif tested:
         notes.append(f"Intervals need n ≥ {statistics.INTERVAL_FROM}.")
     return notes

@@ -14,7 +14,7 @@ from sentlm.report.analysis.marks import Marks
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, mean, remarks_of
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import CorrelationGap, name_of
-from sentlm.report.analysis.verdicts import Finding, FindingOutcome, Kind, Pair, RuleOutcome, Verdict
+from sentlm.report.analysis.verdicts import Finding, FindingOutcome, Kind, Pair, Rule, RuleOutcome, Verdict
 from sentlm.report.exhibits import outlook
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
@@ -73,12 +73,14 @@ def _cell(point: Point | None, otherwise: str = "") -> Cell:
     return Cell(text, point.value, point, point.marks, bare=bare)
 
 
+def _margin(rule: Rule) -> str:
+    if rule.above is not None and rule.below is not None:
+        return f"between {rule.above:g} and {rule.below:g}"
+    return f"below {rule.below:g}" if rule.above is None else f"above {rule.above:g}"
+
+
 def _requirement(outcome: RuleOutcome) -> str:
     rule, pairs, needed = outcome.rule, len(outcome.pairs), outcome.needed
-    if rule.above is not None and rule.below is not None:
-        margin = f"between {rule.above:g} and {rule.below:g}"
-    else:
-        margin = f"below {rule.below:g}" if rule.above is None else f"above {rule.above:g}"
     noun = "pairs" if rule.right else "cases"
     if pairs == 0:
         where = f" in all {noun}" if rule.share == 1 else f" in {rule.share:.0%} of {noun}"
@@ -88,7 +90,7 @@ def _requirement(outcome: RuleOutcome) -> str:
         where = f" in both {noun}" if pairs == 2 else f" in all {pairs} {noun}"
     else:
         where = f" in {needed} of the {pairs} {noun}"
-    return f"This needs {'a difference' if rule.right else 'a value'} {margin}{where}."
+    return f"This needs {'a difference' if rule.right else 'a value'} {_margin(rule)}{where}."
 
 
 def _pair_names(outcome: RuleOutcome, axes: Axes) -> dict[Pair, str]:
@@ -277,14 +279,16 @@ class _PairRow:
         return self.rule.number, str(self.number)
 
     def compared(self) -> str:
-        """The two sides, and what they are measured in."""
+        """The two sides, what they are measured in, and the margin to meet."""
         left, sides = self.pair.left, self.rule.outcome.sides
         unit = (
             name_of(left.correlation.method)
             if left.correlation
             else self.rule.scores.axes.label(METRIC, left.axes[METRIC])
         )
-        return f"{sides[0]} minus {sides[1]}, in {unit}" if self.pair.right else unit
+        minus = " minus ".join(f"({side})" if "," in side else side for side in sides)
+        what = f"{minus}, in {unit}" if self.pair.right else unit
+        return f"{what}; needs {_margin(self.rule.outcome.rule)}"
 
     def explained(self) -> str:
         """The verdict, with the reason wherever the interval that is shown suggests another."""
@@ -307,7 +311,7 @@ class _PairRow:
 
 _PAIR_NAMES: list[Column[_PairRow]] = [
     Column("rule", lambda row: row.rule.number, numeric=False, groups=True),
-    Column("of", _PairRow.compared, csv="compared", numeric=False, prose=True),
+    Column("what is compared", _PairRow.compared, csv="compared", numeric=False, prose=True),
     Column("pair", lambda row: row.rule.names[row.pair], numeric=False, prose=True),
 ]
 
