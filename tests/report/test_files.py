@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from sentlm.report import escape
 from sentlm.report.render import figures, output
 from tests.report import planted
+from tests.report.drawn import label_faults, type_sizes
 from tests.report.papers import compiled
 from tests.support import Project, require
 
@@ -64,23 +64,6 @@ def paper_folder(paper, tmp_path_factory):
     return folder, faults
 
 
-def label_faults(figure):
-    unseen = {
-        id(tick.label1)
-        for axes in figure.axes
-        for axis in (axes.xaxis, axes.yaxis)
-        for tick in axis.majorTicks
-        if not min(axis.get_view_interval()) <= tick.get_loc() <= max(axis.get_view_interval())
-    }
-    texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text() and id(text) not in unseen]
-    boxes = [(text.get_text(), text.get_window_extent().padded(-0.5), text.get_rotation() % 90) for text in texts]
-    faults = [
-        name for name, box, _ in boxes if not figure.bbox.contains(*box.min) or not figure.bbox.contains(*box.max)
-    ]
-    upright = [(name, box) for name, box, slanted in boxes if not slanted]
-    return faults + [(a, b) for n, (a, one) in enumerate(upright) for b, other in upright[:n] if one.overlaps(other)]
-
-
 @pytest.fixture(scope="module")
 def lone_page(paper_folder, tmp_path_factory):
     return Path(shutil.copy(paper_folder[0] / "index.html", tmp_path_factory.mktemp("alone")))
@@ -110,20 +93,14 @@ def test_a_table_and_its_macros_go_into_a_two_column_paper(paper_folder):
     assert "Ours 55.00, theirs 54.29, rho 1.00." in compiled(folder, "mine.tex")
 
 
-def test_figures_are_a_column_wide_with_no_label_cut_or_overlapping(paper, paper_folder):
+def test_figures_are_a_column_wide_at_the_footnote_size_with_no_label_cut_or_overlapping(paper, paper_folder):
     folder, faults = paper_folder
     assert faults == [[]] * len(paper.all_charts)
     for name in paper.charts:
         assert b"/MediaBox [ 0 0 218.16 " in (folder / f"figures/{name}.pdf").read_bytes()
+        assert type_sizes((folder / f"figures/{name}.pdf").read_bytes()) == {9}
         assert (folder / f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert figures.draw(paper.charts["figure5"])["pdf"] == (folder / "figures/figure5.pdf").read_bytes()
-
-
-def test_the_label_check_can_fail():
-    figure = Figure()
-    for x, word in ((0.5, "one"), (0.5, "other"), (0.99, "outside")):
-        figure.text(x, 0.5, word)
-    assert label_faults(figure) == ["outside", ("other", "one")]
 
 
 def test_the_papers_page_works_offline(paper, papers_page):

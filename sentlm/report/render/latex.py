@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from sentlm.report.build import Report
+from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.tables import Cell, Table
 from sentlm.report.labels import Latex
 from sentlm.report.render import tabular
@@ -63,6 +64,18 @@ def _for_labels(report: Report) -> list[str]:
     return [r"\usepackage{amsmath,amssymb,natbib}", r"\providecommand{\newcite}{\citet}", *stand_ins]
 
 
+def _figure(name: str, chart: Chart, table: Table) -> list[str]:
+    """A figure at its own size. If it has several pages, the caption stands under the last."""
+    from sentlm.report.render.figures import page_count  # matplotlib takes a second to load
+
+    file = f"{path_of(name, 'figures')}.pdf"
+    *first, last = (f"\\includegraphics[page={page + 1}]{{{file}}}" for page in range(page_count(chart)))
+    caption = " ".join([f"{tabular.title_of(table)}.", *map(breakable, table.caption)])
+    lines = [f"\\begin{{center}}{picture}\\end{{center}}" for picture in first]
+    lines += [r"\begin{figure}[!htbp]", r"\centering", last]
+    return [*lines, f"\\caption{{{caption}}}\\label{{fig:{name}}}", r"\end{figure}"]
+
+
 def document(report: Report, *, figures: bool) -> str:
     """report.tex: a document that holds every table and figure."""
     lines = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx}"]
@@ -74,9 +87,7 @@ def document(report: Report, *, figures: bool) -> str:
     for name, table in report.all_tables.items():
         lines += [r"\clearpage", f"\\subsection*{{{breakable(table.title)}}}"]
         if figures and name in report.all_charts:
-            caption = " ".join([f"{tabular.title_of(table)}.", *map(breakable, table.caption)])
-            lines += [r"\begin{figure}[!htbp]", r"\centering", f"\\includegraphics{{{path_of(name, 'figures')}.pdf}}"]
-            lines += [f"\\caption{{{caption}}}\\label{{fig:{name}}}", r"\end{figure}"]
+            lines += _figure(name, report.all_charts[name], table)
         if len(table.rows) <= MOST_ROWS:
             own_file = f"\\input{{{path_of(name, 'tables')}.tex}}"
             lines.append(tabular.as_latex(replace(table, bare=False)) if table.bare else own_file)
