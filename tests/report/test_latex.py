@@ -43,6 +43,12 @@ def test_every_table_of_the_shipped_study_fits(study_folder, paper_class):
     assert len(set(re.findall(r"Table (\d+):", text))) == len(files), "the parts of a table have one number"
 
 
+def test_the_notes_of_a_split_table_stand_under_rows_and_its_first_part_says_where(study_folder):
+    written = (study_folder / "appendix/search_space.tex").read_text()
+    assert written.count(r"\begin{table*}") == written.count(r"\begin{tabular}") > 2
+    assert written.count("The notes follow the last part.") == 2, "once for a narrow page, and once for a wide one"
+
+
 @every_paper
 def test_every_table_of_the_manual_fits(shown, paper_class, tmp_path):
     tables = [exhibit for exhibit in shown.values() if not isinstance(exhibit, Chart)]

@@ -36,6 +36,8 @@ _LONGEST_WORD, _LONGEST_NUMBER, _LEAST_NAME, _LEAST_PROSE = 10.0, 16.0, 6.0, 16.
 _HEAD_LINES, _TALLEST_ROW = 4, 12
 RULE = 0.5
 """The height of a rule with the space around it."""
+_ROW_GAP = 0.25
+"""The space between rows whose cells are paragraphs."""
 
 
 def _cell_width(cell: Cell) -> float:
@@ -238,7 +240,7 @@ class Fitter:
         for number, row in enumerate(self._table.rows):
             height = max((len(cell_lines(row[at], room)) for at, room in wrapped), default=1)
             if height <= _TALLEST_ROW:
-                yield Slice(number, height + RULE * (number in self._table.rules))
+                yield Slice(number, height + (RULE if number in self._table.rules else _ROW_GAP * bool(wrapped)))
             else:
                 for first in range(0, height, _TALLEST_ROW):
                     yield Slice(number, min(_TALLEST_ROW, height - first) + 1, slice(first, first + _TALLEST_ROW))

@@ -83,7 +83,12 @@ def _heading_line(heading: Heading, line: int, align: str) -> str:
     return labels.as_latex(text)
 
 
+def _heading_lines(heading: Heading) -> list[str]:
+    return [_heading_line(heading, line, "\\raggedright") for line in range(len(heading.lines))]
+
+
 def _head(part: Part) -> Iterator[str]:
+    """The rows of headings. What stands under a column's heading is in italics, so that the two do not read as one."""
     *spanning, own, under = part.headings
     for level in spanning:
         height = max(len(heading.lines) for heading in level)
@@ -103,8 +108,8 @@ def _head(part: Part) -> Iterator[str]:
             if text
         )
     stacks = [
-        [_heading_line(heading, line, "\\raggedright") for heading in both for line in range(len(heading.lines))]
-        for both in zip(own, under, strict=True)
+        [*_heading_lines(head), *(f"\\textit{{{line}}}" for line in _heading_lines(second))]
+        for head, second in zip(own, under, strict=True)
     ]
     for line in range(-max(map(len, stacks)), 0):
         yield " & ".join(stack[line] if -line <= len(stack) else "" for stack in stacks).strip() + r" \\"
@@ -119,6 +124,8 @@ def _tabular(table: Table, part: Part, rows: Sequence[Slice], deviations: Sequen
     for position, (row, _, lines) in enumerate(rows):
         if position and row in table.rules and not (lines and lines.start):
             yield r"\midrule"
+        elif position and any(part.wraps) and not (lines and lines.start):
+            yield r"\addlinespace[0.3em]"
         repeated = table.repeated(row) if position else 0
         cells = (
             "" if index < repeated else _cell(table.rows[row][index], part, at, lines, deviations[index])
@@ -178,12 +185,21 @@ def _floats(table: Table, fitter: Fitter, parts: list[Part], room: Room) -> list
         after = _height(notes, room) if part is parts[-1] else 0
         paged = fitting.pages(list(fitter.slices(part)), table.rules, max(4, free - part.head_height), after)
         floats += [_Float(part, rows, []) for rows in paged]
+    beside_notes = free - parts[-1].head_height - _height(notes, room)
+    rows = floats[-1].rows
+    if sum(one.height for one in rows) > beside_notes:  # some rows go on with the notes, which would stand alone
+        starts = [at for at in range(1, len(rows)) if sum(one.height for one in rows[at:]) <= beside_notes]
+        if starts:
+            start = min(starts, key=lambda at: (rows[at].row not in table.rules, abs(2 * at - len(rows))))
+            floats[-1:] = [_Float(parts[-1], rows[:start], []), _Float(parts[-1], rows[start:], [])]
     left = free - parts[-1].head_height - sum(one.height for one in floats[-1].rows)
     for note in notes:
         if _height([*floats[-1].notes, note], room) > left:
             floats.append(_Float(parts[-1], [], []))
             left = free
         floats[-1].notes.append(note)
+    if notes and not floats[0].notes:
+        floats[0].notes.append("The notes follow the last part.")
     return floats
 
 
