@@ -275,11 +275,11 @@ def of_intervals(
     """
     layout = _layout(points, panels, rows, [], axes)
     notes = [note, "Bars: 95% interval."] if any(point.interval for point in points) else [note]
-    notes.append(f"Filled: p < {ALPHA} after Holm's correction.")
+    filled = {spot for spot, point in layout.points.items() if point in significant}
+    notes.append(f"{'Filled:' if filled else 'No point has'} p < {ALPHA} after Holm's correction.")
     doubtful, about_marks = _doubts(layout)
     text = " ".join([*notes, *about_marks]).strip()
     row_axis = _title_of(rows, axes) if row_axis is None else row_axis
-    filled = {spot for spot, point in layout.points.items() if point in significant}
     return Chart(
         **vars(layout), kind=kind, unit=unit, note=text, doubtful=doubtful, significant=filled, row_axis=row_axis
     )

@@ -90,7 +90,7 @@ def _what_a_line_is(pooled: list[str], entries: list[Entry], axes: Axes) -> str:
     }
     fixed = [f"{mid_sentence(axes.heading(axis))} {own[0]}" for axis, own in values.items() if len(own) == 1]
     over = [f"{mid_sentence(axes.heading(axis))} ({some(own, 4)})" for axis, own in values.items() if len(own) > 1]
-    note = f"The validation score of the chosen settings, as a mean over {', '.join([*over, 'seeds'])}."
+    note = f"The validation score of the chosen settings, as a mean over {' and '.join([*over, 'seeds'])}."
     return f"{note} Every line is with {' and '.join(fixed)}." if fixed else note
 
 

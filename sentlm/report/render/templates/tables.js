@@ -1,5 +1,5 @@
 // Fits tables to the window without scrolling them, and sorts them.
-const FIGURE = 470; // pixels, with the gap beside it
+const FIGURE = 390; // pixels, with the gap beside it
 
 // A copy of a table with some of its columns.
 function partOf(table, columns) {
