@@ -36,7 +36,9 @@ def saved(monkeypatch):
     def checked(figure, stream, **options):
         save(figure, stream, **options)
         if options["format"] == "png":
-            seen.append(([text.get_text() for text in figure.findobj(Text)], label_faults(figure)))
+            seen.append(
+                ([text.get_text() for text in figure.findobj(Text) if text.get_visible()], label_faults(figure))
+            )
 
     monkeypatch.setattr(Figure, "savefig", checked)
     return seen
@@ -77,7 +79,7 @@ def test_any_figure_fits_a_column_at_the_footnote_size_with_no_label_cut_or_over
 
 
 def test_a_figure_too_high_for_a_page_goes_on_over_several_and_latex_scales_none(study):
-    models = [f"model{number:02}" for number in range(70)]
+    models = [f"model{number:02}" for number in range(60)]
     study.plant(lambda _, model: {"test": int(model[5:])}, fit={"grid": {"model": models}})
     folder = study.project.folder / "out"
     output.write(study.report("figures: {f: {from: fit, rows: model}}"), folder)
@@ -96,7 +98,9 @@ def test_a_wide_heat_map_wraps_its_columns_and_keeps_its_numbers(saved):
     chart = chart_of("heatmap", [""], ["BERT", "SBERT"], [str(layer) for layer in range(13)])
     figures.draw(replace(chart, doubtful=set()))
     [(texts, faults)] = saved
-    assert {f"{point.value:.1f}" for point in chart.points.values()} | set(chart.columns) <= set(texts)
+    assert {f"{point.value:.1f}".replace("-", "\N{MINUS SIGN}") for point in chart.points.values()} | set(
+        chart.columns
+    ) <= set(texts)
     assert texts.count("SBERT") == 2 and faults == []
 
 

@@ -306,7 +306,8 @@ def _heat(chart: Chart, room: float) -> Iterator[Strip]:
     grid, count = _Grid(left, 1), len(chart.columns)
     x_label = grid.label(chart.column_axis)
     texts = {
-        spot: format(point.value, chart.style) + "?" * (spot in chart.doubtful) for spot, point in chart.points.items()
+        spot: format(point.value, chart.style).replace("-", "\N{MINUS SIGN}") + "?" * (spot in chart.doubtful)
+        for spot, point in chart.points.items()
     }
     of_heads = height(*(wrap(label, ticks.LONGEST_TURNED, 3) for label in chart.columns))
     blocks = runs([max(of_heads, width(*texts.values()) + 0.03)] * count, grid.width)

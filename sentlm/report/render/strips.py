@@ -30,9 +30,9 @@ class Pen:
     figure: Figure
     top: float
 
-    def text(self, x: float, y: float, text: str, **style: Any) -> None:
+    def text(self, x: float, y: float, text: str, va: str = "top", **style: Any) -> None:
         if text:
-            self.figure.text(x, self.top - y, text, transform=self.figure.dpi_scale_trans, **{"va": "top"} | style)
+            self.figure.text(x, self.top - y, text, transform=self.figure.dpi_scale_trans, va=va, **style)
 
     def sample(self, x: float, y: float, length: float, **style: Any) -> None:
         """A piece of a line with a marker in its middle."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -74,7 +74,7 @@ class Names(NamedTuple):
         return {0: high, 45: _SLANT * (long + high), 90: long}[self.angle]
 
     def put_on(self, axes: Axes) -> None:
-        slant = {"ha": "right", "rotation_mode": "anchor"} if self.angle == 45 else {}
+        slant: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if self.angle == 45 else {}
         axes.set_xticks(list(self.labels), list(self.labels.values()), rotation=self.angle, **slant)
 
 
