@@ -77,7 +77,7 @@ def require_type(catalogue: Catalogue, name: str, types: Collection[str], why: s
     """Refuse a model that is on this machine and is of another architecture."""
     source = resolve(catalogue, name)
     if source.is_read_late:
-        return None
+        return
     if trained_from := getattr(source.run, "encoder", None):  # training leaves the architecture as it was
         require_type(catalogue, trained_from, types, why)
         return

@@ -217,7 +217,12 @@ def _of_source(note: Note) -> Note:
     return note
 
 
-def rewritten_modules(notes: Collection[Note], frozen: Collection[str]) -> list[str]:
-    """The frozen modules that a run has both written and loaded, so that it did not get what it wrote."""
-    loaded = {note.path for note in notes if note.kind == journal.LOADED and note.path in frozen}
-    return sorted(loaded.intersection(canonical_path(note.path) for note in notes if note.kind == journal.WRITTEN))
+def rewritten_modules(notes: Iterable[Note], frozen: Collection[str]) -> list[str]:
+    """The frozen modules that a run has written and then loaded, so that it did not get what it wrote."""
+    written, rewritten = set(), []
+    for note in notes:
+        if note.kind == journal.WRITTEN and note.path.endswith(".py"):
+            written.add(canonical_path(note.path))
+        elif note.kind == journal.LOADED and note.path in written and note.path in frozen:
+            rewritten.append(note.path)
+    return rewritten
