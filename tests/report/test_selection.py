@@ -152,18 +152,19 @@ def test_a_misspelt_select_is_named(study):
     assert "no run has val, which `select` names. Its metrics: dev, test" in warnings_of(report)
 
 
-def test_different_code_and_precision_are_said_under_the_table(study):
+def test_different_versions_and_precision_are_said_under_the_table(study):
     def answer(_, **p):
         first = p["model"] == "a"
         return {
             "metrics": peak(_, **p),
-            "code": "ab"[first] * 16,
+            "versions": {"torch": "2.12" if first else "2.13"},
             "details": {"precision": "bf16" if first else "fp32"},
         }
 
     report = study.plant(answer, fit=TUNED).report()
-    for text in (warnings_of(report), " ".join(report.tables["fit"].notes)):
-        assert "different code: aaaaaaaa" in text and "different precision: bf16" in text
+    notes = " ".join(report.tables["fit"].notes)
+    assert "different versions of torch: 2.12" in notes and "different precision: bf16" in notes
+    assert "different precision: bf16" in warnings_of(report)
 
 
 class TestWinnerProtocol:
