@@ -235,9 +235,9 @@ def test_two_bugs_are_named_with_their_values_and_resume_runs_only_those(project
     project.write("helper.py", "def scale(size):\n    return size and 2 / size")
     project.profile()
     project.sentlm("resume", "sweep", "--cluster", "profile", "--wait")
-    assert (len(before), len(project.records())) == (12, 24)
+    assert (len(before), len(project.records())) == (12, 12 + 24)
     assert project.records().items() >= before.items()
-    assert "2 versions of the code" in project.sentlm("status", "sweep").stdout
+    assert len({row["id"] for row in project.results("sweep")} - before.keys()) == 24  # none is of the old code
 
 
 def test_a_resume_takes_over_from_jobs_that_still_have_the_bug(project, slurm):
