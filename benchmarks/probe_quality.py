@@ -4,7 +4,7 @@ Method: the encoder is all-MiniLM-L6-v2. The scores are those of STSBenchmark's 
 CSAbstruct, whose sentences each have a role: a text is two neighbouring sentences, and its labels are their roles.
 scikit-learn gets the vectors that the probe read, with and without standardising, and for pairs both kinds of
 features. Its ridge or one-against-the-rest logistic regression, with the threshold, is tuned on validation by the very
-metric that is reported. Each model is scored once on test. SENTLM_TEST_DATA names the folder of the datasets.
+metric that is reported. Each model is scored once on test. SENTLM_DATA names the folder of the datasets.
 """
 
 import itertools
@@ -75,7 +75,7 @@ def tuned_logistic_regression(parts, labels):
 
 
 def main():
-    data = Path(os.environ.get("SENTLM_TEST_DATA") or measure.HERE.parent.parent / "shared/data")
+    data = Path(os.environ["SENTLM_DATA"])
     rivals = {"regression": ("test_spearman", tuned_ridge), "multilabel": ("test_micro_f1", tuned_logistic_regression)}
     with measure.folder() as folder:
         write_datasets(data, folder.path)
