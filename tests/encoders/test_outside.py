@@ -34,7 +34,7 @@ def own(tmp_path, monkeypatch):
 
 def test_a_function_is_imported_only_when_it_runs(own):
     catalogue = own("lengths", params={"scale": 2})
-    assert Opener(encoder="mine").needs(catalogue)["encoder"].code == ("own_encoders",)
+    assert Opener(encoder="mine").needs(catalogue)["encoder"].code == ("own_encoders:lengths",)
     assert "own_encoders" not in sys.modules
     encoder = opened(catalogue, "mine")
     assert encoder.width == 2

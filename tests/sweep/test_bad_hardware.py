@@ -6,7 +6,8 @@ import pytest
 
 from sentlm.sweep.state.health import Outcome
 from sentlm.sweep.state.outcomes import Outcomes
-from sentlm.sweep.worker import failures, ranks
+from sentlm.sweep.worker import failures
+from sentlm.utils.processes import reserve_port
 from tests.lab import Lab
 from tests.sweep.workers import Launch
 
@@ -146,7 +147,7 @@ def test_asking_for_a_gpu_in_a_job_without_one_is_the_runs_fault():
 def test_the_ranks_port_is_held_yet_torch_can_listen_on_it_and_its_errors_pass():
     from torch import distributed
 
-    with ranks._reserve_port() as reserved, socket.socket() as other:
+    with reserve_port() as reserved, socket.socket() as other:
         port = reserved.getsockname()[1]
         with pytest.raises(OSError, match="in use"):
             other.bind(("127.0.0.1", port))

@@ -148,7 +148,11 @@ class Planner:
         stage = self._stage(name, experiment, grid, needs)
         block = self._empty_block(stage, name)
 
-        settled = readings.settled(experiment, stage.type_of, key, places)
+        try:
+            settled = readings.settled(experiment, stage.type_of, key, places)
+        except InputError:  # a misspelt name has no type, and is the likelier mistake
+            _check_names(stage, grid, block, earlier_steps.offered(needs))
+            raise
         if settled is not experiment:
             grid = Grid(name, settled, places)
         size, block.axes = grid.expand(has_earlier_steps=bool(needs) or self._has_encoders_from_steps)

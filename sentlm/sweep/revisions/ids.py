@@ -147,9 +147,8 @@ class RunIds:
         """A run's id, and the part of its salt that is its own."""
         half = key[_HALF:]
         candidates = self._results.get(half, ())
-        if not (
-            candidates or half in self._previous_ids or self._refused or self._with_scratch
-        ):  # as most of a new sweep
+        is_new = not (candidates or half in self._previous_ids or self._refused or self._with_scratch)
+        if is_new:
             salt = (self._first_salts.get(today) or [next(self._salts(today))])[0]
             self._used.setdefault(stage, {})[salt ^ upstream] = None
             return salted(key, salt ^ upstream), salt
@@ -194,9 +193,10 @@ class RunIds:
         """The id and the origin that the last launch gave this run, if it has no result."""
         for run_id in self._previous_ids.get(base[_HALF:], ()):
             previous = self._previous
-            assert previous is not None
+            if previous is None or run_id in self._listed:
+                continue
             required = previous.requirements_of(run_id)
-            if run_id not in self._listed and salted(base, required.salt) == run_id:
+            if salted(base, required.salt) == run_id:
                 code = "" if required.revision is None else previous.revisions[required.revision].digest
                 yield run_id, Origin(required.salt, code)
 
@@ -259,7 +259,9 @@ class RunIds:
         history = self._history.get(stage, {}) if candidates else {}
         had = [candidate for candidate in candidates if salt_between(candidate, key) in history]
         if had and run_id not in self._released:
-            earlier = max(had, key=lambda one: (self._was_launched(one), history[salt_between(one, key)]))
+            earlier = had[0]
+            if len(had) > 1:
+                earlier = max(had, key=lambda one: (self._was_launched(one), history[salt_between(one, key)]))
             if done := self._row(earlier):
                 origin = Origin.parse(done.origin)
                 changes = self._verdict(stage, today, earlier, origin, done.code).changes

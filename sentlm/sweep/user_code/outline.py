@@ -29,6 +29,7 @@ _IMPURE_NODES = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom, ast.Starred
 _HELP_KEYWORDS = frozenset({"help", "description", "epilog"})
 _HELP_CALLS = frozenset({"add_argument", "ArgumentParser", "option", "Option"})
 _IGNORED_FIELDS = frozenset({"ctx", "kind", "type_comment", "str"})
+_SPECIAL_NODES = frozenset({ast.Call, ast.JoinedStr, ast.Import, ast.ImportFrom})
 _WORD = re.compile(r"[^\W\d]\w*")
 _MOST_TEXT_CHARACTERS = 300
 
@@ -130,57 +131,66 @@ class _Writer:
         self._part.digest = hashlib.sha256(" ".join(self._pieces).encode()).hexdigest()[:16]
         return self._part
 
-    def _is_left_out(self, node: Any) -> bool:
-        if not isinstance(node, ast.stmt):
-            return False
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+    def _is_left_out(self, statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
             return not self._with_docstrings
-        return isinstance(node, ast.Pass) or _declares_reporting(node) or (not self._with_logs and _only_logs(node))
+        if isinstance(statement, ast.Pass) or _declares_reporting(statement):
+            return True
+        return not self._with_logs and _only_logs(statement)
 
     def _write(self, node: Any, *, for_attribute: bool = False) -> None:
-        pieces = self._pieces
-        if isinstance(node, list):
-            for item in node:
-                if not self._is_left_out(item):
-                    self._write(item)
-        elif isinstance(node, ast.Constant):
-            pieces.append(ascii(node.value))
-            if isinstance(node.value, str) and len(node.value) <= _MOST_TEXT_CHARACTERS:
-                self._part.texts.add(node.value)
-        elif isinstance(node, ast.Name | ast.Attribute):
-            name = _last_name(node)
-            self._part.names.add(name)
+        """It is called for every node, so it asks for the commonest kinds first."""
+        kind, pieces, part = type(node), self._pieces, self._part
+        if kind is ast.Name or kind is ast.Attribute:
+            name = node.id if kind is ast.Name else node.attr
+            part.names.add(name)
             if not for_attribute:
-                self._part.values.add(name)
-            if isinstance(node, ast.Attribute):
+                part.values.add(name)
+            if kind is ast.Attribute:
                 pieces.append(".")
                 self._write(node.value, for_attribute=name not in ("__dict__", "__getattribute__"))
             pieces.append(name)
+        elif kind is list:
+            for item in node:
+                if not (isinstance(item, ast.stmt) and self._is_left_out(item)):
+                    self._write(item)
+        elif kind is ast.Constant:
+            pieces.append(ascii(node.value))
+            if type(node.value) is str and len(node.value) <= _MOST_TEXT_CHARACTERS:
+                part.texts.add(node.value)
         elif isinstance(node, ast.AST):
-            self._write_fields(node)
+            fields = self._fields_of(node) if kind in _SPECIAL_NODES else vars(node)
+            opening, labels = _labels(kind)
+            pieces.append(opening)
+            for name, label in labels:
+                value = fields.get(name)
+                if value is not None and value != []:  # newer versions of Python add empty fields
+                    pieces.append(label)
+                    self._write(value)
+            pieces.append(")")
         else:
             pieces.append(ascii(node))
 
-    def _write_fields(self, node: ast.AST) -> None:
-        """Empty fields are left out, since newer versions of Python add some."""
-        fields = {name: getattr(node, name, None) for name in node._fields if name not in _IGNORED_FIELDS}
+    def _fields_of(self, node: ast.AST) -> dict[str, Any]:
+        """The fields that count of one of the `_SPECIAL_NODES`. An import is noted in the part."""
+        fields = vars(node)
+        if isinstance(node, ast.Call) and node.keywords and _last_name(node) in _HELP_CALLS:
+            return fields | {"keywords": [keyword for keyword in node.keywords if keyword.arg not in _HELP_KEYWORDS]}
         if isinstance(node, ast.JoinedStr):
-            fields["values"] = [value for value in node.values if getattr(value, "value", None) != ""]
-        elif isinstance(node, ast.Call) and _last_name(node) in _HELP_CALLS:
-            fields["keywords"] = [keyword for keyword in node.keywords if keyword.arg not in _HELP_KEYWORDS]
-        elif isinstance(node, ast.Import):
+            return fields | {"values": [value for value in node.values if getattr(value, "value", None) != ""]}
+        if isinstance(node, ast.Import):
             for alias in node.names:
                 self._part.imports.append(Import(alias.name, None, alias.asname or alias.name.rpartition(".")[2]))
         elif isinstance(node, ast.ImportFrom):
             module = "." * node.level + (node.module or "")
             self._part.imports += [Import(module, alias.name, alias.asname or alias.name) for alias in node.names]
-        pieces = self._pieces
-        pieces.append(f"({type(node).__name__}")
-        for name, value in fields.items():
-            if value is not None and value != []:
-                pieces.append(f"{name}=")
-                self._write(value)
-        pieces.append(")")
+        return fields
+
+
+@cache
+def _labels(kind: type[ast.AST]) -> tuple[str, list[tuple[str, str]]]:
+    """The text that opens a kind of node, and each of its fields that counts with the text that precedes it."""
+    return f"({kind.__name__}", [(name, f"{name}=") for name in kind._fields if name not in _IGNORED_FIELDS]
 
 
 def _is_main_block(statement: ast.stmt) -> bool:
@@ -217,12 +227,16 @@ def _parts(module: ast.Module, writer: _Writer) -> dict[str, Part]:
     return parts
 
 
-@cache
 def outline(source: bytes, *, with_logs: bool = False) -> dict[str, Part]:
     """A Python file's parts, by name. One that cannot be parsed is a single part, which counts by its bytes.
 
     `with_logs` is for a program whose printed lines are read by another.
     """
+    return _outline(source, with_logs)
+
+
+@cache
+def _outline(source: bytes, with_logs: bool) -> dict[str, Part]:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)

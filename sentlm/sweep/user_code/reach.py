@@ -146,6 +146,8 @@ class _Module:
     is_main: bool = False
     is_whole: bool = False
     """Whether all its definitions count, named or not."""
+    uncounted: dict[str, Part] | None = None
+    """Its parts that do not count so far, once it has been parsed."""
 
 
 class _Walk:
@@ -346,13 +348,16 @@ class _Walk:
             if module and is_the_module and handed_on and not module.is_whole:
                 module.is_whole = widened = True
         for module in list(self._modules.values()):
-            for name, part in outline(module.source, with_logs=self._with_logs).items():
+            if module.uncounted is None:
+                module.uncounted = dict(outline(module.source, with_logs=self._with_logs))
+            for name, part in list(module.uncounted.items()):
                 if name == AS_SCRIPT:
                     counts = module.is_main
                 else:
                     is_named = name in self._mentions or (classes and part.is_class)
                     counts = is_named or part.always_counts or module.is_whole or everything
-                if counts and (module, name) not in self._counted:
+                if counts:
+                    del module.uncounted[name]
                     self._count(module, name, part)
         return widened or before != (len(self._counted), len(self._mentions), len(self._modules))
 
