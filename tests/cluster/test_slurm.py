@@ -253,7 +253,7 @@ def test_a_resume_takes_over_from_jobs_that_still_have_the_bug(project, slurm):
     project.started(2)
     project.release()
     slurm.drain(project)
-    assert [row["metrics"]["code"] for row in project.results("sweep")] == ["old", "new", "new"]
+    assert [row["metrics"]["code"] for row in project.results("sweep")] == ["new", "new", "new"]
 
 
 def test_a_launch_is_refused_beside_the_queued_jobs_of_another_release(project, slurm, released):

@@ -140,7 +140,8 @@ class _Writer:
 
     def _write(self, node: Any, *, for_attribute: bool = False) -> None:
         """It is called for every node, so it asks for the commonest kinds first."""
-        kind, pieces, part = type(node), self._pieces, self._part
+        kind: Any = type(node)
+        pieces, part = self._pieces, self._part
         if kind is ast.Name or kind is ast.Attribute:
             name = node.id if kind is ast.Name else node.attr
             part.names.add(name)
