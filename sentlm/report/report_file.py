@@ -9,7 +9,7 @@ from typing import Any
 from sentlm.config import document
 from sentlm.config.document import Key, Places
 from sentlm.config.schema import validate
-from sentlm.errors import InputError
+from sentlm.report import report_paths
 from sentlm.report.analysis.queries import Definitions, Number
 from sentlm.report.analysis.verdicts import Finding
 from sentlm.report.exhibits import appendix, comparisons, correlations, findings, pivot, stability
@@ -103,16 +103,7 @@ def _read(path: Path, above: tuple[Path, ...]) -> tuple[dict[str, Any], Places]:
     name = own.pop("extends", None)
     if name is None:
         return own, places
-    if not isinstance(name, str):
-        raise places.error(("extends",), "expected one report file: a path, or a shipped name such as paper.")
-    folder = shipped.folder("analysis") if name in shipped.names("analysis") else path.parent
-    try:
-        base_path = shipped.find("analysis", name, folder)
-    except InputError as error:
-        raise places.error(("extends",), error) from None
-    if base_path in (*above, path):
-        raise places.error(("extends",), f"{name!r} extends this file in turn. Remove one of the two.")
-    base = load(base_path, (*above, path))
+    base = load(report_paths.extended_by(path, name, places, above), (*above, path))
     merged, lines = _extended(base.data, own), dict(base.places.lines)
     if isinstance(own.get("findings"), list):
         merged["findings"] = [*base.data.get("findings", []), *own["findings"]]
@@ -150,12 +141,4 @@ def for_sweep(manifest: Manifest, chosen: str | None = None) -> ReportSpec | Non
         return load(shipped.find("analysis", chosen))
     if isinstance(carried := manifest.definition.get("report"), dict):
         return ReportSpec(carried, Places(Path("the archive's report file")))
-    if manifest.report is None:
-        return None
-    try:
-        path = shipped.find("analysis", manifest.report, shipped.folder("analysis"))
-    except InputError:
-        raise InputError(
-            f"the sweep's report file {manifest.report} is not there. Name it with --file, or use --default."
-        ) from None
-    return load(path)
+    return None if manifest.report is None else load(report_paths.of_sweep(manifest.report))
