@@ -478,12 +478,12 @@ findings:
     rules:
       - &on_cost
         says: The sentence-level model peaks at an earlier epoch on validation
-        left: {from: sentence_epochs}
-        right: {from: token_level, metric: details.best_epoch}
+        left: {from: sentence_epochs, set: {level: Sentence}}
+        right: {from: token_level, metric: details.best_epoch, set: {level: Token}}
         pair: dataset
         below: 0
         share: 0.8
       - <<: *on_cost
         says: A sentence-level run takes fewer seconds, once the vectors are stored
-        left: {from: sentence_seconds}
-        right: {from: token_level, metric: result.seconds}
+        left: {from: sentence_seconds, set: {level: Sentence}}
+        right: {from: token_level, metric: result.seconds, set: {level: Token}}

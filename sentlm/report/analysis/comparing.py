@@ -85,19 +85,26 @@ def side_names(
     constants = [_constants(query, points, axes) for query, points in zip(queries, sides, strict=True)]
     names = []
     for side, query in enumerate(queries):
-        own, other, points, opposite, words = constants[side], constants[1 - side], sides[side], sides[1 - side], []
+        own, other, points, opposite = constants[side], constants[1 - side], sides[side], sides[1 - side]
+        words, is_named = [], False
         for axis, value in own.items():
             theirs = other.get(axis) or axes.value(opposite[0], axis)
             if axis not in (*by, EXPERIMENT) and theirs not in (value, None):
                 label = axes.label(axis, value)
                 words.append(f"{axes.heading(axis)} {label}" if _needs_its_axis(label) else label)
-        if not words or constants[0].get(EXPERIMENT) != constants[1].get(EXPERIMENT):
+                is_named |= _was_set(points[0], axis)
+        if not words or (not is_named and constants[0].get(EXPERIMENT) != constants[1].get(EXPERIMENT)):
             source = axes.label("experiment", own.get(EXPERIMENT) or ", ".join(query.sources))
             words.insert(0, points[0].fixed.get(ACROSS, source))
         names.append(joined(", ", words))
     if names[0] == names[1]:
         names = [", ".join(query.sources) for query in queries]
     return (names[0], names[1]) if names[0] != names[1] else ("left", "right")
+
+
+def _was_set(point: Point, axis: str) -> bool:
+    """Whether the report file gave an entry this axis, with `set`, as a name for where it comes from."""
+    return bool(point.entry and axis != METRIC and axis in point.axes and axis not in point.entry.axes)
 
 
 def _needs_its_axis(label: str) -> bool:

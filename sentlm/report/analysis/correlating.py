@@ -155,7 +155,7 @@ def correlate(name: str, spec: Correlations, x_points: list[Point], y_points: li
         point.axes = dict(zip([*spec.rows, *spec.columns], row + column, strict=True))
         point.axes |= {METRIC: spec.method, EXPERIMENT: name}
         point.fixed = {
-            ACROSS: f"across {', '.join(axis for axis in spec.over if axis != within)}",
+            ACROSS: f"across {' and '.join(axis for axis in spec.over if axis != within)}",
             "@x": "/".join(row),
             "@y": "/".join(column),
             X: axes.named(spec.rows, row, xs.values()) or axes.label(METRIC, x_points[0].axes[METRIC]),

@@ -130,6 +130,10 @@ class Pair:
     of_these_runs: Verdict | None = None
     """What its interval says, if that rests on one run or one upstream run, and so decides nothing."""
 
+    @property
+    def sides(self) -> list[Point]:
+        return [self.left, self.right] if self.right else [self.left]
+
     @cached_property
     def forecast(self) -> Forecast | None:
         return Forecast.of(self.contrast.difference) if self.contrast else None
@@ -232,7 +236,7 @@ class RuleOutcome:
     def heterogeneity(self) -> tuple[float, float] | None:
         """Cochran's Q over the pairs and its p-value, if they share no entry and no dataset."""
         tested = [pair for pair in self.known if pair.contrast and pair.contrast.difference.parts]
-        entries = [entries_of(filter(None, (pair.left, pair.right))) for pair in tested]
+        entries = [entries_of(pair.sides) for pair in tested]
         names = [name for own in entries for name in (*own, *{entry.data for entry in own if entry.data})]
         if len(tested) < 2 or len(set(names)) < len(names):
             return None
@@ -272,7 +276,7 @@ class FindingOutcome:
 
 def scope_of(rules: Sequence[RuleOutcome], axes: Axes) -> str:
     """The encoders and the datasets on which the known pairs of some rules rest."""
-    sides = [side for outcome in rules for pair in outcome.known for side in (pair.left, pair.right) if side]
+    sides = [side for outcome in rules for pair in outcome.known for side in pair.sides]
     subjects: dict[str, None] = {}
     data: dict[str, None] = {}
     for leaf in (leaf for side in sides for leaf in side.leaves()):

@@ -17,7 +17,7 @@ from sentlm.report.exhibits.pivot import Pivot, pivot
 from sentlm.report.exhibits.tables import Column, span_text
 from sentlm.report.results.stored import SweepResults, total
 from sentlm.sweep.metrics import alternatives
-from sentlm.sweep.store.manifest import AcceptedEdit
+from sentlm.sweep.store.manifest import ABSENT, AcceptedEdit
 from sentlm.sweep.store.result_index import Setup, Spent
 from sentlm.utils.wording import counted, some
 
@@ -125,13 +125,17 @@ def _search_rows(experiment: ExperimentResults, scores: Scores) -> Iterator[tupl
     yield "stage", experiment.block.stage
     for axis in experiment.block.axes:
         role = "tuned" if axis.name in experiment.tuned else {"replicated": "repeated"}.get(axis.role, "compared")
-        yield f"{axis.name} ({role})", some([as_text(value) for value in axis.values], _MOST_VALUES)
+        values = [as_text(value) for value in axis.values]
+        if axis.name in experiment.block.params and ABSENT in axis.index:  # which the cells without the axis have
+            values.append(as_text(experiment.block.params[axis.name]))
+        yield f"{axis.name} ({role})", some(list(dict.fromkeys(values)), _MOST_VALUES)
     if experiment.tuned:
         settings = counted(max(entry.settings for entry in experiment.entries), "setting")
         search = f"{settings} an entry, by the protocol {experiment.block.protocol}. {selection_note(experiment)}"
         yield "search", " ".join([search, *shortlists.method_without_pilot(experiment)])
-    if experiment.fixed:
-        yield "fixed", spelt(experiment.fixed)
+    varied = {axis.name for axis in experiment.block.axes}
+    if fixed := {name: value for name, value in experiment.fixed.items() if name not in varied}:
+        yield "fixed", spelt(fixed)
     counts = sorted({round(point.value) for point in _parameter_counts(experiment, scores)})
     if counts:
         yield "model's parameters", span_text(f"{counts[0]:,}", f"{counts[-1]:,}")

@@ -88,13 +88,14 @@ def _axis_column(index: int, axis: str, axes: Axes) -> Column[_Row]:
     )
 
 
-def _side_column(index: int, name: str, head: str) -> Column[_Row]:
+def _side_column(index: int, name: str, head: str, over: tuple[str, ...]) -> Column[_Row]:
     return Column(
         head,
         lambda row: row.point.parts[index].value,
         lambda row: row.cell(row.point.parts[index]),
         csv=name,
         key=(name,),
+        over=over,
     )
 
 
@@ -116,17 +117,23 @@ def _runs_without_predictions(row: _Row) -> str:
     return " ".join(run_id for entry in row.contrast.without_predictions for run_id in entry.runs)
 
 
-def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Column[_Row]]:
+def _shown_sources(rows: Sequence[_Row]) -> set[str]:
+    """The sources of variance that get a column. A lone one would have all of it."""
     sources = {source for row in rows for source in row.difference.shares}
+    return sources if len(sources) > 1 else set()
+
+
+def _columns(compared: Compared, rows: Sequence[_Row], unit: str, axes: Axes) -> list[Column[_Row]]:
+    sources, over = _shown_sources(rows), (unit,) if unit else ()
     return [
         *(_axis_column(index, axis, axes) for index, axis in enumerate(compared.by)),
         csv_only("metric", lambda row: row.point.axes[METRIC]),
         csv_only("left_name", lambda row: compared.sides[0]),
         csv_only("right_name", lambda row: compared.sides[1]),
-        _side_column(0, "left", compared.sides[0]),
-        _side_column(1, "right", compared.sides[1]),
-        Column("difference", lambda row: row.point.value, lambda row: row.cell(row.point)),
-        Column("95% interval", format=_Row.interval_cell, key=("interval",)),
+        _side_column(0, "left", compared.sides[0], over),
+        _side_column(1, "right", compared.sides[1], over),
+        Column("difference", lambda row: row.point.value, lambda row: row.cell(row.point), csv="difference", over=over),
+        Column("95% interval", format=_Row.interval_cell, key=("interval",), over=over),
         csv_only("low", lambda row: six_figures(row.difference.bounds()[0])),
         csv_only("high", lambda row: six_figures(row.difference.bounds()[1])),
         Column(
@@ -144,8 +151,7 @@ def _columns(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Colum
             key=("p_holm",),
             lowest_first=True,
         ),
-        # A lone source would have all of the variance.
-        *(_share_column(source, shown=source in sources and len(sources) > 1) for source in _SOURCES),
+        *(_share_column(source, shown=source in sources) for source in _SOURCES),
         csv_only("resampled", lambda row: " ".join(row.difference.variances)),
         csv_only("pretraining_seeds", lambda row: row.contrast.pretraining),
         csv_only("one_run", lambda row: row.contrast.one_run),
@@ -193,14 +199,17 @@ def _exhibit(compared: Compared, family: Family, correction: str, axes: Axes, ta
         joined("", ["The difference is ", minus, " in ", joined(", ", metrics), "; p is two-sided."]),
         f"Lower is better in {', '.join(losses)}." if losses else "",
         *method_notes([row.contrast for row in rows]),
+        "The shares of variance say how much of a difference's uncertainty each gives." if _shown_sources(rows) else "",
         f"{correction} Intervals are not corrected.",
     ]
+    banner = metrics[0] if len(metrics) == 1 else ""
     table = tables.build(
         compared.name,
         compared.title,
         rows,
-        _columns(compared, rows, axes),
+        _columns(compared, rows, banner, axes),
         key=lambda row: row.place,
+        banner=banner,
         notes=[*notes, *cautions(points), *_advice(compared, rows, axes)],
     )
     if len(metrics) > 1 or sum(point.finished for point in points) < 2:

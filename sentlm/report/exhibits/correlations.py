@@ -57,10 +57,20 @@ def _pooled_differs(correlations: list[Correlation]) -> bool:
     return any(result.pooled != result.coefficient for result in correlations if not math.isnan(result.pooled))
 
 
-def _method_note(spec: Correlations, within: str | None, correlations: list[Correlation]) -> list[str]:
+def _only_group(correlated: Correlated, axes: Axes) -> str:
+    """The label of the value within which all the coefficients are taken, if there is just one."""
+    if not (within := correlated.within):
+        return ""
+    values = {axes.value(part, within) or "" for point in correlated.points for part in point.parts}
+    return axes.label(within, values.pop()) if len(values) == 1 else ""
+
+
+def _method_note(correlated: Correlated, correlations: list[Correlation], axes: Axes) -> list[str]:
+    spec, only = correlated.spec, _only_group(correlated, axes)
+    within = None if only else correlated.within
     tested = [result for result in correlations if result.permutations]
     coefficient, entries = statistics.name_of(spec.method), f"n entries ({', '.join(spec.over)})"
-    notes = [f"{coefficient} over {entries}."]
+    notes = [f"{coefficient} over {entries}{f', all of {only}' if only else ''}."]
     if within:
         least = statistics.LEAST_N
         notes = [f"The mean of {coefficient} within each {within} that has {least} or more of the {entries}."]
@@ -135,21 +145,23 @@ def _sides_note(correlated: Correlated, axes: Axes) -> str:
     return f"Correlation of {named[0]} with {named[1]}{f', across values of {across}' if across else ''}."
 
 
-def _side_column(side: str, by: list[str], axes: Axes) -> Column[_Row]:
+def _side_column(side: str, by: list[str], axes: Axes, *, groups: bool = False) -> Column[_Row]:
     return Column(
         joined(", ", map(axes.heading, by)) or ("score" if side == X else "correlated with"),
         lambda row: row.point.fixed[f"@{side}"] or row.point.fixed[side],
         lambda row: Cell(row.point.fixed[side]),
         csv=side,
+        groups=groups,
         numeric=False,
     )
 
 
 def _columns(correlated: Correlated, correlations: list[Correlation], family: Family, axes: Axes) -> list[Column[_Row]]:
     spec = correlated.spec
+    in_groups = bool(spec.rows) and len({point.fixed[Y] for point in correlated.points}) > 1
+    x, y = _side_column(X, spec.rows, axes), _side_column(Y, spec.columns, axes, groups=in_groups)
     return [
-        _side_column(X, spec.rows, axes),
-        _side_column(Y, spec.columns, axes),
+        *((y, x) if in_groups else (x, y)),
         csv_only("method", lambda row: spec.method),
         Column(SYMBOLS[spec.method], lambda row: row.point.value, _Row.coefficient_cell, csv="coefficient"),
         Column("n", lambda row: row.correlation.n, ".0f"),
@@ -186,7 +198,10 @@ def _chart(correlated: Correlated, family: Family, axes: Axes) -> Chart | None:
     if not sizes:
         return None
     note = f"{_sides_note(correlated, axes)} n = {span_text(str(sizes[0]), str(sizes[-1]))} entries"
-    note += f", as the mean within each {correlated.within}." if correlated.within else "."
+    if only := _only_group(correlated, axes):
+        note += f", all of {only}."
+    else:
+        note += f", as the mean within each {correlated.within}." if correlated.within else "."
     significant = {row.point for row in _rows(correlated) if family.is_significant(row.correlation)}
     unit = statistics.name_of(spec.method)
     rows = joined(", ", map(axes.heading, spec.rows))
@@ -201,7 +216,7 @@ def _exhibit(correlated: Correlated, family: Family, correction: str, context: C
     notes = [
         spec.note,
         _sides_note(correlated, context.scores.axes),
-        *_method_note(spec, correlated.within, correlations),
+        *_method_note(correlated, correlations, context.scores.axes),
     ]
     if any(result.permutations for result in correlations):
         notes.append(correction)

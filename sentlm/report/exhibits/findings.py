@@ -1,7 +1,7 @@
 """The scorecard's tables: the verdict on each finding, its pairs, and what would decide the open ones."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sentlm.report.analysis import marks, verdicts
 from sentlm.report.analysis.comparing import difference_point
 from sentlm.report.analysis.contrasts import Contrast, method_notes
+from sentlm.report.analysis.correlating import ACROSS
 from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.marks import Marks
 from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, mean, remarks_of
@@ -30,10 +31,13 @@ from sentlm.report.exhibits.tables import (
     rounded,
     six_figures,
 )
+from sentlm.report.labels import joined
 from sentlm.utils.wording import counted, some
 
 SCORECARD = "scorecard"
 _MOST_NAMED = 4
+_MEANS = ("mean over the pairs",)
+"""The heading of the means and of the words that name them, which keeps those together in a table that is split."""
 
 
 def _derived(value: float, parts: Sequence[Point]) -> Point:
@@ -60,7 +64,7 @@ def _pair_point(pair: Pair) -> Point | None:
         return None
     if pair.contrast:
         return _tested_point(pair.contrast)
-    point = _derived(pair.tested.value, [side for side in (pair.left, pair.right) if side])
+    point = _derived(pair.tested.value, pair.sides)
     point.interval = None if pair.tested.untested else pair.tested.bounds()
     return point
 
@@ -93,20 +97,37 @@ def _requirement(outcome: RuleOutcome) -> str:
     return f"This needs {'a difference' if rule.right else 'a value'} {_margin(rule)}{where}."
 
 
+def _labels(by: Sequence[str], point: Point, axes: Axes) -> list[str]:
+    return [axes.named([axis], (value,), [point]) for axis, value in zip(by, axes.place(point, by), strict=True)]
+
+
+def _listed(labels: Sequence[str]) -> str:
+    """The labels of several axes as one name. Slashes part them where a comma would be taken for a label's own."""
+    return joined(" / " if any("," in label for label in labels) else ", ", labels)
+
+
 def _pair_names(outcome: RuleOutcome, axes: Axes) -> dict[Pair, str]:
     """What sets each pair of a rule apart: where it is paired, and if need be the values that vary on one side."""
     paired = outcome.rule.pair
-    names = {pair: [axes.named(paired, axes.place(pair.left, paired), [pair.left])] for pair in outcome.pairs}
-    if outcome.rule.right and len({words[0] for words in names.values()}) == len(names):
-        return {pair: words[0] for pair, words in names.items()}
-    for side in ({pair: pair.left for pair in names}, {pair: pair.right for pair in names if pair.right}):
-        others = dict.fromkeys(axis for point in side.values() for axis in point.axes if axis not in paired)
-        own = [axis for axis in others if len({point.axes.get(axis) for point in side.values()}) > 1]
-        if not outcome.rule.right:
-            own = [axis for axis in others if axis in own or axis not in (METRIC, EXPERIMENT)]
-        for pair, point in side.items():
-            names[pair].append(axes.named(own, axes.place(point, own), [point]))
-    return {pair: ", ".join(filter(None, words)) for pair, words in names.items()}
+    names = {pair: _labels(paired, pair.left, axes) for pair in outcome.pairs}
+    if not outcome.rule.right or len(set(map(tuple, names.values()))) < len(names):
+        for side in ({pair: pair.left for pair in names}, {pair: pair.right for pair in names if pair.right}):
+            others = dict.fromkeys(axis for point in side.values() for axis in point.axes if axis not in paired)
+            own = [axis for axis in others if len({point.axes.get(axis) for point in side.values()}) > 1]
+            if not outcome.rule.right:
+                own = [axis for axis in others if axis in own or axis not in (METRIC, EXPERIMENT)]
+            for pair, point in side.items():
+                names[pair] += _labels(own, point, axes)
+    return {pair: _listed(labels) for pair, labels in names.items()}
+
+
+def _unit(point: Point, axes: Axes) -> str:
+    return name_of(point.correlation.method) if point.correlation else axes.label(METRIC, point.axes[METRIC])
+
+
+def _difference_head(rules: Iterable["_Rule"]) -> str:
+    """The heading of what is tested. A rule without `right` tests a value, and no difference."""
+    return " or ".join(sorted({"difference" if rule.outcome.rule.right else "value" for rule in rules})) or "difference"
 
 
 def _mean_of(sides: Sequence[Point]) -> Point:
@@ -142,6 +163,19 @@ class _Rule:
         [contrast] = self.scores.contrasts.of_pairs([(left, right)])
         return left, right, _tested_point(contrast)
 
+    def measured(self, pairs: Sequence[Pair]) -> str:
+        """The sides of some of its pairs and their unit, such as `BERT minus SBERT, in Accuracy (%)`."""
+        axes = self.scores.axes
+        points = [side for pair in pairs for side in pair.sides]
+        unit = joined(" and ", dict.fromkeys(_unit(point, axes) for point in points))
+        if self.outcome.rule.right:
+            sides = (joined("", ["(", side, ")"]) if "," in side else side for side in self.outcome.sides)
+            return joined(", in ", [joined(" minus ", sides), unit])
+        lefts = [pair.left for pair in self.outcome.pairs]
+        own = [axis for axis in lefts[0].axes if axis not in (METRIC, EXPERIMENT)]
+        shared = [axis for axis in own if len({left.axes.get(axis) for left in lefts}) == 1]
+        return joined(", in ", [_listed(_labels(shared, lefts[0], axes)), unit])
+
     def by_pair(self) -> str:
         """Which pairs are for, against and open."""
         lists = []
@@ -164,6 +198,8 @@ def _notes(rules: Sequence[_Rule]) -> list[str]:
     ]
     if any(isinstance(pair.tested, CorrelationGap) for pair in pairs):
         notes.append("Intervals of correlations are by Fisher's z.")
+    if across := dict.fromkeys(side.fixed[ACROSS] for pair in pairs for side in pair.sides if ACROSS in side.fixed):
+        notes.append(f"The entries of a correlation are its points, here {', or '.join(across)}.")
     return notes
 
 
@@ -182,8 +218,11 @@ class _Line(NamedTuple):
         if not self.rule:
             return self.finding.finding.claim
         outcome = self.rule.outcome
-        sides = " Left is {}, and right is {}.".format(*outcome.sides) if outcome.known and all(outcome.sides) else ""
-        return f"{outcome.rule.says.rstrip('.')}. {_requirement(outcome)}{sides}"
+        return f"{outcome.rule.says.rstrip('.')}. {_requirement(outcome)}"
+
+    @property
+    def measured(self) -> str:
+        return self.rule.measured(self.rule.outcome.known) if self.rule and self.rule.outcome.known else ""
 
     @property
     def verdict(self) -> Verdict:
@@ -197,14 +236,14 @@ class _Line(NamedTuple):
         return self.rule.means[index] if self.rule else None
 
 
-def _mean_column(index: int, name: str, under: str = "") -> Column[_Line]:
+def _mean_column(index: int, name: str, head: str, under: str = "") -> Column[_Line]:
     return Column(
-        name,
+        head,
         lambda line: point.value if (point := line.mean(index)) else None,
         lambda line: _cell(line.mean(index)),
         csv=name,
         key=(name,),
-        over=("mean over the pairs",),
+        over=_MEANS,
         under=under,
         terminal=bool(under),
     )
@@ -235,9 +274,10 @@ def _scorecard(findings: Sequence[FindingOutcome], rules: Sequence[_Rule], conte
             prose=True,
         ),
         Column("pairs", lambda line: line.rule.by_pair() if line.rule else "", numeric=False, prose=True),
-        _mean_column(0, "left"),
-        _mean_column(1, "right"),
-        _mean_column(2, "difference", "95% interval"),
+        Column("what is compared", lambda line: line.measured, csv="compared", over=_MEANS, numeric=False, prose=True),
+        _mean_column(0, "left", "first side"),
+        _mean_column(1, "right", "second side"),
+        _mean_column(2, "difference", _difference_head(rule for rule in rules if rule.outcome.known), "95% interval"),
         *of_part(lambda line: line.mean(2), _INTERVAL_FIELDS),
         *of_part(lambda line: line.rule.outcome.heterogeneity if line.rule else None, _HETEROGENEITY_FIELDS),
         csv_only("finding", lambda line: line.finding.number),
@@ -254,8 +294,8 @@ def _scorecard(findings: Sequence[FindingOutcome], rules: Sequence[_Rule], conte
         key=lambda line: (line.number,),
         strong=lambda line: line.rule is None,
         notes=[
-            "A finding holds when all its rules do. A rule tests left minus right in each of its pairs. The means "
-            "over those pairs are for orientation, and decide nothing. A mixed rule does not hold as it is stated.",
+            "A finding holds when all its rules do. A rule is tested in each of its pairs. The means over those pairs "
+            "are for orientation, and decide nothing. A mixed rule does not hold as it is stated.",
             *_notes(rules),
             *cautions([point for rule in rules for point in rule.means if point]),
         ],
@@ -280,15 +320,7 @@ class _PairRow:
 
     def compared(self) -> str:
         """The two sides, what they are measured in, and the margin to meet."""
-        left, sides = self.pair.left, self.rule.outcome.sides
-        unit = (
-            name_of(left.correlation.method)
-            if left.correlation
-            else self.rule.scores.axes.label(METRIC, left.axes[METRIC])
-        )
-        minus = " minus ".join(f"({side})" if "," in side else side for side in sides)
-        what = f"{minus}, in {unit}" if self.pair.right else unit
-        return f"{what}; needs {_margin(self.rule.outcome.rule)}"
+        return joined("; needs ", [self.rule.measured([self.pair]), _margin(self.rule.outcome.rule)])
 
     def explained(self) -> str:
         """The verdict, with the reason wherever the interval that is shown suggests another."""
@@ -318,9 +350,10 @@ _PAIR_NAMES: list[Column[_PairRow]] = [
 
 def _pairs_table(rows: Sequence[_PairRow], rules: Sequence[_Rule], context: Context) -> Table:
     """The evidence for each verdict."""
+    head = _difference_head(row.rule for row in rows)
     columns: list[Column[_PairRow]] = [
         *_PAIR_NAMES,
-        Column("difference", format=lambda row: _cell(row.point, MISSING), under="95% interval"),
+        Column(head, format=lambda row: _cell(row.point, MISSING), under="95% interval"),
         Column("verdict", format=lambda row: Cell(row.explained()), numeric=False, prose=True),
         csv_only("left", lambda row: str(row.pair.left)),
         csv_only("right", lambda row: str(row.pair.right or "")),

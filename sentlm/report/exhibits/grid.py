@@ -19,6 +19,7 @@ from sentlm.report.exhibits.derived import Averaged, Means
 from sentlm.report.exhibits.tables import (
     MISSING,
     NO_FIELD,
+    WHOLE,
     Cell,
     Column,
     csv_only,
@@ -231,7 +232,7 @@ class Grid:
 
         def cell(point: Point) -> Cell:
             text = rounded(point.value, self._styles[point.axes[METRIC]])
-            return Cell(f"+{text}" if float(text) > 0 else text, point.value, point, point.marks)
+            return Cell(f"+{text}" if float(text.replace(",", "")) > 0 else text, point.value, point, point.marks)
 
         if of_points:
             named = joined(", ", (head_of(axis, value, [], self._axes) for axis, value in baseline.items()))
@@ -326,7 +327,7 @@ class Grid:
         if not point.finished:
             return Cell(MISSING, marks=point.marks & {Mark.NOT_FINITE})
         whole = point.is_published and isinstance(point.value, int)  # it gains no decimals by being quoted
-        style = ".0f" if whole else self._styles[point.axes[METRIC]]
+        style = WHOLE if whole else self._styles[point.axes[METRIC]]
         bare = rounded(point.value, style)
         text = bare if math.isnan(point.sd) else f"{bare} ± {rounded(point.sd, style)}"
         if point.interval:

@@ -79,7 +79,7 @@ class Outlook:
             return f"{start} {which} with at least 4 seeds, since one run cannot show what seeds change."
         if not (self.forecast and self.regions):
             return ""
-        limit = f"No number of seeds gets the margin below ±{rounded(self.floor, self.style)}."
+        limit = f"No number of seeds narrows the interval below ±{rounded(self.floor, self.style)}."
         if math.isnan(self.floor):
             limit = "Without test predictions, it is not known how far the test set limits it."
         return " ".join([*map(self._option, self.forecast.next_seeds), limit])

@@ -13,11 +13,14 @@ from itertools import groupby, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sentlm.report.analysis import marks
+from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.points import Place, Point
 from sentlm.report.escape import slug
 
 MISSING = "\N{EN DASH}"
+WHOLE = ",.0f"
+"""The format of counts."""
 NO_FIELD = object()
 """The value of a column that does not apply to a row. The row's record then lacks the field."""
 NUMBERED = re.compile(r"(?P<kind>Table|Figure) (?P<prefix>[A-Z]?)(?P<number>\d{1,4})[\w.]*: ")
@@ -309,8 +312,10 @@ class TableBuilder:
             body.append([replace(cell, strong=True) for cell in cells] if strong(row) else cells)
 
         words = {cell.text for cells in body for cell in cells if cell.number is None}
-        explained = terms_note("\n".join([title, *(column.flat_head() for column in shown), *words]), self.terms)
-        stated = [note for note in (*notes, explained and Caution(explained)) if note]
+        stated = [note for note in notes if note]
+        words.update(note.text for note in stated if isinstance(note, Caution))
+        if explained := terms_note("\n".join([title, *(column.flat_head() for column in shown), *words]), self.terms):
+            stated.append(Caution(explained))
         cautions = [note for note in stated if isinstance(note, Caution)]
         records = _records(*(csv or LongForm(rows, columns)), keys.of_point)
         if csv is None:
@@ -363,7 +368,7 @@ def style_for(points: Sequence[Point], digits: int | None) -> str:
         return ".2e"
     are_means = any(point.n for point in points)
     if all(value == int(value) for value in values) and (largest > 100 or not are_means):
-        return ".0f"
+        return WHOLE
     if largest == 0 or (largest >= 1 and not are_means):
         return ".2f"
     decimals = max(2, 3 - math.floor(math.log10(largest)))
@@ -380,10 +385,11 @@ def interval_text(interval: tuple[float, float], style: str) -> str:
 
 
 def p_cell(value: float, point: Point | None = None) -> Cell:
-    """A p-value, to three decimals."""
+    """A p-value, to three decimals. One that is significant is never rounded up to the level itself."""
     if math.isnan(value):
         return Cell(MISSING)
-    return Cell("<0.001" if value < 0.0005 else f"{value:.3f}", value, point)
+    text = f"{max(value, 0.001):.3f}"
+    return Cell(f"<{text}" if value < 0.0005 or value < ALPHA <= float(text) else text, value, point)
 
 
 def terms_note(text: str, terms: Mapping[str, str]) -> str:

@@ -175,6 +175,15 @@ class _Float(NamedTuple):
     notes: list[str]
 
 
+def _rows_of(part: Part, parts: list[Part], table: Table, fitter: Fitter) -> list[Slice]:
+    """The rows of a part. After a table's first part, those that would have only their names are left out."""
+    rows = list(fitter.slices(part))
+    if part is parts[0] or table.columns[0].groups:  # a row that is left out might have named its group
+        return rows
+    own = [at for at in part.indexes if not all(at in other.indexes for other in parts)]
+    return [one for one in rows if any(table.rows[one.row][at].text for at in own)] or rows
+
+
 def _floats(table: Table, fitter: Fitter, parts: list[Part], room: Room) -> list[_Float]:
     """The parts, cut into what a page holds. Each says what its marks mean, and the notes follow the last."""
     caption = _CAPTION * (1 + len(type_widths.lines(f"Table 10: {table.title}, continued.", room.width / _CAPTION)))
@@ -183,7 +192,7 @@ def _floats(table: Table, fitter: Fitter, parts: list[Part], room: Room) -> list
     floats = []
     for part in parts:
         after = _height(notes, room) if part is parts[-1] else 0
-        paged = fitting.pages(list(fitter.slices(part)), table.rules, max(4, free - part.head_height), after)
+        paged = fitting.pages(_rows_of(part, parts, table, fitter), table.rules, max(4, free - part.head_height), after)
         floats += [_Float(part, rows, []) for rows in paged]
     beside_notes = free - parts[-1].head_height - _height(notes, room)
     rows = floats[-1].rows

@@ -29,7 +29,8 @@ function describe(parent, part, open) {
   add(details, "summary", `${entry.experiment} ${spelt(entry.axes)}: ${score}`);
   if (spelt(entry.setting)) add(details, "p", `Setting: ${spelt(entry.setting)}${entry.chosen ? `, ${entry.chosen}` : ""}`);
   for (const [axis, values] of Object.entries(entry.tried)) add(details, "p", `Tried ${axis}: ${values.join(", ")}`);
-  if (spelt(traces.fixed[entry.experiment])) add(details, "p", `Fixed: ${spelt(traces.fixed[entry.experiment])}`);
+  const fixed = Object.entries(traces.fixed[entry.experiment]).filter(([name]) => !(name in entry.axes));
+  if (fixed.length) add(details, "p", `Fixed: ${spelt(Object.fromEntries(fixed))}`);
   const list = add(details, "ul");
   entry.runs.forEach((run, place) => {
     const seed = run.seed === null ? "" : `, seed ${run.seed}`;
