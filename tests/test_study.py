@@ -35,7 +35,7 @@ def rebuilt(tmp_path_factory):
     done = project.sentlm("report", STUDY / "results.zip", "--out", "report", "--tables-only")
     assert not project.store.exists()
     warnings = re.findall(r"^warning: .*", done.stderr, re.MULTILINE)
-    assert warnings and all(re.search("from different code|Tuning is unequal", each) for each in warnings), warnings
+    assert len(warnings) == 1 and "Tuning is unequal" in warnings[0], warnings
     return project.folder / "report"
 
 
@@ -119,22 +119,57 @@ def test_the_archive_carries_todays_report_file():
     assert carried.file == report_file.load(STUDY / "findings.yaml").file
 
 
-def test_the_archive_of_the_first_release_still_gives_its_results_and_tables(tmp_path):
-    def released(name):
-        shown = subprocess.run(["git", "show", f"2cd1bba:analysis/study/{name}"], cwd=ROOT, capture_output=True)
-        require(shown.returncode == 0, "needs the git history back to the first release")
-        return shown.stdout
+def released_file(commit, name):
+    shown = subprocess.run(["git", "show", f"{commit}:analysis/study/{name}"], cwd=ROOT, capture_output=True)
+    require(shown.returncode == 0, "needs the git history back to the first release")
+    return shown.stdout
 
+
+def test_the_archive_names_no_host_and_no_job(results):
+    assert len(results) == 939 and not any(run.get("host") or run.get("job") for run in results)
+
+
+def test_the_archive_of_the_second_release_gives_the_same_tables(tmp_path, report):
     path = tmp_path / "released.zip"
-    path.write_bytes(released("results.zip"))
+    path.write_bytes(released_file("310c72b", "results.zip"))
+    earlier = build_report(str(path), None, str(STUDY / "findings.yaml"), False)
+
+    def shown(made):
+        tables = made.tables | made.appendix
+        return {name: [[cell.text for cell in row] for row in table.rows] for name, table in tables.items()}
+
+    assert shown(earlier) == shown(report)
+
+
+def test_the_archive_of_the_first_release_still_gives_its_results_and_tables(tmp_path):
+    path = tmp_path / "released.zip"
+    path.write_bytes(released_file("2cd1bba", "results.zip"))
     report = build_report(str(path), None, None, False)
     results = results_in(path)
     assert len(results) > 300 and not report.gaps
     upgraded = [result | {key: result["details"].get(key) for key in ("device", "precision")} for result in results]
     assert [report.source.read(result["id"]) for result in results] == upgraded
-    rows = csv.DictReader(io.StringIO(released("report/tables/representations.csv").decode()))
+    rows = csv.DictReader(io.StringIO(released_file("2cd1bba", "report/tables/representations.csv").decode()))
     means = [float(row["mean"]) for row in rows]
     assert [row["mean"] for row in report.tables["representations"].records] == pytest.approx(means)
+
+
+def test_each_part_of_the_scorecard_names_the_sides_and_the_unit_of_its_numbers(rebuilt):
+    lines = (rebuilt / "tables/scorecard.tex").read_text().splitlines()
+    for number, words in (("306.25", "Sentence minus Token, in Seconds"), ("55.38", "BERT minus SBERT, in Accuracy")):
+        found = [line for line in lines if number in line]
+        assert found and all(words in line for line in found)
+    assert not [line for line in lines if re.match(r"1\.2( +&)+ *\\(\\|tabularnewline)", line)], "a row without numbers"
+
+
+def test_a_parameter_that_one_grid_sets_is_compared_and_not_fixed(report):
+    rows = report.appendix["appendix/search_space"].records
+    said = {row["what"]: row["values"] for row in rows if row["experiment"] == "token_level"}
+    assert said["reshuffle (compared)"] == "true, false" and "reshuffle" not in said["fixed"]
+
+
+def test_counts_have_separators(rebuilt):
+    assert "| 4,171,265 |" in re.sub(" +", " ", (rebuilt / "appendix/settings_token_level.md").read_text())
 
 
 def test_the_manual_quotes_the_report(rebuilt):

@@ -4,12 +4,18 @@ extends: paper
 labels:
   encoder: {distilbert: DistilBERT, minilm: MiniLM, e5: E5-small, tiny: BERT-tiny, tiny_10: BERT-tiny at step 10,
             tiny_50: BERT-tiny at step 50, tiny_200: BERT-tiny at step 200}
-  reshuffle: {"true": reshuffled}
+  reshuffle: {"true": reshuffled, "false": not reshuffled}
   dataset: {csabstruct_unseen: CSAbstruct (unseen)}
   metric: {details.best_epoch: Best epoch, result.seconds: Seconds}
 headings: {steps: SimCSE steps}
 terms:
   CSAbstruct (unseen): CSAbstruct without the 26 test abstracts that are in its training split
+  SimCSE: contrastive fine-tuning of an encoder for similarity
+  NIPS: abstracts of NeurIPS papers
+  ROUGE-1: overlap of the decoded sentence's words with the original's
+  ROUGE-2: overlap of the decoded sentence's word pairs with the original's
+  ROUGE-L: the longest common subsequence of the decoded sentence and the original
+  BERTScore: similarity of the decoded sentence's token vectors to the original's
 
 axes:
   steps: {of: encoder, values: {"0": [tiny], "10": [tiny_10], "50": [tiny_50], "200": [tiny_200]}}
@@ -62,7 +68,12 @@ tables:
     digits: 1
 
 figures:
-  figure2: {title: "Figure 2: accuracy by encoder", from: accuracy, where: *encoders, rows: encoder, panels: domain}
+  figure2:
+    title: "Figure 2: accuracy by encoder, from the mean of its last layer"
+    from: accuracy
+    where: *encoders
+    rows: encoder
+    panels: domain
   figure9:
     title: "Figure 9: decodability by encoder"
     from: decoded
