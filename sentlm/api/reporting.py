@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentlm.errors import InputError
+from sentlm.report import report_paths
 from sentlm.report.results import archive, by_name, merging, upgrade
 from sentlm.report.results.anonymity import Anonymiser
 from sentlm.report.results.stored import SweepResults, is_large
@@ -113,12 +114,12 @@ def compare(
 
 def refuse_impossible_rules(manifest: Manifest) -> None:
     """Raise `InputError` if a planned sweep's report file has a rule that no outcome could satisfy."""
-    if manifest.report is None:
-        return
-    from sentlm.report import report_file
-    from sentlm.report.analysis import feasibility
-
     try:
+        if manifest.report is None or not report_paths.has_findings(report_paths.of_sweep(manifest.report)):
+            return
+        from sentlm.report import report_file  # pandas and scipy take most of a second to load
+        from sentlm.report.analysis import feasibility
+
         spec = report_file.for_sweep(manifest)
     except InputError:
         return  # its other mistakes can be mended once the runs are done

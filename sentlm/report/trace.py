@@ -103,7 +103,7 @@ def of_entry(entry: Entry) -> dict[str, Any]:
         "setting": entry.setting,
         "chosen": chosen,
         "tried": entry.experiment.tried.get(entry.number, {}),
-        "fixed": entry.experiment.fixed,
+        "fixed": {name: value for name, value in entry.experiment.fixed.items() if name not in entry.axes},
         "runs": runs,
         "upstream": [{"id": run_id, "stage": source.manifest.runs[run_id][0].stage} for run_id in upstream],
         "inputs": _inputs(source, first) if first else [],

@@ -1,6 +1,8 @@
 """Verdicts, marks in tables, and advice on what would decide a comparison."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from sentlm.predictions import Predictions
 from sentlm.report import report_file
 from sentlm.report.analysis import feasibility
 from sentlm.report.analysis.marks import letters
+from sentlm.report.exhibits.tables import p_cell
 from tests.report import planted
 from tests.report.planted import record, records
 
@@ -156,7 +159,12 @@ def test_compare_says_under_an_open_row_what_would_decide_it(study):
     assert 4 < still_open["seeds_needed"] < 16
     shown = " ".join(project.sentlm("compare", "study", "model=a", "model=b").stdout.split())
     assert shown.count("What would decide") == 1 and "(8 more runs, 8.2 GPU minutes)" in shown
-    assert "No number of seeds gets the margin below ±1.99." in shown
+    assert "No number of seeds narrows the interval below ±1.99." in shown
+
+
+def test_a_significant_p_value_is_not_rounded_up_to_the_level():
+    shown = [p_cell(p).text for p in (0.0001, 0.0006, 0.0494, 0.0496, 0.05)]
+    assert shown == ["<0.001", "0.001", "0.049", "<0.050", "0.050"]
 
 
 @pytest.mark.parametrize("gap", [0, -1, float("nan"), float("inf")])
@@ -215,6 +223,25 @@ def test_plan_and_run_refuse_it_before_anything_is_done(project):
     for command in ("plan", "run"):
         assert "could never hold" in project.sentlm(command, "s.yaml", status=2).stderr
     assert not list(project.store.glob("results/*/*"))
+
+
+def test_it_is_refused_in_a_file_that_is_extended(project):
+    project.write("mine.py", "def fit(size):\n    return {'test': size}\n")
+    project.write("base.yaml", "findings: [{claim: c, rules: [{says: s, left: {from: fit}, above: 2, below: 1}]}]")
+    project.write("r.yaml", "extends: base.yaml")
+    project.write("s.yaml", {"report": "r.yaml", "experiments": {"fit": {"stage": "mine:fit", "grid": {"size": [1]}}}})
+    assert "could never hold" in project.sentlm("plan", "s.yaml", status=2).stderr
+
+
+def test_a_report_file_without_findings_is_passed_without_loading_pandas_or_scipy(project):
+    project.write("base.yaml", "tables: {t: {from: fit}}")
+    path = project.write("r.yaml", "extends: base.yaml")
+    code = (
+        "import sys; from sentlm.api import reporting; from sentlm.sweep.store.manifest import Manifest\n"
+        "reporting.refuse_impossible_rules(Manifest(sweep='s', blocks=[], requirements=[], report=sys.argv[1]))\n"
+        "assert not {'pandas', 'scipy'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code, path], check=True)
 
 
 def test_entries_that_share_an_encoder_are_correlated_within_it_unless_the_file_says_not(study):
