@@ -131,7 +131,7 @@ def test_the_watchdog_goes_on_when_one_node_kills_the_array_and_its_follower(lab
 
 
 def test_a_node_on_which_runs_fail_is_named_and_costs_them_nothing(lab, slurm):
-    lab.sweep("plain", 30, seconds=0.1)
+    lab.sweep("plain", 30, seconds=0.4)  # n2 must not have done them all when n1's job starts
     lab.write("fault-on-n1", "")
     lab.profile(partition=slurm.partition("two", "Nodes=n1,n2", "MaxCPUsPerNode=4"), cpus=3, retries=0)
     lab.launch()

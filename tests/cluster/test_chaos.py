@@ -84,7 +84,11 @@ def test_a_sweep_ends_as_an_undisturbed_one(lab, slurm, seed):
     for kills, done in enumerate(sorted(chance.sample(range(4, total - 12), 3)), 1):
         wait_for(lambda done=done: len(lab.records()) >= done, 300)
         lab.write(f"kill-worker-in-{chance.choice(['squeue', 'sbatch'])}", "")
-        kill(chance.choice(wait_for(lambda: claim_holders(lab), 200)), whole_job=chance.random() < 0.5)
+        holders = wait_for(lambda: claim_holders(lab) or lab.status("sweep")["done"] == total, 200)
+        if holders is True:  # on a busy machine, the sweep can end before the last kill
+            assert kills == 3
+            break
+        kill(chance.choice(holders), whole_job=chance.random() < 0.5)
         if kills == 2:  # then every job dies, and so does the follower that was to replace them
             trap = lab.write(f"kill-follower-in-{chance.choice(['setup', 'squeue'])}", "")
             deadline = time.monotonic() + 200

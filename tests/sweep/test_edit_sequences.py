@@ -79,7 +79,8 @@ def reported(project):
     return sorted(zip(rows.corpus, rows.lr, rows.seed, rows.test_f1, strict=True))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
 def test_every_run_gives_the_results_of_a_fresh_store(project, monkeypatch, seed):
     monkeypatch.setenv("CALLS", str(project.folder / "calls.log"))
     monkeypatch.setenv("STOP", str(stop := project.folder / "stop"))

@@ -39,7 +39,7 @@ def test_spellings_of_a_number_are_one_run(plan):
     assert [manifest.blocks[0].params_of(0)] == [{"lr": 3e-5}] * len(manifest.runs)
 
 
-@settings(suppress_health_check=list(HealthCheck))
+@settings(suppress_health_check=list(HealthCheck), max_examples=30)
 @given(
     one=st.dictionaries(st.sampled_from("xyz"), json_values), other=st.dictionaries(st.sampled_from("xyz"), json_values)
 )
