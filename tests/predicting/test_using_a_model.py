@@ -120,7 +120,7 @@ def test_the_seed_is_the_best_on_validation_unless_it_is_named(own):
     [
         (
             {"dataset": "nli"},
-            r"2 entries have a model.*\n  experiment=sentence_model +\(dev_accuracy .*\n  experiment=token",
+            r"3 entries have a model.*\n  experiment=probe .*\n  experiment=sentence_model dataset=nli +\(dev_accuracy ",
         ),
         ({"dataset": "nl"}, "Did you mean 'nli'"),
         ({"datset": "nli"}, "dataset"),
