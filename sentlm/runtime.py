@@ -53,7 +53,7 @@ class Execution:
     activation_checkpointing: bool = False
     precision: Precision = "auto"
     embed_precision: EmbedPrecision = "fp32"
-    """What a frozen encoder computes in, on a GPU."""
+    """What a frozen encoder computes in, where the processor has that precision."""
     cuda_graphs: bool = False
     trackers: list[Tracker] = field(default_factory=list)
     checkpoint_minutes: Minutes = 15.0

@@ -51,7 +51,6 @@ def open_location(
         return CallableEncoder(location["function"], function, prompts=prompts, takes_role="takes_role" in location)
 
     from sentlm.encoders.neural import NeuralEncoder
-    from sentlm.encoders.precision import choose_precision
     from sentlm.encoders.transformer import Transformer
     from sentlm.hardware.devices import choose_device, device_name
 
@@ -66,11 +65,13 @@ def open_location(
             details={"device": device_name(device), "precision": "fp32"},
         )
     kept = _warm if device.type == "cpu" else {}
-    network_key = json.dumps([location, dtype])
+    network_key = json.dumps([location, dtype, execution.embed_precision])
     if network_key not in kept:
         _warm.clear()
         lowercase, code = location.get("lowercase"), location.get("code")
-        kept[network_key] = Transformer(folder, device, lowercase=lowercase, dtype=dtype, code=code)
+        kept[network_key] = Transformer(
+            folder, device, lowercase=lowercase, dtype=dtype, code=code, allowed_precision=execution.embed_precision
+        )
     network = kept[network_key]
     for pooling in poolings:
         network.check(pooling)
@@ -80,5 +81,4 @@ def open_location(
 
         if native_key not in kept:
             kept[native_key] = NativeModules(Path(pipeline.get("folder", folder)), network, max_length, prompts)
-    precision = choose_precision(execution.embed_precision, device, network.model.dtype)
-    return NeuralEncoder(network, max_length, prompts=prompts, precision=precision, native=kept.get(native_key))
+    return NeuralEncoder(network, max_length, prompts=prompts, precision=network.precision, native=kept.get(native_key))

@@ -1,4 +1,4 @@
-"""The arithmetic of a forward pass: float32, unless the profile allows less and the GPU has it."""
+"""The arithmetic of a forward pass: float32, unless the profile allows less and the processor has it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -19,7 +19,12 @@ def choose_precision(allowed: str, device: torch.device, weights: torch.dtype) -
         return _OF_WEIGHTS[weights]
     if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= _AMPERE:
         return allowed
-    return "fp32"
+    return "bf16" if allowed == "bf16" and device.type == "cpu" and cpu_has_bf16() else "fp32"
+
+
+def cpu_has_bf16() -> bool:
+    """Whether this CPU has instructions for bf16. Without them it is emulated, which is slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import torch
 from sentlm.encoders.folder import STACKS, read_shape
 from sentlm.encoders.loading import NO_CODE, load_model, load_tokenizer, pooler_fault
 from sentlm.encoders.poolings import pooling_named
+from sentlm.encoders.precision import choose_precision
 from sentlm.encoders.shape import no_cls_token, no_pooler
 from sentlm.encoders.vocabulary import too_many_tokens
 from sentlm.errors import InputError
@@ -33,6 +34,7 @@ class Transformer:
         lowercase: bool | None = None,
         dtype: str = "float32",
         code: Mapping[str, Any] | None = None,
+        allowed_precision: str = "fp32",
     ) -> None:
         self.device, self.shape = device, read_shape(folder)
         self.lowercase, self.code = lowercase, code or NO_CODE
@@ -42,7 +44,9 @@ class Transformer:
         self._own_code = not type(self.model).__module__.startswith("transformers.")
         path = None if self._own_code else STACKS.get(self.model.config.model_type)
         self._stack: torch.nn.ModuleList = self.model.get_submodule(path) if path else torch.nn.ModuleList()
-        onednn.pack_frozen(self._stack)  # the layers of these models never read a linear layer's weight themselves
+        self.precision = choose_precision(allowed_precision, device, self.model.dtype)
+        # The layers of these models never read a linear layer's weight themselves.
+        onednn.pack_frozen(self._stack, torch.bfloat16 if self.precision == "bf16" else torch.float32)
         onednn.use_in(self.model)
         self._folder = folder
         self._model_vocab_size = getattr(self.model.config, "vocab_size", None) or len(self.tokenizer)

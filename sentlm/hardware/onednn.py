@@ -76,17 +76,17 @@ def use_in(model: nn.Module) -> None:
 class PackedLinear(nn.Module):
     """A frozen linear layer whose weight is kept only in oneDNN's own layout."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _USUAL_ROWS)
-        self.bias = layer.bias
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), _USUAL_ROWS)
+        self.bias = None if layer.bias is None else nn.Parameter(layer.bias.to(dtype), requires_grad=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _product(inputs, self._packed, self.bias)
+        return _product(inputs.to(self._packed.dtype), self._packed, self.bias)
 
 
-def pack_frozen(model: nn.Module) -> None:
-    """Replace the model's large linear layers with `PackedLinear`, where that is faster.
+def pack_frozen(model: nn.Module, dtype: torch.dtype = torch.float32) -> None:
+    """Replace the model's large linear layers with `PackedLinear`, where that is faster. They compute in `dtype`.
 
     The model must only infer, stay where it is, and never read its linear layers' weights itself.
     Arranging a weight once, and not at each call, makes oneDNN the faster for smaller layers too.
@@ -99,7 +99,7 @@ def pack_frozen(model: nn.Module) -> None:
             if type(layer) is not nn.Linear or layer.weight.numel() < _LEAST_PACKED:
                 continue
             if layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-                setattr(parent, name, PackedLinear(layer))
+                setattr(parent, name, PackedLinear(layer, dtype))
 
 
 def _is_faster(inputs: Tensor, weight: Tensor) -> bool:

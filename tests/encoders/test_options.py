@@ -152,8 +152,10 @@ def test_the_profile_allows_a_precision_only_where_the_gpu_has_it(monkeypatch, c
     assert choose_precision("tf32", torch.device("cuda"), torch.float32) == expected
 
 
-def test_a_cpu_computes_in_float32_whatever_the_profile_allows(mine, reference):
-    run = run_stage(Embed(encoder="tiny", dataset="text"), mine, execution=Execution(gpus=0, embed_precision="bf16"))
+@pytest.mark.parametrize(("allowed", "has_bf16"), [("fp32", True), ("tf32", True), ("bf16", False)])
+def test_a_cpu_computes_in_float32_unless_it_has_bf16_and_may_use_it(mine, reference, monkeypatch, allowed, has_bf16):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    run = run_stage(Embed(encoder="tiny", dataset="text"), mine, execution=Execution(gpus=0, embed_precision=allowed))
     assert (run.details["device"], run.details["precision"]) == ("cpu", "fp32")
     assert_close(vectors_in(run.artifact), directly(*reference, SENTENCES))
 

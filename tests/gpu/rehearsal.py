@@ -2,7 +2,7 @@
 
 import torch
 
-from sentlm.encoders import precision
+from sentlm.encoders import transformer
 from sentlm.encoders.precision import choose_precision
 
 
@@ -13,4 +13,4 @@ def allow_lower_precision(monkeypatch):
     def as_on_a_gpu(allowed, device, weights):
         return choose_precision(allowed, torch.device("cuda"), weights)
 
-    monkeypatch.setattr(precision, "choose_precision", as_on_a_gpu)
+    monkeypatch.setattr(transformer, "choose_precision", as_on_a_gpu)
