@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler, normalize
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from sentlm.encoders import encoder as encoder_module
 from sentlm.encoders.encoder import SentenceEncoder
@@ -158,6 +159,20 @@ def test_a_cpu_computes_in_float32_unless_it_has_bf16_and_may_use_it(mine, refer
     run = run_stage(Embed(encoder="tiny", dataset="text"), mine, execution=Execution(gpus=0, embed_precision=allowed))
     assert (run.details["device"], run.details["precision"]) == ("cpu", "fp32")
     assert_close(vectors_in(run.artifact), directly(*reference, SENTENCES))
+
+
+def test_a_cpu_with_bf16_uses_it_if_the_profile_allows(tmp_path, bert, monkeypatch):
+    """The layers are wide enough to be packed for oneDNN, where that is used. Any CPU can emulate bf16."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    config = AutoConfig.from_pretrained(bert, hidden_size=384, intermediate_size=384, initializer_range=0.02)
+    torch.manual_seed(0)
+    model, tokenizer = AutoModel.from_config(config).eval(), AutoTokenizer.from_pretrained(bert)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    network = Transformer(tmp_path, CPU, allowed_precision="bf16")
+    encoder = SentenceEncoder(NeuralEncoder(network, 48, precision=network.precision), View(layer=3, pooling="mean"))
+    assert network.precision == "bf16"
+    assert 1e-4 < np.abs(encoder.encode(SENTENCES) - directly(model, tokenizer, SENTENCES)).max() < 0.05
 
 
 @pytest.mark.parametrize(
