@@ -1,6 +1,7 @@
 """Populations that are fitted to real runs, with the choice of setting inside each simulated study.
 
-Those of the shipped study are the pairs of its scorecard that have predictions. A simulated study draws the pair's real
+The runs are the 939 of real_runs.zip, the study that release 0.2 shipped, whose test sets are small and whose intervals
+are wide. The populations are the pairs of its scorecard that have predictions. A simulated study draws the pair's real
 test documents with replacement, and gives each run real residuals and a normal seed effect of the measured size. Each
 entry has its three real settings, whose scores on the first seed are taken as their true ones. A run's luck on
 validation has the entry's measured spread, and correlates 0.5 with its luck on test, as in the study.
@@ -26,6 +27,7 @@ from sentlm.report.analysis.forecasts import Forecast
 from sentlm.report.analysis.own_metrics import predictions_of
 from sentlm.report.analysis.scores import Scores
 
+REAL_RUNS = HERE / "calibration" / "real_runs.zip"
 UNREPORTED = 3
 SHARED_LUCK = 0.5
 
@@ -73,7 +75,7 @@ def _fitted(contrast):
 
 @cache
 def of_the_study():
-    source = open_results(str(HERE.parent / "analysis/study/results.zip"), None)
+    source = open_results(str(REAL_RUNS), None)
     file = report_file.for_sweep(source.manifest).file
     scores = Scores(source, experiments_of(source), file)
     pairs = [pair for own in file.findings for rule in own.rules for pair in verdicts.outcome_of(rule, scores).pairs]
