@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sentlm.sweep.metrics import flat
 from sentlm.sweep.placeholders import filled
 from sentlm.sweep.revisions.reads import ABSENT, CHANGING, NOT_DATA, Files, Kind, Read, digest_of, is_below, texts_in
 from sentlm.sweep.store.manifest import Revision
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.user_code.reach import MOST_LEVELS_UP, canonical_path
+from sentlm.sweep.user_code.reach import MOST_LEVELS_UP, Program, canonical_path
 from sentlm.sweep.user_code.startup import sentlm_reads as journal
 from sentlm.utils import atomic
 
@@ -51,6 +52,14 @@ def _below(folder: str) -> str:
     return f"{glob.escape(folder)}/**"
 
 
+def filled_for(program: Program, template: str, arguments: Mapping[str, Any]) -> str:
+    """A path or an argument as the run with these arguments has it. A dotted name reaches into a mapping."""
+    spellings: dict[str, dict[str, str]] = {}
+    for name, as_json, typed in program.spellings:
+        spellings.setdefault(name, {})[as_json] = typed
+    return filled(template, {**flat(arguments), **arguments}, spellings)
+
+
 def named_texts(revision: Revision, params: Mapping[str, Any]) -> Iterator[str]:
     """The texts among a run's arguments and parameters, any of which may name a file."""
     program = revision.program
@@ -60,7 +69,7 @@ def named_texts(revision: Revision, params: Mapping[str, Any]) -> Iterator[str]:
         yield from texts_in([value for name, value in params.items() if name not in program.unnamed])
     for argument in program.arguments[1:]:
         try:
-            yield filled(argument, params)
+            yield filled_for(program, argument, params)
         except KeyError:  # a path that sentlm makes
             continue
 
@@ -82,7 +91,7 @@ def declared_notes(
     for name in revision.generated:
         yield Note(journal.WRITTEN, os.path.normpath(os.path.join(cwd, name)), "", "run", "relative")
     for template in revision.program.reads:
-        given = os.path.expanduser(filled(template, params))
+        given = os.path.expanduser(filled_for(revision.program, template, params))
         path = os.path.normpath(os.path.join(folder, given))
         pattern = glob.escape(path) if os.path.exists(path) else os.path.join(glob.escape(folder), given)
         relative = "relative" * (not os.path.isabs(given))

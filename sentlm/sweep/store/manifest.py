@@ -1,10 +1,10 @@
 """The manifest: the list of all that one launch wants run. It is kept by columns, so that 100,000 runs load quickly."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, Literal
 
 import msgspec
@@ -24,6 +24,8 @@ FOLD = "fold"
 CHECKED_BY = "checked_by"
 """In the location of data that runs read from a copy: the `module:name` of a function that says whether the originals
 have changed. It takes a catalogue, the location, and a function from a path at launch to that of today."""
+COMMAND = "command:"
+"""What the name of a stage starts with if it is a command."""
 AxisIndexes = tuple[int, ...]
 """A cell's index on each of some axes."""
 
@@ -45,6 +47,12 @@ class Axis:
         moved = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}
         values = [self.values[old] for old in used]
         return Axis(name=self.name, role=self.role, values=values, index=[moved[old] for old in index])
+
+
+def indexes_on(axes: Iterable[Axis], cells: int) -> Iterator[AxisIndexes]:
+    """Each cell's indexes on some axes of a block that has so many cells."""
+    columns = [axis.index for axis in axes]
+    return zip(*columns, strict=True) if columns else repeat((), cells)
 
 
 @dataclass(kw_only=True)
@@ -189,6 +197,15 @@ class Block:
         return self.experiment or f"({self.stage})"
 
     @property
+    def for_experiment(self) -> str | None:
+        """The experiment that it is, or whose settings it helps to choose. None for derived runs."""
+        return self.experiment or self.pilot_of
+
+    @property
+    def is_command(self) -> bool:
+        return self.stage.startswith(COMMAND)
+
+    @property
     def is_derived(self) -> bool:
         """Whether its runs are there only because others need them."""
         return self.experiment is None and self.pilot_of is None
@@ -197,6 +214,27 @@ class Block:
     def is_tuning(self) -> bool:
         """Whether it holds an experiment's cells on the seeds that choose settings. Most of them are never run."""
         return self.purpose == "tuning"
+
+    def of_cells(self, cells: Sequence[int]) -> "Block":
+        """The block of these cells. Its axes keep all their values, so its indexes stay those of its tuning runs."""
+        return replace(
+            self,
+            ids=[self.ids[cell] for cell in cells],
+            requirement_index=[self.requirement_index[cell] for cell in cells],
+            axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in self.axes],
+        )
+
+    def named_values(self) -> list[tuple[str, Any]]:
+        """Each value that a parameter has in any cell, after the parameter's name."""
+        return [*self.params.items(), *((axis.name, value) for axis in self.axes for value in axis.values)]
+
+    def column(self, name: str) -> tuple[list[Any], list[int]]:
+        """The values that a parameter takes, fixed or varied, and each cell's index among them or ABSENT."""
+        axis = next((axis for axis in self.axes if axis.name == name), None)
+        values, index = (axis.values, axis.index) if axis else ([], [ABSENT] * len(self.ids))
+        if name not in self.params:
+            return values, index
+        return [*values, self.params[name]], [len(values) if at == ABSENT else at for at in index]
 
     def varied(self, cell: int) -> dict[str, Any]:
         """A cell's value on each axis that it has."""
@@ -235,8 +273,7 @@ class Block:
 
     def keys(self, role: Role) -> list[AxisIndexes]:
         """For each cell, its indexes on the axes of one role: its entry if `compared`, its setting if `tuned`."""
-        columns = [axis.index for axis in self.axes if axis.role == role]
-        return list(zip(*columns, strict=True)) if columns else [()] * len(self.ids)
+        return list(indexes_on((axis for axis in self.axes if axis.role == role), len(self.ids)))
 
     def is_first_seed(self) -> list[bool]:
         """For each cell, whether it is the first of its repeats."""
@@ -343,6 +380,15 @@ class Manifest:
             return block.ids
         return [run_id for run_id in block.ids if self.runs[run_id][0] is block]
 
+    def definition_of(self, experiment: str | None) -> dict[str, Any]:
+        """What the sweep file says of an experiment. Empty if it has none of this name."""
+        return self.definition.get("experiments", {}).get(experiment) or {}
+
+    def params_of(self, run_id: str) -> dict[str, Any]:
+        """A run's parameters, at the first cell that names it."""
+        block, cell = self.runs[run_id]
+        return block.params_of(cell)
+
     def requirements_of(self, run_id: str) -> Requirements:
         """What a run needs."""
         return self.requirements_at(*self.runs[run_id])
@@ -356,6 +402,15 @@ class Manifest:
         for needed in self.requirements_of(run_id).needs.values():
             yield needed
             yield from self.upstream(needed)
+
+    def needed_by(self, run_ids: Iterable[str]) -> set[str]:
+        """All that any of these runs needs, however far up. It is quick for many runs that share their needs."""
+        needed, newest = set[str](), set(run_ids)
+        while newest:
+            indexes = {block.requirement_index[cell] for block, cell in map(self.runs.__getitem__, newest)}
+            newest = {run_id for index in indexes for run_id in self.requirements[index].needs.values()} - needed
+            needed |= newest
+        return needed
 
     def to_json(self) -> dict[str, Any]:
         """What orjson writes to the store."""

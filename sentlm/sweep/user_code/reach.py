@@ -60,6 +60,8 @@ class Program:
     """The experiment's `files`, as it gives them."""
     reads: tuple[str, ...] = ()
     """The experiment's `reads`."""
+    spellings: tuple[tuple[str, str, str], ...] = ()
+    """The numbers that a command is given as they were typed: each one's parameter, its JSON, and its text."""
     output_counts: bool = False
     """Whether its scores are taken from what it prints."""
     has_parameters: bool = False
