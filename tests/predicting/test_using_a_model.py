@@ -120,7 +120,7 @@ def test_the_seed_is_the_best_on_validation_unless_it_is_named(own):
     [
         (
             {"dataset": "nli"},
-            r"3 entries have a model.*\n  experiment=probe .*\n  experiment=sentence_model dataset=nli +\(dev_accuracy ",
+            r"3 entries have a model.*\n  experiment=probe .*\n  experiment=sentence_model dataset=nli +\(dev_acc",
         ),
         ({"dataset": "nl"}, "Did you mean 'nli'"),
         ({"datset": "nli"}, "dataset"),
