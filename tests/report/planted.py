@@ -16,8 +16,9 @@ from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.manifest import Axis, Block, Manifest, Requirements, StoredInput
-from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import Setup, Summary
+from sentlm.sweep.store.results import FORMAT
 from sentlm.utils import atomic
 
 SMALL_PAPER = ["vars.settings={batch_size: [16, 32], lr: [1e-5, 2e-5, 3e-5]}", "vars.repeats=2"]
