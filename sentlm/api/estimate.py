@@ -53,5 +53,5 @@ def estimate(store: Store, plan: Plan) -> Estimate:
         holds_stale=STALE in manifest.withheld,
         restarted=len(plan.with_checkpoints()),
         unchecked=plan.findings.unchecked,
-        why_new=new_runs.why_new(last[0], manifest, to_do) if last and to_do else [],
+        why_new=new_runs.why_new(last[0], manifest, plan.stages, to_do) if last and to_do else [],
     )

@@ -18,6 +18,7 @@ from sentlm.stages import BUILT_IN, UPSTREAM_ONLY
 from sentlm.stages.inputs.command_data import COMMAND_DATA
 from sentlm.stages.inputs.declarations import check_catalogue
 from sentlm.sweep import identity
+from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.catalogue import Catalogue
 from sentlm.sweep.operate import stale_runs, steering
 from sentlm.sweep.plan import sweep_file
@@ -55,6 +56,8 @@ class Plan:
     todays: list[Today]
     findings: Findings
     """What is stale, whether or not the manifest holds it."""
+    stages: Mapping[str, Adapter]
+    """That of each experiment."""
 
     def record_revisions(self) -> None:
         """Put on record all that the manifest's ids rest on. It must precede the launch."""
@@ -176,7 +179,7 @@ def make_plan(
 
     With `download`, the sweep is first checked whole, so that a typo is not found after a long download. It is
     planned again only if there was something to download.
-    With `large`, it downloads whatever the size.
+    With `large`, it downloads whatever the size. With `only`, it downloads nothing for the skipped experiments.
     """
     cwd = resumed.cwd if resumed and os.path.isdir(resumed.cwd) else os.getcwd()
     code, judge = Code(), Judge(store, cwd)
@@ -186,12 +189,12 @@ def make_plan(
     refused: dict[str, str] = {}
     remade: set[str] = set()
 
-    def planned(catalogue: Catalogue) -> tuple[PlannedRuns, Manifest]:
+    def planned(catalogue: Catalogue, download_only_for: Sequence[str] = ()) -> tuple[PlannedRuns, Manifest]:
         """The runs, and a manifest of no more than them. A run that has lost its files may need a new id."""
         while True:
             runs = Planner(
                 sweep, catalogue, BUILT_IN, resources, UPSTREAM_ONLY, code, RunIds(judge, name, index, refused)
-            ).plan()
+            ).plan(download_only_for)
             manifest = Manifest(sweep=name, blocks=runs.blocks, requirements=runs.requirements, inputs=runs.inputs)
             if only:
                 manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
@@ -207,12 +210,10 @@ def make_plan(
         report = _report(sweep)
         if download and catalogue.has_downloads:
             store.create()
-            if any(block.stage == "mteb" for block in runs.blocks):
-                from sentlm.stages.inputs import mteb
-
-                mteb.announce_downloads(catalogue, large=large)
+            in_use = steering.experiments_in_use(manifest, only) if only else []
+            _announce_downloads(catalogue, manifest, in_use, large=large)
             catalogue = catalogue_of(sweep, store, data, download=True, large=large)
-            runs, manifest = planned(catalogue)
+            runs, manifest = planned(catalogue, in_use)
     for today in runs.todays:
         code.leave_out(today.revision.generated, today.revision.program.folder)
     code.revisions = [today.revision for today in runs.todays]
@@ -258,7 +259,16 @@ def make_plan(
     )
     if not resumed:
         reporting.refuse_impossible_rules(manifest)
-    return Plan(manifest, code, catalogue, judge, index, runs.todays, runs.findings)
+    return Plan(manifest, code, catalogue, judge, index, runs.todays, runs.findings, runs.stages)
+
+
+def _announce_downloads(checked: Catalogue, manifest: Manifest, experiments: Sequence[str], *, large: bool) -> None:
+    """Say how much MTEB data is about to be downloaded: for these experiments, or for all if none is named."""
+    blocks = [block for block in manifest.experiments if block.stage == "mteb"]
+    if blocks := [block for block in blocks if block.label in experiments or not experiments]:
+        from sentlm.stages.inputs import mteb
+
+        mteb.announce_downloads(checked, [task for block in blocks for task in block.column("task")[0]], large=large)
 
 
 def _held_by_default(stale: Mapping[str, Earlier], manifest: Manifest, redo_minutes: float) -> list[str]:

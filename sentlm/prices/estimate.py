@@ -10,6 +10,7 @@ from sentlm.prices.pricer import Price, Pricer
 from sentlm.prices.rates import Assumption
 from sentlm.sweep import tuning
 from sentlm.sweep.state.survey import State
+from sentlm.sweep.state.withholding import SKIPPED
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.tuning import later_steps
 
@@ -130,12 +131,21 @@ def estimate_of(state: State, pricer: Pricer) -> Estimate:
         done=len(state.done),
         blocked=len(_lacking_inputs(manifest).intersection(state.blocked)),
         experiments={part.experiment: part.runs for part in parts if part.experiment},
-        missing=manifest.missing,
+        missing=_missing(manifest),
         parts=parts,
         protocols=_protocols(manifest, pricer),
         can_be_timed=any(timing.cell_to_time(manifest, group) for price in prices for group in price.untimed_groups),
         **vars(total_cost(prices)),
     )
+
+
+def _missing(manifest: Manifest) -> list[str]:
+    """What is absent and how to get it, less what only skipped runs read."""
+    if not (skipped := manifest.withheld.get(SKIPPED)):
+        return manifest.missing
+    others = (manifest.requirements_of(run_id) for run_id in manifest.runs.keys() - skipped)
+    lacked = {manifest.inputs[index].missing for required in others for index in required.inputs.values()}
+    return [reason for reason in manifest.missing if reason in lacked]
 
 
 def _lacking_inputs(manifest: Manifest) -> set[str]:

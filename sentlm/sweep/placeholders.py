@@ -62,11 +62,13 @@ def filled(template: str, values: Mapping[str, Any], spellings: Mapping[str, Map
     return PLACEHOLDER.sub(text_for, template)
 
 
-def partly_filled(template: str, values: Mapping[str, Any]) -> str:
+def partly_filled(template: str, values: Mapping[str, Any], spellings: Spellings) -> str:
     """The template with only these placeholders filled in. It is still a template."""
 
     def text_for(match: re.Match[str]) -> str:
-        return filled(match[0], values).replace("{", "{{").replace("}", "}}") if match["name"] in values else match[0]
+        if match["name"] not in values:
+            return match[0]
+        return filled(match[0], values, spellings).replace("{", "{{").replace("}", "}}")
 
     return PLACEHOLDER.sub(text_for, template)
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -127,11 +127,12 @@ def _absent_tasks(catalogue: Catalogue) -> list[str]:
     return catalogue.once("absent mteb tasks", list)
 
 
-def announce_downloads(checked: Catalogue, *, large: bool) -> None:
-    """Say how much is about to be downloaded in all. `checked` has planned the sweep without downloading."""
-    if offline() or len(_absent_tasks(checked)) < 2:
+def announce_downloads(checked: Catalogue, tasks: Collection[str], *, large: bool) -> None:
+    """Say how much is about to be downloaded for some tasks. `checked` has planned the sweep without downloading."""
+    absent = [name for name in _absent_tasks(checked) if name in tasks]
+    if offline() or len(absent) < 2:
         return
-    sizes = [_ask_package(checked, "bytes", name) for name in _absent_tasks(checked)]
+    sizes = [_ask_package(checked, "bytes", name) for name in absent]
     taken = [size for size in sizes if large or not _is_large(size)]
     left = [size for size in sizes if not large and _is_large(size)]
     stated = [size for size in taken if size is not None]

@@ -12,6 +12,7 @@ from sentlm.errors import InputError, blaming, unknown
 from sentlm.sweep.adapters.stage_class import ClassAdapter
 from sentlm.sweep.catalogue import Catalogue, CommandData, Input
 from sentlm.sweep.placeholders import (
+    Spellings,
     as_text,
     json_placeholders,
     partly_filled,
@@ -25,6 +26,7 @@ from sentlm.sweep.script.command_line import Command
 from sentlm.sweep.script.exported import SPLITS
 from sentlm.sweep.script.own_placeholders import OWN_PLACEHOLDERS, own_among
 from sentlm.sweep.script.reports import REPLACED_SCORES
+from sentlm.sweep.store.manifest import COMMAND
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.user_code.reach import SCRIPT_ENDINGS, Program
 
@@ -68,7 +70,7 @@ class CommandAdapter(ClassAdapter):
         self._command = replace(command, predicts=tested[0] if len(tested) == 1 else None)
         self._check_placeholders()
         self.title = command.name
-        self.name = f"command:{self.title}"
+        self.name = COMMAND + self.title
         self.version = version or 1
         self.resources = resources
         self.saves = "checkpoints" in command.passed or command.resumes_in_output
@@ -217,6 +219,9 @@ class CommandAdapter(ClassAdapter):
         variables = [f"{name}={text}" for name, text in env.items() if not _NAMES_NO_DATA.fullmatch(name)]
         return [*self._command.words, *variables]
 
+    def spellings(self) -> Spellings:
+        return self._command.spellings
+
     def code_parameters(self, values: Mapping[str, Iterable[Any]]) -> Sequence[str]:
         names, words = [], self._words
         for before, word in zip(["-m", *words], words, strict=False):
@@ -231,7 +236,7 @@ class CommandAdapter(ClassAdapter):
         of_options = placeholders(self._command.words[len(self._command.arguments) :])
         return replace(
             start,
-            arguments=tuple(partly_filled(word, code_values) for word in self._words),
+            arguments=tuple(partly_filled(word, code_values, self.spellings()) for word in self._words),
             output_counts=bool(self._command.metrics_patterns),
             has_parameters=bool(of_options),  # each item of an option's list may name a file
             unnamed=tuple(sorted(set(self._names).difference(of_options))) if of_options else (),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sentlm.errors import unknown
 from sentlm.sweep.context import Context
+from sentlm.sweep.placeholders import Spellings
 from sentlm.sweep.reporting import Reporting, check_reporting
 from sentlm.sweep.user_code.reach import Program
 
@@ -45,7 +46,9 @@ class Adapter(ABC):
     title: str
     """What messages about its code call it."""
     version: Any = 1
+    outside_id: Collection[str] = ()
     added: Mapping[str, Any] = {}
+    same_result: Mapping[str, Any] = {}
     select: Mapping[str, str] | None = None
     trains = False
     accumulates = True
@@ -65,8 +68,6 @@ class Adapter(ABC):
     Without one, the planner checks each distinct value once and never visits a cell."""
     input_parameters: Sequence[str] = ()
     """Without a `model`: the required parameters on which `inputs` depends."""
-    outside_id: Collection[str] = ()
-    """Without a `model`: the parameters that count in an id only through `inputs`."""
     resources: "Resources | None" = None
     """Those of its jobs, where they are not simply what the profile gives a stage."""
 
@@ -122,6 +123,10 @@ class Adapter(ABC):
         """What a run with these values of `input_parameters` needs, if the stage has no `model` to say so."""
         return {}
 
+    def spellings(self) -> Spellings:
+        """How the numbers were typed that it is given as text."""
+        return {}
+
     def code_parameters(self, values: Mapping[str, Iterable[Any]]) -> Sequence[str]:
         """Those of the parameters, which take these values, that say which of the user's code a run starts."""
         return ()
@@ -130,8 +135,7 @@ class Adapter(ABC):
         """`start` with the user's code of a run that has these values of `code_parameters`."""
         if self.target.startswith("sentlm."):
             return start
-        unnamed = tuple(sorted(self.model.outside_id)) if self.model else ()
-        return replace(start, targets=(self.target,), has_parameters=True, unnamed=unnamed)
+        return replace(start, targets=(self.target,), has_parameters=True, unnamed=tuple(sorted(self.outside_id)))
 
     # What the worker asks.
 

@@ -22,7 +22,9 @@ class ClassAdapter(Adapter):
         self.target = self.name = f"{cls.__module__}:{cls.__qualname__}"
         self.title = cls.__name__
         self.version = cls.version
+        self.outside_id = cls.outside_id
         self.added = cls.added
+        self.same_result = cls.same_result
         self.select = cls.select
         self.trains = bool(cls.trains)
         self.accumulates = bool(cls.accumulates)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.identity import LENGTH, canonical
 from sentlm.sweep.revisions.reads import texts_in
-from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.store.manifest import COMMAND, Block, Manifest
 from sentlm.utils.wording import counted, some
 
 _SAME_KEY = -LENGTH // 2
@@ -33,9 +34,8 @@ def _shown(value: Any) -> str:
 
 def _values(block: Block, renamed: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     """The values of each parameter, by their JSON."""
-    given = [*block.params.items(), *((axis.name, value) for axis in block.axes for value in axis.values)]
     values: dict[str, dict[str, Any]] = {}
-    for name, value in given:
+    for name, value in block.named_values():
         values.setdefault(renamed.get(name, name), {})[canonical(value)] = value
     return values
 
@@ -54,18 +54,32 @@ def _words(command: Mapping[str, Any]) -> list[str]:
 class _Comparison:
     """An experiment as it is planned, beside the same one of the last launch."""
 
-    def __init__(self, old: Manifest, old_block: Block, new: Manifest, block: Block) -> None:
-        self._old, self._old_block, self._new, self._block = old, old_block, new, block
-        written = new.definition.get("experiments", {}).get(block.experiment or block.pilot_of) or {}
-        self._renamed = dict(written.get("renamed", {}))
+    def __init__(self, old: Manifest, old_block: Block, new: Manifest, block: Block, stage: Adapter) -> None:
+        self._old, self._old_block, self._new, self._block, self._stage = old, old_block, new, block, stage
+        self._renamed = dict(new.definition_of(block.for_experiment).get("renamed", {}))
         self._before, self._now = _values(old_block, {}), _values(block, {})
         if self._now.keys() != self._before.keys():
             self._before = _values(old_block, self._renamed)
         else:
             self._renamed = {}
+        for name in stage.added.keys() & self._now.keys():
+            self._before.setdefault(name, {canonical(stage.added[name]): stage.added[name]})
+        for name in [name for name in self._before | self._now if not self._counts(name)]:
+            self._before.pop(name, None)
+            self._now.pop(name, None)
         self._shares_runs = not {run_id[_SAME_KEY:] for run_id in old_block.ids}.isdisjoint(
             run_id[_SAME_KEY:] for run_id in block.ids
         )
+
+    def _counts(self, name: str) -> bool:
+        """Whether a parameter can make a run new. One outside the id can only by naming an input or an upstream run."""
+        if name not in self._stage.outside_id:
+            return name not in self._stage.same_result
+        if name not in self._before or name not in self._now:
+            return False
+        needs = self._new.requirements_at(self._block, 0).needs.values()
+        is_passed_up = any(name in self._new.params_of(run_id) for run_id in needs)
+        return is_passed_up or any(isinstance(value, str) for value in self._now[name].values())
 
     @cached_property
     def _of_all(self) -> str:
@@ -74,9 +88,8 @@ class _Comparison:
 
     def _changes(self) -> Iterator[str]:
         old, block = self._old_block, self._block
-        is_command = block.stage.startswith("command:")
         if old.stage != block.stage:
-            before, now = (stage.removeprefix("command:") for stage in (old.stage, block.stage))
+            before, now = (stage.removeprefix(COMMAND) for stage in (old.stage, block.stage))
             is_own = ":" in old.stage and ":" in block.stage
             yield f"it ran {before} and now runs {now}" + (_if_renamed(before, now) if is_own else "")
             return
@@ -88,8 +101,8 @@ class _Comparison:
             yield f"the parameter {gone[0]} is gone and {came[0]} is new{_if_renamed(gone[0], came[0])}"
         elif gone or came:
             yield from (f"the parameter {name} is gone" for name in gone)
-            yield from (f"the parameter {name} is new{_if_added(name) if is_command else ''}" for name in came)
-        elif is_command and (change := self._of_command()):
+            yield from (f"the parameter {name} is new{_if_added(name) if block.is_command else ''}" for name in came)
+        elif block.is_command and (change := self._of_command()):
             yield change
 
     def _of_command(self) -> str:
@@ -108,7 +121,7 @@ class _Comparison:
         return {self._in_common(self._old_block.params_of(cell), self._renamed): cell for cell in cells}
 
     def _in_common(self, params: Mapping[str, Any], renamed: Mapping[str, str]) -> str:
-        named = {renamed.get(name, name): value for name, value in params.items()}
+        named = {**self._stage.added, **{renamed.get(name, name): value for name, value in params.items()}}
         return canonical({name: value for name, value in named.items() if name in self._before and name in self._now})
 
     def _of_value(self, name: str) -> str:
@@ -135,9 +148,13 @@ class _Comparison:
         old_cell = self._old_cells.get(self._in_common(params, {}))
         if old_cell is None:
             return "the last launch did not have these values together"
-        before, now = _inputs(self._old, self._old_block, old_cell), _inputs(self._new, self._block, cell)
-        if came := [name for name in params if name not in self._before]:
+        if came := [name for name in params if name in self._now and name not in self._before]:
             return f"the parameter {came[0]} is new"
+        if missing := self._new.requirements_at(self._block, cell).missing:
+            return f"an input is missing, without which no result can be looked up ({missing.split('. ')[0]})"
+        if self._old.requirements_at(self._old_block, old_cell).missing:
+            return "an input that the last launch lacked is here now"
+        before, now = _inputs(self._old, self._old_block, old_cell), _inputs(self._new, self._block, cell)
         if changed := [name for name in now | before if canonical(before.get(name)) != canonical(now.get(name))]:
             return f"its input {changed[0]} has changed"
         return self._of_needs(old_cell, cell)
@@ -160,8 +177,11 @@ def _if_added(name: str) -> str:
     return f" (to keep the earlier runs, give their value as `added: {{{name}: VALUE}}`)"
 
 
-def why_new(last: Manifest, planned: Manifest, to_do: Collection[str]) -> list[NewRuns]:
-    """Why those of these runs are new that the last launch did not have. One that is only stale is not new."""
+def why_new(last: Manifest, planned: Manifest, stages: Mapping[str, Adapter], to_do: Collection[str]) -> list[NewRuns]:
+    """Why those of these runs are new that the last launch did not have. One that is only stale is not new.
+
+    `stages` has the stage of each planned experiment.
+    """
     known = {run_id[_SAME_KEY:] for block in last.blocks for run_id in block.ids}
     old_blocks = {block.label: block for block in last.blocks}
     counts: Counter[tuple[str, str]] = Counter()
@@ -171,9 +191,9 @@ def why_new(last: Manifest, planned: Manifest, to_do: Collection[str]) -> list[N
         if block.is_derived or not new:
             continue
         known.update(block.ids[cell][_SAME_KEY:] for cell in new)
-        name = block.experiment or str(block.pilot_of)
+        name = str(block.for_experiment)
         if block.label in old_blocks:
-            comparison = _Comparison(last, old_blocks[block.label], planned, block)
+            comparison = _Comparison(last, old_blocks[block.label], planned, block, stages[name])
             counts.update((name, comparison.why(cell)) for cell in new)
         else:
             counts[name, "its tuning has changed" if name in old_blocks else "the experiment is new"] += len(new)

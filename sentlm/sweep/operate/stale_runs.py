@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 
 from sentlm.sweep import tuning
-from sentlm.sweep.placeholders import filled
 from sentlm.sweep.revisions import acceptances, journals, reads
 from sentlm.sweep.revisions.acceptances import Acceptance, AcceptedRuns
 from sentlm.sweep.revisions.ids import Earlier, Findings
@@ -158,14 +157,15 @@ class Recorder:
     def _data_today(self, run_id: str, today: Today, origin: Origin) -> str:
         """The digest of today's state of what a result has read, and of what its run is told of."""
         block, cell = self._manifest.runs[run_id]
-        revision, params = today.revision, block.params_of(cell)
+        revision, params = today.revision, block.arguments_of(cell)
         texts = tuple(journals.named_texts(revision, params))
         cwd = revision.program.folder if revision.program.arguments else self._manifest.cwd
         own = self._judge.reads(origin.reads)
         if origin.code and own is not None:  # it knows which of the named files it read, and which it wrote
             texts = ()
         texts = tuple(text for text in texts if os.path.exists(os.path.join(cwd, text.partition("=")[2] or text)))
-        key = (today, origin.reads, texts, tuple(filled(template, params) for template in revision.program.reads))
+        patterns = tuple(journals.filled_for(revision.program, template, params) for template in revision.program.reads)
+        key = (today, origin.reads, texts, patterns)
         if key not in self._digests:
             files = self._judge.files
             notes = journals.declared_notes(files, revision, texts, params, cwd)

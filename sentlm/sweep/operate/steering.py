@@ -1,29 +1,14 @@
 """Works out which runs to withhold: for `cancel` with terms, for `--only`, and for a relaunch that drops runs."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import same_value
 from sentlm.sweep.operate import selectors
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.tuning import later_steps, shortlists
-
-
-def _experiment_of(block: Block) -> str | None:
-    return block.experiment or block.pilot_of
-
-
-def _with_upstream(manifest: Manifest, run_ids: Iterable[str]) -> set[str]:
-    """These runs and all that they need, however far up."""
-    found = set(run_ids)
-    newest = found
-    while newest:
-        indexes = {block.requirement_index[cell] for block, cell in map(manifest.runs.__getitem__, newest)}
-        newest = {needed for index in indexes for needed in manifest.requirements[index].needs.values()} - found
-        found |= newest
-    return found
 
 
 def _in_use(manifest: Manifest, withheld: set[str]) -> set[str]:
@@ -33,7 +18,7 @@ def _in_use(manifest: Manifest, withheld: set[str]) -> set[str]:
     tuned = {block.experiment for block in kept}
     kept += [block for block in manifest.blocks if block.pilot_of in (tuned if block.is_tuning else piloted)]
     own = {run_id for block in kept for run_id in block.ids} - withheld
-    return _with_upstream(manifest, own)
+    return own | manifest.needed_by(own)
 
 
 def _left_without_a_use(manifests: Sequence[Manifest], withheld: set[str]) -> set[str]:
@@ -53,6 +38,15 @@ def outside_of(manifest: Manifest, experiments: Collection[str]) -> list[str]:
     others = {run_id for block in manifest.experiments for run_id in block.ids} - own
     needed = _in_use(manifest, others)
     return [run_id for run_id in manifest.runs if run_id not in needed]
+
+
+def experiments_in_use(manifest: Manifest, experiments: Collection[str]) -> list[str]:
+    """These experiments, those whose tuning they wait for, and those from whose pilots they take shortlists."""
+    experiments = {*experiments, *later_steps.awaited(manifest, list(experiments))}
+    chosen = (block for block in manifest.experiments if block.label in experiments)
+    sources = (facts.source for block in chosen if (facts := shortlists.facts_of(block)))
+    names = {*experiments, *sources}
+    return [block.label for block in manifest.experiments if block.label in names]
 
 
 def _matching(state: State, terms: Sequence[str]) -> set[str]:
@@ -91,7 +85,7 @@ def _is_named(value: Any, given: Any) -> bool:
 def _excluded(earlier: Manifest, later: Manifest) -> Iterator[str]:
     """The earlier launch's runs that a rule under `exclude` in the later one names."""
     for block in earlier.blocks:
-        experiment = later.definition.get("experiments", {}).get(_experiment_of(block)) or {}
+        experiment = later.definition_of(block.for_experiment)
         rules: list[Mapping[str, Any]] = experiment.get("exclude") or []
         for cell, run_id in enumerate(block.ids if rules else ()):
             params = block.params_of(cell)

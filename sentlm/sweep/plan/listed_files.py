@@ -2,12 +2,15 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.placeholders import filled, placeholders
-from sentlm.sweep.store.manifest import Block
+from sentlm.sweep.placeholders import placeholders
+from sentlm.sweep.revisions.journals import filled_for
+from sentlm.sweep.store.manifest import FOLD, Block, indexes_on
+from sentlm.sweep.user_code.reach import Program
 
 MAX_FILE_BYTES = 50 << 20
 MAX_FILES = 20_000
@@ -35,7 +38,7 @@ def _matches(pattern: str, folder: Path) -> Iterable[Path]:
     for name in names:
         yield from _files_in(Path(os.path.normpath(folder / name)))
     if name is None:
-        raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")
+        raise _no_file(folder / pattern)
 
 
 def _files_in(path: Path) -> Iterable[Path]:
@@ -46,18 +49,29 @@ def _files_in(path: Path) -> Iterable[Path]:
         yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
-def check_read(template: str, block: Block, folder: Path) -> None:
-    """Raise `InputError` unless an entry of `reads` matches something for each value of its placeholders."""
-    names, axes = placeholders([template]), {axis.name: axis for axis in block.axes}
-    columns = [axes[name].index for name in names if name in axes]
-    cell_of = {indexes: cell for cell, indexes in enumerate(zip(*columns, strict=True))} or {(): 0}
-    for cell in cell_of.values():
-        params = block.params_of(cell)
-        for name in names:
-            if name not in params:
-                raise InputError(
-                    f"{unknown('placeholder', name, params)} Write {{{{ and }}}} for braces that are text."
-                )
-        pattern = os.path.expanduser(filled(template, params))
-        if not (folder / pattern).exists() and not any(glob.iglob(pattern, root_dir=folder, recursive=True)):
-            raise InputError(f"there is no file {folder / pattern}. Paths start from the sweep file's folder.")
+def check_reads(program: Program, block: Block) -> None:
+    """Raise `InputError` unless each entry of `reads` matches something in every run of a block."""
+    folder = Path(program.folder)
+    for template in program.reads:
+        names = placeholders([template])
+        varying = {*names, *(name for name in block.nested if name.partition(".")[0] in names), FOLD}
+        size = len(block.axes[0].index) if block.axes else 1
+        kinds = indexes_on((axis for axis in block.axes if axis.name in varying), size)
+        for cell in {kind: cell for cell, kind in enumerate(kinds)}.values():
+            arguments = block.arguments_of(cell)
+            try:
+                pattern = os.path.expanduser(filled_for(program, template, arguments))
+            except KeyError as error:
+                raise _not_given(error.args[0], block, arguments) from None
+            if not (folder / pattern).exists() and not any(glob.iglob(pattern, root_dir=folder, recursive=True)):
+                raise _no_file(folder / pattern)
+
+
+def _not_given(name: str, block: Block, arguments: Mapping[str, Any]) -> InputError:
+    if name in block.carried:
+        return InputError(f"{name} is an axis of an earlier step, and this one is not given it. Pass it on, or use *.")
+    return InputError(f"{unknown('placeholder', name, arguments)} Write {{{{ and }}}} for braces that are text.")
+
+
+def _no_file(path: Path) -> InputError:
+    return InputError(f"there is no file {path}. Paths start from the sweep file's folder.")

@@ -16,7 +16,7 @@ from sentlm.sweep.plan.cells import Cells
 from sentlm.sweep.plan.earlier_steps import Need, Step
 from sentlm.sweep.plan.former_names import FormerNames, check_added
 from sentlm.sweep.plan.grid import Grid
-from sentlm.sweep.plan.listed_files import check_read, listed_files
+from sentlm.sweep.plan.listed_files import check_reads, listed_files
 from sentlm.sweep.plan.pairing import Pairing
 from sentlm.sweep.plan.programs import Programs
 from sentlm.sweep.plan.requirements import NO_EARLIER_RUNS, RequirementTables
@@ -45,6 +45,8 @@ class PlannedRuns:
     todays: list[Today]
     """The revisions of the user's code that the runs reach."""
     findings: Findings
+    stages: dict[str, Adapter]
+    """That of each experiment."""
 
 
 def _check_names(stage: Adapter, grid: Grid, block: Block, offered: Collection[str]) -> None:
@@ -94,13 +96,21 @@ class Planner:
         self._has_encoders_from_steps = any("from" in entry.spec for entry in catalogue.encoders.values())
         self._planned: dict[str, PlannedExperiment] = {}
         self._steps: dict[str, Step] = {}
+        self._stages: dict[str, Adapter] = {}
         self._waiting: list[str] = []
         """The experiments that are being planned, each of which needs the next."""
 
-    def plan(self) -> PlannedRuns:
-        """The sweep's runs. Raises `InputError`, with the file and the line, for anything that cannot work."""
+    def plan(self, download_only_for: Collection[str] = ()) -> PlannedRuns:
+        """The sweep's runs. Raises `InputError`, with the file and the line, for anything that cannot work.
+
+        If some experiments are named, nothing is downloaded for any but those and their earlier steps.
+        """
         sweep, tables = self._sweep, self._tables
         self._check_count(sum(grid.count() for grid in self._grids.values()))
+        if download_only_for:
+            for name in download_only_for:
+                self._step(name, ())
+            self._catalogue.download = False  # it remembers their inputs for the other experiments that have them
         for name in sweep.experiments:
             self._step(name, ())
         experiments = [self._planned[name] for name in sweep.experiments]
@@ -113,7 +123,8 @@ class Planner:
                     f"no pilot can be planned before {pilot.earlier_settings[0]} is chosen. Use `protocol: winner`.",
                 )
         blocks = [*(experiment.block for experiment in experiments), *pilots, *tables.upstream_blocks()]
-        return PlannedRuns(blocks, tables.requirements, tables.inputs, self._programs.todays, self._run_ids.findings())
+        findings = self._run_ids.findings()
+        return PlannedRuns(blocks, tables.requirements, tables.inputs, self._programs.todays, findings, self._stages)
 
     def _check_count(self, count: int) -> None:
         sweep = self._sweep
@@ -145,7 +156,7 @@ class Planner:
         with places.blaming((*key, "files")):
             listed_files(experiment.files, folder)
         needs = earlier_steps.listed(sweep, name, grid, self._step)
-        stage = self._stage(name, experiment, grid, needs)
+        stage = self._stages[name] = self._stage(name, experiment, grid, needs)
         block = self._empty_block(stage, name)
 
         try:
@@ -174,8 +185,15 @@ class Planner:
 
         former = self._former_names(settled, block, stage, needs, key)
         block.stage = former.of_stage(block.stage)
-        reads = self._reads(experiment, block, key)
-        start = Program(folder=str(folder), listed=tuple(experiment.files), reads=reads, former_names=former.files)
+        start = Program(
+            folder=str(folder),
+            listed=tuple(experiment.files),
+            reads=tuple(experiment.reads),
+            spellings=tuple((of, *pair) for of, spelt in stage.spellings().items() for pair in spelt.items()),
+            former_names=former.files,
+        )
+        with places.blaming((*key, "reads")):
+            check_reads(start, block)
 
         def give_ids(block: Block, size: int) -> list[str]:
             earlier = [NO_EARLIER_RUNS] * size
@@ -190,7 +208,7 @@ class Planner:
             return keys
 
         keys = give_ids(block, size)
-        if stage.model is not None and "seed" in stage.model.outside_id and "seed" not in block.carried:
+        if "seed" in stage.outside_id and "seed" not in block.carried:
             _check_repeats_differ(block, grid)
         planned = PlannedExperiment(
             block=block,
@@ -217,14 +235,6 @@ class Planner:
         names = {*stage.parameters, *block.params, *(axis.name for axis in block.axes), *(need.name for need in needs)}
         with places.blaming((*key, "renamed")):
             return FormerNames(experiment.renamed, sorted(names), stage)
-
-    def _reads(self, experiment: Experiment, block: Block, key: Key) -> tuple[str, ...]:
-        """An experiment's `reads`. Each must name something in every run."""
-        folder = self._sweep.folder("experiments", str(key[-1]))
-        with self._sweep.places.blaming((*key, "reads")):
-            for template in experiment.reads:
-                check_read(template, block, folder)
-        return tuple(experiment.reads)
 
     def _stage(self, name: str, experiment: Experiment, grid: Grid, needs: Collection[Need]) -> Adapter:
         """An experiment's stage, behind its adapter. Nothing else in the planner asks what kind it is."""
