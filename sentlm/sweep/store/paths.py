@@ -3,12 +3,15 @@
 import glob
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sentlm.errors import InputError
 from sentlm.utils import atomic
 
-FORMAT = 1
+FORMAT = 2
+"""Of the store as a whole. It rises when an earlier release could misread what this one writes."""
 DEFAULT_FOLDER = "sentlm-store"
 OUTBOX_SUFFIX = ".outbox"
 PROGRAM_CHECKPOINTS = "program"
@@ -35,18 +38,30 @@ class Store:
         atomic.share_below(self.root)
         self._marker = self.root / "store.json"
         found = atomic.read_json(self._marker)
-        if isinstance(found, dict) and found.get("format") != FORMAT:
+        self.format = found.get("format") if isinstance(found, dict) else FORMAT
+        if self.format not in range(1, FORMAT + 1):
             raise InputError(
-                f"the store {self.root} has format {found.get('format')}, and this sentlm reads format {FORMAT}. "
+                f"the store {self.root} has format {self.format}, and this sentlm reads up to {FORMAT}. "
                 "Upgrade sentlm, or choose another store with --store."
             )
 
     def create(self) -> None:
         """Make the store if it is not there."""
-        try:
+        with self._writing():
             if not atomic.exists(self._marker):
                 atomic.create_json(self._marker, {"format": FORMAT})
             atomic.make_folder(self.logs)  # Slurm makes no folder for a job's log
+
+    def raise_format(self) -> None:
+        """Give the store today's format, at which every earlier release refuses it. No other file changes."""
+        with self._writing():
+            atomic.write_json(self._marker, {"format": FORMAT})
+        self.format = FORMAT
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise InputError(
                 f"cannot write the store {self.root}: {error.strerror}. "

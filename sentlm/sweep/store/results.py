@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 import orjson
 
 from sentlm.sweep.store import upgrade
-from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 
+FORMAT = 1
+"""Of a result, in a store or in an archive."""
 RESULT_NAME = re.compile(r"[0-9a-f]{16}\.json")
 _FIRST_READ_BYTES = 16384
 """Most results are smaller, and so are read in one call."""

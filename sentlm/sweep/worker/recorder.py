@@ -12,9 +12,9 @@ from sentlm.sweep.state.work_list import PlannedRun
 from sentlm.sweep.store import artifacts, attempts, logs, publishing
 from sentlm.sweep.store.attempts import Attempt, Ending, ending
 from sentlm.sweep.store.manifest import Manifest
-from sentlm.sweep.store.paths import FORMAT, Store
+from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import IndexParts
-from sentlm.sweep.store.results import EarlierAttempts, Result
+from sentlm.sweep.store.results import FORMAT, EarlierAttempts, Result
 from sentlm.sweep.store.settings import Resources
 from sentlm.sweep.worker.messages import Finished, Output
 from sentlm.sweep.worker.supervisor import Host
