@@ -58,6 +58,7 @@ def _done_again(
                 waiting.append(needed)
     salt = int.from_bytes(os.urandom(4)) | 1
     new_ids = {run_id: salted(run_id, salt) for run_id in to_do}
+    launch.upgrade_store(store)
     side = launches.save(store, repeat_launch(manifest, f"{manifest.sweep}-recheck-{salt:08x}", new_ids))
     try:
         state = launching.submit(store, side).finish().state

@@ -45,6 +45,7 @@ class Redo:
 
     def forget(self) -> None:
         self.refuse_if_running()
+        launch.upgrade_store(self.store)  # for the launch that follows, while a refusal still costs nothing
         cleanup.forget_winners(self.store, self.to_forget)
         dependents_first = sorted(self.to_forget, key=lambda run_id: run_id in self.chosen)
         for run_id in dependents_first:  # so that no result outlives what it was computed from

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sentlm.cluster import launch
 from sentlm.errors import InputError
 from sentlm.report import report_paths
 from sentlm.report.results import archive, by_name, merging, upgrade
@@ -168,4 +169,6 @@ def export(
 
 def import_archive(path: Path, store: Store) -> merging.Merged:
     """Add an archive's results to a store."""
-    return merging.merge(archive.read(Path(os.path.expanduser(path))), store)
+    source = archive.read(Path(os.path.expanduser(path)))
+    launch.upgrade_store(store)
+    return merging.merge(source, store)

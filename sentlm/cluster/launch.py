@@ -21,7 +21,7 @@ from sentlm.sweep.store import attempts, launches, result_index, results
 from sentlm.sweep.store.attempts import ending
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
-from sentlm.sweep.store.paths import Store
+from sentlm.sweep.store.paths import FORMAT, Store
 from sentlm.sweep.store.settings import Profile
 from sentlm.utils import atomic
 from sentlm.utils.wording import command, counted
@@ -67,24 +67,46 @@ def _at_work(store: Store, sweep: str) -> list[int]:
     return [number for number, closure in closures.items() if not closure or closure["why"] == "superseded"]
 
 
-def refuse_beside_another_release(name: str, store: Store, sweep: str) -> None:
-    """Raise if another release of sentlm has jobs for this sweep. They could not read what this one writes."""
+def _has_jobs_of_another_release(store: Store, sweep: str) -> bool:
     has_open_batch = not all(folder.has_ended for folder in batches.every_folder(store, sweep))
     for number in sorted({*launches.numbers(store, sweep)[-1:], *launches.open_numbers(store, sweep)}, reverse=True):
         manifest = launches.load(store, sweep, number)
         if manifest.release == __version__:
-            return  # its own launch saw to it that no job of an earlier one was left
+            return False  # its own launch saw to it that no job of an earlier one was left
         now = status_of(store, manifest)
         has_workers = has_open_batch and now.state.running.keys() - now.state.unsure  # local ones are in no listing
         if now.jobs or now.watchdog or has_workers:
+            return True
+    return False
+
+
+def refuse_beside_another_release(name: str, store: Store, sweep: str) -> None:
+    """Raise if another release of sentlm has jobs for this sweep. They could not read what this one writes."""
+    if _has_jobs_of_another_release(store, sweep):
+        raise InputError(
+            f"nothing was started or changed, since {name} still has jobs of another release of sentlm. "
+            f"Wait for them to end, or stop them with {command('cancel', name)}. Their results will be kept."
+        )
+
+
+def upgrade_store(store: Store) -> None:
+    """Give an earlier release's store today's format, before a manifest goes in. That release's jobs must be gone."""
+    if store.format == FORMAT:
+        return
+    for sweep in sorted(atomic.names(store.sweeps)):
+        if _has_jobs_of_another_release(store, sweep):
             raise InputError(
-                f"nothing was started or changed, since {name} still has jobs of another release of sentlm. "
-                f"Wait for them to end, or stop them with {command('cancel', name)}. Their results will be kept."
+                f"the sweep {sweep} in this store still has jobs of another release of sentlm, which cannot open the "
+                f"store once this release has written to it. Wait for them to end, stop them with "
+                f"{command('cancel', sweep)}, or choose another store with --store."
             )
+    store.raise_format()
+    _log.warning(f"the store {store.root} now has format {FORMAT}. Everyone who uses it needs sentlm {__version__}.")
 
 
 def record(store: Store, manifest: Manifest, code: Code, *, force: bool = False) -> Manifest:
     """Freeze the code and write the launch. With `force`, owners that cannot be asked after count as dead."""
+    upgrade_store(store)
     store.create()
     code.freeze(store)
     result_index.check_files(store, manifest)
