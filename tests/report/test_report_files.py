@@ -247,7 +247,11 @@ def test_a_mistake_in_a_report_file_is_named(study, file, message):
 
 
 def test_the_report_files_in_the_docs_work(paper_store, tmp_path):
-    for_demo, leaderboard = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/report-files.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/report-files.md").read_text()
+    leaderboard, for_demo = (
+        next(block for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if words in block)
+        for words in ("from: board", "from: ordering")
+    )
 
     def demo(_, params):
         return {"metrics": dict.fromkeys(["dev_accuracy", "test_accuracy"], 50 + planted.noise(params))}
