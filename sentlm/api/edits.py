@@ -49,7 +49,7 @@ def plan_holding(name: str, store: Store, data: Path | None, options: Options = 
     return launching.plan_file(name, (), store, data, options)
 
 
-def chosen_runs(plan: Plan, terms: Sequence[str]) -> dict[str, Earlier]:
+def matching_stale_runs(plan: Plan, terms: Sequence[str]) -> dict[str, Earlier]:
     """The stale and the restarted runs that terms mean, with those that they need. No terms mean all of them."""
     earlier = plan.findings.stale | plan.findings.restarted
     if not terms:
@@ -60,7 +60,7 @@ def chosen_runs(plan: Plan, terms: Sequence[str]) -> dict[str, Earlier]:
     chosen = set().union(
         *({block.ids[cell] for cell in cells} for block, cells in selectors.matching_cells(every_run, terms).items())
     )
-    chosen |= {upstream for run_id in chosen for upstream in manifest.upstream(run_id)}
+    chosen |= manifest.needed_by(chosen)
     return {run_id: one for run_id, one in earlier.items() if run_id in chosen}
 
 
@@ -69,7 +69,7 @@ def accept(name: str, terms: Sequence[str], why: str, store: Store, data: Path |
     if not why.strip():
         raise InputError("--why is empty. Say why the edit changes no result: the report's appendix will give it.")
     plan = plan_holding(name, store, data)
-    return accept_runs(name, plan, chosen_runs(plan, terms), why, store, data)
+    return accept_runs(name, plan, matching_stale_runs(plan, terms), why, store, data)
 
 
 def accept_runs(
@@ -83,7 +83,7 @@ def accept_runs(
             f"{command('plan', name)} shows what is left to do."
         )
     launch.refuse_beside_another_release(name, store, plan.manifest.sweep)
-    recorder = stale_runs.Recorder(plan.judge, plan.manifest)
+    recorder = stale_runs.RevisionRecorder(plan.judge, plan.manifest)
     recorder.revisions(plan.todays)
     recorder.accept(chosen, redacted(why))
     last = launches.latest(store, name)

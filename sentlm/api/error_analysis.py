@@ -85,7 +85,6 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     """A row for each test item of each run of the chosen settings, and warnings about what is lacking."""
     import pandas as pd
 
-    from sentlm.predictions import Predictions
     from sentlm.stages.inputs.held_out import held_out_examples
 
     source = open_results(sweep, store)
@@ -95,9 +94,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     read: dict[str, Examples | None] = {}
     for entry in (fold for whole in matching_entries(source, where) for fold in whole.folds or [whole]):
         for run_id in entry.runs:
-            try:
-                predictions = Predictions.decode(source.read_predictions(run_id) or b"")
-            except ValueError:
+            if (predictions := source.predictions(run_id)) is None:
                 lacking.append(run_id)
                 continue
             rows += len(predictions.documents)

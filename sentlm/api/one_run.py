@@ -62,10 +62,10 @@ def output(store: Store, state: State, run_id: str) -> str:
 
 def debug(name: str, store: Store, state: State, run_id: str, *, post_mortem: bool) -> dict[str, Any] | None:
     """Do a run in this process with today's code, and record nothing. Gives its metrics, or None if it failed."""
-    manifest, link = state.manifest, state.manifest.requirements_of(run_id)
-    if link.missing:
-        raise InputError(f"run {run_id} cannot be done here: {link.missing}")
-    for needed in link.needs.values():
+    manifest, required = state.manifest, state.manifest.requirements_of(run_id)
+    if required.missing:
+        raise InputError(f"run {run_id} cannot be done here: {required.missing}")
+    for needed in required.needs.values():
         if needed not in state.done:
             raise InputError(
                 f"run {run_id} needs run {needed}, which is not done. See {command('logs', name, needed)}."

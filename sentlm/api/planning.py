@@ -27,6 +27,7 @@ from sentlm.sweep.plan.sweep_file import SweepFile
 from sentlm.sweep.revisions.ids import Earlier, Findings, RunIds
 from sentlm.sweep.revisions.judge import Judge, Today
 from sentlm.sweep.revisions.packages import commit_of
+from sentlm.sweep.state import lost_artifacts
 from sentlm.sweep.state.withholding import SKIPPED, STALE
 from sentlm.sweep.store import attempts, launches
 from sentlm.sweep.store.frozen_code import Code
@@ -61,7 +62,7 @@ class Plan:
 
     def record_revisions(self) -> None:
         """Put on record all that the manifest's ids rest on. It must precede the launch."""
-        stale_runs.Recorder(self.judge, self.manifest).launch(self.todays, self.findings)
+        stale_runs.RevisionRecorder(self.judge, self.manifest).launch(self.todays, self.findings)
 
     def with_checkpoints(self) -> dict[str, Earlier]:
         """The runs that start again although they have saved, since their checkpoints are of other code or data."""
@@ -198,7 +199,7 @@ def make_plan(
             manifest = Manifest(sweep=name, blocks=runs.blocks, requirements=runs.requirements, inputs=runs.inputs)
             if only:
                 manifest.withheld[SKIPPED] = steering.outside_of(manifest, only)
-            lost = stale_runs.lost_upstream(store, manifest, index)
+            lost = lost_artifacts.needing_new_ids(store, manifest, index)
             remade.update(stale_runs.remade(judge, manifest, lost))
             if lost <= remade:
                 return runs, manifest

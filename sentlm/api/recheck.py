@@ -15,10 +15,11 @@ from sentlm.api.side_launch import repeat_launch
 from sentlm.cluster import launch
 from sentlm.errors import InputError
 from sentlm.sweep import metrics
-from sentlm.sweep.operate import cleanup, evidence
-from sentlm.sweep.operate.evidence import Comparison
+from sentlm.sweep.operate import cleanup, rechecking
+from sentlm.sweep.operate.rechecking import Comparison
 from sentlm.sweep.revisions.ids import salted
-from sentlm.sweep.store import artifacts, frozen_code, launches, results
+from sentlm.sweep.state.lost_artifacts import with_lost_upstream
+from sentlm.sweep.store import frozen_code, launches, results
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
@@ -50,12 +51,7 @@ def _done_again(
 
     They run under ids of their own, which keep their seeds. So do the upstream runs whose files are not there.
     """
-    to_do, waiting = set(run_ids), list(run_ids)
-    while waiting:
-        for needed in manifest.requirements_of(waiting.pop()).needs.values():
-            if needed not in to_do and not artifacts.usable_result(store, needed):
-                to_do.add(needed)
-                waiting.append(needed)
+    to_do = with_lost_upstream(store, manifest, run_ids)
     salt = int.from_bytes(os.urandom(4)) | 1
     new_ids = {run_id: salted(run_id, salt) for run_id in to_do}
     launch.upgrade_store(store)
@@ -101,7 +97,7 @@ class _Checker:
         """Do a sample again."""
         seconds = {run_id: done.seconds + done.earlier_seconds for run_id, (_, done) in self.finished.items()}
         changes = {run_id: earlier.changes for run_id, earlier in self._stale.items()}
-        chosen = evidence.sample(self._manifest, seconds, changes)
+        chosen = rechecking.sample(self._manifest, seconds, changes)
         minutes = sum(map(seconds.__getitem__, chosen)) / 60
         say(f"Doing {len(chosen):,} of {counted(len(seconds), 'run')} again. They took {minutes:,.1f} minutes in all.")
         with _done_again(self._store, self._manifest, chosen) as outcomes:
@@ -109,7 +105,7 @@ class _Checker:
                 if isinstance(new, str):
                     self.failures[run_id] = new
                 elif old := self._old(run_id):
-                    self.comparisons[run_id] = evidence.compare(self._store, old, new)
+                    self.comparisons[run_id] = rechecking.compare(self._store, old, new)
 
     def has_evidence(self) -> bool:
         """Whether for each change something continuous was compared, of a run that has it or of one downstream."""
@@ -161,7 +157,7 @@ class _Checker:
             return
         with _done_again(self._store, then, [old["id"]]) as outcomes:
             again = outcomes[old["id"]]
-            repeated = None if isinstance(again, str) else evidence.compare(self._store, old, again)
+            repeated = None if isinstance(again, str) else rechecking.compare(self._store, old, again)
         if repeated and repeated.differences:
             yield (
                 f"The old code differs from its own result too, in {self._in_words(run_id, repeated)}. "

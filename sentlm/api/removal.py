@@ -69,7 +69,7 @@ def plan_redo(name: str, terms: Sequence[str], store: Store, data: Path | None, 
     launch.refuse_beside_another_release(name, store, state.manifest.sweep)
     chosen = set(selectors.select(state, [_as_of_today(term, plan.findings.stale) for term in terms]))
     stale = {run_id for run_id in chosen if state.withheld.get(run_id) == STALE}
-    stale |= {upstream for run_id in stale for upstream in plan.manifest.upstream(run_id)} & plan.findings.stale.keys()
+    stale |= plan.manifest.needed_by(stale) & plan.findings.stale.keys()
     unchosen = state.withheld.keys() - state.undecided.keys() - cleanup.with_dependents(plan.manifest, stale)
     options = Options(hold=unchosen.intersection) if stale else Options()
     chosen -= stale

@@ -35,7 +35,7 @@ def side_launch(manifest: Manifest, name: str, runs: Sequence[SideRun]) -> Manif
         blocks.append(_block_of(labelled, first_requirement=len(requirements)))
         requirements += [run.requirements for run in labelled]
     needed = {run_id for run in runs for run_id in run.requirements.needs.values()}
-    needed |= {upstream_id for run_id in needed for upstream_id in manifest.upstream(run_id)}
+    needed |= manifest.needed_by(needed)
     blocks += [_as_upstream(block, needed) for block in manifest.blocks if not needed.isdisjoint(block.ids)]
     profile = replace(manifest.profile, report=False)
     return replace(manifest, sweep=name, blocks=blocks, requirements=requirements, report=None, profile=profile)
@@ -43,7 +43,7 @@ def side_launch(manifest: Manifest, name: str, runs: Sequence[SideRun]) -> Manif
 
 def repeat_launch(manifest: Manifest, name: str, new_ids: Mapping[str, str]) -> Manifest:
     """The manifest that does some of a sweep's runs again under these ids, with what they need."""
-    needed = new_ids.keys() | {upstream for run_id in new_ids for upstream in manifest.upstream(run_id)}
+    needed = new_ids.keys() | manifest.needed_by(new_ids)
     requirements = [
         replace(required, needs={need: new_ids.get(run_id, run_id) for need, run_id in required.needs.items()})
         for required in manifest.requirements
@@ -96,7 +96,7 @@ def _block_of(runs: Sequence[SideRun], first_requirement: int) -> Block:
 
 def _as_upstream(block: Block, run_ids: set[str]) -> Block:
     """Those of a block's runs that have these ids, as upstream runs."""
-    cells = [cell for cell, run_id in enumerate(block.ids) if run_id in run_ids]
+    part = block.of_cells([cell for cell, run_id in enumerate(block.ids) if run_id in run_ids])
     return Block(
         experiment=None,
         stage=block.stage,
@@ -110,8 +110,8 @@ def _as_upstream(block: Block, run_ids: set[str]) -> Block:
         trains=block.trains,
         accumulates=block.accumulates,
         saves=block.saves,
-        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
-        ids=[block.ids[cell] for cell in cells],
-        requirement_index=[block.requirement_index[cell] for cell in cells],
+        axes=part.axes,
+        ids=part.ids,
+        requirement_index=part.requirement_index,
         resources=block.resources,
     )

@@ -18,7 +18,7 @@ from sentlm.sweep.operate.leaders import leaders
 from sentlm.sweep.state.survey import STATES, State, Surveyor
 from sentlm.sweep.state.withholding import STALE
 from sentlm.sweep.store import launches, spending
-from sentlm.sweep.store.manifest import ABSENT, Block
+from sentlm.sweep.store.manifest import Block
 from sentlm.sweep.store.paths import Store
 from sentlm.utils import atomic
 from sentlm.utils.wording import as_typed, command, counted
@@ -177,12 +177,8 @@ def _labels(block: Block, name: str) -> Iterable[str]:
     """For each cell, its value of one axis or parameter."""
     if name == "experiment":
         return repeat(block.label, len(block.ids))
-    fixed = as_typed(block.params[name]) if name in block.params else "-"
-    for axis in block.axes:
-        if axis.name == name:
-            labels = {ABSENT: fixed} | dict(enumerate(map(as_typed, axis.values)))
-            return map(labels.__getitem__, axis.index)
-    return repeat(fixed, len(block.ids))
+    values, index = block.column(name)
+    return map([*map(as_typed, values), "-"].__getitem__, index)  # ABSENT is the last
 
 
 def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter[str]]:

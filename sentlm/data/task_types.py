@@ -1,8 +1,8 @@
 """The types of downstream task: all that planning and the readers know of them. It imports neither torch nor numpy.
 
 A task type joins two things. Its class is the form of an example: sentences to order, sentences with a label each, a
-text, or a pair of texts. Its `Target` is what a label is. Other modules ask only about the form, and never which
-target it has. A target's loss and scores are its `Objective`, in `sentlm/models/objectives.py`.
+text, or a pair of texts. Its `Target` is what a label is. Other modules ask only about the form and the target's
+`cell`. A target's loss and scores are its `Objective`, in `sentlm/models/objectives.py`.
 """
 
 import difflib

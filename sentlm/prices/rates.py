@@ -222,7 +222,7 @@ class RateTable:
 
     def _own_matches(self, group: Group) -> Iterator[_Match]:
         """The launch's finished runs of the group's kind. They may be very many, so there is one match a hardware."""
-        kind, done = _kind(group.block, group.cells[0]), self._done
+        kind, done = trial.kind_of(group.block, group.block.params_of(group.cells[0])), self._done
         runs = [done[run_id] for run_id in self._done_ids.get(kind, ())]
         by_hardware: dict[tuple[Any, ...], list[DoneRun]] = defaultdict(list)
         for run in runs or map(DoneRun.of, self._own_results.get(kind, ())):
@@ -251,7 +251,9 @@ class RateTable:
         for block in self._manifest.blocks if among else ():
             for cells in trial.kinds(block):
                 ids = dict.fromkeys(map(block.ids.__getitem__, cells))
-                ids_by_kind[_kind(block, cells[0])] += (run_id for run_id in ids if run_id in among)
+                ids_by_kind[trial.kind_of(block, block.params_of(cells[0]))] += (
+                    run_id for run_id in ids if run_id in among
+                )
         return ids_by_kind
 
     @cached_property
@@ -356,12 +358,6 @@ def _seconds_a_unit(matches: Iterable[_Match]) -> dict[str, float]:
 def _whole_seconds(block: Block, run: DoneRun) -> float:
     """The time of all of a run's work. Training continues from a checkpoint, so its earlier attempts count."""
     return run.seconds + run.earlier_seconds if block.trains else run.seconds
-
-
-def _kind(block: Block, cell: int) -> str:
-    """A key that the runs of one kind share, in an experiment and in its pilot."""
-    params = block.params_of(cell)
-    return canonical([block.pilot_of or block.label, block.target, [params.get(name) for name in block.costs]])
 
 
 def _ratio(one: Any, other: Any) -> float:

@@ -116,7 +116,7 @@ class _DefaultReport:
     def set_side_by_side(self, experiments: list[ExperimentResults]) -> None:
         """One table for the commands that predict a dataset's test split, and the other experiments that do."""
         plain = [experiment for experiment in experiments if not experiment.rival_metrics]
-        commands = [own for own in plain if own.block.stage.startswith("command:") and own.reporting.headline]
+        commands = [own for own in plain if own.block.is_command and own.reporting.headline]
         datasets = list(dict.fromkeys(dataset for command in commands for dataset in _datasets(command)))
         metrics = {metric for command in commands for metric in command.main_metrics}
         met = [own for own in plain if set(_datasets(own)) & set(datasets) and metrics & set(own.main_metrics)]

@@ -12,7 +12,7 @@ from sentlm.report.analysis.points import entries_of
 from sentlm.report.analysis.queries import Definitions
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import comparisons, completeness
-from sentlm.report.exhibits.outlook import Advice
+from sentlm.report.exhibits.advice import Advice
 from sentlm.report.exhibits.tables import Table, TableBuilder
 from sentlm.report.report_file import ReportSpec
 from sentlm.report.results.stored import SweepResults

@@ -76,9 +76,10 @@ _METRICS = (
     "test_weighted_pearson",
     "test_weighted_spearman",
 )
-_OF_TASK_TYPES = task_reporting(
-    task_type.target for task_type in TASK_TYPES.values() if task_type.target.probe_evaluation
-)
+_MAIN_METRICS = ("test_score", "test_accuracy", "test_spearman")
+"""Those of the official tasks."""
+_TARGETS = [task_type.target for task_type in TASK_TYPES.values() if task_type.target.probe_evaluation]
+_OF_TASK_TYPES = task_reporting(_TARGETS)
 _TERMS = {
     "SP": "sentence position",
     "BSO": "binary sentence ordering",
@@ -120,7 +121,7 @@ class Probe(Representation):
     reporting: ClassVar[Reporting] = Reporting(
         metrics=tuple(dict.fromkeys([*_METRICS, *_OF_TASK_TYPES.metrics])),
         terms=_TERMS,
-        headline=("test_score", "test_accuracy", "test_spearman", "test_micro_f1"),
+        headline=tuple(dict.fromkeys([*_MAIN_METRICS, *(target.test_metrics[0] for target in _TARGETS)])),
         baselines=_OF_TASK_TYPES.baselines,
         suites=_SUITES,
         caveats=(Caveat(detail="limit", says=_SAMPLED), Caveat(detail="sample_files", says=_SAMPLED)),

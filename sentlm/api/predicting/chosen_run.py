@@ -75,10 +75,7 @@ def chosen_run(source: SweepResults, terms: Mapping[str, Any]) -> tuple["Entry",
         entry = folds[as_text(terms.get(FOLD, next(iter(folds))))]
     runs = entry.runs
     if "seed" in terms:
-        cells = (source.manifest.runs[run_id] for run_id in runs)
-        seeds = {
-            run_id: as_text(block.params_of(cell)["seed"]) for run_id, (block, cell) in zip(runs, cells, strict=True)
-        }
+        seeds = {run_id: as_text(source.manifest.params_of(run_id)["seed"]) for run_id in runs}
         runs = [run_id for run_id in runs if seeds[run_id] == as_text(terms["seed"])]
         if not runs:
             raise unknown("seed", as_text(terms["seed"]), dict.fromkeys(seeds.values()))

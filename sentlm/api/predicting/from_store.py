@@ -12,6 +12,7 @@ from sentlm.api.predicting.chosen_run import chosen_run
 from sentlm.api.predicting.model import Model
 from sentlm.api.predicting.new_text import Form
 from sentlm.api.reporting import open_results
+from sentlm.data.datasets.columns import LABEL_ROLES
 from sentlm.errors import InputError
 from sentlm.report.analysis.marks import Mark
 from sentlm.stages.embed import training_sentences
@@ -30,7 +31,7 @@ from sentlm.utils.wording import command, pairs
 log = logging.getLogger(__name__)
 Tell = Callable[[str], None]
 _STANDARDIZER = "standardizer.json"
-_LABEL_ROLES = ("label", "labels", "score", "split")
+_NOT_TEXT_ROLES = (*LABEL_ROLES, "score", "split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ class StoredRun:
         """What a file of new text must hold."""
         dataset = self._dataset
         given = dataset.get("columns") or dataset["source"]["options"].get("columns", {})
-        columns = {role: list(map(str, names)) for role, names in given.items() if role not in _LABEL_ROLES}
+        columns = {role: list(map(str, names)) for role, names in given.items() if role not in _NOT_TEXT_ROLES}
         return Form(load_dataset(revealed(dataset)).task, columns)
 
     def open(self, *, force: bool = False, tell: Tell = log.info) -> Model:

@@ -64,12 +64,16 @@ def stored_context(store: Store, manifest: Manifest, run_id: str, scratch: Path 
 def _execution(manifest: Manifest, run_id: str, result: Result | None) -> Execution:
     """How the run was done, but in this one process, and on a GPU only if it had one and there is one."""
     own = manifest.runs[run_id][0].resources.execution
-    return Execution(
+    return replace(
+        own,
+        processes=1,
+        nodes=1,
         gpus=0 if result and result["device"] == "cpu" else None,
+        strategy="ddp",
+        deepspeed=None,
         accumulation=own.accumulation * own.processes,
-        activation_checkpointing=own.activation_checkpointing,
-        precision=own.precision,
-        embed_precision=own.embed_precision,
+        cuda_graphs=False,
+        trackers=[],
         checkpoint_minutes=24 * 60,
     )
 

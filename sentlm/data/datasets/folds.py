@@ -12,6 +12,7 @@ from sentlm.data.records import Dataset, Document, Example, Splits
 from sentlm.data.task_types import TaskType
 from sentlm.errors import InputError
 from sentlm.text.plain import plain
+from sentlm.utils.components import connected_components
 
 
 class _Member(NamedTuple):
@@ -32,22 +33,10 @@ def _links(member: _Member, task: TaskType) -> Iterator[Hashable]:
 
 
 def _groups(members: list[_Member], task: TaskType) -> list[_Group]:
-    """The documents that share a link, directly or through others. This is union-find."""
-    parent = list(range(len(members)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
-    first_with: dict[Hashable, int] = {}
-    for index, member in enumerate(members):
-        for link in _links(member, task):
-            parent[root(index)] = root(first_with.setdefault(link, index))
+    """The documents that share a link, directly or through others."""
     groups: dict[int, _Group] = {}
-    for index, member in enumerate(members):
-        groups.setdefault(root(index), []).append(member)
+    for member, number in zip(members, connected_components([_links(member, task) for member in members]), strict=True):
+        groups.setdefault(number, []).append(member)
     return list(groups.values())
 
 

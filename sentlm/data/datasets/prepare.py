@@ -27,6 +27,13 @@ RULES = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def refuse_half_characters(document: Document, texts: Iterable[str]) -> None:
+    """Raise `InputError` if any of a document's texts has a lone surrogate, which no tokenizer takes."""
+    if any(not text.isascii() and _SURROGATE.search(text) for text in texts):
+        cause = "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it."
+        raise fault(document.path, document.line, cause)
+
+
 def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Document | None:
     """The document in its plain form, or None if a rule leaves it out."""
     path, line = document.path, document.line
@@ -35,8 +42,7 @@ def _checked(document: Document, task: TaskType, counts: Counter[str]) -> Docume
         labels.pop()
     if any(len(text) > MAX_CHARACTERS for text in texts):
         raise fault(path, line, f"a sentence has over {MAX_CHARACTERS:,} characters. Check the layout.")
-    if any(not text.isascii() and _SURROGATE.search(text) for text in (*texts, *labels)):
-        raise fault(path, line, "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it.")
+    refuse_half_characters(document, (*texts, *labels))
     return task.checked(document._replace(texts=tuple(texts), labels=tuple(labels)), counts)
 
 

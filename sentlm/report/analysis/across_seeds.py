@@ -11,8 +11,8 @@ def _by_seed(point: Point) -> dict[Any, float] | None:
     A number with one run, or with none, counts the same under every seed.
     """
     if point.entry and point.by_run and not point.parts:
-        runs = point.entry.experiment.source.manifest.runs
-        own = {runs[run][0].params_of(runs[run][1]).get("seed"): value for run, value in point.by_run.items()}
+        manifest = point.entry.experiment.source.manifest
+        own = {manifest.params_of(run).get("seed"): value for run, value in point.by_run.items()}
         return own if len(own) == len(point.by_run) else None
     if not point.is_mean:
         return None if point.parts else {None: point.value}

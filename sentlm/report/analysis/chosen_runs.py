@@ -4,11 +4,10 @@ import gc
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import repeat
 
 from sentlm.report.analysis.entries import experiments_of
 from sentlm.report.results.stored import SweepResults
-from sentlm.sweep.store.manifest import FOLD, AxisIndexes, Block
+from sentlm.sweep.store.manifest import FOLD, AxisIndexes, Block, indexes_on
 from sentlm.sweep.tuning import runoff
 
 CELLS_AT_ONCE = 30_000
@@ -16,20 +15,8 @@ CELLS_AT_ONCE = 30_000
 
 def _entries(block: Block) -> Iterator[AxisIndexes]:
     """Each cell's entry. The folds of a dataset are one."""
-    columns = [
-        axis.index for axis in block.axes if axis.role == "compared" and not (block.folded and axis.name == FOLD)
-    ]
-    return zip(*columns, strict=True) if columns else repeat((), len(block.ids))
-
-
-def _of_cells(block: Block, cells: Sequence[int]) -> Block:
-    """A block's axes keep all their values, so that its indexes stay those of its tuning runs."""
-    return replace(
-        block,
-        ids=[block.ids[cell] for cell in cells],
-        requirement_index=[block.requirement_index[cell] for cell in cells],
-        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
-    )
+    axes = (axis for axis in block.axes if axis.role == "compared" and not (block.folded and axis.name == FOLD))
+    return indexes_on(axes, len(block.ids))
 
 
 def _parts(blocks: Sequence[Block]) -> Iterator[list[Block]]:
@@ -44,7 +31,7 @@ def _parts(blocks: Sequence[Block]) -> Iterator[list[Block]]:
             cells[part_of[entry]][index].append(cell)
     del part_of
     for of_part in cells:
-        yield [_of_cells(block, own) for block, own in zip(blocks, of_part, strict=True)]
+        yield [block.of_cells(own) for block, own in zip(blocks, of_part, strict=True)]
 
 
 def chosen_runs(source: SweepResults) -> set[str]:

@@ -28,10 +28,8 @@ def parts_of(run_id: str) -> list[str]:
 
 def _predictions(source: SweepResults, run_id: str) -> list[Predictions]:
     """Those of each part, or none at all unless every part has some."""
-    try:
-        return [Predictions.decode(source.read_predictions(part) or b"") for part in parts_of(run_id)]
-    except ValueError:
-        return []
+    kept = [predictions for part in parts_of(run_id) if (predictions := source.predictions(part)) is not None]
+    return kept if len(kept) == len(parts_of(run_id)) else []
 
 
 def _joined(parts: Sequence[Predictions]) -> Predictions | None:
@@ -87,13 +85,7 @@ def _first_folds(block: Block, run_ids: Sequence[str]) -> Block:
     """A block that lists joined runs, each with the parameters and the requirements of its first fold."""
     cell_of = {run_id: cell for cell, run_id in enumerate(block.ids)}
     cells = [cell_of[parts_of(run_id)[0]] for run_id in run_ids]
-    return replace(
-        block,
-        experiment=None,
-        ids=list(run_ids),
-        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in block.axes],
-        requirement_index=[block.requirement_index[cell] for cell in cells],
-    )
+    return replace(block.of_cells(cells), experiment=None, ids=list(run_ids))
 
 
 def with_joined_runs(source: SweepResults, block: Block, run_ids: Sequence[str]) -> SweepResults:

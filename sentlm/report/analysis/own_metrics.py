@@ -24,10 +24,7 @@ class MetricFailed(InputError):
 
 def predictions_of(entry: Entry, run_id: str) -> Predictions | None:
     """What one of an entry's runs predicted, if it kept that."""
-    try:
-        return Predictions.decode(entry.experiment.source.read_predictions(run_id) or b"")
-    except ValueError:
-        return None
+    return entry.experiment.source.predictions(run_id)
 
 
 class OwnMetrics:

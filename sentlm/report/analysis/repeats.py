@@ -7,7 +7,7 @@ that one side averages within an experiment are also joined, by seed. That is va
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from sentlm.report.analysis.entries import Entry
 from sentlm.report.analysis.points import METRIC, Point
 from sentlm.report.results.stored import SweepResults
+from sentlm.utils.components import connected_components
 
 Weighted = tuple[float, Point]
 """An entry's score, and what it is multiplied by in a difference."""
@@ -45,8 +46,7 @@ class RunScore(NamedTuple):
 
 
 def _seed_of(source: SweepResults, run_id: str) -> str | None:
-    block, cell = source.manifest.runs[run_id]
-    seed = block.params_of(cell).get("seed")
+    seed = source.manifest.params_of(run_id).get("seed")
     return None if seed is None else str(seed)
 
 
@@ -96,22 +96,6 @@ class Joined:
         deviations = self.deviations @ values
         largest = max(abs(score.weight * score.value) for score in self.scores)
         return float(deviations @ deviations) if np.abs(deviations).max() > 1e-10 * largest else 0.0  # else rounding
-
-
-def _linked(links: Sequence[Iterable[Hashable]]) -> list[int]:
-    """A number for each item. It is the same for those that a chain of shared links joins."""
-    parent = list(range(len(links)))
-
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = item = parent[parent[item]]
-        return item
-
-    first: dict[Hashable, int] = {}
-    for item, own in enumerate(links):
-        for link in own:
-            parent[root(item)] = root(first.setdefault(link, item))
-    return [root(item) for item in range(len(links))]
 
 
 def _by_member(numbers: Sequence[int], members: Sequence[_Member]) -> list[list[int]]:
@@ -186,13 +170,15 @@ class Repeats:
             return [], False
         drawn, unrepeated = zip(*map(self._drawn_by, members), strict=True)
         links = [runs for own in drawn for runs in own]
-        shared = [frozenset(own) for own in _by_member(_linked(links), members)]
-        if len(set(shared)) > len(set(_linked(shared))):
+        shared = [frozenset(own) for own in _by_member(connected_components(links), members)]
+        if len(set(shared)) > len(set(connected_components(shared))):
             raise UnequalSeeds
         names = [name for member in members for name in member.names]
-        classes = _by_member(_linked([(*runs, name) for runs, name in zip(links, names, strict=True)]), members)
+        classes = _by_member(
+            connected_components([(*runs, name) for runs, name in zip(links, names, strict=True)]), members
+        )
         by_term: dict[int, list[int]] = defaultdict(list)
-        for index, term in enumerate(_linked(classes)):
+        for index, term in enumerate(connected_components(classes)):
             by_term[term].append(index)
         terms = []
         for indexes in by_term.values():

@@ -13,10 +13,10 @@ from sentlm.report.analysis.forecasts import EITHER_SIGN
 from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.queries import Comparison
-from sentlm.report.exhibits import charts, outlook
+from sentlm.report.exhibits import advice, charts
+from sentlm.report.exhibits.advice import Advice, Adviser
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.outlook import Advice, Outlook
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
@@ -47,7 +47,7 @@ class _Row(NamedTuple):
     """The difference. Its parts are the two sides."""
     p_holm: float
     style: str
-    outlook: Outlook
+    adviser: Adviser
 
     @property
     def difference(self) -> Difference:
@@ -72,8 +72,8 @@ def _rows(compared: Compared, family: Family) -> list[_Row]:
     rows = []
     for place, contrast in compared.contrasts.items():
         style, regions = styles[contrast.left.axes[METRIC]], None if contrast.p < ALPHA else EITHER_SIGN
-        ahead = Outlook(contrast, style, regions, compared.gap)
-        rows.append(_Row(place, contrast, compared.points[place], family.p_holm(contrast), style, ahead))
+        adviser = Adviser(contrast, style, regions, compared.gap)
+        rows.append(_Row(place, contrast, compared.points[place], family.p_holm(contrast), style, adviser))
     return rows
 
 
@@ -155,7 +155,7 @@ def _columns(compared: Compared, rows: Sequence[_Row], unit: str, axes: Axes) ->
         csv_only("resampled", lambda row: " ".join(row.difference.variances)),
         csv_only("pretraining_seeds", lambda row: row.contrast.pretraining),
         csv_only("one_run", lambda row: row.contrast.one_run),
-        *of_part(lambda row: row.outlook, [*outlook.FIELDS, *(outlook.GAP_FIELDS if compared.gap else ())]),
+        *of_part(lambda row: row.adviser, [*advice.FIELDS, *(advice.GAP_FIELDS if compared.gap else ())]),
         csv_only("without_predictions", _runs_without_predictions),
         Column(
             "why untested",
@@ -175,7 +175,7 @@ def _advice(compared: Compared, rows: Sequence[_Row], axes: Axes) -> list[Advice
     """A line for each row that is open, or for each row if the user named a gap. Rows with one advice share it."""
     named: dict[tuple[str, str], list[str]] = {}
     for row in rows:
-        if any(words := (row.outlook.words(), row.outlook.words_on_gap())):
+        if any(words := (row.adviser.words(), row.adviser.words_on_gap())):
             named.setdefault(words, []).append(axes.named(compared.by, row.place, [row.point]))
     lines = []
     for (to_decide, on_gap), names in named.items():

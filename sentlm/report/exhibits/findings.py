@@ -16,10 +16,10 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Axes, Point, mean,
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import CorrelationGap, name_of
 from sentlm.report.analysis.verdicts import Finding, FindingOutcome, Kind, Pair, Rule, RuleOutcome, Verdict
-from sentlm.report.exhibits import outlook
+from sentlm.report.exhibits import advice
+from sentlm.report.exhibits.advice import Adviser
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
-from sentlm.report.exhibits.outlook import Outlook
 from sentlm.report.exhibits.tables import (
     MISSING,
     Cell,
@@ -381,18 +381,18 @@ def _pairs_table(rows: Sequence[_PairRow], rules: Sequence[_Rule], context: Cont
 
 def _open_table(rows: Sequence[_PairRow], context: Context) -> Table:
     """What would decide each open pair of scores."""
-    outlooks = {}
+    advisers = {}
     for row in rows:
         assert row.pair.contrast
         regions = row.rule.outcome.rule.regions(row.pair.alpha)
-        outlooks[row.pair] = Outlook(row.pair.contrast, ".2f", regions)
+        advisers[row.pair] = Adviser(row.pair.contrast, ".2f", regions)
     columns: list[Column[_PairRow]] = [
         *_PAIR_NAMES,
-        Column("what would decide it", lambda row: outlooks[row.pair].words(), csv="advice", numeric=False, prose=True),
-        *of_part(lambda row: outlooks[row.pair], outlook.FIELDS),
+        Column("what would decide it", lambda row: advisers[row.pair].words(), csv="advice", numeric=False, prose=True),
+        *of_part(lambda row: advisers[row.pair], advice.FIELDS),
     ]
     title = "What would decide the scorecard's open pairs"
-    return context.tables.build(f"{APPENDIX}scorecard_open", title, rows, columns, notes=[outlook.NOTE])
+    return context.tables.build(f"{APPENDIX}scorecard_open", title, rows, columns, notes=[advice.NOTE])
 
 
 def exhibits(findings: Sequence[Finding], context: Context) -> Iterator[Exhibit]:

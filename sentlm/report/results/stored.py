@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sentlm.errors import unknown
 from sentlm.sweep import tuning
@@ -17,6 +17,9 @@ from sentlm.sweep.store.result_index import LARGE_SWEEP, ResultIndex, Spent, Sum
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.tuning import later_steps, shortlists
 from sentlm.utils import atomic
+
+if TYPE_CHECKING:
+    from sentlm.predictions import Predictions
 
 
 def is_large(manifest: Manifest) -> bool:
@@ -73,6 +76,15 @@ class SweepResults:
     """The pilot runs that had finished when their shortlist was picked. None for an archive that does not say."""
     may_have_predictions: bool = True
     built_in_suites: Callable[[], Iterable[Suite]] = tuple
+
+    def predictions(self, run_id: str) -> "Predictions | None":
+        """What a run predicted. None if it kept nothing, or if that is damaged."""
+        from sentlm.predictions import Predictions  # numpy, which `results` and `export` do without
+
+        try:
+            return Predictions.decode(self.read_predictions(run_id) or b"")
+        except ValueError:
+            return None
 
     def pilot_scores(self, pilot: shortlists.Pilot) -> dict[str, float]:
         """The validation score of each finished run of a pilot that has one."""

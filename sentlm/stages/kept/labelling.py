@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from sentlm.data.datasets.prepare import refuse_half_characters
 from sentlm.data.records import MAX_CHARACTERS, Document, Example
 from sentlm.data.sentences import document_sentences
 from sentlm.encoders.encoder import CHUNK
@@ -19,7 +20,6 @@ from sentlm.text import fault, tidy
 from sentlm.utils.heap import keeping_freed_memory
 
 T = TypeVar("T")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _MAY_END_A_SENTENCE = re.compile(r"[.?!)]")
 _FILLER = Example(("A sentence.", "Another."))
 """Stands in a chunk whose documents are all empty."""
@@ -83,10 +83,7 @@ class Labeller:
         if len(texts) < 1 + task.pair:
             self.counts["empty"] += 1
             return []
-        for text in texts:
-            if not text.isascii() and _SURROGATE.search(text):
-                cause = "the text holds half of a character (a lone \\ud800 to \\udfff escape). Remove it."
-                raise fault(document.path, document.line, cause)
+        refuse_half_characters(document, texts)
         if self._as_one_text and (document.whole or task.pair) and self._is_surely_read_whole(texts[0]):
             return [Example(texts)]
         if task.per_sentence and document.whole:

@@ -149,11 +149,11 @@ def leftovers(store: Store, liveness: Callable[[set[Owner]], Liveness], *, finis
         unused = _passed_over(store, manifest, done, liveness) if not artifacts.isdisjoint(kept) else set()
         passed_over |= unused
         needed |= kept - unused
-        needed |= {above for run_id in left for above in manifest.upstream(run_id)} | left
+        needed |= manifest.needed_by(left) | left
         needed.update(manifest.held_results)
     if running:
         for manifest in every_launch(store):  # a job may belong to a closed launch
-            needed |= {above for run_id in running & manifest.runs.keys() for above in manifest.upstream(run_id)}
+            needed |= manifest.needed_by(running & manifest.runs.keys())
     found = []
     for name in sorted(artifacts - needed):
         result = results.read(store, name)

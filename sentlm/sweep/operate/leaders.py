@@ -9,7 +9,7 @@ from typing import Any
 from sentlm.sweep import metrics
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.manifest import ABSENT, FOLD, Block
+from sentlm.sweep.store.manifest import FOLD, Block
 
 SHOWN = 3
 _MOST_GROUPS = 50
@@ -36,15 +36,10 @@ class _Sum:
 
 def _keys(block: Block, names: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """For each cell, its values of some parameters, in a form that is the same in an experiment and in its pilot."""
-    axes = {axis.name: axis for axis in block.axes}
     columns: list[Iterator[str]] = [repeat("", len(block.ids))]
-    for name in names:
-        fixed = canonical(block.params.get(name))
-        if name in axes:
-            texts = {ABSENT: fixed} | dict(enumerate(map(canonical, axes[name].values)))
-            columns.append(map(texts.__getitem__, axes[name].index))
-        else:
-            columns.append(repeat(fixed, len(block.ids)))
+    for values, index in map(block.column, names):
+        texts = [*map(canonical, values), canonical(None)]  # ABSENT is the last
+        columns.append(map(texts.__getitem__, index))
     return zip(*columns, strict=True)
 
 
@@ -68,7 +63,7 @@ def _of_experiment(state: State, experiment: Block, by: Sequence[str]) -> Iterat
         names.remove(FOLD)
     sums: dict[tuple[str, ...], _Sum] = {}
     for block in state.manifest.blocks:
-        if experiment.label in (block.experiment, block.pilot_of):
+        if block.for_experiment == experiment.label:
             for cell, (run_id, key) in enumerate(zip(block.ids, _keys(block, names), strict=True)):
                 run = state.done.get(run_id)
                 if run and run.score is not None and run.metric == metric:

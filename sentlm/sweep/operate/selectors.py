@@ -1,16 +1,16 @@
 """Finds the runs of a launch that a user means, by id or by axis values."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sentlm.config import document
 from sentlm.config.document import Places
 from sentlm.errors import InputError, unknown
-from sentlm.sweep.identity import canonical
-from sentlm.sweep.plan.grid import same_value
+from sentlm.sweep.identity import canonical, same_value
 from sentlm.sweep.state.survey import STATES, State
-from sentlm.sweep.store.manifest import ABSENT, Block, Manifest
+from sentlm.sweep.store.manifest import Block, Manifest
 
 Cells = dict[Block, list[int]]
 
@@ -41,14 +41,9 @@ def _by_id(manifest: Manifest, start: str) -> str:
 
 
 def _column(block: Block, name: str) -> tuple[list[Any], list[int]]:
-    """The values that a name takes in a block, and each cell's place among them."""
-    fixed = {"experiment": block.pilot_of if block.is_tuning else block.label, "stage": block.stage} | block.params
-    axis = {each.name: each for each in block.axes}.get(name)
-    values = axis.values if axis else []
-    index = axis.index if axis else [ABSENT] * len(block.ids)
-    if name not in fixed:
-        return values, index
-    return [*values, fixed[name]], [len(values) if at == ABSENT else at for at in index]
+    """As `Block.column`, where a name may also be `experiment` or `stage`."""
+    names = {"experiment": block.pilot_of if block.is_tuning else block.label, "stage": block.stage}
+    return replace(block, params=names | block.params).column(name)
 
 
 def _means(text: str, value: Any) -> bool:

@@ -6,16 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 
-from sentlm.sweep import tuning
 from sentlm.sweep.revisions import acceptances, journals, reads
 from sentlm.sweep.revisions.acceptances import Acceptance, AcceptedRuns
 from sentlm.sweep.revisions.ids import Earlier, Findings
 from sentlm.sweep.revisions.judge import Judge, Today
-from sentlm.sweep.state import lost_artifacts
-from sentlm.sweep.store import artifacts
 from sentlm.sweep.store.manifest import Manifest, Staleness
-from sentlm.sweep.store.paths import Store
-from sentlm.sweep.store.result_index import ResultIndex
 from sentlm.sweep.store.results import Origin
 from sentlm.utils import atomic
 from sentlm.utils.wording import command, counted, some
@@ -61,35 +56,13 @@ def held_in_words(name: str, stale: Staleness) -> str:
     return "\n".join([f"{why_stale(stale)} Redoing them costs {price(stale)}.", *lines])
 
 
-def lost_upstream(store: Store, manifest: Manifest, index: ResultIndex) -> set[str]:
-    """The runs that need new ids, since they must be done again beside results that rest on their lost files."""
-    needed = {run_id for required in manifest.requirements for run_id in required.needs.values()}
-    if not any(lost_artifacts.may_come_out_differently(manifest, run_id) for run_id in needed):
-        return set()
-    done = index.list_for_rows().keys() & manifest.runs.keys()
-    if len(done) in (0, len(manifest.runs)):
-        return set()
-    withheld = {run_id for run_ids in manifest.withheld.values() for run_id in run_ids}
-    so_far = tuning.SoFar(store=store, manifest=manifest, done=done, is_over=done.__contains__)
-    to_do = tuning.wanted_of_launch(so_far).ids - done - withheld  # not those that a choice may yet pass over
-    todo = [run_id for run_id in to_do if not manifest.requirements_of(run_id).missing]
-    seen = set(to_do)
-    while todo:
-        for run_id in set(manifest.requirements_of(todo.pop()).needs.values()) - seen:
-            seen.add(run_id)
-            if not artifacts.usable_result(store, run_id):
-                to_do.add(run_id)
-                todo.append(run_id)
-    return lost_artifacts.cannot_be_remade(manifest, to_do & needed, done)
-
-
 def remade(judge: Judge, manifest: Manifest, lost: Iterable[str]) -> set[str]:
     """Those of these runs of which the user has accepted that they make their files again."""
     of_run = ((run_id, judge.accepted(manifest.runs[run_id][0].stage).get(run_id, ())) for run_id in lost)
     return {run_id for run_id, accepted in of_run if any(acceptance.remakes for acceptance, _ in accepted)}
 
 
-class Recorder:
+class RevisionRecorder:
     """Puts on record for which code and data some results count."""
 
     def __init__(self, judge: Judge, manifest: Manifest) -> None:

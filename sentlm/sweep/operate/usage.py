@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sentlm.sweep.identity import canonical
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.state.trial import kinds
+from sentlm.sweep.state.trial import kind_of, kinds
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.result_index import DoneRun
 from sentlm.sweep.store.settings import Resources
@@ -80,9 +79,8 @@ def _fits(used: dict[str, Any], asked: Resources, minutes_a_worker: float, cause
 def _by_profile_entry(manifest: Manifest) -> dict[tuple[str, str | None], list[Block]]:
     groups: dict[tuple[str, str | None], list[Block]] = {}
     for block in manifest.blocks:
-        experiment = block.experiment or block.pilot_of
-        written = manifest.definition.get("experiments", {}).get(experiment) or {}
-        groups.setdefault((block.stage, experiment if written.get("resources") else None), []).append(block)
+        has_own = manifest.definition_of(block.for_experiment).get("resources")
+        groups.setdefault((block.stage, block.for_experiment if has_own else None), []).append(block)
     return groups
 
 
@@ -91,8 +89,7 @@ def _has_measured_every_kind(state: State, blocks: Sequence[Block], left: set[st
     measured, awaited = set(), set()
     for block in blocks:
         for cells in kinds(block):
-            params = block.params_of(cells[0])
-            kind = (block.experiment or block.pilot_of, canonical([params.get(name) for name in block.costs]))
+            kind = kind_of(block, block.params_of(cells[0]))
             if any(block.ids[cell] in state.done for cell in cells):
                 measured.add(kind)
             elif any(block.ids[cell] in left for cell in cells):
@@ -141,4 +138,4 @@ def profile_line(manifest: Manifest, usages: Sequence[Usage]) -> str | None:
 
 def experiment_line(manifest: Manifest, row: Usage) -> str:
     """An experiment's whole `resources`, with the keys that would fit."""
-    return f"resources: {_as_yaml(manifest.definition['experiments'][row.experiment]['resources'] | row.fits)}"
+    return f"resources: {_as_yaml(manifest.definition_of(row.experiment)['resources'] | row.fits)}"

@@ -18,7 +18,7 @@ from sentlm.sweep.plan.former_names import FormerNames
 from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.requirements import EarlierRuns, Placer, RequirementTables, Resolved
 from sentlm.sweep.stage import Stage
-from sentlm.sweep.store.manifest import ABSENT, FOLD, Block
+from sentlm.sweep.store.manifest import ABSENT, FOLD, Block, indexes_on
 from sentlm.sweep.user_code.reach import Program
 
 Column = Iterable[str]
@@ -155,7 +155,7 @@ class Cells:
         added = [name for name in self._stage.added if name in self._stage.required]
         varying = (*names, *added, FOLD if self._block.folded else "")
         axes = [self._axes[name] for name in varying if name in self._axes]
-        kinds = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * self._size
+        kinds = list(indexes_on(axes, self._size))
         resolved: dict[Hashable, Resolved] = {}
         for cell, kind in enumerate(kinds):
             if kind not in resolved:

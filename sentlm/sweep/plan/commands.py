@@ -16,6 +16,7 @@ from sentlm.sweep.plan.grid import Grid
 from sentlm.sweep.plan.sweep_file import Experiment, SweepFile
 from sentlm.sweep.script.command_line import OWN_METRICS_FILE, Command, Setting
 from sentlm.sweep.script.own_placeholders import own_among
+from sentlm.sweep.store.manifest import COMMAND
 from sentlm.sweep.store.settings import Resources
 
 _ONLY_FOR_COMMANDS = (
@@ -169,7 +170,7 @@ def command_adapter(
         command = _command(experiment, grid.keys, str(sweep.folder("experiments", name)))
     command = replace(command, spellings=_spellings(name, sweep, command.placeholders))
     starts_processes = "processes" in own_among(command.passed, grid.keys)
-    of_jobs = resources(f"command:{command.name}", starts_processes, name)
+    of_jobs = resources(COMMAND + command.name, starts_processes, name)
     with pointing_at_the_key():
         if starts_processes:  # sentlm starts one process, which starts the others
             if (experiment.resources.get("nodes") or 1) != 1:

@@ -111,8 +111,7 @@ def offered(needs: Collection[Need]) -> list[str]:
 
 def _encoders_from_steps(block: Block, catalogue: Catalogue) -> Iterator[tuple[str, str, str]]:
     """Each parameter and value of a block that name an encoder from an experiment, with that experiment."""
-    given = [*block.params.items(), *((axis.name, value) for axis in block.axes for value in axis.values)]
-    for name, value in given:
+    for name, value in block.named_values():
         names_a_model = isinstance(value, str) and name.endswith(("encoder", "model"))
         if names_a_model and (experiment := catalogue.experiment_behind(value)):
             yield name, value, experiment
@@ -156,7 +155,7 @@ def with_encoders(
 
 
 def _nothing_behind(what: str, block: Block) -> str:
-    remedy = "Pass its command {output}" if block.stage.startswith("command:") else "Give it a parameter `output`"
+    remedy = "Pass its command {output}" if block.is_command else "Give it a parameter `output`"
     return f"{what} has nothing behind it, since {block.label} keeps no folder. {remedy}."
 
 

@@ -18,9 +18,8 @@ FoldsOf = Callable[[str, Any], Sequence[str]]
 
 def _folded_values(block: Block, folds_of: FoldsOf, grid: Grid) -> dict[str, dict[str, Sequence[str]]]:
     """The folds of each value that has some, by parameter and value."""
-    given = [*block.params.items(), *((axis.name, value) for axis in block.axes for value in axis.values)]
     folded: dict[str, dict[str, Sequence[str]]] = {}
-    for name, value in given:
+    for name, value in block.named_values():
         try:
             folds = folds_of(name, value) if isinstance(value, str) else ()
         except InputError as error:

@@ -10,6 +10,7 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep.adapters.interface import Adapter
 from sentlm.sweep.catalogue import Input
 from sentlm.sweep.placeholders import PLACEHOLDER, placeholders
+from sentlm.sweep.store.manifest import COMMAND
 from sentlm.sweep.user_code.reach import SCRIPT_ENDINGS, Program
 
 _FLAG = re.compile(r"--?[^\W\d][\w.-]*")
@@ -48,8 +49,8 @@ class FormerNames:
     def of_stage(self, name: str) -> str:
         """The former name of a function, or of a command, which is called after its script."""
         for new, old in self._words.items():
-            if name == f"command:{os.path.basename(new)}":
-                return f"command:{os.path.basename(old)}"
+            if name == COMMAND + os.path.basename(new):
+                return COMMAND + os.path.basename(old)
         return self._words.get(name, name)
 
     @property

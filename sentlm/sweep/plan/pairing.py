@@ -14,7 +14,7 @@ from sentlm.errors import InputError
 from sentlm.sweep.identity import canonical
 from sentlm.sweep.plan.earlier_steps import Need
 from sentlm.sweep.plan.grid import Grid
-from sentlm.sweep.store.manifest import ABSENT, FOLD, Axis, Block
+from sentlm.sweep.store.manifest import ABSENT, FOLD, Axis, Block, indexes_on
 from sentlm.utils.wording import pairs, some
 
 _ROLES = ("compared", "tuned", "replicated")
@@ -109,8 +109,7 @@ class Pairing:
     def _pair_with(self, need: Need) -> None:
         block, theirs = self._block, need.axes()
         by_indexes: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        cells = len(need.step.keys)
-        for cell, indexes in enumerate(zip(*(a.index for a in theirs), strict=True) if theirs else repeat((), cells)):
+        for cell, indexes in enumerate(indexes_on(theirs, len(need.step.keys))):
             by_indexes[indexes].append(cell)
         rows = list(by_indexes.values())
         theirs = [replace(axis, index=[axis.index[row[0]] for row in rows]) for axis in theirs]

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from sentlm.sweep.state.survey import State
+from sentlm.sweep.state.trial import kind_of
 from sentlm.sweep.store.manifest import Block
 
 _KEPT_OF_A_KIND = 50
@@ -14,10 +15,6 @@ _SAMPLED_OF_A_LAUNCH = 2000
 
 def _experiment(block: Block) -> str:
     return block.pilot_of or block.label
-
-
-def _kind(block: Block, params: Mapping[str, Any]) -> str:
-    return f"{_experiment(block)} {[params.get(name) for name in block.costs]}"
 
 
 class RunTimes:
@@ -39,7 +36,7 @@ class RunTimes:
 
     def add(self, block: Block, params: Mapping[str, Any], seconds: float) -> None:
         self._timed[_experiment(block)].append(seconds)
-        self._timed[_kind(block, params)].append(seconds)
+        self._timed[kind_of(block, params)].append(seconds)
 
     def _estimate(self, key: str) -> float:
         timed = sorted(self._timed.get(key, ()))
@@ -50,5 +47,5 @@ class RunTimes:
 
     def seconds(self, block: Block, params: Mapping[str, Any] | None = None) -> float:
         """For a run of this kind or, if none was timed, for any of its experiment. 0 if that is not known either."""
-        of_kind = 0.0 if params is None else self._estimate(_kind(block, params))
+        of_kind = 0.0 if params is None else self._estimate(kind_of(block, params))
         return of_kind or self._estimate(_experiment(block))

@@ -183,10 +183,10 @@ class Surveyor:
         if len(manifest.requirements) == 1 or not state.done:  # no run needs anything, or none can be lost
             return
         not_done = manifest.runs.keys() - state.done.keys()
-        if not any(self._is_lost(run_id, state) for run_id in _needed_by(not_done, manifest)):
+        if not any(self._is_lost(run_id, state) for run_id in _read_directly_by(not_done, manifest)):
             return  # the usual case, in which the tuning protocols need not be asked
         still_to_do = tuning.still_to_do(self.store, manifest, state.done.keys()) - withheld.keys()
-        todo = list(_needed_by(still_to_do, manifest))
+        todo = list(_read_directly_by(still_to_do, manifest))
         while todo:
             run_id = todo.pop()
             if self._is_lost(run_id, state) and cannot_be_remade(manifest, [run_id], state.done.keys()):
@@ -205,7 +205,7 @@ class Surveyor:
         return run_id not in self._usable
 
 
-def _needed_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
+def _read_directly_by(run_ids: Iterable[str], manifest: Manifest) -> set[str]:
     indexes = {block.requirement_index[cell] for block, cell in (manifest.runs[run_id] for run_id in run_ids)}
     return {needed for index in indexes for needed in manifest.requirements[index].needs.values()}
 

@@ -1,17 +1,22 @@
 """Kinds of run, for pricing: runs of one kind take about as long, and a trial does one of each."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
-from sentlm.sweep.store.manifest import Block, Manifest
+from sentlm.sweep.identity import canonical
+from sentlm.sweep.store.manifest import Block, Manifest, indexes_on
+
+
+def kind_of(block: Block, params: Mapping[str, Any]) -> str:
+    """A key that the runs of one kind share, in an experiment and among the runs that tune it."""
+    return canonical([block.pilot_of or block.label, block.target, [params.get(name) for name in block.costs]])
 
 
 def kinds(block: Block) -> list[list[int]]:
     """The cells of a block, grouped by the values of the parameters in its stage's `costs`."""
-    columns = [axis.index for axis in block.axes if axis.name in block.costs]
-    if not columns:
-        return [list(range(len(block.ids)))]
     cells_by_kind = defaultdict(list)
-    for cell, key in enumerate(zip(*columns, strict=True)):
+    for cell, key in enumerate(indexes_on((axis for axis in block.axes if axis.name in block.costs), len(block.ids))):
         cells_by_kind[key].append(cell)
     return list(cells_by_kind.values())
 

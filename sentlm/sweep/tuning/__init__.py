@@ -11,10 +11,10 @@ from functools import partial
 from sentlm.errors import unknown
 from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import later_steps, verdicts
+from sentlm.sweep.tuning import chosen_settings, later_steps
 from sentlm.sweep.tuning.full import Full
 from sentlm.sweep.tuning.interface import Choices, PlannedExperiment, SoFar, TuningProtocol, WantedRuns
-from sentlm.sweep.tuning.later_steps import Narrowed, Verdicts
+from sentlm.sweep.tuning.later_steps import ChosenSettings, Narrowed
 from sentlm.sweep.tuning.shortlists import Shortlist
 from sentlm.sweep.tuning.winners import RepeatTheWinner
 
@@ -71,11 +71,11 @@ def wanted_of_launch(so_far: SoFar) -> WantedRuns:
     return narrowed.holding_back(wanted)
 
 
-def _settled(so_far: SoFar, by_block: dict[Block, WantedRuns], block: Block, manifest: Manifest) -> Verdicts:
-    """The verdicts on a block that are final. `by_block` keeps the wanted runs that they follow from."""
+def _settled(so_far: SoFar, by_block: dict[Block, WantedRuns], block: Block, manifest: Manifest) -> ChosenSettings:
+    """The choices of a block that are final. `by_block` keeps the wanted runs that they follow from."""
     so_far = replace(so_far, manifest=manifest)
     by_block[block] = of(block).wanted(block, so_far)
-    return verdicts.settled(of(block), block, so_far, by_block[block])
+    return chosen_settings.settled(of(block), block, so_far, by_block[block])
 
 
 def wants_every_run(manifest: Manifest) -> bool:
@@ -91,9 +91,9 @@ def passed_over(so_far: SoFar) -> set[str]:
 def as_chosen(store: Store, manifest: Manifest, done: Container[str]) -> Narrowed:
     """A launch whose later steps have only the cells of the settings that a report would show for the earlier ones."""
 
-    def choose(block: Block, narrowed: Manifest) -> Verdicts:
+    def choose(block: Block, narrowed: Manifest) -> ChosenSettings:
         choices = of(block).recorded(block, narrowed, store, done)
-        return verdicts.leading(of(block), block, narrowed, choices, verdicts.stored_scores(store, done))
+        return chosen_settings.leading(of(block), block, narrowed, choices, chosen_settings.stored_scores(store, done))
 
     return later_steps.narrowed(manifest, choose)
 

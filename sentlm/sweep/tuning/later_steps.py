@@ -7,16 +7,15 @@ neither the protocols nor the report need know of pipelines.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from typing import NamedTuple
 
-from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest, Requirements
+from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest, Requirements, indexes_on
 from sentlm.sweep.tuning.interface import Placeholder, WantedRuns
 
-Verdicts = Mapping[AxisIndexes, AxisIndexes | str]
+ChosenSettings = Mapping[AxisIndexes, AxisIndexes | str]
 """By entry: its chosen setting, or else why none can be chosen. While it may still come, it is absent or empty."""
-Choose = Callable[[Block, Manifest], Verdicts]
-"""Gives the verdicts on a narrowed block of a manifest."""
+Choose = Callable[[Block, Manifest], ChosenSettings]
+"""Gives the chosen settings of a narrowed block of a manifest."""
 _CHOSEN, _OPEN, _PASSED_OVER = range(3)
 
 
@@ -61,30 +60,19 @@ def awaited(manifest: Manifest, experiments: Sequence[str]) -> set[str]:
     return names
 
 
-def _indexes(block: Block, cells: int, keep: Callable[[str, str], bool]) -> list[AxisIndexes]:
-    columns = [axis.index for axis in block.axes if keep(axis.name, axis.role)]
-    return list(zip(*columns, strict=True) if columns else repeat((), cells))
-
-
 def alike_cells(block: Block) -> list[list[int]]:
     """A block's cells, in groups that differ only in the settings of earlier steps. One of each group is run."""
     groups: dict[AxisIndexes, list[int]] = {}
-    for cell, key in enumerate(_indexes(block, len(block.ids), lambda name, _: name not in block.earlier_settings)):
+    own_axes = (axis for axis in block.axes if axis.name not in block.earlier_settings)
+    for cell, key in enumerate(indexes_on(own_axes, len(block.ids))):
         groups.setdefault(key, []).append(cell)
     return list(groups.values())
 
 
 def _of_cells(block: Block, cells: Sequence[int]) -> Block:
-    """The axes keep all their values, so that a block's indexes stay those of its tuning runs."""
+    """The block of these cells, without the axes that stand for the settings of earlier steps."""
     axes = [axis for axis in block.axes if axis.name not in block.earlier_settings]
-    return replace(
-        block,
-        ids=[block.ids[cell] for cell in cells],
-        requirement_index=[block.requirement_index[cell] for cell in cells],
-        axes=[replace(axis, index=[axis.index[cell] for cell in cells]) for axis in axes],
-        earlier_settings=[],
-        earlier_cells={},
-    )
+    return replace(block, axes=axes, earlier_settings=[], earlier_cells={}).of_cells(cells)
 
 
 class _Narrowing:
@@ -122,20 +110,20 @@ class _Narrowing:
         return self._to_all[block]
 
     def _with_own_choices(self, block: Block) -> list[_Standing]:
-        own = [other for other in self._manifest.blocks if block.label in (other.experiment, other.pilot_of)]
+        own = [other for other in self._manifest.blocks if other.for_experiment == block.label]
         for other in own:
             self._narrow(other)
-        verdicts = self._choose(self._narrowed[block], self._with_narrowed_blocks())
-        size, earlier = len(block.ids), block.earlier_settings
-        entries = _indexes(block, size, lambda name, role: role == "compared" and name not in earlier)
+        chosen = self._choose(self._narrowed[block], self._with_narrowed_blocks())
+        compared = (axis for axis in block.axes if axis.role == "compared" and axis.name not in block.earlier_settings)
+        entries = indexes_on(compared, len(block.ids))
 
         def standing(to_earlier: _Standing, entry: AxisIndexes, setting: AxisIndexes) -> _Standing:
             if to_earlier != _IS_CHOSEN:
                 return to_earlier
-            verdict = verdicts.get(entry, "")
-            if isinstance(verdict, str):
-                return _Standing(_OPEN, f"{block.label} has no chosen setting: {verdict}") if verdict else _IS_OPEN
-            return _IS_CHOSEN if verdict == setting else _IS_PASSED_OVER
+            choice = chosen.get(entry, "")
+            if isinstance(choice, str):
+                return _Standing(_OPEN, f"{block.label} has no chosen setting: {choice}") if choice else _IS_OPEN
+            return _IS_CHOSEN if choice == setting else _IS_PASSED_OVER
 
         return list(map(standing, self._to_earlier_steps(block), entries, block.keys("tuned")))
 
@@ -224,7 +212,7 @@ def passed_over(manifest: Manifest, choose: Choose) -> set[str]:
     for block in manifest.blocks:
         if block.is_derived:
             continue
-        if not (block.has_output or block.earlier_settings or (block.experiment or block.pilot_of) in steps):
+        if not (block.has_output or block.earlier_settings or block.for_experiment in steps):
             in_use.update(block.ids)
         elif block.experiment is None:
             unused.update(block.ids)

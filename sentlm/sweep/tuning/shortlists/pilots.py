@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from sentlm.sweep.identity import canonical
-from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest
+from sentlm.sweep.store.manifest import ABSENT, AxisIndexes, Block, Manifest, indexes_on
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.tuning.searches import selection_scores
 from sentlm.utils import atomic
@@ -44,7 +44,7 @@ class Shortlisting:
 def values_by_cell(block: Block, names: Sequence[str]) -> list[str]:
     """For each cell, the values of some parameters as a JSON object, which is the same in any block that has them."""
     axes = [axis for axis in block.axes if axis.name in names]
-    cells = list(zip(*(axis.index for axis in axes), strict=True)) if axes else [()] * len(block.ids)
+    cells = list(indexes_on(axes, len(block.ids)))
     fixed = {name: block.params[name] for name in names if name in block.params}
     texts = {}
     for indexes in set(cells):

@@ -22,8 +22,8 @@ class Advice(str):
 
 
 @dataclass
-class Outlook:
-    """What more seeds or test documents would do for one comparison."""
+class Adviser:
+    """Says what more seeds or test documents would do for one comparison."""
 
     contrast: Contrast
     style: str
@@ -103,9 +103,9 @@ class Outlook:
         return f"{start}, a study needs {', or '.join(ways)}.{too_small}"
 
 
-def _fields_for(seeds: int) -> list[Column[Outlook]]:
-    def priced(name: str) -> Column[Outlook]:
-        def amount(own: Outlook) -> float | None:
+def _fields_for(seeds: int) -> list[Column[Adviser]]:
+    def priced(name: str) -> Column[Adviser]:
+        def amount(own: Adviser) -> float | None:
             price = own.price(seeds)
             return price and (price.runs if name == "runs" else six_figures(getattr(price, name)))
 
@@ -114,12 +114,12 @@ def _fields_for(seeds: int) -> list[Column[Outlook]]:
     return [csv_only(f"chance_{seeds}", lambda own: round(own.chance(seeds), 4)), *map(priced, Price._fields)]
 
 
-FIELDS: list[Column[Outlook]] = [
+FIELDS: list[Column[Adviser]] = [
     csv_only("floor", lambda own: six_figures(own.floor)),
     *_fields_for(8),
     *_fields_for(16),
 ]
-GAP_FIELDS: list[Column[Outlook]] = [
+GAP_FIELDS: list[Column[Adviser]] = [
     csv_only("seeds_needed", lambda own: own.seeds_needed),
     csv_only("documents_needed", lambda own: own.documents_needed),
 ]

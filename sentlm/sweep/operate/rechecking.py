@@ -1,4 +1,4 @@
-"""The evidence on which `recheck` decides: which runs to do again, and whether two results of a run are the same."""
+"""What `recheck` decides on: which runs to do again, and whether two results of a run are the same."""
 
 import filecmp
 import os

@@ -8,7 +8,7 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun
 from sentlm.sweep.tuning import best_setting, runoff
 from sentlm.sweep.tuning.interface import Choices, Scores, SoFar, Trial, TuningProtocol, WantedRuns
-from sentlm.sweep.tuning.later_steps import Verdicts
+from sentlm.sweep.tuning.later_steps import ChosenSettings
 from sentlm.sweep.tuning.searches import missing_input, selection_scores
 
 ScoresOf = Callable[[Block, Iterable[str]], Scores]
@@ -45,7 +45,7 @@ def leading(
     extra, settings, winners = runoff.tuning_block(block, manifest), block.keys("tuned"), set(choices.winners)
     scores = scores_of(block, [*block.ids, *(extra.ids if extra else ())])
     order = {setting: number for number, setting in enumerate(dict.fromkeys(settings))}
-    verdicts = {}
+    chosen = {}
 
     def by_setting(trials: Iterable[Trial]) -> dict[AxisIndexes, dict[int, float | None]]:
         """In the order that breaks ties."""
@@ -59,32 +59,32 @@ def leading(
     for (entry, cells), evidence in zip(_cells_by_entry(block).items(), evidences, strict=True):
         recorded = [settings[trial.cell] for trial in evidence.first_round if trial.run_id in winners]
         if recorded or len({settings[cell] for cell in cells}) == 1:
-            verdicts[entry] = recorded[0] if recorded else settings[cells[0]]
+            chosen[entry] = recorded[0] if recorded else settings[cells[0]]
         elif best := best_setting.choose(by_setting(evidence.last_round), block.select["mode"]):
-            verdicts[entry] = best.setting
-    return verdicts
+            chosen[entry] = best.setting
+    return chosen
 
 
-def settled(protocol: TuningProtocol, block: Block, so_far: SoFar, wanted: WantedRuns) -> Verdicts:
-    """The verdict on each entry whose choosing is over. `wanted` is what the protocol wants of the block."""
+def settled(protocol: TuningProtocol, block: Block, so_far: SoFar, wanted: WantedRuns) -> ChosenSettings:
+    """The chosen setting of each entry whose choosing is over. `wanted` is what the protocol wants of the block."""
     assert block.select
     settings, manifest = block.keys("tuned"), so_far.manifest
 
     @cache
-    def best() -> Verdicts:
+    def best() -> ChosenSettings:
         scores = stored_scores(so_far.store, so_far.done)
         return leading(protocol, block, manifest, Choices(), scores) if protocol.runs_every_cell else {}
 
-    verdicts: dict[AxisIndexes, AxisIndexes | str] = {}
+    chosen: dict[AxisIndexes, AxisIndexes | str] = {}
     for entry, cells in _cells_by_entry(block).items():
         run_ids = [block.ids[cell] for cell in cells]
         won = [cell for cell in cells if block.ids[cell] in wanted.winners] if wanted.winners else []
         awaited = [wanted.placeholders[run_id] for run_id in wanted.placeholders.keys() & run_ids]
         if won or len({settings[cell] for cell in cells}) == 1:
-            verdicts[entry] = settings[(won or cells)[0]]
+            chosen[entry] = settings[(won or cells)[0]]
         elif awaited:
-            verdicts[entry] = max(placeholder.blocked_by or "" for placeholder in awaited)
+            chosen[entry] = max(placeholder.blocked_by or "" for placeholder in awaited)
         elif all(so_far.is_over(run_id) for run_id in run_ids if run_id in wanted.ids):
             no_score = f"no setting has a {block.select['metric']} to win by"
-            verdicts[entry] = best()[entry] if entry in best() else missing_input(run_ids, manifest) or no_score
-    return verdicts
+            chosen[entry] = best()[entry] if entry in best() else missing_input(run_ids, manifest) or no_score
+    return chosen
