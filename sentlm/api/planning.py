@@ -137,12 +137,9 @@ def _report(sweep: SweepFile) -> str | None:
     if sweep.report is None:
         return None
     try:
-        path = shipped.find("analysis", sweep.report, Path(sweep.folders[""]))
-        if path.parent == Path(sweep.folders[""]) and path.stem == sweep.path.stem == sweep.report:
-            path = shipped.find("analysis", sweep.report, shipped.folder("analysis"))  # not the sweep file itself
+        return sweep_file.find_report(sweep.report, Path(sweep.folders[""]), sweep.path.stem)
     except InputError as error:
         raise sweep.places.error(("report",), error) from None
-    return path.stem if path.parent == shipped.folder("analysis") else str(path)
 
 
 def _resources_from(sweep: SweepFile, profile: Profile, fit: FitToSite | None) -> ResourcesFor:

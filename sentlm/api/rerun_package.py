@@ -17,6 +17,7 @@ from sentlm.api.planning import as_launched
 from sentlm.config.ambiguous import Ambiguous
 from sentlm.errors import InputError
 from sentlm.report.results.archive import PROJECT, Exported
+from sentlm.stages.inputs import datasets
 from sentlm.sweep.operate import freshness
 from sentlm.sweep.revisions.journals import UNSEEN
 from sentlm.sweep.revisions.judge import Judge
@@ -51,6 +52,8 @@ class _Sources:
 
     code: set[str] = field(default_factory=set)
     data: set[str] = field(default_factory=set)
+    datasets: set[str] = field(default_factory=set)
+    """Those of `data` that belong to datasets. However small, they are no settings."""
     roots: set[str] = field(default_factory=set)
     """The folders that its modules are imported from, where Python would not look by itself."""
     versions: dict[str, set[str]] = field(default_factory=dict)
@@ -109,6 +112,11 @@ def _sources(store: Store, name: str, manifest: Manifest) -> _Sources:
         starts = {revision.program.folder, *map(os.path.dirname, scripts)}
         sources.roots.update(set(revision.roots.values()) - starts)
     sources.data.update(path for stored in manifest.inputs for path in stored.files)
+    move = freshness.relocation(name, manifest)
+    for stored in manifest.inputs:
+        for dataset in freshness.checked_parts(stored.location):
+            sources.datasets.update(map(move, datasets.files_of(dataset)))
+    sources.data |= sources.datasets
     seen = set()
     for run_id, result in results.scan(store, manifest.runs):
         if result is None:
@@ -258,13 +266,14 @@ def export(name: str, store: Store, out: Path | None, file: str | None, default:
             f"{name} came from an archive, which has no code. `sentlm run` its sweep file, and export that."
         )
     sources = _sources(store, name, launches.latest(store, name))
-    spec = None if default else report_file.for_sweep(manifest, file)
+    spec = None if default else report_file.for_sweep(freshness.with_todays_report(name, manifest), file)
     if spec and spec.file.metrics:
         targets = tuple(metric.function for metric in spec.file.metrics.values())
         program = Program(folder=str(spec.places.file.parent), targets=targets)
         sources.code.update(reach(program, (), read_file, lambda top: None).files.values())
     layout = _Layout(manifest, sources, store)
-    wanted = sources.code | {path for path in sources.data if with_data or _is_settings(path)}
+    settings = set(filter(_is_settings, sources.data - sources.datasets))
+    wanted = sources.code | (sources.data if with_data else settings)
     copied = {member: path for path in sorted(wanted) if (member := layout.member(path))}
     left_out = sorted(
         layout.member(path) or os.path.basename(path)
@@ -272,7 +281,7 @@ def export(name: str, store: Store, out: Path | None, file: str | None, default:
         if layout.member(path) or not any(path in stored.files for stored in manifest.inputs)
     )
     for path in copied.values():
-        is_text = path in sources.code or _is_settings(path)
+        is_text = path in sources.code or path in settings
         if is_text and holds_secret(Path(path).read_text(errors="replace"), is_code=True):
             raise InputError(
                 f"{path} holds a token or a password, and would be exported. Read it from the environment."

@@ -28,7 +28,7 @@ def export(
     from sentlm.api import reporting, rerun_package
     from sentlm.cli.show.console import note
     from sentlm.sweep.store.paths import Store
-    from sentlm.utils.wording import counted, some
+    from sentlm.utils.wording import counted, size, some
 
     if with_code or with_data:
         package = rerun_package.export(sweep, Store(store), out, file, default, with_data=with_data)
@@ -48,8 +48,8 @@ def export(
         print(f"warning: details too large for an archive are left out of {some(made.shortened)}.", file=sys.stderr)
     if made.report_is_untried:
         print("warning: the sweep is too large to try its report file here. `sentlm report` does.", file=sys.stderr)
-    megabytes = made.path.stat().st_size / 1e6
-    print(f"Wrote {counted(made.results, 'result')} to {made.path} ({megabytes:.2f} MB).", file=sys.stderr)
+    written = size(made.path.stat().st_size)
+    print(f"Wrote {counted(made.results, 'result')} to {made.path} ({written}).", file=sys.stderr)
     print(f"Its report, on any machine: sentlm report {shlex.quote(str(made.path))}", file=sys.stderr)
 
 
@@ -66,7 +66,8 @@ def import_(
 
     opened = Store(store)
     merged = reporting.import_archive(path, opened)
-    print(f"Added {counted(merged.added, 'result')} to {opened.root}, which had {merged.kept:,}.", file=sys.stderr)
+    kept = f" It had {merged.kept:,} of the archive's already." if merged.kept else ""
+    print(f"Added {counted(merged.added, 'result')} to {opened.root}.{kept}", file=sys.stderr)
     if merged.differing:
         print(
             f"warning: {merged.differing:,} of those have other metrics in the archive. Yours are kept.",

@@ -301,6 +301,12 @@ def published_sizes(catalogue: Catalogue, name: str) -> dict[str, int] | None:
     return limited | {"mean_sentences": mean_sentences}
 
 
+def files_of(location: Mapping[str, Any]) -> list[str]:
+    """The files from which a dataset's records were read, by their paths at launch."""
+    source = location["source"]
+    return [*(name for names in (source["files"] or {}).values() for name in names), *source.get("beside", ())]
+
+
 def changes(catalogue: Catalogue, location: Mapping[str, Any], move: Callable[[str], str]) -> list[str]:
     """The dataset's name, if its files give other records than at launch. Files that are gone have not changed."""
     source = dict(location["source"])

@@ -69,7 +69,7 @@ def unchecked_note(results: int) -> str:
     return f"{counted(results, 'result')} unchecked: the code or the data that made them is not here to compare."
 
 
-def _relocation(name: str, manifest: Manifest) -> Callable[[str], str]:
+def relocation(name: str, manifest: Manifest) -> Callable[[str], str]:
     """From a path at launch to the same in the project that `name` means now, which may have been moved or copied."""
     path = launches.file_of(name)
     if path is None or not os.path.isabs(manifest.source) or str(path) == manifest.source:
@@ -86,11 +86,31 @@ def _relocation(name: str, manifest: Manifest) -> Callable[[str], str]:
 
 def relocated(name: str, manifest: Manifest) -> Manifest:
     """A launch as it would be planned from where its project is now."""
-    move = _relocation(name, manifest)
+    move = relocation(name, manifest)
     if not os.path.isabs(manifest.source) or move(manifest.source) == manifest.source:
         return manifest
     folders = {key: move(folder) for key, folder in manifest.folders.items()}
     return replace(manifest, source=move(manifest.source), cwd=move(manifest.cwd), folders=folders)
+
+
+def with_todays_report(name: str, manifest: Manifest) -> Manifest:
+    """A launch with the report file that its sweep file names now, since that choice changes no run."""
+    source = Path(relocation(name, manifest)(manifest.source))
+    is_overridden = any(override.startswith("report=") for override in manifest.overrides)
+    if is_overridden or not (manifest.code and source.is_absolute()):
+        return manifest
+    try:
+        named = sweep_file.report_key_in(source)
+    except (InputError, OSError):
+        return manifest
+    if named == manifest.definition.get("report") or "${" in str(named):
+        return manifest
+    if named is None:
+        return replace(manifest, report=None)
+    try:
+        return replace(manifest, report=sweep_file.find_report(str(named), source.parent, source.stem))
+    except InputError:  # only a command that reads the report file should refuse it
+        return replace(manifest, report=str(source.parent / str(named)))
 
 
 def _today(revision: Revision, move: Callable[[str], str]) -> Today | None:
@@ -111,18 +131,18 @@ def _today(revision: Revision, move: Callable[[str], str]) -> Today | None:
 
 def todays(name: str, manifest: Manifest) -> list[Today | None]:
     """Each of a launch's revisions as it is now, or None for one whose code is gone."""
-    move = _relocation(name, manifest)
+    move = relocation(name, manifest)
     return [_today(revision, move) for revision in manifest.revisions]
 
 
-def _checked_parts(location: Any) -> Iterator[dict[str, Any]]:
+def checked_parts(location: Any) -> Iterator[dict[str, Any]]:
     """The parts of a location that name the function which checks them."""
     if isinstance(location, dict):
         if str(location.get(CHECKED_BY)).startswith("sentlm."):
             yield location
         else:
             for inner in location.values():
-                yield from _checked_parts(inner)
+                yield from checked_parts(inner)
 
 
 def _changed_inputs(store: Store, manifest: Manifest, move: Callable[[str], str]) -> dict[int, list[str]]:
@@ -133,7 +153,7 @@ def _changed_inputs(store: Store, manifest: Manifest, move: Callable[[str], str]
     by_input = {}
     for index, stored in enumerate(manifest.inputs):
         changes = [os.path.basename(path) for path in sorted(changed.intersection(stored.files))]
-        for part in _checked_parts(stored.location):
+        for part in checked_parts(stored.location):
             changes += targets.load(part[CHECKED_BY])(catalogue, part, move)
         if changes:
             by_input[index] = changes
@@ -143,7 +163,7 @@ def _changed_inputs(store: Store, manifest: Manifest, move: Callable[[str], str]
 def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRun] | None = None) -> Freshness:
     """How a launch's results stand. `done` has them, if the caller has read them already."""
     found = Freshness()
-    move = _relocation(name, manifest)
+    move = relocation(name, manifest)
     if manifest.written and manifest.source not in shipped.names("sweeps"):
         source = Path(move(manifest.source))
         found.sweep_file_changed = os.path.isfile(source) and sweep_file.written_in(source) != manifest.written
@@ -191,7 +211,7 @@ def checked_launch(store: Store, name: str) -> CheckedLaunch:
     held = [_stale_warning(Path(name).name, manifest.staleness)] if manifest.staleness.runs else []
     warnings = held + found.warnings(Path(name).name)
     checked = replace(
-        manifest,
+        with_todays_report(name, manifest),
         warnings=[*manifest.warnings, *warnings],
         accepted=accepted or manifest.accepted,
         unchecked=found.unchecked or manifest.unchecked,

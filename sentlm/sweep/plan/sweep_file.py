@@ -339,6 +339,19 @@ def written_in(path: Path) -> str:
     return _digest_of_runs(definition)
 
 
+def report_key_in(path: Path) -> Any:
+    """The key `report` of a sweep file as it is written now. No included file gives it."""
+    return document.load(path, _in_command)[0].get("report")
+
+
+def find_report(name: str, folder: Path, sweep: str) -> str:
+    """`Manifest.report` for the report file that the sweep of this name and folder calls `name`."""
+    path = shipped.find("analysis", name, folder)
+    if path.parent == folder and path.stem == sweep == name:
+        path = shipped.find("analysis", name, shipped.folder("analysis"))  # not the sweep file itself
+    return path.stem if path.parent == shipped.folder("analysis") else str(path)
+
+
 def load(name: str, overrides: Sequence[str] = ()) -> SweepFile:
     """The sweep that a path or a shipped name means."""
     path = shipped.find("sweeps", name)
