@@ -12,7 +12,7 @@ from sentlm.report import report_file
 from sentlm.report.build import build
 from sentlm.report.render import figures, tabular
 from tests.report import papers
-from tests.support import ROOT
+from tests.support import ROOT, Project
 
 PAGE = ROOT / "docs/tables.md"
 
@@ -24,8 +24,10 @@ def examples():
 
 
 def exhibits(folder):
-    """By the name of each picture, its table or its chart, from the shipped study."""
-    source, shown = open_results(str(ROOT / "analysis/study/results.zip"), None), {}
+    """By the name of each picture, its table or its chart, from the made-up sweep of the page's examples."""
+    project, sweep = Project(folder), str(ROOT / "examples/made_up.yaml")
+    project.sentlm("run", sweep, "--workers", 1)
+    source, shown = open_results(sweep, project.store), {}
     for text, pictures in examples():
         path = folder / ("names.yaml" if text.startswith("# names.yaml") else "mine.yaml")
         path.write_text(text)

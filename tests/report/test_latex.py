@@ -54,7 +54,7 @@ def test_every_table_of_the_manual_fits(shown, paper_class, tmp_path):
     tables = [exhibit for exhibit in shown.values() if not isinstance(exhibit, Chart)]
     body = "\\clearpage\n".join(map(tabular.as_latex, tables))
     text = papers.compiled(tmp_path, papers.write_paper(tmp_path, paper_class, body))
-    assert len(tables) > 8 and "60.25 ± 0.53" in text
+    assert len(tables) > 8 and "54.50 ± 0.47" in text
 
 
 def test_the_manual_has_a_picture_of_each_example_and_no_other(shown):
@@ -65,7 +65,7 @@ def test_the_manual_has_a_picture_of_each_example_and_no_other(shown):
 def test_the_manuals_first_two_tables_take_fifteen_lines_and_the_first_is_the_papers_table_4(paper_store, tmp_path):
     (levels, _), (main, _) = gallery.examples()[:2]
     assert len(levels.splitlines()) <= 15 and len(main.splitlines()) <= 15
-    (tmp_path / "mine.yaml").write_text(levels.replace("tiny", "bert").replace(", dataset: [nips, csabstruct]", ""))
+    (tmp_path / "mine.yaml").write_text(levels.replace("tiny", "bert"))
     table = planted.report_of(paper_store, "paper", tmp_path / "mine.yaml").tables["levels"]
     for paper_class in ("acl", "article11"):
         text = papers.compiled(tmp_path, papers.write_paper(tmp_path, paper_class, tabular.as_latex(table)))
