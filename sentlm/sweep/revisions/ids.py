@@ -7,11 +7,14 @@ one follows from the salts of the upstream runs, and the other from the run's re
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sentlm.sweep import identity
 from sentlm.sweep.revisions import journals, reads
@@ -79,6 +82,17 @@ class Findings:
     """As `Manifest.salts`."""
 
 
+class _Stored(Struct):
+    """A result file that the store has for a key."""
+
+    id: str
+    salt: int
+    """The whole salt, which turns the key into this id."""
+    done: DoneRun | None
+    """None if the file is damaged or private."""
+    origin: Origin
+
+
 class RunIds:
     """Gives the ids of one plan. It reads the store only for runs whose id may differ from their key."""
 
@@ -87,8 +101,8 @@ class RunIds:
         self._judge, self._store, self._sweep, self._refused = judge, judge.store, sweep, refused or {}
         self._index = index
         self._findings = Findings()
-        self._used: dict[str, dict[int, None]] = {}
-        self._first_salts: dict[Today | None, list[int]] = {}
+        self._used: dict[str, dict[int, None]] = defaultdict(dict)
+        self._salts: dict[tuple[Today | None, int], int] = {}
         self._has_salts: dict[str, bool] = {}
         self._plain: set[str] = set()
 
@@ -98,8 +112,15 @@ class RunIds:
         return launches.load(self._store, self._sweep, numbers[-1]) if numbers else None
 
     @cached_property
-    def _previous_ids(self) -> dict[str, list[str]]:
-        return _by_second_half(self._previous.runs if self._previous else ())
+    def _launched(self) -> set[str]:
+        """The runs of the last launch."""
+        return set().union(*(block.ids for block in self._previous.blocks)) if self._previous else set()
+
+    @cached_property
+    def _left_unfinished(self) -> dict[str, list[str]]:
+        """Those of them that have no result, by their second half."""
+        blocks, listed = self._previous.blocks if self._previous else (), self._listed
+        return _by_second_half(dict.fromkeys(one for block in blocks for one in block.ids if one not in listed))
 
     @cached_property
     def _history(self) -> dict[str, dict[int, int]]:
@@ -116,7 +137,7 @@ class RunIds:
         previous = self._previous
         if previous is None or previous.trial:
             return ()
-        return previous.runs.keys() - {run_id for ids in previous.withheld.values() for run_id in ids}
+        return self._launched.difference(*previous.withheld.values())
 
     @cached_property
     def _listed(self) -> dict[str, int]:
@@ -125,9 +146,6 @@ class RunIds:
     @cached_property
     def _results(self) -> dict[str, list[str]]:
         return _by_second_half(self._listed)
-
-    def _row(self, run_id: str) -> DoneRun | None:
-        return self._index.row(run_id, self._listed[run_id]) if run_id in self._listed else None
 
     @cached_property
     def _with_scratch(self) -> frozenset[str]:
@@ -145,72 +163,68 @@ class RunIds:
 
     def place(self, stage: str, today: Today | None, key: str, upstream: int) -> tuple[str, int]:
         """A run's id, and the part of its salt that is its own."""
-        half = key[_HALF:]
-        candidates = self._results.get(half, ())
-        is_new = not (candidates or half in self._previous_ids or self._refused or self._with_scratch)
-        if is_new:
-            salt = (self._first_salts.get(today) or [next(self._salts(today))])[0]
-            self._used.setdefault(stage, {})[salt ^ upstream] = None
-            return salted(key, salt ^ upstream), salt
-        base = salted(key, upstream)
-        run_id = self._with_result(stage, today, base, candidates)
-        if not run_id:
-            run_id = self._unfinished(stage, today, base) or self._free(today, base)
-            self._note_earlier(run_id, stage, today, key, base, candidates)
-        self._used.setdefault(stage, {})[salt_between(run_id, key)] = None
-        return run_id, salt_between(run_id, base)
+        half, base = key[_HALF:], salted(key, upstream)
+        passed_over = []
+        for stored in self._stored(key, base) if half in self._results else ():
+            if stored.origin.salt == stored.salt ^ upstream and self._counts(stage, today, stored):
+                self._used[stage][stored.salt] = None
+                return stored.id, stored.origin.salt
+            passed_over.append(stored)
+        unfinished = self._launched_as(base) if today and half in self._left_unfinished else {}
+        continued = self._continued(stage, today, unfinished) if unfinished else None
+        run_id, salt = continued or self._free(today, base, passed_over)
+        if passed_over or unfinished:
+            self._note_earlier(run_id, stage, today, passed_over, unfinished)
+        self._used[stage][salt ^ upstream] = None
+        return run_id, salt
 
     def _verdict(self, stage: str, today: Today | None, run_id: str, origin: Origin, frozen_as: str) -> Verdict:
         if run_id in self._refused:
             return Verdict((self._refused[run_id],))
         return self._judge.verdict(stage, today, run_id, origin, frozen_as)
 
-    def _was_launched(self, run_id: str) -> bool:
-        return run_id in self._previous_ids.get(run_id[_HALF:], ())
+    def _stored(self, key: str, base: str) -> Iterator[_Stored]:
+        """The results that a key has. That of the last launch goes first, and each is read only when it is reached."""
+        run_ids = self._results[key[_HALF:]]
+        if len(run_ids) > 1:
+            run_ids = sorted(run_ids, key=lambda run_id: (run_id not in self._launched, run_id != base, run_id))
+        for run_id in run_ids:
+            done = self._index.row(run_id, self._listed[run_id])
+            yield _Stored(run_id, salt_between(run_id, key), done, Origin.parse(done.origin if done else ""))
 
-    def _with_result(self, stage: str, today: Today | None, base: str, candidates: Sequence[str]) -> str | None:
-        """The id of a result that counts. That of the last launch goes first."""
-        if len(candidates) > 1:
-            candidates = sorted(candidates, key=lambda run_id: (not self._was_launched(run_id), run_id != base, run_id))
-        for run_id in candidates:
-            done = self._row(run_id)
-            if done is None:
-                continue
-            origin = Origin.parse(done.origin)
-            if origin.salt != salt_between(run_id, base):
-                continue
-            verdict = self._verdict(stage, today, run_id, origin, done.code)
-            is_a_guess = verdict.is_unchecked and verdict.lacks_a_record and not origin.code
-            if verdict.changes or (is_a_guess and 0 not in self._history.get(stage, ())):
-                continue
-            self._findings.unchecked += verdict.is_unchecked
-            if today and verdict.lacks_a_record:
-                self._findings.to_take_up[run_id] = Kept(stage, today, origin, verdict.is_unchecked)
-            return run_id
-        return None
+    def _counts(self, stage: str, today: Today | None, stored: _Stored) -> bool:
+        """Whether a result counts today. If so, what is not known of it goes into the findings."""
+        if stored.done is None:
+            return False
+        verdict = self._verdict(stage, today, stored.id, stored.origin, stored.done.code)
+        is_a_guess = verdict.is_unchecked and verdict.lacks_a_record and not stored.origin.code
+        if verdict.changes or (is_a_guess and 0 not in self._history.get(stage, ())):
+            return False
+        self._findings.unchecked += verdict.is_unchecked
+        if today and verdict.lacks_a_record:
+            self._findings.to_take_up[stored.id] = Kept(stage, today, stored.origin, verdict.is_unchecked)
+        return True
 
-    def _launched_as(self, base: str) -> Iterator[tuple[str, Origin]]:
+    def _launched_as(self, base: str) -> dict[str, Origin]:
         """The id and the origin that the last launch gave this run, if it has no result."""
-        for run_id in self._previous_ids.get(base[_HALF:], ()):
-            previous = self._previous
-            if previous is None or run_id in self._listed:
-                continue
+        previous, origins = self._previous, {}
+        assert previous is not None
+        for run_id in self._left_unfinished[base[_HALF:]]:
             required = previous.requirements_of(run_id)
             if salted(base, required.salt) == run_id:
                 code = "" if required.revision is None else previous.revisions[required.revision].digest
-                yield run_id, Origin(required.salt, code)
+                origins[run_id] = Origin(required.salt, code)
+        return origins
 
-    def _unfinished(self, stage: str, today: Today | None, base: str) -> str | None:
-        """The id under which the last launch had this run, if what it has done so far counts."""
-        if today is None:
-            return None
-        for run_id, origin in self._launched_as(base):
-            assert self._previous is not None
+    def _continued(self, stage: str, today: Today | None, unfinished: Mapping[str, Origin]) -> tuple[str, int] | None:
+        """The id and the salt under which the last launch had this run, if what it has done so far counts."""
+        assert self._previous is not None
+        for run_id, origin in unfinished.items():
             if not origin.code and run_id not in self._with_scratch:
                 continue
             verdict = self._verdict(stage, today, run_id, origin, self._previous.code)
             if not verdict.changes and not self._changed_reads(run_id, today):
-                return run_id
+                return run_id, origin.salt
         return None
 
     def _changed_reads(self, run_id: str, today: Today | None) -> tuple[str, ...]:
@@ -223,19 +237,17 @@ class RunIds:
         ]
         return tuple(read.path for read in reader.reads(notes, is_over=False) if read.state == reads.CHANGING)
 
-    def _salts(self, today: Today | None) -> Iterator[int]:
-        """The salts that a revision may take, in order.
+    def _salt(self, today: Today | None, number: int) -> int:
+        """One of the salts that a revision may take. They are tried from 0 up.
 
         Its first project has them to itself. Two projects with the same code may read different data, and which data
         a run reads is known only when it ends. They share finished results all the same.
         """
-        if today not in self._first_salts:
-            self._first_salts[today] = []
-        known = self._first_salts[today]
-        for number in count():
-            if number == len(known):
-                known.append(_salt_of(f"{self._salt_text(today)} {number}") if today or number else 0)
-            yield known[number]
+        salt = self._salts.get((today, number))
+        if salt is None:
+            salt = _salt_of(f"{self._salt_text(today)} {number}") if today or number else 0
+            self._salts[today, number] = salt
+        return salt
 
     def _salt_text(self, today: Today | None) -> str:
         if today is None:
@@ -245,33 +257,38 @@ class RunIds:
         is_anothers = record and record["folder"] != folder and _may_exist(record["folder"])
         return f"{digest} {folder}" if is_anothers else digest
 
-    def _free(self, today: Today | None, base: str) -> str:
-        for salt in self._salts(today):
+    def _free(self, today: Today | None, base: str, passed_over: Sequence[_Stored]) -> tuple[str, int]:
+        """The first id that holds nothing of other code or data, and its salt."""
+        taken = [stored.id for stored in passed_over if stored.done]
+        for number in count():
+            salt = self._salt(today, number)
             run_id = salted(base, salt)
-            if not self._row(run_id) and run_id not in self._refused and not self._changed_reads(run_id, today):
-                return run_id
+            if run_id not in taken and run_id not in self._refused and not self._changed_reads(run_id, today):
+                return run_id, salt
         raise AssertionError
 
     def _note_earlier(
-        self, run_id: str, stage: str, today: Today | None, key: str, base: str, candidates: Collection[str]
+        self,
+        run_id: str,
+        stage: str,
+        today: Today | None,
+        passed_over: Sequence[_Stored],
+        unfinished: Mapping[str, Origin],
     ) -> None:
         """Note the newest result that the sweep had for a run that is to be done, or else its unfinished attempt."""
-        history = self._history.get(stage, {}) if candidates else {}
-        had = [candidate for candidate in candidates if salt_between(candidate, key) in history]
+        history = self._history.get(stage, {})
+        had = [stored for stored in passed_over if stored.salt in history]
         if had and run_id not in self._released:
-            earlier = had[0]
-            if len(had) > 1:
-                earlier = max(had, key=lambda one: (self._was_launched(one), history[salt_between(one, key)]))
-            if done := self._row(earlier):
-                origin = Origin.parse(done.origin)
-                changes = self._verdict(stage, today, earlier, origin, done.code).changes
-                self._findings.stale[run_id] = Earlier(earlier, stage, today, origin, changes, done)
-        elif today:
-            for earlier, origin in self._launched_as(base):
-                assert self._previous is not None
-                if earlier != run_id:
-                    changes = self._verdict(stage, today, earlier, origin, self._previous.code).changes
-                    self._findings.restarted[run_id] = Earlier(earlier, stage, today, origin, changes)
+            last = max(had, key=lambda one: (one.id in self._launched, history[one.salt])) if had[1:] else had[0]
+            if last.done:
+                changes = self._verdict(stage, today, last.id, last.origin, last.done.code).changes
+                self._findings.stale[run_id] = Earlier(last.id, stage, today, last.origin, changes, last.done)
+            return
+        for earlier, origin in unfinished.items():
+            assert self._previous is not None
+            if earlier != run_id:
+                changes = self._verdict(stage, today, earlier, origin, self._previous.code).changes
+                self._findings.restarted[run_id] = Earlier(earlier, stage, today, origin, changes)
 
     def findings(self) -> Findings:
         """What was found, once all ids are given."""
@@ -284,7 +301,7 @@ class RunIds:
         return self._findings
 
 
-def _by_second_half(run_ids: Collection[str]) -> dict[str, list[str]]:
+def _by_second_half(run_ids: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for run_id in run_ids:
         if len(run_id) == identity.LENGTH:
