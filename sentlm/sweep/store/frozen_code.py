@@ -171,6 +171,11 @@ class Code:
             self._files[path] = content
         return self._files.get(path)
 
+    @property
+    def sources(self) -> Iterable[bytes]:
+        """The content of each of the user's files."""
+        return self._files.values()
+
     def leave_out(self, names: Iterable[str], folder: str) -> None:
         """Freeze none of these files of a folder, since the runs write them."""
         for name in names:

@@ -228,15 +228,26 @@ def _parts(module: ast.Module, writer: _Writer) -> dict[str, Part]:
     return parts
 
 
+known: dict[str, dict[str, Part]] = {}
+"""The outlines that this process has made, or has loaded from a store, by `key_of`."""
+
+
+def key_of(source: bytes, *, with_logs: bool) -> str:
+    """What names an outline."""
+    return hashlib.sha256(source).hexdigest() + " with logs" * with_logs
+
+
 def outline(source: bytes, *, with_logs: bool = False) -> dict[str, Part]:
     """A Python file's parts, by name. One that cannot be parsed is a single part, which counts by its bytes.
 
     `with_logs` is for a program whose printed lines are read by another.
     """
-    return _outline(source, with_logs)
+    key = key_of(source, with_logs=with_logs)
+    if key not in known:
+        known[key] = _outline(source, with_logs)
+    return known[key]
 
 
-@cache
 def _outline(source: bytes, with_logs: bool) -> dict[str, Part]:
     try:
         with warnings.catch_warnings(action="ignore"):
