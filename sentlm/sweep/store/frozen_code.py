@@ -47,6 +47,8 @@ _COMPILED = (
     "sentlm/sweep/store/",
     "sentlm/sweep/user_code/",
     "sentlm/sweep/revisions/",
+    "sentlm/sweep/tuning/",
+    "sentlm/sweep/adapters/",
     "sentlm/utils/",
 )
 """What every worker imports. Python would compile each of these modules twice in each job, as it is in a zip."""
@@ -106,7 +108,7 @@ def _imports(source: bytes) -> list[str]:
 
 
 def _own_files() -> list[Path]:
-    return sorted(shipped.PACKAGE.rglob("*.py"))
+    return _modules_in(shipped.PACKAGE)
 
 
 def own_stamps() -> list[tuple[Path, int]]:
@@ -114,6 +116,7 @@ def own_stamps() -> list[tuple[Path, int]]:
     return [(path, path.stat().st_mtime_ns) for path in _own_files()]
 
 
+@cache
 def _bytecode(name: str, source: bytes) -> bytes:
     """The .pyc file of a member of the archive, as PEP 552 has it. Another version of Python uses the source."""
     code = compile(source, f"{_ARCHIVE}/{name}", "exec", dont_inherit=True, optimize=0)
