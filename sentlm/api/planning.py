@@ -29,7 +29,7 @@ from sentlm.sweep.revisions.judge import Judge, Today
 from sentlm.sweep.revisions.packages import commit_of
 from sentlm.sweep.state import lost_artifacts
 from sentlm.sweep.state.withholding import SKIPPED, STALE
-from sentlm.sweep.store import attempts, launches
+from sentlm.sweep.store import attempts, launches, outline_cache
 from sentlm.sweep.store.frozen_code import Code
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
@@ -63,6 +63,7 @@ class Plan:
     def record_revisions(self) -> None:
         """Put on record all that the manifest's ids rest on. It must precede the launch."""
         stale_runs.RevisionRecorder(self.judge, self.manifest).launch(self.todays, self.findings)
+        outline_cache.save(self.judge.store, self.manifest.sweep, self.code.sources)
 
     def with_checkpoints(self) -> dict[str, Earlier]:
         """The runs that start again although they have saved, since their checkpoints are of other code or data."""
@@ -184,6 +185,7 @@ def make_plan(
     resources = _resources_from(sweep, profile, fit)
     name = resumed.sweep if resumed else launches.folder_for(store, sweep.path)
     index = ResultIndex(store, name)
+    outline_cache.load(store, name)
     refused: dict[str, str] = {}
     remade: set[str] = set()
 

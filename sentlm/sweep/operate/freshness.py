@@ -15,7 +15,7 @@ from sentlm.sweep.plan import sweep_file
 from sentlm.sweep.plan.listed_files import listed_files
 from sentlm.sweep.revisions.acceptances import Acceptance
 from sentlm.sweep.revisions.judge import Judge, Today
-from sentlm.sweep.store import launches, results, upgrade
+from sentlm.sweep.store import launches, outline_cache, results, upgrade
 from sentlm.sweep.store.manifest import CHECKED_BY, AcceptedEdit, Manifest, Revision, Staleness
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, done_runs
@@ -173,6 +173,7 @@ def check(store: Store, name: str, manifest: Manifest, done: Mapping[str, DoneRu
         return found
     checks_all = manifest.revisions or changed_inputs
     ids = manifest.runs.keys() if checks_all else {run_id for block in may_be_faulty for run_id in block.ids}
+    outline_cache.load(store, manifest.sweep)
     now = todays(name, manifest)
     found.is_edited = any(
         today and revision.digest not in ("", today.revision.digest)
