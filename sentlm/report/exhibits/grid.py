@@ -407,9 +407,16 @@ def _beside_field(extra: _Beside) -> Column[_Score]:
 
 
 def _setting_column(axis: str) -> Column[_Row]:
+    """A tuned axis's winning value in each row. Where a row's scores differ in it, each has its own, in their order."""
+
+    def winner(point: Point | None) -> str:
+        values = {entry.setting.get(axis, "") for entry in entries_of([point] if point else [])}
+        return "varies" if len(values) > 1 else next(iter(values), "")
+
     def setting(row: _Row) -> str:
-        entries = entries_of(filter(None, row.points))
-        return entries[0].setting.get(axis, "") if len(entries) == 1 else ""
+        winners = [winner(point) for point in row.points]
+        distinct = set(winners) - {""}
+        return " / ".join(value or "-" for value in winners) if len(distinct) > 1 else next(iter(distinct), "")
 
     return Column(axis, setting, under="best", setting=True)
 
