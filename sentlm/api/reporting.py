@@ -18,6 +18,7 @@ from sentlm.sweep import targets
 from sentlm.sweep.reporting import Reporting
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
+from sentlm.utils import shipped
 from sentlm.utils.heap import without_collecting
 
 if TYPE_CHECKING:
@@ -114,9 +115,14 @@ def compare(
 
 
 def refuse_impossible_rules(manifest: Manifest) -> None:
-    """Raise `InputError` if a planned sweep's report file has a rule that no outcome could satisfy."""
+    """Raise `InputError` if a planned sweep's report file has a rule that no outcome could satisfy.
+
+    A shipped file has none, whatever the sweep.
+    """
+    if manifest.report is None or manifest.report in shipped.names("analysis"):
+        return
     try:
-        if manifest.report is None or not report_paths.has_findings(report_paths.of_sweep(manifest.report)):
+        if not report_paths.has_findings(report_paths.of_sweep(manifest.report)):
             return
         from sentlm.report import report_file  # pandas and scipy take most of a second to load
         from sentlm.report.analysis import feasibility

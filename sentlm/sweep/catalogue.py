@@ -103,10 +103,10 @@ class Catalogue:
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, called once a plan for each key."""
-        if key not in self._memo:
+        if (known := self._memo.get(key)) is None:
             value, files = self._with_digested(compute)
-            self._memo[key] = (_with_default_files(value, files), files)
-        value, files = self._memo[key]
+            known = self._memo[key] = (_with_default_files(value, files), files)
+        value, files = known
         self._digested |= files  # what is built from the value rests on its files too
         return value
 
@@ -139,16 +139,16 @@ class Catalogue:
 
     def noting_files(self, find_needs: Callable[["Catalogue"], Mapping[str, T]]) -> Mapping[str, T]:
         """A stage's needs. Each input that lists no files is given those that the stage digested."""
-        needs, files = self._with_digested(lambda: find_needs(self))
+        needs, files = self._with_digested(find_needs, self)
         if not files:
             return needs
         return {name: _with_default_files(need, files) for name, need in needs.items()}
 
-    def _with_digested(self, compute: Callable[[], T]) -> tuple[T, Stamps]:
+    def _with_digested(self, compute: Callable[..., T], *arguments: Any) -> tuple[T, Stamps]:
         outer = self._digested
         self._digested = {}
         try:
-            return compute(), self._digested
+            return compute(*arguments), self._digested
         finally:
             self._digested = outer
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
-
 from sentlm.errors import InputError
 from sentlm.runtime import Execution
 from sentlm.sweep import identity
@@ -100,15 +98,15 @@ class _ParameterLines:
         self._added = cls.added
         self._outside_id = set(cls.outside_id)
         self._same_result = dict(cls.same_result)
-        self._of_run: dict[bytes, str] = {}
+        self._of_run: dict[tuple[str, bool], str] = {}
         self._of_value: dict[tuple[str, type, Any], str] = {}
 
     def of(self, stage: Stage, *, as_given: bool = False) -> str:
-        params = stage.model_dump(mode="json", exclude=self._outside_id)
-        if not as_given:
-            params.update(self._same_result)
-        key = to_json(params)
+        key = (stage.model_dump_json(exclude=self._outside_id), as_given)
         if key not in self._of_run:
+            params = stage.model_dump(mode="json", exclude=self._outside_id)
+            if not as_given:
+                params.update(self._same_result)
             self._of_run[key] = "".join([self._line(name, params[name]) for name in sorted(params)])
         return self._of_run[key]
 
@@ -162,7 +160,7 @@ class RequirementTables:
     def lines_in_store(self, stage: Stage, heading: str, resolved: Resolved) -> str:
         """The parameter lines of an experiment's run. One that was stored with `same_result` as given keeps that id."""
         lines = self.parameter_lines(stage)
-        if any(getattr(stage, name) != value for name, value in stage.same_result.items()):
+        if not stage.same_result.items() <= vars(stage).items():
             for candidate in (lines, self._line_writers[type(stage)].of(stage, as_given=True)):
                 if atomic.exists(self._catalogue.store.result(identity.digest([heading, candidate, resolved.lines]))):
                     return candidate
@@ -192,8 +190,9 @@ class RequirementTables:
         """As `resolve_stage`, for a cell of an experiment."""
         self._by_step = earlier.by_step
         resolved = self.resolve_stage(stage, execution)
-        for name in earlier.needs.keys() & self.requirements[resolved.requirement_index].needs.keys():
-            raise InputError(f"{name} is both an experiment that it needs and one of its own `needs`. Rename one.")
+        for name in earlier.needs:
+            if name in self.requirements[resolved.requirement_index].needs:
+                raise InputError(f"{name} is both an experiment that it needs and one of its own `needs`. Rename one.")
         return resolved
 
     def resolve_stage(self, stage: Stage, execution: Execution) -> Resolved:

@@ -24,18 +24,20 @@ def settings_by_entry(block: Block) -> Counter[AxisIndexes]:
     return Counter(entry for entry, _ in set(zip(block.keys("compared"), block.keys("tuned"), strict=True)))
 
 
-def expected_of_searches(block: Block, contenders: Mapping[AxisIndexes, int], size: runoff.Size | None) -> ExpectedRuns:
-    """The runs of one search for each entry, among so many of its settings."""
-    settings, expected = settings_by_entry(block), ExpectedRuns([], [])
-    for entry, is_first_seed in zip(block.keys("compared"), block.is_first_seed(), strict=True):
-        screened = contenders[entry] if is_first_seed else 0
-        if size and screened > 1:
-            own, extra = 1, screened + size.runs(screened)
-        else:
-            own, extra = max(1, screened), 0
-        expected.own.append(own / settings[entry])
-        expected.extra.append(extra / settings[entry])
-    return expected
+def expected_of_searches(
+    block: Block, settings: Mapping[AxisIndexes, int], contenders: Mapping[AxisIndexes, int], size: runoff.Size | None
+) -> ExpectedRuns:
+    """The runs of one search for each entry, among so many contenders of its `settings_by_entry`."""
+
+    def of_cell(screened: int, among: int) -> tuple[float, float]:
+        own, extra = (1, screened + size.runs(screened)) if size and screened > 1 else (max(1, screened), 0)
+        return own / among, extra / among
+
+    at_first_seed = {entry: of_cell(contenders[entry], count) for entry, count in settings.items()}
+    at_others = {entry: of_cell(0, count) for entry, count in settings.items()}
+    cells = zip(block.keys("compared"), block.is_first_seed(), strict=True)
+    shares = [(at_first_seed if is_first_seed else at_others)[entry] for entry, is_first_seed in cells]
+    return ExpectedRuns([own for own, _ in shares], [extra for _, extra in shares])
 
 
 def recorded_winners(of_entries: Iterable[Search], store: Store, done: Container[str]) -> list[str]:
@@ -70,7 +72,7 @@ class RepeatTheWinner(TuningProtocol):
 
     def expected_runs(self, block: Block) -> ExpectedRuns:
         settings = settings_by_entry(block)
-        return expected_of_searches(block, settings, self._runoff_size(block, max(settings.values())))
+        return expected_of_searches(block, settings, settings, self._runoff_size(block, max(settings.values())))
 
     def _runoff_size(self, block: Block, settings: int) -> runoff.Size | None:
         """The run-off among so many settings, of a block that may follow another protocol."""

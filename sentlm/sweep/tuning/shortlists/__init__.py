@@ -74,9 +74,11 @@ class Shortlist(RepeatTheWinner):
         settings = winners.settings_by_entry(block)
         size = self._runoff_size(block, min(facts.size, max(settings.values())))
         listed = {entry: min(facts.size, count) for entry, count in settings.items()}
-        expected = winners.expected_of_searches(block, listed, size)
-        of_audits = winners.expected_of_searches(block, settings, size) if audited else expected
+        expected = winners.expected_of_searches(block, settings, listed, size)
+        of_audits = winners.expected_of_searches(block, settings, settings, size) if audited else expected
         for cell, (entry, is_first_seed) in enumerate(zip(entries, block.is_first_seed(), strict=True)):
+            if not (is_first_seed or audited):
+                continue
             share = listed[entry] / settings[entry]
             if share == 1:  # it needs no pilot
                 continue
