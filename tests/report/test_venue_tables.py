@@ -267,3 +267,18 @@ def test_an_experiment_has_one_count_of_runs_even_if_it_shares_some(study):
     report = study.report()
     rows = [(row["finished runs"], row["shared runs"]) for row in report.appendix["appendix/compute"].records]
     assert rows == [(3, None), (2, 1), (4, None)] and [len(one.done) for one in report.experiments] == [3, 2]
+
+
+def test_a_row_of_several_entries_shows_the_setting_of_each(project):
+    best = {("a", "x"): 1, ("a", "y"): 1, ("b", "x"): 2, ("b", "y"): 1}
+
+    def scores(_, encoder, dataset, lr):
+        return {"dev_f1": float(lr == best[encoder, dataset]), "test_f1": 50}
+
+    grid = {"encoder": ["a", "b"], "dataset": ["x", "y"]}
+    study = planted.Study(project).plant(
+        scores, fit={"grid": grid, "tune": {"lr": [1, 2]}, "select": {"metric": "dev_f1"}}
+    )
+    for layout, shown in (("columns: dataset", ["1", "2 / 1"]), ("average: {over: dataset}", ["1", "varies"])):
+        table = study.report(f"tables: {{t: {{from: fit, rows: encoder, {layout}, settings: true}}}}").tables["t"]
+        assert [row[-1].text for row in table.rows] == shown
