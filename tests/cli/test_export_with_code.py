@@ -1,5 +1,6 @@
 """An export that can be rerun."""
 
+import json
 import re
 import shlex
 import zipfile
@@ -90,3 +91,44 @@ def test_data_goes_in_only_on_request_and_stale_results_are_refused(study):
     assert "lacks data that the runs read: project/data/rows.csv" in " ".join(said.split())
     study.write("src/helper.py", "def shift(x):\n    return x + 2\n")
     assert "are stale" in study.sentlm("export", "sweeps/s.yaml", "--with-code", status=2).stderr
+
+
+@pytest.fixture
+def with_dataset(project):
+    """A finished sweep whose script is given a dataset, from a file that is small enough to be taken for settings."""
+    rows = [{"text": f"Review {number}.", "label": "ab"[number % 2]} for number in range(40)]
+    project.write("data/reviews.json", json.dumps(rows))
+    project.write("count.py", "import sys\nprint('rows', len(open(sys.argv[1]).readlines()))")
+    experiment = {
+        "command": ["python", "count.py", "{dataset.train}"],
+        "metrics_pattern": {"test_rows": r"rows (\d+)"},
+        "grid": {"dataset": ["reviews"]},
+    }
+    datasets = {"reviews": {"task": "classification", "path": "data/reviews.json"}}
+    project.write("s.yaml", {"datasets": datasets, "experiments": {"e": experiment}})
+    project.sentlm("run", "s.yaml")
+    return project
+
+
+def members(project):
+    with zipfile.ZipFile(project.folder / "s.zip") as archive:
+        return archive.namelist()
+
+
+def test_the_files_of_a_dataset_go_in_with_the_data_and_are_otherwise_named_as_lacking(with_dataset):
+    said = with_dataset.sentlm("export", "s.yaml", "--with-code").stderr
+    assert "project/data/reviews.json" not in members(with_dataset)
+    assert "lacks data that the runs read: project/data/reviews.json" in " ".join(said.split())
+    with_dataset.sentlm("export", "s.yaml", "--with-data")
+    assert "project/data/reviews.json" in members(with_dataset)
+
+
+def test_a_report_file_that_is_named_after_the_launch_is_used(with_dataset):
+    sweep = (with_dataset.folder / "s.yaml").read_text()
+    with_dataset.write("s.yaml", f"report: paper.yaml\n{sweep}")
+    assert "paper.yaml is not there" in " ".join(with_dataset.sentlm("report", "s.yaml", status=2).stderr.split())
+    with_dataset.write("paper.yaml", {"tables": {"main": {"from": "e", "rows": "dataset"}}})
+    with_dataset.sentlm("export", "s.yaml", "--with-code")
+    assert "project/s.report.yaml" in members(with_dataset)
+    with_dataset.sentlm("report", "s.yaml", "--strict", "--tables-only", "--out", "report")
+    assert "main.csv" in tables(with_dataset.folder / "report")
