@@ -82,7 +82,7 @@ def test_a_lasting_error_is_waited_for_once_however_operations_nest(tmp_path, mo
 
     pauses = []
     monkeypatch.setattr(atomic.time, "sleep", pauses.append)
-    monkeypatch.setattr(os, "makedirs", broken)
+    monkeypatch.setattr(os, "mkdir", broken)
     with pytest.raises(OSError, match="Input/output"):
         atomic.write(tmp_path / "new" / "file", b"")
     assert 7 < sum(pauses) < 8
