@@ -14,6 +14,7 @@ from sentlm.report import report_file
 from sentlm.report.analysis import feasibility
 from sentlm.report.analysis.marks import letters
 from sentlm.report.exhibits.tables import p_cell
+from sentlm.utils import shipped
 from tests.report import planted
 from tests.report.planted import record, records
 
@@ -231,6 +232,13 @@ def test_it_is_refused_in_a_file_that_is_extended(project):
     project.write("r.yaml", "extends: base.yaml")
     project.write("s.yaml", {"report": "r.yaml", "experiments": {"fit": {"stage": "mine:fit", "grid": {"size": [1]}}}})
     assert "could never hold" in project.sentlm("plan", "s.yaml", status=2).stderr
+
+
+@pytest.mark.parametrize("name", shipped.names("analysis"))
+def test_a_shipped_report_file_has_no_such_rule_whatever_the_sweep(name):
+    """So `plan` need not check it. Without a manifest, a rule that depends on the sweep raises AttributeError."""
+    spec = report_file.load(shipped.find("analysis", name, shipped.folder("analysis")))
+    feasibility.refuse_impossible(spec.file.findings, spec.file, spec.places, manifest=None)
 
 
 def test_a_report_file_without_findings_is_passed_without_loading_pandas_or_scipy(project):
