@@ -21,6 +21,7 @@ NAMED, DECLARED = "named", "declared"
 """The notes that sentlm adds to a journal: of a path in an argument, and of a pattern under `reads`."""
 MOST_NAMED_FILES = 20_000
 UNSEEN = Read("unseen", "", "sweep", "", "")
+_NUMBERS = frozenset({int, float, bool})
 _SYSTEM = ("/etc/", "/usr/", "/lib/", "/lib64/", "/run/", "/var/run/", "/var/cache/", "/bin/")
 _CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "XDG_CACHE_HOME", "SLURM_TMPDIR")
 
@@ -66,7 +67,9 @@ def named_texts(revision: Revision, params: Mapping[str, Any]) -> Iterator[str]:
     yield from revision.words
     yield from program.named
     if program.has_parameters:
-        yield from texts_in([value for name, value in params.items() if name not in program.unnamed])
+        for name, value in params.items():
+            if type(value) not in _NUMBERS and name not in program.unnamed:
+                yield from texts_in(value)
     for argument in program.arguments[1:]:
         try:
             yield filled_for(program, argument, params)

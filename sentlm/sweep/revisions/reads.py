@@ -49,7 +49,7 @@ def texts_in(value: Any) -> Iterator[str]:
     """The texts in a JSON value."""
     if isinstance(value, str):
         yield value
-    elif isinstance(value, list | dict):
+    elif isinstance(value, (list, dict)):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from texts_in(inner)
 

@@ -8,6 +8,7 @@ import errno
 import os
 import socket
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypedDict, Unpack, cast
 
 import psutil
@@ -148,9 +149,13 @@ def link_text(path: str) -> str | None:
         return None
 
 
+_text_of = lru_cache(maxsize=1)(Owner.__str__)
+"""All the claims of a process have the same text."""
+
+
 def claim(store: Store, run_id: str, number: int, owner: Owner) -> bool:
     """Open an attempt. False if another process has opened one of that number."""
-    return link_exclusively(str(owner), store.attempt(run_id, number))
+    return link_exclusively(_text_of(owner), store.attempt(run_id, number))
 
 
 def give_back(store: Store, run_id: str, number: int, owner: Owner) -> None:

@@ -277,7 +277,9 @@ class Block:
 
     def is_first_seed(self) -> list[bool]:
         """For each cell, whether it is the first of its repeats."""
-        return [max(indexes, default=0) <= 0 for indexes in self.keys("replicated")]
+        repeats = self.keys("replicated")
+        is_first = {indexes: max(indexes, default=0) <= 0 for indexes in set(repeats)}
+        return list(map(is_first.__getitem__, repeats))
 
 
 Run = tuple[Block, int]

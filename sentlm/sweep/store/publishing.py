@@ -8,7 +8,6 @@ outbox is gone. If two remove each other's, the run has no result and is done ag
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,8 @@ from sentlm.sweep.store.paths import OUTBOX_SUFFIX, Store
 from sentlm.sweep.store.results import Result
 from sentlm.utils import atomic
 
-Patiently = Callable[[Callable[[], Any]], Any]
-"""Calls one step, and may call it again if the disk was full."""
+Patiently = Callable[..., Any]
+"""Calls one step with its arguments, and may call it again if the disk was full."""
 
 
 def publish(store: Store, result: Result, predictions: bytes | None, patiently: Patiently) -> bool:
@@ -27,14 +26,14 @@ def publish(store: Store, result: Result, predictions: bytes | None, patiently: 
     run_id, attempt, content = result["id"], result["attempt"], orjson.dumps(result)
     has_artifact = "artifact_files" in result
     if predictions is None and not has_artifact:
-        return bool(patiently(partial(atomic.create, store.result(run_id), content)))
+        return bool(patiently(atomic.create, store.result(run_id), content))
     outbox = store.outbox(run_id, attempt)
 
     def move(source: Path, destination: atomic.StrPath) -> None:
-        patiently(partial(_move, source, destination, outbox))
+        patiently(_move, source, destination, outbox)
 
     try:
-        patiently(partial(_make_outbox, outbox, content, predictions))
+        patiently(_make_outbox, outbox, content, predictions)
         if has_artifact:
             move(store.staging(run_id, attempt), outbox / "artifact")
             os.stat(outbox / "artifact")  # a winner that tidies up may have removed it first
@@ -42,14 +41,14 @@ def publish(store: Store, result: Result, predictions: bytes | None, patiently: 
         if atomic.exists(store.result(run_id)):
             return False
         if has_artifact:
-            patiently(partial(atomic.make_folder, store.artifacts))
+            patiently(atomic.make_folder, store.artifacts)
             move(store.artifact(run_id), outbox / "replaced")  # it belongs to no result
             move(outbox / "artifact", store.artifact(run_id))
         if predictions is not None:
-            patiently(partial(atomic.make_folder, os.path.dirname(store.predictions(run_id))))
+            patiently(atomic.make_folder, os.path.dirname(store.predictions(run_id)))
             move(outbox / "predictions", store.predictions(run_id))
-        patiently(partial(atomic.make_folder, os.path.dirname(store.result(run_id))))
-        return bool(patiently(partial(atomic.link, outbox / "result", store.result(run_id))))
+        patiently(atomic.make_folder, os.path.dirname(store.result(run_id)))
+        return bool(patiently(atomic.link, outbox / "result", store.result(run_id)))
     except (FileNotFoundError, FileExistsError):  # it was fenced off, or the winner removed the scratch folder just now
         return False
 

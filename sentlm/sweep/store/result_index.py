@@ -15,6 +15,7 @@ import functools
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -37,16 +38,15 @@ _SMALL_SWEEP = 200
 """Up to this many runs, `read` opens every file, and so also sees one that is damaged in place."""
 _FEWEST_PART_ROWS = 10
 _MOST_PART_ROWS = 2000
+_ROWS_AT_ONCE = 20
 _SAVE_EVERY_SECONDS = 60
-_VALIDATION = frozenset({"dev", "val", "valid", "validation", "eval"})
 
 
 @functools.lru_cache(maxsize=1024)
 def _validation_metric(names: tuple[str, ...]) -> str:
     """The first of these names that plainly is a validation score or, failing that, a validation loss."""
-    on_validation = [name for name in names if not _VALIDATION.isdisjoint(metrics.words_and_numbers(name))]
-    ranking = (*filter(metrics.means_score, on_validation), *filter(metrics.means_loss, on_validation))
-    return next((name for name in ranking if not metrics.is_test(name)), "")
+    on_validation = list(filter(metrics.is_validation, names))
+    return next(chain(filter(metrics.means_score, on_validation), filter(metrics.means_loss, on_validation)), "")
 
 
 class DoneRun(NamedTuple):
@@ -343,14 +343,27 @@ class IndexParts:
     def __init__(self, store: Store, sweep: str) -> None:
         self._store, self._folder = store, store.index(sweep)
         self._rows: dict[str, DoneRun] = {}
+        self._newest: list[tuple[results.Result, int, Mapping[str, str] | None]] = []
+        """Results whose rows are not made yet. That costs less for several in a row than for one after each run."""
 
     def add(self, result: results.Result, select: Mapping[str, str] | None = None) -> None:
-        with contextlib.suppress(OSError):
-            self._rows[result["id"]] = DoneRun.of(result, os.stat(self._store.result(result["id"])).st_ino, select)
-        if len(self._rows) >= _MOST_PART_ROWS:
-            self.flush()
+        """Take in a result that this worker has just stored."""
+        try:
+            self._newest.append((result, os.stat(self._store.result(result["id"])).st_ino, select))
+        except OSError:
+            return
+        if len(self._newest) >= _ROWS_AT_ONCE:
+            self._make_rows()
+            if len(self._rows) >= _MOST_PART_ROWS:
+                self.flush()
+
+    def _make_rows(self) -> None:
+        self._rows |= {result["id"]: DoneRun.of(result, inode, select) for result, inode, select in self._newest}
+        self._newest = []
 
     def flush(self) -> None:
+        """Write the rows so far as one part, if they are enough to be worth a file."""
+        self._make_rows()
         if len(self._rows) >= _FEWEST_PART_ROWS:
             with contextlib.suppress(OSError):
                 _write(self._folder / f"part-{os.urandom(6).hex()}.json", self._rows, DoneRun)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass
 from enum import Enum
-from functools import partial
+from typing import TYPE_CHECKING
 
 from sentlm.sweep.state import causes, health, retry
 from sentlm.sweep.state.batches import BatchFolder
@@ -23,12 +23,14 @@ from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.results import Result
 from sentlm.sweep.store.settings import Resources
-from sentlm.sweep.worker.lookahead import Lookahead
 from sentlm.sweep.worker.messages import AssignedRun, Assignment, Finished, OneByOne, Setup
 from sentlm.sweep.worker.queue_walk import QueueWalk, Visit
 from sentlm.sweep.worker.recorder import Claim, Recorder
 from sentlm.sweep.worker.supervisor import Supervisor
 from sentlm.utils import atomic
+
+if TYPE_CHECKING:  # it brings in the survey and tuning, which a local worker does without
+    from sentlm.sweep.worker.lookahead import Lookahead
 
 _POLL_SECONDS = 2.0
 _RUNS_THAT_PROVE_A_NODE_BAD = 2
@@ -74,7 +76,7 @@ class Worker:
         queue: str,
         resources: Resources,
         supervisor: Supervisor,
-        lookahead: Lookahead | None = None,
+        lookahead: "Lookahead | None" = None,
     ) -> None:
         """`manifest` is the queue's outline, and `resources` are what its runs need."""
         host, stop = supervisor.host, supervisor.stop
@@ -157,7 +159,7 @@ class Worker:
             self._next_poll = time.monotonic() + _POLL_SECONDS
             self._poll_store()
         shift = self._shift
-        return bool(self._stop or self._unfit or shift.was_cancelled or shift.yielded or shift.lacked_time)
+        return bool(self._stop.signal or self._unfit or shift.was_cancelled or shift.yielded or shift.lacked_time)
 
     def _poll_store(self) -> None:
         """Learn of a cancellation, of bad nodes and stopped experiments, and of newer launches."""
@@ -237,9 +239,11 @@ class Worker:
         """The runs claimed. None if another worker got to the unit first."""
         claims: list[Claim] = []
         for run in unit:
-            if run.id in self._handover.runs or run.block in self._stopped or self._upstream_of(run) is None:
+            if run.id in self._handover.runs or run.block in self._stopped:
                 continue
-            claim = self._recorder.patiently(partial(self._claim, run))
+            if run.requirements.needs and self._upstream_of(run) is None:
+                continue
+            claim = self._recorder.patiently(self._claim, run)
             if isinstance(claim, Claim):
                 claims.append(claim)
             elif claim is _NoClaim.BUSY and not claims:
@@ -297,7 +301,7 @@ class Worker:
         """Do the claimed runs. True if any of them is not done, and may have another try."""
         block = claims[0].run.block
         if not self._has_claimed:
-            self._recorder.patiently(partial(self._folder.mark_working, f"{self._name}.{self._queue_name}"))
+            self._recorder.patiently(self._folder.mark_working, f"{self._name}.{self._queue_name}")
             self._has_claimed = True
         if len(claims) > 1 and block in self._one_by_one:
             return self._attempt_each(claims)

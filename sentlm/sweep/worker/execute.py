@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from collections.abc import Mapping
+from functools import cache
 from types import FrameType, ModuleType
 
 from sentlm.runtime import Interrupted
@@ -27,6 +28,7 @@ from sentlm.sweep.worker.messages import (
     Finished,
     OneByOne,
     Output,
+    Setup,
     Stopped,
     as_json,
     encode_answer,
@@ -39,7 +41,6 @@ from sentlm.utils.redaction import concealed_params, redact_stream, redacted_out
 from sentlm.version import __version__
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "deepspeed", "mteb", "numpy")
-_OWN_VERSIONS = {"sentlm": __version__, "python": platform.python_version()}
 _SCRIPT = "sentlm.sweep.script:Script"
 """It puts secrets into its command itself, after the parameters, since a password may hold braces."""
 _PROGRESS_SECONDS = 2.0
@@ -142,22 +143,29 @@ class Executor:
         except OSError:  # as when the run removed the folder that it started in
             return False
 
+    def _load(self, assignment: Assignment) -> Adapter:
+        """Import an assignment's stage, and note the state to which this process then returns after each run."""
+        setup, watcher = assignment.setup, self._watcher
+        with (
+            without_collecting(),
+            watcher.loading(assignment.runs[0].revision) if watcher else contextlib.nullcontext(),
+        ):
+            stage = self._loaded[setup.target] = _import_stage(setup)
+        if self._state:
+            self._state.close()
+        self._state = ProcessState(setup.own_modules)
+        return stage
+
     def _measured(self, assignment: Assignment, has_gpu: bool) -> Finished | OneByOne:
         before = time.perf_counter()
         watcher, runs = self._watcher, assignment.runs
-        if assignment.setup.target not in self._loaded:
-            with without_collecting(), watcher.loading(runs[0].revision) if watcher else contextlib.nullcontext():
-                self._loaded[assignment.setup.target] = _load(assignment)
-            if self._state:
-                self._state.close()
-            self._state = ProcessState(assignment.setup.own_modules)
-        self._generators.seed(assignment.runs[0].id)
+        stage = self._loaded.get(assignment.setup.target) or self._load(assignment)
+        self._generators.seed(runs[0].id)
         if self._peak_reset >= 0:
             os.write(self._peak_reset, _FORGET_THE_PEAK)
         children_before = resource.getrusage(resource.RUSAGE_CHILDREN)
         started, cpu_before = time.perf_counter(), time.process_time()
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
-        stage = self._loaded[assignment.setup.target]
         if watcher:
             watcher.begin(runs, can_continue=stage.takes_context)
         try:
@@ -167,37 +175,48 @@ class Executor:
         if isinstance(outputs, OneByOne):
             return outputs
         cpu_seconds, peak = time.process_time() - cpu_before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        cpu_seconds += children.ru_utime + children.ru_stime - children_before.ru_utime - children_before.ru_stime
-        if children.ru_maxrss > children_before.ru_maxrss:  # else it is that of an earlier run
-            peak = max(peak, children.ru_maxrss)
+        if (children := resource.getrusage(resource.RUSAGE_CHILDREN)) != children_before:
+            cpu_seconds += children.ru_utime + children.ru_stime - children_before.ru_utime - children_before.ru_stime
+            if children.ru_maxrss > children_before.ru_maxrss:  # else it is that of an earlier run
+                peak = max(peak, children.ru_maxrss)
         return Finished(
             outputs=outputs,
             seconds=time.perf_counter() - started,
             cpu_seconds=cpu_seconds,
             startup_seconds=started - before,
             peak_memory_mb=peak / _MAXRSS_UNITS_IN_A_MB,
-            versions=_versions() | provenance.versions,
+            versions=_versions(*filter(sys.modules.__contains__, _LIBRARIES)) | provenance.versions,
             reads=provenance.reads,
             packages=provenance.packages,
             device=_device(has_gpu),
         )
 
     def _run(self, stage: Adapter, assignment: Assignment) -> list[Output] | OneByOne:
-        runs = assignment.runs
-        together = len(runs) > 1
-        if together and stage.shared_pass_module is None:
+        if len(assignment.runs) > 1:
+            return self._run_together(stage, assignment)
+        [run] = assignment.runs
+        stamps.check_files(run.files)
+        call = self._call(stage, run, assignment)
+        [returned] = stage.run([call])
+        stamps.check_files(run.files)  # one may have changed while it was read
+        return [self._output(stage, call.context, returned)]
+
+    def _run_together(self, stage: Adapter, assignment: Assignment) -> list[Output] | OneByOne:
+        if stage.shared_pass_module is None:
             return OneByOne()
-        files = {path: stamp for run in runs for path, stamp in run.files.items()} if together else runs[0].files
+        files = {path: stamp for run in assignment.runs for path, stamp in run.files.items()}
         stamps.check_files(files)
-        takes_context = stage.takes_context or runs[0].upstream
-        calls = [Call(revealed(run.params), self._context(run, assignment) if takes_context else None) for run in runs]
+        calls = [self._call(stage, run, assignment) for run in assignment.runs]
         self._reseeded = False
         returned = stage.run(calls)
-        if together and self._drew_for_all(stage, assignment):
+        if self._drew_for_all(stage, assignment):
             return OneByOne()
-        stamps.check_files(files)  # one may have changed while it was read
+        stamps.check_files(files)
         return [self._output(stage, call.context, of_call) for call, of_call in zip(calls, returned, strict=True)]
+
+    def _call(self, stage: Adapter, run: AssignedRun, assignment: Assignment) -> Call:
+        takes_context = stage.takes_context or run.upstream
+        return Call(revealed(run.params), self._context(run, assignment) if takes_context else None)
 
     def _drew_for_all(self, stage: Adapter, assignment: Assignment) -> bool:
         """Whether siblings drew from one global generator, so that each got other numbers than it would alone.
@@ -219,7 +238,7 @@ class Executor:
     def _output(self, stage: Adapter, context: Context | None, returned: Returned) -> Output:
         if self._rank:  # rank 0's answer counts
             return Output()
-        if not isinstance(returned.metrics, Mapping):
+        if not isinstance(returned.metrics, (dict, Mapping)):
             kind = type(returned.metrics).__name__
             raise TypeError(f"{stage.title} returned {kind}. Return a dict of metrics, or {{}} for none.")
         output = Output(redacted_output(as_json(returned.metrics)), params=returned.params)
@@ -267,10 +286,10 @@ class Executor:
         )
 
 
-def _load(assignment: Assignment) -> Adapter:
-    """An assignment's stage, with the modules that are to be loaded before any run is timed."""
-    stage = adapters.adapt(targets.load(assignment.setup.target), assignment.setup.target)
-    for module in assignment.setup.preload:
+def _import_stage(setup: Setup) -> Adapter:
+    """A stage, with the modules that are to be loaded before any run is timed."""
+    stage = adapters.adapt(targets.load(setup.target), setup.target)
+    for module in setup.preload:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
     for module in stage.preload:
@@ -278,13 +297,11 @@ def _load(assignment: Assignment) -> Adapter:
     return stage
 
 
-def _versions() -> dict[str, str]:
-    """The versions of sentlm, of Python, and of the numerical libraries that are loaded."""
-    versions = _OWN_VERSIONS.copy()
-    for name in _LIBRARIES:
-        if name in sys.modules:
-            versions[name] = str(getattr(sys.modules[name], "__version__", ""))
-    return versions
+@cache
+def _versions(*libraries: str) -> dict[str, str]:
+    """The versions of sentlm, of Python, and of some libraries that are loaded."""
+    own = {"sentlm": __version__, "python": platform.python_version()}
+    return own | {name: str(getattr(sys.modules[name], "__version__", "")) for name in libraries}
 
 
 def _torch_has_cuda() -> bool:

@@ -19,7 +19,6 @@ import psutil
 from sentlm.utils import atomic
 from sentlm.utils.environment import raw_environment
 
-_STREAMS = ("stdin", "stdout", "stderr")
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR2)
 """Those by which a run is asked to stop."""
 _HELPER_PROCESSES = ("resource_tracker", "forkserver")
@@ -111,10 +110,10 @@ def _restore_torch(torch: ModuleType, settings: dict[str, Any]) -> bool:
     return bool(now["device"] == settings["device"])
 
 
-def _open_at(descriptor: int) -> str | None:
+def _file_behind(link: bytes) -> bytes | None:
     """The path of a descriptor's file, or None if unknown. Unlike `fstat` and `dup2`, it asks no file server."""
     try:
-        return os.readlink(f"/proc/self/fd/{descriptor}")
+        return os.readlink(link)
     except OSError:
         return None
 
@@ -148,13 +147,13 @@ class ProcessState:
         self._own_modules = own_modules
         self._modules = set(sys.modules)
         self._environment = dict(raw_environment())
-        self._streams = {name: getattr(sys, name) for name in _STREAMS}
-        self._descriptors = {number: (os.dup(number), _open_at(number)) for number in (1, 2)}
-        self._cwd, self._umask = os.getcwd(), atomic.umask()
+        self._streams = (sys.stdin, sys.stdout, sys.stderr)
+        links = {number: b"/proc/self/fd/%d" % number for number in (1, 2)}
+        self._descriptors = [(number, os.dup(number), link, _file_behind(link)) for number, link in links.items()]
+        self._cwd, self._umask = os.getcwdb(), atomic.umask()
         self._path, self._argv = list(sys.path), list(sys.argv)
         self._handlers = {number: _handler_of(number) for number in _SIGNALS}
-        self._filters = list(warnings.filters)
-        self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
+        self._logging = (list(logging.root.handlers), logging.root.level, list(warnings.filters))
         self._children = _children()
         self._torch: dict[str, Any] | None = None
         if torch := sys.modules.get("torch"):
@@ -168,16 +167,20 @@ class ProcessState:
 
     def close(self) -> None:
         """Release the descriptors that it holds."""
-        for copy, _ in self._descriptors.values():
+        for _, copy, _, _ in self._descriptors:
             os.close(copy)
 
     def restore(self) -> bool:
         """Undo what a run has changed. False if that cannot be done, so that the next run needs a new process."""
-        restored = [self._restore_streams(), self._restore_path(), _children() <= self._children]
+        restored = self._restore_streams() & (_children() <= self._children)
+        if sys.path != self._path:
+            restored &= self._restore_path()
         if self._torch:
-            restored.append(_restore_torch(sys.modules["torch"], self._torch))
-        self._restore_environment()
-        self._restore_logging()
+            restored &= _restore_torch(sys.modules["torch"], self._torch)
+        if raw_environment() != self._environment:
+            self._restore_environment()
+        if (logging.root.handlers, logging.root.level, warnings.filters) != self._logging:
+            self._restore_logging()
         os.chdir(self._cwd)
         os.umask(self._umask)
         sys.argv = list(self._argv)
@@ -185,22 +188,23 @@ class ProcessState:
         for number, handler in self._handlers.items():
             if handler is not None and _handler_of(number) != handler:
                 signal.signal(number, handler)
-        return all(restored)
+        return restored
 
     def _restore_streams(self) -> bool:
-        for name, stream in self._streams.items():
-            if getattr(sys, name) is not stream:
+        stdin, stdout, stderr = self._streams
+        if sys.stdin is not stdin or sys.stdout is not stdout or sys.stderr is not stderr:
+            for stream in (sys.stdin, sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):  # the run may have put anything there
-                    getattr(sys, name).flush()
-                setattr(sys, name, stream)
+                    stream.flush()
+            sys.stdin, sys.stdout, sys.stderr = self._streams
         try:
             sys.stdout.flush()
             sys.stderr.flush()
             usable = True
         except (OSError, ValueError):  # the disk is full, or the run closed them
             usable = False
-        for number, (copy, file) in self._descriptors.items():
-            if file is None or _open_at(number) != file:
+        for number, copy, link, file in self._descriptors:
+            if file is None or _file_behind(link) != file:
                 os.dup2(copy, number)
         return usable
 
@@ -209,8 +213,6 @@ class ProcessState:
 
         The folders that libraries add as they load are kept.
         """
-        if sys.path == self._path:
-            return True
         added = [str(folder) for folder in sys.path if folder not in self._path]
         of_libraries = [folder for folder in added if "-packages/" in folder or _is_temporary(folder)]
         self._path += of_libraries
@@ -218,10 +220,7 @@ class ProcessState:
         return added == of_libraries
 
     def _restore_environment(self) -> None:
-        now = raw_environment()
-        if now == self._environment:
-            return
-        for variable in now.keys() - self._environment.keys():
+        for variable in raw_environment().keys() - self._environment.keys():
             del os.environb[variable]
         os.environb.update(self._environment)
         # One of the user's modules that the run imported may have made the change. The next run imports it anew.
@@ -233,13 +232,14 @@ class ProcessState:
                     vars(sys.modules[package]).pop(inner, None)
 
     def _restore_logging(self) -> None:
+        handlers, level, filters = self._logging
         for handler in list(logging.root.handlers):
-            if handler not in self._log_handlers:
+            if handler not in handlers:
                 logging.root.removeHandler(handler)
                 with contextlib.suppress(OSError, ValueError):
                     handler.close()
-        if logging.root.level != self._log_level:
-            logging.root.setLevel(self._log_level)
-        if warnings.filters != self._filters:
+        if logging.root.level != level:
+            logging.root.setLevel(level)
+        if warnings.filters != filters:
             warnings.resetwarnings()
-            warnings.filters.extend(self._filters)  # type: ignore[attr-defined]
+            warnings.filters.extend(filters)  # type: ignore[attr-defined]

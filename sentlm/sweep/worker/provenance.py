@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
@@ -118,21 +119,23 @@ class Watcher:
             return
         if can_continue:
             self._journal = os.environ[journal.JOURNAL] = self._store.journal(runs[0].id)
+        revision = self._thawed.revisions[index]
         for run in runs:
-            for note in self._declared(self._thawed.revisions[index], run):
-                journal.write_note(*note)
+            texts = list(filterfalse(self._no_paths.__contains__, journals.named_texts(revision, run.params)))
+            if texts or revision.program.reads or revision.generated:
+                for note in self._declared(revision, run, texts):
+                    journal.write_note(*note)
+        for path in revision.in_place:
+            journal.write_note(journal.READ, path, journal.stamp(path), "run", "")
         self._watch(index)
 
-    def _declared(self, revision: Revision, run: AssignedRun) -> Iterator[Note]:
-        texts = [text for text in journals.named_texts(revision, run.params) if text not in self._no_paths]
-        if texts or revision.program.reads or revision.generated:
-            cwd = revision.program.folder if revision.program.arguments else os.getcwd()
-            notes = list(journals.declared_notes(self._files, revision, texts, run.params, cwd))
-            if not any(note.kind == journals.NAMED for note in notes):
-                self._no_paths.update(text for text in texts if "/" not in text and "." not in text)
-            yield from (note for note in notes if not self._is_given_frozen(note, revision))
-        for path in revision.in_place:
-            yield Note(journal.READ, path, journal.stamp(path), "run", "")
+    def _declared(self, revision: Revision, run: AssignedRun, texts: Sequence[str]) -> list[Note]:
+        """The notes of the paths that some texts of a run name, and of its experiment's `reads`."""
+        cwd = revision.program.folder if revision.program.arguments else os.getcwd()
+        notes = list(journals.declared_notes(self._files, revision, texts, run.params, cwd))
+        if not any(note.kind == journals.NAMED for note in notes):
+            self._no_paths.update(text for text in texts if "/" not in text and "." not in text)
+        return [note for note in notes if not self._is_given_frozen(note, revision)]
 
     def _is_given_frozen(self, note: Note, revision: Revision) -> bool:
         """Whether a note names one of the run's own files, of which it does not get the original."""

@@ -11,7 +11,7 @@ from sentlm.sweep.state.work_list import WorkList
 from sentlm.sweep.state.work_queue import WorkQueue
 from sentlm.sweep.store.paths import Store
 
-_MOST_AT_ONCE = 64
+_MOST_AT_ONCE = 256
 _SECONDS_AT_ONCE = 0.5
 """Units are taken one by one. To spare the disk, a long row of quick ones goes as many at a time as last this long."""
 _QUICK_UNITS_FOR_ONE_MORE = 8
@@ -52,8 +52,9 @@ class QueueWalk:
         """For each unit of `_work`, whether this worker has no more to do about it."""
         self._taken = range(0)
         """The units that were taken from the front, and are not visited yet."""
-        self._at_once = 1
         self._quick_units = 0
+        self._last_seconds = 0.0
+        """What the last unit that was attempted took."""
         self._next_look = 0.0
 
     def run(self, *, closing_pass: bool) -> None:
@@ -78,7 +79,9 @@ class QueueWalk:
     def _take(self) -> bool:
         """Take units from the front. True if there were any, or if the queue has a new version."""
         self._next_look = time.monotonic() + _LOOK_SECONDS
-        self._taken = self._queue.take(self._at_once)
+        in_time = int(_SECONDS_AT_ONCE / max(self._last_seconds, 1e-6))
+        most = min(in_time, self._quick_units // _QUICK_UNITS_FOR_ONE_MORE, _MOST_AT_ONCE)
+        self._taken = self._queue.take(max(1, most))
         if self._queue.work is self._work:
             return bool(self._taken)
         self._work = self._queue.work
@@ -101,10 +104,9 @@ class QueueWalk:
             self._queue.give_back(range(unit, unit + 1))
         if visit is not Visit.ATTEMPTED:
             return
-        seconds = max(time.monotonic() - started, 1e-6)
+        seconds = time.monotonic() - started
         self._quick_units = self._quick_units + 1 if seconds < _SECONDS_AT_ONCE else 0
-        most = min(int(_SECONDS_AT_ONCE / seconds), self._quick_units // _QUICK_UNITS_FOR_ONE_MORE, _MOST_AT_ONCE)
-        self._at_once = max(1, most)
+        self._last_seconds = seconds
         if len(self._taken) * seconds > _LOOK_SECONDS:
             self.give_back()
 

@@ -4,8 +4,8 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from sentlm.sweep.state.claims import tidy, with_progress
 from sentlm.sweep.state.work_list import PlannedRun
@@ -24,20 +24,23 @@ T = TypeVar("T")
 DISK_WAIT_SECONDS = 600
 
 
-class Claim(NamedTuple):
-    """A run that this worker holds."""
+class Claim:
+    """A run that this worker holds, with its earlier attempts."""
 
-    run: PlannedRun
-    earlier: Sequence[Attempt]
+    __slots__ = ("attempt", "earlier", "run")
 
-    @property
-    def attempt(self) -> int:
-        return len(self.earlier) + 1
+    def __init__(self, run: PlannedRun, earlier: Sequence[Attempt]) -> None:
+        self.run, self.earlier, self.attempt = run, earlier, len(earlier) + 1
 
 
 @lru_cache(maxsize=1)
 def _timestamp(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+def _rounded(value: float, parts: float) -> float:
+    """A number to the nearest of so many parts of 1. `round` with digits goes through text, and is much slower."""
+    return round(value * parts) / parts
 
 
 def _spent(history: Sequence[Attempt]) -> EarlierAttempts:
@@ -66,12 +69,12 @@ class Recorder:
     def close(self) -> None:
         self._index.flush()
 
-    def patiently(self, write: Callable[[], T]) -> T:
+    def patiently(self, write: Callable[..., T], *arguments: Any) -> T:
         """Write, and if the disk is full wait a while for room, rather than lose what was computed."""
         waited = 0
         while True:
             try:
-                return write()
+                return write(*arguments)
             except OSError as error:
                 if not atomic.is_disk_full(error) or waited >= DISK_WAIT_SECONDS or self._stopping():
                     raise
@@ -88,7 +91,7 @@ class Recorder:
             may_have_written = output.params is not None or claim.earlier  # a function is given no folder
             has_scratch = may_have_written and atomic.exists(store.scratch_of(run_id))
             if has_scratch:
-                self.patiently(partial(self._seal_artifact, claim, result))
+                self.patiently(self._seal_artifact, claim, result)
             if output.predictions is not None:
                 result["predictions"] = hashlib.sha256(output.predictions).hexdigest()
             if publishing.publish(store, result, output.predictions, self.patiently):
@@ -109,15 +112,15 @@ class Recorder:
             "version": run.block.version,
             "params": run.params if output.params is None else output.params,
             "needs": run.requirements.needs,
-            "inputs": {name: manifest.inputs[place].identity for name, place in run.requirements.inputs.items()},
+            "inputs": {},
             "metrics": output.metrics,
             "details": output.details,
             "device": output.details.get("device", answer.device),
             "precision": output.details.get("precision"),
-            "seconds": round(answer.seconds / siblings, 6),
-            "cpu_seconds": round(answer.cpu_seconds / siblings, 6),
-            "startup_seconds": round(answer.startup_seconds / siblings, 3),
-            "peak_memory_mb": round(answer.peak_memory_mb, 1),
+            "seconds": _rounded(answer.seconds / siblings, 1e6),
+            "cpu_seconds": _rounded(answer.cpu_seconds / siblings, 1e6),
+            "startup_seconds": _rounded(answer.startup_seconds / siblings, 1e3),
+            "peak_memory_mb": _rounded(answer.peak_memory_mb, 10),
             "artifact_bytes": 0,
             "cpus": self._cpus,
             "gpus": self._gpus,
@@ -130,6 +133,8 @@ class Recorder:
             "attempt": claim.attempt,
             "log": self._log,
         }
+        for name, place in run.requirements.inputs.items():
+            result["inputs"][name] = manifest.inputs[place].identity
         if manifest.commit:
             result["commit"] = manifest.commit
         if (index := run.requirements.revision) is not None or run.requirements.salt:
@@ -167,7 +172,7 @@ class Recorder:
             tidy(store, run_id, claim.attempt)
             return whole
         self._trim_scratch(claim)
-        self.patiently(partial(attempts.end, store, run_id, claim.attempt, whole))
+        self.patiently(attempts.end, store, run_id, claim.attempt, whole)
         return whole
 
     def give_back(self, claim: Claim, seconds: float = 0.0) -> None:
