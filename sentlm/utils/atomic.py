@@ -118,7 +118,7 @@ def share(path: StrPath) -> None:
 def make_folder(folder: StrPath) -> None:
     """Make a folder and those above it, unless they are there."""
     if not shared_bits(folder):
-        os.makedirs(folder, exist_ok=True)
+        Path(folder).mkdir(parents=True, exist_ok=True)
     elif not os.path.isdir(folder):
         make_folder(os.path.dirname(folder))
         with contextlib.suppress(FileExistsError):
@@ -163,7 +163,7 @@ def numbers(folder: StrPath) -> list[int]:
 
 
 def _write_and_sync(descriptor: int, content: bytes) -> None:
-    written = 0
+    written = os.write(descriptor, content)
     while written < len(content):
         written += os.write(descriptor, content[written:])
     os.fsync(descriptor)
@@ -187,6 +187,9 @@ def _write_aside(path: StrPath, content: bytes) -> str:
     return temporary
 
 
+_write_aside_retried = retried(_write_aside)
+
+
 @retried
 def write(path: StrPath, content: bytes) -> None:
     """Put a whole file at `path`, in place of any that is there."""
@@ -202,7 +205,7 @@ def create(path: StrPath, content: bytes) -> bool:
     """Put a whole file at `path` unless one is there. True for the one caller that made it."""
     if (made := _create_unnamed(path, content)) is not None:
         return made
-    temporary = retried(_write_aside)(path, content)
+    temporary = _write_aside_retried(path, content)
     try:
         return link(temporary, path)
     finally:
@@ -219,12 +222,15 @@ def _create_unnamed(path: StrPath, content: bytes) -> bool | None:
         return None
     try:
         descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    except OSError as error:
-        if error.errno != errno.ENOENT:
-            _without_unnamed_files.add(folder)
+    except FileNotFoundError:
+        if folder:
+            make_folder(folder)
+        return None
+    except OSError:
+        _without_unnamed_files.add(folder)
         return None
     try:
-        if bits := shared_bits(path):
+        if _shared and (bits := shared_bits(path)):
             os.fchmod(descriptor, stat.S_IMODE(os.fstat(descriptor).st_mode) | (bits & 0o666))
         _write_and_sync(descriptor, content)
         # With a descriptor given, Python calls linkat, which follows the link in /proc.
