@@ -46,7 +46,7 @@ def test_a_parameter_that_is_no_part_of_the_id_is_never_why_a_run_is_new(project
     assert why_new(project, "file=s.yaml") == ["e: 1 run, since file was data.txt and is s.yaml."]
     (project.folder / "data.txt").unlink()
     assert why_new(project) == [
-        "e: 1 run, since an input is missing, without which no result can be looked up (no data)."
+        "e: 1 run, since data or a model is missing here, and no stored result can be looked up without it."
     ]
 
 

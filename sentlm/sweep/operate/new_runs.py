@@ -150,8 +150,8 @@ class _Comparison:
             return "the last launch did not have these values together"
         if came := [name for name in params if name in self._now and name not in self._before]:
             return f"the parameter {came[0]} is new"
-        if missing := self._new.requirements_at(self._block, cell).missing:
-            return f"an input is missing, without which no result can be looked up ({missing.split('. ')[0]})"
+        if self._new.requirements_at(self._block, cell).missing:
+            return "data or a model is missing here, and no stored result can be looked up without it"
         if self._old.requirements_at(self._old_block, old_cell).missing:
             return "an input that the last launch lacked is here now"
         before, now = _inputs(self._old, self._old_block, old_cell), _inputs(self._new, self._block, cell)
