@@ -1,23 +1,34 @@
-"""A store that each release wrote still opens, whole, and its runs keep their ids."""
+"""A store that each release wrote still opens, whole, and its runs keep their ids.
+
+`tests/releases/make_fixture.py` makes the store of a new release.
+"""
 
 import json
 import shutil
 
+import pandas as pd
 import pytest
 
+from sentlm.api.reporting import import_archive
+from sentlm.errors import InputError
+from sentlm.sweep.store.paths import Store
 from tests.lab import Lab
 from tests.support import ROOT, Project
+from tests.sweep.edits import edit, sweep_of
 
 RELEASES = ROOT / "tests" / "releases"
+OF_EARLIER_CODE = {"0.3": 1}
+"""How many of a store's results were made before an edit, and so are no runs of its sweep."""
 
 
 @pytest.mark.parametrize("release", sorted(path.name for path in RELEASES.glob("0.*")))
 def test_the_store_of_a_release_opens_and_its_ids_are_unchanged(tmp_path, release):
     project = Project(shutil.copytree(RELEASES / release, tmp_path / "moved"))
     before = project.records()
-    assert project.status("sweep").items() >= {"total": len(before), "done": len(before)}.items()
+    total = len(before) - OF_EARLIER_CODE.get(release, 0)
+    assert project.status("sweep").items() >= {"total": total, "done": total}.items()
     assert project.results("sweep") == json.loads((project.folder / "results.json").read_text())
-    assert project.plan("sweep").items() >= {"total": len(before), "to_run": 0}.items()
+    assert project.plan("sweep").items() >= {"total": total, "to_run": 0}.items()
     project.sentlm("report", "sweep", "--tables-only", "--out", "from-store")
     if (project.folder / "results.zip").exists():
         project.sentlm("report", "results.zip", "--tables-only", "--out", "from-archive")
@@ -28,6 +39,66 @@ def test_the_store_of_a_release_opens_and_its_ids_are_unchanged(tmp_path, releas
     after = project.records()
     assert after.items() >= before.items()
     assert [after[run_id]["stage"] for run_id in after.keys() - before.keys()] == ["probe"]
+
+
+@pytest.fixture
+def third(tmp_path):
+    """A copy of the project of release 0.3, the first whose store has revisions, outputs and folds."""
+    return Project(shutil.copytree(RELEASES / "0.3", tmp_path / "moved"))
+
+
+def test_the_store_of_the_third_release_still_knows_the_code_and_data_of_its_results(third):
+    sweep = sweep_of(third, name="sweep.yaml")
+    assert (sweep.status().stale, sweep.plan().unchecked) == (0, 0)
+    shutil.copy(third.folder / "earlier/fixed/score.py", third.folder)
+    assert sweep.plan().to_run == 0  # the result from before the fix counts again
+    edit(third, "ceiling.txt", "80", "90")
+    assert sweep.plan().stale == 3  # the two runs that read it, and the one that needs the better of them
+    edit(third, "ceiling.txt", "90", "80")
+
+    edit(third, "score.py", "quality + 1", "quality + 2")
+    before = third.records()
+    sweep.run(workers=1)
+    [new] = (record for run_id, record in third.records().items() if run_id not in before)
+    assert new["metrics"] == {"test_f1": 80 - 1e-5 + 2}  # from the stored output
+
+
+@pytest.mark.parametrize("source", ["store", "archive"])
+def test_the_third_release_still_gives_its_acceptance_run_off_and_predictions(third, source):
+    if source == "archive":
+        shutil.rmtree(third.store)
+        import_archive(third.folder / "results.zip", Store(third.store))
+    sweep = sweep_of(third, name="sweep.yaml")
+    report = sweep.report(third.folder / "report", tables_only=True)
+    assert "It only names a value" in (report / "appendix/accepted_edits.csv").read_text()
+    results = sweep.results()
+    assert set(results.query("experiment == 'function'").rate) == {0.5}
+    assert results.query("experiment == 'function (tuning)'").seed.max() > 1000
+
+    before = third.records()
+    if source == "archive":  # whoever imports results decides for themselves which edits to accept
+        assert sweep.plan().stale == 13
+        sweep.accept(why="I have read the edit too")
+    sweep.run(workers=1)  # the store learns where the data is now
+    assert third.records().keys() == before.keys()
+    places = pd.read_csv(third.folder / "places.csv")
+    guessed, learnt = (sweep.predictions(experiment=name) for name in ("guess", "labels"))
+    assert sorted(guessed.label) == sorted(learnt.label) == sorted(places.label)  # each is tested in one fold
+    assert (guessed.predicted == "Town").sum() == places.text.str.contains("shop").sum()
+    assert (learnt.probability_Town + learnt.probability_Country).tolist() == pytest.approx([1] * len(places))
+
+
+def test_the_weights_that_the_third_release_kept_still_give_its_predictions(third):
+    sweep = sweep_of(third, name="sweep.yaml")
+    with pytest.raises(InputError, match="only moved the project, `run` it again"):
+        sweep.predictions(experiment="labels")
+    sweep.run(workers=1)
+    model, kept = sweep.load(experiment="labels", fold=1), sweep.predictions(experiment="labels")
+    kept = kept[kept.id == model.run_id]
+    assert not (third.store / "artifacts" / model.run_id / "retrained.json").exists()
+    assert model.predict(list(kept.text)).probability_Town.tolist() == pytest.approx(
+        list(kept.probability_Town), abs=0.01
+    )
 
 
 def test_a_launch_is_refused_beside_the_workers_of_another_release_and_goes_on_after_a_cancel(tmp_path, released):
