@@ -37,12 +37,6 @@ def matching_entries(source: SweepResults, where: Mapping[str, Any]) -> "list[En
     return [point.entry for point in points if point.entry and point.entry.stored_runs]
 
 
-def _check_files(manifest: Manifest, run_id: str) -> None:
-    """Raise if a file that a run read has changed, since its examples may no longer be those that it predicted."""
-    for index in manifest.requirements_of(run_id).inputs.values():
-        stamps.check_files(manifest.inputs[index].files)
-
-
 def _locations(manifest: Manifest, run_id: str) -> dict[str, Any]:
     return {name: manifest.inputs[index].location for name, index in manifest.requirements_of(run_id).inputs.items()}
 
@@ -52,6 +46,19 @@ def _as_spelt(examples: Examples | None, locations: Mapping[str, Any]) -> Exampl
     task = locations.get("task") or {}
     dataset = task["dataset"] if task.get("kind") == "labels" else locations.get("dataset") or {}
     return examples and (examples[0], tuple(dataset.get("spellings") or examples[1]))
+
+
+def _examples_of(manifest: Manifest, run_id: str) -> Examples | None:
+    """A run's test examples. Raises if a file that it read has changed, since they may no longer be what it predicted."""
+    from sentlm.stages.inputs.held_out import held_out_examples
+
+    locations = _locations(manifest, run_id)
+    try:
+        for index in manifest.requirements_of(run_id).inputs.values():
+            stamps.check_files(manifest.inputs[index].files)
+        return _as_spelt(held_out_examples(locations), locations)
+    except InputError as error:
+        raise InputError(f"{error} If you have only moved the project, `run` it again: that redoes nothing.") from None
 
 
 def _frame(predictions: "Predictions", examples: Examples | None, run_id: str) -> "pd.DataFrame":
@@ -85,8 +92,6 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
     """A row for each test item of each run of the chosen settings, and warnings about what is lacking."""
     import pandas as pd
 
-    from sentlm.stages.inputs.held_out import held_out_examples
-
     source = open_results(sweep, store)
     frames = []
     lacking = []
@@ -107,9 +112,7 @@ def predictions_frame(sweep: str, store: Path | None, where: Mapping[str, Any]) 
                 is_on_dataset = (locations.get("command") or {}).get("predicts") == "dataset"
                 is_here = block.stage in BUILT_IN or (is_on_dataset and predictions.kind != "scores")
                 is_here = is_here and None not in locations.values()
-                if is_here:
-                    _check_files(source.manifest, run_id)
-                read[key] = _as_spelt(held_out_examples(locations), locations) if is_here else None
+                read[key] = _examples_of(source.manifest, run_id) if is_here else None
             frame = _frame(predictions, read[key], run_id)
             params = entry.axes | {"seed": block.params_of(cell).get("seed")}
             taken = {"id", "experiment", *frame.columns}
