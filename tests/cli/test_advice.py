@@ -90,6 +90,14 @@ def test_redo_keeps_the_results_that_the_budget_could_not_replace(lab):
     assert len(lab.records()) == 1
 
 
+def test_redo_keeps_the_results_when_the_code_no_longer_loads(lab):
+    lab.sweep("nothing", 3)
+    lab.sentlm("run", "sweep")
+    lab.write("cells.py", "def nothing(i:")
+    assert "cells.py" in lab.sentlm("redo", "sweep", "state=done", "--yes", status=2).stderr
+    assert len(lab.records()) == 3
+
+
 def test_redo_keeps_the_results_of_an_imported_sweep(lab):
     lab.sweep("nothing", 1)
     lab.sentlm("run", "sweep")
