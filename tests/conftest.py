@@ -1,6 +1,7 @@
 """Fixtures for every test. A test skips, with the reason, without a program that it needs; in CI it fails instead."""
 
 import compileall
+import gc
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.fork_server import ForkServers
 from tests.support import ROOT, Project, catalogue_with, require
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -22,11 +24,19 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # Hundreds of tests start the command. Where PYTHONDONTWRITEBYTECODE is set, each would compile it again.
 compileall.compile_dir(ROOT / "sentlm", quiet=2)
+Project.fork_servers = ForkServers("tests.forked_command")
+
+# With torch and transformers loaded, a full collection of garbage takes a third of a second.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,8 @@ class Lab(Project):
 class ClusterLab(Lab):
     """A lab whose commands run as an ordinary user of the test cluster. Its folder must be one that they can reach."""
 
+    fork_servers = None
+
     def __init__(self, folder, store=None, user="alice"):
         super().__init__(folder, store)
         self.user = user

@@ -37,6 +37,9 @@ def wait_for(condition, seconds=120, every=0.1):
 class Project:
     """A user's folder, with a store of its own."""
 
+    fork_servers = None
+    """Set by conftest.py. They spare the commands of `sentlm` their imports. `start` always gives a new Python."""
+
     def __init__(self, folder, store=None):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -62,13 +65,20 @@ class Project:
 
     def sentlm(self, *arguments, status=0, timeout=600):
         """Run a command, check its exit status unless that is None, and return it with `stdout` and `stderr`."""
+        done = self._run(arguments, timeout)
+        assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert done.returncode != 2 or "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def _run(self, arguments, timeout):
+        environment = os.environ | self.env
+        if self.fork_servers and self.fork_servers.can_run(environment):
+            return self.fork_servers.run(arguments, cwd=self.folder, env=environment, timeout=timeout)
         with self.start(*arguments) as process:
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
             finally:
                 process.kill()
-        assert status in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
-        assert process.returncode != 2 or "Traceback" not in stderr, stderr
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     def plan(self, sweep, *arguments):

@@ -43,14 +43,15 @@ def test_spellings_of_a_number_are_one_run(plan):
 @given(
     one=st.dictionaries(st.sampled_from("xyz"), json_values), other=st.dictionaries(st.sampled_from("xyz"), json_values)
 )
-def test_the_id_is_the_parameters_and_nothing_else(plan, one, other):
-    [fixed] = ids(plan, "tests.cells:echo", params=one)
+def test_the_id_is_the_parameters_and_nothing_else(plan, project, one, other):
+    project.write("alone.py", "def echo(**params):\n    return params")  # for `tests.cells`, each plan reads every test
+    [fixed] = ids(plan, "alone:echo", params=one)
     backwards = dict(reversed(one.items()))
-    assert ids(plan, "tests.cells:echo", grid={name: [value] for name, value in backwards.items()}) == [fixed]
+    assert ids(plan, "alone:echo", grid={name: [value] for name, value in backwards.items()}) == [fixed]
     grown = {name: [value, "more"] for name, value in one.items()}
-    assert ids(plan, "tests.cells:echo", tune=grown, resources={"memory_gb": 3})[0] == fixed
+    assert ids(plan, "alone:echo", tune=grown, resources={"memory_gb": 3})[0] == fixed
     same = json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
-    assert (ids(plan, "tests.cells:echo", params=other) == [fixed]) == same
+    assert (ids(plan, "alone:echo", params=other) == [fixed]) == same
 
 
 def changing(size, dropout=0.1):

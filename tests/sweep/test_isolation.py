@@ -70,7 +70,7 @@ def test_a_generator_that_a_library_loads_during_the_first_run_is_seeded(lab):
     """
     lab.write("sampling.py", source)
     launch = Launch(lab, "sampling:f", {"i": [0, 1]})
-    launch.work(PYTHONPYCACHEPREFIX="", PYTHONDONTWRITEBYTECODE="1")
+    launch.work()
     generators = [np.random.RandomState(int(run_id[-8:], 16)) for run_id in launch.ids]
     assert launch.metrics() == [{"drawn": each.choice(100_000, 1, replace=False)[0]} for each in generators]
 
@@ -90,7 +90,7 @@ def test_torchs_switches_and_generator_do_not_reach_the_next_run(lab, loaded):
     """
     lab.write("switches.py", source.replace("LOADED", loaded))
     launch = Launch(lab, "switches:f", {"i": [0, 1]})
-    launch.work(PYTHONPYCACHEPREFIX="", PYTHONDONTWRITEBYTECODE="1")  # torch's own bytecode serves
+    launch.work()
     alike = {"found": ["torch.float32", True, "highest"], "process": launch.metrics()[0]["process"]}
     assert launch.metrics() == [alike | {"seed": int(run_id[-8:], 16)} for run_id in launch.ids]
 

@@ -1,14 +1,13 @@
 """Real workers, started one at a time by a test, which chooses their runs, their order and the name of their node."""
 
-import atexit
 import contextlib
+import importlib
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from sentlm.cluster.slurm.liveness import JobLiveness
 from sentlm.sweep.state import run_order, work_queue
@@ -20,16 +19,10 @@ from sentlm.sweep.store.attempts import Owner
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker.claim_loop import Worker
 from sentlm.sweep.worker.supervisor import Host, Stop, Supervisor
+from tests.fork_server import ForkServers
 
 HERE = os.path.dirname(__file__)
-
-
-@cache
-def _bytecode_folder():
-    """Most of a short worker's time would go into compiling sentlm."""
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+_FORK_SERVERS = ForkServers(__name__)
 
 
 class Launch:
@@ -69,22 +62,32 @@ class Launch:
         self.queue.publish(self.manifest, units)
         return BatchFolder.create(self.store, "sweep", batch).number
 
-    def start(self, batch=None, *, node="", **environment):
-        command = [sys.executable, __file__, self.store.root, str(batch or self.batch()), node]
-        bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _bytecode_folder()}
+    def _call(self, batch, node="", **environment):
+        """The arguments of a worker, and its environment."""
+        return [self.store.root, str(batch or self.batch()), node], os.environ | {"NODE": node} | environment
+
+    def _start(self, arguments, environment):
         return subprocess.Popen(
-            command,
+            [sys.executable, "-m", __name__, *arguments],
             cwd=self.lab.folder,
-            env=os.environ | bytecode | {"NODE": node} | environment,
+            env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
 
+    def start(self, batch=None, **options):
+        return self._start(*self._call(batch, **options))
+
     def work(self, batch=None, **options):
         """Run one worker to its end, and give its log."""
-        with self.start(batch, **options) as worker:
-            log, _ = worker.communicate()
+        arguments, environment = self._call(batch, **options)
+        if _FORK_SERVERS.can_run(environment):
+            worker = _FORK_SERVERS.run(arguments, cwd=self.lab.folder, env=environment)
+            log = worker.stdout + worker.stderr
+        else:
+            with self._start(arguments, environment) as worker:
+                log, _ = worker.communicate()
         assert worker.returncode == 0, log
         return log
 
@@ -102,8 +105,12 @@ class Launch:
         return [result and result["metrics"] for result in self.results()]
 
 
-def _work(root, number, node):
-    sys.path[0] = os.getcwd()
+def warm_up():
+    importlib.import_module("sentlm.sweep.adapters.stage_class")
+
+
+def main():
+    root, number, node = sys.argv[1:]
     store = Store(root)
     folder = BatchFolder(store, "sweep", int(number))
     batch = folder.load()
@@ -121,4 +128,4 @@ def _work(root, number, node):
 
 
 if __name__ == "__main__":
-    _work(*sys.argv[1:])
+    main()
