@@ -49,7 +49,7 @@ def _as_spelt(examples: Examples | None, locations: Mapping[str, Any]) -> Exampl
 
 
 def _examples_of(manifest: Manifest, run_id: str) -> Examples | None:
-    """A run's test examples. Raises if a file that it read has changed, since they may no longer be what it predicted."""
+    """A run's test examples. Raises if a file that it read has changed, since they may then be others."""
     from sentlm.stages.inputs.held_out import held_out_examples
 
     locations = _locations(manifest, run_id)
