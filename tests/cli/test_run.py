@@ -14,6 +14,7 @@ import time
 import psutil
 import pytest
 
+from sentlm.sweep.worker import claim_loop
 from tests.lab import Lab
 from tests.support import wait_for
 
@@ -251,6 +252,7 @@ def test_a_run_that_meets_the_old_bug_after_a_resume_gets_the_fix(lab):
         elsewhere = Lab(lab.folder / "elsewhere", store=lab.store)
         with elsewhere.start("resume", "sweep") as new:
             wait_for(lambda: lab.calls()["0"] == 2)  # in the folder of the first launch
+            time.sleep(claim_loop._POLL_SECONDS)  # so the old worker looks for a newer launch before its next run
             lab.release()
             new.communicate()
         old.communicate()
