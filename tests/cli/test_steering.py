@@ -10,6 +10,7 @@ from sentlm.api.planning import load_profile, make_plan
 from sentlm.cluster import launch
 from sentlm.sweep.operate import steering
 from sentlm.sweep.plan import sweep_file
+from sentlm.sweep.state import withholding
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.paths import Store
 from tests.support import wait_for
@@ -128,6 +129,24 @@ def test_only_runs_some_experiments_and_keeps_the_results_of_the_others(lab):
     lab.sentlm("run", "sweep", "--only", "b")
     assert set(lab.calls()) == {"0", "1", "source0", "source1"}
     assert list(study.results().experiment) == ["a", "b"]
+
+
+@pytest.mark.parametrize("how", ["only", "cancel"])
+@pytest.mark.parametrize("protocol", ["winner", "shortlist"])
+def test_an_experiment_that_is_left_out_is_not_tuned_for_the_runs_that_it_shares(lab, how, protocol):
+    tuned = (
+        TUNED | {"protocol": protocol} | ({"shortlist": {"size": 2, "pilots": 1}} if protocol == "shortlist" else {})
+    )
+    experiments = {"a": tuned | {"grid": {"model": [1]}}, "b": tuned | {"grid": {"model": [2, 1, 3]}}}
+    manifest, store = recorded(lab, experiments, only=["a"] if how == "only" else []), Store(lab.store)
+    if how == "cancel":
+        launch.cancel_runs("sweep", store, manifest, ["experiment=b"])
+    left = manifest.runs.keys() - withholding.of_launch(store, manifest).keys()
+    assert left == {run_id for block in manifest.blocks if block.for_experiment == "a" for run_id in block.ids}
+
+    lab.sentlm("run", "sweep", "--only", "a")
+    assert {record["params"]["model"] for record in lab.records().values()} == {1}
+    assert counts(lab.status("sweep")).keys() == {"done", "skipped"}
 
 
 def test_tuning_does_not_choose_without_stale_runs_and_nothing_waits_for_them(lab, monkeypatch):

@@ -7,13 +7,16 @@ from sentlm.errors import InputError, unknown
 from sentlm.sweep.identity import same_value
 from sentlm.sweep.operate import selectors
 from sentlm.sweep.state.survey import State
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.tuning import later_steps, shortlists
 
 
-def _in_use(manifest: Manifest, withheld: set[str]) -> set[str]:
-    """The runs that a launch still has a use for: its experiments' other runs, their tuning, and what those need."""
-    kept = [block for block in manifest.experiments if not withheld.issuperset(block.ids)]
+def _in_use(manifest: Manifest, withheld: set[str], left_out: Collection[Block] = ()) -> set[str]:
+    """The runs that a launch still has a use for: its experiments' other runs, their tuning, and what those need.
+
+    An experiment that is `left_out` needs no tuning, though the runs that it shares with another are not withheld.
+    """
+    kept = [block for block in manifest.experiments if block not in left_out and not withheld.issuperset(block.ids)]
     piloted = {facts.source if (facts := shortlists.facts_of(block)) else block.experiment for block in kept}
     tuned = {block.experiment for block in kept}
     kept += [block for block in manifest.blocks if block.pilot_of in (tuned if block.is_tuning else piloted)]
@@ -21,10 +24,12 @@ def _in_use(manifest: Manifest, withheld: set[str]) -> set[str]:
     return own | manifest.needed_by(own)
 
 
-def _left_without_a_use(manifests: Sequence[Manifest], withheld: set[str]) -> set[str]:
+def _left_without_a_use(
+    manifests: Sequence[Manifest], withheld: set[str], left_out: Collection[Block] = ()
+) -> set[str]:
     """The upstream runs and the pilots that none of these launches has a use for, once those runs are withheld."""
     unused = set().union(*(manifest.runs.keys() for manifest in manifests)) - withheld
-    return unused.difference(*(_in_use(manifest, withheld) for manifest in manifests))
+    return unused.difference(*(_in_use(manifest, withheld, left_out) for manifest in manifests))
 
 
 def outside_of(manifest: Manifest, experiments: Collection[str]) -> list[str]:
@@ -34,9 +39,7 @@ def outside_of(manifest: Manifest, experiments: Collection[str]) -> list[str]:
         if name not in names:
             raise InputError(f"--only: {unknown('experiment', name, names)}")
     experiments = {*experiments, *later_steps.awaited(manifest, list(experiments))}
-    own = {run_id for block in manifest.experiments if block.experiment in experiments for run_id in block.ids}
-    others = {run_id for block in manifest.experiments for run_id in block.ids} - own
-    needed = _in_use(manifest, others)
+    needed = _in_use(manifest, set(), [block for block in manifest.experiments if block.experiment not in experiments])
     return [run_id for run_id in manifest.runs if run_id not in needed]
 
 
@@ -49,14 +52,20 @@ def experiments_in_use(manifest: Manifest, experiments: Collection[str]) -> list
     return [block.label for block in manifest.experiments if block.label in names]
 
 
-def _matching(state: State, terms: Sequence[str]) -> set[str]:
-    """The runs of one launch that terms mean, less those that another experiment names under other values."""
+def _matching(state: State, terms: Sequence[str]) -> tuple[set[str], list[Block]]:
+    """The runs of one launch that terms mean, and the experiments that they mean whole.
+
+    A run that another experiment names under other values, or needs for its tuning, is not among the runs.
+    """
     cells = selectors.matching_cells(state, terms, unlisted_as="pending")
     matched = {block: {block.ids[cell] for cell in found} for block, found in cells.items()}
     chosen = set().union(*(ids for block, ids in matched.items() if not block.is_derived))
     if not chosen or any("=" not in term for term in terms):  # derived runs are meant too
         chosen = set().union(*matched.values())
-    return chosen.difference(*(set(block.ids) - matched[block] for block in state.manifest.experiments))
+    unmatched = {block: set(block.ids) - matched[block] for block in state.manifest.experiments}
+    untouched = {block.label for block in unmatched} - {block.for_experiment for block, ids in matched.items() if ids}
+    their_tuning = (block.ids for block in state.manifest.blocks if block.pilot_of in untouched)
+    return chosen.difference(*unmatched.values(), *their_tuning), [block for block, ids in unmatched.items() if not ids]
 
 
 def to_cancel(states: Sequence[State], terms: Sequence[str]) -> set[str]:
@@ -65,16 +74,20 @@ def to_cancel(states: Sequence[State], terms: Sequence[str]) -> set[str]:
     Raises the first launch's `InputError` if the terms mean nothing in any.
     """
     chosen: set[str] = set()
+    left_out: list[Block] = []
     errors = []
     for state in states:
         try:
-            chosen |= _matching(state, terms)
+            runs, experiments = _matching(state, terms)
         except InputError as error:
             errors.append(error)
+        else:
+            chosen |= runs
+            left_out += experiments
     if len(errors) == len(states):
         raise errors[0]
     withheld = chosen.union(*(state.withheld.keys() - state.undecided.keys() for state in states))
-    chosen |= _left_without_a_use([state.manifest for state in states], withheld)
+    chosen |= _left_without_a_use([state.manifest for state in states], withheld, left_out)
     return chosen.difference(*(state.done for state in states))
 
 
