@@ -78,6 +78,23 @@ def test_a_loud_run_is_capped_and_a_loop_of_links_does_no_harm(lab):
     lab.sentlm("resume", "sweep")
 
 
+def test_a_functions_subprocess_is_capped_too_and_each_run_has_its_own_allowance(lab):
+    source = """
+    import subprocess
+    def work(i):
+        subprocess.run(f"echo first of {i}; yes | head -c 9000000; printf 'last of {i}'", shell=True)
+        return {}
+    """
+    lab.write("loud.py", source)
+    lab.write("sweep.yaml", {"experiments": {"e": {"stage": "loud:work", "grid": {"i": [0, 1]}}}})
+    lab.sentlm("run", "sweep", "--workers", 1)
+    [log] = lab.store.glob("logs/*")
+    assert 2 * logs.MAX_OUTPUT < log.stat().st_size < 2 * (logs.MAX_OUTPUT + 200_000)
+    for i in (0, 1):
+        output = lab.sentlm("logs", "sweep", f"i={i}").stdout
+        assert f"last of {i}" in output and f"of {1 - i}" not in output
+
+
 def test_a_script_that_only_wrote_logs_has_not_saved_and_its_helper_is_not_waited_for(lab):
     source = """
     import os, subprocess, sys, time

@@ -130,6 +130,22 @@ def test_runs_get_their_secrets_and_no_file_does(project):
     assert holders(written, KEY, KEY[::-1], "Tr0ub4dor", SHORT_PASSWORD) == []
 
 
+def test_a_secret_that_a_subprocess_prints_in_two_writes_stays_out_of_the_log(project):
+    source = """
+    import subprocess
+    def work(given):
+        halves = given[:9], given[9:]
+        subprocess.run(["sh", "-c", 'printf "the key is $0"; sleep 0.2; printf "$1"', *halves])
+        return {}
+    """
+    project.write("talkative.py", source)
+    experiment = {"stage": "talkative:work", "params": {"given": FROM_ENVIRONMENT}}
+    project.write("sweep.yaml", {"experiments": {"e": experiment}})
+    project.sentlm("run", "sweep")
+    [log] = project.store.glob("logs/*")
+    assert "the key is <secret" in log.read_text() and holders(project.store, KEY) == []
+
+
 def test_a_new_key_keeps_the_ids_and_a_new_host_or_ordinary_value_does_not(project):
     def ids(**changes):
         project.env |= changes

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import orjson
 
@@ -26,12 +26,18 @@ JobFacts = Circumstances
 """What a job says of itself as it starts. It goes into the record of an attempt that the job's death ends."""
 
 
-def say(text: str) -> None:
-    """Write to the job's log. A full disk does not make that an error."""
+def _write(text: str) -> None:
+    content = text.encode(errors="replace")
     try:
-        os.write(1, f"{text}\n".encode(errors="replace"))
+        while content:
+            content = content[os.write(1, content) :]
     except OSError:
         return
+
+
+def say(text: str) -> None:
+    """Write a line to the job's log. A full disk does not make that an error."""
+    _write(f"{text}\n")
 
 
 def mark_job(restart: int, facts: JobFacts) -> None:
@@ -58,21 +64,15 @@ class OutputCap:
         self._latest_size = self._unshown = 0
         self._next_show = 0.0
 
-    def apply_to(self, stream: TextIO) -> None:
-        """Cap all that Python code writes to a stream from now on, which includes a script's output."""
-        write = stream.write
-
-        def write_capped(text: str) -> int:
-            if not isinstance(text, str) or len(text) <= self._room:
-                self._room -= len(text)
-                return write(text)
-            self._hold_back(text)
-            return len(text)
-
-        stream.write = write_capped  # type: ignore[method-assign]
+    def write(self, text: str) -> None:
+        """Put some of a run's output in the log, or hold it back."""
+        shown, rest = text[: self._room], text[self._room :]
+        self._room -= len(shown)
+        _write(shown)
+        if rest:
+            self._hold_back(rest)
 
     def _hold_back(self, text: str) -> None:
-        self._room = 0
         self._unshown += len(text)
         self._latest.append(text[-_KEPT_END:])
         self._latest_size += len(self._latest[-1])

@@ -18,7 +18,6 @@ from sentlm.sweep import adapters, targets
 from sentlm.sweep.adapters.interface import Adapter, Call, Returned
 from sentlm.sweep.context import Context, Upstream
 from sentlm.sweep.store import attempts, logs, thawed_code
-from sentlm.sweep.store.logs import OutputCap
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.messages import (
@@ -61,7 +60,6 @@ class Executor:
         self._stop = False
         self._listening = False
         """Whether the run has asked `should_stop`, and so may want to save before it ends."""
-        self._output_cap = OutputCap()
         self._reseeded = False
         self._steps: int | None = None
         self._next_report = 0.0
@@ -83,9 +81,8 @@ class Executor:
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
     def report_stacks(self) -> None:
-        """Say in the log where each thread was, on a crash and when the worker asks. Cap and redact the output."""
+        """Say in the log where each thread was, on a crash and when the worker asks. Redact the output."""
         for stream in (sys.stdout, sys.stderr):
-            self._output_cap.apply_to(stream)
             redact_stream(stream)
         faulthandler.enable()
         faulthandler.register(guard.SHOW_STACKS)
@@ -131,8 +128,6 @@ class Executor:
             # An error can leave CUDA's context unusable.
             usable = restored and record["cause"] == "exception" and not uses_cuda()
             return encode_answer(Failed(record, needs_new_process=not usable, doubts_gpu=doubts_gpu))
-        finally:
-            self._output_cap.end_of_run()
 
     def _restore(self) -> bool:
         """Undo what the run did to this process. False if that cannot be done."""

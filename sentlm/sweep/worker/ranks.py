@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from sentlm.sweep.store import attempts
@@ -17,6 +19,7 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, decode_answer, encode_answer
+from sentlm.sweep.worker.relay import Relay
 from sentlm.utils import atomic
 from sentlm.utils.processes import THREAD_VARIABLES, reserve_port
 
@@ -60,21 +63,22 @@ class Ranks:
             "LOCAL_WORLD_SIZE": str(each_node),
         }
         command = [*across_nodes, *command, str(self._folder)]
+        self._relay = Relay()
+        start = partial(subprocess.Popen, command, stdout=self._relay.writing_end, stderr=subprocess.STDOUT)
         if across_nodes:
-            self._processes = [subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)]
+            self._processes = [start(env=environment, stdin=subprocess.DEVNULL)]
             return
         environment.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         environment["SENTLM_PARENT"] = str(os.getpid())
         self._processes = [
-            subprocess.Popen(command, env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
-            for rank in range(size)
+            start(env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)}) for rank in range(size)
         ]
 
     def poll(self, seconds: float) -> Answer | None:
         codes = [process.poll() for process in self._processes]
         failed = [code for code in codes if code]
         if None in codes and not failed:
-            time.sleep(min(seconds, 0.1))
+            self._relay_for(min(seconds, 0.1))
             return None
         self.kill()
         if failed and _KILLED_FOR_MEMORY.search(self._launcher_said()):  # the other ranks only saw that one vanish
@@ -97,6 +101,12 @@ class Ranks:
             return Failed(ending("interrupted", "its ranks did not stop together"))
         finished[0].cpu_seconds = sum(answer.cpu_seconds for answer in finished)
         return finished[0]
+
+    def _relay_for(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if select.select([self._relay.reading_end], [], [], left)[0]:
+                self._relay.pass_on()
 
     def _launcher_said(self) -> bytes:
         """The end of what the launcher and its ranks have written to the log."""
@@ -124,11 +134,13 @@ class Ranks:
             # srun must live to end its tasks, and a guard to end what is below it.
             process.send_signal(signal.SIGTERM if self._by_launcher else guard.END)
         for process in self._processes:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(15)
+            deadline = time.monotonic() + 15
+            while process.poll() is None and time.monotonic() < deadline:
+                self._relay_for(0.01)  # srun does not end while it has output to deliver
             process.kill()
             process.wait()
         self._port.close()
+        self._relay.close()
 
 
 def serve_rank(store: Store, folder: Path) -> int:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import signal
+import time
 import traceback
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from sentlm.sweep.store.paths import Store
 from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, decode_answer
+from sentlm.sweep.worker.relay import Relay
 
 
 class Children(Protocol):
@@ -33,6 +35,7 @@ class WarmChild:
         self.target = target
         childs_tasks, self._tasks = os.pipe()
         self._answers, childs_answers = os.pipe()
+        self._relay = Relay()
         parent = os.getpid()
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, guard.SIGNALS)  # until the child is ready for them
         self.pid = os.fork()
@@ -40,12 +43,14 @@ class WarmChild:
         if self.pid == 0:
             os.close(self._tasks)
             os.close(self._answers)
+            self._relay.redirect_own_output()
             _serve(store, parent, childs_tasks, childs_answers)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.close(childs_tasks)
         os.close(childs_answers)
         self._poller = select.poll()
         self._poller.register(self._answers, select.POLLIN)
+        self._poller.register(self._relay.reading_end, select.POLLIN)
         self._received = b""
         self.alive = True
 
@@ -54,7 +59,12 @@ class WarmChild:
             _send(self._tasks, assignment.encode())
 
     def poll(self, seconds: float) -> Answer | None:
-        while self._poller.poll(seconds * 1000):
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and (ready := dict(self._poller.poll(left * 1000))):
+            if self._relay.reading_end in ready:  # first, since a run prints its last words before it answers
+                self._relay.pass_on()
+            if self._answers not in ready:
+                continue
             more = os.read(self._answers, 1 << 16)
             if not more:
                 return self._died(os.waitpid(self.pid, 0)[1])
@@ -62,6 +72,7 @@ class WarmChild:
             if more.endswith(b"\n"):
                 answer = decode_answer(self._received)
                 self._received = b""
+                self._relay.end_of_run()
                 if answer.needs_new_process:
                     self.kill()
                 return answer
@@ -74,6 +85,7 @@ class WarmChild:
             os.killpg(self.pid, signal.SIGKILL)  # in case it was the guard that was killed
         os.close(self._tasks)
         os.close(self._answers)
+        self._relay.close()
         return Failed(failures.from_exit(os.waitstatus_to_exitcode(status)), died=True)
 
     def signal(self, number: int) -> None:
