@@ -86,6 +86,7 @@ class ClusterLab(Lab):
     def shim(self, command, body):
         """Put a wrapper around one of Slurm's commands. `$real` is the command itself."""
         self.write(f"bin/{command}", f"#!/bin/bash\nreal={shutil.which(command)}\n{body}\n").chmod(0o755)
+        (self.folder / "bin").chmod(0o777)  # a wrapper may leave notes beside itself
         self.env["PATH"] = f"{self.folder / 'bin'}:{os.environ['PATH']}"
 
     def use_code_of(self, folder):

@@ -9,7 +9,13 @@ from tests.support import wait_for
 pytestmark = pytest.mark.slurm
 
 SHARED_READERS = {"cells:Reader": {"workers_per_job": 3}}
-ONLY_THE_FIRST_ARRAY_STARTS = '[ -z "$SLURM_JOB_ID" ] || set -- --hold "$@"; exec "$real" "$@"'
+# The names of worker jobs end in their batch's number.
+ONLY_THE_FIRST_ARRAY_STARTS = """
+if [[ "$*" =~ --job-name=[^\\ ]*[0-9]\\  ]] && ! mkdir "$0.first" 2>/dev/null; then
+    set -- --begin=now+1hour "$@"
+fi
+exec "$real" "$@"
+"""
 
 
 def jobs_of(lab):
@@ -73,6 +79,8 @@ def test_an_idle_job_lingers_for_runs_that_are_about_to_come_but_not_for_long(la
         wait_for(lambda: len(slurm.workers(lab)) == 1, 50, every=0.5)
     (lab.folder / "hold-source1").unlink()
     lab.started(*[1, 3][:jobs])
+    if jobs == 1:  # the job that left has to be replaced, which costs a wait in the queue
+        wait_for(lambda: any(job.reason == "BeginTime" and job.name[-1].isdigit() for job in slurm.jobs(lab)), 50)
     assert len(slurm.workers(lab)) == jobs
     lab.release()
     wait_for(lambda: len(lab.records()) == 6)
