@@ -76,13 +76,13 @@ class DoneRun(NamedTuple):
         metric = select["metric"] if select else _validation_metric(tuple(numbers))
         return cls(
             seconds=result["seconds"],
-            startup_seconds=result.get("startup_seconds", 0.0),
+            startup_seconds=amount(result.get("startup_seconds")),
             artifact_bytes=result["artifact_bytes"],
-            code=result["code"],
-            device=result["device"],
-            cpus=result["cpus"],
-            gpus=result["gpus"],
-            earlier_seconds=result["earlier"]["seconds"] if "earlier" in result else 0.0,
+            code=str(result["code"]),
+            device=_text_or_none(result["device"]),
+            cpus=amount(result["cpus"]),
+            gpus=amount(result["gpus"]),
+            earlier_seconds=amount(result["earlier"]["seconds"]) if "earlier" in result else 0.0,
             origin=results.Origin.text_of(result),
             cpu_seconds=amount(result["cpu_seconds"]),
             peak_memory_mb=amount(result["peak_memory_mb"]),
@@ -159,7 +159,13 @@ def _setup(written: bytes) -> Setup:
 
 Row = TypeVar("Row", DoneRun, Summary)
 """An extract of a result. Its last field is its file's stamp."""
-_SHARED_FIELDS: dict[str, Any] = {"setup": list[Setup], "earlier": list[Spent | None], "metric": list[str]}
+_SHARED_FIELDS: dict[str, Any] = {
+    "setup": list[Setup],
+    "earlier": list[Spent | None],
+    "device": list[str | None],
+    **dict.fromkeys(("code", "origin", "metric"), list[str]),
+    **dict.fromkeys(("cpus", "gpus", "startup_seconds", "earlier_seconds"), list[float]),
+}
 """Fields whose value many rows share, each with the type of its list of values. Each value is stored once."""
 
 
