@@ -81,7 +81,10 @@ class Executor:
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
     def report_stacks(self) -> None:
-        """Say in the log where each thread was, on a crash and when the worker asks. Redact the output."""
+        """Say in the log where each thread was, on a crash and when the worker asks. Redact the output.
+
+        The worker's relay redacts it too, but only this process knows which short secrets its runs were given.
+        """
         for stream in (sys.stdout, sys.stderr):
             redact_stream(stream)
         faulthandler.enable()
