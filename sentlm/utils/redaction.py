@@ -22,7 +22,7 @@ from sentlm.utils.environment import raw_environment
 PLACEHOLDER = re.compile(r"<secret:(?P<variable>[^\s:<>]+)(?::[\w-]+)?>")
 _SIGNS = re.compile("|".join(map(re.escape, credentials.SIGNS)).encode())
 _given: set[str] = set()
-"""The placeholders that this process has filled in."""
+"""The placeholders that this process, or one whose output it carries, has filled in."""
 
 
 def _replaced(text: str, secrets: list[credentials.Found], placeholders: list[str]) -> str:
@@ -96,6 +96,12 @@ def _without_distinctive(text: str, *, is_code: bool = False) -> str:
 def holds_secret(text: str, *, is_code: bool = False) -> bool:
     """Whether a text holds a secret of the environment, or one that shows by its form."""
     return _without_distinctive(text, is_code=is_code) != text
+
+
+def note_given(message: bytes) -> None:
+    """Take the secrets that a message to another process stands for as given, so that short ones are redacted too."""
+    if b"<secret:" in message:
+        _given.update(match[0] for match in PLACEHOLDER.finditer(message.decode()))
 
 
 def redacted(text: str) -> str:

@@ -50,3 +50,14 @@ def test_jobs_save_and_stop_the_mail_says_why_and_a_larger_budget_goes_on(lab, s
     lab.sentlm("resume", "sweep", "--max-gpu-hours", 1)
     wait_for(lambda: len(lab.records()) == 4)
     assert sorted(each["details"]["resumed_at"] for each in lab.records().values()) == [0, 0, 10, 10]
+
+
+@pytest.mark.slow_fault
+def test_a_budget_worth_a_few_runs_buys_results_and_not_a_start_of_many(lab, slurm):
+    lab.sweep("plain", 12, seconds=20)
+    lab.profile(gpus=1, max_jobs=4, memory_gb=0.3)
+    lab.launch("--max-gpu-hours", 55 / 3600)
+    slurm.finish(lab, 300)
+    assert lab.status("sweep")["out_of_budget"]
+    assert len(lab.records()) >= 1
+    assert len(lab.calls()) - len(lab.records()) <= 1, "several runs were started that the budget could not finish"

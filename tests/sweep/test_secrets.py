@@ -146,6 +146,27 @@ def test_a_secret_that_a_subprocess_prints_in_two_writes_stays_out_of_the_log(pr
     assert "the key is <secret" in log.read_text() and holders(project.store, KEY) == []
 
 
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_short_password_that_a_subprocess_prints_stays_out_of_the_log(project, processes):
+    source = """
+    import subprocess
+    from sentlm import Stage
+    class Work(Stage):
+        trains = True
+        given: str
+        def run(self, context):
+            subprocess.run(["echo", "connecting with", self.given, "and hunter22"])
+            return {}
+    """
+    project.write("talkative.py", source)
+    experiment = {"stage": "talkative:Work", "params": {"given": "${oc.env:PROXY_PASSWORD}"}}
+    project.write("sweep.yaml", {"experiments": {"e": experiment}})
+    project.write("local.yaml", {"backend": "local", "processes": processes})
+    project.sentlm("run", "sweep", "--cluster", "local")
+    [log] = project.store.glob("logs/*")
+    assert log.read_text().count("connecting with <secret:PROXY_PASSWORD> and hunter22\n") == processes
+
+
 def test_a_new_key_keeps_the_ids_and_a_new_host_or_ordinary_value_does_not(project):
     def ids(**changes):
         project.env |= changes

@@ -83,7 +83,7 @@ class Executor:
     def report_stacks(self) -> None:
         """Say in the log where each thread was, on a crash and when the worker asks. Redact the output.
 
-        The worker's relay redacts it too, but only this process knows which short secrets its runs were given.
+        The worker's relay redacts it too, but only this process knows the secrets that a run adds to its environment.
         """
         for stream in (sys.stdout, sys.stderr):
             redact_stream(stream)

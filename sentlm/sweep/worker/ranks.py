@@ -22,6 +22,7 @@ from sentlm.sweep.worker.messages import Answer, Assignment, Failed, Finished, d
 from sentlm.sweep.worker.relay import Relay
 from sentlm.utils import atomic
 from sentlm.utils.processes import THREAD_VARIABLES, reserve_port
+from sentlm.utils.redaction import note_given
 
 _KILLED_FOR_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d+ oom[-_]kill event")
 """What Slurm writes when a cgroup's limit ends a rank. srun then exits with 1, as it does after any other error."""
@@ -51,7 +52,9 @@ class Ranks:
         self._log_start = self._log.stat().st_size if self._log else 0
         for each in assignment.runs:
             attempts.clear_folders(store, each.id, each.attempt)
-        atomic.write(self._folder / "assignment.json", assignment.encode())
+        message = assignment.encode()
+        note_given(message)
+        atomic.write(self._folder / "assignment.json", message)
         self._port = reserve_port()
         each_node = size // resources.nodes
         threads = max(1, resources.cpus // resources.workers_per_job // each_node)

@@ -13,6 +13,7 @@ from sentlm.sweep.worker import failures, guard
 from sentlm.sweep.worker.execute import Executor
 from sentlm.sweep.worker.messages import Answer, Assignment, Failed, decode_answer
 from sentlm.sweep.worker.relay import Relay
+from sentlm.utils.redaction import note_given
 
 
 class Children(Protocol):
@@ -55,8 +56,10 @@ class WarmChild:
         self.alive = True
 
     def start(self, assignment: Assignment) -> None:
+        message = assignment.encode()
+        note_given(message)
         with contextlib.suppress(BrokenPipeError):  # `poll` then finds how it died
-            _send(self._tasks, assignment.encode())
+            _send(self._tasks, message)
 
     def poll(self, seconds: float) -> Answer | None:
         deadline = time.monotonic() + seconds
