@@ -190,15 +190,18 @@ def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter
     for name in by:
         if name not in valid:
             raise unknown("axis", name, valid)
+    runs_of = dict(state.runs_by_block())
     rows: dict[tuple[str, ...], set[str]] = {}
     if by:
         for block in manifest.experiments:
             for run_id, *key in zip(block.ids, *(_labels(block, name) for name in by), strict=True):
-                rows.setdefault(tuple(key), set()).add(run_id)
+                row = rows.setdefault(tuple(key), set())
+                if run_id in runs_of[block]:
+                    row.add(run_id)
     else:
-        rows = {(block.label,): set(manifest.own_ids(block)) for block in manifest.blocks}
+        rows = {(block.label,): runs_of[block] for block in manifest.blocks}
     state_of = {run_id: name for name, ids in state.by_state().items() for run_id in ids}
-    tallies = {key: Counter(map(state_of.__getitem__, ids & state_of.keys())) for key, ids in rows.items()}
+    tallies = {key: Counter(map(state_of.__getitem__, ids)) for key, ids in rows.items()}
     return {key: counts for key, counts in tallies.items() if counts}
 
 

@@ -110,12 +110,12 @@ def estimate_of(state: State, pricer: Pricer) -> Estimate:
     """All the figures of `plan`, for the runs that the state wants and has not done."""
     manifest = state.manifest
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
-    wanted = left | state.done.keys()
+    runs_of = dict(state.runs_by_block())
     prices = pricer.prices(left)
     parts = []
     for price in prices:
         block = price.block
-        if own := wanted.intersection(manifest.own_ids(block)):
+        if own := runs_of[block]:
             part = BlockEstimate(
                 experiment=block.experiment,
                 stage=block.stage,
@@ -126,7 +126,7 @@ def estimate_of(state: State, pricer: Pricer) -> Estimate:
             )
             parts.append(part)
     return Estimate(
-        total=len(wanted),
+        total=len(left) + len(state.done),
         to_run=len(left),
         done=len(state.done),
         blocked=len(_lacking_inputs(manifest).intersection(state.blocked)),

@@ -149,6 +149,20 @@ def test_an_experiment_that_is_left_out_is_not_tuned_for_the_runs_that_it_shares
     assert counts(lab.status("sweep")).keys() == {"done", "skipped"}
 
 
+def test_an_experiment_neither_runs_nor_counts_a_cell_of_its_grid_that_only_another_wants(lab):
+    tuned = TUNED | {"grid": {"model": [2]}}
+    loser = tuned | {"tune": {"lr": [1]}, "protocol": "full"}
+    lab.write("sweep.yaml", {"experiments": {"tuned": tuned, "loser": loser}})
+    lab.sentlm("run", "sweep", "--only", "tuned")
+    parts = {part["label"]: (part["runs"], part["to_run"]) for part in lab.plan("sweep")["parts"]}
+    assert (parts["tuned"], parts["loser"]) == ((3, 0), (3, 3))
+    assert sum(runs for runs, _ in parts.values()) == lab.status("sweep")["total"]
+    [row] = (line.split() for line in lab.sentlm("status", "sweep").stdout.splitlines() if line.startswith("tuned  "))
+    assert row[1] == "3/3"
+    lab.sentlm("run", "sweep", "--only", "loser")
+    assert counts(lab.status("sweep")).keys() == {"done"}
+
+
 def test_tuning_does_not_choose_without_stale_runs_and_nothing_waits_for_them(lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
     plan = planned(lab, {"e": TUNED, "r": {"stage": "cells:Reader", "grid": {"i": [0]}}})

@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +18,7 @@ from sentlm.sweep.state.trial import trial_runs
 from sentlm.sweep.state.withholding import REASONS
 from sentlm.sweep.store import artifacts, attempts, results
 from sentlm.sweep.store.attempts import Attempt, Ending, Owner
-from sentlm.sweep.store.manifest import Manifest
+from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, ResultIndex
 from sentlm.sweep.store.settings import Resources
@@ -43,6 +43,8 @@ class State:
     undecided: dict[str, Sequence[str]] = field(default_factory=dict)
     """Those of `waiting`, `blocked` and `withheld` that stand for a run whose setting is not chosen yet, with a run
     of each setting that it may have."""
+    wanted_by: dict[str, tuning.WantedRuns] = field(default_factory=dict)
+    """The runs of each experiment that does only some of its cells. Another experiment may want others of them."""
     last: set[str] = field(default_factory=set)
     """Runs that no reported score rests on, such as an audit's."""
     failed: dict[str, Ending] = field(default_factory=dict)
@@ -64,6 +66,18 @@ class State:
         groups = (self.done, self.running, [*self.ready, *self.waiting], self.failed, self.blocked)
         withheld = ([run_id for run_id, why in self.withheld.items() if why == reason] for reason in REASONS)
         return dict(zip(STATES, (*groups, *withheld), strict=True))
+
+    def runs_by_block(self) -> Iterator[tuple[Block, set[str]]]:
+        """The runs that each block wants. Experiments may share one, but a derived run counts only where none does."""
+        wanted = set().union(*self.by_state().values())
+        uncounted = set(wanted)
+        for block in self.manifest.blocks:  # the experiments come first
+            own = (wanted if block.experiment else uncounted).intersection(block.ids)
+            by_protocol = self.wanted_by.get(block.for_experiment or "")
+            if by_protocol and (block.experiment or block.is_tuning):
+                own &= by_protocol.ids.union(by_protocol.placeholders)
+            uncounted -= own
+            yield block, own
 
     def counts(self) -> dict[str, int]:
         counts = {
@@ -299,6 +313,8 @@ def _sort_wanted_runs(store: Store, state: State, withheld: dict[str, str]) -> l
     """Put each wanted run in its group, and leave the others out. Gives tuning's choices that are not on record."""
     classifier = _Classifier(state, withheld)
     wanted = _wanted_runs(store, state, classifier)
+    if wanted and (skipped := withholding.wanted_by_skipped_only(state.manifest, wanted)):
+        classifier = _Classifier(state, dict.fromkeys(skipped, withholding.SKIPPED) | withheld)
     groups: dict[_Group, dict[str, Any]] = {"ready": state.ready, "failed": state.failed, "blocked": state.blocked}
     groups["withheld"] = state.withheld
     for run_id in state.manifest.runs:
@@ -315,7 +331,7 @@ def _sort_wanted_runs(store: Store, state: State, withheld: dict[str, str]) -> l
     state.done = {run_id: run for run_id, run in state.done.items() if run_id in wanted.ids}
     state.running = {run_id: owner for run_id, owner in state.running.items() if run_id in wanted.ids}
     state.unsure &= wanted.ids
-    state.last = wanted.last
+    state.last, state.wanted_by = wanted.last, wanted.by_experiment
     for run_id, placeholder in wanted.placeholders.items():
         if run_id in wanted.ids:
             continue

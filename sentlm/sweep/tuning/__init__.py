@@ -67,7 +67,10 @@ def wanted_of_launch(so_far: SoFar) -> WantedRuns:
     so_far, wanted = replace(so_far, manifest=narrowed.manifest), WantedRuns()
     for block in so_far.manifest.blocks:
         if not block.is_tuning:  # its experiment's protocol names those of its runs that are wanted
-            wanted.add(by_block.get(block) or of(block).wanted(block, so_far))
+            its_own = by_block.get(block) or of(block).wanted(block, so_far)
+            wanted.add(its_own)
+            if block.experiment and not of(block).runs_every_cell:
+                wanted.by_experiment[block.experiment] = its_own
     return narrowed.holding_back(wanted)
 
 

@@ -117,6 +117,8 @@ class WantedRuns:
     to_record: list[Callable[[], bool]] = field(default_factory=list)
     """The choices that it rests on and that are not on record yet. Each call records one, and gives False if another
     process has recorded a different choice first."""
+    by_experiment: dict[str, "WantedRuns"] = field(default_factory=dict)
+    """For a whole launch: what each experiment wants, with its tuning. One that wants all its cells is left out."""
 
     def add(self, other: "WantedRuns") -> None:
         self.ids |= other.ids
