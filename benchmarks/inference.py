@@ -26,7 +26,7 @@ from sentlm.api.reporting import built_in_reporting
 from sentlm.predictions import Predictions
 from sentlm.report import direct_comparison, report_file
 from sentlm.report.analysis import verdicts
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.queries import Definitions, Query
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.analysis.statistics import CorrelationGap, correlate

@@ -22,7 +22,7 @@ from sentlm.api.reporting import open_results
 from sentlm.predictions import Predictions
 from sentlm.report import report_file
 from sentlm.report.analysis import verdicts
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.forecasts import Forecast
 from sentlm.report.analysis.own_metrics import predictions_of
 from sentlm.report.analysis.scores import Scores

@@ -9,7 +9,7 @@ import yaml
 
 from sentlm.config.document import Places
 from sentlm.report.analysis.differences import quantile
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.queries import Definitions, Query
 from sentlm.report.analysis.scores import Scores
 from sentlm.sweep.tuning import runoff

@@ -26,7 +26,8 @@ Examples = tuple[list[str], tuple[str, ...]]
 def matching_entries(source: SweepResults, where: Mapping[str, Any]) -> "list[Entry]":
     """The entries that have these values and a finished run."""
     from sentlm.report.analysis import systems
-    from sentlm.report.analysis.entries import as_text, experiments_of
+    from sentlm.report.analysis.entries import as_text
+    from sentlm.report.analysis.experiments import experiments_of
     from sentlm.report.analysis.queries import Definitions
     from sentlm.report.analysis.scores import Scores
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from sentlm.errors import unknown
 from sentlm.report import default_report
-from sentlm.report.analysis.entries import ExperimentResults, experiments_of
+from sentlm.report.analysis.entries import ExperimentResults
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.marks import Mark, Notice
 from sentlm.report.analysis.points import Absent
 from sentlm.report.analysis.queries import Number

@@ -6,7 +6,7 @@ from typing import Any
 
 from sentlm.errors import InputError
 from sentlm.report.analysis import comparing, systems
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.marks import Notice
 from sentlm.report.analysis.points import entries_of
 from sentlm.report.analysis.queries import Definitions

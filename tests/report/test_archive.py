@@ -10,7 +10,7 @@ from sentlm.api.planning import plan_named
 from sentlm.api.reporting import export, open_results
 from sentlm.errors import InputError
 from sentlm.report.analysis import chosen_runs
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.render import output
 from sentlm.report.results import archive, stored
 from sentlm.report.results.merging import merge

@@ -112,7 +112,7 @@ def scored(project):
 
 
 def reported(project, experiment):
-    from sentlm.report.analysis.entries import experiments_of
+    from sentlm.report.analysis.experiments import experiments_of
     from sentlm.report.results.by_name import open_source
 
     [results] = [one for one in experiments_of(open_source("s.yaml", project.store)) if one.name == experiment]

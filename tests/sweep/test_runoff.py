@@ -14,7 +14,7 @@ from sentlm import InputError, Sweep
 from sentlm.api.planning import plan_named
 from sentlm.api.reporting import export, open_results
 from sentlm.report import trace
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.exhibits.completeness import count_runs
 from sentlm.report.results import archive, merging
 from sentlm.sweep import tuning

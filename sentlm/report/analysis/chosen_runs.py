@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.results.stored import SweepResults
 from sentlm.sweep.store.manifest import FOLD, AxisIndexes, Block, indexes_on
 from sentlm.sweep.tuning import runoff

@@ -10,7 +10,7 @@ from sentlm.config.document import Places
 from sentlm.errors import InputError
 from sentlm.report.analysis import families, verdicts
 from sentlm.report.analysis.differences import ALPHA
-from sentlm.report.analysis.entries import experiments_of
+from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.analysis.points import METRIC
 from sentlm.report.analysis.queries import Correlations, Definitions
 from sentlm.report.analysis.scores import DETAILS, Scores
