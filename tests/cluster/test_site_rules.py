@@ -1,5 +1,6 @@
 """Rules that sites enforce on what is submitted. A launch keeps them, or says which one stops it."""
 
+import re
 import sys
 
 import pytest
@@ -90,6 +91,20 @@ def test_a_memory_retry_asks_as_the_site_wants_and_a_refused_one_fails_alone(lab
     status = lab.status("sweep")
     assert (status["done"], status["failed"]) == (1, 1)
     assert "QOSMaxMemoryPerJob" in status["failures"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "default", "asked"), [("nomem", 150, "2G"), ("plain", 150, "2G"), ("plain", 3000, "3000M")]
+)
+def test_the_report_gets_enough_memory_where_the_sites_default_is_less(lab, slurm, rules, default, asked):
+    lab.sweep("plain", 1)
+    partition = slurm.partition(rules, f"DefMemPerCPU={default}")
+    notes_memory = 'echo "$SLURM_JOB_NAME $(squeue -h -j "$SLURM_JOB_ID" -o %m)" >> memory'
+    lab.write("profile.yaml", {"partition": partition, "report": True, "follower": {"setup": [notes_memory]}})
+    lab.launch()
+    slurm.finish(lab)
+    assert re.findall(r"\.finished (\S+)", (lab.folder / "memory").read_text()) == [asked]
+    assert (lab.folder / "sentlm-report/sweep/index.html").exists()
 
 
 def test_a_memory_retry_raises_the_profiles_own_flag(lab, slurm):

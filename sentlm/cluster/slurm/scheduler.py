@@ -252,10 +252,8 @@ class SlurmScheduler(Scheduler):
         if raw and resources.memory_gb != before.memory_gb:  # it would beat the retry's larger request
             others = [flag for flag in resources.sbatch if not _MEMORY_FLAG.match(flag)]
             ways = [replace(resources, sbatch=others, memory_as=cast(MemoryAs, raw[-1][1]))]
-        elif resources.memory_gb and not before.memory_gb and resources.memory_as == "mem":
-            ways.append(replace(resources, memory_as="mem-per-cpu"))
-            if self._site.memory_goes_by_cpus(resources):
-                ways.append(replace(resources, memory_as="cpus"))
+        elif resources.memory_gb and not before.memory_gb:
+            ways = self._site.ways_to_ask_for_memory(resources)
         for way in map(self._site.as_asked, ways):
             broken = self._site.broken_limit(way)
             if broken and not self._site.broken_limit(self._site.as_asked(before)):

@@ -286,5 +286,17 @@ class Site:
         needed = math.ceil(resources.memory_gb * 1024 / self._megabytes_a_cpu(resources) / tasks) * tasks
         return replace(resources, cpus=max(resources.cpus, needed))
 
-    def memory_goes_by_cpus(self, resources: Resources) -> bool:
-        return self._megabytes_a_cpu(resources) < math.inf
+    def default_memory_gb(self, resources: Resources) -> float:
+        """What a job gets on each node if it asks for no memory. Infinite if the site sets no amount."""
+        own = [_number(row["DefMemPerNode"]) for row in self._partitions_for(resources) if "DefMemPerNode" in row]
+        a_node = min(own, default=_number(self.config.get("DefMemPerNode")))
+        return min(a_node, resources.cpus * self._megabytes_a_cpu(resources)) / 1024
+
+    def ways_to_ask_for_memory(self, resources: Resources) -> list[Resources]:
+        """The forms of a request for memory that the profile does not make, and so does not say how the site wants."""
+        if resources.memory_as != "mem":
+            return [resources]
+        ways = [resources, replace(resources, memory_as="mem-per-cpu")]
+        if self._megabytes_a_cpu(resources) < math.inf:
+            ways.append(replace(resources, memory_as="cpus"))
+        return ways

@@ -22,6 +22,7 @@ from sentlm.sweep.store.settings import Profile, Resources
 from sentlm.utils import atomic
 
 _LAST_JOB_TRIES = 3
+_MEMORY_GB = 2
 _OF_A_LARGE_JOB = re.compile("--(gres|gpu|exclusive|mem|.*-per-gpu)|-G")
 
 
@@ -34,7 +35,8 @@ def follower_resources(profile: Profile) -> Resources:
     usual = profile.resources | next(iter(profile.resources.get("placements") or ()), {})
     shared = {key: usual[key] for key in keys if key in usual}
     shared["sbatch"] = [flag for flag in profile.resources.get("sbatch", ()) if not _OF_A_LARGE_JOB.match(flag)]
-    small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": 2 if profile.resources.get("memory_gb") else None}
+    memory_gb = _MEMORY_GB if profile.resources.get("memory_gb") else None
+    small = {"time_minutes": 20, "cpus": 1, "gpus": 0, "memory_gb": memory_gb}
     return Resources.of({**shared, **small, **own})
 
 
@@ -64,9 +66,19 @@ def _values_of(resources: Resources, *keys: str) -> dict[str, Any]:
     return {key: getattr(resources, key) for key in keys}
 
 
+def _with_enough_memory(site: Site, form: Resources) -> list[Resources]:
+    """The ways to ask for memory, if a form asks for none and the site would give it too little for a report."""
+    if form.memory_gb or site.default_memory_gb(form) >= _MEMORY_GB:
+        return []
+    return site.ways_to_ask_for_memory(replace(form, memory_gb=_MEMORY_GB))
+
+
 def usable_forms(site: Site, profile: Profile, workers: Resources, *, for_report: bool = False) -> list[Resources]:
     """A small job's forms as they go to sbatch, without those that would wait for ever, unless all would."""
-    fitted = [site.as_asked(site.fit(form, warn=False)) for form in _forms(profile, workers, for_report)]
+    forms = _forms(profile, workers, for_report)
+    if for_report:
+        forms = [way for form in forms for way in (*_with_enough_memory(site, form), form)]
+    fitted = [site.as_asked(site.fit(form, warn=False)) for form in forms]
     return [form for form in fitted if not site.broken_limit(form)] or fitted
 
 
