@@ -1,5 +1,6 @@
 """The real Slurm that slurm/test-cluster.sh starts. Tests never use any other cluster."""
 
+import fcntl
 import os
 import re
 import secrets
@@ -162,3 +163,11 @@ def slurm(lab):
     cluster = _running_cluster()
     yield cluster
     cluster.tidy(lab)
+
+
+@pytest.fixture
+def preempting_alone():
+    """Keeps tests that preempt from running side by side, since `Cluster.preempt` hits every scavenge job of a node."""
+    with (_running_cluster().folder / "slurm.conf").open() as shared_file:
+        fcntl.flock(shared_file, fcntl.LOCK_EX)
+        yield

@@ -45,6 +45,7 @@ def outcome(slurm, project):
     return project.records()[row["id"]]
 
 
+@pytest.mark.usefixtures("preempting_alone")
 def test_a_preempted_two_node_decoder_ends_as_an_undisturbed_one(slurm, lab, open_folder):
     project, workspace = lab, small.build(open_folder / "models")
     slurm.call("chmod", "-R", "a+rX", workspace)

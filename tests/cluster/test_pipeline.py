@@ -89,6 +89,7 @@ def pets():
         yield json.dumps({"text": text, "label": f"{other if chance.random() < 1 / 7 else animal}s"})
 
 
+@pytest.mark.usefixtures("preempting_alone")
 def test_a_preempted_pipeline_ends_in_a_paired_comparison(lab, slurm):
     slurm.call("chmod", "-R", "a+rX", tiny_bert(lab.folder / "bert", layers=1, initializer_range=0.1))
     for name, text in {"fine_tune.py": FINE_TUNE, "evaluate.py": EVALUATE, "gather.py": GATHER}.items():

@@ -61,6 +61,7 @@ experiments:
 """
 
 
+@pytest.mark.usefixtures("preempting_alone")
 def test_an_argparse_script_and_one_with_the_trainer_are_preempted_and_reported(lab, slurm):
     lab.write("plain.py", PLAIN)
     lab.write("with_trainer.py", WITH_TRAINER)
