@@ -190,7 +190,7 @@ def tally(state: State, by: Sequence[str] = ()) -> dict[tuple[str, ...], Counter
     for name in by:
         if name not in valid:
             raise unknown("axis", name, valid)
-    runs_of = dict(state.runs_by_block())
+    runs_of = state.runs_by_block()
     rows: dict[tuple[str, ...], set[str]] = {}
     if by:
         for block in manifest.experiments:

@@ -110,7 +110,7 @@ def estimate_of(state: State, pricer: Pricer) -> Estimate:
     """All the figures of `plan`, for the runs that the state wants and has not done."""
     manifest = state.manifest
     left = {*state.running, *state.ready, *state.waiting, *state.failed, *state.blocked}
-    runs_of = dict(state.runs_by_block())
+    runs_of = state.runs_by_block()
     prices = pricer.prices(left)
     parts = []
     for price in prices:

@@ -38,14 +38,14 @@ def outside_of(manifest: Manifest, experiments: Collection[str]) -> list[str]:
     for name in experiments:
         if name not in names:
             raise InputError(f"--only: {unknown('experiment', name, names)}")
-    experiments = {*experiments, *later_steps.awaited(manifest, list(experiments))}
+    experiments = later_steps.with_awaited(manifest, experiments)
     needed = _in_use(manifest, set(), [block for block in manifest.experiments if block.experiment not in experiments])
     return [run_id for run_id in manifest.runs if run_id not in needed]
 
 
 def experiments_in_use(manifest: Manifest, experiments: Collection[str]) -> list[str]:
     """These experiments, those whose tuning they wait for, and those from whose pilots they take shortlists."""
-    experiments = {*experiments, *later_steps.awaited(manifest, list(experiments))}
+    experiments = later_steps.with_awaited(manifest, experiments)
     chosen = (block for block in manifest.experiments if block.label in experiments)
     sources = (facts.source for block in chosen if (facts := shortlists.facts_of(block)))
     names = {*experiments, *sources}

@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -22,6 +22,7 @@ from sentlm.sweep.store.manifest import Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.store.result_index import DoneRun, ResultIndex
 from sentlm.sweep.store.settings import Resources
+from sentlm.sweep.tuning import later_steps
 
 STATES = ("done", "running", "pending", "failed", "blocked", *REASONS)
 """A withheld run is counted under its reason."""
@@ -67,17 +68,18 @@ class State:
         withheld = ([run_id for run_id, why in self.withheld.items() if why == reason] for reason in REASONS)
         return dict(zip(STATES, (*groups, *withheld), strict=True))
 
-    def runs_by_block(self) -> Iterator[tuple[Block, set[str]]]:
+    def runs_by_block(self) -> dict[Block, set[str]]:
         """The runs that each block wants. Experiments may share one, but a derived run counts only where none does."""
         wanted = set().union(*self.by_state().values())
-        uncounted = set(wanted)
+        uncounted, runs_of = set(wanted), {}
         for block in self.manifest.blocks:  # the experiments come first
             own = (wanted if block.experiment else uncounted).intersection(block.ids)
             by_protocol = self.wanted_by.get(block.for_experiment or "")
             if by_protocol and (block.experiment or block.is_tuning):
                 own &= by_protocol.ids.union(by_protocol.placeholders)
             uncounted -= own
-            yield block, own
+            runs_of[block] = own
+        return runs_of
 
     def counts(self) -> dict[str, int]:
         counts = {
@@ -309,11 +311,29 @@ def _wanted_runs(store: Store, state: State, classifier: _Classifier) -> tuning.
     return tuning.wanted_of_launch(so_far)
 
 
+def _wanted_by_skipped_only(manifest: Manifest, wanted: tuning.WantedRuns) -> set[str]:
+    """The runs in the grids that `--only` names which their tuning does not want, though a skipped experiment does.
+
+    They depend on the results so far, so the manifest cannot list them with the other skipped runs.
+    """
+    if not manifest.only:
+        return set()
+    asked_for = later_steps.with_awaited(manifest, manifest.only)
+    in_grids, in_use = set[str](), set[str]()
+    for block in manifest.blocks:
+        if block.experiment in asked_for and (by_protocol := wanted.by_experiment.get(block.label)):
+            in_grids.update(block.ids)
+            in_use |= by_protocol.ids
+        elif block.experiment in asked_for or not (block.experiment or block.is_tuning):
+            in_use.update(block.ids)
+    return (in_grids & wanted.ids) - in_use - manifest.needed_by(in_use)
+
+
 def _sort_wanted_runs(store: Store, state: State, withheld: dict[str, str]) -> list[Callable[[], bool]]:
     """Put each wanted run in its group, and leave the others out. Gives tuning's choices that are not on record."""
     classifier = _Classifier(state, withheld)
     wanted = _wanted_runs(store, state, classifier)
-    if wanted and (skipped := withholding.wanted_by_skipped_only(state.manifest, wanted)):
+    if wanted and (skipped := _wanted_by_skipped_only(state.manifest, wanted)):
         classifier = _Classifier(state, dict.fromkeys(skipped, withholding.SKIPPED) | withheld)
     groups: dict[_Group, dict[str, Any]] = {"ready": state.ready, "failed": state.failed, "blocked": state.blocked}
     groups["withheld"] = state.withheld

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from sentlm.sweep.store import launches
 from sentlm.sweep.store.manifest import Manifest
 from sentlm.sweep.store.paths import Store
-from sentlm.sweep.tuning import WantedRuns, later_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,21 +61,3 @@ def of_launch(store: Store, manifest: Manifest) -> dict[str, str]:
     """The reason for each run that a launch withholds by now, without those that merely need one."""
     records = launches.listing(store, manifest.sweep).withheld_from(manifest.number)
     return since_the_start(store, manifest.sweep, records) | from_the_start(manifest)
-
-
-def wanted_by_skipped_only(manifest: Manifest, wanted: WantedRuns) -> set[str]:
-    """The runs in the grids that `--only` names which their tuning does not want, though a skipped experiment does.
-
-    They depend on the results so far, so the manifest cannot list them with the other skipped runs.
-    """
-    if not manifest.only:
-        return set()
-    asked_for = {*manifest.only, *later_steps.awaited(manifest, manifest.only)}
-    in_grids, in_use = set[str](), set[str]()
-    for block in manifest.blocks:
-        if block.experiment in asked_for and (by_protocol := wanted.by_experiment.get(block.label)):
-            in_grids.update(block.ids)
-            in_use |= by_protocol.ids
-        elif block.experiment in asked_for or not (block.experiment or block.is_tuning):
-            in_use.update(block.ids)
-    return (in_grids & wanted.ids) - in_use - manifest.needed_by(in_use)

@@ -5,7 +5,7 @@ is kept: that of the chosen settings or, until there are any, a stand-in. What i
 neither the protocols nor the report need know of pipelines.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -58,6 +58,11 @@ def awaited(manifest: Manifest, experiments: Sequence[str]) -> set[str]:
         newest = {name for later in newest for name in earlier.get(later, ())} - names
         names |= newest
     return names
+
+
+def with_awaited(manifest: Manifest, experiments: Collection[str]) -> set[str]:
+    """These experiments, and those that are `awaited` by them."""
+    return {*experiments, *awaited(manifest, list(experiments))}
 
 
 def alike_cells(block: Block) -> list[list[int]]:
