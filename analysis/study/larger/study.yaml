@@ -29,7 +29,7 @@ experiments:
     tune: ${vars.settings}
     protocol: shortlist
     shortlist: {size: 3, pilots: 3}
-    repeats: 8
+    repeats: 16
     params: ${vars.model}
   labelling:  # each seed is five runs, one for each fold, so fewer seeds do
     stage: sentence_model
@@ -45,13 +45,14 @@ experiments:
   token_level:
     stage: token_model
     grid: {dataset: [nips]}
-    tune: {lr: [1e-4, 3e-4, 1e-3]}
+    tune: ${vars.settings}
     protocol: winner
+    winner: {finalists: 2, runoff_seeds: 1}  # as the shortlists of 3 have
     repeats: 4
     params: {encoder: tiny, model_layers: 1, epochs: 10, reshuffle: true}  # as many epochs as the sentence-level model has
   contrastive:
     stage: simcse
-    repeats: 4
+    repeats: 8
     params:
       {encoder: tiny, dataset: nli_triples, batch_size: 64, epochs: 17, lr: 1e-4, schedule: constant, save_steps: [10, 50, 200]}
   maturity:
@@ -62,7 +63,7 @@ experiments:
     tune: ${vars.settings}
     protocol: shortlist
     shortlist: {size: 3, pilots: 2}
-    repeats: 4
+    repeats: 8
     params: ${vars.model}
   maturity_sts:
     stage: mteb
