@@ -18,8 +18,9 @@ from sentlm.report.analysis.experiments import experiments_of
 from sentlm.report.exhibits.completeness import count_runs
 from sentlm.report.results import archive, merging
 from sentlm.sweep import tuning
-from sentlm.sweep.store import results
+from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.paths import Store
+from sentlm.sweep.tuning.searches import searches
 from tests.report import planted
 from tests.support import ROOT, Project
 
@@ -208,6 +209,37 @@ def test_the_choices_of_a_release_stay_and_a_new_entry_gets_a_runoff(tmp_path, m
     with (report / "entries.csv").open() as stream:
         old_runs = {run_id for row in csv.DictReader(stream) if row["size"] != "3" for run_id in row["runs"].split()}
     assert len(old_runs) == 4 and old_runs <= before.keys()
+
+
+def test_an_entry_of_a_release_that_gets_a_new_setting_goes_straight_to_the_runoff(tmp_path, monkeypatch):
+    project = Project(shutil.copytree(ROOT / "tests/releases/0.2", tmp_path / "old"))
+    monkeypatch.chdir(project.folder)
+    before = project.records()
+    others = [f"experiments.{name}=null" for name in ("script", "ordering", "probe")]
+    wider = ["experiments.function.shortlist.size=3", "experiments.function.tune.rate=[0.5,0.7,0.9]"]
+    Sweep("sweep", [*others, *wider], project.store).run()
+    new = [record["params"] for run_id, record in project.records().items() if run_id not in before]
+    assert Counter(params["seed"] for params in new) == {1000: 4, 1001: 4}  # the pilot has two of its screening
+
+
+@pytest.mark.parametrize("imported", [False, True], ids=["its store", "its archive"])
+def test_a_choice_on_the_first_seed_stays_though_one_setting_had_failed(project, imported):
+    launch = Launch(project)
+    [search] = searches(launch.manifest.blocks[0], launch.manifest)
+    earlier = search.on_first_seed()
+    _, winner, failed = earlier.screening
+    planted.plant(
+        project.store,
+        launch.manifest,
+        lambda _, own: {"metrics": {"dev": own["lr"]}} if own["seed"] == 0 and own["lr"] < 3 else None,
+    )
+    done = results.present(launch.store)
+    if imported:
+        earlier.restore(launch.store, done, winner)
+    else:
+        attempts.end(launch.store, failed, 1, attempts.ending("error", "out of memory"))
+        replace(earlier, candidates=earlier.candidates[:2]).restore(launch.store, done, winner)
+    assert launch.run(lambda lr, seed, model: lr if lr < 3 else None) == [[(0, 3)], [(1, 2), (2, 2), (3, 2)]]
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ later finishes, or gets another id, leads to a new choice, and redoing a run rem
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sentlm.sweep import metrics
-from sentlm.sweep.store import results
+from sentlm.sweep.store import attempts, results
 from sentlm.sweep.store.manifest import AxisIndexes, Block, Manifest
 from sentlm.sweep.store.paths import Store
 from sentlm.sweep.tuning import best_setting, runoff
@@ -73,11 +74,11 @@ class Search:
         return replace(self, size=None)
 
     def as_recorded(self, store: Store, done: Container[str]) -> "Search":
-        """The search to follow: the one on the first seed, if it is all that is needed or has a winner on record."""
+        """The search to follow: the one on the first seed, if it is all that is needed or has been decided."""
         first = self.on_first_seed()
         if self.size is None or len(self.screening) < 2:
             return first
-        return first if first.winner(store, done) and not self.winner(store, done) else self
+        return first if first._is_decided(store, done) and not self.winner(store, done) else self
 
     def as_chosen(self, winners: Container[str]) -> "Search":
         """The same as `as_recorded`, from the `winners` of `Choices`."""
@@ -158,13 +159,24 @@ class Search:
         record = atomic.read_json(self._finalists_path(store, self._finished(done)))
         return None if record is None else list(record["finalists"])
 
-    def winner(self, store: Store, done: Container[str]) -> str | None:
-        """The winner on record for the runs that are done."""
+    def _winner_record(self, store: Store, done: Container[str]) -> dict[str, Any] | None:
         finalists = self._recorded_finalists(store, done)
         if finalists is None:
             return None
         record = atomic.read_json(self._winner_path(store, self._finished(done, finalists)))
-        return record["winner"] if record and record["winner"] in self.screening else None
+        return record if record and record["winner"] in self.screening else None
+
+    def winner(self, store: Store, done: Container[str]) -> str | None:
+        """The winner on record for the runs that are done."""
+        record = self._winner_record(store, done)
+        return record["winner"] if record else None
+
+    def _is_decided(self, store: Store, done: Container[str]) -> bool:
+        """Whether a winner is on record, and no setting has joined since: each one ran or failed for that choice."""
+        record = self._winner_record(store, done)
+        return record is not None and all(
+            run_id in done or run_id in record["scores"] or attempts.read(store, run_id, 1) for run_id in self.screening
+        )
 
     def _recorder(self, path: str, key: str, value: object, scores: Scores) -> Callable[[], bool]:
         """The way to put a finding on record, which gives False if another is there already."""
@@ -187,11 +199,12 @@ class Search:
         return finalists
 
     def restore(self, store: Store, done: Container[str], winner: str) -> None:
-        """Put on record a winner that another store chose among the same runs."""
+        """Put on record a winner that another store chose among the same runs. Those that failed there count too."""
         found = WantedRuns()
         finished = self._finished(done, self._finalists(store, done, found))
         path = self._winner_path(store, finished)
-        for record in (*found.to_record, self._recorder(path, "winner", winner, dict.fromkeys(finished))):
+        among = dict.fromkeys([*self.screening, *finished])
+        for record in (*found.to_record, self._recorder(path, "winner", winner, among)):
             record()
 
     # What the engine asks.
