@@ -16,7 +16,8 @@ from sentlm.report.exhibits import completeness
 from sentlm.report.exhibits.cautions import unequal_tuning
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
-from sentlm.report.exhibits.tables import NUMBERED, Cell, Table, TableBuilder, rounded, style_for
+from sentlm.report.exhibits.number_text import rounded, style_for
+from sentlm.report.exhibits.tables import NUMBERED, Cell, Table, TableBuilder
 from sentlm.report.report_file import KINDS, ReportSpec
 from sentlm.report.results.stored import SweepResults
 from sentlm.utils.wording import some

@@ -10,7 +10,8 @@ from sentlm.report.analysis.entries import Entry, as_text, spelt
 from sentlm.report.analysis.points import METRIC, Point, matches_typed
 from sentlm.report.build import Report
 from sentlm.report.escape import one_line
-from sentlm.report.exhibits.tables import Cell, heading, key_of, rounded, style_for
+from sentlm.report.exhibits.number_text import rounded, style_for
+from sentlm.report.exhibits.tables import Cell, heading, key_of
 from sentlm.report.results.stored import SweepResults
 from sentlm.utils.wording import counted, some
 

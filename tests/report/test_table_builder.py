@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from sentlm.report.analysis.points import Point
-from sentlm.report.exhibits.tables import MISSING, Caution, Cell, Column, LongForm, TableBuilder, csv_only, of_part
+from sentlm.report.exhibits.number_text import MISSING
+from sentlm.report.exhibits.tables import Caution, Cell, Column, LongForm, TableBuilder, csv_only, of_part
 
 
 class Row(NamedTuple):

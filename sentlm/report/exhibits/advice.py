@@ -8,7 +8,8 @@ from functools import cached_property
 from sentlm.report.analysis import forecasts
 from sentlm.report.analysis.contrasts import ONE_RUN, Contrast
 from sentlm.report.analysis.forecasts import EITHER_SIGN, MOST_SEEDS, POWER, Forecast, Price, Region
-from sentlm.report.exhibits.tables import Column, csv_only, rounded, six_figures
+from sentlm.report.exhibits.number_text import rounded, six_figures
+from sentlm.report.exhibits.tables import Column, csv_only
 from sentlm.utils.wording import counted
 
 NOTE = (

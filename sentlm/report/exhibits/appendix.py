@@ -13,8 +13,9 @@ from sentlm.report.exhibits import curves, shortlists, tuning_effects
 from sentlm.report.exhibits.cautions import selection_note
 from sentlm.report.exhibits.completeness import counted_under, finished_runs
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
+from sentlm.report.exhibits.number_text import span_text
 from sentlm.report.exhibits.pivot import Pivot, pivot
-from sentlm.report.exhibits.tables import Column, span_text
+from sentlm.report.exhibits.tables import Column
 from sentlm.report.results.stored import SweepResults, total
 from sentlm.sweep.metrics import alternatives
 from sentlm.sweep.store.manifest import ABSENT, AcceptedEdit

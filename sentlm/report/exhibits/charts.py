@@ -11,7 +11,8 @@ from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.marks import OF_TESTS, Mark
 from sentlm.report.analysis.points import METRIC, Axes, Place, Point
 from sentlm.report.analysis.queries import Names, Number
-from sentlm.report.exhibits.tables import is_bare_value, span_text, style_for
+from sentlm.report.exhibits.number_text import span_text, style_for
+from sentlm.report.exhibits.tables import is_bare_value
 from sentlm.report.labels import Text, joined
 from sentlm.utils.wording import some
 

@@ -17,21 +17,8 @@ from sentlm.report.exhibits import advice, charts
 from sentlm.report.exhibits.advice import Advice, Adviser
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.tables import (
-    MISSING,
-    Cell,
-    Column,
-    TableBuilder,
-    csv_only,
-    heading,
-    interval_text,
-    key_of,
-    of_part,
-    p_cell,
-    rounded,
-    six_figures,
-    style_for,
-)
+from sentlm.report.exhibits.number_text import MISSING, interval_text, rounded, six_figures, style_for
+from sentlm.report.exhibits.tables import Cell, Column, TableBuilder, csv_only, heading, key_of, of_part, p_cell
 from sentlm.report.labels import joined
 from sentlm.utils.wording import counted
 

@@ -16,18 +16,8 @@ from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.charts import Chart
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.tables import (
-    MISSING,
-    Caution,
-    Cell,
-    Column,
-    csv_only,
-    interval_text,
-    p_cell,
-    rounded,
-    six_figures,
-    span_text,
-)
+from sentlm.report.exhibits.number_text import MISSING, interval_text, rounded, six_figures, span_text
+from sentlm.report.exhibits.tables import Caution, Cell, Column, csv_only, p_cell
 from sentlm.report.labels import joined, mid_sentence
 from sentlm.utils.wording import counted, some
 

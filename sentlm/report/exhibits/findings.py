@@ -20,17 +20,8 @@ from sentlm.report.exhibits import advice
 from sentlm.report.exhibits.advice import Adviser
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import APPENDIX, Context, Exhibit
-from sentlm.report.exhibits.tables import (
-    MISSING,
-    Cell,
-    Column,
-    Table,
-    csv_only,
-    interval_text,
-    of_part,
-    rounded,
-    six_figures,
-)
+from sentlm.report.exhibits.number_text import MISSING, interval_text, rounded, six_figures
+from sentlm.report.exhibits.tables import Cell, Column, Table, csv_only, of_part
 from sentlm.report.labels import joined
 from sentlm.utils.wording import counted, some
 

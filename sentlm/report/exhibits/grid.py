@@ -16,21 +16,8 @@ from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits import derived, tested_cells
 from sentlm.report.exhibits.charts import Drawing, head_of, unit_of
 from sentlm.report.exhibits.derived import Averaged, Means
-from sentlm.report.exhibits.tables import (
-    MISSING,
-    NO_FIELD,
-    WHOLE,
-    Cell,
-    Column,
-    csv_only,
-    heading,
-    interval_text,
-    is_bare_value,
-    of_part,
-    rounded,
-    six_figures,
-    style_for,
-)
+from sentlm.report.exhibits.number_text import MISSING, WHOLE, interval_text, rounded, six_figures, style_for
+from sentlm.report.exhibits.tables import NO_FIELD, Cell, Column, csv_only, heading, is_bare_value, of_part
 from sentlm.report.exhibits.tested_cells import CellTests
 from sentlm.report.labels import Text, joined, mid_sentence
 from sentlm.utils.wording import counted

@@ -14,7 +14,8 @@ from sentlm.report.exhibits import charts
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
 from sentlm.report.exhibits.grid import Grid, GridKeys
-from sentlm.report.exhibits.tables import MISSING, LongForm, Table, TableBuilder, span_text
+from sentlm.report.exhibits.number_text import MISSING, span_text
+from sentlm.report.exhibits.tables import LongForm, Table, TableBuilder
 from sentlm.report.labels import Text
 
 

@@ -16,7 +16,8 @@ from sentlm.report.analysis.points import EXPERIMENT, METRIC, Absent, Place, Poi
 from sentlm.report.analysis.queries import Names, Query, Values
 from sentlm.report.exhibits.cautions import cautions
 from sentlm.report.exhibits.context import Context, Exhibit
-from sentlm.report.exhibits.tables import MISSING, Cell, Column, csv_only, rounded
+from sentlm.report.exhibits.number_text import MISSING, rounded
+from sentlm.report.exhibits.tables import Cell, Column, csv_only
 from sentlm.report.labels import Text
 from sentlm.utils.wording import counted
 

@@ -1,4 +1,4 @@
-"""The table builder, the table that every format draws, and the text of its numbers.
+"""The table builder, and the table that every format draws.
 
 An exhibit gives the builder its rows, which are any objects, and a `Column` for each thing that is said of a row. The
 headings, the cells, the CSV's records and the trace keys all derive from those columns.
@@ -17,10 +17,8 @@ from sentlm.report.analysis.differences import ALPHA
 from sentlm.report.analysis.marks import NONE, Mark, Marks
 from sentlm.report.analysis.points import Place, Point
 from sentlm.report.escape import slug
+from sentlm.report.exhibits.number_text import MISSING, rounded
 
-MISSING = "\N{EN DASH}"
-WHOLE = ",.0f"
-"""The format of counts."""
 NO_FIELD = object()
 """The value of a column that does not apply to a row. The row's record then lacks the field."""
 NUMBERED = re.compile(r"(?P<kind>Table|Figure) (?P<prefix>[A-Z]?)(?P<number>\d{1,4})[\w.]*: ")
@@ -358,32 +356,6 @@ def is_bare_value(label: str) -> bool:
     return bool(_BARE_VALUE.fullmatch(label))
 
 
-def style_for(points: Sequence[Point], digits: int | None) -> str:
-    """A format for numbers that stand together: two decimals for percentages, and four figures for smaller ones."""
-    if digits is not None:
-        return f".{digits}f"
-    values = [point.value for point in points if point.finished]
-    largest = max(map(abs, values), default=0.0)
-    if largest >= 1e9 or 0 < largest < 1e-3:
-        return ".2e"
-    are_means = any(point.n for point in points)
-    if all(value == int(value) for value in values) and (largest > 100 or not are_means):
-        return WHOLE
-    if largest == 0 or (largest >= 1 and not are_means):
-        return ".2f"
-    decimals = max(2, 3 - math.floor(math.log10(largest)))
-    return f".{decimals}f"
-
-
-def rounded(value: float, style: str) -> str:
-    """A number as text, with a dash for NaN and no sign on zero."""
-    return MISSING if math.isnan(value) else format(value, f"z{style}")
-
-
-def interval_text(interval: tuple[float, float], style: str) -> str:
-    return f"[{rounded(interval[0], style)}, {rounded(interval[1], style)}]"
-
-
 def p_cell(value: float, point: Point | None = None) -> Cell:
     """A p-value, to three decimals. One that is significant is never rounded up to the level itself."""
     if math.isnan(value):
@@ -396,16 +368,6 @@ def terms_note(text: str, terms: Mapping[str, str]) -> str:
     """What each abbreviation in a text stands for."""
     used = [term for term in terms if re.search(rf"(?<![\w-]){re.escape(term)}(?![\w-])", text)]
     return "; ".join(f"{term}: {terms[term].rstrip('.')}" for term in used) + "." if used else ""
-
-
-def span_text(lowest: str, highest: str) -> str:
-    """A range such as `3 to 5`, or its one value."""
-    return lowest if lowest == highest else f"{lowest} to {highest}"
-
-
-def six_figures(value: float) -> float:
-    """A resampled number without its later digits, which differ between machines."""
-    return float(f"{value:.6g}")
 
 
 def axis_field(axis: str, taken: Container[str]) -> str:

@@ -15,7 +15,8 @@ from sentlm.report.analysis.marks import Mark
 from sentlm.report.analysis.points import METRIC, Axes, Point, matches
 from sentlm.report.analysis.scores import Scores
 from sentlm.report.exhibits.charts import head_of
-from sentlm.report.exhibits.tables import Column, csv_only, six_figures
+from sentlm.report.exhibits.number_text import six_figures
+from sentlm.report.exhibits.tables import Column, csv_only
 from sentlm.report.labels import mid_sentence
 from sentlm.utils.wording import counted
 
