@@ -74,7 +74,7 @@ def answer(_, params):
     return {
         "metrics": metrics,
         "predictions": predictions,
-        "details": {"dev_curve": [0, dev], "task": "classification"},
+        "details": {"dev_curve": [0, dev], "task": "classification", "data": {"test": len(labels)}},
     }
 
 
@@ -121,6 +121,8 @@ def test_settings_are_chosen_within_folds_and_scored_on_all_documents(project, p
         f1 = report.scores.measured(experiment, "test_macro_f1")[0]
         assert (f1.value, f1.n) == (pytest.approx(fmean(100 * f1_score(*run, average="macro") for run in sharp)), 2)
         assert report.scores.detail(f1, "dev_curve") == [0, pytest.approx(1)]
+        assert report.scores.detail(f1, "data")["test"] == 21, "a fold has 20.67 documents on average"
+        assert experiment.choice_in_words.startswith("within each fold where a dataset has folds, ")
         assert "within each of 3 folds" in trace.of_entry(f1.entry)["chosen"]
 
         [compared, _] = reporting.compare(str(name), store.root, "encoder=sharp", "encoder=blunt").items

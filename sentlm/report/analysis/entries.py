@@ -177,7 +177,10 @@ class ExperimentResults:
             how = f"on the {metric} of seeds that are not reported"
             if earlier := bases.count("first seed"):
                 how += f", but in {counted(earlier, 'entry')} {on_first_seed}"
-        return ("within each fold, " if self.by_fold else "") + self.protocol.chooses_from + how
+        if not self.by_fold:
+            return self.protocol.chooses_from + how
+        where = "" if all(entry.folds for entry in self.entries) else " where a dataset has folds"
+        return f"within each fold{where}, {self.protocol.chooses_from}{how}"
 
     @cached_property
     def headline(self) -> list[str]:

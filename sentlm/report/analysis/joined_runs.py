@@ -81,6 +81,16 @@ def _mean_detail(details: Sequence[Any]) -> Any:
     return first
 
 
+def _details(of_parts: Sequence[Mapping[str, Any]]) -> Any:
+    """The folds' mean details. The counts under `data`, such as a split's size, stay whole numbers."""
+    details, sizes = _mean_detail(of_parts), of_parts[0].get("data")
+    if isinstance(sizes, dict):
+        means = details["data"]
+        whole = {name: round(means[name]) for name, size in sizes.items() if type(size) is int}
+        return details | {"data": means | whole}
+    return details
+
+
 def _first_folds(block: Block, run_ids: Sequence[str]) -> Block:
     """A block that lists joined runs, each with the parameters and the requirements of its first fold."""
     cell_of = {run_id: cell for cell, run_id in enumerate(block.ids)}
@@ -97,7 +107,7 @@ def with_joined_runs(source: SweepResults, block: Block, run_ids: Sequence[str])
         if run_id not in summaries or not parts[0]:
             return parts[0]
         joined: Any = {"id": run_id, "metrics": summaries[run_id].metrics, "seconds": summaries[run_id].seconds}
-        joined["details"] = _mean_detail([details_of(part) for part in parts])
+        joined["details"] = _details([details_of(part) for part in parts])
         return parts[0] | joined
 
     def read_predictions(run_id: str) -> bytes | None:
