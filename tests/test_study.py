@@ -1,5 +1,6 @@
 """The measured study in analysis/study: its tables follow from its exported results alone."""
 
+import base64
 import csv
 import json
 import re
@@ -9,24 +10,23 @@ import zipfile
 import pytest
 from scipy.stats import spearmanr
 
+from sentlm.predictions import Predictions
 from sentlm.report import report_file
 from sentlm.report.results import archive
 from tests.support import ROOT, Project
 
 STUDY = ROOT / "analysis" / "study"
-FINDINGS = report_file.load(STUDY / "findings.yaml").file.findings
 ENCODERS = ["bert", "sbert", "sbert_nli", "distilbert", "minilm", "e5", "tiny"]
+INTERVAL = r"-?\d+\.\d+ \[-?\d+\.\d+, -?\d+\.\d+\]"
 
 
 @pytest.fixture(scope="module")
 def rebuilt(tmp_path_factory):
-    """The report, made with no store, no data and no models. No warning says that a run is missing."""
+    """The report, made with no store, no data and no models. It is strict, so no run is missing."""
     project = Project(tmp_path_factory.mktemp("study"))
     project.env["HF_HUB_CACHE"] = str(project.folder / "no models")
-    done = project.sentlm("report", STUDY / "results.zip", "--out", "report", "--tables-only")
+    project.sentlm("report", STUDY / "results.zip", "--out", "report", "--tables-only", "--strict")
     assert not project.store.exists()
-    warnings = re.findall(r"^warning: .*", done.stderr, re.MULTILINE)
-    assert len(warnings) == 1 and "Tuning is unequal" in warnings[0], warnings
     return project.folder / "report"
 
 
@@ -36,10 +36,30 @@ def results():
 
 
 @pytest.fixture(scope="module")
-def shortlisted():
-    """The ids of the pilot runs whose rates are on a shortlist."""
+def reported(results):
+    """Gives an entry's runs at the rate that wins the run-off, by a count of its own: a list of each seed's folds."""
     with zipfile.ZipFile(STUDY / "results.zip") as opened:
-        return json.loads(opened.read("sweep.json"))["shortlists"]["downstream"]
+        shortlists = json.loads(opened.read("sweep.json"))["shortlists"]
+    models = runs_of(results, "sentence_model")
+
+    def of_fold(experiment, entry, seeds):
+        pilots = runs_of(models, "sentence_model", dataset=entry["dataset"])
+        rates = sorted(run["params"]["lr"] for run in pilots if run["id"] in shortlists[experiment])
+        own = {(run["params"]["lr"], run["params"]["seed"]): run for run in runs_of(pilots, "sentence_model", **entry)}
+        assert len(rates) == 3
+        finalists = sorted(rates, key=lambda rate: -own[rate, 1000]["metrics"]["dev_accuracy"])[:2]
+        won = max(finalists, key=lambda rate: sum(own[rate, seed]["metrics"]["dev_accuracy"] for seed in (1000, 1001)))
+        return [own[won, seed] for seed in range(seeds)]
+
+    def of_entry(dataset, *, experiment=None, layer="last", pooling="mean", encoder):
+        has_folds = dataset == "csabstruct"
+        experiment = experiment or ("labelling" if has_folds else "downstream")
+        seeds = {"downstream": 16, "labelling": 4, "maturity": 8}[experiment]
+        folds = [f"{dataset}#{fold}" for fold in range(1, 6)] if has_folds else [dataset]
+        entry = {"encoder": encoder, "layer": layer, "pooling": pooling}
+        return list(zip(*(of_fold(experiment, entry | {"dataset": fold}, seeds) for fold in folds), strict=True))
+
+    return of_entry
 
 
 def results_in(path):
@@ -62,16 +82,18 @@ def runs_of(results, stage, **params):
     return [run for run in results if run["stage"] == stage and params.items() <= spelt(run).items()]
 
 
-def accuracies(results, shortlisted, entry):
-    """The test scores of the shortlisted rate that is best on the first seed's validation split."""
-    pilots = runs_of(results, "sentence_model", dataset=entry["dataset"])
-    rates = [run["params"]["lr"] for run in pilots if run["id"] in shortlisted]
-    firsts = [run for rate in rates for run in runs_of(results, "sentence_model", **entry, lr=rate, seed=0)]
-    assert len(firsts) == 3
-    best = max(firsts, key=lambda run: (run["metrics"]["dev_accuracy"], -run["params"]["lr"]))["params"]["lr"]
-    repeats = [run for seed in range(4) for run in runs_of(results, "sentence_model", **entry, lr=best, seed=seed)]
-    assert len(repeats) == 4
-    return [run["metrics"]["test_accuracy"] for run in repeats]
+def accuracies(by_seed):
+    """Each seed's test accuracy. That of several folds is over all their sentences."""
+
+    def accuracy(folds):
+        if len(folds) == 1:
+            return folds[0]["metrics"]["test_accuracy"]
+        kept = [Predictions.decode(base64.b64decode(run["predictions_base64"])) for run in folds]
+        return (
+            100 * sum((fold.predicted == fold.labels).sum() for fold in kept) / sum(len(fold.labels) for fold in kept)
+        )
+
+    return list(map(accuracy, by_seed))
 
 
 def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
@@ -81,28 +103,51 @@ def test_the_tables_that_are_kept_are_the_ones_that_the_results_give(rebuilt):
     assert tables(rebuilt) == tables(STUDY / "report") != {}
 
 
-def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_on_validation(rebuilt, results, shortlisted):
+def test_each_accuracy_is_the_mean_over_seeds_of_the_rate_that_won_the_run_off(rebuilt, reported):
     rows = rows_of(rebuilt / "tables/representations.csv")
-    assert len(rows) == 47
+    assert len(rows) == 46
     for row in rows:
-        entry = {axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")}
-        scores = accuracies(results, shortlisted, entry)
+        scores = accuracies(reported(**{axis: row[axis] for axis in ("encoder", "layer", "pooling", "dataset")}))
         expected = statistics.mean(scores), statistics.stdev(scores)
         assert (float(row["mean"]), float(row["sd"])) == pytest.approx(expected)
 
 
-def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, results, shortlisted):
+def test_no_chosen_rate_is_at_an_edge_of_the_grid(rebuilt):
+    settings = {row["setting"] for row in rows_of(rebuilt / "entries.csv")} - {""}
+    rates = {float(rate) for setting in settings for rate in setting.removeprefix("lr=").split("/")}
+    assert 3e-5 < min(rates) < max(rates) < 3e-2
+
+
+def test_a_score_after_simcse_is_the_mean_over_eight_trainings(rebuilt, reported):
+    by_seed = reported("rocstories", experiment="maturity", encoder="tiny_200", layer=2)
+    assert len({run["needs"]["vectors"] for [run] in by_seed}) == 8
+    rows = rows_of(rebuilt / "tables/maturity_accuracy.csv")
+    [row] = (row for row in rows if (row["steps"], row["layer"], row["dataset"]) == ("200", "2", "rocstories"))
+    assert float(row["mean"]) == pytest.approx(statistics.mean(accuracies(by_seed)))
+
+
+def test_the_correlation_of_decodability_with_accuracy_is_scipys(rebuilt, results, reported):
     datasets = {"Ordering, sci.": "nips", "Ordering, gen.": "rocstories", "Labelling, sci.": "csabstruct"}
+    accuracy = {
+        domain: [statistics.mean(accuracies(reported(dataset, encoder=encoder))) for encoder in ENCODERS]
+        for domain, dataset in datasets.items()
+    }
+    decoders = [run for encoder in ENCODERS for run in runs_of(results, "decoder", encoder=encoder)]
     rows = rows_of(rebuilt / "tables/figure8.csv")
     assert len(rows) == 5 * 3
     for row in rows:
-        decoded, accuracy = [], []
-        for encoder in ENCODERS:
-            [run] = runs_of(results, "decoder", encoder=encoder)
-            decoded.append(run["metrics"][row["x"]])
-            entry = {"encoder": encoder, "layer": "last", "pooling": "mean", "dataset": datasets[row["y"]]}
-            accuracy.append(statistics.mean(accuracies(results, shortlisted, entry)))
-        assert float(row["coefficient"]) == pytest.approx(spearmanr(decoded, accuracy).statistic)
+        decoded = [run["metrics"][row["x"]] for run in decoders]
+        assert float(row["coefficient"]) == pytest.approx(spearmanr(decoded, accuracy[row["y"]]).statistic)
+
+
+def test_the_readme_gives_the_leads_that_the_runs_give(reported):
+    nips, stories, abstracts = (
+        statistics.mean(accuracies(reported(dataset, encoder="bert")))
+        - statistics.mean(accuracies(reported(dataset, encoder="sbert_nli")))
+        for dataset in ("nips", "rocstories", "csabstruct")
+    )
+    said = rf"costs {nips:.1f} points .* NIPS abstracts, {stories:.1f} on .* stories, and {abstracts:.1f} on labelling"
+    assert re.search(said, " ".join((ROOT / "README.md").read_text().split()))
 
 
 def test_the_archive_carries_todays_report_file():
@@ -111,12 +156,12 @@ def test_the_archive_carries_todays_report_file():
 
 
 def test_the_archive_names_no_host_and_no_job(results):
-    assert len(results) == 939 and not any(run.get("host") or run.get("job") for run in results)
+    assert len(results) > 2500 and not any(run.get("host") or run.get("job") for run in results)
 
 
 def test_each_part_of_the_scorecard_names_the_sides_and_the_unit_of_its_numbers(rebuilt):
     lines = (rebuilt / "tables/scorecard.tex").read_text().splitlines()
-    for number, words in (("306.25", "Sentence minus Token, in Seconds"), ("55.38", "BERT minus SBERT, in Accuracy")):
+    for number, words in (("271.42", "Sentence minus Token, in Seconds"), ("51.63", "BERT minus SBERT, in Accuracy")):
         found = [line for line in lines if number in line]
         assert found and all(words in line for line in found)
     assert not [line for line in lines if re.match(r"1\.2( +&)+ *\\(\\|tabularnewline)", line)], "a row without numbers"
@@ -131,18 +176,22 @@ def test_the_manual_quotes_the_report(rebuilt):
     assert quoted and set(quoted) <= set(re.findall(r"\d+\.\d+ ± \d+\.\d+", (rebuilt / "report.md").read_text()))
 
 
-def test_the_manuals_intervals_are_the_scorecards(rebuilt):
-    pattern = r"-?\d+\.\d+ \[-?\d+\.\d+, -?\d+\.\d+\]"
-    quoted = re.findall(pattern, (ROOT / "docs/study.md").read_text())
-    pairs = (rebuilt / "appendix/scorecard_pairs.md").read_text().replace("\\", "")
-    assert len(quoted) > 10 and set(quoted) <= set(re.findall(pattern, pairs))
+def test_the_manual_gives_each_pair_that_is_no_correlation_with_its_verdict(rebuilt):
+    page = (ROOT / "docs/study.md").read_text().replace("*", "")
+    quoted = [
+        (rule, numbers, verdict.lower())
+        for rule, cells in re.findall(r"^\| (\d+\.\d+)\. (.*)", page, re.MULTILINE)
+        for verdict, numbers in re.findall(rf"\| ([\w ]+): ({INTERVAL})", cells)
+    ]
+    lines = (rebuilt / "appendix/scorecard_pairs.md").read_text().replace("\\", "").splitlines()
+    pattern = rf"\| (\d+\.\d+) .*\| +({INTERVAL}) +\| (holds|does not hold|open)"
+    given = [match.groups() for line in lines if "Spearman" not in line and (match := re.match(pattern, line))]
+    assert len(given) == 35 and sorted(quoted) == sorted(given)
 
 
-def test_the_manuals_verdicts_are_the_scorecards(rebuilt):
-    quoted = re.findall(
-        r"^\| (\d+\.\d+)\. [^|]*\| \**([^|*]*)\** \|", (ROOT / "docs/study.md").read_text(), re.MULTILINE
-    )
-    given = {row["rule"]: row["verdict"] for row in rows_of(rebuilt / "tables/scorecard.csv") if row["rule"]}
-    assert {rule: verdict.lower() for rule, verdict in quoted} == {
-        rule: verdict for rule, verdict in given.items() if verdict != "too little data"
-    }
+def test_the_manual_counts_the_pairs_on_accuracy_that_are_decided_or_bounded(rebuilt):
+    pairs = [row for row in rows_of(rebuilt / "appendix/scorecard_pairs.csv") if "in Accuracy" in row["compared"]]
+    undecided = [row for row in pairs if row["pair_verdict"] not in ("holds", "does not hold")]
+    bounded = [row for row in undecided if -1.5 < float(row["low"]) < float(row["high"]) < 1.5]
+    said = f"Of the {len(pairs)} pairs on accuracy, {len(pairs) - len(undecided)} are decided. Another {len(bounded)} "
+    assert said in (ROOT / "docs/study.md").read_text()

@@ -3,13 +3,13 @@ extends: paper
 
 labels:
   encoder: {distilbert: DistilBERT, minilm: MiniLM, e5: E5-small, tiny: BERT-tiny, tiny_10: BERT-tiny at step 10,
-            tiny_50: BERT-tiny at step 50, tiny_200: BERT-tiny at step 200}
-  reshuffle: {"true": reshuffled, "false": not reshuffled}
-  dataset: {csabstruct_unseen: CSAbstruct (unseen)}
+            tiny_50: BERT-tiny at step 50, tiny_200: BERT-tiny at step 200, distilbert_sst2: DistilBERT-SST-2,
+            distilbert_cased: Cased DistilBERT, distilbert_squad: Cased DistilBERT-SQuAD}
   metric: {details.best_epoch: Best epoch, result.seconds: Seconds}
 headings: {steps: SimCSE steps}
 terms:
-  CSAbstruct (unseen): CSAbstruct without the 26 test abstracts that are in its training split
+  SST-2: a set of film reviews, labelled by sentiment
+  SQuAD: a set of questions, each answered by a span of a passage
   SimCSE: contrastive fine-tuning of an encoder for similarity
   NIPS: abstracts of NeurIPS papers
   ROUGE-1: overlap of the decoded sentence's words with the original's
@@ -22,20 +22,28 @@ axes:
 
 scores:
   encoders:
-    from: downstream
-    where: &encoders {layer: last, pooling: mean}
+    from: &both [downstream, labelling]
+    where: &encoders {encoder: [bert, sbert, sbert_nli, distilbert, minilm, e5, tiny], layer: last, pooling: mean}
+  descendants: {from: *both, where: {encoder: "distilbert*"}}
   accuracy:
-    from: downstream
-    where: &three {dataset: [nips, rocstories, csabstruct]}
+    from: *both
     average: &domains
       over: dataset
       into: domain
       groups: {"Ordering, sci.": [nips], "Ordering, gen.": [rocstories], "Labelling, sci.": [csabstruct]}
-  tau: {from: downstream, metric: test_tau, where: *three, average: *domains}
+  tau: {from: downstream, metric: test_tau, average: *domains}
+  random: {from: *both, metric: random_accuracy, per: dataset, set: {level: Random, encoder: Random}}
+  majority: {from: labelling, metric: majority_accuracy, per: dataset, set: {level: Majority, encoder: Majority}}
+  sizes:
+    from: *both
+    metric: [details.data.max_sentences, details.data.mean_sentences, details.data.train, details.data.dev,
+             details.data.test]
+    per: dataset
+    set: {origin: here}
   # The token-level model is BERT-tiny's first layer, so the sentence-level one beside it reads BERT-tiny too.
   sentence_level:
     from: downstream
-    where: &small {encoder: tiny, dataset: [nips, csabstruct]}
+    where: &small {encoder: tiny, dataset: nips}
     set: {level: Sentence}
   sentence_epochs: {from: downstream, metric: details.best_epoch, where: *small}
   sentence_seconds: {from: downstream, metric: result.seconds, where: *small}
@@ -46,19 +54,32 @@ tables:
   table4:
     title: "Table 4: accuracy (%) of token-level and sentence-level models"
     note: Both have one layer, and start from BERT-tiny. The paper's start from bert-base.
-    from: [random, majority, token, sentence_level, published_accuracy]
-    where: {dataset: [nips, csabstruct]}
+    from: [random, token, sentence_level, published_accuracy]
+    where: {dataset: nips}
     rows: [kind, dataset]
     columns: level
     unit: Accuracy (%)
+    digits: 2
+  fine_tuned:
+    title: Accuracy (%) from two public models, and from what was fine-tuned from each
+    from: descendants
+    rows: encoder
+    columns: dataset
     digits: 2
   ordering_metrics:
     title: Sentence ordering by encoder
     from: downstream
     metric: [test_accuracy, test_tau, test_perfect_match]
-    where: {layer: last, pooling: mean, dataset: [nips, rocstories]}
+    where: *encoders
     rows: [dataset, encoder]
     columns: metric
+    terminal: false
+  representations:
+    title: Accuracy (%) of every representation
+    from: *both
+    rows: [encoder, layer, pooling]
+    columns: dataset
+    bold_best: [encoder, layer, pooling]
     terminal: false
   cost:
     title: The epoch that is best on validation, and the seconds of a run
@@ -92,6 +113,7 @@ figures:
   maturity_accuracy:
     title: Accuracy from BERT-tiny, by steps of SimCSE fine-tuning and by layer
     from: maturity
+    where: {dataset: [nips, rocstories]}
     draw: lines
     rows: steps
     columns: layer
@@ -163,15 +185,15 @@ findings:
         left: {from: maturity, where: {encoder: tiny, layer: 1}}
         right: {from: maturity, where: {encoder: tiny, layer: 2}}
         pair: dataset
-  - claim: The results on CSAbstruct do not rest on the test abstracts that training has.
+  - claim: Fine-tuning an encoder for a task makes its last layer less adaptable.
     rules:
       - <<: *title
-        says: Without them, BERT beats SBERT
-        left: {from: encoders, where: {encoder: bert, dataset: csabstruct_unseen}}
-        right: {from: encoders, where: {encoder: sbert}}
+        says: DistilBERT beats its descendant for SST-2
+        left: {from: descendants, where: {encoder: distilbert}}
+        right: {from: descendants, where: {encoder: distilbert_sst2}}
         pair: dataset
       - <<: *title
-        says: Without them, CLS-BP beats CLS
-        left: {from: downstream, where: {layer: last, pooling: cls_before_pooler, dataset: csabstruct_unseen}}
-        right: {from: downstream, where: {layer: last, pooling: cls}}
+        says: Cased DistilBERT beats its descendant for SQuAD
+        left: {from: descendants, where: {encoder: distilbert_cased}}
+        right: {from: descendants, where: {encoder: distilbert_squad}}
         pair: dataset
