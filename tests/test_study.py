@@ -156,7 +156,7 @@ def test_the_archive_carries_todays_report_file():
 
 
 def test_the_archive_names_no_host_and_no_job(results):
-    assert len(results) > 2500 and not any(run.get("host") or run.get("job") for run in results)
+    assert len(results) == 2568 and not any(run.get("host") or run.get("job") for run in results)
 
 
 def test_each_part_of_the_scorecard_names_the_sides_and_the_unit_of_its_numbers(rebuilt):
